@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/pflag"
+
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/runner"
+)
+
+type applyFlags struct{ allow, skip []string }
+
+var applyCommand = command{
+	name: "apply", arguments: "[N] [--allow PATH]... [--skip PATH]... [-- PATH...]",
+	summary: "Bring a run's changes into the work tree: all of them, or none",
+	example: "agentspec apply --allow .github/workflows/test.yml",
+	maxArgs: 1, takesRest: true,
+	define: func(flags *pflag.FlagSet) action {
+		var f applyFlags
+		flags.StringArrayVar(&f.allow, "allow", nil, "agree to the marked changes at `PATH`")
+		flags.StringArrayVar(&f.skip, "skip", nil, "leave the changes at `PATH` unapplied")
+		return f.apply
+	},
+}
+
+func (f *applyFlags) apply(ctx context.Context, in invocation) error {
+	r, workspace, err := in.runner()
+	if err != nil {
+		return err
+	}
+	run, err := choose(r, in.name(), "apply")
+	if err != nil {
+		return err
+	}
+	sel, err := f.selection(ctx, run, workspace, in.rest)
+	if err != nil {
+		return err
+	}
+	name := run.Info().Name
+	result, err := run.Apply(ctx, sel)
+	if err != nil {
+		return explainRefusal(err, name)
+	}
+	switch {
+	case len(result.Changes) > 0:
+		notifyf("applied %s from run %s", text.Count(len(result.Changes), "file"), name)
+	case run.Info().State == runner.Unchanged:
+		notifyf("run %s changed nothing", name)
+	default:
+		notifyf("nothing new to apply from run %s", name)
+	}
+	if len(result.Merged) > 0 {
+		details(1, "merged with your own edits: "+text.Some(result.Merged))
+	}
+	if result.Left > 0 {
+		details(1, text.Count(result.Left, "file")+" left unapplied; drop the rest with  agentspec discard "+name)
+	} else if len(result.Changes) == 0 {
+		mentionUnapplied(r)
+	}
+	return nil
+}
+
+// selection reads paths from the current directory, as git does. One that names
+// no change from there is taken from the top of the workspace, as diff prints it.
+func (f *applyFlags) selection(ctx context.Context, run *runner.Run, workspace string, only []string) (runner.Selection, error) {
+	sel := runner.Selection{Only: slices.Clone(only), Skip: f.skip, Allow: f.allow}
+	if len(only)+len(f.skip)+len(f.allow) == 0 {
+		return sel, nil
+	}
+	changes, err := run.Changes(ctx)
+	if err != nil {
+		return sel, err
+	}
+	for _, paths := range [][]string{sel.Only, sel.Skip, sel.Allow} {
+		for i, p := range paths {
+			abs := filepath.Join(fsutil.RealPath("."), p)
+			if filepath.IsAbs(p) {
+				abs = filepath.Join(fsutil.RealPath(filepath.Dir(p)), filepath.Base(p))
+			}
+			paths[i], _ = filepath.Rel(workspace, abs)
+			if !slices.ContainsFunc(changes, func(c runner.Change) bool { return paths[i] == "." || fsutil.Within(c.Path, paths[i]) }) {
+				paths[i] = filepath.Clean(p)
+			}
+		}
+	}
+	if slices.Contains(sel.Allow, ".") || slices.Contains(sel.Skip, ".") {
+		return sel, usagef("name each file, or its directory", "--allow and --skip cannot name the whole workspace")
+	}
+	return sel, nil
+}
+
+func explainRefusal(err error, run string) error {
+	// each returns the flag for each path, or shows its form if there are many.
+	each := func(flag string, paths []string) string {
+		const few = 8
+		if len(paths) > few {
+			return " " + flag + " PATH..."
+		}
+		var flags string
+		for _, p := range paths {
+			flags += " " + flag + " " + text.Shell(p)
+		}
+		return flags
+	}
+	var paths, lines []string
+	if marked, ok := errors.AsType[*runner.MarkedError](err); ok {
+		for _, c := range marked.Changes {
+			paths, lines = append(paths, c.Path), append(lines, text.Name(c.Path)+": "+c.Mark)
+		}
+		return &advice.Error{Err: err, Details: lines, Hint: "read it in  agentspec diff " + run + "  and add " + each("--allow", paths) + "  to take it, or --skip to leave it"}
+	}
+	if conflicts, ok := errors.AsType[*runner.ConflictError](err); ok {
+		for _, c := range conflicts.Conflicts {
+			paths, lines = append(paths, c.Path), append(lines, text.Name(c.Path)+": "+c.Reason)
+		}
+		return &advice.Error{Err: err, Details: lines, Hint: "run " + run + " is kept; set your version aside and apply again, or add " + each("--skip", paths) + "  to take the rest"}
+	}
+	return err
+}

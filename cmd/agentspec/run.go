@@ -1,0 +1,151 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/agentspec/agentspec/compiler"
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/runner"
+	"github.com/agentspec/agentspec/targets"
+	"github.com/agentspec/agentspec/targets/artifact"
+)
+
+// summaryFiles is how many changes the end of a run lists.
+const summaryFiles = 10
+
+type runFlags struct {
+	target, name string
+	trust        bool
+}
+
+var runCommand = command{
+	name: "run", arguments: "[--target T] [--name N] [--trust] [-- COMMAND...]",
+	summary:   "Run the spec's command, or another, on a private copy of the workspace",
+	example:   "agentspec run -- sh -c 'sed -i s/foo/bar/ *.go'",
+	takesRest: true,
+	failure:   channel.StatusFailure,
+	define: func(flags *pflag.FlagSet) action {
+		var f runFlags
+		flags.StringVar(&f.target, "target", "", "run on target `T` (default: the first that is installed)")
+		flags.StringVar(&f.name, "name", "", "call the run `N` (default: its number)")
+		flags.BoolVar(&f.trust, "trust", false, "approve the spec's grants for this run only")
+		return f.run
+	},
+}
+
+func (f *runFlags) run(ctx context.Context, in invocation) error {
+	named, err := lookupTargets(strings.Fields(f.target)...)
+	if err != nil {
+		return err
+	}
+	if err := runner.CheckName(cmp.Or(f.name, "1")); err != nil {
+		return usageError{err}
+	}
+	p, err := in.load(ctx, true)
+	if err != nil {
+		return err
+	}
+	if err := p.pin(ctx, compiler.PinMissing); err != nil {
+		return err
+	}
+	r, err := runner.New(p.Workspace, notify)
+	if err != nil {
+		return err
+	}
+	job, err := p.chooseTarget(r, named)
+	if err != nil {
+		return err
+	}
+	if err := p.requireApproval(ctx, f.trust); err != nil {
+		return err
+	}
+	out := p.artifactDir()
+	if _, err := os.Lstat(out.Path(job.Artifact.Run.Target)); err == nil && len(out.Compare(job.Artifact)) > 0 {
+		notifyf("warning: %s does not match the spec and is not what runs; update it with  agentspec build", out.Path(job.Artifact.Run.Target))
+	}
+	job.Name, job.Command = f.name, in.rest
+	if dir, ok := strings.CutPrefix(fsutil.RealPath("."), p.Workspace+"/"); ok && len(in.rest) > 0 {
+		job.Dir = dir
+	}
+
+	run, err := r.Run(ctx, job)
+	if run == nil {
+		return err
+	}
+	if run.Info().State != runner.Unrecorded {
+		summarize(context.WithoutCancel(ctx), r, run)
+	}
+	if err != nil {
+		return err
+	}
+	return exitStatus(*run.Info().Exit)
+}
+
+// chooseTarget takes the named target; else the spec's first that is installed;
+// else the first of all that is installed and can enforce the spec.
+func (p *project) chooseTarget(r *runner.Runner, named []artifact.Target) (runner.Job, error) {
+	candidates, listed := named, true
+	if len(candidates) == 0 {
+		var err error
+		if candidates, err = lookupTargets(p.Plan.Targets...); err != nil {
+			return runner.Job{}, err
+		}
+	}
+	if len(candidates) == 0 {
+		candidates, listed = targets.All(), false
+	}
+	var refusal error
+	var programs []string
+	for _, t := range candidates {
+		if programs = append(programs, t.Program); !runner.Installed(t) {
+			continue
+		}
+		job, err := p.job(t)
+		if err == nil {
+			err = r.Check(job)
+		}
+		if err == nil || listed {
+			return job, err
+		}
+		if refusal == nil {
+			refusal = err
+		}
+	}
+	if refusal != nil {
+		return runner.Job{}, refusal
+	}
+	return runner.Job{}, advice.Errorf("install it; "+candidates[0].Install, "no runtime is installed: this needs %s", text.Join(programs, "or"))
+}
+
+// summarize ends a run with what it changed and what to type next.
+func summarize(ctx context.Context, r *runner.Runner, run *runner.Run) {
+	info := run.Info()
+	changes, err := run.Changes(ctx)
+	if err != nil {
+		report(err)
+		return
+	}
+	if len(changes) == 0 {
+		notifyf("run %s on %s changed nothing", info.Name, info.Target)
+		return
+	}
+	notifyf("run %s on %s changed %s", info.Name, info.Target, totals(changes))
+	// Marked changes come first, so that a long list cannot push them out of sight.
+	slices.SortStableFunc(changes, func(a, b runner.Change) int { return cmp.Compare(min(len(b.Mark), 1), min(len(a.Mark), 1)) })
+	details(summaryFiles, changeLines(changes)...)
+	name := ""
+	if runs, _ := r.List(); len(unapplied(runs)) > 1 || len(runs) > 0 && runs[len(runs)-1].Info().Name != info.Name {
+		name = " " + info.Name
+	}
+	labelled("next", fmt.Sprintf("agentspec diff%[1]s  then  agentspec apply%[1]s  or  agentspec discard%[1]s", name))
+}

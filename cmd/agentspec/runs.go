@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"text/tabwriter"
+
+	"github.com/spf13/pflag"
+
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/runner"
+)
+
+var discardCommand = command{
+	name: "discard", arguments: "[N]",
+	summary: "Drop a run and its changes",
+	example: "agentspec discard 3",
+	maxArgs: 1,
+	define: func(*pflag.FlagSet) action {
+		return func(ctx context.Context, in invocation) error {
+			r, _, err := in.runner()
+			if err != nil {
+				return err
+			}
+			run, err := choose(r, in.name(), "discard")
+			if err != nil {
+				return err
+			}
+			if err := run.Discard(ctx); err != nil {
+				return err
+			}
+			notifyf("discarded run %s", run.Info().Name)
+			return nil
+		}
+	},
+}
+
+var lsCommand = command{
+	name: "ls", arguments: "[--json]",
+	summary: "List this workspace's runs",
+	example: "agentspec ls",
+	define: func(flags *pflag.FlagSet) action {
+		asJSON := flags.Bool("json", false, "print them as JSON")
+		return func(_ context.Context, in invocation) error {
+			r, _, err := in.runner()
+			if err != nil {
+				return err
+			}
+			runs, err := r.List()
+			if err != nil {
+				return err
+			}
+			infos := make([]runner.Info, len(runs))
+			for i, run := range runs {
+				infos[i] = run.Info()
+			}
+			if *asJSON {
+				return printJSON(infos)
+			}
+			return printRuns(infos)
+		}
+	},
+}
+
+func printRuns(infos []runner.Info) error {
+	if len(infos) == 0 {
+		notify("this workspace has no runs")
+		return nil
+	}
+	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(w, "NAME\tSTATE\tFILES\tEXIT\tTARGET\tSTARTED\tCOMMAND")
+	for _, r := range infos {
+		exit := "-"
+		if r.Exit != nil {
+			exit = strconv.Itoa(*r.Exit)
+		}
+		fmt.Fprintf(w, "%s\t%s\t%d\t%s\t%s\t%s\t%s\n", r.Name, r.State, r.Files, exit, r.Target,
+			r.Started.Local().Format("Jan _2 15:04"), text.Clip(text.ShellLine(r.Command), 50))
+	}
+	return w.Flush()
+}
+
+// unapplied returns the names of the runs that hold changes which have not been applied.
+func unapplied(runs []*runner.Run) (names []string) {
+	for _, run := range runs {
+		if info := run.Info(); info.State == runner.Unapplied || info.State == runner.Unrecorded {
+			names = append(names, info.Name)
+		}
+	}
+	return names
+}
+
+func mentionUnapplied(r *runner.Runner) {
+	runs, _ := r.List()
+	if names := unapplied(runs); len(names) > 0 {
+		details(1, "runs with unapplied changes: "+text.Some(names))
+	}
+}
+
+// choose finds the run to apply or discard. Unless it is named, that is the
+// latest that changed anything, and only if no other could be meant.
+func choose(r *runner.Runner, name, verb string) (*runner.Run, error) {
+	if name != "" {
+		return r.Find(name)
+	}
+	runs, err := r.List()
+	if err != nil {
+		return nil, err
+	}
+	if names := unapplied(runs); len(names) > 1 {
+		return nil, advice.Errorf(fmt.Sprintf("name one, as in  agentspec %s %s", verb, names[len(names)-1]), "runs %s hold unapplied changes", text.Some(names))
+	}
+	for _, run := range slices.Backward(runs) {
+		if run.Info().State != runner.Unchanged {
+			return run, nil
+		}
+	}
+	return r.Find("")
+}

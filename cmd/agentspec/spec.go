@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+
+	"github.com/agentspec/agentspec/compiler"
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/dirs"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/runner"
+	"github.com/agentspec/agentspec/targets"
+	"github.com/agentspec/agentspec/targets/artifact"
+)
+
+// A project is a spec that has been checked, against this host too.
+type project struct {
+	*compiler.Spec
+	dirs         dirs.Dirs
+	mountSources []string
+}
+
+// relative spells a real path as the user would from the current directory.
+func relative(path string) string {
+	if rel, err := filepath.Rel(fsutil.RealPath("."), path); err == nil && len(rel) <= len(path) {
+		return rel
+	}
+	return path
+}
+
+func (in invocation) specPath() (string, error) {
+	if in.specFile != "" {
+		return in.specFile, nil
+	}
+	path, err := compiler.Find(fsutil.RealPath("."))
+	return relative(path), err
+}
+
+// compile returns the project and all its diagnostics. starting says that a sandbox is about to use its mounts.
+func (in invocation) compile(ctx context.Context, starting bool) (*project, diag.List, error) {
+	path, err := in.specPath()
+	if err != nil {
+		return nil, nil, err
+	}
+	p := &project{}
+	var diags diag.List
+	if p.Spec, diags, err = compiler.Load(ctx, path); err != nil || p.Plan == nil {
+		return p, diags, err
+	}
+	for _, name := range p.Plan.Targets {
+		t, err := targets.Lookup(name)
+		if err != nil {
+			return nil, nil, err
+		}
+		diags = append(diags, targets.Check(p.Plan, t)...)
+	}
+	if p.dirs, err = dirs.Find(); err != nil || len(p.Plan.Mounts) == 0 {
+		return p, diags, err
+	}
+	repo, err := git.Discover(ctx, p.Workspace)
+	if err != nil {
+		return nil, nil, err
+	}
+	var refusals diag.List
+	p.mountSources, refusals = p.ResolveMounts(compiler.Host{Home: p.dirs.Home, Own: p.dirs.Own(), Repos: []string{repo.CommonDir}, Programs: runner.Programs()}, starting)
+	return p, append(diags, refusals...), nil
+}
+
+// load is compile for a command that goes on: it shows warnings, and fails on errors.
+func (in invocation) load(ctx context.Context, starting bool) (*project, error) {
+	p, diags, err := in.compile(ctx, starting)
+	if err == nil {
+		err = diags.Err()
+	}
+	if err != nil {
+		return nil, err
+	}
+	showDiagnostics(diags)
+	return p, nil
+}
+
+// runner returns the runs of the workspace. The spec is not read: a broken one must not hide finished work.
+func (in invocation) runner() (*runner.Runner, string, error) {
+	path, err := in.specPath()
+	if err != nil {
+		return nil, "", err
+	}
+	if _, err := os.Stat(filepath.Dir(path)); err != nil {
+		return nil, "", advice.Wrap(err, "check the path after -f")
+	}
+	workspace := fsutil.RealPath(filepath.Dir(path))
+	r, err := runner.New(workspace, notify)
+	return r, workspace, err
+}
+
+func (p *project) pin(ctx context.Context, mode compiler.PinMode) error {
+	wrote, err := p.Pin(ctx, mode)
+	if wrote && err == nil {
+		notifyf("wrote %s", relative(p.LockPath()))
+	}
+	return err
+}
+
+func (p *project) job(t artifact.Target) (runner.Job, error) {
+	a, err := targets.Lower(p.Plan, t)
+	return runner.Job{
+		Artifact: a, MountSources: p.mountSources, SpecFiles: []string{p.Path, p.LockPath()},
+		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
+	}, err
+}
+
+// lookupTargets finds the targets that the user named on the command line.
+func lookupTargets[S ~string](names ...S) ([]artifact.Target, error) {
+	var list []artifact.Target
+	for _, name := range names {
+		t, err := targets.Lookup(plan.Target(name))
+		if err != nil {
+			return nil, usageError{err}
+		}
+		list = append(list, t)
+	}
+	return list, nil
+}

@@ -1,0 +1,105 @@
+// Package compiler turns agent.cue into a [plan.Plan].
+//
+// [Load] reads and checks a spec, offline. [Spec.Pin] then fills in the images
+// from agent.lock, and [Spec.ResolveMounts] checks the mounts against this host.
+// A spec is not trusted: it is evaluated in a child process, within a deadline
+// and a memory cap, and can read no other file.
+package compiler
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"unicode/utf16"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/internal/eval"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/fsutil"
+)
+
+// FileName is the name under which a spec is found.
+const FileName = "agent.cue"
+
+const maxSpecSize = 1 << 20
+
+// A Spec is a checked spec file.
+type Spec struct {
+	Path      string          // absolute
+	Workspace string          // the real path of the directory that holds it
+	Plan      *plan.Plan      // nil if there are errors
+	JSON      json.RawMessage // the spec with its defaults filled in; nil if there are errors
+}
+
+// Find returns the path of the nearest agent.cue in dir or above it.
+func Find(dir string) (string, error) {
+	for at := dir; ; at = filepath.Dir(at) {
+		path := filepath.Join(at, FileName)
+		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+			return path, err
+		}
+		if at == filepath.Dir(at) {
+			return "", advice.Errorf("write one with  agentspec init  or name one with -f", "there is no %s here or in any directory above", FileName)
+		}
+	}
+}
+
+// Load compiles the spec at path, which diagnostics name as it is given. Mistakes
+// in the spec are diagnostics; the error is for a file that cannot be read.
+func Load(ctx context.Context, path string) (*Spec, diag.List, error) {
+	spec := &Spec{Workspace: fsutil.RealPath(filepath.Dir(path))}
+	spec.Path = filepath.Join(spec.Workspace, filepath.Base(path))
+	data, err := fsutil.ReadRegular(path, maxSpecSize)
+	src := diag.NewSource(path, string(decodeText(data)))
+	switch {
+	case errors.Is(err, fsutil.ErrTooLarge):
+		return spec, diag.List{src.At(diag.Pos{}, fmt.Sprintf("the spec is larger than %d MiB", maxSpecSize>>20), "keep large data in other files")}, nil
+	case errors.Is(err, fsutil.ErrNotRegular):
+		return spec, diag.List{src.At(diag.Pos{}, "the spec is not a regular file", "put the file itself here: a symlink could lead to one that no reviewer sees")}, nil
+	case err != nil:
+		return nil, nil, advice.Wrap(err, "write a spec with  agentspec init  or name another with -f")
+	}
+
+	result, err := eval.Run(ctx, src)
+	if err != nil || result.Spec == nil {
+		return spec, result.Diagnostics, err
+	}
+	if result.Places != nil {
+		src.Places = result.Places
+	}
+	var fields specFields
+	if err := json.Unmarshal(result.Spec, &fields); err != nil {
+		return nil, nil, fmt.Errorf("decoding the evaluated spec: %w", err)
+	}
+	c := &checker{src: src, diags: result.Diagnostics}
+	if p := c.plan(fields); c.diags.Err() == nil {
+		spec.Plan, spec.JSON = p, result.Spec
+	}
+	return spec, c.diags.Sorted(), nil
+}
+
+// decodeText gives the same text however an editor saved it: with a byte order
+// mark, with CRLF, or in the UTF-16 of Windows PowerShell.
+func decodeText(data []byte) []byte {
+	for _, order := range []interface {
+		binary.ByteOrder
+		binary.AppendByteOrder
+	}{binary.LittleEndian, binary.BigEndian} {
+		if !bytes.HasPrefix(data, order.AppendUint16(nil, 0xfeff)) {
+			continue
+		}
+		units := make([]uint16, len(data)/2)
+		for i := range units {
+			units[i] = order.Uint16(data[2*i:])
+		}
+		data = []byte(string(utf16.Decode(units)))
+	}
+	return fsutil.Text(data)
+}

@@ -1,0 +1,117 @@
+package compiler
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/fsutil"
+)
+
+// A Host names what no mount may expose or change. All paths are real ones.
+type Host struct {
+	Home     string
+	Own      []string // agentspec's configuration, state and cache
+	Repos    []string // the git directories that the workspace belongs to
+	Programs []string // agentspec's executables
+}
+
+// ResolveMounts returns the real path of each mount's source, in the order of
+// the Plan's mounts, and refuses those that would undo another guard. A source
+// that is absent is a warning. If the sandbox is about to start it is an error,
+// and directories are searched for sockets as well.
+func (s *Spec) ResolveMounts(h Host, starting bool) ([]string, diag.List) {
+	var diags diag.List
+	sources := make([]string, len(s.Plan.Mounts))
+	for i, m := range s.Plan.Mounts {
+		sources[i] = s.hostPath(m.Source, h.Home)
+		problem, hint := s.exposes(sources[i], m.Mode, h)
+		if problem != "" && sources[i] != m.Source {
+			problem += " (it is " + sources[i] + ")"
+		}
+		var err error
+		if problem == "" {
+			problem, err = findChannel(sources[i], starting)
+			hint = socketHint
+		}
+		if problem != "" {
+			diags = append(diags, refuseMount(s.Plan.Source, m, problem, hint))
+		} else if err != nil {
+			if problem = err.Error(); errors.Is(err, fs.ErrNotExist) {
+				problem = sources[i] + " does not exist"
+			}
+			d := refuseMount(s.Plan.Source, m, problem, "create it, or remove the mount")
+			if !starting {
+				d = d.AsWarning()
+			}
+			diags = append(diags, d)
+		}
+	}
+	return sources, diags
+}
+
+// hostPath returns the real path for one that the spec gives.
+func (s *Spec) hostPath(p, home string) string {
+	if rest, ok := strings.CutPrefix(p, "~/"); ok {
+		p = filepath.Join("/", home, rest)
+	} else if !filepath.IsAbs(p) {
+		p = filepath.Join(s.Workspace, p)
+	}
+	return fsutil.RealPath(p)
+}
+
+func (s *Spec) exposes(source string, mode plan.Mode, h Host) (problem, hint string) {
+	switch {
+	case fsutil.Within(h.Home, source):
+		return holdsHome, narrower
+	case fsutil.Within(s.Workspace, source):
+		return holdsWorkspace, workspaceHint
+	case fsutil.Within(source, s.Workspace) && mode == plan.ReadWrite:
+		return writesWorkspace, writesWorkspaceHint
+	}
+	for _, own := range h.Own {
+		if fsutil.Within(own, source) || fsutil.Within(source, own) {
+			return "agentspec keeps its approvals, runs or images there", narrower
+		}
+	}
+	for _, repo := range h.Repos {
+		if fsutil.Within(repo, source) || fsutil.Within(source, repo) {
+			return "it exposes this repository's git directory", narrower
+		}
+	}
+	for _, program := range h.Programs {
+		if mode == plan.ReadWrite && fsutil.Within(program, source) {
+			return "the agent could replace agentspec itself", `use mode: "ro"`
+		}
+	}
+	return badPlace(source, h.Home, mode)
+}
+
+// findChannel looks for a socket or a named pipe. Either leads to a process of
+// the host, even through a read-only mount.
+func findChannel(source string, deep bool) (problem string, err error) {
+	if _, err := os.Stat(source); err != nil {
+		return "", err
+	}
+	err = filepath.WalkDir(source, func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission):
+			return nil // gone, or as closed to the sandbox as it is to its user
+		case err != nil:
+			return err
+		case entry.Type()&fs.ModeSocket != 0:
+			problem = fmt.Sprintf("%s is a socket", path)
+		case entry.Type()&fs.ModeNamedPipe != 0:
+			problem = fmt.Sprintf("%s is a named pipe", path)
+		case deep:
+			return nil
+		}
+		return fs.SkipAll
+	})
+	return problem, err
+}

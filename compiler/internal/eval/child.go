@@ -1,0 +1,116 @@
+// Package eval turns a spec's text into data that fits the schema. It is the
+// only package that links CUE.
+//
+// Two lines of CUE can exhaust time or memory, and a spec arrives with a clone.
+// So [Run] evaluates it in a child process: the calling program itself, which
+// this package's init function takes over.
+package eval
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime/debug"
+	"runtime/metrics"
+	"strings"
+	"time"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/internal/text"
+)
+
+const (
+	childName = "agentspec-eval"
+	deadline  = 4 * time.Second
+	maxHeap   = 320 << 20
+	maxStack  = 32 << 20
+	maxSpec   = 2 << 20 // bytes of evaluated JSON
+)
+
+// A Result is an evaluated spec. If there are diagnostics, Spec holds what is
+// left without the faulty fields, or nothing.
+type Result struct {
+	Spec        json.RawMessage           `json:"spec,omitempty"`
+	Places      map[diag.Field]diag.Place `json:"places,omitempty"`
+	Diagnostics diag.List                 `json:"diagnostics,omitempty"`
+}
+
+func init() {
+	if len(os.Args) != 2 || os.Args[0] != childName {
+		return
+	}
+	confine()
+	data, err := io.ReadAll(os.Stdin)
+	if err == nil {
+		err = json.NewEncoder(os.Stdout).Encode(evaluate(os.Args[1], string(data)))
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+// confine bounds this process. The watchdog also ends a child whose parent was killed.
+func confine() {
+	debug.SetMaxStack(maxStack)
+	debug.SetMemoryLimit(maxHeap * 3 / 4)
+	limitAddressSpace()
+	go func() {
+		sample := []metrics.Sample{{Name: "/memory/classes/total:bytes"}}
+		for end := time.Now().Add(2 * deadline); time.Now().Before(end); time.Sleep(5 * time.Millisecond) {
+			if metrics.Read(sample); sample[0].Value.Uint64() > maxHeap {
+				fmt.Fprintln(os.Stderr, "out of memory")
+				break
+			}
+		}
+		os.Exit(1)
+	}()
+}
+
+// Run evaluates the spec in src. The error is for a child that could not be
+// started; all that the spec causes is a diagnostic.
+func Run(ctx context.Context, src *diag.Source) (Result, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return Result{}, err
+	}
+	timed, cancel := context.WithTimeout(ctx, deadline)
+	defer cancel()
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(timed, self, src.File)
+	cmd.Args[0] = childName
+	cmd.Env = []string{"GOMAXPROCS=2", "GOTRACEBACK=none", "MALLOC_ARENA_MAX=1"}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(strings.Join(src.Lines, "\n")), &stdout, &stderr
+	err = cmd.Run()
+
+	var exit *exec.ExitError
+	var cause string
+	switch log := stderr.String(); {
+	case err == nil:
+		var r Result
+		err = json.Unmarshal(stdout.Bytes(), &r)
+		return r, err
+	case ctx.Err() != nil:
+		return Result{}, ctx.Err()
+	case timed.Err() != nil:
+		cause = fmt.Sprintf("takes more than %v to evaluate", deadline)
+	case !errors.As(err, &exit):
+		return Result{}, fmt.Errorf("cannot start the spec's evaluator: %w", err)
+	case strings.Contains(log, "stack"):
+		cause = "recurses too deeply"
+	case strings.Contains(log, "memory"):
+		cause = fmt.Sprintf("needs more than %d MiB of memory to evaluate", maxHeap>>20)
+	default:
+		first, _, _ := strings.Cut(log, "\n")
+		cause = fmt.Sprintf("crashed its evaluator (%v: %s)", err, text.Clip(first, 200))
+	}
+	d := src.At(diag.Pos{}, "the spec "+cause, "look for a comprehension, recursion or repetition that grows without bound")
+	d.Source = ""
+	return Result{Diagnostics: diag.List{d}}, nil
+}

@@ -1,0 +1,67 @@
+package plan
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Limits bound a run. Zero means no limit.
+type Limits struct {
+	CPUs   float64 `json:"cpus,omitempty"`
+	Memory Bytes   `json:"memory,omitempty"`
+	Pids   int64   `json:"pids,omitempty"`
+	Time   Seconds `json:"time,omitempty"`
+}
+
+// Features lists the limits that are set.
+func (l Limits) Features() []Feature {
+	var set []Feature
+	for _, f := range []Feature{CPUs, Memory, Pids, Time} {
+		if l.Describe(f) != "" {
+			set = append(set, f)
+		}
+	}
+	return set
+}
+
+// Describe returns the value of one limit, or "" if it is not set.
+func (l Limits) Describe(f Feature) string {
+	switch {
+	case f == CPUs && l.CPUs > 0:
+		return strconv.FormatFloat(l.CPUs, 'f', -1, 64)
+	case f == Memory && l.Memory > 0:
+		return l.Memory.String()
+	case f == Pids && l.Pids > 0:
+		return strconv.FormatInt(l.Pids, 10)
+	case f == Time && l.Time > 0:
+		return l.Time.String()
+	}
+	return ""
+}
+
+// Bytes is a size.
+type Bytes int64
+
+// String is exact: it uses the largest unit that divides b.
+func (b Bytes) String() string {
+	n, unit := int64(b), "B"
+	for _, next := range []string{"KiB", "MiB", "GiB", "TiB"} {
+		if n == 0 || n%1024 != 0 {
+			break
+		}
+		n, unit = n/1024, next
+	}
+	return fmt.Sprintf("%d%s", n, unit)
+}
+
+// Seconds is a length of time.
+type Seconds float64
+
+// Duration converts s.
+func (s Seconds) Duration() time.Duration { return time.Duration(float64(s) * float64(time.Second)) }
+
+func (s Seconds) String() string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(s.Duration().String())
+}

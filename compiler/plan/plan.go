@@ -1,0 +1,117 @@
+// Package plan holds a compiled spec: plain values, target-neutral, with
+// defaults filled in and source positions kept.
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+)
+
+// Paths that are the same in every sandbox that can map paths.
+const (
+	WorkspacePath = "/workspace"
+	GuestDir      = "/.agentspec"
+)
+
+// A Plan is everything that a spec grants and limits.
+type Plan struct {
+	Image     Image
+	Command   []string // empty for the image's own
+	Env       map[string]string
+	Workspace Workspace
+	Mounts    []Mount // sorted by Path
+	Limits    Limits
+	Targets   []Target
+	Overrides map[Target]Override
+	Source    *diag.Source
+}
+
+// A Target names a kind of sandbox.
+type Target string
+
+// Workspace says what of the spec's directory is copied into the sandbox.
+type Workspace struct {
+	Exclude []string `json:"exclude"`
+	History bool     `json:"history"`
+}
+
+// A Mode says what the sandbox may do with a mount.
+type Mode string
+
+// The modes of a mount.
+const (
+	ReadOnly  Mode = "ro"
+	ReadWrite Mode = "rw"
+)
+
+// Describe returns the mode in words.
+func (m Mode) Describe() string {
+	if m == ReadWrite {
+		return "read and write"
+	}
+	return "read"
+}
+
+// A Mount shows a file or directory of the host inside the sandbox.
+type Mount struct {
+	Path   string     `json:"path"`   // absolute, or below "~/", the sandbox's home
+	Source string     `json:"source"` // absolute, below "~/", or relative to the workspace
+	Mode   Mode       `json:"mode"`
+	Field  diag.Field `json:"-"`
+}
+
+// An Override is what differs on one target.
+type Override struct {
+	Image *Image
+	Waive []Feature
+}
+
+// A Feature is a restriction or a facility that a target may lack. It is named
+// after the field that asks for it; "limits" stands for all that it holds.
+type Feature string
+
+// The features that a spec can ask for.
+const (
+	CPUs   Feature = "limits.cpus"
+	Memory Feature = "limits.memory"
+	Pids   Feature = "limits.pids"
+	Time   Feature = "limits.time"
+	Mounts Feature = "mounts"
+)
+
+// The features that every sandbox must have. No waiver can name them.
+const (
+	Files      Feature = "files"
+	Network    Feature = "network"
+	Privileges Feature = "privileges"
+	Syscalls   Feature = "syscalls"
+)
+
+// Promises lists the features that every sandbox must have.
+func Promises() []Feature { return []Feature{Files, Network, Privileges, Syscalls} }
+
+// WaivedBy reports whether one of the waivers covers f.
+func (f Feature) WaivedBy(waivers []Feature) bool {
+	return slices.ContainsFunc(waivers, func(w Feature) bool {
+		return f == w || strings.HasPrefix(string(f), string(w)+".")
+	})
+}
+
+// Features lists what p asks of a target.
+func (p *Plan) Features() []Feature {
+	features := append(Promises(), p.Limits.Features()...)
+	if len(p.Mounts) > 0 {
+		features = append(features, Mounts)
+	}
+	return features
+}
+
+// ImageFor returns the image that target t runs.
+func (p *Plan) ImageFor(t Target) *Image {
+	if image := p.Overrides[t].Image; image != nil {
+		return image
+	}
+	return &p.Image
+}

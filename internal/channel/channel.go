@@ -1,0 +1,97 @@
+// Package channel defines what the runner and the guest say to each other.
+//
+// They share one byte stream, over which the guest is an SSH server. The stream
+// has no other party, so neither side authenticates: SSH is there for its
+// streams, flow control and half-close, and so that a runtime that logs
+// standard output logs only ciphertext. All that the guest sends is hostile.
+package channel
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/gob"
+	"io"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// Version is each side's SSH identification. It changes whenever a message does.
+const Version = "SSH-2.0-agentspec_1"
+
+// Config returns the algorithms of both sides, chosen to start quickly.
+func Config() ssh.Config {
+	return ssh.Config{KeyExchanges: []string{ssh.KeyExchangeCurve25519}, Ciphers: []string{ssh.CipherAES128GCM}}
+}
+
+// CommandChannel is opened by the runner. Its data is one [Process], as
+// [Write] frames it, and then standard input.
+const CommandChannel = "command@agentspec"
+
+// The requests on a command's channel, and their payloads in SSH's wire format.
+const (
+	ResizeRequest  = "resize"  // to the guest: Size
+	SignalRequest  = "signal"  // to the guest: Signal
+	HangUpRequest  = "hang-up" // to the guest: HangUp
+	StartedRequest = "started" // to the runner: nothing
+	ExitRequest    = "exit"    // to the runner: Exit
+)
+
+// A Process is a command and how to run it.
+type Process struct {
+	Command []string `json:"command"`
+	Env     []string `json:"env"`
+	Dir     string   `json:"dir"`
+	User    string   `json:"user,omitempty"` // as in an image's USER
+	Home    string   `json:"home"`
+	Pids    uint64   `json:"pids,omitempty"`
+
+	Terminal    *Size `json:"-"` // nil for pipes
+	StderrApart bool  `json:"-"` // with a terminal: standard error is a pipe all the same
+}
+
+// A Size is a terminal's, in characters.
+type Size struct{ Columns, Rows uint32 }
+
+// A Signal is for the command's process group. Its name is as in "SIGINT".
+type Signal struct{ Name string }
+
+// A HangUp says that nothing reads one of the command's outputs any more.
+type HangUp struct{ Stderr bool }
+
+// An Exit says how a command ended, or why it never began.
+type Exit struct {
+	Status  uint32
+	Failure string
+}
+
+// The statuses that do not come from the command.
+const (
+	StatusTimeLimit     = 124
+	StatusFailure       = 125
+	StatusNotExecutable = 126
+	StatusNotFound      = 127
+	StatusSignal        = 128 // plus the signal's number
+)
+
+// Write sends one message towards the guest. Unlike an SSH request it can be of
+// any size, and unlike JSON it keeps arguments that are not UTF-8.
+func Write[T any](w io.Writer, message T) error {
+	frame := bytes.NewBuffer(make([]byte, 4))
+	if err := gob.NewEncoder(frame).Encode(message); err != nil {
+		return err
+	}
+	binary.BigEndian.PutUint32(frame.Bytes(), uint32(frame.Len()-4))
+	_, err := frame.WriteTo(w)
+	return err
+}
+
+// Read receives what [Write] sent, and not a byte more. It trusts the sender,
+// so it is for the guest alone.
+func Read[T any](r io.Reader) (message T, err error) {
+	var size uint32
+	if err := binary.Read(r, binary.BigEndian, &size); err != nil {
+		return message, err
+	}
+	err = gob.NewDecoder(io.LimitReader(r, int64(size))).Decode(&message)
+	return message, err
+}

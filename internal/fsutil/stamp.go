@@ -1,0 +1,23 @@
+package fsutil
+
+import (
+	"io/fs"
+	"syscall"
+)
+
+// A Stamp differs whenever a file has been written, replaced or had its mode
+// changed. Unlike the modification time, a program cannot set it back.
+type Stamp struct {
+	Inode   uint64
+	Size    int64
+	Changed int64 // ctime, in nanoseconds
+}
+
+// StampOf returns the stamp of a file.
+func StampOf(info fs.FileInfo) Stamp {
+	s := Stamp{Size: info.Size()}
+	if st, ok := info.Sys().(*syscall.Stat_t); ok {
+		s.Inode, s.Changed = st.Ino, changeTime(st)
+	}
+	return s
+}

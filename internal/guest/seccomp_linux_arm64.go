@@ -1,0 +1,8 @@
+package guest
+
+import "golang.org/x/sys/unix"
+
+const auditArch = unix.AUDIT_ARCH_AARCH64
+
+// arm64 has only the *at forms of these calls.
+var legacyRefusals []refusal

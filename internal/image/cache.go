@@ -1,0 +1,155 @@
+package image
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/opencontainers/go-digest"
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/fsutil"
+)
+
+const (
+	maxLayers    = 512
+	maxBytes     = 128 << 30 // of an image, packed or unpacked
+	maxDownloads = 3         // at once
+)
+
+// Progress is told how a pull goes. Its methods are called from several goroutines.
+type Progress interface {
+	// Begin starts a stage of total bytes, and ends the one before.
+	Begin(stage string, total int64)
+	// Write counts bytes towards the current stage.
+	io.Writer
+	End()
+}
+
+// A Cache is a directory of unpacked images, each named by its manifest's digest.
+type Cache string
+
+// Unpacked returns the root file system of img for a platform, pulling it if
+// need be. The caller must not change it.
+//
+// An image appears in the cache by one rename, so a killed pull leaves only a
+// scratch directory, which the next one removes.
+func (c Cache) Unpacked(ctx context.Context, workspace string, img plan.Image, platform plan.Platform, progress Progress) (string, error) {
+	variant, ok := img.Pin.Platforms[platform]
+	if !ok {
+		return "", advice.Errorf("choose an image that is built for this machine", "%s has no variant for %s", img.Ref, platform)
+	}
+	if err := checkDigest(variant.Digest); err != nil {
+		return "", err
+	}
+	d := digest.Digest(variant.Digest)
+	dir := filepath.Join(string(c), d.Encoded())
+	if _, err := os.Stat(dir); err == nil {
+		return dir, nil
+	}
+	if err := os.MkdirAll(string(c), 0o700); err != nil {
+		return "", err
+	}
+	lock := flock.New(dir + ".lock")
+	if _, err := lock.TryLockContext(ctx, 50*time.Millisecond); err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	if _, err := os.Stat(dir); err == nil {
+		return dir, nil
+	}
+
+	scratch := dir + ".partial"
+	root := filepath.Join(scratch, "root")
+	if err := errors.Join(fsutil.RemoveAll(scratch), os.MkdirAll(root, 0o755)); err != nil {
+		return "", err
+	}
+	defer func() { _ = fsutil.RemoveAll(scratch) }()
+	defer progress.End()
+	if err := pull(ctx, workspace, img, d, root, progress); err != nil {
+		return "", fmt.Errorf("cannot pull %s: %w", img.Ref, err)
+	}
+	if err := fsutil.SyncFS(root); err != nil {
+		return "", err
+	}
+	return dir, os.Rename(root, dir)
+}
+
+// pull unpacks manifest d into root, keeping the layers beside it meanwhile.
+func pull(ctx context.Context, workspace string, img plan.Image, d digest.Digest, root string, progress Progress) error {
+	src, err := open(workspace, img)
+	if err != nil {
+		return err
+	}
+	// Reviewers read the pin's own digest, so the lock must not get another image in under it.
+	if members, err := variants(ctx, src, digest.Digest(img.Pin.Digest)); err != nil {
+		return err
+	} else if !slices.Contains(members, d) {
+		return advice.Errorf("write the lock anew with  agentspec lock", "the lock names %s, which is not part of %s", d, img.Pin.Digest)
+	}
+	m, err := readManifest(ctx, src, d)
+	if err != nil {
+		return err
+	}
+	var total int64
+	for _, l := range m.Layers {
+		if total += min(l.Size, maxBytes+1); l.Size < 0 || total > maxBytes || len(m.Layers) > maxLayers {
+			return fmt.Errorf("it is over the limit of %d layers or %d GiB", maxLayers, maxBytes>>30)
+		}
+	}
+	file := func(i int) string { return root + "." + strconv.Itoa(i) }
+
+	progress.Begin("pulling "+img.Ref, total)
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(maxDownloads)
+	for i, l := range m.Layers {
+		group.Go(func() error { return download(groupCtx, src, l, file(i), progress) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+
+	progress.Begin("unpacking "+img.Ref, total)
+	u := unpacker{root: root}
+	for i, l := range m.Layers {
+		f, err := os.Open(file(i))
+		if err != nil {
+			return err
+		}
+		err = u.layer(ctx, io.TeeReader(f, progress))
+		if err := errors.Join(err, f.Close(), os.Remove(file(i))); err != nil {
+			return fmt.Errorf("layer %s: %w", l.Digest, err)
+		}
+	}
+	return nil
+}
+
+func download(ctx context.Context, src source, layer v1.Descriptor, path string, progress io.Writer) error {
+	if err := checkDigest(layer.Digest); err != nil {
+		return err
+	}
+	body, err := src.blob(ctx, layer.Digest)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	verifier := layer.Digest.Verifier()
+	limited := &io.LimitedReader{R: body, N: layer.Size + 1}
+	if err := fsutil.Create(path, io.TeeReader(limited, io.MultiWriter(verifier, progress)), 0o600); err != nil {
+		return fmt.Errorf("layer %s: %w", layer.Digest, err)
+	}
+	if limited.N != 1 || !verifier.Verified() {
+		return corrupt(layer.Digest)
+	}
+	return nil
+}

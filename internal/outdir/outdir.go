@@ -1,0 +1,83 @@
+// Package outdir writes artifacts to disk, and compares them with what is there.
+package outdir
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/targets/artifact"
+)
+
+// ErrStale is the error for artifacts that are not what their spec gives.
+var ErrStale = errors.New("the artifacts do not match the spec")
+
+const maxFileSize = 64 << 20
+
+// A Dir holds a directory for each target. Base is the user's choice. What lies
+// below it may have arrived with a clone, so no symlink there is followed.
+type Dir struct{ Base, Sub string }
+
+// Path returns the directory of one target.
+func (d Dir) Path(t plan.Target) string { return filepath.Join(d.Base, d.Sub, string(t)) }
+
+// Write puts the files of a in its target's directory. In agentspec's own Sub
+// directory, it also removes any others.
+func (d Dir) Write(a *artifact.Artifact) error {
+	dir := d.Path(a.Run.Target)
+	for _, p := range []string{filepath.Dir(dir), dir} {
+		if info, err := os.Lstat(p); err == nil && !info.IsDir() && p != filepath.Clean(d.Base) {
+			return advice.Errorf("remove it", "%s is not a directory", p)
+		}
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	var errs []error
+	for name, data := range a.Files {
+		if old, err := fsutil.ReadRegular(filepath.Join(dir, name), maxFileSize); err != nil || !bytes.Equal(old, data) {
+			errs = append(errs, fsutil.WriteFile(filepath.Join(dir, name), data, 0o666))
+		}
+	}
+	for _, name := range d.extra(a) {
+		errs = append(errs, os.RemoveAll(name))
+	}
+	return errors.Join(errs...)
+}
+
+func (d Dir) extra(a *artifact.Artifact) (paths []string) {
+	if d.Sub == "" {
+		return nil
+	}
+	entries, _ := os.ReadDir(d.Path(a.Run.Target))
+	for _, e := range entries {
+		if a.Files[e.Name()] == nil {
+			paths = append(paths, filepath.Join(d.Path(a.Run.Target), e.Name()))
+		}
+	}
+	return paths
+}
+
+// Compare returns a line for each file that is missing, differs or does not belong.
+func (d Dir) Compare(a *artifact.Artifact) (stale []string) {
+	for _, name := range slices.Sorted(maps.Keys(a.Files)) {
+		path := filepath.Join(d.Path(a.Run.Target), name)
+		// git may have checked the file out with CRLF.
+		if data, err := fsutil.ReadRegular(path, maxFileSize); errors.Is(err, fs.ErrNotExist) {
+			stale = append(stale, path+" is missing")
+		} else if err != nil || !bytes.Equal(fsutil.Text(data), a.Files[name]) {
+			stale = append(stale, path+" differs")
+		}
+	}
+	for _, path := range d.extra(a) {
+		stale = append(stale, path+" does not belong there")
+	}
+	return stale
+}

@@ -1,0 +1,14 @@
+// Package stage runs an OCI runtime in namespaces of its own, so that mounts can
+// be made for it without root and without touching the host's. It runs on the
+// host, as a mode of the small agentspec-guest program.
+package stage
+
+// The steps, which [Main] takes as arguments before "--" and the command.
+const (
+	// OverlayRoot mounts a writable view of ./image at ./rootfs.
+	OverlayRoot = "overlay-root"
+	// HideCgroup2 covers the cgroup v2 tree of a host that has both versions.
+	HideCgroup2 = "hide-cgroup2"
+	// HideProcesses gives the command a PID namespace, in which a stale process id names nothing.
+	HideProcesses = "hide-processes"
+)

@@ -1,0 +1,72 @@
+package runner
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/targets/artifact"
+)
+
+// Bundle fills dir, which must be new or empty, with a bundle that the target's
+// stock runtime runs by itself, for this user on this host. It returns the
+// command that does so from within dir.
+func (r *Runner) Bundle(ctx context.Context, job Job, dir string) (command []string, err error) {
+	if entries, err := os.ReadDir(dir); len(entries) > 0 {
+		return nil, advice.Errorf("name a new or empty directory", "%s is not empty", dir)
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	if err := r.checkWorkspace(); err != nil {
+		return nil, err
+	}
+	repo, err := git.Discover(ctx, r.workspace)
+	if err != nil {
+		return nil, err
+	}
+	imageDir, err := r.unpackedImage(ctx, job)
+	if err != nil {
+		return nil, err
+	}
+	h, err := r.host(job, repo)
+	if err != nil {
+		return nil, err
+	}
+	p, err := json.Marshal(process(job, ""))
+	if err != nil {
+		return nil, err
+	}
+	h.ID, h.Standalone = newID(), []string{"run", string(p), job.Artifact.Run.Limits.Time.Duration().String()}
+	launch, err := r.bind(job, h)
+	if err != nil {
+		return nil, err
+	}
+
+	dir = fsutil.RealPath(dir)
+	// With this, a bundle inside the workspace is not copied into itself or into later runs.
+	if err := errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o644)); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, fsutil.RemoveAll(dir))
+		}
+	}()
+	scratch := filepath.Join(dir, storeDir)
+	if _, err := r.populate(ctx, dir, job, launch, repo, store.Store(scratch)); err != nil {
+		return nil, err
+	}
+	if imageDir != "" {
+		if err := fsutil.CopyTree(filepath.Join(dir, artifact.RootDir), imageDir); err != nil {
+			return nil, err
+		}
+	}
+	return launch.Start, errors.Join(fsutil.RemoveAll(scratch), fsutil.CopyFile(filepath.Join(dir, artifact.GuestFile), h.Guest, 0o755))
+}

@@ -1,0 +1,139 @@
+package apply
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/runner/internal/store"
+)
+
+const journalVersion = 1
+
+// A journal says enough of an apply to undo it from any point. Which steps have
+// happened is told by which files are in the stage.
+type journal struct {
+	Version int           `json:"version"`
+	Mark    store.OID     `json:"mark"`
+	Stage   string        `json:"stage"` // a directory at the top of the work tree
+	Steps   []journalStep `json:"steps"`
+}
+
+type journalStep struct {
+	Path     store.Path `json:"path"`
+	Existing store.Path `json:"existing"`      // its nearest parent that was there before
+	New      *seal      `json:"new,omitempty"` // nil for a deletion
+}
+
+// A seal tells whether a file has been edited. Unlike a stamp, it survives a rename.
+type seal struct {
+	Size     int64       `json:"size"`
+	Modified int64       `json:"modified"`
+	Mode     fs.FileMode `json:"mode"`
+}
+
+func sealOf(info fs.FileInfo) seal { return seal{info.Size(), info.ModTime().UnixNano(), info.Mode()} }
+
+func (j *journal) save(file string) error { return fsutil.WriteJSON(file, j, 0o600) }
+func (j *journal) newFile(i int) string   { return path.Join(j.Stage, "new"+strconv.Itoa(i)) }
+func (j *journal) oldFile(i int) string   { return path.Join(j.Stage, "old"+strconv.Itoa(i)) }
+
+// A Recovery says what [Recover] did.
+type Recovery struct {
+	RolledBack bool
+	SetAside   []string // files that the user edited after an interrupted apply had written them
+}
+
+// Recover ends the apply that journalFile describes, if there is one. If its
+// mark is the committed one it is completed, and otherwise it is undone.
+// Recover can itself be interrupted and repeated.
+func Recover(dir, journalFile string, committed store.OID) (Recovery, error) {
+	var r Recovery
+	j, err := fsutil.ReadJSON[journal](journalFile, journalVersion, 1<<30)
+	if errors.Is(err, fs.ErrNotExist) {
+		return r, nil
+	} else if err != nil {
+		return r, err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return r, err
+	}
+	defer root.Close()
+	r.RolledBack = j.Mark != committed
+	_, err = root.Lstat(j.Stage)
+	staged := err == nil // without the stage, as after git clean, there is nothing to put back
+	for i, s := range slices.Backward(j.Steps) {
+		if !r.RolledBack && s.New == nil {
+			removeEmpty(root, path.Dir(string(s.Path)), ".")
+		} else if r.RolledBack && staged {
+			if err := j.undo(root, i, &r); err != nil {
+				return r, fmt.Errorf("cannot restore %s from %s: %w", s.Path, path.Join(dir, j.oldFile(i)), err)
+			}
+		}
+	}
+	// The steps go before the stage does: a file that is missing from it counts as placed.
+	j.Steps = nil
+	if r.RolledBack {
+		if err := j.save(journalFile); err != nil {
+			return r, err
+		}
+	}
+	if err := root.RemoveAll(j.Stage); err != nil {
+		return r, err
+	}
+	return r, os.Remove(journalFile)
+}
+
+func (j *journal) undo(root *os.Root, i int, r *Recovery) error {
+	s, name := j.Steps[i], string(j.Steps[i].Path)
+	_, err := root.Lstat(j.newFile(i))
+	placed := s.New != nil && err != nil
+	_, err = root.Lstat(j.oldFile(i))
+	moved := err == nil
+	now, _, err := lstat(root, name)
+	if err != nil {
+		return err
+	}
+	if now != nil && (placed || moved) {
+		away := j.newFile(i)
+		if !placed || sealOf(now) != *s.New {
+			away = path.Join(path.Dir(name), fmt.Sprintf("%.200s%s", path.Base(name), j.Stage))
+			r.SetAside = append(r.SetAside, away)
+		}
+		if err := root.Rename(name, away); err != nil {
+			return err
+		}
+	}
+	if placed {
+		// From here on the step must not count as placed, or a repeat would move the old file away.
+		if _, err := root.Lstat(j.newFile(i)); err != nil {
+			if err := root.WriteFile(j.newFile(i), nil, 0o600); err != nil {
+				return err
+			}
+		}
+	}
+	if !moved {
+		removeEmpty(root, path.Dir(name), string(s.Existing))
+		return nil
+	}
+	if err := root.MkdirAll(path.Dir(name), 0o777); err != nil {
+		return err
+	}
+	return root.Rename(j.oldFile(i), name)
+}
+
+// removeEmpty removes dir and its parents below stop, for as long as they are empty directories.
+func removeEmpty(root *os.Root, dir, stop string) {
+	for ; dir != stop && dir != "."; dir = path.Dir(dir) {
+		info, _, _ := lstat(root, dir)
+		if info != nil && (!info.IsDir() || root.Remove(dir) != nil) {
+			return
+		}
+	}
+}

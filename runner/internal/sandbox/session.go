@@ -1,0 +1,130 @@
+package sandbox
+
+import (
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/sys/unix"
+
+	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/runner/internal/terminal"
+)
+
+// Stdio is the user's standard input, output and error.
+type Stdio struct{ In, Out, Err *os.File }
+
+// Interactive reports whether the command gets a terminal.
+func (s Stdio) Interactive() bool {
+	return terminal.Is(s.In) && terminal.Is(s.Out) && !terminal.InBackground(s.In)
+}
+
+// A session is the channel of one command.
+type session struct {
+	ch       ssh.Channel
+	stdio    Stdio
+	terminal *terminal.Terminal // nil for pipes
+	requests chan func()
+
+	exited chan struct{}     // closed once the command has ended
+	done   chan channel.Exit // gets its status after all its output; closed if there is none
+}
+
+// openSession starts the job's command, and returns once it runs or has failed to.
+func openSession(conn ssh.Conn, job Job) (*session, error) {
+	ch, requests, err := conn.OpenChannel(channel.CommandChannel, nil)
+	if err != nil {
+		return nil, err
+	}
+	s := &session{ch: ch, stdio: job.Stdio, requests: make(chan func(), 16), exited: make(chan struct{}), done: make(chan channel.Exit, 1)}
+	var in io.Reader = job.Stdio.In
+	var out io.Writer = job.Stdio.Out
+	if job.Stdio.Interactive() {
+		job.Process.Terminal, job.Process.StderrApart = new(s.size()), !terminal.Is(job.Stdio.Err)
+	} else if terminal.InBackground(job.Stdio.In) {
+		in = strings.NewReader("")
+	}
+	if err := channel.Write(ch, job.Process); err != nil {
+		return nil, err
+	}
+	first, ok := <-requests
+	if !ok {
+		return nil, io.ErrUnexpectedEOF
+	}
+	if job.Process.Terminal != nil {
+		if s.terminal, err = terminal.Open(job.Stdio.In, job.Stdio.Out); err != nil {
+			return nil, err
+		}
+		in, out = s.terminal, s.terminal
+	}
+
+	go func() {
+		_, _ = io.Copy(ch, in)
+		_ = ch.CloseWrite()
+	}()
+	go func() {
+		for send := range s.requests {
+			send()
+		}
+	}()
+	go s.receive(first, requests, out)
+	return s, nil
+}
+
+func (s *session) receive(r *ssh.Request, requests <-chan *ssh.Request, out io.Writer) {
+	defer close(s.done)
+	var output sync.WaitGroup
+	output.Go(func() { s.relay(out, s.ch, channel.HangUp{}) })
+	output.Go(func() { s.relay(s.stdio.Err, s.ch.Stderr(), channel.HangUp{Stderr: true}) })
+	var exit *channel.Exit
+	for ; r != nil; r = <-requests {
+		if e := new(channel.Exit); exit == nil && r.Type == channel.ExitRequest && ssh.Unmarshal(r.Payload, e) == nil {
+			exit = e
+		}
+	}
+	// Only now that the channel is closed: a guest that merely said so could go on running.
+	close(s.exited)
+	if output.Wait(); exit != nil {
+		s.done <- *exit
+	}
+}
+
+func (s *session) relay(w io.Writer, r io.Reader, which channel.HangUp) {
+	if _, err := io.Copy(w, r); err != nil {
+		s.request(channel.HangUpRequest, ssh.Marshal(which))
+		_, _ = io.Copy(io.Discard, r)
+	}
+}
+
+// request never waits: a guest that has stopped reading must not hold up its own end.
+func (s *session) request(name string, payload []byte) {
+	select {
+	case s.requests <- func() { _, _ = s.ch.SendRequest(name, false, payload) }:
+	default:
+	}
+}
+
+func (s *session) signal(sig syscall.Signal) {
+	s.request(channel.SignalRequest, ssh.Marshal(channel.Signal{Name: unix.SignalName(sig)}))
+}
+
+func (s *session) size() (size channel.Size) {
+	size.Columns, size.Rows = terminal.Size(s.stdio.Out)
+	return size
+}
+
+func (s *session) resize() {
+	if s.terminal != nil {
+		s.request(channel.ResizeRequest, ssh.Marshal(s.size()))
+	}
+}
+
+// release gives the terminal back.
+func (s *session) release() {
+	if s.terminal != nil {
+		_ = s.terminal.Close() // fails only if the terminal is gone
+	}
+}

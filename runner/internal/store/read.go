@@ -1,0 +1,167 @@
+package store
+
+import (
+	"bufio"
+	"context"
+	"crypto/sha1"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/agentspec/agentspec/internal/git"
+)
+
+// A Reader reads blobs, one at a time.
+type Reader struct {
+	p   *git.Process
+	in  io.WriteCloser
+	out *bufio.Reader
+}
+
+// Reader starts a reader, which must be closed.
+func (s Store) Reader(ctx context.Context) (*Reader, error) {
+	p := s.git().Command(ctx, "cat-file", "--batch")
+	in, inErr := p.StdinPipe()
+	out, outErr := p.StdoutPipe()
+	if err := errors.Join(inErr, outErr); err != nil {
+		return nil, err
+	}
+	return &Reader{p, in, bufio.NewReaderSize(out, 64<<10)}, p.Explain(p.Start())
+}
+
+// Close ends the reader.
+func (r *Reader) Close() {
+	_ = r.p.Process.Kill()
+	_ = r.p.Wait()
+}
+
+// Copy writes a blob to w, and fails if its bytes are not those that were stored.
+func (r *Reader) Copy(w io.Writer, oid OID) error {
+	fmt.Fprintln(r.in, oid)
+	header, _ := r.out.ReadString('\n')
+	var size int64
+	if _, err := fmt.Sscanf(header, string(oid)+" blob %d", &size); err != nil {
+		return fmt.Errorf("the run's store has lost object %s", oid)
+	}
+	got, err := Hash(io.TeeReader(r.out, w), size, oid)
+	if err != nil {
+		return err
+	}
+	if got != oid {
+		return fmt.Errorf("object %s of the run's store is damaged", oid)
+	}
+	_, err = r.out.Discard(1)
+	return err
+}
+
+// Text returns a small blob, such as a symlink's target.
+func (r *Reader) Text(oid OID) (string, error) {
+	var b strings.Builder
+	err := r.Copy(&b, oid)
+	return b.String(), err
+}
+
+// Hash returns the id of a blob of size bytes, in the object format of like.
+func Hash(content io.Reader, size int64, like OID) (OID, error) {
+	h := sha1.New()
+	if len(like) == 2*sha256.Size {
+		h = sha256.New()
+	}
+	fmt.Fprintf(h, "blob %d\x00", size)
+	_, err := io.CopyN(h, content, size)
+	return OID(hex.EncodeToString(h.Sum(nil))), err
+}
+
+// Sizes returns the size of each blob that the changes name.
+func (s Store) Sizes(ctx context.Context, changes []Change) (map[OID]int64, error) {
+	var query strings.Builder
+	for _, c := range changes {
+		for _, e := range []Entry{c.Old, c.New} {
+			if e.Mode != Absent {
+				query.WriteString(string(e.OID) + "\n")
+			}
+		}
+	}
+	out, err := s.git().Output(ctx, strings.NewReader(query.String()), "cat-file", "--buffer", "--batch-check=%(objectname) %(objectsize)")
+	sizes := map[OID]int64{}
+	for line := range strings.Lines(out) {
+		oid, size, _ := strings.Cut(strings.TrimSpace(line), " ")
+		sizes[OID(oid)], _ = strconv.ParseInt(size, 10, 64)
+	}
+	return sizes, err
+}
+
+// Merge combines two edits of one text file. It reports false if they overlap, or if the file is not text.
+func (s Store) Merge(ctx context.Context, r *Reader, ours io.Reader, base, theirs OID) (merged string, ok bool, err error) {
+	dir, err := os.MkdirTemp(string(s), "merge-")
+	if err != nil {
+		return "", false, err
+	}
+	defer os.RemoveAll(dir)
+	args := []string{"merge-file", "--stdout", "--quiet"}
+	for i, fill := range []func(io.Writer) error{
+		func(w io.Writer) error { _, err := io.Copy(w, ours); return err },
+		func(w io.Writer) error { return r.Copy(w, base) },
+		func(w io.Writer) error { return r.Copy(w, theirs) },
+	} {
+		f, err := os.Create(filepath.Join(dir, strconv.Itoa(i)))
+		if err != nil {
+			return "", false, err
+		}
+		if err := errors.Join(fill(f), f.Close()); err != nil {
+			return "", false, err
+		}
+		args = append(args, f.Name())
+	}
+	merged, err = s.git().Output(ctx, nil, args...)
+	if git.Status(err) > 0 { // the number of conflicts, or 255 for a binary file
+		return "", false, nil
+	}
+	return merged, err == nil, err
+}
+
+// Patch writes the difference between two commits, leaving out some paths.
+// Without binary, a binary file is only named, and git apply cannot use the patch.
+func (s Store) Patch(ctx context.Context, w io.Writer, from, to OID, binary bool, without []string) error {
+	args := []string{"diff-tree", "-r", "--patch", "--find-renames", "--no-ext-diff", "--no-textconv"}
+	if binary {
+		args = append(args, "--binary")
+	}
+	p := s.git().Command(ctx, append(args, between(from, to, without)...)...)
+	p.Stdout = w
+	return p.Explain(p.Run())
+}
+
+func between(from, to OID, without []string) []string {
+	args := []string{string(from), string(to), "--"}
+	for _, path := range without {
+		args = append(args, ":(exclude,literal)"+path)
+	}
+	return args
+}
+
+// A Count is the lines that a change adds and removes. A binary file has none.
+type Count struct {
+	Added, Removed int
+	Binary         bool
+}
+
+// Counts returns the count for each changed path, leaving out some.
+func (s Store) Counts(ctx context.Context, from, to OID, without []string) (map[string]Count, error) {
+	lines, err := s.git().List(ctx, append([]string{"diff-tree", "-r", "-z", "--no-renames", "--numstat"}, between(from, to, without)...)...)
+	counts := make(map[string]Count, len(lines))
+	for _, line := range lines {
+		if f := strings.SplitN(line, "\t", 3); len(f) == 3 {
+			added, _ := strconv.Atoi(f[0])
+			removed, _ := strconv.Atoi(f[1])
+			counts[f[2]] = Count{added, removed, f[0] == "-"}
+		}
+	}
+	return counts, err
+}

@@ -1,0 +1,183 @@
+// Package store keeps a run's baseline and result as raw bytes, in a bare git
+// repository that no sandbox can reach. No attribute, filter or configuration
+// applies, so what is shown of it is what is written from it.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agentspec/agentspec/internal/git"
+)
+
+// An OID names a git object.
+type OID string
+
+// A Mode is the kind of a file, as git writes it.
+type Mode string
+
+// The modes. Of a file's permissions, only the owner's execute bit is kept.
+const (
+	Absent     Mode = ""
+	Regular    Mode = "100644"
+	Executable Mode = "100755"
+	Symlink    Mode = "120000"
+)
+
+// ModeOf returns the mode for a file or a symlink, and Absent for anything else.
+func ModeOf(m os.FileMode) Mode {
+	switch {
+	case m&os.ModeSymlink != 0:
+		return Symlink
+	case !m.IsRegular():
+		return Absent
+	case m&0o100 != 0:
+		return Executable
+	}
+	return Regular
+}
+
+// IsFile reports whether m is that of a regular file, executable or not.
+func (m Mode) IsFile() bool { return m == Regular || m == Executable }
+
+// An Entry is one version of a file. The zero Entry is no file.
+type Entry struct {
+	Mode Mode
+	OID  OID
+}
+
+// A Change is two versions of one path.
+type Change struct {
+	Path     string
+	Old, New Entry
+}
+
+// A Path is a file's name that survives JSON even if it is not UTF-8.
+type Path string
+
+// MarshalText writes p with the escapes of a Go string.
+func (p Path) MarshalText() ([]byte, error) {
+	quoted := strconv.Quote(string(p))
+	return []byte(quoted[1 : len(quoted)-1]), nil
+}
+
+// UnmarshalText undoes MarshalText.
+func (p *Path) UnmarshalText(data []byte) error {
+	s, err := strconv.Unquote(`"` + string(data) + `"`)
+	*p = Path(s)
+	return err
+}
+
+// A Store is the path of the repository.
+type Store string
+
+const config = `	bare = true
+	compression = 1
+	fsync = none
+	bigFileThreshold = 32m
+	quotePath = false
+[fastimport]
+	unpackLimit = 0
+`
+
+// Create makes an empty store. With the object format of the user's repository, its patches apply there.
+func (s Store) Create(objectFormat string) error {
+	return git.Init(string(s), objectFormat, "unborn", config)
+}
+
+func (s Store) git() git.Git { return git.Private(string(s)) }
+
+// Packs lists the files that hold the store's objects.
+func (s Store) Packs() ([]string, error) {
+	dir := filepath.Join(string(s), "objects", "pack")
+	entries, err := os.ReadDir(dir)
+	var files []string
+	for _, e := range entries {
+		files = append(files, filepath.Join(dir, e.Name()))
+	}
+	return files, err
+}
+
+// Sync makes the store's objects outlast a power cut.
+func (s Store) Sync() error {
+	files, err := s.Packs()
+	for _, name := range files {
+		f, openErr := os.Open(name)
+		if openErr != nil {
+			return openErr
+		}
+		err = errors.Join(err, f.Sync(), f.Close())
+	}
+	return err
+}
+
+// IsGitDir reports whether some file system would take name for ".git".
+func IsGitDir(name string) bool {
+	name = strings.Map(func(r rune) rune {
+		if r >= 0x200c && r <= 0x200f || r >= 0x202a && r <= 0x202e || r >= 0x206a && r <= 0x206f || r == 0xfeff {
+			return -1 // HFS+ ignores these
+		}
+		return r
+	}, name)
+	name, _, _ = strings.Cut(name, ":") // an NTFS stream
+	name = strings.TrimRight(name, ". ")
+	return strings.EqualFold(name, ".git") || strings.EqualFold(name, "git~1")
+}
+
+// CheckPath refuses a path that leaves a work tree or enters its .git.
+func CheckPath(p string) error {
+	if slices.ContainsFunc(strings.Split(p, "/"), func(name string) bool {
+		return name == "" || name == "." || name == ".." || IsGitDir(name)
+	}) {
+		return fmt.Errorf("%q is not a path inside the workspace", p)
+	}
+	return nil
+}
+
+// Changes lists what differs between two commits, in git's order. Every path has passed [CheckPath].
+func (s Store) Changes(ctx context.Context, from, to OID) ([]Change, error) {
+	if from == to {
+		return nil, nil
+	}
+	fields, err := s.git().List(ctx, "diff-tree", "-r", "-z", "--no-renames", "--no-abbrev", string(from), string(to))
+	if err != nil {
+		return nil, err
+	}
+	entry := func(mode, oid string) Entry {
+		if mode == "000000" {
+			return Entry{}
+		}
+		return Entry{Mode(mode), OID(oid)}
+	}
+	var changes []Change
+	for pair := range slices.Chunk(fields, 2) {
+		f := strings.Fields(strings.TrimPrefix(pair[0], ":"))
+		if len(pair) != 2 || len(f) != 5 {
+			return nil, fmt.Errorf("git diff-tree printed %q", pair)
+		}
+		if err := CheckPath(pair[1]); err != nil {
+			return nil, err
+		}
+		changes = append(changes, Change{pair[1], entry(f[0], f[2]), entry(f[1], f[3])})
+	}
+	return changes, nil
+}
+
+// Files returns all the files of a commit.
+func (s Store) Files(ctx context.Context, commit OID) (map[string]Entry, error) {
+	lines, err := s.git().List(ctx, "ls-tree", "-r", "-z", string(commit))
+	files := make(map[string]Entry, len(lines))
+	for _, line := range lines {
+		head, path, _ := strings.Cut(line, "\t")
+		if f := strings.Fields(head); len(f) == 3 {
+			files[path] = Entry{Mode(f[0]), OID(f[2])}
+		}
+	}
+	return files, err
+}

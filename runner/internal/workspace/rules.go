@@ -1,0 +1,121 @@
+package workspace
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/git"
+)
+
+// Rules are one repository's ignore rules as they stood at the baseline. The
+// agent cannot hide a file by writing rules of its own.
+type Rules struct {
+	Dir        string            // where they apply, within the workspace: "" or "sub/module/"
+	Prefix     string            // where that is within their repository: "" or "services/api/"
+	Files      map[string][]byte // each .gitignore, by its path in the repository
+	Global     []byte            // core.excludesFile, then info/exclude
+	IgnoreCase bool
+}
+
+// A matcher asks the real git about Rules, laid out in a scratch directory.
+type matcher struct {
+	Rules
+	scratch string // the parent of that directory
+
+	tree string
+	p    *git.Process // started on first use
+	in   io.WriteCloser
+	out  *bufio.Reader
+}
+
+func (m *matcher) start(ctx context.Context) (err error) {
+	if m.tree, err = os.MkdirTemp(m.scratch, "rules-"); err != nil {
+		return err
+	}
+	gitDir := filepath.Join(m.tree, ".git")
+	errs := []error{
+		git.Init(gitDir, "sha1", "unborn", "\tignoreCase = "+strconv.FormatBool(m.IgnoreCase)+"\n"),
+		os.WriteFile(filepath.Join(gitDir, "info", "exclude"), m.Global, 0o600),
+	}
+	for name, data := range m.Files {
+		name = filepath.Join(m.tree, name)
+		errs = append(errs, os.MkdirAll(filepath.Dir(name), 0o700), os.WriteFile(name, data, 0o600))
+	}
+	p := git.Private(gitDir).With(gitDir, m.tree).Command(ctx, "check-ignore", "--no-index", "--stdin", "-z", "--verbose", "--non-matching")
+	in, inErr := p.StdinPipe()
+	out, outErr := p.StdoutPipe()
+	if err := errors.Join(append(errs, inErr, outErr)...); err != nil {
+		return err
+	}
+	if err := p.Start(); err != nil {
+		return p.Explain(err)
+	}
+	m.p, m.in, m.out = p, in, bufio.NewReader(out)
+	return nil
+}
+
+func (m *matcher) close() {
+	if m.p != nil {
+		_ = m.p.Process.Kill()
+		_ = m.p.Wait()
+	}
+	if m.tree != "" {
+		_ = fsutil.RemoveAll(m.tree)
+	}
+}
+
+// ignored answers for each path of the workspace. A directory's ends in a slash.
+func (m *matcher) ignored(ctx context.Context, paths []string) ([]bool, error) {
+	answers := make([]bool, len(paths))
+	if len(paths) == 0 || len(m.Files)+len(m.Global) == 0 {
+		return answers, nil
+	}
+	if m.p == nil {
+		if err := m.start(ctx); err != nil {
+			return nil, err
+		}
+	}
+	var query strings.Builder
+	for _, p := range paths {
+		p = m.Prefix + strings.TrimPrefix(p, m.Dir)
+		if strings.HasSuffix(p, "/") {
+			// git looks at the disk to tell a directory. If this fails, it takes
+			// one for a file, and the files within are judged one by one.
+			_ = os.MkdirAll(filepath.Join(m.tree, p), 0o700)
+		}
+		query.WriteString("./" + path.Clean(p) + "\x00") // "./" keeps a leading colon from being pathspec magic
+	}
+	go func() { _, _ = io.WriteString(m.in, query.String()) }()
+	for i := range answers {
+		var fields [4]string // source, line, pattern, path
+		for j := range fields {
+			var err error
+			if fields[j], err = m.out.ReadString(0); err != nil {
+				return nil, fmt.Errorf("cannot apply the ignore rules: %w", errors.Join(m.p.Explain(m.p.Wait()), err))
+			}
+		}
+		answers[i] = fields[2] != "\x00" && fields[2][0] != '!'
+	}
+	return answers, nil
+}
+
+// keep returns the paths that are not ignored.
+func (m *matcher) keep(ctx context.Context, paths []string) ([]string, error) {
+	ignored, err := m.ignored(ctx, paths)
+	var kept []string
+	for i := range ignored {
+		if !ignored[i] {
+			kept = append(kept, paths[i])
+		}
+	}
+	return kept, err
+}

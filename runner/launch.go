@@ -1,0 +1,169 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/internal/image"
+	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/runner/internal/host"
+	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/runner/internal/terminal"
+	"github.com/agentspec/agentspec/runner/internal/workspace"
+	"github.com/agentspec/agentspec/targets"
+	"github.com/agentspec/agentspec/targets/artifact"
+)
+
+// A Job is an artifact and what to do with it.
+type Job struct {
+	Artifact     *artifact.Artifact
+	MountSources []string // the approved real path of each of its mounts
+	SpecFiles    []string // the paths of the spec and its lock, which no change may reach unmarked
+
+	Name    string   // of the run; its number if empty
+	Command []string // the artifact's own if empty
+	Dir     string   // where the command starts, relative to the workspace
+
+	Stdin, Stdout, Stderr *os.File
+}
+
+// Installed reports whether this host has a target's program.
+func Installed(t artifact.Target) bool { return host.Program(t.Program) != "" }
+
+// Programs returns the real paths of agentspec's own executables.
+func Programs() []string {
+	self, _ := os.Executable()
+	guest, _ := host.Guest() // Run reports one that is missing
+	return []string{fsutil.RealPath(self), guest}
+}
+
+// Check reports why this host could not run job as its artifact says, if it could not. It starts nothing.
+func (r *Runner) Check(job Job) error {
+	h, err := r.host(job, git.Repo{})
+	if err == nil {
+		_, err = targets.Bind(job.Artifact, h)
+	}
+	return err
+}
+
+func (r *Runner) host(job Job, repo git.Repo) (artifact.Host, error) {
+	t, err := targets.Lookup(job.Artifact.Run.Target)
+	if err != nil {
+		return artifact.Host{}, err
+	}
+	h := artifact.Host{
+		UID:          os.Geteuid(),
+		GID:          os.Getegid(),
+		Program:      host.Program(t.Program),
+		Cgroups:      host.Cgroups("/sys/fs/cgroup", os.Geteuid()),
+		MountSources: job.MountSources,
+		Paths:        host.Existing(job.Artifact.Run.HostPaths),
+		Private: slices.DeleteFunc(append(r.dirs.Own(), r.dirs.Home, r.workspace, repo.Top, repo.CommonDir), func(dir string) bool {
+			_, err := os.Stat(dir)
+			return err != nil || dir == "/"
+		}),
+	}
+	if len(job.MountSources) != len(job.Artifact.Run.Mounts) {
+		return h, errors.New("the job's mounts have not been resolved")
+	}
+	h.Files = host.Files(slices.AppendSeq(slices.Clone(h.MountSources), maps.Values(h.Paths)))
+	h.Guest, err = host.Guest()
+	return h, err
+}
+
+// checkWorkspace refuses a workspace whose copy would hold what no sandbox may see.
+func (r *Runner) checkWorkspace() error {
+	if r.workspace == "/" || fsutil.Within(r.dirs.Home, r.workspace) {
+		return advice.Errorf("put the spec in the project's own directory", "the workspace, %s, holds your home directory", r.workspace)
+	}
+	for _, own := range r.dirs.Own() {
+		if fsutil.Within(own, r.workspace) {
+			return advice.Errorf("set AGENTSPEC_HOME to a directory outside it", "the workspace holds agentspec's own files, in %s", own)
+		}
+	}
+	return nil
+}
+
+// unpackedImage returns the cached root file system of the job, or "" for the host's.
+func (r *Runner) unpackedImage(ctx context.Context, job Job) (string, error) {
+	if job.Artifact.Run.Image.Kind == plan.HostImage {
+		return "", nil
+	}
+	cache := image.Cache(filepath.Join(r.dirs.Cache, "images"))
+	return cache.Unpacked(ctx, r.workspace, job.Artifact.Run.Image, host.Platform, terminal.NewProgress(job.Stderr))
+}
+
+// process returns what the guest is to run.
+func process(job Job, term string) channel.Process {
+	run := job.Artifact.Run
+	p := channel.Process{
+		Command: job.Command,
+		Env:     run.Environ(host.Platform, term),
+		Dir:     path.Join(plan.WorkspacePath, job.Dir),
+		User:    run.Variant(host.Platform).User,
+		Home:    run.Env["HOME"],
+		Pids:    uint64(run.Limits.Pids),
+	}
+	if len(p.Command) == 0 {
+		p.Command = run.DefaultCommand(host.Platform)
+	}
+	return p
+}
+
+// bind readies the job for this host, and says what it will go without.
+func (r *Runner) bind(job Job, h artifact.Host) (*artifact.Launch, error) {
+	launch, err := targets.Bind(job.Artifact, h)
+	if err != nil {
+		return nil, err
+	}
+	for _, gap := range launch.Unenforced {
+		r.notifyf("%s is waived and not enforced: %s", gap.Feature, gap.Why)
+	}
+	return launch, nil
+}
+
+// populate fills a sandbox's directory with what the launch asks for and with the workspace's copy.
+func (r *Runner) populate(ctx context.Context, dir string, job Job, launch *artifact.Launch, repo git.Repo, s store.Store) (*workspace.Baseline, error) {
+	for _, e := range launch.Entries {
+		var err error
+		switch name := filepath.Join(dir, e.Path); {
+		case e.Link != "":
+			err = os.Symlink(e.Link, name)
+		case e.Data != nil:
+			err = os.WriteFile(name, e.Data, 0o600)
+		default:
+			err = os.MkdirAll(name, 0o755)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	src := workspace.Source{Dir: r.workspace, Repo: repo, Spec: job.Artifact.Run.Workspace}
+	for _, m := range job.Artifact.Run.Mounts {
+		if rel, ok := strings.CutPrefix(m.Path, plan.WorkspacePath+"/"); ok {
+			src.MountPoints = append(src.MountPoints, rel)
+		}
+	}
+	baseline, err := workspace.Copy(ctx, src, filepath.Join(dir, artifact.WorkspaceDir), s)
+	if err != nil {
+		return nil, err
+	}
+	if len(baseline.Stamps) == 0 {
+		r.notify("the sandbox's workspace is empty: every file here is ignored or excluded")
+	}
+	if len(baseline.TrackedIgnored) > 0 {
+		r.notifyf("copied although an ignore rule matches, since git tracks it (workspace.exclude keeps it out): %s", text.Some(baseline.TrackedIgnored))
+	}
+	return baseline, nil
+}

@@ -1,0 +1,153 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/runner/internal/risk"
+	"github.com/agentspec/agentspec/runner/internal/sandbox"
+	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/targets"
+	"github.com/agentspec/agentspec/targets/artifact"
+)
+
+// Run runs a job to its end and records its changes. The command's status is in
+// the run's Info. An error is agentspec's own failure; if it comes with a run,
+// the command had begun, and the run holds what it did.
+//
+// ctx cancels the preparations. Once the command has begun, this process's signals go to it.
+func (r *Runner) Run(ctx context.Context, job Job) (*Run, error) {
+	if err := r.checkWorkspace(); err != nil {
+		return nil, err
+	}
+	repo, err := git.Discover(ctx, r.workspace)
+	if err != nil {
+		return nil, err
+	}
+	imageDir, err := r.unpackedImage(ctx, job)
+	if err != nil {
+		return nil, err
+	}
+	stdio := sandbox.Stdio{In: job.Stdin, Out: job.Stdout, Err: job.Stderr}
+	work := sandbox.Job{Process: process(job, termFor(stdio)), Stdio: stdio, Limit: job.Artifact.Run.Limits.Time.Duration()}
+	run, own, err := r.create(ctx, Info{Name: job.Name, State: Preparing, Target: job.Artifact.Run.Target, Command: work.Process.Command, Started: time.Now()})
+	if err != nil {
+		return nil, err
+	}
+	defer own.Close()
+	if err := run.prepare(ctx, job, repo, imageDir); err != nil {
+		return nil, errors.Join(err, run.remove())
+	}
+
+	work.Dir, work.Commands = run.path(sandboxDir), *run.record.Commands
+	outcome, runErr := sandbox.Run(ctx, work)
+	if runErr != nil {
+		outcome.Status = channel.StatusFailure
+	}
+	r.explain(outcome, job.Artifact.Run)
+	run.record.Exit = &outcome.Status
+	result, err := run.collect(ctx)
+	if runErr != nil && run.record.State == Unchanged {
+		return nil, errors.Join(runErr, run.remove())
+	}
+	if len(result.Ignored) > 0 {
+		r.notifyf("left out as ignored: %s", text.Some(result.Ignored))
+	}
+	if len(result.Special) > 0 {
+		r.notifyf("left out, since a patch cannot hold a socket, a named pipe or a .git: %s", text.Some(result.Special))
+	}
+	r.forgetOld()
+	return run, errors.Join(runErr, err)
+}
+
+// termFor does not pass on the host's TERM, which an image may have no description of.
+func termFor(stdio sandbox.Stdio) string {
+	switch {
+	case !stdio.Interactive():
+		return ""
+	case os.Getenv("TERM") == "dumb":
+		return "dumb"
+	}
+	return "xterm-256color"
+}
+
+// prepare makes the sandbox's directory, and saves all that another process would need to clean up after this one.
+func (run *Run) prepare(ctx context.Context, job Job, repo git.Repo, imageDir string) error {
+	r, rec, dir := run.runner, &run.record, run.path(sandboxDir)
+	h, err := r.host(job, repo)
+	if err != nil {
+		return err
+	}
+	if t, _ := targets.Lookup(rec.Target); h.Program == "" {
+		return advice.Errorf("install it; "+t.Install, "target %s needs %s, which is not installed", t.Name, t.Program)
+	}
+	h.ID = rec.ID
+	launch, err := r.bind(job, h)
+	if err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return err
+	}
+	if imageDir != "" {
+		if err := os.Symlink(imageDir, filepath.Join(dir, artifact.ImageDir)); err != nil {
+			return err
+		}
+	}
+	baseline, err := r.populate(ctx, dir, job, launch, repo, run.store())
+	if err != nil {
+		return err
+	}
+	rec.State, rec.Baseline, rec.Commands, rec.Watched = Running, baseline.Commit, &launch.Commands, r.watched(job, repo)
+	rec.Watched.AddLinks(baseline.Links)
+	if err := baseline.Save(run.path(baselineFile)); err != nil {
+		return err
+	}
+	return run.save()
+}
+
+// watched lists the spec under whatever name it has, and the hooks that the user's git takes from the work tree.
+func (r *Runner) watched(job Job, repo git.Repo) risk.Watched {
+	w := risk.Watched{}
+	add := func(path, reason string) {
+		if rel, ok := strings.CutPrefix(fsutil.RealPath(path), r.workspace+"/"); ok && store.CheckPath(rel) == nil {
+			w[store.Path(rel)] = reason
+		}
+	}
+	for _, path := range job.SpecFiles {
+		add(path, risk.Sandbox)
+	}
+	if repo.Hooks != "" {
+		add(repo.Hooks, risk.Hook)
+		hooks, _ := os.ReadDir(repo.Hooks) // there need be none
+		for _, hook := range hooks {
+			if hook.Type()&os.ModeSymlink != 0 {
+				add(filepath.Join(repo.Hooks, hook.Name()), risk.Hook)
+			}
+		}
+	}
+	return w
+}
+
+func (r *Runner) explain(o sandbox.Outcome, run artifact.Run) {
+	const killed = channel.StatusSignal + 9
+	switch {
+	case o.Failure != "":
+		r.notify(o.Failure)
+	case o.TimedOut:
+		r.notifyf("stopped at the time limit of %v (limits.time)", run.Limits.Time)
+	case o.Status == killed && run.Limits.Memory > 0:
+		r.notifyf("the command was killed; it may have reached the memory limit of %v (limits.memory)", run.Limits.Memory)
+	case o.Killed:
+		r.notify("the sandbox was killed from outside")
+	}
+}

@@ -1,0 +1,95 @@
+// An agent.cue says what a coding agent may touch. Only `image` is required,
+// and all that is not granted is denied.
+//
+// On each field, @want words the error for a value that does not fit, and
+// @example gives the fix.
+package schema
+
+#Spec: {
+	// The sandbox's root file system. It is writable inside, and thrown away
+	// afterwards. One of:
+	//
+	//   - a registry's image, such as "docker.io/library/golang:1.26", fetched
+	//     with your Docker login and pinned by digest in agent.lock;
+	//   - "oci:./dir" or "oci:./dir:tag", an OCI image layout inside the workspace;
+	//   - "host": this machine's /usr and its like, read-only, with a minimal
+	//     /etc and none of its /home, /root, /var, /run, /opt or /srv.
+	image!: string @want("a string") @example("image: \"docker.io/library/debian:13\"  or  image: \"host\"")
+
+	// What `agentspec run` starts when it is given no command: a program and
+	// its arguments, run without a shell at the top of the workspace. The
+	// default is the image's ENTRYPOINT and CMD, or else `sh`.
+	command?: [...string] @want("a list of strings") @example("command: [\"make\", \"test\"]")
+
+	// Environment variables, on top of the image's. Values are literal: `$NAME`
+	// is not expanded, and nothing is taken from the host.
+	env: {[string]: string} @want("a struct of strings") @example("env: GOFLAGS: \"-count=1\"")
+
+	// The sandbox works on a private copy of the directory that holds this file:
+	// the files that git tracks or does not ignore, as they are on disk.
+	workspace: {
+		// More files to keep out, tracked or not. The syntax is that of a
+		// .gitignore beside this file.
+		exclude: [...string] @want("a list of strings") @example("exclude: [\"fixtures/customers/**\"]")
+
+		// Whether the copy has the current branch's commits. Without them it has
+		// a single commit. History shows every file that was ever committed, so
+		// it needs approval and cannot be combined with `exclude`.
+		history: *false | bool @want("true or false") @example("history: true")
+	} @want("a struct") @example("workspace: exclude: [\"fixtures/customers/**\"]")
+
+	// Files and directories of the host, by their path in the sandbox: absolute,
+	// or below "~/", the sandbox's own home. Each needs approval.
+	mounts: {
+		[string]: {
+			// The path on the host: absolute, below "~/", or relative to this file.
+			// Refused are the home directory, whatever holds the workspace or
+			// agentspec's own files, and sockets and their usual homes.
+			source!: string @want("a string") @example("source: \"~/datasets/small\"")
+
+			// With "rw", writes reach the host at once and are not part of the diff.
+			mode: *"ro" | "rw" @example("mode: \"ro\"")
+		}
+	} @want("a struct") @example("mounts: \"/data\": {source: \"~/datasets/small\", mode: \"ro\"}")
+
+	// Bounds on the whole sandbox; there are none by default. A limit that the
+	// target or this host cannot enforce stops the run, unless it is waived.
+	limits: {
+		// CPU time, in cores. It needs a cgroup.
+		cpus?: number & >=0.01 & <=4096 @want("a number of cores from 0.01 to 4096") @example("cpus: 2")
+
+		// Memory, at least 16MiB. Units are powers of 1024 however they are
+		// spelled, as in Docker: "512m", "4G", "4GB", "4GiB". A bare number is
+		// bytes. It needs a cgroup.
+		memory?: string | int @want("a size") @example("memory: \"4GiB\"")
+
+		// Processes and threads. About ten of them may go to agentspec's guest.
+		pids?: int & >=16 & <=4194304 @want("a whole number from 16 to 4194304") @example("pids: 1024")
+
+		// Time from the command's start: "45s", "90m", "1h30m", "2d". The command
+		// is then stopped, its changes are kept, and `run` exits 124.
+		time?: string @want("a duration with a unit") @example("time: \"90m\"")
+	} @want("a struct") @example("limits: {cpus: 2, memory: \"4GiB\"}")
+
+	// The targets that `build` writes, in the order in which `run` looks for one
+	// that is installed. With none, `run` takes the first installed one of
+	// gvisor, runc and crun that can enforce the spec.
+	targets: [...#Target] @want("a list of targets") @example("targets: [\"gvisor\", \"runc\"]")
+
+	// What differs on one target.
+	overrides: {
+		[#Target]: {
+			// Replaces `image` on this target.
+			image?: string @want("a string") @example("image: \"host\"")
+
+			// What the run may go without if the target or the host cannot provide
+			// it; where it can, it still does. "limits" stands for every limit. Each
+			// waiver needs approval. Network and file isolation cannot be waived.
+			waive: [...#Waiver] @want("a list of waivers") @example("waive: [\"limits.memory\"]")
+		}
+	} @want("a struct") @example("overrides: runc: waive: [\"limits.memory\"]")
+}
+
+#Target: "gvisor" | "runc" | "crun"
+
+#Waiver: "limits" | "limits.cpus" | "limits.memory" | "limits.pids" | "limits.time" | "mounts"

@@ -1,0 +1,91 @@
+// Package artifact holds what a target makes of a Plan and what the runner executes.
+//
+// An [Artifact] is the same on every machine. A target's Bind joins it with the
+// facts of one [Host] to give a [Launch].
+package artifact
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/plan"
+)
+
+// Version is that of run.json's format.
+const Version = 1
+
+// An Artifact is the contents of .agentspec/TARGET.
+type Artifact struct {
+	Run    Run
+	Files  map[string][]byte // by name: run.json, access.md and the target's native file
+	Source *diag.Source      // so that a host's refusal can point into the spec
+}
+
+// Run is run.json: all that the runner needs besides the native file.
+type Run struct {
+	Version   int               `json:"version"`
+	Target    plan.Target       `json:"target"`
+	Image     plan.Image        `json:"image"`
+	HostPaths []string          `json:"hostPaths,omitempty"` // what image "host" takes from the host, where present
+	Command   []string          `json:"command,omitempty"`
+	Env       map[string]string `json:"env"` // on top of the image's
+	Workspace plan.Workspace    `json:"workspace"`
+	Mounts    []plan.Mount      `json:"mounts"` // with absolute paths
+	Limits    plan.Limits       `json:"limits"`
+	Waive     []plan.Feature    `json:"waive,omitempty"`
+	Commands
+}
+
+// Commands are argument lists, run in the sandbox's directory. In an Artifact
+// they may hold [IDParameter].
+type Commands struct {
+	Start   []string `json:"start"`   // its standard input and output are the channel
+	Stop    []string `json:"stop"`    // ends the sandbox without the channel
+	Cleanup []string `json:"cleanup"` // removes what the runtime left; safe to repeat
+}
+
+// IDParameter stands for the id of one run.
+const IDParameter = "${id}"
+
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// Variant returns the image's configuration for a platform. The host has an empty one.
+func (r Run) Variant(p plan.Platform) plan.Variant {
+	if r.Image.Pin == nil {
+		return plan.Variant{}
+	}
+	return r.Image.Pin.Platforms[p]
+}
+
+// Environ returns the command's whole environment, sorted: a minimum, then the
+// image's, then the spec's. term is the value of TERM, or empty without a terminal.
+func (r Run) Environ(p plan.Platform, term string) []string {
+	env := map[string]string{"PATH": defaultPath, "LANG": "C.UTF-8"}
+	for _, e := range r.Variant(p).Env {
+		if name, value, ok := strings.Cut(e, "="); ok {
+			env[name] = value
+		}
+	}
+	if term != "" {
+		env["TERM"] = cmp.Or(env["TERM"], term)
+	}
+	maps.Copy(env, r.Env)
+	var list []string
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		list = append(list, name+"="+env[name])
+	}
+	return list
+}
+
+// DefaultCommand returns what runs when the user names nothing.
+func (r Run) DefaultCommand(p plan.Platform) []string {
+	for _, command := range [][]string{r.Command, r.Variant(p).Command} {
+		if len(command) > 0 {
+			return command
+		}
+	}
+	return []string{"sh"}
+}

@@ -1,0 +1,176 @@
+package oci
+
+import (
+	"cmp"
+	"encoding/json"
+	"path"
+	"slices"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/stage"
+	"github.com/agentspec/agentspec/targets/artifact"
+)
+
+func (r runtime) bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
+	var config specs.Spec
+	if err := json.Unmarshal(a.Files[configFile], &config); err != nil {
+		return nil, err
+	}
+	launch := &artifact.Launch{Entries: []artifact.Entry{{Path: artifact.RootDir}}}
+	launch.Unenforced = dropUnenforceable(config.Linux, h)
+	bindMounts(&config, a.Run, h, launch)
+
+	var steps []string
+	if h.Standalone != nil {
+		config.Process.Args = append([]string{guestPath}, h.Standalone...)
+	} else {
+		steps = r.steps(a.Run, h)
+	}
+	// In a stage's user namespace the caller is already 0.
+	if r != gvisor && len(steps) == 0 {
+		config.Linux.UIDMappings[0].HostID, config.Linux.GIDMappings[0].HostID = uint32(h.UID), uint32(h.GID)
+	} else if r != gvisor && h.UID == 0 {
+		config.Linux.GIDMappings[0].HostID = uint32(h.GID)
+	}
+
+	launch.Commands = r.commands(cmp.Or(h.Program, r.program), h.ID, r.flags(h, config.Linux.Resources != nil)...)
+	launch.Start = staged(h, steps, launch.Start)
+	steps = slices.DeleteFunc(steps, func(s string) bool { return s == stage.OverlayRoot })
+	launch.Stop = staged(h, steps, launch.Stop)
+	if r == gvisor {
+		// runsc kills the process ids in its state without checking whose they now are.
+		steps = append(steps, stage.HideProcesses)
+	}
+	launch.Cleanup = staged(h, steps, launch.Cleanup)
+
+	data, err := fsutil.JSON(config)
+	launch.Entries = append(launch.Entries, artifact.Entry{Path: configFile, Data: data})
+	return launch, err
+}
+
+func (r runtime) steps(run artifact.Run, h artifact.Host) []string {
+	var steps []string
+	if run.Image.Kind != plan.HostImage {
+		steps = append(steps, stage.OverlayRoot)
+	}
+	if r == crun && h.Cgroups.Hybrid { // crun refuses to start on such a host
+		steps = append(steps, stage.HideCgroup2)
+	}
+	return steps
+}
+
+func staged(h artifact.Host, steps, command []string) []string {
+	if len(steps) == 0 {
+		return command
+	}
+	return slices.Concat([]string{h.Guest, "stage"}, steps, []string{"--"}, command)
+}
+
+func (r runtime) flags(h artifact.Host, cgroup bool) []string {
+	var flags []string
+	if h.UID != 0 && r != crun {
+		flags = append(flags, "--rootless=true")
+	}
+	if !cgroup && r == gvisor {
+		flags = append(flags, "--ignore-cgroups")
+	}
+	if !cgroup && r == crun {
+		flags = append(flags, "--cgroup-manager=disabled")
+	}
+	return flags
+}
+
+// dropUnenforceable removes the limits that h has no cgroup for, and names
+// them. crun and runsc would accept such a limit and ignore it.
+func dropUnenforceable(linux *specs.Linux, h artifact.Host) []artifact.Gap {
+	res := linux.Resources
+	if res == nil {
+		return nil
+	}
+	var gaps []artifact.Gap
+	lack := func(f plan.Feature, controller string) {
+		why := "its " + controller + " cgroup is missing or read-only"
+		if h.UID != 0 {
+			why = "that takes a " + controller + " cgroup, which only root can make"
+		}
+		gaps = append(gaps, artifact.Gap{Feature: f, Why: why})
+	}
+	if res.CPU != nil && !h.Cgroups.CPU {
+		res.CPU = nil
+		lack(plan.CPUs, "cpu")
+	}
+	if res.Memory != nil && !h.Cgroups.Memory {
+		res.Memory = nil
+		lack(plan.Memory, "memory")
+	} else if res.Memory != nil && !h.Cgroups.Swap {
+		res.Memory.Swap = nil
+	}
+	if res.Pids != nil && !h.Cgroups.Pids {
+		res.Pids = nil
+		// The guest also sets RLIMIT_NPROC, which binds every user but root.
+		if h.UID == 0 {
+			lack(plan.Pids, "pids")
+		}
+	}
+	linux.Resources = orNil(res)
+	return gaps
+}
+
+func bindMounts(config *specs.Spec, run artifact.Run, h artifact.Host, launch *artifact.Launch) {
+	own := len(config.Mounts) - len(run.Mounts)
+	var mounts []specs.Mount
+	for _, m := range config.Mounts[:own] {
+		switch {
+		case m.Destination == guestPath && h.Standalone == nil:
+			mounts = append(mounts, withSource(m, h.Guest))
+		case slices.Contains(run.HostPaths, m.Destination):
+			mounts = append(mounts, bindHostPath(m, h, launch)...)
+		default:
+			mounts = append(mounts, m)
+		}
+	}
+	granted := config.Mounts[own:]
+	for i := range granted {
+		granted[i].Source = h.MountSources[i]
+	}
+	// A parent must be mounted before what lies in it.
+	slices.SortStableFunc(granted, func(a, b specs.Mount) int { return cmp.Compare(a.Destination, b.Destination) })
+	config.Mounts = append(mounts, granted...)
+	// Nothing lies below a file, and crun fails on a recursive option for one.
+	for i, m := range config.Mounts {
+		if h.Files[m.Source] || m.Destination == guestPath {
+			config.Mounts[i].Options = slices.DeleteFunc(m.Options, func(o string) bool { return o == recursivelyReadOnly })
+		}
+	}
+}
+
+func withSource(m specs.Mount, source string) specs.Mount {
+	m.Source = source
+	return m
+}
+
+// bindHostPath returns the mounts that show one of the host's system paths, less what is private.
+func bindHostPath(m specs.Mount, h artifact.Host, launch *artifact.Launch) []specs.Mount {
+	source, ok := h.Paths[m.Destination]
+	if !ok || slices.ContainsFunc(h.Private, func(private string) bool { return fsutil.Within(source, private) }) {
+		return nil
+	}
+	// Where /bin is a link into /usr, it must stay one, or the relative links within it break.
+	if source != m.Destination && fsutil.Within(source, "/usr") {
+		link := path.Join(artifact.RootDir, m.Destination)
+		launch.Entries = append(launch.Entries, artifact.Entry{Path: path.Dir(link)}, artifact.Entry{Path: link, Link: source})
+		return nil
+	}
+	mounts := []specs.Mount{withSource(m, source)}
+	var hidden string
+	for _, private := range slices.Sorted(slices.Values(h.Private)) {
+		if fsutil.Within(private, source) && !fsutil.Within(private, hidden) {
+			hidden = private
+			mounts = append(mounts, special(m.Destination+private[len(source):], "tmpfs", "nodev", "ro"))
+		}
+	}
+	return mounts
+}

@@ -1,0 +1,148 @@
+// Package targets lowers a Plan to the native configuration of a sandbox.
+//
+// [Lower] gives the same bytes on any machine, and refuses what the target
+// cannot enforce. [Bind] adds the facts of one host, and refuses what that host
+// cannot enforce. Neither touches the disk, the network or the clock.
+package targets
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/targets/artifact"
+	"github.com/agentspec/agentspec/targets/oci"
+)
+
+// All returns every target, in the order in which one is chosen for a spec that lists none.
+func All() []artifact.Target { return oci.Targets() }
+
+// Lookup returns the target of that name.
+func Lookup(name plan.Target) (artifact.Target, error) {
+	var names []plan.Target
+	for _, t := range All() {
+		if t.Name == name {
+			return t, nil
+		}
+		names = append(names, t.Name)
+	}
+	hint := "the targets are " + text.Join(names, "and")
+	if guess, ok := text.Nearest(string(name), names); ok {
+		hint = fmt.Sprintf("did you mean %s? %s", guess, hint)
+	}
+	return artifact.Target{}, advice.Errorf(hint, "unknown target %q", name)
+}
+
+// Check reports each thing that p asks of t, and t cannot give. It needs no lock.
+func Check(p *plan.Plan, t artifact.Target) diag.List {
+	var diags diag.List
+	for _, f := range p.Features() {
+		support := t.Table[f]
+		if support.Enforced || f.WaivedBy(p.Overrides[t.Name].Waive) {
+			continue
+		}
+		d := refusal(p.Source, t.Name, f, fmt.Sprintf("target %s cannot enforce %s: %s", t.Name, f, cmp.Or(support.How, "it has no means to")), "use another target")
+		if i := slices.Index(p.Targets, t.Name); i >= 0 {
+			d.Notes = []diag.Note{{Pos: p.Source.Place(diag.Field("targets").Index(i)).Value, Message: string(t.Name) + " is listed here"}}
+		}
+		diags = append(diags, d)
+	}
+	return diags
+}
+
+func refusal(src *diag.Source, t plan.Target, f plan.Feature, message, otherwise string) diag.Diagnostic {
+	if !slices.Contains(plan.Promises(), f) {
+		otherwise += fmt.Sprintf(", or accept it with  overrides: %s: waive: [%q]", t, f)
+	}
+	return src.AtLabel(diag.Field(f), message, otherwise)
+}
+
+// Lower makes the artifact of t for a Plan whose images are pinned. What t
+// cannot enforce is an error of type [diag.List].
+func Lower(p *plan.Plan, t artifact.Target) (*artifact.Artifact, error) {
+	if err := Check(p, t).Err(); err != nil {
+		return nil, err
+	}
+	image := p.ImageFor(t.Name)
+	if image.Kind != plan.HostImage && image.Pin == nil {
+		return nil, fmt.Errorf("%s has not been pinned", image.Ref)
+	}
+	home := cmp.Or(p.Env["HOME"], imageHome(image))
+	run := artifact.Run{
+		Version:   artifact.Version,
+		Target:    t.Name,
+		Image:     *image,
+		Command:   p.Command,
+		Env:       map[string]string{"HOME": home, "AGENTSPEC_WORKSPACE": plan.WorkspacePath},
+		Workspace: p.Workspace,
+		Mounts:    append([]plan.Mount{}, p.Mounts...),
+		Limits:    p.Limits,
+		Waive:     p.Overrides[t.Name].Waive,
+	}
+	maps.Copy(run.Env, p.Env)
+	for i, m := range run.Mounts {
+		if rest, ok := strings.CutPrefix(m.Path, "~/"); ok {
+			run.Mounts[i].Path = path.Join(home, rest)
+		}
+	}
+	files, err := t.Lower(&run)
+	if err != nil {
+		return nil, err
+	}
+	files["access.md"] = access(p, run, t)
+	files["run.json"], err = fsutil.JSON(run)
+	return &artifact.Artifact{Run: run, Files: files, Source: p.Source}, err
+}
+
+var (
+	userName = regexp.MustCompile(`^[A-Za-z_][\w.-]*$`)
+	homePath = regexp.MustCompile(`^/(home|opt|srv|var|usr|app|tmp)(/\w[\w.-]*)*$`)
+)
+
+// imageHome returns the home of the image's user. It is fixed when the spec is
+// compiled, since the paths of mounts depend on it.
+func imageHome(image *plan.Image) string {
+	name := "agent"
+	if image.Pin != nil {
+		v := image.Pin.Platforms[slices.Min(slices.Collect(maps.Keys(image.Pin.Platforms)))]
+		for _, e := range v.Env {
+			if home, ok := strings.CutPrefix(e, "HOME="); ok && homePath.MatchString(home) {
+				return home
+			}
+		}
+		if user, _, _ := strings.Cut(v.User, ":"); user != "root" && userName.MatchString(user) {
+			name = user
+		}
+	}
+	return "/home/" + name
+}
+
+// Bind readies an artifact for one run on h. What h cannot enforce, and the
+// spec does not waive, is an error of type [diag.List].
+func Bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
+	t, err := Lookup(a.Run.Target)
+	if err != nil {
+		return nil, err
+	}
+	launch, err := t.Bind(a, h)
+	if err != nil {
+		return nil, err
+	}
+	var diags diag.List
+	for _, gap := range launch.Unenforced {
+		if !gap.Feature.WaivedBy(a.Run.Waive) {
+			diags = append(diags, refusal(a.Source, t.Name, gap.Feature,
+				fmt.Sprintf("%s cannot enforce %s on this host: %s", t.Name, gap.Feature, gap.Why), "remove it"))
+		}
+	}
+	return launch, diags.Err()
+}
