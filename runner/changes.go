@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"io"
+	"path"
 
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
@@ -104,5 +105,26 @@ func (run *Run) Patch(ctx context.Context, w io.Writer, changes []Change, binary
 	if len(changes) == 0 {
 		return nil
 	}
-	return run.store().Patch(ctx, w, run.record.Baseline, run.record.Result, binary, tooLarge(changes))
+	return run.store().Patch(ctx, w, run.record.Baseline, run.record.Result,
+		store.PatchOptions{Binary: binary, Renames: canShowRenames(changes), Without: tooLarge(changes)})
+}
+
+// canShowRenames is false if a file and a directory trade places, since git
+// apply then trips over renames, or if a rename would hide a marked file's content.
+func canShowRenames(changes []Change) bool {
+	changed := map[string]bool{}
+	for _, c := range changes {
+		changed[c.Path] = true
+	}
+	for _, c := range changes {
+		if c.Mark != "" && c.Kind == Added {
+			return false
+		}
+		for dir := path.Dir(c.Path); dir != "."; dir = path.Dir(dir) {
+			if changed[dir] {
+				return false
+			}
+		}
+	}
+	return true
 }

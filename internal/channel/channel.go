@@ -23,6 +23,10 @@ func Config() ssh.Config {
 	return ssh.Config{KeyExchanges: []string{ssh.KeyExchangeCurve25519}, Ciphers: []string{ssh.CipherAES128GCM}}
 }
 
+// OwnDiscipline is an argument of the guest's serve mode. It has the guest act on a
+// terminal's special keys and size itself, for a kernel that does not.
+const OwnDiscipline = "own-discipline"
+
 // CommandChannel is opened by the runner. Its data is one [Process], as
 // [Write] frames it, and then standard input.
 const CommandChannel = "command@agentspec"

@@ -15,10 +15,10 @@ import (
 	"github.com/agentspec/agentspec/internal/channel"
 )
 
-// start runs p by way of [Enter], in a session of its own. It returns the
+// start runs p by way of [Enter], in a process group of its own. It returns the
 // process's id once the command itself is running, or else why it is not.
-func start(p channel.Process, stdio [3]*os.File) (int, *channel.Exit) {
-	pid, report, err := spawn(p, stdio)
+func start(p channel.Process, stdio [3]*os.File, attr syscall.SysProcAttr) (int, *channel.Exit) {
+	pid, report, err := spawn(p, stdio, attr)
 	if err != nil {
 		return 0, new(failure(err))
 	}
@@ -30,11 +30,12 @@ func start(p channel.Process, stdio [3]*os.File) (int, *channel.Exit) {
 	return pid, nil
 }
 
-func spawn(p channel.Process, stdio [3]*os.File) (pid int, report *os.File, err error) {
+func spawn(p channel.Process, stdio [3]*os.File, attr syscall.SysProcAttr) (pid int, report *os.File, err error) {
 	user, err := setUpUser("/", p.User, p.Home)
 	if err != nil {
 		return 0, nil, fmt.Errorf("cannot set up the sandbox's user: %w", err)
 	}
+	mendStatx()
 	if !slices.ContainsFunc(p.Env, func(e string) bool { return strings.HasPrefix(e, "USER=") }) {
 		p.Env = append(p.Env, "USER="+user.name)
 	}
@@ -47,17 +48,13 @@ func spawn(p channel.Process, stdio [3]*os.File) (pid int, report *os.File, err 
 	if err != nil {
 		return 0, nil, err
 	}
+	attr.Cloneflags, attr.AmbientCaps = unix.CLONE_NEWUSER, enterCapabilities()
+	attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: user.uid, HostID: os.Getuid(), Size: 1}}
+	attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: user.gid, HostID: os.Getgid(), Size: 1}}
 	pid, err = syscall.ForkExec(os.Args[0], []string{os.Args[0], "enter"}, &syscall.ProcAttr{
 		Env:   []string{"GOMAXPROCS=1"},
 		Files: []uintptr{stdio[0].Fd(), stdio[1].Fd(), stdio[2].Fd(), orderR.Fd(), reportW.Fd()},
-		Sys: &syscall.SysProcAttr{
-			Setsid:      true,
-			Setctty:     p.Terminal != nil,
-			Cloneflags:  unix.CLONE_NEWUSER,
-			UidMappings: []syscall.SysProcIDMap{{ContainerID: user.uid, HostID: os.Getuid(), Size: 1}},
-			GidMappings: []syscall.SysProcIDMap{{ContainerID: user.gid, HostID: os.Getgid(), Size: 1}},
-			AmbientCaps: enterCapabilities(),
-		},
+		Sys:   &attr,
 	})
 	if err := errors.Join(err, orderR.Close(), reportW.Close()); err != nil {
 		return 0, nil, fmt.Errorf("cannot make the command's user namespace: %w", err)

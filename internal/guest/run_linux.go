@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -26,7 +27,7 @@ func Run(args []string) (int, error) {
 	}
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM)
-	pid, exit := start(p, [3]*os.File{os.Stdin, os.Stdout, os.Stderr})
+	pid, exit := start(p, [3]*os.File{os.Stdin, os.Stdout, os.Stderr}, syscall.SysProcAttr{Setsid: true})
 	if exit != nil {
 		return int(exit.Status), errors.New(exit.Failure)
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"sync"
 
 	"golang.org/x/crypto/ssh"
@@ -44,7 +45,7 @@ func reserveThreads() {
 }
 
 // Serve speaks the channel on standard input and output until the runner hangs up.
-func Serve([]string) (int, error) {
+func Serve(args []string) (int, error) {
 	if err := becomeInit(); err != nil {
 		return 0, err
 	}
@@ -74,13 +75,13 @@ func Serve([]string) (int, error) {
 		}
 		go func() {
 			defer ch.Close()
-			_, _ = ch.SendRequest(channel.ExitRequest, false, ssh.Marshal(serveCommand(ch, requests)))
+			_, _ = ch.SendRequest(channel.ExitRequest, false, ssh.Marshal(serveCommand(ch, requests, slices.Contains(args, channel.OwnDiscipline))))
 		}()
 	}
 	return 0, nil
 }
 
-func serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) channel.Exit {
+func serveCommand(ch ssh.Channel, requests <-chan *ssh.Request, ownDiscipline bool) channel.Exit {
 	p, err := channel.Read[channel.Process](ch)
 	if err != nil {
 		return failure(err)
@@ -88,11 +89,15 @@ func serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) channel.Exit {
 	if p.Pids > 0 {
 		reserveThreads()
 	}
-	streams, err := openStreams(p)
+	var echo io.Writer
+	if ownDiscipline {
+		echo = ch
+	}
+	streams, err := openStreams(p, echo)
 	if err != nil {
 		return failure(err)
 	}
-	pid, exit := start(p, streams.child)
+	pid, exit := start(p, streams.child, streams.session())
 	streams.closeChild()
 	if exit != nil {
 		return *exit
@@ -100,13 +105,14 @@ func serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) channel.Exit {
 	_, _ = ch.SendRequest(channel.StartedRequest, false, nil)
 
 	go control(requests, pid, streams)
-	go streams.feed(ch, pid)
+	go streams.feed(ch)
 	var output sync.WaitGroup
-	output.Go(func() { _, _ = io.Copy(ch, streams.stdout) })
+	output.Go(func() { _, _ = io.Copy(ch, streams.output()) })
 	if streams.stderr != nil {
 		output.Go(func() { _, _ = io.Copy(ch.Stderr(), streams.stderr) })
 	}
 	status := wait(pid)
+	streams.release()
 	output.Wait()
 	return channel.Exit{Status: uint32(status)}
 }
@@ -118,7 +124,7 @@ func control(requests <-chan *ssh.Request, pid int, s *streams) {
 		var hangUp channel.HangUp
 		switch {
 		case r.Type == channel.ResizeRequest && ssh.Unmarshal(r.Payload, &size) == nil:
-			s.resize(size, pid)
+			s.resize(size)
 		case r.Type == channel.SignalRequest && ssh.Unmarshal(r.Payload, &sig) == nil:
 			_ = unix.Kill(-pid, unix.SignalNum(sig.Name))
 		case r.Type == channel.HangUpRequest && ssh.Unmarshal(r.Payload, &hangUp) == nil:

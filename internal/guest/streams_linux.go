@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"syscall"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
@@ -16,9 +17,11 @@ type streams struct {
 	child                 [3]*os.File
 	stdin, stdout, stderr *os.File // stderr is nil if it is the terminal
 	terminal              bool
+	discipline            *discipline // nil where the kernel's own terminal is whole
 }
 
-func openStreams(p channel.Process) (*streams, error) {
+// openStreams makes pipes or a terminal. If echo is set, the terminal gets a [discipline] that echoes to it.
+func openStreams(p channel.Process, echo io.Writer) (*streams, error) {
 	s := &streams{terminal: p.Terminal != nil}
 	var inErr, outErr, errErr error
 	if s.terminal {
@@ -27,7 +30,10 @@ func openStreams(p channel.Process) (*streams, error) {
 			return nil, err
 		}
 		s.stdin, s.stdout, s.child = master, master, [3]*os.File{slave, slave, slave}
-		s.resize(*p.Terminal, 0)
+		s.resize(*p.Terminal)
+		if echo != nil {
+			s.discipline, inErr = newDiscipline(master, slave, echo)
+		}
 	} else {
 		s.child[0], s.stdin, inErr = os.Pipe()
 		s.stdout, s.child[1], outErr = os.Pipe()
@@ -38,6 +44,28 @@ func openStreams(p channel.Process) (*streams, error) {
 	return s, errors.Join(inErr, outErr, errErr)
 }
 
+// session returns how the command joins its terminal, if it has one.
+func (s *streams) session() syscall.SysProcAttr {
+	if s.discipline != nil {
+		return syscall.SysProcAttr{Foreground: true, Ctty: int(s.child[0].Fd())}
+	}
+	return syscall.SysProcAttr{Setsid: true, Setctty: s.terminal}
+}
+
+func (s *streams) output() io.Reader {
+	if s.discipline != nil {
+		return s.discipline
+	}
+	return s.stdout
+}
+
+// release lets the output end once the command's processes are gone.
+func (s *streams) release() {
+	if s.discipline != nil {
+		s.discipline.ended[1].Close()
+	}
+}
+
 func (s *streams) closeChild() {
 	for _, f := range s.child {
 		f.Close()
@@ -45,16 +73,24 @@ func (s *streams) closeChild() {
 }
 
 // feed copies the runner's input to the command.
-func (s *streams) feed(r io.Reader, pid int) {
-	_, _ = io.Copy(s.stdin, r)
+func (s *streams) feed(r io.Reader) {
+	var w io.Writer = s.stdin
+	if s.discipline != nil {
+		s.discipline.start()
+		w = s.discipline
+	}
+	_, _ = io.Copy(w, r)
 	if !s.terminal {
 		s.stdin.Close()
 	}
 }
 
-func (s *streams) resize(size channel.Size, pid int) {
+func (s *streams) resize(size channel.Size) {
 	if s.terminal {
 		_ = unix.IoctlSetWinsize(int(s.stdin.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Col: uint16(size.Columns), Row: uint16(size.Rows)})
+	}
+	if s.discipline != nil {
+		s.discipline.signal(unix.SIGWINCH)
 	}
 }
 

@@ -42,7 +42,7 @@ type source interface {
 
 func open(workspace string, img plan.Image) (source, error) {
 	if img.Kind == plan.LayoutImage {
-		return layout{workspace, img.Dir, img.Tag}, nil
+		return layoutDir{workspace, img.Dir, img.Tag}, nil
 	}
 	ref, err := name.ParseReference(img.Ref)
 	if err != nil {
@@ -106,10 +106,10 @@ func (r *registry) explain(err error) error {
 	return advice.Wrap(err, hint)
 }
 
-type layout struct{ workspace, dir, tag string }
+type layoutDir struct{ workspace, dir, tag string }
 
 // open stays inside the workspace, whatever symlinks the layout holds.
-func (l layout) open(name string) (io.ReadCloser, error) {
+func (l layoutDir) open(name string) (io.ReadCloser, error) {
 	root, err := os.OpenRoot(l.workspace)
 	if err != nil {
 		return nil, err
@@ -130,7 +130,7 @@ func readDocument(r io.ReadCloser, err error) ([]byte, error) {
 	return fsutil.ReadAll(r, maxDocument)
 }
 
-func (l layout) top(context.Context) (digest.Digest, error) {
+func (l layoutDir) top(context.Context) (digest.Digest, error) {
 	data, err := readDocument(l.open(v1.ImageIndexFile))
 	if err != nil {
 		return "", err
@@ -159,10 +159,10 @@ func (l layout) top(context.Context) (digest.Digest, error) {
 	return "", advice.Errorf(hint, "the layout has no tag %q", l.tag)
 }
 
-func (l layout) manifest(ctx context.Context, d digest.Digest) ([]byte, error) {
+func (l layoutDir) manifest(ctx context.Context, d digest.Digest) ([]byte, error) {
 	return readDocument(l.blob(ctx, d))
 }
 
-func (l layout) blob(_ context.Context, d digest.Digest) (io.ReadCloser, error) {
+func (l layoutDir) blob(_ context.Context, d digest.Digest) (io.ReadCloser, error) {
 	return l.open(path.Join(v1.ImageBlobsDir, d.Algorithm().String(), d.Encoded()))
 }

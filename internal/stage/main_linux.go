@@ -34,7 +34,8 @@ func Main(args []string) (int, error) {
 		}
 	}
 	if slices.Contains(steps, HideCgroup2) {
-		if err := unix.Mount("tmpfs", "/sys/fs/cgroup/unified", "tmpfs", unix.MS_RDONLY, ""); err != nil {
+		// The cover is writable, since crun still makes its directory in every tree that /proc names.
+		if err := unix.Mount("tmpfs", "/sys/fs/cgroup/unified", "tmpfs", 0, "size=64k"); err != nil {
 			return 0, fmt.Errorf("cannot hide the cgroup v2 tree%s: %w", appArmorAdvice(), err)
 		}
 	}

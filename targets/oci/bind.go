@@ -138,7 +138,7 @@ func bindMounts(config *specs.Spec, run artifact.Run, h artifact.Host, launch *a
 	}
 	// A parent must be mounted before what lies in it.
 	slices.SortStableFunc(granted, func(a, b specs.Mount) int { return cmp.Compare(a.Destination, b.Destination) })
-	config.Mounts = append(mounts, granted...)
+	config.Mounts = slices.Concat(mounts, granted)
 	// Nothing lies below a file, and crun fails on a recursive option for one.
 	for i, m := range config.Mounts {
 		if h.Files[m.Source] || m.Destination == guestPath {

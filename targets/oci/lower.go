@@ -8,6 +8,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/targets/artifact"
 )
@@ -55,10 +56,13 @@ func (r runtime) lower(run *artifact.Run) (map[string][]byte, error) {
 			Resources: r.resources(run.Limits),
 		},
 	}
-	if r != gvisor {
+	if r == gvisor {
+		config.Process.Args = append(config.Process.Args, channel.OwnDiscipline)
+		if n := uint64(run.Limits.Pids); n > 0 {
+			config.Process.Rlimits = []specs.POSIXRlimit{{Type: "RLIMIT_NPROC", Soft: n, Hard: n}}
+		}
+	} else {
 		confineToHostKernel(config.Linux)
-	} else if n := uint64(run.Limits.Pids); n > 0 {
-		config.Process.Rlimits = []specs.POSIXRlimit{{Type: "RLIMIT_NPROC", Soft: n, Hard: n}}
 	}
 	data, err := fsutil.JSON(config)
 	return map[string][]byte{configFile: data}, err

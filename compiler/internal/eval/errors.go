@@ -3,6 +3,7 @@ package eval
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"cuelang.org/go/cue/errors"
@@ -96,7 +97,9 @@ func (e *evaluator) cueErrors(field diag.Field, err error) {
 			d = e.src.At(places[len(places)-1], path+" is set twice: "+d.Message, "keep one of them: in CUE a later value does not replace an earlier one")
 			d.Notes = []diag.Note{{Pos: places[0], Message: "it is first set here"}}
 		case strings.Contains(d.Message, "cycle"):
-			d.Hint = "a value cannot depend on itself"
+			if d.Hint = "a value cannot depend on itself"; slices.ContainsFunc(e.diags, func(o diag.Diagnostic) bool { return o.Hint == d.Hint }) {
+				continue // each field of one cycle reports it
+			}
 		case strings.Contains(d.Message, "not used"):
 			d.Hint = "remove it"
 		}

@@ -146,11 +146,12 @@ func (s *session) supervise(limit time.Duration, signals <-chan os.Signal) (_ Ou
 			}
 			s.signal(sig)
 			as := Outcome{Status: channel.StatusSignal + int(sig)}
-			if sig != syscall.SIGINT {
+			switch {
+			case sig != syscall.SIGINT:
 				stop(as, stopGrace)
-			} else if time.Since(lastInterrupt) < doubleTap {
+			case time.Since(lastInterrupt) < doubleTap:
 				stop(as, 0)
-			} else {
+			default:
 				lastInterrupt = time.Now()
 			}
 		}

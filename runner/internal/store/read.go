@@ -126,14 +126,23 @@ func (s Store) Merge(ctx context.Context, r *Reader, ours io.Reader, base, their
 	return merged, err == nil, err
 }
 
-// Patch writes the difference between two commits, leaving out some paths.
-// Without binary, a binary file is only named, and git apply cannot use the patch.
-func (s Store) Patch(ctx context.Context, w io.Writer, from, to OID, binary bool, without []string) error {
-	args := []string{"diff-tree", "-r", "--patch", "--find-renames", "--no-ext-diff", "--no-textconv"}
-	if binary {
+// PatchOptions shape a patch.
+type PatchOptions struct {
+	Binary  bool // without it a binary file is only named, and git apply cannot use the patch
+	Renames bool
+	Without []string // paths to leave out
+}
+
+// Patch writes the difference between two commits.
+func (s Store) Patch(ctx context.Context, w io.Writer, from, to OID, o PatchOptions) error {
+	args := []string{"diff-tree", "-r", "--patch", "--no-ext-diff", "--no-textconv"}
+	if o.Binary {
 		args = append(args, "--binary")
 	}
-	p := s.git().Command(ctx, append(args, between(from, to, without)...)...)
+	if o.Renames {
+		args = append(args, "--find-renames")
+	}
+	p := s.git().Command(ctx, append(args, between(from, to, o.Without)...)...)
 	p.Stdout = w
 	return p.Explain(p.Run())
 }

@@ -135,12 +135,12 @@ func copyBatch(ctx context.Context, from, to string, batch []string, copied chan
 			}
 			made = dir
 		}
-		err := copyFile(filepath.Join(to, p), filepath.Join(from, p))
-		if errors.Is(err, fs.ErrNotExist) {
+		switch err := copyFile(filepath.Join(to, p), filepath.Join(from, p)); {
+		case errors.Is(err, fs.ErrNotExist):
 			continue // deleted since it was listed
-		} else if errors.Is(err, fs.ErrPermission) {
+		case errors.Is(err, fs.ErrPermission):
 			return advice.Wrap(err, "make it readable, or leave it out with  workspace: exclude: [...]")
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		select {

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/layout"
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/agentspec/agentspec/internal/testenv"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected files in the scripts")
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+// TestScripts runs each scenario in $WORK/repo, through the built programs.
+func TestScripts(t *testing.T) {
+	for _, program := range []string{"git", "runsc", "runc", "crun"} {
+		testenv.Require(t, program)
+	}
+	image := func(version string) v1.Image {
+		return testenv.Image(t, v1.Config{Env: []string{"VERSION=" + version}}, testenv.Busybox(t))
+	}
+	testscript.Run(t, testscript.Params{
+		Dir:                 "../../testdata/script",
+		UpdateScripts:       *update,
+		RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			registry := testenv.NewRegistry(t)
+			env.Values["registry"] = registry
+			env.Cd = filepath.Join(env.WorkDir, "repo")
+			specs, err := filepath.Abs("../../specs")
+			home := filepath.Join(env.WorkDir, "home")
+			env.Vars = append(env.Vars, "PATH="+testenv.Path(), "HOME="+home, "BIN="+testenv.Bin(), "SPECS="+specs,
+				"STATE="+home+"/.local/state/agentspec", "REGISTRY="+registry.Host, "GIT_CONFIG_NOSYSTEM=1",
+				"GIT_AUTHOR_NAME=Test", "GIT_AUTHOR_EMAIL=test@example.test", "GIT_COMMITTER_NAME=Test", "GIT_COMMITTER_EMAIL=test@example.test")
+			return errors.Join(err, os.MkdirAll(env.Cd, 0o755), os.MkdirAll(home, 0o755))
+		},
+		Condition: func(name string) (bool, error) {
+			if name != "root" {
+				return false, errors.New("unknown condition")
+			}
+			return os.Geteuid() == 0, nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			// exits STATUS PROGRAM ARG...
+			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
+				status := 0
+				err := ts.Exec(args[1], args[2:]...)
+				if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+					status = exit.ExitCode()
+				} else {
+					ts.Check(err)
+				}
+				if strconv.Itoa(status) != args[0] {
+					ts.Fatalf("status %d, want %s", status, args[0])
+				}
+			},
+			// sh SCRIPT runs on the host, and sandbox SCRIPT in a sandbox.
+			"sh": func(ts *testscript.TestScript, _ bool, args []string) { ts.Check(ts.Exec("sh", "-ec", args[0])) },
+			"sandbox": func(ts *testscript.TestScript, _ bool, args []string) {
+				ts.Check(ts.Exec("agentspec", "run", "--target", "runc", "--", "sh", "-ec", args[0]))
+			},
+			// push TAG VERSION puts a busybox image in $REGISTRY.
+			"push": func(ts *testscript.TestScript, _ bool, args []string) {
+				ts.Value("registry").(*testenv.Registry).Push(t, args[0], image(args[1]))
+			},
+			// login USER:PASSWORD closes $REGISTRY to all others.
+			"login": func(ts *testscript.TestScript, _ bool, args []string) {
+				ts.Value("registry").(*testenv.Registry).Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+					if user, password, _ := r.BasicAuth(); user+":"+password == args[0] {
+						return false
+					}
+					w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
+					w.WriteHeader(http.StatusUnauthorized)
+					return true
+				})
+			},
+			// layout DIR TAG... writes an OCI layout.
+			"layout": func(ts *testscript.TestScript, _ bool, args []string) {
+				dir, err := layout.Write(ts.MkAbs(args[0]), empty.Index)
+				ts.Check(err)
+				for _, tag := range args[1:] {
+					ts.Check(dir.AppendImage(image(tag), layout.WithAnnotations(map[string]string{"org.opencontainers.image.ref.name": tag})))
+				}
+			},
+			// spec LINE... writes agent.cue.
+			"spec": func(ts *testscript.TestScript, _ bool, args []string) {
+				ts.Check(os.WriteFile(ts.MkAbs("agent.cue"), []byte(strings.Join(args, "\n")+"\n"), 0o644))
+			},
+		},
+	})
+}

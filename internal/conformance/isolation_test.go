@@ -1,0 +1,144 @@
+package conformance
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/agentspec/agentspec/internal/testenv"
+)
+
+func unprivileged(_ *testing.T, s sandbox) {
+	r := s.Run(`id -u; id -un; cat /proc/self/status`).OK().Says("1000\nagent\n")
+	for _, set := range []string{"CapInh", "CapPrm", "CapEff"} {
+		r.Says(set + ":\t0000000000000000")
+	}
+	if !s.ownKernel() { // gVisor shows neither
+		r.Says("CapBnd:\t0000000000000000").Says("NoNewPrivs:\t1")
+	}
+	s.Run(`
+		unshare -U true && echo made a user namespace
+		mount -t tmpfs x /tmp && echo mounted
+		hostname other && echo renamed the host
+		touch f && chmod u+s f && echo made a set-user-id file
+		echo >>/.agentspec/guest && echo changed the guest
+		kill -TERM 1; kill -QUIT 1; sleep 0.1; echo alive`).OK().Prints("alive\n")
+}
+
+func ownEnvironment(_ *testing.T, s sandbox) {
+	s.Env = append(s.Env, "HOST_CANARY=canary")
+	s.Spec(`env: {BOTH: "spec", ODD: "a b\n\"c\"=d"}`)
+	s.Agentspec("run", "--target", string(s.Runtime.Target), "--", "env").OK().Prints(`AGENTSPEC_WORKSPACE=/workspace
+BOTH=spec
+FROM_IMAGE=1
+HOME=/home/agent
+LANG=C.UTF-8
+ODD=a b
+"c"=d
+PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+USER=agent
+`)
+	s.Run(`cat /proc/[0-9]*/environ; ls /proc/self/fd | tr -d '\n'`).Omits("canary").Says("\x000123").Omits("01234")
+}
+
+func noHostFiles(t *testing.T, s sandbox) {
+	testenv.WriteFile(t, filepath.Join(s.Home, ".ssh/id"), "canary in the home")
+	s.Write(".gitignore", ".env\n")
+	s.Write(".env", "canary that is ignored")
+	s.Write("seen", "canary that is tracked")
+	s.Sh(`git remote add origin https://user:canary@git.test/x; ln -s "$HOME/.ssh/id" link`)
+	s.Run(fmt.Sprintf(`test -e %s && echo reached the host; cat link
+		for top in /* /.[a-z]*; do case $top in /proc|/sys|/dev|/bin) ;; *) grep -rl canar[y] $top ;; esac; done
+		echo changed >seen`, s.Root)).Prints("/workspace/seen\n")
+	if got := s.Read("seen"); got != "canary that is tracked" {
+		t.Errorf("the real work tree was written: %q", got)
+	}
+}
+
+func loopbackOnly(t *testing.T, s sandbox) {
+	var reached atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Store(true) }))
+	defer server.Close()
+	s.Run(`sed -n 's/^ *\([a-z0-9]*\):.*/\1/p' /proc/net/dev; wget -qO- ` + server.URL + `
+		mkdir /tmp/www; echo own server >/tmp/www/index.html; httpd -p 127.0.0.1:8080 -h /tmp/www
+		wget -qO- http://localhost:8080/`).OK().Prints("lo\nown server\n")
+	if reached.Load() {
+		t.Error("the sandbox reached a server on the host's loopback")
+	}
+}
+
+func writableRoot(t *testing.T, s sandbox) {
+	s.Run("true").OK()
+	cache := filepath.Join(s.Home, ".cache")
+	before, names := testenv.Tree(t, cache), s.Sh("find ~/.cache")
+	s.Run(`echo x >/new && echo x >/tmp/x && echo x >~/x && rm /bin/vi && chmod 700 /bin/ls && mv /bin/cat /cat`).OK()
+	if !maps.Equal(before, testenv.Tree(t, cache)) || names != s.Sh("find ~/.cache") || strings.Contains(names, "workspace") {
+		t.Error("a run changed the image cache")
+	}
+	s.Run(`test ! -e /new && test ! -e ~/x && test -e /bin/vi && test -e /bin/cat`).OK()
+}
+
+func mountsKeepModes(t *testing.T, s sandbox) {
+	for _, name := range []string{"ro/f", "rw/f", "a, b:c/file"} {
+		testenv.WriteFile(t, filepath.Join(s.Home, name), name+"\n")
+	}
+	s.Spec(`mounts: {
+		"/ro": source: "~/ro"
+		"/deep/er/rw": {source: "~/rw", mode: "rw"}
+		"~/.config/tool/file": source: "../home/a, b:c/file"
+	}`)
+	s.Run(`cat /ro/f ~/.config/tool/file
+		(echo x >/ro/f) && echo wrote; (echo x >/ro/new) && echo made; (echo x >~/.config/tool/file) && echo wrote the file
+		echo new >/deep/er/rw/new && touch ~/.config/beside`).OK().Prints("ro/f\na, b:c/file\n").Says("changed nothing")
+	info, err := os.Stat(filepath.Join(s.Home, "rw/new"))
+	testenv.Check(t, err)
+	if uid := info.Sys().(*syscall.Stat_t).Uid; int(uid) != os.Geteuid() {
+		t.Errorf("a file written through a mount belongs to %d", uid)
+	}
+}
+
+func mountInWorkspace(_ *testing.T, s sandbox) {
+	s.Write(".gitignore", "node_modules\n")
+	s.Write("node_modules/m", "module\n")
+	s.Spec(`mounts: {"/workspace/node_modules": source: "node_modules", "/workspace/one": source: "node_modules/m"}`)
+	s.Run(`cat node_modules/m one`).OK().Prints("module\nmodule\n").Says("changed nothing")
+}
+
+func hostImage(_ *testing.T, s sandbox) {
+	s.Write("agent.cue", `image: "host"`)
+	s.Run(`ls -A /home /var; for p in /root /run /srv /opt /etc/shadow /etc/ssh /etc/apt; do test -e $p && echo has $p; done
+		touch /usr/agentspec-test 2>/dev/null && echo wrote /usr
+		ls -l agent.cue | cut -d' ' -f3; stat -c %s agent.cue; git status --short; echo | awk '{print "awk"}'`,
+	).OK().Prints("/home:\nagent\n\n/var:\ntmp\nagent\n13\nawk\n")
+}
+
+func imageUsers(t *testing.T, s sandbox) {
+	accounts := testenv.Tar(t, testenv.File("etc/passwd", "root:x:0:0::/root:/bin/sh\nnode:x:1234:77::/home/node:/bin/sh\n"))
+	for i, c := range []struct{ user, want string }{
+		{"root", "1000:1000 agent /home/agent"},
+		{"1001", "1001:1001 agent /home/agent"},
+		{"12345:23456", "12345:23456 agent /home/agent"},
+		{"node", "1234:77 node /home/node"},
+		{"absent", "1000:1000 agent /home/absent"},
+	} {
+		image := s.registry.Push(t, fmt.Sprintf("users:%d", i), testenv.Image(t, v1.Config{User: c.user}, testenv.Busybox(t, "sh"), accounts))
+		s.Write("agent.cue", fmt.Sprintf("image: %q", image))
+		s.Run(`touch ~/f /tmp/f && test -O agent.cue && echo $(id -u):$(id -g) $(id -un) $HOME`).OK().Prints(c.want + "\n")
+	}
+}
+
+func imageWithoutShell(t *testing.T, s sandbox) {
+	config := v1.Config{Entrypoint: []string{"/bin/echo"}, Cmd: []string{"from", "the image"}}
+	s.Write("agent.cue", fmt.Sprintf("image: %q", s.registry.Push(t, "bare:1", testenv.Image(t, config, testenv.Busybox(t, "echo")))))
+	s.Agentspec("run", "--target", string(s.Runtime.Target)).OK().Prints("from the image\n")
+	s.Run("true").Exits(127).Says("sh: command not found")
+}

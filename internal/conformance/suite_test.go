@@ -1,0 +1,77 @@
+package conformance
+
+import (
+	"flag"
+	"os"
+	"reflect"
+	"runtime"
+	"strings"
+	"testing"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/agentspec/agentspec/internal/testenv"
+	"github.com/agentspec/agentspec/targets"
+)
+
+var only = flag.String("target", "", "test only this target")
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+// A sandbox is a fresh project on the target under test, with a busybox image from a registry.
+type sandbox struct {
+	*testenv.Project
+	registry *testenv.Registry
+}
+
+type promise func(t *testing.T, s sandbox)
+
+var promises = []promise{
+	unprivileged, ownEnvironment, noHostFiles, loopbackOnly, writableRoot, mountsKeepModes, mountInWorkspace, hostImage,
+	imageUsers, imageWithoutShell,
+	exitStatuses, pipes, closedPipe, signals, leftoversEnd,
+	terminalSize, terminalKeys, terminalRestored, terminalOnlyForBoth,
+	timeLimit, processLimit, memoryLimit, cpuLimit,
+	changesComeBack, lockedTreesAreRemoved, killedRunner,
+}
+
+func TestConformance(t *testing.T) {
+	registry := testenv.NewRegistry(t)
+	image := registry.Push(t, "busybox:1", testenv.Image(t, v1.Config{Env: []string{"FROM_IMAGE=1", "BOTH=image"}}, testenv.Busybox(t)))
+	ran := false
+	for _, rt := range testenv.Runtimes() {
+		if *only != "" && *only != string(rt.Target) {
+			continue
+		}
+		ran = true
+		t.Run(rt.Name, func(t *testing.T) {
+			for _, promise := range promises {
+				name := runtime.FuncForPC(reflect.ValueOf(promise).Pointer()).Name()
+				t.Run(name[strings.LastIndex(name, ".")+1:], func(t *testing.T) {
+					t.Parallel()
+					promise(t, sandbox{testenv.NewProject(t, rt, image), registry})
+				})
+			}
+		})
+	}
+	if !ran {
+		t.Fatalf("there is no target %q", *only)
+	}
+}
+
+func TestEveryTargetIsUnderTest(t *testing.T) {
+	tested := map[string]bool{}
+	for _, rt := range testenv.Runtimes() {
+		tested[string(rt.Target)] = true
+	}
+	for _, target := range targets.All() {
+		if !tested[string(target.Name)] {
+			t.Errorf("target %s has no runtime in testenv.Runtimes", target.Name)
+		}
+	}
+}
+
+func isRoot() bool { return os.Geteuid() == 0 }
+
+// ownKernel reports whether the sandbox has a kernel other than the host's.
+func (s sandbox) ownKernel() bool { return s.Runtime.Target == "gvisor" }

@@ -1,0 +1,134 @@
+// Package testenv sets up real things for tests: the built programs, scratch
+// repositories, images and a registry on loopback.
+package testenv
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/fsutil"
+)
+
+// What make test sets.
+const (
+	binVariable    = "AGENTSPEC_TEST_BIN"    // a directory with the built programs
+	runscVariable  = "AGENTSPEC_TEST_RUNSC"  // a directory with a current runsc
+	strictVariable = "AGENTSPEC_TEST_STRICT" // a missing program is a failure
+)
+
+// Main is the TestMain of a package whose tests run the real programs.
+func Main(m *testing.M) {
+	if os.Getenv(binVariable) != "" {
+		os.Exit(m.Run())
+	}
+	dir, err := os.MkdirTemp("", "agentspec-bin-")
+	if err == nil {
+		build := exec.Command("go", "build", "-o", dir, "github.com/agentspec/agentspec/cmd/...")
+		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+		err = build.Run()
+	}
+	status := 1
+	if err == nil && os.Setenv(binVariable, dir) == nil {
+		status = m.Run()
+	} else {
+		fmt.Fprintln(os.Stderr, "cannot build agentspec:", err)
+	}
+	_ = os.RemoveAll(dir)
+	os.Exit(status)
+}
+
+// Bin returns the directory that holds the built programs.
+func Bin() string { return os.Getenv(binVariable) }
+
+// Path returns the PATH for tests, with the built programs first.
+func Path() string { return Bin() + ":" + os.Getenv("PATH") + ":/usr/sbin" }
+
+// Missing skips a test for want of something, or fails it under make test.
+func Missing(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv(strictVariable) != "" {
+		t.Fatalf("%s is not installed", what)
+	}
+	t.Skipf("%s is not installed; make test installs it", what)
+}
+
+// Require returns the path of a program that the test cannot do without.
+func Require(t testing.TB, program string) string {
+	t.Helper()
+	for _, name := range []string{program, "/usr/sbin/" + program} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	Missing(t, program)
+	return ""
+}
+
+// A Runtime is one installation of a target.
+type Runtime struct {
+	Name    string
+	Target  plan.Target
+	Program string // a name on the PATH, or a path
+}
+
+// Runtimes lists the installations that the tests run on.
+func Runtimes() []Runtime {
+	return []Runtime{
+		{"gvisor", "gvisor", "runsc"},
+		{"gvisor-current", "gvisor", filepath.Join("/", os.Getenv(runscVariable), "runsc")},
+		{"runc", "runc", "runc"},
+		{"crun", "crun", "crun"},
+	}
+}
+
+// TempDir is t.TempDir with a real path, for trees that may have lost their permissions.
+func TempDir(t testing.TB) string {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "agentspec-test-")
+	Check(t, err)
+	t.Cleanup(func() { Check(t, fsutil.RemoveAll(dir)) })
+	return fsutil.RealPath(dir)
+}
+
+// Check ends the test if err is not nil.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// WriteFile writes a file and its parents.
+func WriteFile(t testing.TB, path, content string) {
+	t.Helper()
+	Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	Check(t, os.WriteFile(path, []byte(content), 0o644))
+}
+
+// Tree describes each file and symlink below dir, but for .git, by its kind and content.
+func Tree(t testing.TB, dir string) map[string]string {
+	t.Helper()
+	tree := map[string]string{}
+	Check(t, filepath.Walk(dir, func(path string, info os.FileInfo, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case info.IsDir() && info.Name() == ".git":
+			return filepath.SkipDir
+		case info.Mode()&os.ModeSymlink != 0:
+			target, err := os.Readlink(path)
+			tree[path[len(dir)+1:]] = "link " + target
+			return err
+		case info.Mode().IsRegular():
+			data, err := os.ReadFile(path)
+			tree[path[len(dir)+1:]] = map[bool]string{false: "file ", true: "exec "}[info.Mode()&0o100 != 0] + string(data)
+			return err
+		}
+		return nil
+	}))
+	return tree
+}

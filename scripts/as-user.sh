@@ -1,0 +1,11 @@
+#!/bin/sh
+# For go test -exec: runs a test program as an ordinary user, in test.sh's copy of the checkout.
+set -eu
+id=61000
+home=$(mktemp -d -p "$SHARED")
+cp "$1" "$home/test"
+shift
+chown $id:$id "$home"
+cd "$SHARED/src${PWD#"$CHECKOUT"}"
+# Of root's PATH, only the system's directories are sure to be open to this user.
+exec setpriv --reuid $id --regid $id --clear-groups env HOME="$home" PATH=/usr/local/bin:/usr/bin:/bin "$home/test" "$@"

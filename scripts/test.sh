@@ -1,0 +1,31 @@
+#!/bin/sh
+# Installs what the tests need and runs them. As root, it runs them again as an
+# ordinary user who has no account and no subordinate ids.
+set -eu
+. scripts/setup.sh
+PATH=$PATH:/usr/sbin
+
+need_packages git busybox-static less perl util-linux
+for runtime in runc crun runsc; do
+	command -v $runtime >/dev/null || need_packages $runtime
+done
+runsc=$(need_go_tool gvisor.dev/gvisor/runsc@v0.0.0-20260224225140-573d5e7127a8)
+
+# The checkout and the tools may lie where another user cannot read them.
+shared=$(mktemp -d)
+trap 'rm -rf "$shared"' EXIT
+mkdir "$shared/runsc" "$shared/src"
+cp -r bin "$shared/bin"
+cp "$runsc/runsc" "$shared/runsc"
+tar -c --exclude=./.git --exclude=./bin . | tar -x -C "$shared/src"
+chmod -R a+rX "$shared"
+export AGENTSPEC_TEST_BIN="$shared/bin" AGENTSPEC_TEST_RUNSC="$shared/runsc" AGENTSPEC_TEST_STRICT=1 CGO_ENABLED=0
+
+echo "Testing as user $(id -u)"
+go test -count=1 -timeout 15m ./... "$@"
+if [ "$(id -u)" = 0 ]; then
+	echo "Testing as an ordinary user"
+	CHECKOUT=$PWD SHARED=$shared go test -count=1 -timeout 15m -exec "$shared/src/scripts/as-user.sh" ./... "$@"
+else
+	echo "To test as root too:  sudo --preserve-env=PATH make test"
+fi
