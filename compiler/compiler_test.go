@@ -29,7 +29,7 @@ func TestLimitsAreReadAsPeopleMeanThem(t *testing.T) {
 	for field, want := range map[string]plan.Limits{
 		`memory: "512m"`: {Memory: 512 << 20}, `memory: "512 MB"`: {Memory: 512 << 20}, `memory: "512Mi"`: {Memory: 512 << 20},
 		`memory: "4G"`: {Memory: 4 << 30}, `memory: "4GiB"`: {Memory: 4 << 30}, `memory: "1.5gb"`: {Memory: 3 << 29},
-		`memory: 4Gi`: {Memory: 4 << 30}, `memory: 134217728`: {Memory: 128 << 20},
+		`memory: 4G`: {Memory: 4 << 30}, `memory: 4Gi`: {Memory: 4 << 30}, `memory: 134217728`: {Memory: 128 << 20},
 		`time: "90m"`: {Time: 5400}, `time: "1h30m"`: {Time: 5400}, `time: "1.5 hours"`: {Time: 5400}, `time: "90 mins"`: {Time: 5400},
 		`time: "2d"`: {Time: 172800}, `time: "500ms"`: {Time: 0.5}, `cpus: 0.5`: {CPUs: 0.5},
 	} {

@@ -39,6 +39,10 @@ func (s *Spec) ResolveMounts(h Host, starting bool) ([]string, diag.List) {
 			problem, err = findChannel(sources[i], starting)
 			hint = socketHint
 		}
+		if _, gitErr := os.Lstat(filepath.Join(sources[i], ".git")); gitErr == nil && problem == "" {
+			diags = append(diags, s.Plan.Source.AtValue(m.Field.Key("source"),
+				fmt.Sprintf("the agent can %s the .git in %q, with its tokens and hooks", m.Mode.Describe(), m.Source), "mount a directory within it").AsWarning())
+		}
 		if problem != "" {
 			diags = append(diags, refuseMount(s.Plan.Source, m, problem, hint))
 		} else if err != nil {

@@ -40,12 +40,20 @@ func (c *checker) limits(f limitFields) plan.Limits {
 	return l
 }
 
+var bareSize = regexp.MustCompile(`^[\d.]+[KMGT]$`)
+
 var sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?b?$`)
 
 // size reads a number of bytes, or a string whose unit is a power of 1024.
 func (c *checker) size(f diag.Field, raw json.RawMessage) (plan.Bytes, bool) {
 	s := string(raw)
 	_ = json.Unmarshal(raw, &s) // a number keeps its own text
+	if at := c.src.Place(f).Value; at.Line <= len(c.src.Lines) && at.Column-1+at.Length <= len(c.src.Lines[at.Line-1]) {
+		// To CUE an unquoted 4G is a power of 1000. Here it means what "4G" does.
+		if written := c.src.Lines[at.Line-1][at.Column-1:][:at.Length]; bareSize.MatchString(written) {
+			s = written
+		}
+	}
 	m := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(s)))
 	if m == nil {
 		c.report(c.src.AtValue(f, fmt.Sprintf("%s is not a size", raw), `write a number and a unit, such as "512MiB" or "1.5GiB"`))

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
+
+	"github.com/gofrs/flock"
 
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
@@ -74,7 +77,7 @@ func (run *Run) Apply(ctx context.Context, sel Selection) (ApplyResult, error) {
 	if result.Left = len(pending) - len(chosen); len(chosen) == 0 {
 		return result, nil
 	}
-	marks, err := rec.Watched.Marks(ctx, s, rec.Result, chosen)
+	marks, err := rec.Watched.Marks(ctx, run.runner.workspace, s, rec.Result, chosen)
 	if err != nil {
 		return result, err
 	}
@@ -112,7 +115,7 @@ func (run *Run) checkSelection(ctx context.Context, sel Selection) error {
 // write is the transaction. It commits when the record that names the new applied commit is saved.
 func (run *Run) write(ctx context.Context, changes []store.Change, last bool) (merged []string, err error) {
 	rec, s := &run.record, run.store()
-	tree, err := run.runner.lockWorkspace(ctx)
+	tree, err := run.runner.lockTree(ctx, (*flock.Flock).TryLockContext)
 	if err != nil {
 		return nil, err
 	}
@@ -145,7 +148,9 @@ func (run *Run) write(ctx context.Context, changes []store.Change, last bool) (m
 		err = run.save()
 	}
 	if err != nil {
-		err = fmt.Errorf("nothing was applied: %w", err)
+		if err = fmt.Errorf("nothing was applied: %w", err); errors.Is(err, fs.ErrPermission) {
+			err = advice.Wrap(err, "make that file's directory writable, and apply again")
+		}
 		if loadErr := run.load(); loadErr != nil {
 			return nil, errors.Join(err, loadErr)
 		}

@@ -39,11 +39,13 @@ func (r *Runner) Bundle(ctx context.Context, job Job, dir string) (command []str
 	if err != nil {
 		return nil, err
 	}
-	p, err := json.Marshal(process(job, ""))
+	standalone := process(job, "")
+	standalone.Limit = job.Artifact.Run.Limits.Time.Duration()
+	p, err := json.Marshal(standalone)
 	if err != nil {
 		return nil, err
 	}
-	h.ID, h.Standalone = newID(), []string{"run", string(p), job.Artifact.Run.Limits.Time.Duration().String()}
+	h.ID, h.Standalone = newID(), []string{"run", string(p)}
 	launch, err := r.bind(job, h)
 	if err != nil {
 		return nil, err
@@ -60,7 +62,7 @@ func (r *Runner) Bundle(ctx context.Context, job Job, dir string) (command []str
 		}
 	}()
 	scratch := filepath.Join(dir, storeDir)
-	if _, err := r.populate(ctx, dir, job, launch, repo, store.Store(scratch)); err != nil {
+	if _, err := r.populate(ctx, site{dir, imageDir, h, launch}, job, repo, store.Store(scratch)); err != nil {
 		return nil, err
 	}
 	if imageDir != "" {

@@ -4,12 +4,18 @@ import (
 	"context"
 	"io"
 	"path"
+	"slices"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
 // maxPatchFile is the size past which a file is named in a diff but not shown. It is applied all the same.
 const maxPatchFile = 64 << 20
+
+// maxDisguise is the size up to which a binary file is searched for text.
+const maxDisguise = 1 << 20
 
 // A Kind says what happened to a path.
 type Kind string
@@ -23,15 +29,16 @@ const (
 
 // A Change is what a run did to one file.
 type Change struct {
-	Path     string `json:"path"` // relative to the workspace; its bytes need not be UTF-8
-	Kind     Kind   `json:"kind"`
-	OldMode  string `json:"oldMode,omitempty"` // as git writes it: 100644, 100755 or 120000
-	NewMode  string `json:"newMode,omitempty"`
-	Added    int    `json:"added"` // lines
-	Removed  int    `json:"removed"`
-	Binary   bool   `json:"binary,omitempty"`
-	TooLarge bool   `json:"tooLarge,omitempty"` // to be part of the patch
-	Mark     string `json:"mark,omitempty"`     // why applying it needs the user's say-so
+	Path      string `json:"path"` // relative to the workspace; its bytes need not be UTF-8
+	Kind      Kind   `json:"kind"`
+	OldMode   string `json:"oldMode,omitempty"` // as git writes it: 100644, 100755 or 120000
+	NewMode   string `json:"newMode,omitempty"`
+	Added     int    `json:"added"` // lines
+	Removed   int    `json:"removed"`
+	Binary    bool   `json:"binary,omitempty"`
+	TooLarge  bool   `json:"tooLarge,omitempty"`  // to be part of the patch
+	Disguised bool   `json:"disguised,omitempty"` // binary to git, for a NUL in what is otherwise text
+	Mark      string `json:"mark,omitempty"`      // why applying it needs the user's say-so
 }
 
 func newChange(c store.Change, mark string) Change {
@@ -47,7 +54,7 @@ func newChange(c store.Change, mark string) Change {
 // ensureRecorded tries again to record a run whose changes could not be. The caller holds its lock.
 func (run *Run) ensureRecorded(ctx context.Context) (err error) {
 	if run.record.State == Unrecorded {
-		_, err = run.collect(ctx)
+		err = run.collect(ctx)
 	}
 	return err
 }
@@ -69,7 +76,7 @@ func (run *Run) Changes(ctx context.Context) ([]Change, error) {
 	if err != nil || len(raw) == 0 {
 		return nil, err
 	}
-	marks, err := rec.Watched.Marks(ctx, s, rec.Result, raw)
+	marks, err := rec.Watched.Marks(ctx, run.runner.workspace, s, rec.Result, raw)
 	if err != nil {
 		return nil, err
 	}
@@ -83,11 +90,37 @@ func (run *Run) Changes(ctx context.Context) ([]Change, error) {
 		changes[i].TooLarge = max(sizes[c.Old.OID], sizes[c.New.OID]) > maxPatchFile
 	}
 	counts, err := s.Counts(ctx, rec.Baseline, rec.Result, tooLarge(changes))
+	if err != nil {
+		return nil, err
+	}
+	blobs, err := s.Reader(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer blobs.Close()
 	for i, c := range changes {
 		n := counts[c.Path]
 		changes[i].Added, changes[i].Removed, changes[i].Binary = n.Added, n.Removed, n.Binary || c.TooLarge
+		if oid := raw[i].New.OID; n.Binary && oid != "" && sizes[oid] <= maxDisguise {
+			content, err := blobs.Text(oid)
+			if err != nil {
+				return nil, err
+			}
+			changes[i].Disguised = mostlyText(content)
+		}
 	}
-	return changes, err
+	return changes, nil
+}
+
+// mostlyText reports whether at most one character in five is one that text does not have.
+func mostlyText(s string) bool {
+	odd := 0
+	for _, r := range s {
+		if r == utf8.RuneError || unicode.IsControl(r) && !unicode.IsSpace(r) {
+			odd++
+		}
+	}
+	return odd*5 <= len(s)
 }
 
 func tooLarge(changes []Change) (paths []string) {
@@ -100,13 +133,29 @@ func tooLarge(changes []Change) (paths []string) {
 }
 
 // Patch writes the changes that [Run.Changes] returned as a patch for git apply.
-// Without binary, a binary file is only named. The bytes are the agent's: escape them for a terminal.
+// Without binary, a binary file is only named, and a disguised one is shown as text.
+// The bytes are the agent's: escape them for a terminal.
 func (run *Run) Patch(ctx context.Context, w io.Writer, changes []Change, binary bool) error {
 	if len(changes) == 0 {
 		return nil
 	}
-	return run.store().Patch(ctx, w, run.record.Baseline, run.record.Result,
-		store.PatchOptions{Binary: binary, Renames: canShowRenames(changes), Without: tooLarge(changes)})
+	rec := run.record
+	// git leaves the prefix out of a rename's headers.
+	o := store.PatchOptions{Binary: binary, Prefix: string(rec.Prefix), Renames: rec.Prefix == "" && canShowRenames(changes), Without: tooLarge(changes)}
+	var disguised []string
+	for _, c := range changes {
+		if c.Disguised && !binary {
+			disguised = append(disguised, c.Path)
+		}
+	}
+	o.Without = append(o.Without, disguised...)
+	err := run.store().Patch(ctx, w, rec.Baseline, rec.Result, o)
+	for paths := range slices.Chunk(disguised, 100) {
+		if err == nil {
+			err = run.store().Patch(ctx, w, rec.Baseline, rec.Result, store.PatchOptions{Prefix: o.Prefix, AsText: paths})
+		}
+	}
+	return err
 }
 
 // canShowRenames is false if a file and a directory trade places, since git

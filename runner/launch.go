@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -8,7 +9,8 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
+
+	"github.com/gofrs/flock"
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
@@ -130,14 +132,25 @@ func (r *Runner) bind(job Job, h artifact.Host) (*artifact.Launch, error) {
 	for _, gap := range launch.Unenforced {
 		r.notifyf("%s is waived and not enforced: %s", gap.Feature, gap.Why)
 	}
+	for _, warning := range launch.Warnings {
+		r.notify("warning: " + warning)
+	}
 	return launch, nil
 }
 
+// A site is a sandbox's directory, and what has been settled for it.
+type site struct {
+	dir      string
+	imageDir string // empty for the host's
+	host     artifact.Host
+	launch   *artifact.Launch
+}
+
 // populate fills a sandbox's directory with what the launch asks for and with the workspace's copy.
-func (r *Runner) populate(ctx context.Context, dir string, job Job, launch *artifact.Launch, repo git.Repo, s store.Store) (*workspace.Baseline, error) {
-	for _, e := range launch.Entries {
+func (r *Runner) populate(ctx context.Context, at site, job Job, repo git.Repo, s store.Store) (*workspace.Baseline, error) {
+	for _, e := range at.launch.Entries {
 		var err error
-		switch name := filepath.Join(dir, e.Path); {
+		switch name := filepath.Join(at.dir, e.Path); {
 		case e.Link != "":
 			err = os.Symlink(e.Link, name)
 		case e.Data != nil:
@@ -149,14 +162,17 @@ func (r *Runner) populate(ctx context.Context, dir string, job Job, launch *arti
 			return nil, err
 		}
 	}
-	src := workspace.Source{Dir: r.workspace, Repo: repo, Spec: job.Artifact.Run.Workspace}
-	for _, m := range job.Artifact.Run.Mounts {
-		if rel, ok := strings.CutPrefix(m.Path, plan.WorkspacePath+"/"); ok {
-			src.MountPoints = append(src.MountPoints, rel)
-		}
-	}
-	baseline, err := workspace.Copy(ctx, src, filepath.Join(dir, artifact.WorkspaceDir), s)
+	tree, err := r.lockTree(ctx, (*flock.Flock).TryRLockContext)
 	if err != nil {
+		return nil, err
+	}
+	defer tree.Close()
+	copyDir := filepath.Join(at.dir, artifact.WorkspaceDir)
+	baseline, err := workspace.Copy(ctx, workspace.Source{Dir: r.workspace, Repo: repo, Spec: job.Artifact.Run.Workspace}, copyDir, s)
+	if err != nil {
+		return nil, err
+	}
+	if baseline.Mounted, err = mountPoints(job, at.host, cmp.Or(at.imageDir, filepath.Join(at.dir, artifact.RootDir)), copyDir); err != nil {
 		return nil, err
 	}
 	if len(baseline.Stamps) == 0 {

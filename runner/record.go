@@ -30,6 +30,8 @@ const recordVersion = 1
 // keptRuns is how many runs with nothing left to apply stay listed.
 const keptRuns = 10
 
+const lockRetry = 10 * time.Millisecond
+
 // What a run's directory holds. Only the sandbox's directory is ever within the agent's reach.
 const (
 	recordFile   = "record.json"
@@ -74,6 +76,10 @@ type record struct {
 	Workspace store.Path         `json:"workspace"`
 	Commands  *artifact.Commands `json:"commands,omitempty"` // set while there may be a sandbox to remove
 	Watched   risk.Watched       `json:"watched,omitempty"`
+	Prefix    store.Path         `json:"prefix,omitempty"` // of the workspace within its repository
+
+	LeftOut  []string `json:"leftOut,omitempty"`  // notices of what was not recorded
+	KeepCopy bool     `json:"keepCopy,omitempty"` // some of that may be work, so the copy outlasts an apply
 
 	Baseline store.OID `json:"baseline,omitempty"`
 	Result   store.OID `json:"result,omitempty"`
@@ -107,16 +113,25 @@ func (run *Run) save() error { return fsutil.WriteJSON(run.path(recordFile), run
 // so no process id is stored and none can go stale.
 func lock(ctx context.Context, path string) (*flock.Flock, error) {
 	l := flock.New(path)
-	_, err := l.TryLockContext(ctx, 10*time.Millisecond)
+	_, err := l.TryLockContext(ctx, lockRetry)
 	return l, err
 }
 
-// lockWorkspace orders the making of runs, and the writing of the work tree.
-func (r *Runner) lockWorkspace(ctx context.Context) (*flock.Flock, error) {
+// A lockMode is exclusive or shared.
+type lockMode func(*flock.Flock, context.Context, time.Duration) (bool, error)
+
+// lockTree is held alone to write the work tree, and shared to copy it.
+func (r *Runner) lockTree(ctx context.Context, mode lockMode) (*flock.Flock, error) {
+	return r.lockWorkspace(ctx, "tree.lock", mode)
+}
+
+func (r *Runner) lockWorkspace(ctx context.Context, name string, mode lockMode) (*flock.Flock, error) {
 	if err := os.MkdirAll(r.runDir(""), 0o700); err != nil {
 		return nil, advice.Wrap(err, "set AGENTSPEC_HOME to a directory that you can write")
 	}
-	return lock(ctx, filepath.Join(r.dir(), lockFile))
+	l := flock.New(filepath.Join(r.dir(), name))
+	_, err := mode(l, ctx, lockRetry)
+	return l, err
 }
 
 var runName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
@@ -133,7 +148,7 @@ func newID() string { return "agentspec-" + strings.ToLower(rand.Text()[:12]) }
 
 // create makes a run's directory and returns it locked. With no name, its number is its name.
 func (r *Runner) create(ctx context.Context, info Info) (*Run, *flock.Flock, error) {
-	all, err := r.lockWorkspace(ctx)
+	all, err := r.lockWorkspace(ctx, lockFile, (*flock.Flock).TryLockContext)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -3,7 +3,6 @@ package runner
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -18,8 +17,6 @@ import (
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner/internal/apply"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
-	"github.com/agentspec/agentspec/runner/internal/workspace"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // activeDir holds a symlink to each run that some process is at work on, and runs that are being deleted.
@@ -64,12 +61,26 @@ func (run *Run) settle(ctx context.Context) error {
 		if rec.Commands != nil {
 			sandbox.Remove(run.path(sandboxDir), *rec.Commands)
 		}
-		if _, err := run.collect(ctx); err != nil {
+		// If recording is what killed the last process, it is not tried again by every command.
+		rec.Commands, rec.State = nil, Unrecorded
+		if err := errors.Join(run.save(), run.collect(ctx)); err != nil {
 			return err
 		}
 		if rec.State == Unapplied {
 			r.notifyf("run %s of %s lost its runner; its changes to %s are kept", rec.Name, rec.Workspace, text.Count(rec.Files, "file"))
 		}
+	}
+	if _, err := os.Stat(run.path(journalFile)); err == nil {
+		if _, err := os.Stat(r.workspace); err != nil {
+			run.markIdle()
+			r.notifyf("an apply of run %s was interrupted, and %s is gone; if you move it back, agentspec apply there sets it right", rec.Name, r.workspace)
+			return nil
+		}
+		tree, err := r.lockTree(ctx, (*flock.Flock).TryLockContext)
+		if err != nil {
+			return err
+		}
+		defer tree.Close()
 	}
 	recovery, err := run.endApply()
 	if recovery.RolledBack {
@@ -80,9 +91,14 @@ func (run *Run) settle(ctx context.Context) error {
 
 // endApply completes or undoes an apply, according to what the stored record says has been applied.
 func (run *Run) endApply() (apply.Recovery, error) {
-	recovery, err := apply.Recover(string(run.record.Workspace), run.path(journalFile), run.record.Applied)
+	rec := &run.record
+	recovery, err := apply.Recover(string(rec.Workspace), run.path(journalFile), rec.Applied)
 	if len(recovery.SetAside) > 0 {
 		run.runner.notifyf("what you edited since that apply is kept in %s", text.Some(recovery.SetAside))
+	}
+	if recovery.Stranded {
+		run.runner.notifyf("an interrupted apply of run %s in %s cannot be rolled back, since its directory of old files was deleted; "+
+			"the work tree may hold part of it, and  agentspec apply %[1]s  brings the rest", rec.Name, rec.Workspace)
 	}
 	if err == nil {
 		err = run.dropCopy()
@@ -91,64 +107,6 @@ func (run *Run) endApply() (apply.Recovery, error) {
 		run.markIdle()
 	}
 	return recovery, err
-}
-
-// dropCopy removes what a run with nothing left to apply does not need.
-func (run *Run) dropCopy() error {
-	var err error
-	if run.record.State == Unchanged {
-		err = fsutil.RemoveAll(run.path(storeDir))
-	}
-	if run.record.State == Unchanged || run.record.State == Applied {
-		err = errors.Join(err, fsutil.RemoveAll(run.path(sandboxDir)), fsutil.RemoveAll(run.path(baselineFile)))
-	}
-	return err
-}
-
-// collect records the changes of a sandbox that has ended. If that fails, the copy is kept.
-func (run *Run) collect(ctx context.Context) (workspace.Result, error) {
-	rec, copyDir := &run.record, run.path(sandboxDir, artifact.WorkspaceDir)
-	rec.Commands, rec.State = nil, Unrecorded
-	if rec.Ended.IsZero() {
-		rec.Ended = time.Now()
-	}
-	result, err := run.recordCopy(context.WithoutCancel(ctx), copyDir)
-	if err != nil {
-		err = &advice.Error{
-			Err:  fmt.Errorf("cannot record the changes of run %s: %w", rec.Name, err),
-			Hint: fmt.Sprintf("nothing is lost: remove the cause in %s (run nothing there, not even git), then  agentspec diff %s", copyDir, rec.Name),
-		}
-	}
-	if saveErr := run.save(); saveErr != nil {
-		return result, errors.Join(err, saveErr) // it stays active, and the next command tries again
-	}
-	dropErr := run.dropCopy()
-	run.markIdle()
-	return result, errors.Join(err, dropErr)
-}
-
-func (run *Run) recordCopy(ctx context.Context, dir string) (workspace.Result, error) {
-	rec := &run.record
-	baseline, err := workspace.Load(run.path(baselineFile))
-	if err != nil {
-		return workspace.Result{}, err
-	}
-	result, err := baseline.Record(ctx, dir, run.store())
-	if err != nil {
-		return result, err
-	}
-	changes, err := run.store().Changes(ctx, rec.Baseline, result.Commit)
-	if err == nil && len(changes) > 0 {
-		err = run.store().Sync()
-	}
-	if err != nil {
-		return result, err
-	}
-	rec.Result, rec.Applied, rec.Files, rec.State = result.Commit, rec.Baseline, len(changes), Unapplied
-	if len(changes) == 0 {
-		rec.Result, rec.State = rec.Baseline, Unchanged
-	}
-	return result, nil
 }
 
 // acquire locks a run that has ended, and reads it afresh.

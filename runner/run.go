@@ -10,10 +10,7 @@ import (
 
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/channel"
-	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/git"
-	"github.com/agentspec/agentspec/internal/text"
-	"github.com/agentspec/agentspec/runner/internal/risk"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/targets"
@@ -55,15 +52,9 @@ func (r *Runner) Run(ctx context.Context, job Job) (*Run, error) {
 	}
 	r.explain(outcome, job.Artifact.Run)
 	run.record.Exit = &outcome.Status
-	result, err := run.collect(ctx)
+	err = run.collect(ctx)
 	if runErr != nil && run.record.State == Unchanged {
 		return nil, errors.Join(runErr, run.remove())
-	}
-	if len(result.Ignored) > 0 {
-		r.notifyf("left out as ignored: %s", text.Some(result.Ignored))
-	}
-	if len(result.Special) > 0 {
-		r.notifyf("left out, since a patch cannot hold a socket, a named pipe or a .git: %s", text.Some(result.Special))
 	}
 	r.forgetOld()
 	return run, errors.Join(runErr, err)
@@ -103,39 +94,21 @@ func (run *Run) prepare(ctx context.Context, job Job, repo git.Repo, imageDir st
 			return err
 		}
 	}
-	baseline, err := r.populate(ctx, dir, job, launch, repo, run.store())
+	baseline, err := r.populate(ctx, site{dir, imageDir, h, launch}, job, repo, run.store())
 	if err != nil {
 		return err
 	}
-	rec.State, rec.Baseline, rec.Commands, rec.Watched = Running, baseline.Commit, &launch.Commands, r.watched(job, repo)
-	rec.Watched.AddLinks(baseline.Links)
+	if rec.Watched, err = r.watched(ctx, job, repo, baseline.Links); err != nil {
+		return err
+	}
+	if prefix, below := strings.CutPrefix(r.workspace, repo.Top+"/"); below && repo.Top != "" {
+		rec.Prefix = store.Path(prefix + "/")
+	}
+	rec.State, rec.Baseline, rec.Commands = Running, baseline.Commit, &launch.Commands
 	if err := baseline.Save(run.path(baselineFile)); err != nil {
 		return err
 	}
 	return run.save()
-}
-
-// watched lists the spec under whatever name it has, and the hooks that the user's git takes from the work tree.
-func (r *Runner) watched(job Job, repo git.Repo) risk.Watched {
-	w := risk.Watched{}
-	add := func(path, reason string) {
-		if rel, ok := strings.CutPrefix(fsutil.RealPath(path), r.workspace+"/"); ok && store.CheckPath(rel) == nil {
-			w[store.Path(rel)] = reason
-		}
-	}
-	for _, path := range job.SpecFiles {
-		add(path, risk.Sandbox)
-	}
-	if repo.Hooks != "" {
-		add(repo.Hooks, risk.Hook)
-		hooks, _ := os.ReadDir(repo.Hooks) // there need be none
-		for _, hook := range hooks {
-			if hook.Type()&os.ModeSymlink != 0 {
-				add(filepath.Join(repo.Hooks, hook.Name()), risk.Hook)
-			}
-		}
-	}
-	return w
 }
 
 func (r *Runner) explain(o sandbox.Outcome, run artifact.Run) {

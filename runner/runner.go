@@ -85,5 +85,5 @@ func (r *Runner) Find(name string) (*Run, error) {
 		}
 		names = append(names, run.record.Name)
 	}
-	return nil, advice.Errorf("its runs are "+text.Some(names), "this workspace has no run %q", name)
+	return nil, advice.Errorf("its runs are "+text.Some(names)+"; apply takes paths after --", "this workspace has no run %q", name)
 }

@@ -5,7 +5,7 @@ set -eu
 . scripts/setup.sh
 PATH=$PATH:/usr/sbin
 
-need_packages git busybox-static less perl util-linux
+need_packages git busybox-static less perl python3 util-linux
 for runtime in runc crun runsc; do
 	command -v $runtime >/dev/null || need_packages $runtime
 done

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -38,14 +39,14 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
-	sel, err := f.selection(ctx, run, workspace, in.rest)
+	sel, err := f.selection(workspace, in.rest)
 	if err != nil {
 		return err
 	}
 	name := run.Info().Name
 	result, err := run.Apply(ctx, sel)
 	if err != nil {
-		return explainRefusal(err, name)
+		return explainRefusal(err, workspace, name)
 	}
 	switch {
 	case len(result.Changes) > 0:
@@ -55,6 +56,7 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 	default:
 		notifyf("nothing new to apply from run %s", name)
 	}
+	mentionLeftOut(run)
 	if len(result.Merged) > 0 {
 		details(1, "merged with your own edits: "+text.Some(result.Merged))
 	}
@@ -66,27 +68,16 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 	return nil
 }
 
-// selection reads paths from the current directory, as git does. One that names
-// no change from there is taken from the top of the workspace, as diff prints it.
-func (f *applyFlags) selection(ctx context.Context, run *runner.Run, workspace string, only []string) (runner.Selection, error) {
+// selection reads paths from the current directory, as git does; or, from outside the workspace, from its top.
+func (f *applyFlags) selection(workspace string, only []string) (runner.Selection, error) {
 	sel := runner.Selection{Only: slices.Clone(only), Skip: f.skip, Allow: f.allow}
-	if len(only)+len(f.skip)+len(f.allow) == 0 {
-		return sel, nil
-	}
-	changes, err := run.Changes(ctx)
-	if err != nil {
-		return sel, err
-	}
 	for _, paths := range [][]string{sel.Only, sel.Skip, sel.Allow} {
 		for i, p := range paths {
-			abs := filepath.Join(fsutil.RealPath("."), p)
+			abs := filepath.Join(pathBase(workspace), p)
 			if filepath.IsAbs(p) {
 				abs = filepath.Join(fsutil.RealPath(filepath.Dir(p)), filepath.Base(p))
 			}
 			paths[i], _ = filepath.Rel(workspace, abs)
-			if !slices.ContainsFunc(changes, func(c runner.Change) bool { return paths[i] == "." || fsutil.Within(c.Path, paths[i]) }) {
-				paths[i] = filepath.Clean(p)
-			}
 		}
 	}
 	if slices.Contains(sel.Allow, ".") || slices.Contains(sel.Skip, ".") {
@@ -95,15 +86,29 @@ func (f *applyFlags) selection(ctx context.Context, run *runner.Run, workspace s
 	return sel, nil
 }
 
-func explainRefusal(err error, run string) error {
-	// each returns the flag for each path, or shows its form if there are many.
+func pathBase(workspace string) string {
+	if here := fsutil.RealPath("."); fsutil.Within(here, workspace) {
+		return here
+	}
+	return workspace
+}
+
+func explainRefusal(err error, workspace, run string) error {
+	// each returns the flag for each path; if there are many, for their top directories; or else its form.
 	each := func(flag string, paths []string) string {
 		const few = 8
+		if len(paths) > few {
+			for i := range paths {
+				paths[i], _, _ = strings.Cut(paths[i], "/")
+			}
+			paths = slices.Compact(slices.Sorted(slices.Values(paths)))
+		}
 		if len(paths) > few {
 			return " " + flag + " PATH..."
 		}
 		var flags string
 		for _, p := range paths {
+			p, _ = filepath.Rel(pathBase(workspace), filepath.Join(workspace, p))
 			flags += " " + flag + " " + text.Shell(p)
 		}
 		return flags
@@ -113,7 +118,7 @@ func explainRefusal(err error, run string) error {
 		for _, c := range marked.Changes {
 			paths, lines = append(paths, c.Path), append(lines, text.Name(c.Path)+": "+c.Mark)
 		}
-		return &advice.Error{Err: err, Details: lines, Hint: "read it in  agentspec diff " + run + "  and add " + each("--allow", paths) + "  to take it, or --skip to leave it"}
+		return &advice.Error{Err: err, Details: lines, Hint: "read it in  agentspec diff " + run + "  and add " + each("--allow", paths) + "  to take it, or --skip to leave it or its directory"}
 	}
 	if conflicts, ok := errors.AsType[*runner.ConflictError](err); ok {
 		for _, c := range conflicts.Conflicts {

@@ -44,6 +44,7 @@ func (f *diffFlags) diff(ctx context.Context, in invocation) error {
 		return err
 	}
 	changes, err := run.Changes(ctx)
+	mentionLeftOut(run)
 	switch {
 	case err != nil:
 		return err
@@ -80,6 +81,9 @@ func (f *diffFlags) write(ctx context.Context, w io.Writer, run *runner.Run, cha
 	for _, c := range changes {
 		if c.Mark != "" {
 			fmt.Fprintf(w, "# needs --allow: %s: %s\n", text.Name(c.Path), c.Mark)
+		}
+		if c.Disguised {
+			fmt.Fprintf(w, "# text that a NUL makes binary to git; diff shows it on a terminal: %s\n", text.Name(c.Path))
 		}
 		if c.TooLarge {
 			fmt.Fprintf(w, "# too large to show, and %s by agentspec apply: %s\n", c.Kind, text.Name(c.Path))

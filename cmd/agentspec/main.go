@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"slices"
 	"strings"
 	"syscall"
@@ -15,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/signals"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner"
 )
@@ -74,9 +74,9 @@ func (interruption) Error() string { return "interrupted" }
 
 func main() {
 	ctx, cancel := context.WithCancelCause(context.Background())
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-	go func() { cancel(interruption((<-signals).(syscall.Signal))) }()
+	caught := make(chan os.Signal, 1)
+	signals.Notify(caught, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	go func() { cancel(interruption((<-caught).(syscall.Signal))) }()
 
 	cmd, err := dispatch(ctx, os.Args[1:])
 	os.Exit(exitCode(ctx, cmd, err))
@@ -163,6 +163,9 @@ func flagHint(flags *pflag.FlagSet, err error, usage string) string {
 		if guess, ok := text.Nearest(unknown.GetSpecifiedName(), names); ok {
 			return "did you mean --" + guess + "?"
 		}
+	}
+	if strings.Contains(usage, "[-- COMMAND") {
+		return "put -- before the command:  " + usage
 	}
 	return "usage:  " + usage
 }

@@ -71,7 +71,7 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	}
 	out := p.artifactDir()
 	if _, err := os.Lstat(out.Path(job.Artifact.Run.Target)); err == nil && len(out.Compare(job.Artifact)) > 0 {
-		notifyf("warning: %s does not match the spec and is not what runs; update it with  agentspec build", out.Path(job.Artifact.Run.Target))
+		notifyf("warning: %s does not match the spec and is not what runs; update it with  agentspec build --target %s", out.Path(job.Artifact.Run.Target), job.Artifact.Run.Target)
 	}
 	job.Name, job.Command = f.name, in.rest
 	if dir, ok := strings.CutPrefix(fsutil.RealPath("."), p.Workspace+"/"); ok && len(in.rest) > 0 {
@@ -83,7 +83,7 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 		return err
 	}
 	if run.Info().State != runner.Unrecorded {
-		summarize(context.WithoutCancel(ctx), r, run)
+		summarize(context.WithoutCancel(ctx), in, r, run)
 	}
 	if err != nil {
 		return err
@@ -128,13 +128,14 @@ func (p *project) chooseTarget(r *runner.Runner, named []artifact.Target) (runne
 }
 
 // summarize ends a run with what it changed and what to type next.
-func summarize(ctx context.Context, r *runner.Runner, run *runner.Run) {
+func summarize(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) {
 	info := run.Info()
 	changes, err := run.Changes(ctx)
 	if err != nil {
 		report(err)
 		return
 	}
+	mentionLeftOut(run)
 	if len(changes) == 0 {
 		notifyf("run %s on %s changed nothing", info.Name, info.Target)
 		return
@@ -146,6 +147,9 @@ func summarize(ctx context.Context, r *runner.Runner, run *runner.Run) {
 	name := ""
 	if runs, _ := r.List(); len(unapplied(runs)) > 1 || len(runs) > 0 && runs[len(runs)-1].Info().Name != info.Name {
 		name = " " + info.Name
+	}
+	if in.specFile != "" {
+		name += " -f " + text.Shell(in.specFile)
 	}
 	labelled("next", fmt.Sprintf("agentspec diff%[1]s  then  agentspec apply%[1]s  or  agentspec discard%[1]s", name))
 }

@@ -34,6 +34,7 @@ var discardCommand = command{
 				return err
 			}
 			notifyf("discarded run %s", run.Info().Name)
+			mentionUnapplied(r)
 			return nil
 		}
 	},
@@ -94,6 +95,12 @@ func unapplied(runs []*runner.Run) (names []string) {
 	return names
 }
 
+func mentionLeftOut(run *runner.Run) {
+	for _, notice := range run.LeftOut() {
+		notify(notice)
+	}
+}
+
 func mentionUnapplied(r *runner.Runner) {
 	runs, _ := r.List()
 	if names := unapplied(runs); len(names) > 0 {
@@ -102,7 +109,7 @@ func mentionUnapplied(r *runner.Runner) {
 }
 
 // choose finds the run to apply or discard. Unless it is named, that is the
-// latest that changed anything, and only if no other could be meant.
+// latest, and only if no other could be meant. apply passes over runs that changed nothing.
 func choose(r *runner.Runner, name, verb string) (*runner.Run, error) {
 	if name != "" {
 		return r.Find(name)
@@ -115,7 +122,7 @@ func choose(r *runner.Runner, name, verb string) (*runner.Run, error) {
 		return nil, advice.Errorf(fmt.Sprintf("name one, as in  agentspec %s %s", verb, names[len(names)-1]), "runs %s hold unapplied changes", text.Some(names))
 	}
 	for _, run := range slices.Backward(runs) {
-		if run.Info().State != runner.Unchanged {
+		if verb == "apply" && run.Info().State != runner.Unchanged {
 			return run, nil
 		}
 	}

@@ -53,3 +53,15 @@ func TestSeccompDeniesByDefault(t *testing.T) {
 		testenv.NewProject(t, rt, "host").Run(script).OK().Prints("38 38 38 38")
 	}
 }
+
+// On a tmpfs, a write through a mapping that was first read changes no timestamp.
+func TestAnEditThroughAMappingIsSeen(t *testing.T) {
+	testenv.Require(t, "python3")
+	state, err := os.MkdirTemp("/dev/shm", "agentspec-test-")
+	testenv.Check(t, err)
+	defer os.RemoveAll(state)
+	p := testenv.NewProject(t, runc, "host")
+	p.Env = append(p.Env, "AGENTSPEC_HOME="+state)
+	p.Sh("echo aaaa >f; for i in $(seq 1000); do echo >later$i; done")
+	p.Run(`python3 -c "import mmap; f = open('f', 'r+b'); m = mmap.mmap(f.fileno(), 0); m[0]; m[0] = 90"`).OK().Says("M f")
+}

@@ -41,3 +41,12 @@ func TestPullShowsABarOnATerminal(t *testing.T) {
 	term.Await("done")
 	term.Wait().OK().Says("\rpulling " + image + " [====================]").Says("\runpacking")
 }
+
+func TestANulDoesNotHideTextOnATerminal(t *testing.T) {
+	p := testenv.NewProject(t, runc, "host")
+	p.Run(`printf 'echo hidden command\n#\0\n' >script`).OK()
+	p.Env = append(p.Env, "PAGER=cat; echo end")
+	term := p.OnTerminal(p.Command("agentspec", "diff"))
+	term.Await("end")
+	term.Wait().OK().Says("+echo hidden command").Says("a NUL makes binary")
+}

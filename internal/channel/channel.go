@@ -11,6 +11,7 @@ import (
 	"encoding/binary"
 	"encoding/gob"
 	"io"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 )
@@ -42,12 +43,13 @@ const (
 
 // A Process is a command and how to run it.
 type Process struct {
-	Command []string `json:"command"`
-	Env     []string `json:"env"`
-	Dir     string   `json:"dir"`
-	User    string   `json:"user,omitempty"` // as in an image's USER
-	Home    string   `json:"home"`
-	Pids    uint64   `json:"pids,omitempty"`
+	Command []string      `json:"command"`
+	Env     []string      `json:"env"`
+	Dir     string        `json:"dir"`
+	User    string        `json:"user,omitempty"` // as in an image's USER
+	Home    string        `json:"home"`
+	Pids    uint64        `json:"pids,omitempty"`
+	Limit   time.Duration `json:"limit,omitempty"` // after which the guest kills it
 
 	Terminal    *Size `json:"-"` // nil for pipes
 	StderrApart bool  `json:"-"` // with a terminal: standard error is a pipe all the same

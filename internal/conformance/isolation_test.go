@@ -142,3 +142,14 @@ func imageWithoutShell(t *testing.T, s sandbox) {
 	s.Agentspec("run", "--target", string(s.Runtime.Target)).OK().Prints("from the image\n")
 	s.Run("true").Exits(127).Says("sh: command not found")
 }
+
+func noMountPointOnTheHost(_ *testing.T, s sandbox) {
+	s.Sh("mkdir -p ~/ro/there; echo key >~/key; ln -s /data link")
+	for _, path := range []string{"/data/new/key", "/workspace/link/key"} {
+		s.Spec(fmt.Sprintf(`mounts: {"/data": source: "~/ro", %q: source: "~/key"}`, path))
+		s.Run("true").Exits(125).Says("agent.cue:2:").Says("read-only /data")
+		s.Sh(`test "$(ls ~/ro)" = there`)
+	}
+	s.Spec(`mounts: {"/data": source: "~/ro", "/data/there": source: "/usr/share"}`)
+	s.Run("test -d /data/there/misc -o -d /data/there/doc").OK()
+}

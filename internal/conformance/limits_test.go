@@ -2,7 +2,11 @@ package conformance
 
 import (
 	"fmt"
+	"syscall"
 	"testing"
+	"time"
+
+	"github.com/agentspec/agentspec/internal/testenv"
 )
 
 func timeLimit(_ *testing.T, s sandbox) {
@@ -55,4 +59,14 @@ func cpuLimit(t *testing.T, s sandbox) {
 	if quota != "50000 100000\n" {
 		t.Errorf("the sandbox's cgroup has quota and period %q", quota)
 	}
+}
+
+func timeLimitWhileSuspended(t *testing.T, s sandbox) {
+	s.Spec(`limits: time: "1s"`)
+	p := s.Start(s.RunCommand(`trap '' TERM; echo ready; sleep 6; touch late`))
+	p.Await("ready")
+	testenv.Check(t, p.Process.Signal(syscall.SIGSTOP))
+	time.Sleep(7 * time.Second)
+	testenv.Check(t, p.Process.Signal(syscall.SIGCONT))
+	p.Wait().Exits(124).Says("changed nothing")
 }

@@ -27,11 +27,11 @@ type sandbox struct {
 type promise func(t *testing.T, s sandbox)
 
 var promises = []promise{
-	unprivileged, ownEnvironment, noHostFiles, loopbackOnly, writableRoot, mountsKeepModes, mountInWorkspace, hostImage,
+	unprivileged, ownEnvironment, noHostFiles, loopbackOnly, writableRoot, mountsKeepModes, mountInWorkspace, noMountPointOnTheHost, hostImage,
 	imageUsers, imageWithoutShell,
 	exitStatuses, pipes, closedPipe, signals, leftoversEnd,
 	terminalSize, terminalKeys, terminalRestored, terminalOnlyForBoth,
-	timeLimit, processLimit, memoryLimit, cpuLimit,
+	timeLimit, timeLimitWhileSuspended, processLimit, memoryLimit, cpuLimit,
 	changesComeBack, lockedTreesAreRemoved, killedRunner,
 }
 

@@ -6,3 +6,6 @@ import "syscall"
 func SyncFS(string) error { return syscall.Sync() }
 
 func changeTime(st *syscall.Stat_t) int64 { return st.Ctimespec.Nano() }
+
+// StampsHold reports whether every write to a file in dir changes its [Stamp].
+func StampsHold(string) bool { return true }

@@ -18,3 +18,10 @@ func SyncFS(dir string) error {
 }
 
 func changeTime(st *syscall.Stat_t) int64 { return st.Ctim.Nano() }
+
+// StampsHold reports whether every write to a file in dir changes its [Stamp].
+// On a tmpfs, one through a memory mapping need not.
+func StampsHold(dir string) bool {
+	var st unix.Statfs_t
+	return unix.Statfs(dir, &st) == nil && st.Type != unix.TMPFS_MAGIC && st.Type != unix.RAMFS_MAGIC
+}

@@ -90,3 +90,12 @@ func CopyTree(dst, src string) error {
 		return CopyFile(to, path, info.Mode().Perm())
 	})
 }
+
+// Sync flushes one file, or one directory's entries.
+func Sync(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}

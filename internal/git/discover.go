@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/agentspec/agentspec/internal/advice"
@@ -15,7 +16,7 @@ import (
 type Repo struct {
 	Top          string // the real path of the work tree
 	CommonDir    string // the git directory that all linked work trees share
-	Hooks        string
+	Hooks        string // as configured, with its symlinks unresolved
 	ObjectFormat string
 }
 
@@ -38,11 +39,33 @@ func Discover(ctx context.Context, dir string) (Repo, error) {
 	if err != nil {
 		return Repo{}, advice.Wrap(err, "make  git status  work in "+dir+": without git, ignored files cannot be told apart")
 	}
-	resolve := func(p string) string {
-		if !filepath.IsAbs(p) {
-			p = filepath.Join(dir, p)
+	return Repo{ObjectFormat: lines[0], Top: from(dir, lines[1]), CommonDir: fsutil.RealPath(from(dir, lines[2])), Hooks: from(dir, lines[3])}, nil
+}
+
+// ConfigFiles lists the files that the repository's configuration comes from, or would if they existed.
+func ConfigFiles(ctx context.Context, repo Repo) ([]string, error) {
+	fields, err := User(repo.Top).List(ctx, "config", "-z", "--list", "--show-origin")
+	var files []string
+	for pair := range slices.Chunk(fields, 2) {
+		origin, isFile := strings.CutPrefix(pair[0], "file:")
+		if !isFile {
+			continue
 		}
-		return fsutil.RealPath(p)
+		origin = from(repo.Top, origin)
+		files = append(files, origin)
+		if key, value, _ := strings.Cut(pair[len(pair)-1], "\n"); strings.HasPrefix(key, "include") && strings.HasSuffix(key, ".path") {
+			if rest, ok := strings.CutPrefix(value, "~/"); ok {
+				value = filepath.Join(os.Getenv("HOME"), rest)
+			}
+			files = append(files, from(filepath.Dir(origin), value))
+		}
 	}
-	return Repo{ObjectFormat: lines[0], Top: resolve(lines[1]), CommonDir: resolve(lines[2]), Hooks: resolve(lines[3])}, nil
+	return slices.Compact(files), err
+}
+
+func from(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/sys/unix"
@@ -64,8 +65,17 @@ func spawn(p channel.Process, stdio [3]*os.File, attr syscall.SysProcAttr) (pid 
 
 // wait reaps processes until pid ends, kills those that it left behind, and
 // returns its status as a shell would.
-func wait(pid int) int {
-	defer func() { _ = unix.Kill(-1, unix.SIGKILL) }()
+func wait(pid int, limit time.Duration) (exit int) {
+	killAll := func() { _ = unix.Kill(-1, unix.SIGKILL) }
+	defer killAll()
+	if limit > 0 {
+		timer := time.AfterFunc(limit, killAll)
+		defer func() {
+			if !timer.Stop() {
+				exit = channel.StatusTimeLimit
+			}
+		}()
+	}
 	for {
 		var status unix.WaitStatus
 		ended, err := unix.Wait4(-1, &status, unix.WUNTRACED, nil)

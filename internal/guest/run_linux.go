@@ -5,9 +5,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
-	"sync/atomic"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -15,14 +13,13 @@ import (
 )
 
 // Run is the first process of a bundle that runs by itself, with no runner.
-// Its arguments are a [channel.Process] in JSON and a time limit, zero for none.
+// Its argument is a [channel.Process] in JSON.
 func Run(args []string) (int, error) {
-	if len(args) != 2 {
-		return 0, errors.New("usage: run PROCESS LIMIT")
+	if len(args) != 1 {
+		return 0, errors.New("usage: run PROCESS")
 	}
 	var p channel.Process
-	limit, err := time.ParseDuration(args[1])
-	if err := errors.Join(err, json.Unmarshal([]byte(args[0]), &p), becomeInit()); err != nil {
+	if err := errors.Join(json.Unmarshal([]byte(args[0]), &p), becomeInit()); err != nil {
 		return 0, err
 	}
 	signals := make(chan os.Signal, 4)
@@ -36,15 +33,5 @@ func Run(args []string) (int, error) {
 			_ = unix.Kill(-pid, s.(unix.Signal))
 		}
 	}()
-	var late atomic.Bool
-	if limit > 0 {
-		time.AfterFunc(limit, func() {
-			late.Store(true)
-			_ = unix.Kill(pid, unix.SIGKILL)
-		})
-	}
-	if status := wait(pid); !late.Load() {
-		return status, nil
-	}
-	return channel.StatusTimeLimit, errors.New("stopped at the time limit")
+	return wait(pid, p.Limit), nil
 }

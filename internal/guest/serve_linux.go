@@ -111,7 +111,7 @@ func serveCommand(ch ssh.Channel, requests <-chan *ssh.Request, ownDiscipline bo
 	if streams.stderr != nil {
 		output.Go(func() { _, _ = io.Copy(ch.Stderr(), streams.stderr) })
 	}
-	status := wait(pid)
+	status := wait(pid, p.Limit)
 	streams.release()
 	output.Wait()
 	return channel.Exit{Status: uint32(status)}

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"time"
 
@@ -52,13 +51,13 @@ func (c Cache) Unpacked(ctx context.Context, workspace string, img plan.Image, p
 	if err := checkDigest(variant.Digest); err != nil {
 		return "", err
 	}
+	if err := c.verify(ctx, workspace, img, platform); err != nil {
+		return "", fmt.Errorf("cannot pull %s: %w", img.Ref, err)
+	}
 	d := digest.Digest(variant.Digest)
 	dir := filepath.Join(string(c), d.Encoded())
 	if _, err := os.Stat(dir); err == nil {
 		return dir, nil
-	}
-	if err := os.MkdirAll(string(c), 0o700); err != nil {
-		return "", err
 	}
 	lock := flock.New(dir + ".lock")
 	if _, err := lock.TryLockContext(ctx, 50*time.Millisecond); err != nil {
@@ -85,17 +84,35 @@ func (c Cache) Unpacked(ctx context.Context, workspace string, img plan.Image, p
 	return dir, os.Rename(root, dir)
 }
 
+// verify checks that what the lock says of a platform follows from the pin's own
+// digest, which is all that a reviewer reads. An empty file remembers that it did.
+func (c Cache) verify(ctx context.Context, workspace string, img plan.Image, platform plan.Platform) error {
+	claim := func(pin *plan.Pin) string {
+		return fmt.Sprintf("%s %s %q", pin.Digest, platform, pin.Platforms[platform])
+	}
+	proof := filepath.Join(string(c), digest.FromString(claim(img.Pin)).Encoded()+".verified")
+	if _, err := os.Stat(proof); err == nil {
+		return nil
+	}
+	src, err := open(workspace, img)
+	if err != nil {
+		return err
+	}
+	actual, err := resolveAt(ctx, src, digest.Digest(img.Pin.Digest))
+	if err != nil {
+		return err
+	}
+	if claim(actual) != claim(img.Pin) {
+		return advice.Errorf("write the lock anew with  agentspec lock", "what the lock says of %s is not part of %s", platform, img.Pin.Digest)
+	}
+	return errors.Join(os.MkdirAll(string(c), 0o700), os.WriteFile(proof, nil, 0o600))
+}
+
 // pull unpacks manifest d into root, keeping the layers beside it meanwhile.
 func pull(ctx context.Context, workspace string, img plan.Image, d digest.Digest, root string, progress Progress) error {
 	src, err := open(workspace, img)
 	if err != nil {
 		return err
-	}
-	// Reviewers read the pin's own digest, so the lock must not get another image in under it.
-	if members, err := variants(ctx, src, digest.Digest(img.Pin.Digest)); err != nil {
-		return err
-	} else if !slices.Contains(members, d) {
-		return advice.Errorf("write the lock anew with  agentspec lock", "the lock names %s, which is not part of %s", d, img.Pin.Digest)
 	}
 	m, err := readManifest(ctx, src, d)
 	if err != nil {

@@ -53,9 +53,16 @@ func TestEachPlatformOfAnIndexIsPinned(t *testing.T) {
 	}
 
 	other := pinned(t, "", plan.Image{Ref: registry.Push(t, "multi:2", te.Image(t, v1.Config{}))})
-	img.Pin.Platforms = other.Pin.Platforms
-	if _, err := Cache(t.TempDir()).Unpacked(t.Context(), "", img, here, silent{}); err == nil || !strings.Contains(err.Error(), "not part of") {
-		t.Errorf("another image under the pin's digest: got %v", err)
+	cache := Cache(t.TempDir())
+	_, err := cache.Unpacked(t.Context(), "", other, here, silent{})
+	te.Check(t, err)
+	withCommand := img.Pin.Platforms[here]
+	withCommand.Command = []string{"forged"}
+	for _, forged := range []plan.Variant{other.Pin.Platforms[here], withCommand} {
+		img.Pin.Platforms[here] = forged
+		if _, err := cache.Unpacked(t.Context(), "", img, here, silent{}); err == nil || !strings.Contains(err.Error(), "not part of") {
+			t.Errorf("%+v under the pin's digest: got %v", forged, err)
+		}
 	}
 }
 

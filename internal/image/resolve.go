@@ -111,6 +111,10 @@ func Resolve(ctx context.Context, workspace string, img plan.Image) (*plan.Pin, 
 	if err != nil {
 		return nil, err
 	}
+	return resolveAt(ctx, src, top)
+}
+
+func resolveAt(ctx context.Context, src source, top digest.Digest) (*plan.Pin, error) {
 	list, err := variants(ctx, src, top)
 	if err != nil {
 		return nil, err

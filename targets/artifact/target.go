@@ -33,7 +33,7 @@ type Host struct {
 	Cgroups  Cgroups
 
 	MountSources []string          // the real path for each of Run.Mounts
-	Paths        map[string]string // the real path for each of Run.HostPaths that exists
+	Paths        map[string]string // the real path for each path that Run.HostPaths matches
 	Files        map[string]bool   // which of those real paths are not directories
 	Private      []string          // directories that no sandbox may see, even inside a host path
 
@@ -52,6 +52,7 @@ type Launch struct {
 	Commands
 	Entries    []Entry // to be made in the sandbox's directory, in order
 	Unenforced []Gap   // what the Artifact asks for and this host cannot give
+	Warnings   []string
 }
 
 // An Entry is a directory, or a symlink if Link is set, or a file if Data is.

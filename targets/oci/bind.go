@@ -3,6 +3,7 @@ package oci
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"path"
 	"slices"
 
@@ -26,6 +27,9 @@ func (r runtime) bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, 
 	var steps []string
 	if h.Standalone != nil {
 		config.Process.Args = append([]string{guestPath}, h.Standalone...)
+		if r == crun && h.Cgroups.Hybrid {
+			launch.Warnings = append(launch.Warnings, "this host mounts both cgroup versions, where crun by itself refuses to start; a bundle for runc works")
+		}
 	} else {
 		steps = r.steps(a.Run, h)
 	}
@@ -127,7 +131,13 @@ func bindMounts(config *specs.Spec, run artifact.Run, h artifact.Host, launch *a
 		case m.Destination == guestPath && h.Standalone == nil:
 			mounts = append(mounts, withSource(m, h.Guest))
 		case slices.Contains(run.HostPaths, m.Destination):
-			mounts = append(mounts, bindHostPath(m, h, launch)...)
+			pattern := m.Destination
+			for _, m.Destination = range slices.Sorted(maps.Keys(h.Paths)) {
+				if ok, _ := path.Match(pattern, m.Destination); ok {
+					m.Options = slices.Clone(m.Options)
+					mounts = append(mounts, bindHostPath(m, h, launch)...)
+				}
+			}
 		default:
 			mounts = append(mounts, m)
 		}
@@ -154,8 +164,8 @@ func withSource(m specs.Mount, source string) specs.Mount {
 
 // bindHostPath returns the mounts that show one of the host's system paths, less what is private.
 func bindHostPath(m specs.Mount, h artifact.Host, launch *artifact.Launch) []specs.Mount {
-	source, ok := h.Paths[m.Destination]
-	if !ok || slices.ContainsFunc(h.Private, func(private string) bool { return fsutil.Within(source, private) }) {
+	source := h.Paths[m.Destination]
+	if slices.ContainsFunc(h.Private, func(private string) bool { return fsutil.Within(source, private) }) {
 		return nil
 	}
 	// Where /bin is a link into /usr, it must stay one, or the relative links within it break.

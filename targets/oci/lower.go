@@ -21,10 +21,11 @@ const (
 )
 
 // hostPaths is all that image "host" takes from the host: programs, libraries,
-// and of /etc only what they need in order to work.
+// and of /etc only what they need in order to work. An entry may be a glob.
 var hostPaths = []string{
 	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64",
 	"/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/etc/os-release", "/etc/protocols", "/etc/services",
+	"/etc/fonts", "/etc/groff", "/etc/java-*", "/etc/manpath.config", "/etc/maven/logging", "/etc/maven/m2.conf", "/etc/mime.types",
 	"/etc/ca-certificates/extracted", "/etc/pki/ca-trust/extracted", "/etc/pki/tls/cert.pem", "/etc/ssl/cert.pem", "/etc/ssl/certs",
 }
 

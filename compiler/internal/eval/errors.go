@@ -40,6 +40,7 @@ var slips = []struct {
 	{regexp.MustCompile(`[“”‘’]`), `use straight quotes: "..."`},
 	{regexp.MustCompile("\u00a0"), "replace the no-break space with an ordinary one"},
 	{regexp.MustCompile(`^\s*(\w+)\s*=`), "a field is set with a colon:  $1: ..."},
+	{regexp.MustCompile(`^[^"]*?(\w+(?:-\w+)+):`), `put the name in quotes: "$1"`},
 	{regexp.MustCompile(`^\s*- `), `a list is written in brackets: ["a", "b"]`},
 	{regexp.MustCompile(`^[^"]*?(?:"[^"]*"[^"]*?)*?(\w+):\s*(\d[\d.]*[A-Za-z]\w*)\s*(?:[,}]|//|$)`), `put the value in quotes:  $1: "$2"`},
 	{regexp.MustCompile(`^\s*(\w+):\s*([\w~.]*[/:.-][^\s",{}\[\]]*[^\s",{}\[\]:])\s*$`), `put the value in quotes:  $1: "$2"`},
@@ -100,6 +101,8 @@ func (e *evaluator) cueErrors(field diag.Field, err error) {
 			if d.Hint = "a value cannot depend on itself"; slices.ContainsFunc(e.diags, func(o diag.Diagnostic) bool { return o.Hint == d.Hint }) {
 				continue // each field of one cycle reports it
 			}
+		case strings.Contains(d.Message, "unreferenced alias"):
+			d.Hint = "a field is set with a colon, not with ="
 		case strings.Contains(d.Message, "not used"):
 			d.Hint = "remove it"
 		}

@@ -1,6 +1,7 @@
 package eval
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -242,6 +243,8 @@ func (e *evaluator) mismatch(n node) {
 			names[i] = strconv.Quote(names[i])
 		}
 		want = text.Join(names, "or")
+	case kind == cue.BytesKind:
+		want, hint = cmp.Or(want, "a string"), "a string is written in double quotes"
 	case want == "":
 		want = "a " + accepted.String()
 		if accepted == cue.StringKind && kind.IsAnyOf(cue.NumberKind|cue.BoolKind) {

@@ -137,3 +137,14 @@ func TestAChangeOutsideTheWorkspaceIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAMissingStageIsNotCalledARollback(t *testing.T) {
+	f := newFixture(t, after)
+	f.interrupt(t, 100)
+	stage, _ := filepath.Glob(f.dir + "/.agentspec-apply-*")
+	te.Check(t, os.RemoveAll(stage[0]))
+	if r, err := Recover(f.dir, f.journal, f.from); err != nil || r.RolledBack || !r.Stranded {
+		t.Errorf("%+v, %v", r, err)
+	}
+	f.expect(t, after)
+}

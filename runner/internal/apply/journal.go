@@ -39,13 +39,20 @@ type seal struct {
 
 func sealOf(info fs.FileInfo) seal { return seal{info.Size(), info.ModTime().UnixNano(), info.Mode()} }
 
-func (j *journal) save(file string) error { return fsutil.WriteJSON(file, j, 0o600) }
-func (j *journal) newFile(i int) string   { return path.Join(j.Stage, "new"+strconv.Itoa(i)) }
-func (j *journal) oldFile(i int) string   { return path.Join(j.Stage, "old"+strconv.Itoa(i)) }
+func (j *journal) save(file string) error {
+	if err := fsutil.WriteJSON(file, j, 0o600); err != nil {
+		return err
+	}
+	return fsutil.Sync(path.Dir(file))
+}
+
+func (j *journal) newFile(i int) string { return path.Join(j.Stage, "new"+strconv.Itoa(i)) }
+func (j *journal) oldFile(i int) string { return path.Join(j.Stage, "old"+strconv.Itoa(i)) }
 
 // A Recovery says what [Recover] did.
 type Recovery struct {
 	RolledBack bool
+	Stranded   bool     // it should have been, but its stage is gone, as after git clean
 	SetAside   []string // files that the user edited after an interrupted apply had written them
 }
 
@@ -65,13 +72,13 @@ func Recover(dir, journalFile string, committed store.OID) (Recovery, error) {
 		return r, err
 	}
 	defer root.Close()
-	r.RolledBack = j.Mark != committed
 	_, err = root.Lstat(j.Stage)
-	staged := err == nil // without the stage, as after git clean, there is nothing to put back
+	r.Stranded = j.Mark != committed && err != nil && len(j.Steps) > 0
+	r.RolledBack = j.Mark != committed && !r.Stranded
 	for i, s := range slices.Backward(j.Steps) {
-		if !r.RolledBack && s.New == nil {
+		if j.Mark == committed && s.New == nil {
 			removeEmpty(root, path.Dir(string(s.Path)), ".")
-		} else if r.RolledBack && staged {
+		} else if r.RolledBack {
 			if err := j.undo(root, i, &r); err != nil {
 				return r, fmt.Errorf("cannot restore %s from %s: %w", s.Path, path.Join(dir, j.oldFile(i)), err)
 			}

@@ -33,6 +33,12 @@ func (p *Plan) Write(ctx context.Context, journalFile string, mark store.OID) er
 			return err
 		}
 	}
+	if len(p.steps) > fewFiles {
+		return fsutil.SyncFS(p.root.Name())
+	}
+	for _, s := range p.steps {
+		_ = fsutil.Sync(path.Join(p.root.Name(), string(p.existingParent(s.path)))) // not every file system can
+	}
 	return nil
 }
 

@@ -64,12 +64,15 @@ func Guest() (string, error) {
 	return fsutil.RealPath(path), nil
 }
 
-// Existing returns the real path for each of paths that exists.
-func Existing(paths []string) map[string]string {
+// Existing returns the real path for each path that one of the globs matches.
+func Existing(globs []string) map[string]string {
 	found := map[string]string{}
-	for _, p := range paths {
-		if resolved, err := filepath.EvalSymlinks(p); err == nil {
-			found[p] = resolved
+	for _, glob := range globs {
+		paths, _ := filepath.Glob(glob)
+		for _, p := range paths {
+			if resolved, err := filepath.EvalSymlinks(p); err == nil {
+				found[p] = resolved
+			}
 		}
 	}
 	return found

@@ -13,7 +13,7 @@ import (
 const (
 	Sandbox  = "it defines the sandbox"
 	Hook     = "git runs it as a hook"
-	control  = "it controls git"
+	Control  = "it controls git"
 	onEntry  = "a shell or tool manager loads it on entering the directory"
 	editor   = "an editor acts on it when the folder is opened"
 	agent    = "a coding agent acts on it when run outside the sandbox"
@@ -40,7 +40,7 @@ var marked = []struct {
 	{pipeline, ".github/workflows .github/actions .gitlab-ci.y*ml .gitlab/ci .circleci .buildkite .travis.yml jenkinsfile " +
 		"azure-pipelines.y*ml bitbucket-pipelines.yml .drone.yml .woodpecker* .forgejo/workflows .gitea/workflows .cirrus.yml " +
 		"appveyor.yml .appveyor.yml cloudbuild.y*ml .ci"},
-	{control, ".lfsconfig"},
+	{Control, ".lfsconfig"},
 }
 
 var patterns = func() (list []pattern) {
@@ -80,7 +80,7 @@ func byName(file string, symlink bool) string {
 		}
 	}
 	if base := elements[len(elements)-1]; strings.HasPrefix(base, ".git") && base != ".gitkeep" {
-		return control
+		return Control
 	}
 	return ""
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/signals"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/targets/artifact"
 )
@@ -44,12 +45,15 @@ type Outcome struct {
 // Run runs a job to its end, after which no process of the sandbox is left.
 // ctx can cancel the start. From then on, the signals of this process are the command's.
 func Run(ctx context.Context, job Job) (Outcome, error) {
-	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGWINCH)
-	defer signal.Stop(signals)
+	caught := make(chan os.Signal, 8)
+	signals.Notify(caught, unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGWINCH)
+	defer signal.Stop(caught)
 	// While it is caught, a write to a closed pipe is an error and not the end of agentspec.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
 
+	if job.Limit > 0 {
+		job.Process.Limit = job.Limit + stopGrace + time.Second // for when this process is suspended
+	}
 	p, err := startProcess(job.Dir, job.Commands)
 	if err != nil {
 		return Outcome{}, fmt.Errorf("cannot start the sandbox: %w", err)
@@ -61,7 +65,7 @@ func Run(ctx context.Context, job Job) (Outcome, error) {
 		}
 		return Outcome{}, p.failure("the sandbox did not start", err)
 	}
-	outcome, forced, err := s.supervise(job.Limit, signals)
+	outcome, forced, err := s.supervise(job.Limit, caught)
 	s.release()
 	p.finish(forced)
 	if err != nil && p.wasKilled() {
@@ -71,6 +75,9 @@ func Run(ctx context.Context, job Job) (Outcome, error) {
 	}
 	if outcome.Status == channel.StatusFailure && outcome.Failure != "" {
 		return Outcome{}, errors.New("the command did not start: " + outcome.Failure)
+	}
+	if lost := s.lost.Load(); lost != nil {
+		return Outcome{}, fmt.Errorf("some of the command's output was lost: %w", *lost)
 	}
 	return outcome, nil
 }
@@ -108,7 +115,7 @@ func connect(ctx context.Context, p *process, job Job) (*session, error) {
 }
 
 // supervise passes signals on and holds the time limit. It reports whether the sandbox must be stopped by force.
-func (s *session) supervise(limit time.Duration, signals <-chan os.Signal) (_ Outcome, forced bool, _ error) {
+func (s *session) supervise(limit time.Duration, caught <-chan os.Signal) (_ Outcome, forced bool, _ error) {
 	var timeUp, graceOver <-chan time.Time
 	if limit > 0 {
 		timeUp = time.After(limit)
@@ -138,7 +145,7 @@ func (s *session) supervise(limit time.Duration, signals <-chan os.Signal) (_ Ou
 			stop(Outcome{Status: channel.StatusTimeLimit, TimedOut: true}, stopGrace)
 		case <-graceOver:
 			return stopped, true, nil
-		case received := <-signals:
+		case received := <-caught:
 			sig, _ := received.(syscall.Signal)
 			if sig == syscall.SIGWINCH {
 				s.resize()

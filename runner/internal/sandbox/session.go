@@ -1,10 +1,12 @@
 package sandbox
 
 import (
+	"errors"
 	"io"
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/crypto/ssh"
@@ -28,6 +30,7 @@ type session struct {
 	stdio    Stdio
 	terminal *terminal.Terminal // nil for pipes
 	requests chan func()
+	lost     atomic.Pointer[error] // why output could not be written
 
 	exited chan struct{}     // closed once the command has ended
 	done   chan channel.Exit // gets its status after all its output; closed if there is none
@@ -94,6 +97,9 @@ func (s *session) receive(r *ssh.Request, requests <-chan *ssh.Request, out io.W
 
 func (s *session) relay(w io.Writer, r io.Reader, which channel.HangUp) {
 	if _, err := io.Copy(w, r); err != nil {
+		if !errors.Is(err, syscall.EPIPE) && s.terminal == nil { // otherwise the reader has gone, which is its right
+			s.lost.Store(&err)
+		}
 		s.request(channel.HangUpRequest, ssh.Marshal(which))
 		_, _ = io.Copy(io.Discard, r)
 	}

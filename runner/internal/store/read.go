@@ -130,19 +130,28 @@ func (s Store) Merge(ctx context.Context, r *Reader, ours io.Reader, base, their
 type PatchOptions struct {
 	Binary  bool // without it a binary file is only named, and git apply cannot use the patch
 	Renames bool
+	Prefix  string   // before each path: git apply reads paths from the top of the repository
+	AsText  []string // if set, only these paths, and as text whatever they hold
 	Without []string // paths to leave out
 }
 
 // Patch writes the difference between two commits.
 func (s Store) Patch(ctx context.Context, w io.Writer, from, to OID, o PatchOptions) error {
-	args := []string{"diff-tree", "-r", "--patch", "--no-ext-diff", "--no-textconv"}
+	args := []string{"diff-tree", "-r", "--patch", "--no-ext-diff", "--no-textconv", "--src-prefix=a/" + o.Prefix, "--dst-prefix=b/" + o.Prefix}
 	if o.Binary {
 		args = append(args, "--binary")
 	}
 	if o.Renames {
 		args = append(args, "--find-renames")
 	}
-	p := s.git().Command(ctx, append(args, between(from, to, o.Without)...)...)
+	if len(o.AsText) > 0 {
+		args = append(args, "--text")
+	}
+	args = append(args, between(from, to, o.Without)...)
+	for _, path := range o.AsText {
+		args = append(args, ":(literal)"+path)
+	}
+	p := s.git().Command(ctx, args...)
 	p.Stdout = w
 	return p.Explain(p.Run())
 }

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/git"
 )
 
@@ -108,11 +109,7 @@ func (s Store) Packs() ([]string, error) {
 func (s Store) Sync() error {
 	files, err := s.Packs()
 	for _, name := range files {
-		f, openErr := os.Open(name)
-		if openErr != nil {
-			return openErr
-		}
-		err = errors.Join(err, f.Sync(), f.Close())
+		err = errors.Join(err, fsutil.Sync(name))
 	}
 	return err
 }

@@ -70,7 +70,7 @@ func (b *Baseline) Record(ctx context.Context, dir string, s store.Store) (Resul
 			w.Set(p, store.Entry{})
 		}
 		for _, p := range sc.touched {
-			if _, _, err := put(w, root, p); err != nil {
+			if _, err := put(w, root, p); err != nil {
 				return err
 			}
 		}

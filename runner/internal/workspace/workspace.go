@@ -30,10 +30,9 @@ import (
 
 // A Source is the real workspace and what the spec says of it.
 type Source struct {
-	Dir         string // a real path
-	Repo        git.Repo
-	Spec        plan.Workspace
-	MountPoints []string // within the workspace; what is there is not the copy's own
+	Dir  string // a real path
+	Repo git.Repo
+	Spec plan.Workspace
 }
 
 // A Baseline is the copy as the sandbox received it.
@@ -43,10 +42,10 @@ type Baseline struct {
 	Cutoff  int64                   // a stamp this recent could survive a change
 	Rules   []Rules
 	Exclude Rules
-	Mounted []string
+	Mounted []string // mount points, which are not the copy's own files; the caller sets them
 
-	Links          map[string]string // each symlink's target
-	TrackedIgnored []string          // copied although an ignore rule matches them
+	Links          []string // the files that are symlinks
+	TrackedIgnored []string // copied although an ignore rule matches them
 }
 
 // Copy fills dir, which must not exist, with the files that git tracks or does
@@ -60,7 +59,7 @@ func Copy(ctx context.Context, src Source, dir string, s store.Store) (*Baseline
 		return nil, fmt.Errorf("cannot list the workspace's files: %w", err)
 	}
 	b := &Baseline{
-		Stamps: map[string]fsutil.Stamp{}, Links: map[string]string{}, Rules: l.rules, Mounted: src.MountPoints,
+		Stamps: map[string]fsutil.Stamp{}, Rules: l.rules,
 		Exclude: Rules{Global: []byte(strings.Join(src.Spec.Exclude, "\n")), IgnoreCase: l.rules[len(l.rules)-1].IgnoreCase},
 	}
 	exclude := matcher{Rules: b.Exclude, scratch: string(s)}
@@ -85,7 +84,9 @@ func Copy(ctx context.Context, src Source, dir string, s store.Store) (*Baseline
 	if err != nil {
 		return nil, err
 	}
-	b.Cutoff = fsutil.StampOf(info).Changed
+	if fsutil.StampsHold(dir) {
+		b.Cutoff = fsutil.StampOf(info).Changed
+	}
 	return b, nil
 }
 
@@ -110,12 +111,12 @@ func (b *Baseline) copyAll(ctx context.Context, from, to string, files []string,
 		}
 		defer root.Close()
 		for p := range copied {
-			info, target, err := put(w, root, p)
+			info, err := put(w, root, p)
 			if err != nil {
 				return err
 			}
-			if b.Stamps[p] = fsutil.StampOf(info); target != "" {
-				b.Links[p] = target
+			if b.Stamps[p] = fsutil.StampOf(info); info.Mode()&fs.ModeSymlink != 0 {
+				b.Links = append(b.Links, p)
 			}
 		}
 		return nil
@@ -171,32 +172,33 @@ func copyFile(to, from string) error {
 	return os.Chtimes(to, info.ModTime(), info.ModTime())
 }
 
-// put stores the file or symlink at p, and returns a symlink's target.
-func put(w store.Writer, root *os.Root, p string) (info fs.FileInfo, target string, err error) {
+// put stores the file or symlink at p.
+func put(w store.Writer, root *os.Root, p string) (info fs.FileInfo, err error) {
 	if info, err = root.Lstat(p); err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	mode := store.ModeOf(info.Mode())
 	if mode == store.Symlink {
-		if target, err = root.Readlink(p); err != nil {
-			return nil, "", err
+		target, err := root.Readlink(p)
+		if err != nil {
+			return nil, err
 		}
-		return info, target, w.Put(p, mode, int64(len(target)), strings.NewReader(target))
+		return info, w.Put(p, mode, int64(len(target)), strings.NewReader(target))
 	}
 	if mode == store.Absent {
-		return nil, "", &fs.PathError{Op: "read", Path: p, Err: fsutil.ErrNotRegular}
+		return nil, &fs.PathError{Op: "read", Path: p, Err: fsutil.ErrNotRegular}
 	}
 	if info.Mode()&0o400 == 0 {
 		if err := root.Chmod(p, info.Mode()|0o400); err != nil {
-			return nil, "", err
+			return nil, err
 		}
 	}
 	f, err := root.OpenFile(p, fsutil.NoFollow, 0)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	defer f.Close()
-	return info, "", w.Put(p, mode, info.Size(), f)
+	return info, w.Put(p, mode, info.Size(), f)
 }
 
 // Save writes b to a file, so that another process can record the run if this one dies.
