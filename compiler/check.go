@@ -18,6 +18,8 @@ type specFields struct {
 	Env       map[string]string
 	Workspace plan.Workspace
 	Mounts    map[string]mountFields
+	Secrets   map[string]secretFields
+	Egress    egressFields
 	Limits    limitFields
 	Targets   []plan.Target
 	Overrides map[plan.Target]struct {
@@ -30,6 +32,9 @@ type specFields struct {
 type checker struct {
 	src   *diag.Source
 	diags diag.List
+
+	presets  map[string]preset // all that there are
+	mirrored []preset          // those of the spec that follow mirrors
 }
 
 func (c *checker) report(d diag.Diagnostic) { c.diags = append(c.diags, d) }
@@ -46,6 +51,8 @@ func (c *checker) plan(s specFields) *plan.Plan {
 		Overrides: map[plan.Target]plan.Override{},
 		Source:    c.src,
 	}
+	c.egress(p, s.Egress)
+	c.secrets(p, s.Secrets)
 	c.command(s.Command)
 	c.env(s.Env)
 	c.workspace(s.Workspace)

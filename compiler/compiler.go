@@ -1,7 +1,7 @@
 // Package compiler turns agent.cue into a [plan.Plan].
 //
-// [Load] reads and checks a spec, offline. [Spec.Pin] then fills in the images
-// from agent.lock, and [Spec.ResolveMounts] checks the mounts against this host.
+// [Load] reads and checks a spec, offline. [Spec.Pin] then fills in the images and
+// mirrors from agent.lock, and [Spec.ResolveMounts] checks the mounts against this host.
 // A spec is not trusted: it is evaluated in a child process, within a deadline
 // and a memory cap, and can read no other file.
 package compiler
@@ -36,6 +36,8 @@ type Spec struct {
 	Workspace string          // the real path of the directory that holds it
 	Plan      *plan.Plan      // nil if there are errors
 	JSON      json.RawMessage // the spec with its defaults filled in; nil if there are errors
+
+	mirrored []preset // whose rules wait for the lock
 }
 
 // Find returns the path of the nearest agent.cue in dir or above it.
@@ -54,10 +56,8 @@ func Find(dir string) (string, error) {
 // Load compiles the spec at path, which diagnostics name as it is given. Mistakes
 // in the spec are diagnostics; the error is for a file that cannot be read.
 func Load(ctx context.Context, path string) (*Spec, diag.List, error) {
-	spec := &Spec{Workspace: fsutil.RealPath(filepath.Dir(path))}
-	spec.Path = filepath.Join(spec.Workspace, filepath.Base(path))
 	data, err := fsutil.ReadRegular(path, maxSpecSize)
-	src := diag.NewSource(path, string(decodeText(data)))
+	spec, src := &Spec{}, diag.NewSource(path, "")
 	switch {
 	case errors.Is(err, fsutil.ErrTooLarge):
 		return spec, diag.List{src.At(diag.Pos{}, fmt.Sprintf("the spec is larger than %d MiB", maxSpecSize>>20), "keep large data in other files")}, nil
@@ -66,8 +66,14 @@ func Load(ctx context.Context, path string) (*Spec, diag.List, error) {
 	case err != nil:
 		return nil, nil, advice.Wrap(err, "write a spec with  agentspec init  or name another with -f")
 	}
+	return compile(ctx, path, data)
+}
 
-	result, err := eval.Run(ctx, src)
+func compile(ctx context.Context, path string, data []byte) (*Spec, diag.List, error) {
+	spec := &Spec{Workspace: fsutil.RealPath(filepath.Dir(path))}
+	spec.Path = filepath.Join(spec.Workspace, filepath.Base(path))
+	src := diag.NewSource(path, string(decodeText(data)))
+	result, err := eval.Run(ctx, eval.Spec, src)
 	if err != nil || result.Spec == nil {
 		return spec, result.Diagnostics, err
 	}
@@ -79,8 +85,13 @@ func Load(ctx context.Context, path string) (*Spec, diag.List, error) {
 		return nil, nil, fmt.Errorf("decoding the evaluated spec: %w", err)
 	}
 	c := &checker{src: src, diags: result.Diagnostics}
+	if result.Presets != nil {
+		if err := json.Unmarshal(result.Presets, &c.presets); err != nil {
+			return nil, nil, fmt.Errorf("decoding the presets: %w", err)
+		}
+	}
 	if p := c.plan(fields); c.diags.Err() == nil {
-		spec.Plan, spec.JSON = p, result.Spec
+		spec.Plan, spec.JSON, spec.mirrored = p, result.Spec, c.mirrored
 	}
 	return spec, c.diags.Sorted(), nil
 }

@@ -29,7 +29,7 @@ func (s *Spec) ResolveMounts(h Host, starting bool) ([]string, diag.List) {
 	var diags diag.List
 	sources := make([]string, len(s.Plan.Mounts))
 	for i, m := range s.Plan.Mounts {
-		sources[i] = s.hostPath(m.Source, h.Home)
+		sources[i] = s.HostPath(m.Source, h.Home)
 		problem, hint := s.exposes(sources[i], m.Mode, h)
 		if problem != "" && sources[i] != m.Source {
 			problem += " (it is " + sources[i] + ")"
@@ -59,12 +59,14 @@ func (s *Spec) ResolveMounts(h Host, starting bool) ([]string, diag.List) {
 	return sources, diags
 }
 
-// hostPath returns the real path for one that the spec gives.
-func (s *Spec) hostPath(p, home string) string {
+// HostPath returns the real path for one that the spec gives.
+func (s *Spec) HostPath(p, home string) string { return hostPath(p, s.Workspace, home) }
+
+func hostPath(p, dir, home string) string {
 	if rest, ok := strings.CutPrefix(p, "~/"); ok {
 		p = filepath.Join("/", home, rest)
 	} else if !filepath.IsAbs(p) {
-		p = filepath.Join(s.Workspace, p)
+		p = filepath.Join(dir, p)
 	}
 	return fsutil.RealPath(p)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/image"
+	"github.com/agentspec/agentspec/internal/mirror"
 )
 
 const (
@@ -25,8 +26,9 @@ const (
 
 // lockFile is agent.lock.
 type lockFile struct {
-	Version int                  `json:"version"`
-	Images  map[string]*plan.Pin `json:"images"`
+	Version int                      `json:"version"`
+	Images  map[string]*plan.Pin     `json:"images"`
+	Mirrors map[string]mirror.Mirror `json:"mirrors,omitempty"` // by preset
 }
 
 // A PinMode says when [Spec.Pin] may ask a registry and write the lock.
@@ -42,22 +44,33 @@ const (
 // LockPath returns the path of the spec's lock: agent.lock for agent.cue.
 func (s *Spec) LockPath() string { return strings.TrimSuffix(s.Path, ".cue") + ".lock" }
 
-// Pin fills in the Plan's images from the lock, and reports whether it wrote the lock.
-func (s *Spec) Pin(ctx context.Context, mode PinMode) (wrote bool, err error) {
+// FollowsMirrors reports whether the Plan lacks some of its egress rules until it is pinned.
+func (s *Spec) FollowsMirrors() bool { return len(s.mirrored) > 0 }
+
+// An Asker runs a command in an image, with no grants, and returns its output.
+type Asker func(ctx context.Context, image plan.Image, command []string) (string, error)
+
+// Pin fills in the Plan's images and mirrors from the lock, and reports whether
+// it wrote the lock. Call it once. ask is used for a mirror that the host does not know.
+func (s *Spec) Pin(ctx context.Context, mode PinMode, ask Asker) (wrote bool, err error) {
 	old, err := readLock(s.LockPath())
+	known := old
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && (mode != PinAll || errors.Is(err, fsutil.ErrNewerFormat)) {
 		return false, advice.Wrap(err, "write it anew with  agentspec lock")
+	}
+	if mode == PinAll {
+		known = lockFile{}
 	}
 	lock := lockFile{Version: lockVersion, Images: map[string]*plan.Pin{}}
 	missing := false
 	for _, img := range s.images() {
-		if img.Pin = lock.Images[img.Ref]; img.Pin == nil && mode != PinAll {
-			img.Pin = old.Images[img.Ref]
+		if img.Pin = lock.Images[img.Ref]; img.Pin == nil {
+			img.Pin = known.Images[img.Ref]
 		}
 		if img.Pin == nil {
 			missing = true
 			if mode == PinFrozen {
-				return false, diag.List{s.Plan.Source.AtValue(img.Field, fmt.Sprintf("%s is not pinned in %s", img.Ref, filepath.Base(s.LockPath())), "run  agentspec lock")}
+				return false, s.notPinned(img.Field, img.Ref)
 			}
 			if img.Pin, err = image.Resolve(ctx, s.Workspace, *img); err != nil {
 				return false, s.failure(img.Field, "cannot pin "+img.Ref, err)
@@ -65,10 +78,41 @@ func (s *Spec) Pin(ctx context.Context, mode PinMode) (wrote bool, err error) {
 		}
 		lock.Images[img.Ref] = img.Pin
 	}
+	for _, p := range s.mirrored {
+		m, ok := known.Mirrors[p.name]
+		if !ok {
+			missing = true
+			if mode == PinFrozen {
+				return false, s.notPinned(p.field, "the mirror of preset "+p.name)
+			}
+			if m, err = s.findMirror(ctx, p.name, ask); err != nil {
+				return false, s.failure(p.field, "cannot find the mirror of preset "+p.name, err)
+			}
+		}
+		if lock.Mirrors == nil {
+			lock.Mirrors = map[string]mirror.Mirror{}
+		}
+		lock.Mirrors[p.name] = m
+	}
+	if err := s.addMirrors(lock.Mirrors); err != nil {
+		return false, err
+	}
 	if !missing && mode != PinAll || reflect.DeepEqual(lock, old) {
 		return false, nil
 	}
 	return true, fsutil.WriteJSON(s.LockPath(), lock, 0o644)
+}
+
+func (s *Spec) findMirror(ctx context.Context, preset string, ask Asker) (mirror.Mirror, error) {
+	var inImage mirror.Ask
+	if s.Plan.Image.Kind != plan.HostImage && ask != nil {
+		inImage = func(ctx context.Context, command []string) (string, error) { return ask(ctx, s.Plan.Image, command) }
+	}
+	return mirror.Find(ctx, preset, mirror.OnHost, inImage)
+}
+
+func (s *Spec) notPinned(f diag.Field, what string) error {
+	return diag.List{s.Plan.Source.AtValue(f, fmt.Sprintf("%s is not pinned in %s", what, filepath.Base(s.LockPath())), "run  agentspec lock")}
 }
 
 // failure places err at the field that led to it.
@@ -98,6 +142,11 @@ func readLock(path string) (lockFile, error) {
 	for ref, pin := range lock.Images {
 		if err := image.CheckPin(ref, pin); err != nil {
 			return lockFile{}, fmt.Errorf("%s is damaged: %s: %w", path, ref, err)
+		}
+	}
+	for preset, m := range lock.Mirrors {
+		if _, err := m.Endpoints(preset); err != nil {
+			return lockFile{}, fmt.Errorf("%s is damaged: preset %s: %w", path, preset, err)
 		}
 	}
 	return lock, nil

@@ -11,6 +11,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/inside"
 )
 
 const maxMounts = 256
@@ -62,6 +63,10 @@ func cleanPath(p string) string {
 	return clean
 }
 
+var guestFiles = append([]string{
+	"/home", inside.SecretsDir, "/etc/passwd", "/etc/group", "/etc/hosts", "/etc/resolv.conf", "/etc/nsswitch.conf", "/etc/ld.so.preload",
+}, inside.SystemBundles...)
+
 func badMountPath(p string) (problem, hint string) {
 	const elsewhere = `choose another path, such as "/data"`
 	switch {
@@ -72,13 +77,13 @@ func badMountPath(p string) (problem, hint string) {
 	case !path.IsAbs(p) && !strings.HasPrefix(p, "~/") || fsutil.Within(p, "~/.."):
 		return `a path in the sandbox starts with "/" or "~/"`, `for example:  mounts: "/data": source: "~/datasets/small"`
 	}
-	for _, own := range []string{"/proc", "/sys", "/dev", plan.GuestDir, plan.WorkspacePath + "/.git"} {
+	for _, own := range []string{"/proc", "/sys", "/dev", inside.GuestDir, inside.SecretsDir, plan.WorkspacePath + "/.git"} {
 		if fsutil.Within(p, own) {
 			return own + " belongs to the sandbox", elsewhere
 		}
 	}
 	// The guest writes to these, and must not do so on the host.
-	if p == "/etc" || p == "/home" || slices.Contains([]string{"/etc/passwd", "/etc/group", "/etc/hosts", "/etc/resolv.conf"}, p) {
+	if slices.ContainsFunc(guestFiles, func(file string) bool { return fsutil.Within(file, p) }) {
 		return "agentspec sets it up for the sandbox", elsewhere
 	}
 	return "", ""

@@ -34,7 +34,7 @@ type ApplyResult struct {
 type MarkedError struct{ Changes []Change }
 
 func (e *MarkedError) Error() string {
-	return fmt.Sprintf("nothing was applied: %s could act on this machine unasked", text.Count(len(e.Changes), "change"))
+	return fmt.Sprintf("nothing was applied: %s must be allowed by name", text.Count(len(e.Changes), "change"))
 }
 
 // A Conflict is a change that does not fit the work tree as it is now.
@@ -77,7 +77,7 @@ func (run *Run) Apply(ctx context.Context, sel Selection) (ApplyResult, error) {
 	if result.Left = len(pending) - len(chosen); len(chosen) == 0 {
 		return result, nil
 	}
-	marks, err := rec.Watched.Marks(ctx, run.runner.workspace, s, rec.Result, chosen)
+	marks, err := run.marks(ctx, chosen)
 	if err != nil {
 		return result, err
 	}

@@ -17,7 +17,7 @@ import (
 
 // Bundle fills dir, which must be new or empty, with a bundle that the target's
 // stock runtime runs by itself, for this user on this host. It returns the
-// command that does so from within dir.
+// command that does so from within dir. Such a bundle has no egress and no secrets.
 func (r *Runner) Bundle(ctx context.Context, job Job, dir string) (command []string, err error) {
 	if entries, err := os.ReadDir(dir); len(entries) > 0 {
 		return nil, advice.Errorf("name a new or empty directory", "%s is not empty", dir)
@@ -39,6 +39,8 @@ func (r *Runner) Bundle(ctx context.Context, job Job, dir string) (command []str
 	if err != nil {
 		return nil, err
 	}
+	job.Artifact = new(*job.Artifact)
+	job.Artifact.Run.ProxyEnv = nil
 	standalone := process(job, "")
 	standalone.Limit = job.Artifact.Run.Limits.Time.Duration()
 	p, err := json.Marshal(standalone)

@@ -76,7 +76,7 @@ func (run *Run) Changes(ctx context.Context) ([]Change, error) {
 	if err != nil || len(raw) == 0 {
 		return nil, err
 	}
-	marks, err := rec.Watched.Marks(ctx, run.runner.workspace, s, rec.Result, raw)
+	marks, err := run.marks(ctx, raw)
 	if err != nil {
 		return nil, err
 	}

@@ -61,7 +61,7 @@ func (run *Run) recordCopy(ctx context.Context) error {
 	}
 	changes, err := run.store().Changes(ctx, rec.Baseline, result.Commit)
 	if err == nil && len(changes) > 0 {
-		err = run.store().Sync()
+		err = errors.Join(run.store().Sync(), run.findSecrets(ctx, changes))
 	}
 	if err != nil {
 		return err

@@ -29,9 +29,10 @@ import (
 
 // A Job is an artifact and what to do with it.
 type Job struct {
-	Artifact     *artifact.Artifact
-	MountSources []string // the approved real path of each of its mounts
-	SpecFiles    []string // the paths of the spec and its lock, which no change may reach unmarked
+	Artifact      *artifact.Artifact
+	MountSources  []string                     // the approved real path of each of its mounts
+	SecretSources map[string]plan.SecretSource // where each of its secrets is read from, with real paths
+	Spec, Lock    string                       // real paths, which no change may reach unmarked
 
 	Name    string   // of the run; its number if empty
 	Command []string // the artifact's own if empty

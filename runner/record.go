@@ -20,6 +20,7 @@ import (
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/runner/internal/risk"
+	"github.com/agentspec/agentspec/runner/internal/secret"
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/targets/artifact"
 )
@@ -36,6 +37,8 @@ const lockRetry = 10 * time.Millisecond
 const (
 	recordFile   = "record.json"
 	lockFile     = "lock"
+	logFile      = "log.jsonl"
+	addedFile    = "added.json"
 	journalFile  = "journal.json"
 	baselineFile = "baseline"
 	storeDir     = "store"
@@ -74,9 +77,13 @@ type record struct {
 	ID        string             `json:"id"`
 	Number    int                `json:"number"`
 	Workspace store.Path         `json:"workspace"`
+	Spec      store.Path         `json:"spec"`
 	Commands  *artifact.Commands `json:"commands,omitempty"` // set while there may be a sandbox to remove
 	Watched   risk.Watched       `json:"watched,omitempty"`
 	Prefix    store.Path         `json:"prefix,omitempty"` // of the workspace within its repository
+
+	HasSecrets bool                  `json:"hasSecrets,omitempty"`
+	Leaks      map[store.Path]string `json:"leaks,omitempty"` // changes that hold one
 
 	LeftOut  []string `json:"leftOut,omitempty"`  // notices of what was not recorded
 	KeepCopy bool     `json:"keepCopy,omitempty"` // some of that may be work, so the copy outlasts an apply
@@ -91,6 +98,7 @@ type Run struct {
 	runner *Runner
 	dir    string
 	record record
+	vault  *secret.Vault // only in the process that ran it
 }
 
 // Info describes the run as it was when it was last read.
@@ -147,7 +155,7 @@ func CheckName(name string) error {
 func newID() string { return "agentspec-" + strings.ToLower(rand.Text()[:12]) }
 
 // create makes a run's directory and returns it locked. With no name, its number is its name.
-func (r *Runner) create(ctx context.Context, info Info) (*Run, *flock.Flock, error) {
+func (r *Runner) create(ctx context.Context, spec string, info Info) (*Run, *flock.Flock, error) {
 	all, err := r.lockWorkspace(ctx, lockFile, (*flock.Flock).TryLockContext)
 	if err != nil {
 		return nil, nil, err
@@ -170,7 +178,7 @@ func (r *Runner) create(ctx context.Context, info Info) (*Run, *flock.Flock, err
 	} else if taken(info.Name) {
 		return nil, nil, advice.Errorf("choose another name, or drop that run:  agentspec discard "+info.Name, "there is a run %s already", info.Name)
 	}
-	run := &Run{r, r.runDir(info.Name), record{Version: recordVersion, Info: info, ID: newID(), Number: number, Workspace: store.Path(r.workspace)}}
+	run := &Run{runner: r, dir: r.runDir(info.Name), record: record{Spec: store.Path(spec), Version: recordVersion, Info: info, ID: newID(), Number: number, Workspace: store.Path(r.workspace)}}
 	if err := errors.Join(os.WriteFile(counter, []byte(strconv.Itoa(number)), 0o600), fsutil.RemoveAll(run.dir), os.Mkdir(run.dir, 0o700)); err != nil {
 		return nil, nil, err
 	}

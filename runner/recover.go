@@ -113,7 +113,7 @@ func (run *Run) endApply() (apply.Recovery, error) {
 func (run *Run) acquire(ctx context.Context) (*flock.Flock, error) {
 	// A runner holds the lock for hours, and another command for a moment.
 	patience := time.Minute
-	if run.record.State == Preparing || run.record.State == Running {
+	if run.live() {
 		patience = time.Second
 	}
 	timed, cancel := context.WithTimeout(ctx, patience)

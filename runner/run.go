@@ -12,6 +12,7 @@ import (
 	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/git"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
+	"github.com/agentspec/agentspec/runner/internal/secret"
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/targets"
 	"github.com/agentspec/agentspec/targets/artifact"
@@ -34,30 +35,48 @@ func (r *Runner) Run(ctx context.Context, job Job) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
+	vault, err := secret.Open(ctx, job.Artifact.Run.Secrets, job.SecretSources, r.dirs.Config)
+	if err != nil {
+		return nil, err
+	}
 	stdio := sandbox.Stdio{In: job.Stdin, Out: job.Stdout, Err: job.Stderr}
-	work := sandbox.Job{Process: process(job, termFor(stdio)), Stdio: stdio, Limit: job.Artifact.Run.Limits.Time.Duration()}
-	run, own, err := r.create(ctx, Info{Name: job.Name, State: Preparing, Target: job.Artifact.Run.Target, Command: work.Process.Command, Started: time.Now()})
+	work := sandbox.Job{Start: channel.Start{Process: process(job, termFor(stdio))}, Stdio: stdio, Limit: job.Artifact.Run.Limits.Time.Duration()}
+	run, own, err := r.create(ctx, job.Spec, Info{Name: job.Name, State: Preparing, Target: job.Artifact.Run.Target, Command: masked(work.Start.Command, vault), Started: time.Now()})
 	if err != nil {
 		return nil, err
 	}
 	defer own.Close()
+	run.vault, run.record.HasSecrets = vault, len(vault.Needles()) > 0
 	if err := run.prepare(ctx, job, repo, imageDir); err != nil {
+		return nil, errors.Join(err, run.remove())
+	}
+	stopProxy, err := run.startProxy(job, &work)
+	if err != nil {
 		return nil, errors.Join(err, run.remove())
 	}
 
 	work.Dir, work.Commands = run.path(sandboxDir), *run.record.Commands
 	outcome, runErr := sandbox.Run(ctx, work)
+	stopProxy()
 	if runErr != nil {
 		outcome.Status = channel.StatusFailure
 	}
 	r.explain(outcome, job.Artifact.Run)
 	run.record.Exit = &outcome.Status
 	err = run.collect(ctx)
-	if runErr != nil && run.record.State == Unchanged {
+	if _, noLog := os.Stat(run.path(logFile)); runErr != nil && run.record.State == Unchanged && noLog != nil {
 		return nil, errors.Join(runErr, run.remove())
 	}
 	r.forgetOld()
 	return run, errors.Join(runErr, err)
+}
+
+func masked(args []string, vault *secret.Vault) []string {
+	out := make([]string, len(args))
+	for i, arg := range args {
+		out[i] = vault.Needles().MaskString(arg)
+	}
+	return out
 }
 
 // termFor does not pass on the host's TERM, which an image may have no description of.
@@ -96,6 +115,9 @@ func (run *Run) prepare(ctx context.Context, job Job, repo git.Repo, imageDir st
 	}
 	baseline, err := r.populate(ctx, site{dir, imageDir, h, launch}, job, repo, run.store())
 	if err != nil {
+		return err
+	}
+	if err := r.checkBrokered(job, baseline); err != nil {
 		return err
 	}
 	if rec.Watched, err = r.watched(ctx, job, repo, baseline.Links); err != nil {

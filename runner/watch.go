@@ -14,9 +14,8 @@ import (
 // marked symlinks lead to. links holds those of the baseline.
 func (r *Runner) watched(ctx context.Context, job Job, repo git.Repo, links []string) (risk.Watched, error) {
 	w := risk.Watched{}
-	for _, path := range job.SpecFiles {
-		w.Add(r.workspace, path, risk.Sandbox)
-	}
+	w.Add(r.workspace, job.Spec, risk.Sandbox)
+	w.Add(r.workspace, job.Lock, risk.Sandbox)
 	if repo.Top != "" {
 		w.Add(r.workspace, repo.Hooks, risk.Hook)
 		hooks, _ := os.ReadDir(repo.Hooks) // there need be none

@@ -1,5 +1,6 @@
-// Package schema holds the CUE definition of agent.cue. Its comments are the
-// reference for each field, and it is the only place that states a default.
+// Package schema holds the CUE definitions of agent.cue, config.cue and the
+// presets. Their comments are the reference for each field, and they are the
+// only place that states a default.
 package schema
 
 import _ "embed"
@@ -8,3 +9,13 @@ import _ "embed"
 //
 //go:embed spec.cue
 var Spec string
+
+// Config is the CUE source that defines #Config.
+//
+//go:embed config.cue
+var Config string
+
+// Presets is the CUE source that defines #Presets.
+//
+//go:embed presets.cue
+var Presets string

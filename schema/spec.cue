@@ -52,6 +52,76 @@ package schema
 		}
 	} @want("a struct") @example("mounts: \"/data\": {source: \"~/datasets/small\", mode: \"ro\"}")
 
+	// Values from the host, by name. Each needs approval. With none of `broker`,
+	// `env` and `file`, the value is in the file /run/secrets/NAME.
+	secrets: {
+		[string]: {
+			// Where the value comes from: one of these, by default the host's
+			// variable of the same name. The user's config.cue can bind the name to
+			// another source, such as a password manager.
+			from?: {
+				// A variable of the host.
+				env?: string @want("a string") @example("env: \"ACME_TOKEN\"")
+
+				// A file of the host: absolute, below "~/", or relative to this one.
+				file?: string @want("a string") @example("file: \"~/.acme/token\"")
+			} @want("a struct") @example("from: env: \"ACME_TOKEN\"")
+
+			// Whether the run goes on without it if the source is absent or empty.
+			optional: *false | bool @want("true or false") @example("optional: true")
+
+			// Keeps the value out of the sandbox. The variable NAME holds a
+			// placeholder, which the proxy swaps in the headers of HTTPS requests.
+			broker?: {
+				// The hosts that get the real value: names or "*." wildcards. Each
+				// still needs a rule in `egress`.
+				hosts!: [...string] @want("a list of hosts") @example("hosts: [\"api.github.com\"]")
+			} @want("a struct") @example("broker: hosts: [\"api.github.com\"]")
+
+			// Hands the real value over in the variable NAME.
+			env: *false | bool @want("true or false") @example("env: true  or, to name the host's variable,  from: env: \"ACME_TOKEN\"")
+
+			// Hands the real value over in this file, absolute or below "~/". It is
+			// kept on a tmpfs, /run/secrets; any other path is a symlink to there.
+			file?: string @want("a path in the sandbox") @example("file: \"/run/secrets/licence\"")
+		}
+	} @want("a struct") @example("secrets: GITHUB_TOKEN: broker: hosts: [\"api.github.com\"]")
+
+	// What the sandbox may reach, through a proxy on the host. It has no other
+	// network. Rules only add: a request passes if any of them allows it. Each
+	// needs approval.
+	egress: {
+		// Package registries, for fetching and never for publishing. The hosts of
+		// go, npm, debian and conda are the user's own mirrors, pinned in agent.lock.
+		presets: [...#PresetName] @want("a list of presets") @example("presets: [\"go\", \"github\"]")
+
+		// Rules by host: a name or an IP address; "*.example.org" for every name
+		// below example.org, but not itself; or "*" for any public address.
+		hosts: {
+			[string]: {
+				// TCP ports.
+				ports: *[443] | [...int] @want("a list of ports") @example("ports: [80, 443]")
+
+				// Whether the name may resolve to a private address, such as 10.0.0.1.
+				// Loopback, link-local and metadata addresses need `address`.
+				private: *false | bool @want("true or false") @example("private: true")
+
+				// An IP address to dial in place of resolving the name. "127.0.0.1"
+				// is the host's loopback. It also holds for a preset's rule for this name.
+				address?: string @want("an IP address") @example("address: \"127.0.0.1\"")
+
+				// Allows only these HTTP requests, each a method or "*" and a path. In
+				// a path, "*" is any text within a segment and "**" any number of
+				// segments. The query is not judged. Without this, any traffic passes.
+				requests?: [...string] @want("a list of requests") @example("requests: [\"GET /repos/acme/**\"]")
+
+				// The most that one run may send to these hosts together, whichever
+				// rule allows it: bytes on the wire, headers and TLS included.
+				maxUpload?: string | int @want("a size") @example("maxUpload: \"10MiB\"")
+			}
+		} @want("a struct") @example("hosts: \"api.example.org\": {}")
+	} @want("a struct") @example("egress: hosts: \"api.example.org\": {}")
+
 	// Bounds on the whole sandbox; there are none by default. A limit that the
 	// target or this host cannot enforce stops the run, unless it is waived.
 	limits: {
@@ -91,5 +161,7 @@ package schema
 }
 
 #Target: "gvisor" | "runc" | "crun"
+
+#PresetName: "go" | "npm" | "pypi" | "crates" | "maven" | "rubygems" | "debian" | "ubuntu" | "alpine" | "conda" | "github"
 
 #Waiver: "limits" | "limits.cpus" | "limits.memory" | "limits.pids" | "limits.time" | "mounts"

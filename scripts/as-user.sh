@@ -7,5 +7,5 @@ cp "$1" "$home/test"
 shift
 chown $id:$id "$home"
 cd "$SHARED/src${PWD#"$CHECKOUT"}"
-# Of root's PATH, only the system's directories are sure to be open to this user.
-exec setpriv --reuid $id --regid $id --clear-groups env HOME="$home" PATH=/usr/local/bin:/usr/bin:/bin "$home/test" "$@"
+# Of root's PATH, only the system's directories and Go's are sure to be open to this user.
+exec setpriv --reuid $id --regid $id --clear-groups env HOME="$home" PATH="$GOROOT/bin":/usr/local/bin:/usr/bin:/bin "$home/test" "$@"

@@ -6,9 +6,10 @@ set -eu
 PATH=$PATH:/usr/sbin
 
 need_packages git busybox-static less perl python3 util-linux
-for runtime in runc crun runsc; do
-	command -v $runtime >/dev/null || need_packages $runtime
+for pair in runc:runc crun:crun runsc:runsc curl:curl npm:npm keytool:default-jre-headless psql:postgresql-client; do
+	command -v "${pair%:*}" >/dev/null || need_packages "${pair#*:}"
 done
+ls /usr/lib/postgresql/*/bin/postgres >/dev/null 2>&1 || need_packages postgresql
 runsc=$(need_go_tool gvisor.dev/gvisor/runsc@v0.0.0-20260224225140-573d5e7127a8)
 
 # The checkout and the tools may lie where another user cannot read them.
@@ -25,7 +26,7 @@ echo "Testing as user $(id -u)"
 go test -count=1 -timeout 15m ./... "$@"
 if [ "$(id -u)" = 0 ]; then
 	echo "Testing as an ordinary user"
-	CHECKOUT=$PWD SHARED=$shared go test -count=1 -timeout 15m -exec "$shared/src/scripts/as-user.sh" ./... "$@"
+	GOROOT=$(go env GOROOT) CHECKOUT=$PWD SHARED=$shared go test -count=1 -timeout 15m -exec "$shared/src/scripts/as-user.sh" ./... "$@"
 else
 	echo "To test as root too:  sudo --preserve-env=PATH make test"
 fi

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/targets/artifact"
@@ -17,6 +18,8 @@ var promises = map[plan.Feature]string{
 	plan.Network:    "No network but its own loopback",
 	plan.Privileges: "Not root, no capabilities, no new privileges",
 	plan.Syscalls:   "A narrowed kernel interface",
+	plan.Egress:     "Only the egress above",
+	plan.Secrets:    "Secrets only as above",
 	plan.Mounts:     "Mounts keep their modes",
 }
 
@@ -33,10 +36,10 @@ func (p *page) section(title string, columns ...string) {
 	p.line(strings.Repeat("|---", len(columns)) + "|")
 }
 
-func codes(items []string) string {
+func codes[S ~string](items []S) string {
 	spans := make([]string, len(items))
 	for i, item := range items {
-		spans[i] = text.Code(item)
+		spans[i] = text.Code(string(item))
 	}
 	return strings.Join(spans, ", ")
 }
@@ -71,6 +74,9 @@ func access(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		md.row("`/`", text.Code(run.Image.Ref)+" at "+text.Code(string(run.Image.Pin.Digest)), "writes are thrown away")
 	}
 
+	md.network(run)
+	md.secrets(run)
+
 	md.section("Process", "Setting", "Value")
 	if len(run.Command) > 0 {
 		md.row("Command", text.Code(text.ShellLine(run.Command)))
@@ -102,4 +108,57 @@ func access(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		md.line("\nWaivers: " + text.Join(run.Waive, "and") + ".")
 	}
 	return md.Bytes()
+}
+
+func (p *page) network(run artifact.Run) {
+	if len(run.Egress) == 0 {
+		p.line("\n## Network\n\nNone.")
+		return
+	}
+	p.section("Network", "Host", "Ports", "May send", "Address", "From")
+	for _, r := range run.Egress {
+		host, traffic, address, origin := text.Code(string(r.Host)), "**anything**", "public", "`egress.hosts`"
+		if r.Host == egress.Any {
+			host = "**any host**"
+		}
+		if !r.Open() {
+			traffic = codes(r.Requests)
+		}
+		if r.MaxUpload > 0 {
+			traffic += fmt.Sprintf(", at most %v in a run", plan.Bytes(r.MaxUpload))
+		}
+		if r.Address.IsValid() {
+			address = "**" + r.Address.String() + "**"
+		} else if r.Private {
+			address = "public or **private**"
+		}
+		if r.Preset != "" {
+			origin = "preset " + text.Code(r.Preset)
+		}
+		p.row(host, r.PortList(), traffic, address, origin)
+	}
+}
+
+func (p *page) secrets(run artifact.Run) {
+	if len(run.Secrets) == 0 {
+		return
+	}
+	p.section("Secrets", "Name", "From the host's", "The sandbox gets")
+	for _, s := range run.Secrets {
+		from := "variable " + text.Code(s.From.Env)
+		if s.From.File != "" {
+			from = "file " + text.Code(s.From.File)
+		}
+		var gets []string
+		if s.Broker != nil {
+			gets = append(gets, "a placeholder, swapped in requests to "+codes(s.Broker))
+		}
+		if s.Env {
+			gets = append(gets, "**the value**, in a variable")
+		}
+		if s.File != "" {
+			gets = append(gets, "**the value**, in "+text.Code(s.File))
+		}
+		p.row(text.Code(s.Name), from, strings.Join(gets, "; "))
+	}
 }

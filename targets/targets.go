@@ -15,9 +15,11 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/targets/artifact"
 	"github.com/agentspec/agentspec/targets/oci"
@@ -85,14 +87,24 @@ func Lower(p *plan.Plan, t artifact.Target) (*artifact.Artifact, error) {
 		Env:       map[string]string{"HOME": home, "AGENTSPEC_WORKSPACE": plan.WorkspacePath},
 		Workspace: p.Workspace,
 		Mounts:    append([]plan.Mount{}, p.Mounts...),
+		ProxyEnv:  proxyEnv(),
+		Secrets:   append([]plan.Secret{}, p.Secrets...),
+		Egress:    append(egress.Policy{}, p.Egress...),
 		Limits:    p.Limits,
 		Waive:     p.Overrides[t.Name].Waive,
 	}
+	maps.Copy(run.Env, p.PresetEnv)
 	maps.Copy(run.Env, p.Env)
-	for i, m := range run.Mounts {
-		if rest, ok := strings.CutPrefix(m.Path, "~/"); ok {
-			run.Mounts[i].Path = path.Join(home, rest)
+	expandHome := func(p *string) {
+		if rest, ok := strings.CutPrefix(*p, "~/"); ok {
+			*p = path.Join(home, rest)
 		}
+	}
+	for i := range run.Mounts {
+		expandHome(&run.Mounts[i].Path)
+	}
+	for i := range run.Secrets {
+		expandHome(&run.Secrets[i].File)
 	}
 	files, err := t.Lower(&run)
 	if err != nil {
@@ -101,6 +113,18 @@ func Lower(p *plan.Plan, t artifact.Target) (*artifact.Artifact, error) {
 	files["access.md"] = access(p, run, t)
 	files["run.json"], err = fsutil.JSON(run)
 	return &artifact.Artifact{Run: run, Files: files, Source: p.Source}, err
+}
+
+// proxyEnv is set with or without egress rules: a denial explains itself, and a host can be allowed while the sandbox runs.
+func proxyEnv() map[string]string {
+	env := map[string]string{"NODE_USE_ENV_PROXY": "1"}
+	for name, value := range map[string]string{"HTTP_PROXY": "http://" + inside.ProxyAddress, "HTTPS_PROXY": "http://" + inside.ProxyAddress, "NO_PROXY": "localhost,127.0.0.1,::1"} {
+		env[name], env[strings.ToLower(name)] = value, value
+	}
+	for name := range strings.FieldsSeq("SSL_CERT_FILE NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO PIP_CERT CARGO_HTTP_CAINFO CONDA_SSL_VERIFY DENO_CERT") {
+		env[name] = inside.CABundle
+	}
+	return env
 }
 
 var (

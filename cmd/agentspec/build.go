@@ -119,6 +119,10 @@ func checkArtifacts(out outdir.Dir, artifacts []*artifact.Artifact) error {
 }
 
 func (f *buildFlags) writeBundle(ctx context.Context, p *project, t artifact.Target) error {
+	if len(p.Plan.Egress)+len(p.Plan.Secrets) > 0 {
+		notify("a bundle has no runner, so it gets none of the spec's egress and secrets")
+		p.Plan.Egress, p.Plan.Secrets, p.Plan.PresetEnv = nil, nil, nil
+	}
 	job, err := p.job(t)
 	if err != nil {
 		return err

@@ -46,7 +46,7 @@ func checkAsJSON(ctx context.Context, in invocation) error {
 
 var lockCommand = command{
 	name:    "lock",
-	summary: "Pin what the spec's images are now in agent.lock",
+	summary: "Pin what the spec's images and mirrors are now in agent.lock",
 	example: "agentspec lock",
 	define: func(*pflag.FlagSet) action {
 		return func(ctx context.Context, in invocation) error {

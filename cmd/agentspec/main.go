@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -50,7 +51,7 @@ func (in invocation) name() string { return strings.Join(in.args, "") }
 
 var commands = []command{
 	initCommand, checkCommand, lockCommand, buildCommand, trustCommand,
-	runCommand, diffCommand, applyCommand, discardCommand, lsCommand,
+	runCommand, diffCommand, applyCommand, discardCommand, lsCommand, logCommand, allowCommand,
 }
 
 // An exitStatus ends the program with nothing more to say.
@@ -72,7 +73,13 @@ type interruption syscall.Signal
 
 func (interruption) Error() string { return "interrupted" }
 
+// softMemoryLimit has the collector work harder before thousands of the sandbox's connections double the heap.
+const softMemoryLimit = 384 << 20
+
 func main() {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(softMemoryLimit)
+	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	caught := make(chan os.Signal, 1)
 	signals.Notify(caught, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)

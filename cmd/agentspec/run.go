@@ -58,6 +58,9 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	if err := p.pin(ctx, compiler.PinMissing); err != nil {
 		return err
 	}
+	if err := p.bindSecrets(ctx); err != nil {
+		return err
+	}
 	r, err := runner.New(p.Workspace, notify)
 	if err != nil {
 		return err
@@ -82,6 +85,7 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	if run == nil {
 		return err
 	}
+	summarizeNetwork(context.WithoutCancel(ctx), run)
 	if run.Info().State != runner.Unrecorded {
 		summarize(context.WithoutCancel(ctx), in, r, run)
 	}

@@ -29,7 +29,10 @@ func TestScripts(t *testing.T) {
 		testenv.Require(t, program)
 	}
 	image := func(version string) v1.Image {
-		return testenv.Image(t, v1.Config{Env: []string{"VERSION=" + version}}, testenv.Busybox(t))
+		return testenv.Image(t, v1.Config{Env: []string{"VERSION=" + version}}, testenv.Busybox(t), testenv.Tar(t,
+			testenv.File("bin/npm", "#!/bin/sh\necho https://npm.image.test/"),
+			testenv.File("etc/apt/sources.list", "deb [arch=amd64] http://apt.image.test/debian stable main\n# deb http://commented.test/ x y\n"),
+			testenv.File("etc/apt/sources.list.d/more.sources", "Types: deb\nURIs: http://apt2.image.test/security\n")))
 	}
 	testscript.Run(t, testscript.Params{
 		Dir:                 "../../testdata/script",
@@ -93,6 +96,12 @@ func TestScripts(t *testing.T) {
 				for _, tag := range args[1:] {
 					ts.Check(dir.AppendImage(image(tag), layout.WithAnnotations(map[string]string{"org.opencontainers.image.ref.name": tag})))
 				}
+			},
+			// serve VARIABLE starts a web server that echoes the Authorization header, and puts its port there.
+			"serve": func(ts *testscript.TestScript, _ bool, args []string) {
+				ts.Setenv(args[0], strconv.Itoa(testenv.Serve(t, func(w http.ResponseWriter, r *http.Request) {
+					_, _ = w.Write([]byte(strings.ToUpper(r.Header.Get("Authorization")) + "\n"))
+				})))
 			},
 			// spec LINE... writes agent.cue.
 			"spec": func(ts *testscript.TestScript, _ bool, args []string) {

@@ -20,8 +20,10 @@ import (
 // A project is a spec that has been checked, against this host too.
 type project struct {
 	*compiler.Spec
-	dirs         dirs.Dirs
-	mountSources []string
+	dirs          dirs.Dirs
+	host          compiler.Host
+	mountSources  []string
+	secretSources map[string]plan.SecretSource
 }
 
 // relative spells a real path as the user would from the current directory.
@@ -58,7 +60,7 @@ func (in invocation) compile(ctx context.Context, starting bool) (*project, diag
 		}
 		diags = append(diags, targets.Check(p.Plan, t)...)
 	}
-	if p.dirs, err = dirs.Find(); err != nil || len(p.Plan.Mounts) == 0 {
+	if p.dirs, err = dirs.Find(); err != nil || len(p.Plan.Mounts)+len(p.Plan.Secrets) == 0 {
 		return p, diags, err
 	}
 	repo, err := git.Discover(ctx, p.Workspace)
@@ -66,7 +68,8 @@ func (in invocation) compile(ctx context.Context, starting bool) (*project, diag
 		return nil, nil, err
 	}
 	var refusals diag.List
-	p.mountSources, refusals = p.ResolveMounts(compiler.Host{Home: p.dirs.Home, Own: p.dirs.Own(), Repos: []string{repo.CommonDir}, Programs: runner.Programs()}, starting)
+	p.host = compiler.Host{Home: p.dirs.Home, Own: p.dirs.Own(), Repos: []string{repo.CommonDir}, Programs: runner.Programs()}
+	p.mountSources, refusals = p.ResolveMounts(p.host, starting)
 	return p, append(diags, refusals...), nil
 }
 
@@ -98,7 +101,7 @@ func (in invocation) runner() (*runner.Runner, string, error) {
 }
 
 func (p *project) pin(ctx context.Context, mode compiler.PinMode) error {
-	wrote, err := p.Pin(ctx, mode)
+	wrote, err := p.Pin(ctx, mode, p.ask)
 	if wrote && err == nil {
 		notifyf("wrote %s", relative(p.LockPath()))
 	}
@@ -108,9 +111,38 @@ func (p *project) pin(ctx context.Context, mode compiler.PinMode) error {
 func (p *project) job(t artifact.Target) (runner.Job, error) {
 	a, err := targets.Lower(p.Plan, t)
 	return runner.Job{
-		Artifact: a, MountSources: p.mountSources, SpecFiles: []string{p.Path, p.LockPath()},
+		Artifact: a, MountSources: p.mountSources, SecretSources: p.secretSources, Spec: p.Path, Lock: p.LockPath(),
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
 	}, err
+}
+
+// bindSecrets finds where each secret would be read from. It reads none.
+func (p *project) bindSecrets(ctx context.Context) error {
+	if len(p.Plan.Secrets) == 0 {
+		return nil
+	}
+	config, err := compiler.LoadConfig(ctx, p.dirs.Config, p.dirs.Home)
+	if err != nil {
+		return err
+	}
+	var diags diag.List
+	p.secretSources, diags = p.SecretSources(config, p.host)
+	return diags.Err()
+}
+
+// ask runs a command in an image that has been granted nothing.
+func (p *project) ask(ctx context.Context, image plan.Image, command []string) (string, error) {
+	bare := &project{Spec: &compiler.Spec{Plan: &plan.Plan{Image: image, Limits: plan.Limits{Time: 60}, Source: p.Plan.Source}}}
+	r, err := runner.New(p.Workspace, notify)
+	if err != nil {
+		return "", err
+	}
+	job, err := bare.chooseTarget(r, nil)
+	if err != nil {
+		return "", err
+	}
+	job.Command = command
+	return r.Ask(ctx, job)
 }
 
 // lookupTargets finds the targets that the user named on the command line.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/trust"
@@ -24,7 +25,14 @@ var trustCommand = command{
 			if err != nil {
 				return err
 			}
-			grants := p.Plan.Grants(p.mountSources)
+			// A preset's hosts are in the lock, and are approved by name.
+			if p.FollowsMirrors() {
+				err = p.pin(ctx, compiler.PinMissing)
+			}
+			if err := errors.Join(err, p.bindSecrets(ctx)); err != nil {
+				return err
+			}
+			grants := p.grants()
 			if err := p.approvals().Approve(grants); err != nil {
 				return err
 			}
@@ -41,11 +49,20 @@ var trustCommand = command{
 
 func (p *project) approvals() trust.Store { return trust.For(p.dirs.State, p.Path) }
 
+func (p *project) grants() []plan.Grant {
+	return p.Plan.Grants(func(path string) string { return p.HostPath(path, p.dirs.Home) })
+}
+
 func (p *project) describe(grants []plan.Grant) []string {
 	lines := make([]string, len(grants))
 	for i, g := range grants {
 		at := p.Plan.Source.Place(g.Field).Label
 		lines[i] = fmt.Sprintf("%-8s %s  (%s:%d)", g.Kind, g.Text, at.File, at.Line)
+		for _, s := range p.Plan.Secrets {
+			if source := p.secretSources[s.Name]; s.Field == g.Field && !strings.Contains(g.Text, source.String()) {
+				lines[i] += fmt.Sprintf("; your config.cue has it read from %v", source)
+			}
+		}
 	}
 	return lines
 }
@@ -55,7 +72,10 @@ func (p *project) requireApproval(ctx context.Context, byFlag bool) error {
 	if byFlag {
 		return nil
 	}
-	grants := p.Plan.Grants(p.mountSources)
+	return p.requireApprovalOf(ctx, p.grants())
+}
+
+func (p *project) requireApprovalOf(ctx context.Context, grants []plan.Grant) error {
 	fresh, err := p.approvals().Unapproved(grants)
 	if err != nil || len(fresh) == 0 {
 		return err
@@ -72,7 +92,7 @@ func (p *project) requireApproval(ctx context.Context, byFlag bool) error {
 	if !confirm(ctx, "Approve, for this and later runs?") {
 		return advice.Errorf("remove it from the spec, or approve it with  agentspec trust", "the access was not approved")
 	}
-	return p.approvals().Approve(grants)
+	return p.approvals().Add(fresh...)
 }
 
 func confirm(ctx context.Context, question string) bool {

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/internal/text"
 )
 
 // A GrantKind is a class of access.
@@ -14,6 +16,8 @@ type GrantKind string
 // The kinds of grant.
 const (
 	MountGrant   GrantKind = "mount"
+	SecretGrant  GrantKind = "secret"
+	EgressGrant  GrantKind = "egress"
 	HistoryGrant GrantKind = "history"
 	WaiverGrant  GrantKind = "waiver"
 )
@@ -26,12 +30,21 @@ type Grant struct {
 	Field diag.Field `json:"-"`
 }
 
-// Grants lists all that p needs approved. mountSources holds the real path of
-// each mount, so that a symlink that is pointed elsewhere is a new grant.
-func (p *Plan) Grants(mountSources []string) []Grant {
+// Grants lists all that p needs approved. realPath resolves a host path of the
+// spec, so that a symlink that is pointed elsewhere is a new grant.
+func (p *Plan) Grants(realPath func(string) string) []Grant {
 	var grants []Grant
-	for i, m := range p.Mounts {
-		grants = append(grants, Grant{MountGrant, fmt.Sprintf("%s %q, at %q", m.Mode.Describe(), mountSources[i], m.Path), m.Field})
+	for _, m := range p.Mounts {
+		grants = append(grants, Grant{MountGrant, fmt.Sprintf("%s %q, at %q", m.Mode.Describe(), realPath(m.Source), m.Path), m.Field})
+	}
+	for _, s := range p.Secrets {
+		if s.From.File != "" {
+			s.From.File = realPath(s.From.File)
+		}
+		grants = append(grants, Grant{SecretGrant, fmt.Sprintf("%s, from %v: %s", s.Name, s.From, s.Use()), s.Field})
+	}
+	for _, r := range p.Egress {
+		grants = append(grants, GrantOf(r))
 	}
 	if p.Workspace.History {
 		grants = append(grants, Grant{HistoryGrant, "read every commit of the current branch", "workspace.history"})
@@ -42,4 +55,24 @@ func (p *Plan) Grants(mountSources []string) []Grant {
 		}
 	}
 	return grants
+}
+
+// GrantOf returns the grant for an egress rule.
+func GrantOf(r egress.Rule) Grant {
+	s := fmt.Sprintf("reach %s on port %s", r.Host, r.PortList())
+	if r.Host == egress.Any {
+		s = "reach any public address on port " + r.PortList()
+	}
+	if r.Address.IsValid() {
+		s += fmt.Sprintf(", at %v", r.Address)
+	} else if r.Private {
+		s += ", even at a private address"
+	}
+	if !r.Open() {
+		s += ", for " + text.Join(r.Requests, "and")
+	}
+	if r.MaxUpload > 0 {
+		s += fmt.Sprintf(", sending at most %v", Bytes(r.MaxUpload))
+	}
+	return Grant{EgressGrant, s, r.Field}
 }

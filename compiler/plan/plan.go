@@ -7,13 +7,11 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/egress"
 )
 
-// Paths that are the same in every sandbox that can map paths.
-const (
-	WorkspacePath = "/workspace"
-	GuestDir      = "/.agentspec"
-)
+// WorkspacePath is where the workspace is in every sandbox that can map paths.
+const WorkspacePath = "/workspace"
 
 // A Plan is everything that a spec grants and limits.
 type Plan struct {
@@ -21,7 +19,10 @@ type Plan struct {
 	Command   []string // empty for the image's own
 	Env       map[string]string
 	Workspace Workspace
-	Mounts    []Mount // sorted by Path
+	Mounts    []Mount           // sorted by Path
+	Secrets   []Secret          // sorted by Name
+	Egress    egress.Policy     // with presets expanded; those that follow mirrors, once the Plan is pinned
+	PresetEnv map[string]string // what the presets' clients need; Env replaces it
 	Limits    Limits
 	Targets   []Target
 	Overrides map[Target]Override
@@ -74,11 +75,13 @@ type Feature string
 
 // The features that a spec can ask for.
 const (
-	CPUs   Feature = "limits.cpus"
-	Memory Feature = "limits.memory"
-	Pids   Feature = "limits.pids"
-	Time   Feature = "limits.time"
-	Mounts Feature = "mounts"
+	CPUs    Feature = "limits.cpus"
+	Memory  Feature = "limits.memory"
+	Pids    Feature = "limits.pids"
+	Time    Feature = "limits.time"
+	Mounts  Feature = "mounts"
+	Egress  Feature = "egress"
+	Secrets Feature = "secrets"
 )
 
 // The features that every sandbox must have. No waiver can name them.
@@ -104,6 +107,12 @@ func (p *Plan) Features() []Feature {
 	features := append(Promises(), p.Limits.Features()...)
 	if len(p.Mounts) > 0 {
 		features = append(features, Mounts)
+	}
+	if len(p.Egress) > 0 {
+		features = append(features, Egress)
+	}
+	if len(p.Secrets) > 0 {
+		features = append(features, Secrets)
 	}
 	return features
 }

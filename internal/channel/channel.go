@@ -28,7 +28,7 @@ func Config() ssh.Config {
 // terminal's special keys and size itself, for a kernel that does not.
 const OwnDiscipline = "own-discipline"
 
-// CommandChannel is opened by the runner. Its data is one [Process], as
+// CommandChannel is opened by the runner. Its data is one [Start], as
 // [Write] frames it, and then standard input.
 const CommandChannel = "command@agentspec"
 
@@ -40,6 +40,38 @@ const (
 	StartedRequest = "started" // to the runner: nothing
 	ExitRequest    = "exit"    // to the runner: Exit
 )
+
+// The channels that the guest opens, each a [Stream] for one connection of the sandbox.
+const (
+	ProxyChannel  = "proxy@agentspec"  // to the proxy's port; it speaks HTTP
+	DirectChannel = "direct@agentspec" // to an address that the guest's DNS gave out; it is opened with a Destination
+)
+
+// The requests that belong to no channel.
+const (
+	LookupRequest = "lookup@agentspec" // to the runner: a name. The reply is its allowed ports, two bytes each
+	SecretRequest = "secret@agentspec" // to the guest: a SecretFile with a new value
+)
+
+// A Destination is what the sandbox claims to be connecting to.
+type Destination struct {
+	Host string
+	Port uint32
+}
+
+// A Start is a process, and what the sandbox needs before it runs.
+type Start struct {
+	Process
+	Roots    []byte // certificates to trust, in PEM
+	KeyStore []byte // the same for Java, if it is wanted
+	Secrets  []SecretFile
+}
+
+// A SecretFile is a value that is handed over.
+type SecretFile struct {
+	Name, Path string
+	Value      []byte
+}
 
 // A Process is a command and how to run it.
 type Process struct {

@@ -37,7 +37,8 @@ func unprivileged(_ *testing.T, s sandbox) {
 func ownEnvironment(_ *testing.T, s sandbox) {
 	s.Env = append(s.Env, "HOST_CANARY=canary")
 	s.Spec(`env: {BOTH: "spec", ODD: "a b\n\"c\"=d"}`)
-	s.Agentspec("run", "--target", string(s.Runtime.Target), "--", "env").OK().Prints(`AGENTSPEC_WORKSPACE=/workspace
+	s.Env = append(s.Env, "HTTPS_PROXY=http://canary.test")
+	s.Run(`tr '\0' '\n' </proc/$$/environ | grep -v -e =/.agentspec/ca.pem -e =http://127.0.0.1:3128 -e =localhost, -e ^NODE_USE_ENV_PROXY=`).OK().Prints(`AGENTSPEC_WORKSPACE=/workspace
 BOTH=spec
 FROM_IMAGE=1
 HOME=/home/agent
@@ -68,9 +69,9 @@ func loopbackOnly(t *testing.T, s sandbox) {
 	var reached atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Store(true) }))
 	defer server.Close()
-	s.Run(`sed -n 's/^ *\([a-z0-9]*\):.*/\1/p' /proc/net/dev; wget -qO- ` + server.URL + `
+	s.Run(`sed -n 's/^ *\([a-z0-9]*\):.*/\1/p' /proc/net/dev; wget -Y off -qO- ` + server.URL + `; wget -qO- ` + server.URL + `
 		mkdir /tmp/www; echo own server >/tmp/www/index.html; httpd -p 127.0.0.1:8080 -h /tmp/www
-		wget -qO- http://localhost:8080/`).OK().Prints("lo\nown server\n")
+		wget -Y off -qO- http://localhost:8080/`).OK().Prints("lo\nown server\n")
 	if reached.Load() {
 		t.Error("the sandbox reached a server on the host's loopback")
 	}

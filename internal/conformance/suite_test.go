@@ -32,6 +32,8 @@ var promises = []promise{
 	exitStatuses, pipes, closedPipe, signals, leftoversEnd,
 	terminalSize, terminalKeys, terminalRestored, terminalOnlyForBoth,
 	timeLimit, timeLimitWhileSuspended, processLimit, memoryLimit, cpuLimit,
+	onlyGrantedHosts, requestRules, rawTCP, allowWhileRunning, uploadLimit,
+	secretsHandedOver, secretsBrokered,
 	changesComeBack, lockedTreesAreRemoved, killedRunner,
 }
 
@@ -46,8 +48,7 @@ func TestConformance(t *testing.T) {
 		ran = true
 		t.Run(rt.Name, func(t *testing.T) {
 			for _, promise := range promises {
-				name := runtime.FuncForPC(reflect.ValueOf(promise).Pointer()).Name()
-				t.Run(name[strings.LastIndex(name, ".")+1:], func(t *testing.T) {
+				t.Run(nameOf(promise), func(t *testing.T) {
 					t.Parallel()
 					promise(t, sandbox{testenv.NewProject(t, rt, image), registry})
 				})
@@ -69,6 +70,11 @@ func TestEveryTargetIsUnderTest(t *testing.T) {
 			t.Errorf("target %s has no runtime in testenv.Runtimes", target.Name)
 		}
 	}
+}
+
+func nameOf(p promise) string {
+	name := runtime.FuncForPC(reflect.ValueOf(p).Pointer()).Name()
+	return name[strings.LastIndex(name, ".")+1:]
 }
 
 func isRoot() bool { return os.Geteuid() == 0 }

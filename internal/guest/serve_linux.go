@@ -3,6 +3,7 @@ package guest
 import (
 	"crypto/ed25519"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/signal"
@@ -59,11 +60,14 @@ func Serve(args []string) (int, error) {
 	}
 	config := &ssh.ServerConfig{Config: channel.Config(), ServerVersion: channel.Version, NoClientAuth: true}
 	config.AddHostKey(signer)
-	_, channels, requests, err := ssh.NewServerConn(channel.Conn(os.Stdin, os.Stdout), config)
+	conn, channels, requests, err := ssh.NewServerConn(channel.Conn(os.Stdin, os.Stdout), config)
 	if err != nil {
 		return 0, err
 	}
-	go ssh.DiscardRequests(requests)
+	go refreshSecrets(requests)
+	if err := serveNetwork(conn); err != nil {
+		return 0, fmt.Errorf("cannot offer the proxy: %w", err)
+	}
 	for next := range channels {
 		if next.ChannelType() != channel.CommandChannel {
 			_ = next.Reject(ssh.UnknownChannelType, next.ChannelType())
@@ -82,10 +86,14 @@ func Serve(args []string) (int, error) {
 }
 
 func serveCommand(ch ssh.Channel, requests <-chan *ssh.Request, ownDiscipline bool) channel.Exit {
-	p, err := channel.Read[channel.Process](ch)
+	order, err := channel.Read[channel.Start](ch)
+	if err == nil {
+		err = errors.Join(installRoots(order), installSecrets(order.Secrets))
+	}
 	if err != nil {
 		return failure(err)
 	}
+	p := order.Process
 	if p.Pids > 0 {
 		reserveThreads()
 	}

@@ -100,10 +100,11 @@ func setUpUser(root, imageUser, home string) (user, error) {
 	_ = os.MkdirAll(filepath.Join(root, "var/tmp"), 0o755) // /var may be a read-only mount
 	hostname, _ := os.Hostname()
 	for name, content := range map[string]string{
-		"passwd":      passwd.String(),
-		"group":       group.String(),
-		"hosts":       fmt.Sprintf("127.0.0.1 localhost %s\n::1 localhost\n", hostname),
-		"resolv.conf": "nameserver 127.0.0.1\n",
+		"passwd":        passwd.String(),
+		"group":         group.String(),
+		"hosts":         fmt.Sprintf("127.0.0.1 localhost %s\n::1 localhost\n", hostname),
+		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+		"resolv.conf":   "nameserver 127.0.0.1\n",
 	} {
 		// In an image, any of these may be a symlink or read-only.
 		if err := os.Remove(filepath.Join(etc, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -78,6 +78,12 @@ func Spec(dir, image string) string {
 // Other files of the host. Each user approves these once, with ` + "`agentspec trust`" + `.
 // mounts: "/data": {source: "~/datasets/small", mode: "ro"}
 
+// The sandbox has no network but what is listed here; ` + "`agentspec allow HOST`" + ` adds a host.
+// egress: {presets: ["github"], hosts: "api.example.org": {}}
+
+// The sandbox gets a placeholder, which becomes the host's variable only in requests to these hosts.
+// secrets: EXAMPLE_TOKEN: broker: hosts: ["api.example.org"]
+
 // limits: {cpus: 2, memory: "4GiB", pids: 1024, time: "2h"}
 
 // What ` + "`agentspec build` writes, and the order in which `run`" + ` looks for one installed.

@@ -173,3 +173,17 @@ func EscapeJSON(s string) string {
 	}
 	return b.String()
 }
+
+// Size words a number of bytes, roughly.
+func Size(n int64) string {
+	value, unit := float64(n), ""
+	for _, next := range []string{"KiB", "MiB", "GiB"} {
+		if value >= 1024 {
+			value, unit = value/1024, next
+		}
+	}
+	if unit == "" {
+		return fmt.Sprintf("%d B", n)
+	}
+	return fmt.Sprintf("%.1f %s", value, unit)
+}

@@ -41,9 +41,9 @@ func (s Store) Unapproved(grants []plan.Grant) ([]plan.Grant, error) {
 	if len(grants) == 0 {
 		return nil, nil
 	}
-	a, err := fsutil.ReadJSON[approval](s.file, version, maxSize)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, advice.Wrap(err, "approve the spec again with  agentspec trust")
+	a, err := s.read()
+	if err != nil {
+		return nil, err
 	}
 	return slices.DeleteFunc(slices.Clone(grants), func(g plan.Grant) bool {
 		return slices.Contains(a.Grants, plan.Grant{Kind: g.Kind, Text: g.Text})
@@ -56,4 +56,21 @@ func (s Store) Approve(grants []plan.Grant) error {
 		return err
 	}
 	return fsutil.WriteJSON(s.file, approval{version, s.spec, grants}, 0o600)
+}
+
+// Add records grants beside what was approved before.
+func (s Store) Add(grants ...plan.Grant) error {
+	a, err := s.read()
+	if err != nil {
+		return err
+	}
+	return s.Approve(append(a.Grants, grants...))
+}
+
+func (s Store) read() (approval, error) {
+	a, err := fsutil.ReadJSON[approval](s.file, version, maxSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return a, nil
+	}
+	return a, advice.Wrap(err, "approve the spec again with  agentspec trust")
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
 )
 
@@ -31,9 +32,12 @@ type Run struct {
 	Image     plan.Image        `json:"image"`
 	HostPaths []string          `json:"hostPaths,omitempty"` // what image "host" takes from the host, where present
 	Command   []string          `json:"command,omitempty"`
-	Env       map[string]string `json:"env"` // on top of the image's
+	Env       map[string]string `json:"env"`      // on top of the image's
+	ProxyEnv  map[string]string `json:"proxyEnv"` // likewise, and below Env; they lead tools to the proxy
 	Workspace plan.Workspace    `json:"workspace"`
-	Mounts    []plan.Mount      `json:"mounts"` // with absolute paths
+	Mounts    []plan.Mount      `json:"mounts"`  // with absolute paths
+	Secrets   []plan.Secret     `json:"secrets"` // with absolute paths, and no values
+	Egress    egress.Policy     `json:"egress"`
 	Limits    plan.Limits       `json:"limits"`
 	Waive     []plan.Feature    `json:"waive,omitempty"`
 	Commands
@@ -61,7 +65,7 @@ func (r Run) Variant(p plan.Platform) plan.Variant {
 }
 
 // Environ returns the command's whole environment, sorted: a minimum, then the
-// image's, then the spec's. term is the value of TERM, or empty without a terminal.
+// image's, the proxy's and the spec's. term is the value of TERM, or empty without a terminal.
 func (r Run) Environ(p plan.Platform, term string) []string {
 	env := map[string]string{"PATH": defaultPath, "LANG": "C.UTF-8"}
 	for _, e := range r.Variant(p).Env {
@@ -72,6 +76,7 @@ func (r Run) Environ(p plan.Platform, term string) []string {
 	if term != "" {
 		env["TERM"] = cmp.Or(env["TERM"], term)
 	}
+	maps.Copy(env, r.ProxyEnv)
 	maps.Copy(env, r.Env)
 	var list []string
 	for _, name := range slices.Sorted(maps.Keys(env)) {

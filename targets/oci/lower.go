@@ -3,6 +3,7 @@ package oci
 import (
 	"math"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -10,11 +11,12 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 const (
-	guestPath = plan.GuestDir + "/guest"
+	guestPath = inside.GuestDir + "/guest"
 	cpuPeriod = 100_000 // microseconds
 
 	recursivelyReadOnly = "rro" // "ro" alone leaves the mounts below a directory writable
@@ -26,7 +28,6 @@ var hostPaths = []string{
 	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64",
 	"/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/etc/os-release", "/etc/protocols", "/etc/services",
 	"/etc/fonts", "/etc/groff", "/etc/java-*", "/etc/manpath.config", "/etc/maven/logging", "/etc/maven/m2.conf", "/etc/mime.types",
-	"/etc/ca-certificates/extracted", "/etc/pki/ca-trust/extracted", "/etc/pki/tls/cert.pem", "/etc/ssl/cert.pem", "/etc/ssl/certs",
 }
 
 func (r runtime) lower(run *artifact.Run) (map[string][]byte, error) {
@@ -126,6 +127,9 @@ func (r runtime) mounts(run *artifact.Run) []specs.Mount {
 		special("/dev", "tmpfs", "mode=755"),
 		special("/dev/pts", "devpts", "noexec", "newinstance", "ptmxmode=0666", "mode=0620"),
 		special("/dev/shm", "tmpfs", "nodev", "mode=1777"),
+	}
+	if slices.ContainsFunc(run.Secrets, func(s plan.Secret) bool { return s.File != "" }) {
+		mounts = append(mounts, special(inside.SecretsDir, "tmpfs", "nodev", "noexec", "mode=700"))
 	}
 	for _, p := range run.HostPaths {
 		mounts = append(mounts, r.bindMount(p, p, plan.ReadOnly))

@@ -45,6 +45,8 @@ func (r runtime) table() artifact.Table {
 		plan.Privileges: enforced("The guest, user 0 in config.json, starts the command as an ordinary user of a nested user namespace"),
 		plan.Syscalls:   enforced("A seccomp profile that denies by default"),
 		plan.Mounts:     enforced("Bind mounts"),
+		plan.Egress:     enforced("A proxy on the host, reached only through the guest's channel"),
+		plan.Secrets:    enforced("The proxy swaps placeholders; a file is on a tmpfs"),
 		plan.CPUs:       enforced("A cgroup; without one, the run is refused"),
 		plan.Memory:     enforced("A cgroup; without one, the run is refused"),
 		plan.Pids:       enforced("A cgroup for root, and RLIMIT_NPROC for other users"),

@@ -32,22 +32,32 @@ const (
 	maxSpec   = 2 << 20 // bytes of evaluated JSON
 )
 
+// A Kind is a kind of file, named by its definition in the schema.
+type Kind string
+
+// The kinds of file.
+const (
+	Spec   Kind = "#Spec"
+	Config Kind = "#Config"
+)
+
 // A Result is an evaluated spec. If there are diagnostics, Spec holds what is
 // left without the faulty fields, or nothing.
 type Result struct {
 	Spec        json.RawMessage           `json:"spec,omitempty"`
+	Presets     json.RawMessage           `json:"presets,omitempty"` // all of them, if the spec names any
 	Places      map[diag.Field]diag.Place `json:"places,omitempty"`
 	Diagnostics diag.List                 `json:"diagnostics,omitempty"`
 }
 
 func init() {
-	if len(os.Args) != 2 || os.Args[0] != childName {
+	if len(os.Args) != 3 || os.Args[0] != childName {
 		return
 	}
 	confine()
 	data, err := io.ReadAll(os.Stdin)
 	if err == nil {
-		err = json.NewEncoder(os.Stdout).Encode(evaluate(os.Args[1], string(data)))
+		err = json.NewEncoder(os.Stdout).Encode(evaluate(Kind(os.Args[1]), os.Args[2], string(data)))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -75,7 +85,7 @@ func confine() {
 
 // Run evaluates the spec in src. The error is for a child that could not be
 // started; all that the spec causes is a diagnostic.
-func Run(ctx context.Context, src *diag.Source) (Result, error) {
+func Run(ctx context.Context, kind Kind, src *diag.Source) (Result, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return Result{}, err
@@ -83,7 +93,7 @@ func Run(ctx context.Context, src *diag.Source) (Result, error) {
 	timed, cancel := context.WithTimeout(ctx, deadline)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
-	cmd := exec.CommandContext(timed, self, src.File)
+	cmd := exec.CommandContext(timed, self, string(kind), src.File)
 	cmd.Args[0] = childName
 	cmd.Env = []string{"GOMAXPROCS=2", "GOTRACEBACK=none", "MALLOC_ARENA_MAX=1"}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(strings.Join(src.Lines, "\n")), &stdout, &stderr

@@ -18,8 +18,9 @@ const maxDiagnostics = 100
 
 // An evaluator holds the state of one evaluation.
 type evaluator struct {
-	src   *diag.Source
-	diags diag.List
+	src     *diag.Source
+	diags   diag.List
+	presets []byte
 }
 
 func (e *evaluator) report(d diag.Diagnostic) {
@@ -31,17 +32,17 @@ func (e *evaluator) report(d diag.Diagnostic) {
 // evaluate builds the spec by itself and then walks it beside the schema.
 // Unifying the two at once would give CUE's own errors, which run to many lines
 // for one slip and stop at the first.
-func evaluate(name, text string) Result {
+func evaluate(kind Kind, name, text string) Result {
 	e := &evaluator{src: diag.NewSource(name, text)}
-	spec := e.spec(text)
+	spec := e.spec(kind, text)
 	if len(spec) > maxSpec {
 		e.report(e.src.At(diag.Pos{}, fmt.Sprintf("the spec evaluates to more than %d MiB", maxSpec>>20), "keep large data in files"))
 		return Result{Diagnostics: e.diags}
 	}
-	return Result{Spec: spec, Places: e.src.Places, Diagnostics: e.diags}
+	return Result{Spec: spec, Presets: e.presets, Places: e.src.Places, Diagnostics: e.diags}
 }
 
-func (e *evaluator) spec(text string) []byte {
+func (e *evaluator) spec(kind Kind, text string) []byte {
 	file, err := parser.ParseFile(e.src.File, text)
 	if err != nil {
 		e.syntaxError(err)
@@ -51,7 +52,10 @@ func (e *evaluator) spec(text string) []byte {
 		return nil
 	}
 	ctx := cuecontext.New()
-	definition := ctx.CompileString(schema.Spec, cue.Filename("schema")).LookupPath(cue.ParsePath("#Spec"))
+	lookup := func(source, name string) cue.Value {
+		return ctx.CompileString(source, cue.Filename("schema")).LookupPath(cue.ParsePath(name))
+	}
+	definition := lookup(map[Kind]string{Spec: schema.Spec, Config: schema.Config}[kind], string(kind))
 	value := ctx.BuildFile(file)
 	if _, err := value.Fields(); err != nil && value.Err() != nil {
 		e.cueErrors("", value.Err())
@@ -70,6 +74,11 @@ func (e *evaluator) spec(text string) []byte {
 	filled, err := definition.Unify(ctx.CompileBytes(data)).MarshalJSON()
 	if err != nil && len(e.diags) == 0 {
 		e.cueErrors("", err)
+	}
+	if _, named := e.src.Places["egress.presets"]; named {
+		if e.presets, err = lookup(schema.Presets, "#Presets").MarshalJSON(); err != nil {
+			e.cueErrors("", err)
+		}
 	}
 	return filled
 }

@@ -81,6 +81,9 @@ func (e *evaluator) tooMany(n node) (json.RawMessage, bool) {
 
 func (e *evaluator) walkList(n node, items cue.Iterator) (json.RawMessage, bool) {
 	schema := n.schema.LookupPath(cue.MakePath(cue.AnyIndex))
+	if _, branches := n.schema.Expr(); !schema.Exists() && len(branches) > 0 { // a list with a default
+		schema = branches[len(branches)-1].LookupPath(cue.MakePath(cue.AnyIndex))
+	}
 	list, whole := []json.RawMessage{}, true
 	for i := 0; items.Next(); i++ {
 		if i == maxEntries {
@@ -161,7 +164,8 @@ var synonyms = map[string]string{
 	"from": "image", "base": "image", "resources": "limits", "timeout": "time", "ram": "memory", "cores": "cpus",
 	"processes": "pids", "ignore": "exclude", "src": "source", "path": "source", "readonly": "mode",
 	"runtime": "targets", "runsc": "gvisor", "memory": "limits.memory", "cpus": "limits.cpus",
-	"pids": "limits.pids", "time": "limits.time", "read-only": "ro", "read-write": "rw",
+	"pids": "limits.pids", "time": "limits.time", "network": "egress", "domains": "hosts", "allow": "hosts", "pip": "pypi", "python": "pypi", "cargo": "crates", "rust": "crates",
+	"golang": "go", "node": "npm", "apt": "debian", "gradle": "maven", "read-only": "ro", "read-write": "rw",
 }
 
 func nearest(word string, candidates []string) (string, bool) {
@@ -246,7 +250,7 @@ func (e *evaluator) mismatch(n node) {
 	case kind == cue.BytesKind:
 		want, hint = cmp.Or(want, "a string"), "a string is written in double quotes"
 	case want == "":
-		want = "a " + accepted.String()
+		want = "a " + strings.Replace(accepted.String(), "int", "whole number", 1)
 		if accepted == cue.StringKind && kind.IsAnyOf(cue.NumberKind|cue.BoolKind) {
 			hint = fmt.Sprintf("put it in quotes: %q", got)
 		}

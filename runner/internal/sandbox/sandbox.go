@@ -27,11 +27,13 @@ const (
 
 // A Job is one command in one sandbox.
 type Job struct {
-	Dir      string
-	Commands artifact.Commands
-	Process  channel.Process
-	Stdio    Stdio
-	Limit    time.Duration // zero for none
+	Dir       string
+	Commands  artifact.Commands
+	Start     channel.Start
+	Egress    Egress
+	KeepFresh func(ctx context.Context, send func(channel.SecretFile))
+	Stdio     Stdio
+	Limit     time.Duration // zero for none
 }
 
 // An Outcome is how a job ended.
@@ -52,7 +54,7 @@ func Run(ctx context.Context, job Job) (Outcome, error) {
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
 
 	if job.Limit > 0 {
-		job.Process.Limit = job.Limit + stopGrace + time.Second // for when this process is suspended
+		job.Start.Limit = job.Limit + stopGrace + time.Second // for when this process is suspended
 	}
 	p, err := startProcess(job.Dir, job.Commands)
 	if err != nil {
@@ -65,6 +67,9 @@ func Run(ctx context.Context, job Job) (Outcome, error) {
 		}
 		return Outcome{}, p.failure("the sandbox did not start", err)
 	}
+	running, ended := context.WithCancel(context.WithoutCancel(ctx))
+	defer ended()
+	job.KeepFresh(running, func(f channel.SecretFile) { _, _, _ = s.conn.SendRequest(channel.SecretRequest, false, ssh.Marshal(f)) })
 	outcome, forced, err := s.supervise(job.Limit, caught)
 	s.release()
 	p.finish(forced)
@@ -105,12 +110,8 @@ func connect(ctx context.Context, p *process, job Job) (*session, error) {
 	if v := string(conn.ServerVersion()); v != channel.Version {
 		return nil, advice.Errorf("install the two together:  make install", "agentspec-guest is of another release: it speaks %q", text.Clip(v, 40))
 	}
-	go ssh.DiscardRequests(requests)
-	go func() {
-		for next := range channels {
-			_ = next.Reject(ssh.Prohibited, "")
-		}
-	}()
+	go serveLookups(job.Egress, requests)
+	go serveStreams(job.Egress, channels)
 	return openSession(conn, job)
 }
 

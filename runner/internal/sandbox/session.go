@@ -26,6 +26,7 @@ func (s Stdio) Interactive() bool {
 
 // A session is the channel of one command.
 type session struct {
+	conn     ssh.Conn
 	ch       ssh.Channel
 	stdio    Stdio
 	terminal *terminal.Terminal // nil for pipes
@@ -42,22 +43,22 @@ func openSession(conn ssh.Conn, job Job) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &session{ch: ch, stdio: job.Stdio, requests: make(chan func(), 16), exited: make(chan struct{}), done: make(chan channel.Exit, 1)}
+	s := &session{conn: conn, ch: ch, stdio: job.Stdio, requests: make(chan func(), 16), exited: make(chan struct{}), done: make(chan channel.Exit, 1)}
 	var in io.Reader = job.Stdio.In
 	var out io.Writer = job.Stdio.Out
 	if job.Stdio.Interactive() {
-		job.Process.Terminal, job.Process.StderrApart = new(s.size()), !terminal.Is(job.Stdio.Err)
+		job.Start.Terminal, job.Start.StderrApart = new(s.size()), !terminal.Is(job.Stdio.Err)
 	} else if terminal.InBackground(job.Stdio.In) {
 		in = strings.NewReader("")
 	}
-	if err := channel.Write(ch, job.Process); err != nil {
+	if err := channel.Write(ch, job.Start); err != nil {
 		return nil, err
 	}
 	first, ok := <-requests
 	if !ok {
 		return nil, io.ErrUnexpectedEOF
 	}
-	if job.Process.Terminal != nil {
+	if job.Start.Terminal != nil {
 		if s.terminal, err = terminal.Open(job.Stdio.In, job.Stdio.Out); err != nil {
 			return nil, err
 		}

@@ -1,0 +1,93 @@
+package compiler
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/internal/eval"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/fsutil"
+)
+
+// ConfigName is the user's own file, in agentspec's configuration directory.
+const ConfigName = "config.cue"
+
+// A Config is the user's own configuration.
+type Config struct {
+	Secrets map[string]plan.SecretSource // by name, with real paths
+}
+
+// LoadConfig reads the configuration in dir, if there is one. Mistakes in it are an error of type [diag.List].
+func LoadConfig(ctx context.Context, dir, home string) (Config, error) {
+	config := Config{Secrets: map[string]plan.SecretSource{}}
+	path := filepath.Join(dir, ConfigName)
+	data, err := fsutil.ReadRegular(fsutil.RealPath(path), maxSpecSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return config, nil
+	} else if err != nil {
+		return config, err
+	}
+	var fields struct {
+		Secrets map[string]struct {
+			From    sourceFields
+			Refresh *string
+		}
+	}
+	src := diag.NewSource(path, string(decodeText(data)))
+	result, err := eval.Run(ctx, eval.Config, src)
+	if err == nil && result.Spec != nil {
+		err = json.Unmarshal(result.Spec, &fields)
+	}
+	if err != nil {
+		return config, err
+	}
+	maps.Copy(src.Places, result.Places)
+	c := &checker{src: src, diags: result.Diagnostics}
+	for name, s := range fields.Secrets {
+		f := diag.Field("secrets").Key(name)
+		source := c.source(f.Key("from"), s.From)
+		if source.File != "" {
+			source.File = hostPath(source.File, dir, home)
+		}
+		if s.Refresh != nil {
+			source.Refresh = c.duration(f.Key("refresh"), *s.Refresh)
+		}
+		config.Secrets[name] = source
+	}
+	return config, c.diags.Err()
+}
+
+// SecretSources returns where each secret of the Plan is read from, by name:
+// what config binds it to, or else what the spec says, with its real path.
+func (s *Spec) SecretSources(config Config, h Host) (map[string]plan.SecretSource, diag.List) {
+	var diags diag.List
+	sources := map[string]plan.SecretSource{}
+	for _, secret := range s.Plan.Secrets {
+		source, bound := config.Secrets[secret.Name]
+		if !bound {
+			if source = secret.From; source.File != "" {
+				source.File = s.HostPath(source.File, h.Home)
+			}
+		}
+		holds := func(dir string) bool { return fsutil.Within(source.File, dir) }
+		problem := ""
+		switch {
+		case !bound && slices.ContainsFunc(slices.Concat(h.Own, h.Repos, []string{"/proc", "/sys", "/dev/fd"}), holds):
+			problem = "no spec may read there"
+		case secret.Broker != nil && slices.ContainsFunc(s.Plan.Mounts, func(m plan.Mount) bool { return holds(s.HostPath(m.Source, h.Home)) }):
+			problem = "a mount would show the value to the sandbox"
+		}
+		if problem != "" {
+			diags = append(diags, s.Plan.Source.AtValue(secret.Field.Key("from"), fmt.Sprintf("%s cannot come from %v: %s", secret.Name, source, problem), "keep it in another file"))
+		}
+		sources[secret.Name] = source
+	}
+	return sources, diags
+}

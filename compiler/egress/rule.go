@@ -1,0 +1,118 @@
+package egress
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+)
+
+// HTTPSPort is the port of a rule that names none.
+const HTTPSPort = 443
+
+// A Rule allows connections, or only some HTTP requests, to the hosts of a pattern.
+type Rule struct {
+	Host      Pattern    `json:"host"`
+	Ports     []uint16   `json:"ports"`
+	Private   bool       `json:"private,omitempty"`   // the name may resolve to a private address
+	Address   netip.Addr `json:"address,omitzero"`    // dialled in place of resolving the name
+	Requests  []Request  `json:"requests,omitempty"`  // none for any traffic at all
+	MaxUpload int64      `json:"maxUpload,omitempty"` // bytes in a run, to all of the pattern's hosts, by whichever rule
+	Preset    string     `json:"preset,omitempty"`    // that it comes from
+	Field     diag.Field `json:"-"`
+}
+
+// Name says where in the spec r comes from.
+func (r Rule) Name() string {
+	if r.Preset != "" {
+		return fmt.Sprintf("egress.presets %q", r.Preset)
+	}
+	return string(diag.Field("egress.hosts").Key(string(r.Host)))
+}
+
+// Open reports whether r allows any traffic, so that there is no need to look at it.
+func (r Rule) Open() bool { return len(r.Requests) == 0 }
+
+// PortList returns the ports as "80, 443".
+func (r Rule) PortList() string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(r.Ports), "[]"), " ", ", ")
+}
+
+// Covers reports whether r evidently allows all that other does.
+func (r Rule) Covers(other Rule) bool {
+	return r.Host.Covers(other.Host) && r.Address == other.Address && (r.Private || !other.Private) &&
+		subset(other.Ports, r.Ports) && (r.Open() || !other.Open() && subset(other.Requests, r.Requests))
+}
+
+func subset[T comparable](some, all []T) bool {
+	return !slices.ContainsFunc(some, func(v T) bool { return !slices.Contains(all, v) })
+}
+
+// A Policy is a set of rules. Its methods return the part of it that applies, most specific rule first.
+type Policy []Rule
+
+func (p Policy) filter(keep func(Rule) bool) Policy {
+	var kept Policy
+	for _, r := range p {
+		if keep(r) {
+			kept = append(kept, r)
+		}
+	}
+	return kept
+}
+
+// ForHost returns the rules that name h.
+func (p Policy) ForHost(h Host) Policy {
+	rules := p.filter(func(r Rule) bool { return r.Host.Matches(h) })
+	slices.SortStableFunc(rules, func(a, b Rule) int { return cmp.Compare(b.Host.specificity(), a.Host.specificity()) })
+	return rules
+}
+
+// ForPort returns the rules that list a port.
+func (p Policy) ForPort(port uint16) Policy {
+	return p.filter(func(r Rule) bool { return slices.Contains(r.Ports, port) })
+}
+
+// Open returns the rules that allow any traffic.
+func (p Policy) Open() Policy { return p.filter(Rule.Open) }
+
+// ForRequest returns the rules that allow a method on a path that [CleanPath] returned.
+func (p Policy) ForRequest(method, path string) Policy {
+	return p.filter(func(r Rule) bool {
+		return r.Open() || slices.ContainsFunc(r.Requests, func(q Request) bool { return q.Matches(method, path) })
+	})
+}
+
+// Ports returns every port that a rule lists, sorted.
+func (p Policy) Ports() []uint16 {
+	var ports []uint16
+	for _, r := range p {
+		ports = append(ports, r.Ports...)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(ports)))
+}
+
+// NeedsRequests reports whether the rules for one host and port can only be told apart request by request.
+func (p Policy) NeedsRequests() bool {
+	return len(p.Open()) == 0 || slices.ContainsFunc(p, func(r Rule) bool { return !r.Open() && (r.Private || r.Address.IsValid()) })
+}
+
+// A Route says which addresses may be dialled for a host.
+type Route struct {
+	Address netip.Addr // this one alone, if it is valid
+	Private bool
+}
+
+// Route returns the route of the rules that allow some traffic. The most specific one decides on a fixed address.
+func (p Policy) Route() Route {
+	if len(p) > 0 && p[0].Address.IsValid() {
+		return Route{Address: p[0].Address}
+	}
+	return Route{Private: slices.ContainsFunc(p, func(r Rule) bool { return r.Private })}
+}
+
+// Permits reports whether an address of a class may be dialled on a route that has no fixed one.
+func (r Route) Permits(c Class) bool { return c == Public || c == Private && r.Private }

@@ -1,0 +1,56 @@
+package plan
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/egress"
+)
+
+// A Secret says where a value comes from and how the sandbox may use it. It never holds the value.
+type Secret struct {
+	Name     string           `json:"name"`
+	From     SecretSource     `json:"from"`
+	Optional bool             `json:"optional,omitempty"`
+	Env      bool             `json:"env,omitempty"`    // the variable Name holds the value
+	File     string           `json:"file,omitempty"`   // this file of the sandbox holds the value
+	Broker   []egress.Pattern `json:"broker,omitempty"` // the variable Name holds a placeholder, good for these hosts
+	Field    diag.Field       `json:"-"`
+}
+
+// A SecretSource is one of a variable, a file or a command of the host. Only the user's own configuration can name a command.
+type SecretSource struct {
+	Env     string   `json:"env,omitempty"`
+	File    string   `json:"file,omitempty"`
+	Command []string `json:"command,omitempty"`
+	Refresh Seconds  `json:"refresh,omitempty"` // how long a value is good for; zero for the whole run
+}
+
+func (s SecretSource) String() string {
+	switch {
+	case s.File != "":
+		return fmt.Sprintf("the file %q", s.File)
+	case len(s.Command) > 0:
+		return fmt.Sprintf("the command %q", s.Command[0]) // its arguments may be secrets themselves
+	}
+	return "the variable " + s.Env
+}
+
+// Use says what the sandbox may do with s.
+func (s Secret) Use() string {
+	var ways []string
+	for _, host := range s.Broker {
+		ways = append(ways, string(host))
+	}
+	if len(ways) > 0 {
+		return "have it sent to " + strings.Join(ways, ", ") + " without seeing it"
+	}
+	if s.Env {
+		ways = append(ways, "a variable")
+	}
+	if s.File != "" {
+		ways = append(ways, fmt.Sprintf("the file %q", s.File))
+	}
+	return "read its value in " + strings.Join(ways, " and ")
+}

@@ -1,0 +1,141 @@
+package compiler
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/inside"
+)
+
+const maxSecrets = 256
+
+type secretFields struct {
+	From     *sourceFields
+	Optional bool
+	Broker   *struct{ Hosts []string }
+	Env      bool
+	File     *string
+}
+
+type sourceFields struct {
+	Env, File string
+	Command   []string
+}
+
+var secretName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
+
+func (c *checker) secrets(p *plan.Plan, fields map[string]secretFields) {
+	p.Secrets = []plan.Secret{}
+	if len(fields) > maxSecrets {
+		c.report(c.src.AtLabel("secrets", fmt.Sprintf("there are more than %d secrets", maxSecrets), "remove those that the agent does not need"))
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		in, f := fields[name], diag.Field("secrets").Key(name)
+		s := plan.Secret{Name: name, From: plan.SecretSource{Env: name}, Optional: in.Optional, Env: in.Env, Field: f}
+		if !secretName.MatchString(name) || strings.HasPrefix(name, "AGENTSPEC_") || name == "HOME" || name == "PATH" {
+			c.report(c.src.AtLabel(f, fmt.Sprintf("%q cannot be a secret's name", name), "name it like a variable of your own, such as ACME_TOKEN"))
+			continue
+		}
+		if in.From != nil {
+			s.From = c.source(f.Key("from"), *in.From)
+		}
+		switch {
+		case in.Broker != nil && (in.Env || in.File != nil):
+			c.report(c.src.AtLabel(f, name+" is both brokered and handed over", "a brokered secret's variable holds a placeholder already, so remove env and file"))
+		case in.Broker != nil:
+			s.Broker = c.brokerHosts(f.Key("broker").Key("hosts"), in.Broker.Hosts)
+		case in.File != nil:
+			s.File = cleanPath(*in.File)
+		case !in.Env:
+			s.File = path.Join(inside.SecretsDir, name)
+		}
+		if in.Broker == nil && (in.File != nil || !in.Env) {
+			c.secretFile(p, s)
+		}
+		if _, set := p.Env[name]; set && (s.Env || in.Broker != nil) {
+			c.report(c.src.AtLabel(diag.Field("env").Key(name), name+" is also a secret", "remove it from env"))
+		}
+		p.Secrets = append(p.Secrets, s)
+	}
+	// A faulty rule has its own message, and a mirror's is not known before the lock.
+	if c.diags.Err() == nil && len(c.mirrored) == 0 {
+		c.diags = append(c.diags, unreachableBrokers(p)...)
+	}
+}
+
+func (c *checker) source(f diag.Field, in sourceFields) plan.SecretSource {
+	given := 0
+	for _, n := range []int{len(in.Env), len(in.File), len(in.Command)} {
+		given += min(n, 1)
+	}
+	switch {
+	case given != 1 && !slices.ContainsFunc(c.diags, func(d diag.Diagnostic) bool { return strings.HasPrefix(string(d.Field), string(f)) }):
+		c.report(c.src.AtValue(f, fmt.Sprintf("%s must name exactly one source", f), `for example:  from: env: "ACME_TOKEN"`))
+	case in.Env != "" && !variableName.MatchString(in.Env):
+		// The source line is left out, in case this is the value itself.
+		d := c.src.AtValue(f.Key("env"), fmt.Sprintf("%s is not a variable's name", f.Key("env")), `give the name alone, as in  env: "ACME_TOKEN"`)
+		d.Source = ""
+		c.report(d)
+	}
+	return plan.SecretSource{Env: in.Env, File: cleanPath(in.File), Command: in.Command}
+}
+
+func (c *checker) brokerHosts(f diag.Field, hosts []string) []egress.Pattern {
+	if len(hosts) == 0 {
+		c.report(c.src.AtValue(f, "a brokered secret needs at least one host", `for example:  hosts: ["api.github.com"]`))
+	}
+	var patterns []egress.Pattern
+	for i, host := range hosts {
+		p, problem, hint := hostPattern(host)
+		if p == egress.Any {
+			problem, hint = "a secret that any host can get is no secret", "name the hosts that need it"
+		}
+		if problem != "" {
+			hint, _, _ = strings.Cut(hint, ": {") // here it is a host alone, not a rule
+			c.report(c.src.AtValue(f.Index(i), problem, hint))
+		}
+		patterns = append(patterns, p)
+	}
+	return patterns
+}
+
+// secretFile checks that the file's symlink is made in the sandbox's own root, and nowhere on the host.
+func (c *checker) secretFile(p *plan.Plan, s plan.Secret) {
+	problem := ""
+	if !fsutil.Within(path.Dir(s.File), inside.SecretsDir) {
+		problem, _ = badMountPath(s.File)
+	}
+	switch {
+	case fsutil.Within(s.File, plan.WorkspacePath):
+		problem = "it would become part of the diff"
+	case slices.ContainsFunc(p.Mounts, func(m plan.Mount) bool { return fsutil.Within(s.File, m.Path) || fsutil.Within(m.Path, s.File) }):
+		problem = "a mount is there"
+	case slices.ContainsFunc(p.Secrets, func(o plan.Secret) bool { return fsutil.Within(s.File, o.File) || fsutil.Within(o.File, s.File) }):
+		problem = "another secret is there"
+	}
+	if problem != "" {
+		c.report(c.src.AtValue(s.Field.Key("file"), fmt.Sprintf("cannot put a secret at %q: %s", s.File, problem), fmt.Sprintf("for example:  file: %q", path.Join(inside.SecretsDir, s.Name))))
+	}
+}
+
+// unreachableBrokers reports each brokered host that no rule lets the sandbox reach.
+func unreachableBrokers(p *plan.Plan) (diags diag.List) {
+	for _, s := range p.Secrets {
+		for i, host := range s.Broker {
+			if !slices.ContainsFunc(p.Egress, func(r egress.Rule) bool { return r.Host.Covers(host) || host.Covers(r.Host) }) {
+				diags = append(diags, p.Source.AtValue(s.Field.Key("broker").Key("hosts").Index(i),
+					fmt.Sprintf("%s is brokered to %s, which no egress rule allows", s.Name, host), fmt.Sprintf("add  egress: hosts: %q: {}", host)))
+			}
+		}
+	}
+	return diags
+}

@@ -1,0 +1,86 @@
+package channel
+
+import (
+	"errors"
+	"io"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// Copy is io.Copy with a buffer that starts small and grows while the source keeps it full.
+// Most connections are idle, and thousands may be open.
+func Copy(dst io.Writer, src io.Reader) (int64, error) {
+	const smallest, largest = 4 << 10, 64 << 10
+	var total int64
+	for buffer, full := make([]byte, smallest), 0; ; {
+		n, err := src.Read(buffer)
+		if n > 0 {
+			n, err := dst.Write(buffer[:n])
+			if total += int64(n); err != nil {
+				return total, err
+			}
+		}
+		if err == io.EOF {
+			return total, nil
+		} else if err != nil {
+			return total, err
+		}
+		if n == len(buffer) && n < largest {
+			if full++; full%16 == 0 {
+				buffer = make([]byte, 2*n)
+			}
+		}
+	}
+}
+
+const linger = 2 * time.Second
+
+// Splice copies both ways until both have ended, passing on a half-close, and
+// then closes both. If either direction fails, it ends the other. It returns the first failure.
+func Splice(a, b io.ReadWriteCloser) error {
+	var first error
+	var once sync.Once
+	finished := make(chan struct{})
+	oneEnded := make(chan struct{})
+	endOne := sync.OnceFunc(func() { close(oneEnded) })
+	finish := func(err error) {
+		once.Do(func() {
+			first = err
+			close(finished)
+			a.Close()
+			b.Close()
+		})
+	}
+	one := func(dst, src io.ReadWriteCloser) {
+		_, err := Copy(dst, src)
+		half, ok := dst.(interface{ CloseWrite() error })
+		if errors.Is(err, io.ErrClosedPipe) || errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
+			// A side that stopped listening may have said why, as a server does that refuses an upload.
+			select {
+			case <-oneEnded:
+			case <-time.After(linger):
+			}
+		}
+		endOne()
+		if err != nil || !ok || half.CloseWrite() != nil {
+			finish(err)
+		}
+		// After a half-close the other direction may wait for ever on a peer that is in fact gone.
+		if s, ok := src.(interface{ Done() <-chan struct{} }); ok && err == nil {
+			go func() {
+				select {
+				case <-s.Done():
+					finish(nil)
+				case <-finished:
+				}
+			}()
+		}
+	}
+	var both sync.WaitGroup
+	both.Go(func() { one(a, b) })
+	one(b, a)
+	both.Wait()
+	finish(nil)
+	return first
+}

@@ -1,0 +1,81 @@
+package guest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/inside"
+)
+
+// link makes path a symlink to target, whatever was there.
+func link(path, target string) error {
+	_ = os.Remove(path)
+	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.Symlink(target, path))
+}
+
+// installRoots adds the runner's certificates to the image's, in one file that the usual paths lead to.
+func installRoots(order channel.Start) error {
+	roots := order.Roots
+	for _, bundle := range inside.SystemBundles {
+		if own, err := os.ReadFile(bundle); err == nil {
+			// Only those that are new, since every TLS client parses them all at its start.
+			for cert := range bytes.SplitAfterSeq(own, []byte("-----END CERTIFICATE-----\n")) {
+				if !bytes.Contains(order.Roots, cert) {
+					roots = append(roots, cert...)
+				}
+			}
+			break
+		}
+	}
+	for _, bundle := range inside.SystemBundles {
+		_ = link(bundle, inside.CABundle) // most clients go by the variables
+	}
+	err := os.WriteFile(inside.CABundle, roots, 0o644)
+	if order.KeyStore != nil {
+		err = errors.Join(err, os.WriteFile(inside.CAKeyStore, order.KeyStore, 0o644))
+	}
+	return err
+}
+
+// installSecrets puts values on the tmpfs, and nowhere else: the root's overlay is on the host's disk.
+func installSecrets(files []channel.SecretFile) error {
+	for _, f := range files {
+		err := writeSecret(f)
+		if home := secretHome(f); err == nil && home != f.Path {
+			err = link(f.Path, home)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot place the secret %s: %w", f.Name, err)
+		}
+	}
+	return nil
+}
+
+func secretHome(f channel.SecretFile) string {
+	if filepath.Dir(f.Path) == inside.SecretsDir {
+		return f.Path
+	}
+	return filepath.Join(inside.SecretsDir, "."+f.Name)
+}
+
+func writeSecret(f channel.SecretFile) error {
+	next := filepath.Join(inside.SecretsDir, ".next-value")
+	_ = os.Remove(next)
+	if err := os.WriteFile(next, f.Value, 0o400); err != nil {
+		return err
+	}
+	return os.Rename(next, secretHome(f))
+}
+
+func refreshSecrets(requests <-chan *ssh.Request) {
+	for r := range requests {
+		var f channel.SecretFile
+		_ = r.Reply(r.Type == channel.SecretRequest && ssh.Unmarshal(r.Payload, &f) == nil && writeSecret(f) == nil, nil)
+	}
+}

@@ -1,0 +1,109 @@
+package proxy
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/testenv"
+)
+
+func basic(credentials string) string {
+	return "Basic " + base64.StdEncoding.EncodeToString([]byte(credentials))
+}
+
+// spell answers with the credentials that it got, in hexadecimal, which is not masked.
+func spell(w http.ResponseWriter, r *http.Request) {
+	fmt.Fprintf(w, "[%x]", r.Header.Get("Authorization")+r.Header.Get("X-Api-Key")+r.URL.RawQuery)
+}
+
+func (a answer) got(text string) {
+	a.t.Helper()
+	a.is(http.StatusOK, fmt.Sprintf("[%x]", text))
+}
+
+func TestOnlyThePlaceholderIsSwapped(t *testing.T) {
+	r := newRig(t, testenv.ServeTLS(t, spell), rule("api.test", "GET /allowed"), rule("other.test", "GET /**"))
+	get := func(header string) answer { return r.send("api.test", "GET /allowed", header) }
+	get("Authorization: Bearer " + r.token).got("Bearer " + value)
+	get("x-api-key: " + r.token).got(value)
+	get("Authorization: " + basic("git:"+r.token)).got(basic("git:" + value))
+	get("Authorization: " + basic(r.token+":")).got(basic(value + ":"))
+	get("Authorization: Bearer issued-by-the-service").got("Bearer issued-by-the-service")
+	get("Authorization: " + basic("a:b")).got(basic("a:b"))
+	r.send("api.test", "GET /allowed?"+r.token).got(r.token)
+	r.send("other.test", "GET /", "X-Api-Key: "+r.token).got(r.token)
+
+	w, err := r.handshake("API.test.:443", "api.test")
+	testenv.Check(t, err)
+	newWire(t, w).ask("GET /allowed HTTP/1.1\r\nHost: api.test.\r\nX-Api-Key: " + r.token + "\r\n\r\n").got(value)
+
+	r.traffic()
+	r.send("api.test", "GET /denied", "X-Api-Key: "+r.token).is(http.StatusForbidden, "GET /denied")
+	if _, dialed := r.traffic(); dialed != nil {
+		t.Errorf("a denied request dialled %v", dialed)
+	}
+}
+
+func TestPlainHTTPCarriesASecretOnlyToLoopback(t *testing.T) {
+	for address, allowed := range map[netip.Addr]bool{{}: false, netip.MustParseAddr("10.0.0.1"): false, netip.MustParseAddr("127.0.0.1"): true} {
+		r := newRig(t, testenv.Serve(t, spell), egress.Rule{Host: "api.test", Ports: []uint16{80}, Address: address})
+		if a := r.plain().ask("GET http://api.test/ HTTP/1.1\r\nHost: api.test\r\nX-Api-Key: " + r.token + "\r\n\r\n"); allowed {
+			a.got(value)
+		} else {
+			a.is(http.StatusForbidden, "not sent over plain HTTP")
+		}
+	}
+}
+
+func TestAServerThatIsNotTrustedGetsNothing(t *testing.T) {
+	r := newRig(t, testenv.ServeTLS(t, untouched(t)), rule("api.test"))
+	r.Network.Roots = HostNetwork().Roots
+	r.send("api.test", "GET /", "X-Api-Key: "+r.token).is(http.StatusBadGateway, "certificate")
+}
+
+func TestASecretThatCannotBeReadStopsTheRequest(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "token")
+	testenv.WriteFile(t, file, value)
+	r := newRigWith(t, testenv.ServeTLS(t, untouched(t)), plan.SecretSource{File: file, Refresh: 1e-9}, rule("api.test"))
+	testenv.Check(t, os.Remove(file))
+	r.send("api.test", "GET /", "X-Api-Key: "+r.token).is(http.StatusBadGateway, "cannot read the secret TOKEN")
+}
+
+func TestEchoesAreMasked(t *testing.T) {
+	r := newRig(t, testenv.ServeTLS(t, func(w http.ResponseWriter, r *http.Request) {
+		key := r.Header.Get("X-Api-Key")
+		w.Header().Set("X-Echo", key)
+		w.Header().Set("Location", "/?key="+url.QueryEscape(key))
+		for _, c := range "key=" + key + ";" {
+			fmt.Fprint(w, string(c))
+			_ = http.NewResponseController(w).Flush()
+		}
+		w.Header().Set(http.TrailerPrefix+"X-Late", key)
+	}), rule("api.test"))
+	stars := strings.Repeat("*", len(value))
+	a := r.send("api.test", "GET /", "X-Api-Key: "+r.token).is(http.StatusOK, "key="+stars+";")
+	if a.Header.Get("X-Echo") != stars || a.Trailer.Get("X-Late") != stars || strings.Trim(a.Header.Get("Location"), "*") != "/?key=" {
+		t.Errorf("%v %v", a.Header, a.Trailer)
+	}
+	if e := r.logged("allow GET api.test/ 200"); fmt.Sprint(e.Secrets) != "[TOKEN]" {
+		t.Errorf("logged %+v", e)
+	}
+}
+
+func TestNoFormatVerbPrintsAValue(t *testing.T) {
+	r := newRig(t, 0)
+	for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q", "%x", "%d"} {
+		if out := fmt.Sprintf(strings.Repeat(verb, 3), r.Config, r.Vault, r.Vault.Needles()); strings.Contains(out, value) || strings.Contains(out, fmt.Sprintf("%x", value)) {
+			t.Errorf("%s prints %s", verb, out)
+		}
+	}
+}

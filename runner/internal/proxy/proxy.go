@@ -1,0 +1,145 @@
+// Package proxy is a sandbox's only way out. It judges each connection and
+// request on the host, swaps placeholders for secrets, and logs what it decided.
+//
+// It judges a name, resolves it, judges the address, and dials that very address.
+// A connection is a blind tunnel unless its host has a brokered secret or only
+// some requests are allowed. Then TLS is opened, and each request is judged.
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/runner/audit"
+	"github.com/agentspec/agentspec/runner/internal/secret"
+)
+
+const (
+	maxRequests   = 4096 // in progress; HTTP/2 has many on one connection
+	headerTimeout = time.Minute
+	idleTimeout   = 5 * time.Minute
+)
+
+// Config is what a proxy works with.
+type Config struct {
+	Rules   egress.Policy
+	Added   func() egress.Policy // rules that the user has allowed since the start
+	Vault   *secret.Vault
+	Log     *audit.Log
+	Network Network
+}
+
+// A Proxy serves one run.
+type Proxy struct {
+	Config
+	authority *authority
+	server    *http.Server
+	accepted  chan net.Conn
+	ctx       context.Context // ends with the proxy
+	cancel    context.CancelFunc
+
+	dials, requests chan struct{} // hold a token for each in progress
+	uploads         uploads
+	transports      atomic.Int64
+	lastID          atomic.Int64
+
+	mu     sync.Mutex
+	active map[*exchange]bool
+}
+
+// New starts a proxy, with a certificate authority of its own.
+func New(c Config) (*Proxy, error) {
+	authority, err := newAuthority()
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{
+		Config: c, authority: authority, accepted: make(chan net.Conn), active: map[*exchange]bool{},
+		dials: make(chan struct{}, maxDials), requests: make(chan struct{}, maxRequests),
+	}
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	p.server = &http.Server{
+		Handler:                      http.HandlerFunc(p.handle),
+		ReadHeaderTimeout:            headerTimeout,
+		IdleTimeout:                  idleTimeout,
+		MaxHeaderBytes:               64 << 10,
+		DisableGeneralOptionsHandler: true,
+		ErrorLog:                     log.New(io.Discard, "", 0), // it would quote the sandbox on the user's terminal
+		HTTP2:                        &http.HTTP2Config{MaxConcurrentStreams: 100, MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerConnection: 128 << 10, MaxReceiveBufferPerStream: 64 << 10},
+		BaseContext:                  func(net.Listener) context.Context { return p.ctx },
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			if opened, ok := conn.(*tls.Conn); ok {
+				conn = opened.NetConn()
+			}
+			return context.WithValue(ctx, clientKey{}, conn)
+		},
+	}
+	go func() { _ = p.server.Serve(listener{p}) }()
+	return p, nil
+}
+
+// Certificate returns the authority's, in PEM, for the sandbox to trust.
+func (p *Proxy) Certificate() []byte { return p.authority.pem }
+
+// Close ends every connection, and logs what was still going on.
+func (p *Proxy) Close() {
+	p.cancel()
+	p.mu.Lock()
+	active := p.active
+	p.active = nil
+	p.mu.Unlock()
+	for x := range active {
+		x.end()
+	}
+}
+
+// ServeProxy takes over a connection that speaks the HTTP proxy protocol.
+func (p *Proxy) ServeProxy(conn net.Conn) { p.serveHTTP(&client{Conn: conn}) }
+
+// ServeDirect takes over a connection that the sandbox says is to host and port.
+func (p *Proxy) ServeDirect(conn net.Conn, host string, port uint16) {
+	p.connect(&client{Conn: conn}, audit.TCP, host, port)
+}
+
+// Lookup returns the ports on which a name is allowed. It resolves nothing.
+func (p *Proxy) Lookup(name string) []uint16 {
+	x := p.begin(audit.DNS, name, 0)
+	if r := x.judgeHost(); r != nil {
+		x.refuse(r)
+		x.end()
+		return nil
+	}
+	x.forget()
+	return x.rules.Ports()
+}
+
+func (p *Proxy) serveHTTP(conn net.Conn) {
+	select {
+	case p.accepted <- conn:
+	case <-p.ctx.Done():
+		conn.Close()
+	}
+}
+
+// listener feeds the server with the sandbox's connections.
+type listener struct{ p *Proxy }
+
+func (l listener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.p.accepted:
+		return conn, nil
+	case <-l.p.ctx.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (listener) Close() error   { return nil }
+func (listener) Addr() net.Addr { return &net.UnixAddr{Net: "channel"} }

@@ -1,0 +1,234 @@
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/runner/audit"
+	"github.com/agentspec/agentspec/runner/internal/secret"
+)
+
+const (
+	halfClosePatience = 3 * time.Second
+
+	maxTransports  = 4  // of one client
+	fastTransports = 32 // how many at once get a large HTTP/2 window, which a stalled client would fill
+)
+
+// splitAuthority reads "host" or "host:port". A port that is no port is 0, which no rule allows.
+func splitAuthority(authority string, fallback uint16) (string, uint16) {
+	host, port, err := net.SplitHostPort(authority)
+	if err != nil {
+		return authority, fallback
+	}
+	n, err := strconv.ParseUint(port, 10, 16)
+	if err != nil {
+		return host, 0
+	}
+	return host, uint16(n)
+}
+
+// rawPath returns the path as the client wrote it. net/url would spell some anew.
+func rawPath(r *http.Request) string {
+	path, _, _ := strings.Cut(r.RequestURI, "?")
+	if _, rest, ok := strings.Cut(path, "://"); ok && r.URL.IsAbs() {
+		_, path, _ = strings.Cut(rest, "/")
+		return "/" + path
+	}
+	return path
+}
+
+func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
+	c := r.Context().Value(clientKey{}).(*client)
+	if c.host == "" && r.Method == http.MethodConnect {
+		if conn, err := hijack(w); err == nil {
+			host, port := splitAuthority(r.Host, egress.HTTPSPort)
+			go p.connect(conn, audit.Connect, host, port)
+		}
+		return
+	}
+	if c.host == "" && r.URL.Scheme != "http" && r.URL.Scheme != "https" {
+		http.Error(w, "agentspec: this is the sandbox's HTTP proxy", http.StatusBadRequest)
+		return
+	}
+	secure, host, port := r.TLS != nil, string(c.host), c.port
+	if c.host == "" {
+		secure = r.URL.Scheme == "https"
+		host, port = splitAuthority(r.URL.Host, map[bool]uint16{false: 80, true: egress.HTTPSPort}[secure])
+	}
+	x := p.begin(r.Method, host, port)
+	defer x.end()
+	x.note(func(e *audit.Entry) { e.Path = rawPath(r) })
+	if err := p.forward(w, r, c, x, secure); err != nil {
+		status, message := x.refuse(err)
+		http.Error(w, strings.TrimSuffix(message, "\n"), status)
+	}
+}
+
+// hijack takes a connection from the server, with what the client has sent ahead.
+func hijack(w http.ResponseWriter) (*client, error) {
+	conn, buffered, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return nil, err
+	}
+	early, _ := buffered.Peek(buffered.Reader.Buffered())
+	return &client{Conn: conn, unread: append([]byte(nil), early...)}, conn.SetDeadline(time.Time{})
+}
+
+// forward judges a request and passes it on. It returns an error only if nothing has been written to w.
+func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *client, x *exchange, secure bool) error {
+	if refused := x.judgeHost(); refused != nil {
+		return refused
+	}
+	named, port := splitAuthority(r.Host, x.port)
+	if host, _ := egress.ParseHost(named); host != x.host || port != x.port {
+		return &refusal{rule: x.rules[0].Name(), reason: fmt.Sprintf("its Host header names another host, %.100q", r.Host)}
+	}
+	if r.Method == http.MethodConnect || !strings.HasPrefix(rawPath(r), "/") {
+		return &refusal{rule: x.rules[0].Name(), reason: "it is not a request for a path"}
+	}
+	path, refused := x.judgeRequest(r.Method, rawPath(r), r.Header)
+	if refused == nil {
+		refused = p.uploads.check(p.limitsFor(x.host), max(1, r.ContentLength))
+	}
+	if refused != nil {
+		return refused
+	}
+	select {
+	case p.requests <- struct{}{}:
+		defer func() { <-p.requests }()
+	default:
+		return fmt.Errorf("more than %d requests are in progress", maxRequests)
+	}
+
+	d := x.destination()
+	d.plain, d.http2 = !secure, r.ProtoMajor == 2
+	ctx, cancel := context.WithCancel(p.ctx)
+	defer cancel()
+	// In HTTP/1, a client that has merely finished sending looks the same as one that has left.
+	patience := time.Duration(2-r.ProtoMajor) * halfClosePatience
+	defer context.AfterFunc(r.Context(), func() { time.AfterFunc(patience, cancel) })()
+	out, err := x.outgoing(ctx, r, d, path)
+	if err != nil {
+		return err
+	}
+	names, err := p.Vault.Inject(p.ctx, x.host, out.Header, secure || d.route.Address.IsLoopback())
+	if errors.Is(err, secret.ErrPlainText) {
+		return &refusal{rule: d.rule, reason: err.Error()}
+	} else if err != nil {
+		return err
+	}
+	x.note(func(e *audit.Entry) { e.Secrets = names })
+	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is
+	reply, err := p.transport(c, d).RoundTrip(out)
+	if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	return x.relay(w, out, reply)
+}
+
+// hopByHop are the headers that belong to one connection. See RFC 9110, section 7.6.1.
+var hopByHop = []string{"Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Te", "Transfer-Encoding", "Upgrade"}
+
+func removeHopByHop(h http.Header) {
+	for _, list := range h["Connection"] {
+		for name := range strings.SplitSeq(list, ",") {
+			h.Del(strings.TrimSpace(name))
+		}
+	}
+	for _, name := range hopByHop {
+		h.Del(name)
+	}
+}
+
+func isWebSocket(h http.Header) bool {
+	return httpguts.HeaderValuesContainsToken(h["Connection"], "upgrade") && strings.EqualFold(h.Get("Upgrade"), "websocket")
+}
+
+func (x *exchange) outgoing(ctx context.Context, r *http.Request, d destination, path string) (*http.Request, error) {
+	decoded, err := url.PathUnescape(path)
+	if err != nil {
+		return nil, err
+	}
+	out := (&http.Request{
+		Method: r.Method, Host: r.Host, Header: r.Header.Clone(), ContentLength: r.ContentLength, Trailer: r.Trailer,
+		URL: &url.URL{Scheme: "https", Host: d.authority(), Path: decoded, RawPath: path, RawQuery: r.URL.RawQuery, ForceQuery: r.URL.ForceQuery},
+	}).WithContext(ctx)
+	if d.plain {
+		out.URL.Scheme = "http"
+	}
+	// Any upgrade but to WebSocket is dropped: h2c would carry further requests unjudged.
+	removeHopByHop(out.Header)
+	if isWebSocket(r.Header) {
+		out.Header["Connection"], out.Header["Upgrade"] = []string{"Upgrade"}, []string{"websocket"}
+	}
+	if httpguts.HeaderValuesContainsToken(r.Header["Te"], "trailers") {
+		out.Header.Set("Te", "trailers")
+	}
+	if out.Header["User-Agent"] == nil {
+		out.Header.Set("User-Agent", "") // or net/http adds its own
+	}
+	if r.ContentLength != 0 {
+		out.Body = io.NopCloser(io.TeeReader(r.Body, tally{&x.sent}))
+	}
+	x.sent.Add(int64(len(r.Method)+len(r.RequestURI)) + headerSize(out.Header))
+	return out, nil
+}
+
+func headerSize(h http.Header) (size int64) {
+	for name, values := range h {
+		for _, v := range values {
+			size += int64(len(name) + len(v) + len(": \r\n"))
+		}
+	}
+	return size
+}
+
+// transport returns the client's own for d. It speaks HTTP/2 only if the client does.
+func (p *Proxy) transport(c *client, d destination) *http.Transport {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if t := c.transports[d]; t != nil {
+		return t
+	}
+	if c.transports == nil || len(c.transports) >= maxTransports {
+		c.dropTransports()
+		c.transports, c.release = map[destination]*http.Transport{}, func() { p.transports.Add(-1) }
+	}
+	window := 64 << 10
+	if p.transports.Add(1) <= fastTransports {
+		window = 1 << 20
+	}
+	t := &http.Transport{
+		DialContext:            func(ctx context.Context, _, _ string) (net.Conn, error) { return p.dial(ctx, d) },
+		ForceAttemptHTTP2:      d.http2,
+		DisableCompression:     true,
+		TLSHandshakeTimeout:    dialTimeout,
+		ExpectContinueTimeout:  time.Second,
+		IdleConnTimeout:        time.Minute,
+		MaxResponseHeaderBytes: 256 << 10,
+		HTTP2:                  &http.HTTP2Config{MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerConnection: 2 * window, MaxReceiveBufferPerStream: window},
+	}
+	via, _ := p.upstream(d) // dial reports the error
+	if d.plain {
+		t.Proxy = http.ProxyURL(via)
+	}
+	if !d.plain || via != nil {
+		t.TLSClientConfig = &tls.Config{RootCAs: p.Network.Roots()}
+	}
+	c.transports[d] = t
+	return t
+}

@@ -1,0 +1,183 @@
+package proxy
+
+import (
+	"bytes"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"regexp"
+	"time"
+
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/runner/audit"
+)
+
+const tlsHandshake = 0x16 // the first byte of a TLS connection
+
+// connect serves a connection to one host and port, made by CONNECT or by way of the guest's DNS.
+func (p *Proxy) connect(c *client, method, host string, port uint16) {
+	x := p.begin(method, host, port)
+	defer x.end()
+	answered := method != audit.Connect // only a CONNECT expects a reply
+	accept := func() {
+		if !answered {
+			_, _ = io.WriteString(c, "HTTP/1.1 200 Connection established\r\n\r\n")
+		}
+		answered = true
+	}
+	err := func() error {
+		if r := x.judgeHost(); r != nil {
+			return r
+		}
+		if x.rules.NeedsRequests() || p.Vault.Brokers(x.host) {
+			accept()
+			if opened, err := p.open(c, x); opened || err != nil {
+				return err
+			}
+		}
+		x.allow(x.rules.Open())
+		server, err := p.dial(p.ctx, x.destination())
+		if err != nil {
+			return err
+		}
+		accept()
+		if r, ok := errors.AsType[*refusal](channel.Splice(&guarded{client: c, x: x}, counted{server, x})); ok {
+			return r
+		}
+		return nil
+	}()
+	if err == nil {
+		return
+	}
+	status, message := x.refuse(err)
+	if !answered {
+		// Most clients show the reason phrase of a failed CONNECT, and not its body.
+		phrase := map[int]string{http.StatusForbidden: "Forbidden by agentspec; only the user can allow this host", http.StatusBadGateway: "Bad Gateway"}[status]
+		fmt.Fprintf(c, "HTTP/1.1 %d %s\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", status, phrase, len(message), message)
+	}
+	c.Close()
+}
+
+var httpStart = regexp.MustCompile(`^[A-Z-]+( |$)`)
+
+// open hands a connection that speaks TLS or HTTP to the server, which judges each
+// request. It reports false for another protocol that may pass as a tunnel.
+func (p *Proxy) open(c *client, x *exchange) (opened bool, err error) {
+	x.note(func(e *audit.Entry) { e.Verdict = "" }) // nothing is decided until there is a request
+	_ = c.SetReadDeadline(time.Now().Add(headerTimeout))
+	first, err := c.peek()
+	if err != nil {
+		c.Close()
+		return true, nil
+	}
+	c.host, c.port = x.host, x.port
+	switch {
+	case first[0] == tlsHandshake:
+		return true, p.openTLS(c, x)
+	case httpStart.Match(first):
+		p.serveHTTP(c)
+		return true, nil
+	case len(x.rules.Open()) == 0 || x.port == egress.HTTPSPort:
+		return false, &refusal{rule: x.rules[0].Name(), reason: "it is not HTTP, so its requests cannot be judged"}
+	}
+	return false, c.SetReadDeadline(time.Time{})
+}
+
+func (p *Proxy) openTLS(c *client, x *exchange) error {
+	var mismatch *refusal
+	conn := tls.Server(c, &tls.Config{
+		NextProtos:             []string{"h2", "http/1.1"},
+		SessionTicketsDisabled: true,
+		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			if mismatch = x.judgeServerName(hello.ServerName); mismatch != nil {
+				return nil, mismatch
+			}
+			return p.authority.issue(x.host)
+		},
+	})
+	if err := conn.HandshakeContext(p.ctx); mismatch != nil {
+		return mismatch
+	} else if err != nil {
+		return &refusal{rule: x.rules[0].Name(), reason: fmt.Sprintf("its TLS must be opened, and the client did not accept the certificates in $SSL_CERT_FILE (%v)", err)}
+	}
+	p.serveHTTP(conn)
+	return nil
+}
+
+func (x *exchange) judgeServerName(name string) *refusal {
+	if host, _ := egress.ParseHost(name); name == "" || host == x.host {
+		return nil
+	}
+	return &refusal{rule: x.rules[0].Name(), reason: fmt.Sprintf("its TLS handshake names another host, %.100q", name)}
+}
+
+// A guarded client is a tunnel's. If it starts TLS, it must name the host that was
+// judged: many sites share one address, and the name picks among them.
+type guarded struct {
+	*client
+	x       *exchange
+	checked bool
+}
+
+func (g *guarded) Read(p []byte) (int, error) {
+	if !g.checked {
+		g.checked = true
+		if err := g.check(); err != nil {
+			return 0, err
+		}
+	}
+	return g.client.Read(p)
+}
+
+func (g *guarded) check() error {
+	first, err := g.peek()
+	if _, literal := g.x.host.Addr(); err != nil || first[0] != tlsHandshake || literal {
+		return err
+	}
+	var seen bytes.Buffer
+	verdict := &refusal{rule: g.x.rules[0].Name(), reason: "its TLS handshake cannot be read"}
+	_ = tls.Server(listening{g.client, io.TeeReader(g.client, &seen)}, &tls.Config{
+		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			verdict = g.x.judgeServerName(hello.ServerName)
+			return nil, io.EOF
+		},
+	}).Handshake()
+	g.unread = append(seen.Bytes(), g.unread...)
+	if verdict != nil {
+		return verdict
+	}
+	return nil
+}
+
+// listening lets crypto/tls read a handshake without answering it.
+type listening struct {
+	net.Conn
+	r io.Reader
+}
+
+func (l listening) Read(p []byte) (int, error) { return l.r.Read(p) }
+func (listening) Write([]byte) (int, error)    { return 0, io.ErrClosedPipe }
+
+// counted adds the traffic with a server to an exchange's.
+type counted struct {
+	io.ReadWriteCloser
+	x *exchange
+}
+
+func (c counted) Read(p []byte) (int, error) {
+	n, err := c.ReadWriteCloser.Read(p)
+	c.x.received.Add(int64(n))
+	return n, err
+}
+
+func (c counted) Write(p []byte) (int, error) {
+	n, err := c.ReadWriteCloser.Write(p)
+	c.x.sent.Add(int64(n))
+	return n, err
+}
+
+func (c counted) CloseWrite() error { return closeWrite(c.ReadWriteCloser) }

@@ -1,0 +1,68 @@
+package secret
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"time"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/fsutil"
+)
+
+const (
+	maxSize        = 120 << 10 // with its name, a value must fit one variable
+	commandTimeout = 2 * time.Minute
+)
+
+var errAbsent = errors.New("it is missing")
+
+// read returns what a source holds. Its errors hold nothing of that.
+func read(ctx context.Context, source plan.SecretSource, dir string) (string, error) {
+	var data []byte
+	var err error
+	switch {
+	case source.File != "":
+		if data, err = fsutil.ReadRegular(source.File, maxSize); errors.Is(err, fs.ErrNotExist) {
+			err = fmt.Errorf("%w: there is no such file", errAbsent)
+		}
+	case len(source.Command) > 0:
+		data, err = output(ctx, source.Command, dir)
+	default:
+		value, set := os.LookupEnv(source.Env)
+		if data = []byte(value); !set {
+			err = fmt.Errorf("%w: it is not set", errAbsent)
+		}
+	}
+	if errors.Is(err, fsutil.ErrTooLarge) || len(data) > maxSize {
+		err = advice.Errorf("mount a larger file in its place", "it is over %d KiB", maxSize>>10)
+	}
+	return string(data), err
+}
+
+// output drops the command's standard error, which may hold the value. A prompt can use /dev/tty.
+func output(ctx context.Context, command []string, dir string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	out := &bounded{}
+	cmd.Dir, cmd.Stdout, cmd.WaitDelay = dir, out, time.Second
+	// A helper that leaves a daemon behind has still answered.
+	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) && len(out.data) <= maxSize {
+		return nil, advice.Wrap(err, "run that command yourself to see why it fails")
+	}
+	return out.data, nil
+}
+
+type bounded struct{ data []byte }
+
+func (b *bounded) Write(p []byte) (int, error) {
+	if b.data = append(b.data, p...); len(b.data) > maxSize {
+		return 0, fsutil.ErrTooLarge
+	}
+	return len(p), nil
+}

@@ -1,0 +1,200 @@
+// Package secret holds a run's secrets, in memory only: it reads them, swaps them
+// for their placeholders, and finds them where they should not be.
+package secret
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/channel"
+)
+
+// A Value is a secret's. It is a function so that no format verb, encoder or reflection can print it.
+type Value func() string
+
+func valueOf(s string) Value { return func() string { return s } }
+
+// A Vault holds the secrets of one run.
+type Vault struct {
+	entries []*entry
+	dir     string // where commands run
+
+	mu      sync.Mutex
+	needles Needles
+}
+
+type entry struct {
+	plan.Secret
+	placeholder string
+
+	mu    sync.Mutex
+	value Value
+	read  time.Time
+}
+
+// Open reads each secret from its source, by name. Commands run in dir. A secret
+// that is optional and absent is left out; any other failure is an error.
+func Open(ctx context.Context, secrets []plan.Secret, sources map[string]plan.SecretSource, dir string) (*Vault, error) {
+	v := &Vault{dir: dir}
+	for _, s := range secrets {
+		s.From = sources[s.Name]
+		e := &entry{Secret: s, placeholder: "agentspec-placeholder-" + strings.ToLower(rand.Text())}
+		_, err := v.current(ctx, e)
+		if errors.Is(err, errAbsent) && s.Optional {
+			continue
+		} else if err != nil {
+			return nil, advice.Wrap(err, "provide it there, bind the name to another source in "+dir+"/config.cue, or mark it  optional: true")
+		}
+		v.entries = append(v.entries, e)
+	}
+	return v, nil
+}
+
+// current returns a secret's value, read again if it has expired.
+func (v *Vault) current(ctx context.Context, e *entry) (Value, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.value != nil && (e.From.Refresh == 0 || time.Since(e.read) < e.From.Refresh.Duration()) {
+		return e.value, nil
+	}
+	s, err := read(ctx, e.From, v.dir)
+	if e.File == "" || len(e.From.Command) > 0 { // a file that is handed over as a file keeps its bytes
+		s = strings.TrimRight(s, "\r\n")
+	}
+	switch {
+	case err != nil:
+	case strings.TrimSpace(s) == "":
+		err = fmt.Errorf("%w: it is empty", errAbsent)
+	case e.Broker != nil && !httpguts.ValidHeaderFieldValue(s):
+		err = errors.New("it holds a line break or a control character, which no header can")
+	case e.Env && strings.Contains(s, "\x00"):
+		err = errors.New("it holds a NUL, which no variable can")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the secret %s from %v: %w", e.Name, e.From, err)
+	}
+	e.value, e.read = valueOf(s), time.Now()
+	v.remember(e.Name, strings.TrimSpace(s))
+	return e.value, nil
+}
+
+// remember adds a text to those that are masked and searched for. Old values stay, as they may still be good.
+func (v *Vault) remember(name, text string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if !slices.ContainsFunc(v.needles, func(n needle) bool { return n.text() == text }) {
+		v.needles = append(slices.Clip(v.needles), needlesFor(name, text)...)
+	}
+}
+
+// Needles returns all that gives a secret away.
+func (v *Vault) Needles() Needles {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.needles
+}
+
+// Env returns the sandbox's variables: placeholders, and the values that the spec hands over.
+func (v *Vault) Env() (env []string) {
+	for _, e := range v.entries {
+		if e.Broker != nil {
+			env = append(env, e.Name+"="+e.placeholder)
+		} else if e.Env {
+			env = append(env, e.Name+"="+e.value())
+		}
+	}
+	return env
+}
+
+// Files returns the values that the spec hands over as files.
+func (v *Vault) Files() (files []channel.SecretFile) {
+	for _, e := range v.entries {
+		if e.File != "" {
+			files = append(files, channel.SecretFile{Name: e.Name, Path: e.File, Value: []byte(e.value())})
+		}
+	}
+	return files
+}
+
+// KeepFresh sends each file's new value when the old one expires, until ctx ends. After a failure the old one stays.
+func (v *Vault) KeepFresh(ctx context.Context, send func(channel.SecretFile)) {
+	for _, e := range v.entries {
+		if e.File == "" || e.From.Refresh == 0 {
+			continue
+		}
+		go func() {
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case <-time.After(max(e.From.Refresh.Duration(), time.Second)):
+				}
+				if value, err := v.current(ctx, e); err == nil {
+					send(channel.SecretFile{Name: e.Name, Path: e.File, Value: []byte(value())})
+				}
+			}
+		}()
+	}
+}
+
+func (e *entry) goesTo(host egress.Host) bool {
+	return slices.ContainsFunc(e.Broker, func(p egress.Pattern) bool { return p.Matches(host) })
+}
+
+// Brokers reports whether some secret is brokered to host.
+func (v *Vault) Brokers(host egress.Host) bool {
+	return slices.ContainsFunc(v.entries, func(e *entry) bool { return e.goesTo(host) })
+}
+
+// ErrPlainText is the error for a placeholder in a request that others could read.
+var ErrPlainText = errors.New("is not sent over plain HTTP")
+
+// Inject swaps the placeholders of host's own secrets in a request's headers, and
+// returns the names of those that it used. confidential says that only host can read the request.
+func (v *Vault) Inject(ctx context.Context, host egress.Host, header http.Header, confidential bool) (names []string, err error) {
+	for _, e := range v.entries {
+		if !e.goesTo(host) {
+			continue
+		}
+		for _, values := range header {
+			for i, text := range values {
+				plain, encode := decodeBasic(text)
+				if !strings.Contains(plain, e.placeholder) {
+					continue
+				}
+				if !confidential {
+					return nil, fmt.Errorf("the secret %s %w", e.Name, ErrPlainText)
+				}
+				value, err := v.current(ctx, e)
+				if err != nil {
+					return nil, err
+				}
+				values[i], names = encode(strings.ReplaceAll(plain, e.placeholder, value())), append(names, e.Name)
+			}
+		}
+	}
+	return slices.Compact(names), nil
+}
+
+// decodeBasic returns the credentials in a Basic header, or any other header as it is, and how to turn them back.
+func decodeBasic(text string) (string, func(string) string) {
+	scheme, encoded, _ := strings.Cut(text, " ")
+	decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
+	if err != nil || !strings.EqualFold(scheme, "Basic") {
+		return text, func(s string) string { return s }
+	}
+	return string(decoded), func(s string) string { return scheme + " " + base64.StdEncoding.EncodeToString([]byte(s)) }
+}
