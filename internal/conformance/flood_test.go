@@ -25,6 +25,7 @@ def ask(conn, path):
 def connect():
     conn = socket.socket()
     conn.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    conn.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     conn.settimeout(100)
     conn.connect((host, int(sys.argv[2])))
     return context.wrap_socket(conn, server_hostname=host)
@@ -37,8 +38,8 @@ sys.stdin.read()`
 
 func TestThousandsOfConnections(t *testing.T) {
 	testenv.Require(t, "python3")
-	if testenv.Race {
-		t.Skip("the race detector takes many times the memory")
+	if testenv.Race || testing.Short() {
+		t.Skip("it is slow, and the race detector takes many times the memory")
 	}
 	chunk := make([]byte, 16<<10)
 	port := testenv.ServeTLS(t, func(w http.ResponseWriter, r *http.Request) {

@@ -72,6 +72,7 @@ func (n *network) forward(conn *net.TCPConn, kind string, destination []byte) {
 		conn.Close()
 		return
 	}
+	_ = conn.SetWriteBuffer(128 << 10) // or the kernel holds megabytes for each client that stalls
 	_ = channel.Splice(conn, channel.NewStream(ch, requests))
 }
 

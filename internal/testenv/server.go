@@ -29,6 +29,11 @@ func Serve(t testing.TB, handler http.HandlerFunc) int {
 func ServeTLS(t testing.TB, handler http.HandlerFunc) int {
 	server := httptest.NewUnstartedServer(handler)
 	server.EnableHTTP2, server.Config.ErrorLog = true, log.New(io.Discard, "", 0)
+	server.Config.ConnState = func(conn net.Conn, state http.ConnState) {
+		if state == http.StateNew { // keeps the kernel's memory small when thousands stall
+			_ = conn.(*tls.Conn).NetConn().(*net.TCPConn).SetWriteBuffer(64 << 10)
+		}
+	}
 	server.TLS = &tls.Config{NextProtos: []string{"h2", "http/1.1"}, GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		ca := authority()
 		leaf := &x509.Certificate{Subject: pkix.Name{CommonName: "test server"}, DNSNames: []string{hello.ServerName}, NotAfter: ca.Leaf.NotAfter}
