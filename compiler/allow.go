@@ -49,14 +49,15 @@ func (s *Spec) OwnRule(host egress.Pattern) (egress.Rule, bool) {
 
 // Allow edits the spec's file so that host can be reached on port, and returns the
 // rule for it. It only inserts text, and writes nothing that would not compile.
-func (s *Spec) Allow(ctx context.Context, host egress.Pattern, port uint16) (rule egress.Rule, edited bool, err error) {
+// Before it writes, approve is asked about the whole rule, to which the spec may add.
+func (s *Spec) Allow(ctx context.Context, host egress.Pattern, port uint16, approve func(egress.Rule) error) (rule egress.Rule, edited bool, err error) {
 	rule, exists := s.OwnRule(host)
 	if exists && !rule.Open() {
 		at := s.Plan.Source.Place(rule.Field).Label
 		return rule, false, advice.Errorf("add to its requests there, or remove them to allow all", "%s:%d limits %s to some requests", at.File, at.Line, host)
 	}
 	if slices.Contains(rule.Ports, port) {
-		return rule, false, nil
+		return rule, false, approve(rule)
 	}
 	old, err := fsutil.ReadRegular(s.Path, maxSpecSize)
 	if err != nil {
@@ -82,6 +83,9 @@ func (s *Spec) Allow(ctx context.Context, host egress.Pattern, port uint16) (rul
 		return rule, false, err
 	}
 	rule, _ = after.OwnRule(host)
+	if err := approve(rule); err != nil {
+		return rule, false, err
+	}
 	return rule, true, fsutil.WriteFile(s.Path, data, info.Mode().Perm())
 }
 
@@ -97,6 +101,11 @@ func withPort(src *diag.Source, rule egress.Rule, host egress.Pattern, port uint
 	}
 	rule.Ports = append(slices.Clone(rule.Ports), port)
 	entry := fmt.Sprintf("%q: ports: [%s]", host, rule.PortList())
+	if at := src.Places[rule.Field].Value; rule.Host != "" && at.Line > 0 && strings.HasPrefix(lines[at.Line-1][at.Column-1:], "{}") {
+		line := lines[at.Line-1]
+		lines[at.Line-1] = fmt.Sprintf("%sports: [%s]%s", line[:at.Column], rule.PortList(), line[at.Column:])
+		return lines
+	}
 	if slices.Equal(rule.Ports, []uint16{egress.HTTPSPort}) {
 		entry = fmt.Sprintf("%q: {}", host)
 	}

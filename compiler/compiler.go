@@ -97,7 +97,7 @@ func compile(ctx context.Context, path string, data []byte) (*Spec, diag.List, e
 }
 
 // decodeText gives the same text however an editor saved it: with a byte order
-// mark, with CRLF, or in the UTF-16 of Windows PowerShell.
+// mark, with CRLF or CR, or in the UTF-16 of Windows PowerShell.
 func decodeText(data []byte) []byte {
 	for _, order := range []interface {
 		binary.ByteOrder
@@ -112,5 +112,5 @@ func decodeText(data []byte) []byte {
 		}
 		data = []byte(string(utf16.Decode(units)))
 	}
-	return fsutil.Text(data)
+	return bytes.ReplaceAll(fsutil.Text(data), []byte("\r"), []byte("\n")) // to CUE, a lone CR does not end a comment
 }

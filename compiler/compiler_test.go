@@ -62,7 +62,7 @@ func TestHowAFileWasSavedChangesNothing(t *testing.T) {
 		wide = binary.LittleEndian.AppendUint16(wide, unit)
 	}
 	want, wantDiags := load(t, text)
-	for _, saved := range []string{"\ufeff" + text, strings.ReplaceAll(text, "\n", "\r\n"), string(wide)} {
+	for _, saved := range []string{"\ufeff" + text, strings.ReplaceAll(text, "\n", "\r\n"), strings.ReplaceAll(text, "\n", "\r"), string(wide)} {
 		if got, diags := load(t, saved); !reflect.DeepEqual(got.Plan, want.Plan) || !reflect.DeepEqual(diags, wantDiags) || len(diags) != 1 {
 			t.Errorf("%q: got %+v %v", saved, got.Plan, diags)
 		}

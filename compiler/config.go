@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 
 	"github.com/agentspec/agentspec/compiler/diag"
@@ -18,6 +19,8 @@ import (
 
 // ConfigName is the user's own file, in agentspec's configuration directory.
 const ConfigName = "config.cue"
+
+var quotedValue = regexp.MustCompile(`, not ".*`)
 
 // A Config is the user's own configuration.
 type Config struct {
@@ -60,6 +63,9 @@ func LoadConfig(ctx context.Context, dir, home string) (Config, error) {
 			source.Refresh = c.duration(f.Key("refresh"), *s.Refresh)
 		}
 		config.Secrets[name] = source
+	}
+	for i, d := range c.diags { // someone may have pasted a value where its source belongs
+		c.diags[i].Source, c.diags[i].Message = "", quotedValue.ReplaceAllString(d.Message, "")
 	}
 	return config, c.diags.Err()
 }

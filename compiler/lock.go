@@ -117,7 +117,7 @@ func (s *Spec) notPinned(f diag.Field, what string) error {
 
 // failure places err at the field that led to it.
 func (s *Spec) failure(f diag.Field, doing string, err error) error {
-	d := s.Plan.Source.AtValue(f, doing+": "+err.Error(), "")
+	d := s.Plan.Source.AtValue(f, doing+": "+strings.ReplaceAll(err.Error(), "\n", "; "), "")
 	if a, ok := errors.AsType[*advice.Error](err); ok {
 		d.Hint = a.Hint
 	}

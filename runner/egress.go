@@ -14,7 +14,6 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/internal/fsutil"
-	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/runner/audit"
 	"github.com/agentspec/agentspec/runner/internal/proxy"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
@@ -31,9 +30,6 @@ func (run *Run) startProxy(job Job, work *sandbox.Job) (stop func(), err error) 
 	}
 	work.Egress, work.KeepFresh = p, run.vault.KeepFresh
 	work.Start.Roots, work.Start.Secrets = append(proxy.HostRoots(os.Getenv), p.Certificate()...), run.vault.Files()
-	if slices.ContainsFunc(work.Start.Env, func(e string) bool { return strings.Contains(e, inside.CAKeyStore) }) {
-		work.Start.KeyStore = proxy.KeyStore(work.Start.Roots)
-	}
 	for _, secret := range run.vault.Env() {
 		name, _, _ := strings.Cut(secret, "=")
 		work.Start.Env = append(slices.DeleteFunc(work.Start.Env, func(e string) bool { return strings.HasPrefix(e, name+"=") }), secret)

@@ -82,8 +82,8 @@ type record struct {
 	Watched   risk.Watched       `json:"watched,omitempty"`
 	Prefix    store.Path         `json:"prefix,omitempty"` // of the workspace within its repository
 
-	HasSecrets bool                  `json:"hasSecrets,omitempty"`
-	Leaks      map[store.Path]string `json:"leaks,omitempty"` // changes that hold one
+	HasSecrets bool              `json:"hasSecrets,omitempty"`
+	Leaks      map[string]string `json:"leaks,omitempty"` // changes that hold one, by leakKey
 
 	LeftOut  []string `json:"leftOut,omitempty"`  // notices of what was not recorded
 	KeepCopy bool     `json:"keepCopy,omitempty"` // some of that may be work, so the copy outlasts an apply

@@ -11,6 +11,7 @@ import (
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
 	"github.com/agentspec/agentspec/runner/internal/secret"
 	"github.com/agentspec/agentspec/runner/internal/store"
@@ -38,6 +39,9 @@ func (r *Runner) Run(ctx context.Context, job Job) (*Run, error) {
 	vault, err := secret.Open(ctx, job.Artifact.Run.Secrets, job.SecretSources, r.dirs.Config)
 	if err != nil {
 		return nil, err
+	}
+	if short := vault.Short(); len(short) > 0 {
+		r.notifyf("warning: the value of %s is so short that unrelated text may be masked or marked; if it is no real secret, put it in env", text.Some(short))
 	}
 	stdio := sandbox.Stdio{In: job.Stdin, Out: job.Stdout, Err: job.Stderr}
 	work := sandbox.Job{Start: channel.Start{Process: process(job, termFor(stdio))}, Stdio: stdio, Limit: job.Artifact.Run.Limits.Time.Duration()}
@@ -117,7 +121,7 @@ func (run *Run) prepare(ctx context.Context, job Job, repo git.Repo, imageDir st
 	if err != nil {
 		return err
 	}
-	if err := r.checkBrokered(job, baseline); err != nil {
+	if err := r.checkBrokered(ctx, job, h, baseline); err != nil {
 		return err
 	}
 	if rec.Watched, err = r.watched(ctx, job, repo, baseline.Links); err != nil {

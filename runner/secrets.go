@@ -2,25 +2,48 @@ package runner
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/git"
 	"github.com/agentspec/agentspec/runner/internal/secret"
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
+	"github.com/agentspec/agentspec/targets/artifact"
 )
 
-// checkBrokered refuses to start if the copy holds the very file that a brokered secret comes from.
-func (r *Runner) checkBrokered(job Job, baseline *workspace.Baseline) error {
+// checkBrokered refuses to start if the sandbox could read the very file that a brokered secret comes from.
+func (r *Runner) checkBrokered(ctx context.Context, job Job, h artifact.Host, baseline *workspace.Baseline) error {
 	for _, s := range job.Artifact.Run.Secrets {
-		rel, _ := strings.CutPrefix(job.SecretSources[s.Name].File, r.workspace+"/")
-		if _, copied := baseline.Stamps[rel]; copied && s.Broker != nil {
+		file := job.SecretSources[s.Name].File
+		if s.Broker == nil || file == "" {
+			continue
+		}
+		rel, inWorkspace := strings.CutPrefix(file, r.workspace+"/")
+		if _, copied := baseline.Stamps[rel]; copied {
 			return advice.Errorf("add it to .gitignore or to workspace.exclude", "%s is brokered, but its file, %s, would be copied into the sandbox", s.Name, rel)
+		}
+		if inWorkspace && job.Artifact.Run.Workspace.History {
+			if commit, _ := git.User(r.workspace).Line(ctx, "rev-list", "-1", "--full-history", "HEAD", "--", ":(literal)"+rel); commit != "" {
+				return advice.Errorf("remove  history: true  or use a new value from another file", "%s is brokered, but its file, %s, is in the history that the sandbox gets", s.Name, rel)
+			}
+		}
+		holds := func(dir string) bool { return fsutil.Within(file, dir) }
+		if slices.ContainsFunc(slices.Collect(maps.Values(h.Paths)), holds) && !slices.ContainsFunc(h.Private, holds) {
+			return advice.Errorf("keep it in another file", "%s is brokered, but image \"host\" shows its file, %s", s.Name, file)
 		}
 	}
 	return nil
 }
+
+// leakKey stands for a path in the record, since the path itself may hold the value.
+func leakKey(path string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(path))) }
 
 // findSecrets marks each change that holds a secret's value. That can only be done
 // by the run's own runner, since no value is stored; any other marks all that could.
@@ -34,13 +57,13 @@ func (run *Run) findSecrets(ctx context.Context, changes []store.Change) error {
 		return err
 	}
 	defer blobs.Close()
-	rec.Leaks = map[store.Path]string{}
+	rec.Leaks = map[string]string{}
 	for _, c := range changes {
 		if c.New.Mode == store.Absent {
 			continue
 		}
 		if run.vault == nil {
-			rec.Leaks[store.Path(c.Path)] = "it may hold a secret: the run ended before it was searched"
+			rec.Leaks[leakKey(c.Path)] = "it may hold a secret: the run ended before it was searched"
 			continue
 		}
 		finder := &secret.Finder{Needles: run.vault.Needles()}
@@ -49,7 +72,7 @@ func (run *Run) findSecrets(ctx context.Context, changes []store.Change) error {
 			return err
 		}
 		if finder.Found != "" {
-			rec.Leaks[store.Path(c.Path)] = "it holds the value of the secret " + finder.Found
+			rec.Leaks[leakKey(c.Path)] = "it holds the value of the secret " + finder.Found
 		}
 	}
 	return nil
@@ -61,8 +84,10 @@ func (run *Run) marks(ctx context.Context, changes []store.Change) (map[string]s
 	if err != nil {
 		return nil, err
 	}
-	for path, leak := range run.record.Leaks {
-		marks[string(path)] = strings.TrimSuffix(leak+", and "+marks[string(path)], ", and ")
+	for _, c := range changes {
+		if leak, ok := run.record.Leaks[leakKey(c.Path)]; ok {
+			marks[c.Path] = strings.TrimSuffix(leak+", and "+marks[c.Path], ", and ")
+		}
 	}
 	return marks, nil
 }

@@ -38,7 +38,7 @@ _fetch: ["GET /**", "HEAD /**"]
 			"services.gradle.org": {}
 		}
 
-		// Java reads neither SSL_CERT_FILE nor the system's bundle.
+		// A JDK that the build downloads has a key store of its own.
 		env: JAVA_TOOL_OPTIONS: "-Djavax.net.ssl.trustStore=/.agentspec/ca.jks"
 	}
 

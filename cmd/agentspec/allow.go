@@ -3,10 +3,12 @@ package main
 import (
 	"context"
 	"os"
+	"slices"
 
 	"github.com/spf13/pflag"
 
 	"github.com/agentspec/agentspec/compiler"
+	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner"
@@ -32,13 +34,17 @@ func allow(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
-	// Naming a host agrees to that host, and not to an address or other ports that the spec gives it.
-	if old, exists := p.OwnRule(host); exists && (old.Private || old.Address.IsValid() || len(old.Ports) > 1 || old.Ports[0] != port) {
-		if err := p.requireApprovalOf(ctx, []plan.Grant{plan.GrantOf(old)}); err != nil {
-			return err
+	old, _ := p.OwnRule(host)
+	rule, edited, err := p.Allow(ctx, host, port, func(rule egress.Rule) error {
+		// Naming a host agrees to that host, and not to an address or other ports that the spec gives it.
+		if (egress.Rule{Host: host, Ports: []uint16{port}}).Covers(rule) {
+			return nil
 		}
-	}
-	rule, edited, err := p.Allow(ctx, host, port)
+		if old.Ports = append(slices.Clone(old.Ports), port); old.Covers(rule) {
+			rule, _ = p.OwnRule(host)
+		}
+		return p.requireApprovalOf(ctx, []plan.Grant{plan.GrantOf(rule)})
+	})
 	if err != nil {
 		return err
 	}

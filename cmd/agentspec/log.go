@@ -68,7 +68,10 @@ func logLine(e audit.Entry) string {
 	if e.Reason != "" {
 		words = append(words, e.Reason)
 	}
-	return strings.Join(append(words, "("+e.Rule+")"), "  ")
+	if words = append(words, "("+e.Rule+")"); e.Fix != "" {
+		words = append(words, "to allow it: "+e.Fix)
+	}
+	return strings.Join(words, "  ")
 }
 
 // summarizeNetwork ends a run with the hosts that it reached and what it was denied.
@@ -109,6 +112,9 @@ func summarizeNetwork(ctx context.Context, run *runner.Run) {
 		notifyf("denied %s: %s", request(e), e.Reason)
 		if e.Fix != "" {
 			labelled("to allow it", e.Fix)
+		}
+		if e.Command != "" {
+			labelled("or type", e.Command)
 		}
 	}
 	if len(denied) > shown || len(failed) > shown {

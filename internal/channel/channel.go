@@ -62,9 +62,8 @@ type Destination struct {
 // A Start is a process, and what the sandbox needs before it runs.
 type Start struct {
 	Process
-	Roots    []byte // certificates to trust, in PEM
-	KeyStore []byte // the same for Java, if it is wanted
-	Secrets  []SecretFile
+	Roots   []byte // certificates to trust, in PEM
+	Secrets []SecretFile
 }
 
 // A SecretFile is a value that is handed over.

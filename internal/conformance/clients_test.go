@@ -23,7 +23,7 @@ func TestRealClients(t *testing.T) {
 		if rt.Target == "crun" || *only != "" && *only != string(rt.Target) {
 			continue
 		}
-		for _, client := range []promise{curlPythonAndNode, gitWithABrokeredToken, npmInstall, goModDownload, psql} {
+		for _, client := range []promise{curlPythonAndNode, java, gitWithABrokeredToken, npmInstall, goModDownload, psql} {
 			t.Run(rt.Name+"/"+nameOf(client), func(t *testing.T) {
 				t.Parallel()
 				s := sandbox{Project: testenv.NewProject(t, rt, "host")}
@@ -51,6 +51,11 @@ print(u.urlopen(u.Request(sys.argv[1], headers={"x-api-key": os.environ["TOKEN"]
 	s.Run(fmt.Sprintf(`set -e; api=https://api.test:%[1]d/; get() { curl -sS -H "x-api-key: $TOKEN" "$@"; }
 		get $api; get --http1.1 $api; get --noproxy '*' $api; get https://tunnel.test:%[1]d/; python3 strict.py $api; node fetch.mjs $api`, port),
 	).OK().Prints("HTTP/2.0 true\nHTTP/1.1 true\nHTTP/2.0 true\nHTTP/2.0 false\nHTTP/1.1 true\nHTTP/1.1 true\n")
+}
+
+func java(t *testing.T, s sandbox) {
+	testenv.Require(t, "keytool")
+	s.Run(`keytool -list -v -cacerts -storepass changeit | grep -c -e '^Owner: CN=agentspec run' -e '^Owner: CN=test authority'`).OK().Prints("2\n")
 }
 
 func gitWithABrokeredToken(t *testing.T, s sandbox) {

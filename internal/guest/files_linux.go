@@ -6,10 +6,16 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/moby/sys/mountinfo"
+
+	"github.com/agentspec/agentspec/internal/certs"
 	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/inside"
 )
 
@@ -36,11 +42,28 @@ func installRoots(order channel.Start) error {
 	for _, bundle := range inside.SystemBundles {
 		_ = link(bundle, inside.CABundle) // most clients go by the variables
 	}
-	err := os.WriteFile(inside.CABundle, roots, 0o644)
-	if order.KeyStore != nil {
-		err = errors.Join(err, os.WriteFile(inside.CAKeyStore, order.KeyStore, 0o644))
+	return errors.Join(os.WriteFile(inside.CABundle, roots, 0o644), installKeyStore(order.Env, roots))
+}
+
+// installKeyStore is for Java, which reads no variable of certificates, wherever there is a sign of it.
+func installKeyStore(env []string, roots []byte) error {
+	stores := []string{"/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts"}
+	_, err := os.Stat("/usr/lib/jvm")
+	wanted := err == nil
+	for _, e := range env {
+		// Only in the image itself: in the workspace or a mount, the link would outlast the run.
+		if home, ok := strings.CutPrefix(e, "JAVA_HOME="); ok && inRoot(home+"/lib/security") {
+			stores = append(stores, home+"/lib/security/cacerts")
+		}
+		wanted = wanted || strings.HasPrefix(e, "JAVA_")
 	}
-	return err
+	if !wanted {
+		return nil
+	}
+	for _, store := range stores {
+		_ = link(store, inside.CAKeyStore) // it may lie in a read-only mount
+	}
+	return os.WriteFile(inside.CAKeyStore, certs.KeyStore(roots), 0o644)
 }
 
 // installSecrets puts values on the tmpfs, and nowhere else: the root's overlay is on the host's disk.
@@ -78,4 +101,11 @@ func refreshSecrets(requests <-chan *ssh.Request) {
 		var f channel.SecretFile
 		_ = r.Reply(r.Type == channel.SecretRequest && ssh.Unmarshal(r.Payload, &f) == nil && writeSecret(f) == nil, nil)
 	}
+}
+
+// inRoot reports whether a path lies in the root file system and in no other mount.
+func inRoot(path string) bool {
+	path = fsutil.RealPath(path)
+	mounts, err := mountinfo.GetMounts(nil)
+	return err == nil && !slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool { return m.Mountpoint != "/" && fsutil.Within(path, m.Mountpoint) })
 }

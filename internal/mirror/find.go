@@ -45,7 +45,7 @@ var ecosystems = map[string]ecosystem{
 	"npm": {
 		commands: [][]string{{"npm", "config", "get", "registry"}},
 		parse:    parseURLs,
-		hint:     "install npm here or in the image",
+		hint:     "install npm here or in the image, with no login in its registry's URL",
 	},
 	"conda": {
 		commands: [][]string{

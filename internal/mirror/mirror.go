@@ -92,7 +92,11 @@ func (m Mirror) Env(preset string, endpoints []Endpoint) map[string]string {
 	first := endpoints[0].URL
 	switch preset {
 	case "npm":
-		return map[string]string{"NPM_CONFIG_REGISTRY": first, "YARN_NPM_REGISTRY_SERVER": first, "COREPACK_NPM_REGISTRY": strings.TrimRight(first, "/")}
+		env := map[string]string{"NPM_CONFIG_REGISTRY": first, "YARN_NPM_REGISTRY_SERVER": first, "COREPACK_NPM_REGISTRY": strings.TrimRight(first, "/")}
+		if u, err := url.Parse(m.URLs[0]); err == nil && endpoints[0].Address.IsValid() {
+			env["NPM_CONFIG_REPLACE_REGISTRY_HOST"] = u.Hostname() // for archives that it names by its loopback address
+		}
+		return env
 	case "conda":
 		return map[string]string{"CONDA_CHANNEL_ALIAS": first, "MAMBA_CHANNEL_ALIAS": first}
 	case "go":

@@ -49,9 +49,10 @@ type Entry struct {
 	Method   string    `json:"method"`
 	Path     string    `json:"path,omitempty"` // without the query
 	Verdict  Verdict   `json:"verdict"`
-	Rule     string    `json:"rule"`             // that decided it
-	Reason   string    `json:"reason,omitempty"` // for a denial, or for an allowed request that failed
-	Fix      string    `json:"fix,omitempty"`    // the line of a spec that would allow it
+	Rule     string    `json:"rule"`              // that decided it
+	Reason   string    `json:"reason,omitempty"`  // for a denial, or for an allowed request that failed
+	Fix      string    `json:"fix,omitempty"`     // the line of a spec that would allow it
+	Command  string    `json:"command,omitempty"` // or the command that would
 	Status   int       `json:"status,omitempty"`
 	Secrets  []string  `json:"secrets,omitempty"` // the names of those that were swapped in
 	Sent     int64     `json:"sent"`
@@ -85,7 +86,7 @@ func (l *Log) Err() error {
 
 // Write appends an entry.
 func (l *Log) Write(e Entry) {
-	for _, s := range []*string{&e.Host, &e.Method, &e.Path, &e.Reason, &e.Fix} {
+	for _, s := range []*string{&e.Host, &e.Method, &e.Path, &e.Reason, &e.Fix, &e.Command} {
 		*s = text.Clip(l.mask(*s), maxField)
 	}
 	e.Version = version

@@ -1,8 +1,11 @@
 package proxy
 
 import (
+	"crypto/tls"
 	"encoding/base64"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -105,5 +108,43 @@ func TestNoFormatVerbPrintsAValue(t *testing.T) {
 		if out := fmt.Sprintf(strings.Repeat(verb, 3), r.Config, r.Vault, r.Vault.Needles()); strings.Contains(out, value) || strings.Contains(out, fmt.Sprintf("%x", value)) {
 			t.Errorf("%s prints %s", verb, out)
 		}
+	}
+}
+
+func TestAServerMaySpeakFirstOnABrokeredHost(t *testing.T) {
+	r := newRig(t, testenv.ServeTCP(t, func(conn *net.TCPConn) {
+		fmt.Fprintln(conn, "greeting")
+		_, _ = io.Copy(conn, conn)
+	}), rule("api.test"))
+	w, _ := r.connect("api.test:80")
+	for range 2 {
+		if line, err := w.ReadString('\n'); line != "greeting\n" {
+			t.Fatalf("got %q: %v", line, err)
+		}
+		fmt.Fprintln(w, "greeting")
+	}
+
+	// A client that is merely slow is still brokered.
+	r = newRig(t, testenv.ServeTLS(t, spell), rule("api.test"))
+	w, _ = r.connect("api.test:80")
+	testenv.Eventually(func() bool { _, dialed := r.traffic(); return dialed != nil })
+	config := r.tlsConfig()
+	config.ServerName = "api.test"
+	newWire(t, tls.Client(w, config)).ask("GET / HTTP/1.1\r\nHost: api.test\r\nX-Api-Key: " + r.token + "\r\n\r\n").got(value)
+}
+
+func TestAnEchoIsNotCompressedAndFramesAreMasked(t *testing.T) {
+	r := newRig(t, testenv.ServeTLS(t, func(w http.ResponseWriter, r *http.Request) {
+		conn, _ := hijack(w)
+		defer conn.Close()
+		key := r.Header.Get("X-Api-Key")
+		fmt.Fprintf(conn, "HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n%s%s %s %s\n",
+			r.Header.Get("Accept-Encoding"), r.Header.Get("Sec-Websocket-Extensions"), key, url.PathEscape(key))
+	}), rule("api.test"))
+	w := r.secure("api.test")
+	w.ask("GET / HTTP/1.1\r\nHost: api.test\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nAccept-Encoding: gzip\r\n" +
+		"Sec-WebSocket-Extensions: permessage-deflate\r\nX-Api-Key: " + r.token + "\r\n\r\n")
+	if line, _ := w.ReadString('\n'); strings.Trim(line, "* \n") != "identity" {
+		t.Errorf("got %q", line)
 	}
 }

@@ -23,7 +23,6 @@ type client struct {
 
 	mu         sync.Mutex
 	transports map[destination]*http.Transport
-	release    func() // is told of each transport that is dropped
 }
 
 func (c *client) Read(p []byte) (int, error) {
@@ -78,7 +77,6 @@ func (c *client) Close() error {
 func (c *client) dropTransports() {
 	for _, t := range c.transports {
 		t.CloseIdleConnections()
-		c.release()
 	}
 	c.transports = nil
 }

@@ -36,6 +36,7 @@ type destination struct {
 	rule  string
 	plain bool // HTTP without TLS, which an upstream proxy takes as a request and not as a tunnel
 	http2 bool
+	fast  bool // it gets a large HTTP/2 window
 }
 
 func (x *exchange) destination() destination {
@@ -57,7 +58,7 @@ func (p *Proxy) upstream(d destination) (*url.URL, error) {
 	}
 	via, err := p.Network.Upstream(&url.URL{Scheme: scheme, Host: d.authority()})
 	if err != nil || via != nil && via.Scheme != "http" && via.Scheme != "https" {
-		return nil, errors.New("the host's proxy variable is not an http:// or https:// URL") // and it may hold a password
+		return nil, errors.New("the host's proxy variable is not an http:// or https:// URL, with any password percent-encoded") // and it may hold a password
 	}
 	return via, nil
 }

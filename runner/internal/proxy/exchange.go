@@ -108,7 +108,7 @@ func (x *exchange) refuse(err error) (status int, message string) {
 		e.Reason, e.Status = err.Error(), http.StatusBadGateway
 		return e.Status, x.p.Vault.Needles().MaskString(fmt.Sprintf("agentspec: %s is allowed, but the request failed: %v\n", where, err))
 	}
-	e.Verdict, e.Rule, e.Reason, e.Fix, e.Status = audit.Deny, r.rule, r.reason, r.fix, http.StatusForbidden
+	e.Verdict, e.Rule, e.Reason, e.Fix, e.Command, e.Status = audit.Deny, r.rule, r.reason, r.fix, r.command, http.StatusForbidden
 	message = fmt.Sprintf("agentspec: this sandbox may not make this request to %s: %s.\nRetrying will not help.", where, r.reason)
 	switch {
 	case r.command != "":
@@ -148,7 +148,7 @@ func (x *exchange) judgeHost() *refusal {
 	}
 
 	r := &refusal{rule: defaultRule, reason: "no egress rule allows this host", command: "agentspec allow " + string(x.host)}
-	wanted, _ := ownRule(named, x.host)
+	wanted, exists := ownRule(named, x.host)
 	if len(named) > 0 {
 		r.rule, r.reason = named[0].Name(), fmt.Sprintf("no egress rule allows port %d", x.port)
 	}
@@ -157,6 +157,11 @@ func (x *exchange) judgeHost() *refusal {
 	}
 	if r.fix = fixLine(x.host, "{}"); x.port != 0 && !slices.Equal(wanted.Ports, []uint16{egress.HTTPSPort}) {
 		r.fix, r.command = fixLine(x.host, "ports: ["+wanted.PortList()+"]"), fmt.Sprintf("%s:%d", r.command, x.port)
+	}
+	if exists {
+		r.fix += " // in place of the ports that it has"
+	} else if x.port == 0 {
+		r.fix += " // for port 443; list any other in ports"
 	}
 	if addr, ok := x.host.Addr(); ok && (addr.Is6() || egress.Classify(addr) != egress.Public) || !wanted.Open() {
 		r.command = ""
@@ -212,7 +217,14 @@ func (x *exchange) judgeRequest(method, path string, header http.Header) (string
 				quoted = append(quoted, fmt.Sprintf("%q", q))
 			}
 			fields := "requests: [" + strings.Join(quoted, ", ") + "]"
-			if !exists && x.port != egress.HTTPSPort {
+			switch route := x.rules.Route(); {
+			case exists:
+				fields += " // in place of the requests that it has"
+			case route.Address.IsValid():
+				fields = fmt.Sprintf("{address: \"%v\", ports: [%d], %s}", route.Address, x.port, fields)
+			case route.Private:
+				fields = fmt.Sprintf("{private: true, ports: [%d], %s}", x.port, fields)
+			case x.port != egress.HTTPSPort:
 				fields = fmt.Sprintf("{ports: [%d], %s}", x.port, fields)
 			}
 			r.fix = fixLine(x.host, fields)

@@ -3,10 +3,12 @@ package proxy
 import (
 	"context"
 	"crypto/x509"
+	"errors"
 	"net"
 	"net/netip"
 	"net/url"
 	"os"
+	"strings"
 	"sync"
 
 	"golang.org/x/net/http/httpproxy"
@@ -30,7 +32,7 @@ func HostNetwork() Network {
 		Dial: func(ctx context.Context, address string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		},
-		Upstream: httpproxy.FromEnvironment().ProxyFunc(),
+		Upstream: upstreamOf(httpproxy.FromEnvironment()),
 		Own:      ownAddresses,
 		Roots: sync.OnceValue(func() *x509.CertPool {
 			pool, err := x509.SystemCertPool()
@@ -41,6 +43,16 @@ func HostNetwork() Network {
 			return pool
 		}),
 	}
+}
+
+// upstreamOf refuses a URL that does not parse, which httpproxy would take for a bare host, or for no proxy.
+func upstreamOf(c *httpproxy.Config) func(*url.URL) (*url.URL, error) {
+	for _, s := range []string{c.HTTPProxy, c.HTTPSProxy} {
+		if u, err := url.Parse(s); strings.Contains(s, "://") && (err != nil || u.Fragment != "" || u.RawQuery != "") {
+			return func(*url.URL) (*url.URL, error) { return nil, errors.ErrUnsupported }
+		}
+	}
+	return c.ProxyFunc()
 }
 
 // ownAddresses is asked at each look-up, since a laptop's addresses change.

@@ -46,10 +46,9 @@ type Proxy struct {
 	ctx       context.Context // ends with the proxy
 	cancel    context.CancelFunc
 
-	dials, requests chan struct{} // hold a token for each in progress
-	uploads         uploads
-	transports      atomic.Int64
-	lastID          atomic.Int64
+	dials, requests, fast chan struct{} // hold a token for each in progress
+	uploads               uploads
+	lastID                atomic.Int64
 
 	mu     sync.Mutex
 	active map[*exchange]bool
@@ -63,7 +62,7 @@ func New(c Config) (*Proxy, error) {
 	}
 	p := &Proxy{
 		Config: c, authority: authority, accepted: make(chan net.Conn), active: map[*exchange]bool{},
-		dials: make(chan struct{}, maxDials), requests: make(chan struct{}, maxRequests),
+		dials: make(chan struct{}, maxDials), requests: make(chan struct{}, maxRequests), fast: make(chan struct{}, fastRequests),
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.server = &http.Server{

@@ -21,10 +21,10 @@ import (
 )
 
 const (
-	halfClosePatience = 3 * time.Second
+	halfClosePatience = time.Minute
 
-	maxTransports  = 4  // of one client
-	fastTransports = 32 // how many at once get a large HTTP/2 window, which a stalled client would fill
+	maxTransports = 4  // of one client
+	fastRequests  = 32 // how many at once get a large HTTP/2 window, which a stalled client would fill
 )
 
 // splitAuthority reads "host" or "host:port". A port that is no port is 0, which no rule allows.
@@ -51,6 +51,12 @@ func rawPath(r *http.Request) string {
 }
 
 func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
+	select {
+	case p.requests <- struct{}{}:
+		defer func() { <-p.requests }()
+	default:
+		panic(http.ErrAbortHandler) // any answer could wait for ever on a client that does not read
+	}
 	c := r.Context().Value(clientKey{}).(*client)
 	if c.host == "" && r.Method == http.MethodConnect {
 		if conn, err := hijack(w); err == nil {
@@ -73,7 +79,10 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 	x.note(func(e *audit.Entry) { e.Path = rawPath(r) })
 	if err := p.forward(w, r, c, x, secure); err != nil {
 		status, message := x.refuse(err)
-		http.Error(w, strings.TrimSuffix(message, "\n"), status)
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		w.Header().Set("Content-Length", strconv.Itoa(len(message)))
+		w.WriteHeader(status)
+		_, _ = flushing{w}.Write([]byte(message)) // while the request still counts
 	}
 }
 
@@ -106,17 +115,20 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *client, x *ex
 	if refused != nil {
 		return refused
 	}
-	select {
-	case p.requests <- struct{}{}:
-		defer func() { <-p.requests }()
-	default:
-		return fmt.Errorf("more than %d requests are in progress", maxRequests)
-	}
 
 	d := x.destination()
 	d.plain, d.http2 = !secure, r.ProtoMajor == 2
+	if d.http2 {
+		select {
+		case p.fast <- struct{}{}:
+			d.fast = true
+			defer func() { <-p.fast }()
+		default:
+		}
+	}
 	ctx, cancel := context.WithCancel(p.ctx)
 	defer cancel()
+	ctx = context.WithValue(ctx, requestKey{}, ctx)
 	// In HTTP/1, a client that has merely finished sending looks the same as one that has left.
 	patience := time.Duration(2-r.ProtoMajor) * halfClosePatience
 	defer context.AfterFunc(r.Context(), func() { time.AfterFunc(patience, cancel) })()
@@ -130,7 +142,11 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *client, x *ex
 	} else if err != nil {
 		return err
 	}
-	x.note(func(e *audit.Entry) { e.Secrets = names })
+	if x.note(func(e *audit.Entry) { e.Secrets = names }); len(names) > 0 {
+		// An echo of the secret could not be masked in a compressed reply.
+		out.Header.Set("Accept-Encoding", "identity")
+		out.Header.Del("Sec-Websocket-Extensions")
+	}
 	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is
 	reply, err := p.transport(c, d).RoundTrip(out)
 	if err != nil {
@@ -168,7 +184,9 @@ func (x *exchange) outgoing(ctx context.Context, r *http.Request, d destination,
 		URL: &url.URL{Scheme: "https", Host: d.authority(), Path: decoded, RawPath: path, RawQuery: r.URL.RawQuery, ForceQuery: r.URL.ForceQuery},
 	}).WithContext(ctx)
 	if d.plain {
-		out.URL.Scheme = "http"
+		if out.URL.Scheme = "http"; d.port != 80 {
+			out.Host = d.authority() // an upstream proxy goes by this, and would take port 80
+		}
 	}
 	// Any upgrade but to WebSocket is dropped: h2c would carry further requests unjudged.
 	removeHopByHop(out.Header)
@@ -197,6 +215,9 @@ func headerSize(h http.Header) (size int64) {
 	return size
 }
 
+// requestKey holds a request's own context. net/http would let a dial outlive its request.
+type requestKey struct{}
+
 // transport returns the client's own for d. It speaks HTTP/2 only if the client does.
 func (p *Proxy) transport(c *client, d destination) *http.Transport {
 	c.mu.Lock()
@@ -206,21 +227,23 @@ func (p *Proxy) transport(c *client, d destination) *http.Transport {
 	}
 	if c.transports == nil || len(c.transports) >= maxTransports {
 		c.dropTransports()
-		c.transports, c.release = map[destination]*http.Transport{}, func() { p.transports.Add(-1) }
+		c.transports = map[destination]*http.Transport{}
 	}
 	window := 64 << 10
-	if p.transports.Add(1) <= fastTransports {
+	if d.fast {
 		window = 1 << 20
 	}
 	t := &http.Transport{
-		DialContext:            func(ctx context.Context, _, _ string) (net.Conn, error) { return p.dial(ctx, d) },
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return p.dial(ctx.Value(requestKey{}).(context.Context), d)
+		},
 		ForceAttemptHTTP2:      d.http2,
 		DisableCompression:     true,
 		TLSHandshakeTimeout:    dialTimeout,
 		ExpectContinueTimeout:  time.Second,
 		IdleConnTimeout:        time.Minute,
 		MaxResponseHeaderBytes: 256 << 10,
-		HTTP2:                  &http.HTTP2Config{MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerConnection: 2 * window, MaxReceiveBufferPerStream: window},
+		HTTP2:                  &http.HTTP2Config{MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerConnection: 1 << 30, MaxReceiveBufferPerStream: window},
 	}
 	via, _ := p.upstream(d) // dial reports the error
 	if d.plain {

@@ -3,11 +3,10 @@ package proxy
 import (
 	"bufio"
 	"bytes"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net/http"
-	"os/exec"
-	"path/filepath"
 	"reflect"
 	"strings"
 	"sync/atomic"
@@ -199,10 +198,14 @@ func TestCertificatesSuitStrictClients(t *testing.T) {
 	if chain := conn.ConnectionState().VerifiedChains[0]; len(chain[0].AuthorityKeyId) == 0 || !bytes.Equal(chain[0].AuthorityKeyId, chain[1].SubjectKeyId) {
 		t.Error("the certificate does not name its authority's key")
 	}
-	store := filepath.Join(t.TempDir(), "ca.jks")
-	testenv.WriteFile(t, store, string(KeyStore(append(r.Certificate(), testenv.Authority()...))))
-	out, err := exec.Command(testenv.Require(t, "keytool"), "-list", "-storepass", "changeit", "-keystore", store).CombinedOutput()
-	if err != nil || strings.Count(string(out), "trustedCertEntry") != 2 {
-		t.Errorf("keytool: %v\n%s", err, out)
+}
+
+func TestARecordBeforeTheHandshakeHidesNoName(t *testing.T) {
+	r := newRig(t, testenv.ServeTLS(t, untouched(t)), rule("a.test"))
+	w, _ := r.connect("a.test:443")
+	fmt.Fprint(w, "\x15\x03\x01\x00\x02\x01\x5a")
+	config := r.tlsConfig()
+	if config.ServerName = "other.test"; tls.Client(w, config).Handshake() == nil {
+		t.Error("a handshake for another name went through")
 	}
 }

@@ -54,7 +54,7 @@ func rule(host egress.Pattern, requests ...egress.Request) egress.Rule {
 // newRig brokers a secret to the host api.test.
 func newRig(t *testing.T, server int, rules ...egress.Rule) *rig {
 	file := filepath.Join(t.TempDir(), "token")
-	testenv.WriteFile(t, file, value+"\n")
+	testenv.WriteFile(t, file, "\ufeff"+value+"\r\n")
 	return newRigWith(t, server, plan.SecretSource{File: file}, rules...)
 }
 

@@ -2,12 +2,14 @@ package proxy
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"regexp"
 	"time"
 
@@ -16,7 +18,11 @@ import (
 	"github.com/agentspec/agentspec/runner/audit"
 )
 
-const tlsHandshake = 0x16 // the first byte of a TLS connection
+// The first byte of a TLS connection, and the range of those of its other records.
+const tlsHandshake, firstRecordType, lastRecordType = 0x16, 0x14, 0x18
+
+// greetingPatience is how long a client may be silent before the server is given a chance to speak first.
+const greetingPatience = 250 * time.Millisecond
 
 // connect serves a connection to one host and port, made by CONNECT or by way of the guest's DNS.
 func (p *Proxy) connect(c *client, method, host string, port uint16) {
@@ -33,16 +39,20 @@ func (p *Proxy) connect(c *client, method, host string, port uint16) {
 		if r := x.judgeHost(); r != nil {
 			return r
 		}
+		var server net.Conn
+		var err error
 		if x.rules.NeedsRequests() || p.Vault.Brokers(x.host) {
 			accept()
-			if opened, err := p.open(c, x); opened || err != nil {
-				return err
+			if server = p.greeting(c, x); server == nil {
+				if opened, err := p.open(c, x); opened || err != nil {
+					return err
+				}
 			}
 		}
-		x.allow(x.rules.Open())
-		server, err := p.dial(p.ctx, x.destination())
-		if err != nil {
-			return err
+		if x.allow(x.rules.Open()); server == nil {
+			if server, err = p.dial(p.ctx, x.destination()); err != nil {
+				return err
+			}
 		}
 		accept()
 		if r, ok := errors.AsType[*refusal](channel.Splice(&guarded{client: c, x: x}, counted{server, x})); ok {
@@ -56,10 +66,48 @@ func (p *Proxy) connect(c *client, method, host string, port uint16) {
 	status, message := x.refuse(err)
 	if !answered {
 		// Most clients show the reason phrase of a failed CONNECT, and not its body.
-		phrase := map[int]string{http.StatusForbidden: "Forbidden by agentspec; only the user can allow this host", http.StatusBadGateway: "Bad Gateway"}[status]
+		phrase := http.StatusText(status)
+		if status == http.StatusForbidden {
+			phrase += fmt.Sprintf(" by agentspec; only the user can allow %s", cmp.Or(x.host, "this host"))
+		}
 		fmt.Fprintf(c, "HTTP/1.1 %d %s\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", status, phrase, len(message), message)
 	}
 	c.Close()
+}
+
+// mayTunnel reports whether a protocol other than TLS and HTTP may pass unseen.
+func (x *exchange) mayTunnel() bool { return len(x.rules.Open()) > 0 && x.port != egress.HTTPSPort }
+
+// greeting returns a connection to the server if that speaks before the client does, as MySQL's and SMTP's do.
+func (p *Proxy) greeting(c *client, x *exchange) net.Conn {
+	if !x.mayTunnel() {
+		return nil
+	}
+	_ = c.SetReadDeadline(time.Now().Add(greetingPatience))
+	if _, err := c.peek(); !errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil
+	}
+	d := x.destination()
+	d.route = x.rules.Open().Route()
+	conn, err := p.dial(p.ctx, d)
+	if err != nil {
+		return nil
+	}
+	server, spoke := &client{Conn: conn}, make(chan bool)
+	_ = c.SetReadDeadline(time.Now().Add(headerTimeout))
+	go func() {
+		_, err := server.peek()
+		_ = c.SetReadDeadline(time.Now())
+		spoke <- err == nil
+	}()
+	_, err = c.peek()
+	_ = conn.SetReadDeadline(time.Now())
+	if !<-spoke || err == nil {
+		server.Close()
+		return nil
+	}
+	_, _ = c.SetReadDeadline(time.Time{}), conn.SetReadDeadline(time.Time{})
+	return server
 }
 
 var httpStart = regexp.MustCompile(`^[A-Z-]+( |$)`)
@@ -81,7 +129,7 @@ func (p *Proxy) open(c *client, x *exchange) (opened bool, err error) {
 	case httpStart.Match(first):
 		p.serveHTTP(c)
 		return true, nil
-	case len(x.rules.Open()) == 0 || x.port == egress.HTTPSPort:
+	case !x.mayTunnel():
 		return false, &refusal{rule: x.rules[0].Name(), reason: "it is not HTTP, so its requests cannot be judged"}
 	}
 	return false, c.SetReadDeadline(time.Time{})
@@ -135,7 +183,7 @@ func (g *guarded) Read(p []byte) (int, error) {
 
 func (g *guarded) check() error {
 	first, err := g.peek()
-	if _, literal := g.x.host.Addr(); err != nil || first[0] != tlsHandshake || literal {
+	if _, literal := g.x.host.Addr(); err != nil || literal || !isRecord(first) {
 		return err
 	}
 	var seen bytes.Buffer
@@ -151,6 +199,11 @@ func (g *guarded) check() error {
 		return verdict
 	}
 	return nil
+}
+
+// isRecord reports whether data starts as any TLS record does. Some servers skip others before the handshake's.
+func isRecord(data []byte) bool {
+	return data[0] == tlsHandshake || data[0] >= firstRecordType && data[0] <= lastRecordType && (len(data) < 2 || data[1] == 3)
 }
 
 // listening lets crypto/tls read a handshake without answering it.

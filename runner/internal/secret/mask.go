@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/agentspec/agentspec/compiler/egress"
 )
 
 // minEncoded is the length below which an encoding of a value would match by chance.
@@ -27,7 +29,8 @@ type Needles []needle
 func needlesFor(name, value string) Needles {
 	quoted, _ := json.Marshal(value)
 	inJSON := string(quoted[1 : len(quoted)-1])
-	texts := []string{url.QueryEscape(value), inJSON, strings.ReplaceAll(inJSON, "/", `\/`)}
+	inURL := strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
+	texts := []string{url.QueryEscape(value), inURL, strings.ReplaceAll(inURL, "%2F", "/"), url.PathEscape(value), egress.EscapePath(value), inJSON, strings.ReplaceAll(inJSON, "/", `\/`)}
 	for offset := range 3 {
 		encoded := base64.RawStdEncoding.EncodeToString(append(make([]byte, offset), value...))
 		// Only the characters that depend on the value alone.

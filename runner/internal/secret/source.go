@@ -3,7 +3,6 @@ package secret
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -19,7 +18,10 @@ const (
 	commandTimeout = 2 * time.Minute
 )
 
-var errAbsent = errors.New("it is missing")
+// An absence is why a source holds nothing, which an optional secret tolerates.
+type absence string
+
+func (a absence) Error() string { return string(a) }
 
 // read returns what a source holds. Its errors hold nothing of that.
 func read(ctx context.Context, source plan.SecretSource, dir string) (string, error) {
@@ -28,14 +30,14 @@ func read(ctx context.Context, source plan.SecretSource, dir string) (string, er
 	switch {
 	case source.File != "":
 		if data, err = fsutil.ReadRegular(source.File, maxSize); errors.Is(err, fs.ErrNotExist) {
-			err = fmt.Errorf("%w: there is no such file", errAbsent)
+			err = absence("there is no such file")
 		}
 	case len(source.Command) > 0:
 		data, err = output(ctx, source.Command, dir)
 	default:
 		value, set := os.LookupEnv(source.Env)
 		if data = []byte(value); !set {
-			err = fmt.Errorf("%w: it is not set", errAbsent)
+			err = absence("it is not set")
 		}
 	}
 	if errors.Is(err, fsutil.ErrTooLarge) || len(data) > maxSize {

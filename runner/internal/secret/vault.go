@@ -49,18 +49,18 @@ type entry struct {
 // that is optional and absent is left out; any other failure is an error.
 func Open(ctx context.Context, secrets []plan.Secret, sources map[string]plan.SecretSource, dir string) (*Vault, error) {
 	v := &Vault{dir: dir}
+	var failures []error
 	for _, s := range secrets {
 		s.From = sources[s.Name]
 		e := &entry{Secret: s, placeholder: "agentspec-placeholder-" + strings.ToLower(rand.Text())}
 		_, err := v.current(ctx, e)
-		if errors.Is(err, errAbsent) && s.Optional {
-			continue
-		} else if err != nil {
-			return nil, advice.Wrap(err, "provide it there, bind the name to another source in "+dir+"/config.cue, or mark it  optional: true")
+		if err == nil {
+			v.entries = append(v.entries, e)
+		} else if !errors.As(err, new(absence)) || !s.Optional {
+			failures = append(failures, err)
 		}
-		v.entries = append(v.entries, e)
 	}
-	return v, nil
+	return v, advice.Wrap(errors.Join(failures...), "provide it there, bind the name to another source in "+dir+"/config.cue, or mark it  optional: true")
 }
 
 // current returns a secret's value, read again if it has expired.
@@ -72,12 +72,12 @@ func (v *Vault) current(ctx context.Context, e *entry) (Value, error) {
 	}
 	s, err := read(ctx, e.From, v.dir)
 	if e.File == "" || len(e.From.Command) > 0 { // a file that is handed over as a file keeps its bytes
-		s = strings.TrimRight(s, "\r\n")
+		s = strings.TrimRight(strings.TrimPrefix(s, "\ufeff"), "\r\n")
 	}
 	switch {
 	case err != nil:
 	case strings.TrimSpace(s) == "":
-		err = fmt.Errorf("%w: it is empty", errAbsent)
+		err = absence("it is empty")
 	case e.Broker != nil && !httpguts.ValidHeaderFieldValue(s):
 		err = errors.New("it holds a line break or a control character, which no header can")
 	case e.Env && strings.Contains(s, "\x00"):
@@ -87,7 +87,7 @@ func (v *Vault) current(ctx context.Context, e *entry) (Value, error) {
 		return nil, fmt.Errorf("cannot read the secret %s from %v: %w", e.Name, e.From, err)
 	}
 	e.value, e.read = valueOf(s), time.Now()
-	v.remember(e.Name, strings.TrimSpace(s))
+	v.remember(e.Name, strings.TrimSpace(strings.TrimPrefix(s, "\ufeff")))
 	return e.value, nil
 }
 
@@ -105,6 +105,16 @@ func (v *Vault) Needles() Needles {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return v.needles
+}
+
+// Short returns the names of the secrets whose values are so short that other text is likely to hold them.
+func (v *Vault) Short() (names []string) {
+	for _, e := range v.entries {
+		if len(e.value()) < minEncoded {
+			names = append(names, e.Name)
+		}
+	}
+	return names
 }
 
 // Env returns the sandbox's variables: placeholders, and the values that the spec hands over.
