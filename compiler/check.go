@@ -21,6 +21,7 @@ type specFields struct {
 	Secrets   map[string]secretFields
 	Egress    egressFields
 	Limits    limitFields
+	VM        vmFields
 	Targets   []plan.Target
 	Overrides map[plan.Target]struct {
 		Image *string
@@ -47,6 +48,7 @@ func (c *checker) plan(s specFields) *plan.Plan {
 		Workspace: s.Workspace,
 		Mounts:    c.mounts(s.Mounts),
 		Limits:    c.limits(s.Limits),
+		VM:        c.vm(s.VM),
 		Targets:   s.Targets,
 		Overrides: map[plan.Target]plan.Override{},
 		Source:    c.src,

@@ -14,6 +14,7 @@ import (
 
 const (
 	minMemory plan.Bytes = 16 << 20
+	minDisk   plan.Bytes = 64 << 20
 	maxSize   plan.Bytes = 1 << 50
 	maxTime              = 365 * 24 * time.Hour
 )
@@ -21,23 +22,30 @@ const (
 type limitFields struct {
 	CPUs   float64
 	Memory json.RawMessage // a string or a number
+	Disk   json.RawMessage
 	Pids   int64
 	Time   *string
 }
 
 func (c *checker) limits(f limitFields) plan.Limits {
 	l := plan.Limits{CPUs: f.CPUs, Pids: f.Pids}
-	if f.Memory != nil {
-		const field = diag.Field(plan.Memory)
-		var ok bool
-		if l.Memory, ok = c.size(field, f.Memory); ok && l.Memory < minMemory {
-			c.report(c.src.AtValue(field, fmt.Sprintf("%s is %v, and a sandbox needs at least %v", field, l.Memory, minMemory), `give it a unit, such as "512MiB" or "4GiB"`))
-		}
-	}
+	l.Memory, l.Disk = c.space(plan.Memory, f.Memory, minMemory), c.space(plan.Disk, f.Disk, minDisk)
 	if f.Time != nil {
 		l.Time = c.duration(diag.Field(plan.Time), *f.Time)
 	}
 	return l
+}
+
+// space reads a limit that is a size, if it is set.
+func (c *checker) space(limit plan.Feature, raw json.RawMessage, least plan.Bytes) plan.Bytes {
+	if raw == nil {
+		return 0
+	}
+	size, ok := c.size(diag.Field(limit), raw)
+	if ok && size < least {
+		c.report(c.src.AtValue(diag.Field(limit), fmt.Sprintf("%s is %v, and a sandbox needs at least %v", limit, size, least), `give it a unit, such as "512MiB" or "4GiB"`))
+	}
+	return size
 }
 
 var bareSize = regexp.MustCompile(`^[\d.]+[KMGT]$`)

@@ -16,6 +16,7 @@ import (
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/image"
+	"github.com/agentspec/agentspec/internal/kernel"
 	"github.com/agentspec/agentspec/internal/mirror"
 )
 
@@ -26,9 +27,10 @@ const (
 
 // lockFile is agent.lock.
 type lockFile struct {
-	Version int                      `json:"version"`
-	Images  map[string]*plan.Pin     `json:"images"`
-	Mirrors map[string]mirror.Mirror `json:"mirrors,omitempty"` // by preset
+	Version int                       `json:"version"`
+	Images  map[string]*plan.Pin      `json:"images"`
+	Kernels map[string]plan.KernelPin `json:"kernels,omitempty"`
+	Mirrors map[string]mirror.Mirror  `json:"mirrors,omitempty"` // by preset
 }
 
 // A PinMode says when [Spec.Pin] may ask a registry and write the lock.
@@ -50,7 +52,7 @@ func (s *Spec) FollowsMirrors() bool { return len(s.mirrored) > 0 }
 // An Asker runs a command in an image, with no grants, and returns its output.
 type Asker func(ctx context.Context, image plan.Image, command []string) (string, error)
 
-// Pin fills in the Plan's images and mirrors from the lock, and reports whether
+// Pin fills in the Plan's images, kernel and mirrors from the lock, and reports whether
 // it wrote the lock. Call it once. ask is used for a mirror that the host does not know.
 func (s *Spec) Pin(ctx context.Context, mode PinMode, ask Asker) (wrote bool, err error) {
 	old, err := readLock(s.LockPath())
@@ -62,7 +64,10 @@ func (s *Spec) Pin(ctx context.Context, mode PinMode, ask Asker) (wrote bool, er
 		known = lockFile{}
 	}
 	lock := lockFile{Version: lockVersion, Images: map[string]*plan.Pin{}}
-	missing := false
+	missing, err := s.pinKernel(ctx, mode, known, &lock)
+	if err != nil {
+		return false, err
+	}
 	for _, img := range s.images() {
 		if img.Pin = lock.Images[img.Ref]; img.Pin == nil {
 			img.Pin = known.Images[img.Ref]
@@ -141,6 +146,11 @@ func readLock(path string) (lockFile, error) {
 	}
 	for ref, pin := range lock.Images {
 		if err := image.CheckPin(ref, pin); err != nil {
+			return lockFile{}, fmt.Errorf("%s is damaged: %s: %w", path, ref, err)
+		}
+	}
+	for ref, pin := range lock.Kernels {
+		if err := kernel.CheckPin(pin); err != nil {
 			return lockFile{}, fmt.Errorf("%s is damaged: %s: %w", path, ref, err)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/git"
 	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/targets"
 	"github.com/agentspec/agentspec/targets/artifact"
 )
 
@@ -31,27 +32,32 @@ func (r *Runner) Bundle(ctx context.Context, job Job, dir string) (command []str
 	if err != nil {
 		return nil, err
 	}
-	imageDir, err := r.unpackedImage(ctx, job)
+	if t, _ := targets.Lookup(job.Artifact.Run.Target); !t.Bundles {
+		return nil, advice.Errorf("use gvisor, runc or crun", "target %s has no bundle that runs by itself", t.Name)
+	}
+	h, err := r.host(ctx, job, repo)
 	if err != nil {
 		return nil, err
 	}
-	h, err := r.host(job, repo)
+	imageDir, err := r.unpackedImage(ctx, job, h.Platform)
 	if err != nil {
 		return nil, err
 	}
 	job.Artifact = new(*job.Artifact)
 	job.Artifact.Run.ProxyEnv = nil
-	standalone := process(job, "")
+	standalone := process(job, h.Platform, "")
 	standalone.Limit = job.Artifact.Run.Limits.Time.Duration()
 	p, err := json.Marshal(standalone)
 	if err != nil {
 		return nil, err
 	}
 	h.ID, h.Standalone = newID(), []string{"run", string(p)}
-	launch, err := r.bind(job, h)
+	launch, err := targets.Bind(job.Artifact, h)
 	if err != nil {
 		return nil, err
 	}
+	r.mention(job, launch)
+	launch.CopyRoot = imageDir != ""
 
 	dir = fsutil.RealPath(dir)
 	// With this, a bundle inside the workspace is not copied into itself or into later runs.
@@ -66,11 +72,6 @@ func (r *Runner) Bundle(ctx context.Context, job Job, dir string) (command []str
 	scratch := filepath.Join(dir, storeDir)
 	if _, err := r.populate(ctx, site{dir, imageDir, h, launch}, job, repo, store.Store(scratch)); err != nil {
 		return nil, err
-	}
-	if imageDir != "" {
-		if err := fsutil.CopyTree(filepath.Join(dir, artifact.RootDir), imageDir); err != nil {
-			return nil, err
-		}
 	}
 	return launch.Start, errors.Join(fsutil.RemoveAll(scratch), fsutil.CopyFile(filepath.Join(dir, artifact.GuestFile), h.Guest, 0o755))
 }

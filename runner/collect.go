@@ -70,10 +70,13 @@ func (run *Run) recordCopy(ctx context.Context) error {
 	if len(changes) == 0 {
 		rec.Result, rec.State = rec.Baseline, Unchanged
 	}
+	if run.stream != nil { // they stayed in the sandbox
+		result.Ignored, result.Special = run.stream.Left.Ignored, run.stream.Left.Special
+	}
 	if len(result.Ignored) > 0 {
 		rec.LeftOut = append(rec.LeftOut, "left out as ignored: "+text.Some(result.Ignored))
 		// A file may have been moved to an ignored name, or meant to be ignored no more.
-		rec.KeepCopy = slices.ContainsFunc(changes, func(c store.Change) bool { return c.New.Mode == store.Absent || path.Base(c.Path) == ".gitignore" })
+		rec.KeepCopy = run.stream == nil && slices.ContainsFunc(changes, func(c store.Change) bool { return c.New.Mode == store.Absent || path.Base(c.Path) == ".gitignore" })
 	}
 	if len(result.Special) > 0 {
 		rec.LeftOut = append(rec.LeftOut, "left out, since a patch cannot hold a socket, a named pipe or a .git: "+text.Some(result.Special))

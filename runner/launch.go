@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -20,6 +22,7 @@ import (
 	"github.com/agentspec/agentspec/internal/image"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner/internal/host"
+	"github.com/agentspec/agentspec/runner/internal/sandbox"
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/terminal"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
@@ -27,11 +30,14 @@ import (
 	"github.com/agentspec/agentspec/targets/artifact"
 )
 
+const inspectTimeout = 30 * time.Second
+
 // A Job is an artifact and what to do with it.
 type Job struct {
 	Artifact      *artifact.Artifact
 	MountSources  []string                     // the approved real path of each of its mounts
 	SecretSources map[string]plan.SecretSource // where each of its secrets is read from, with real paths
+	KernelSource  string                       // the URL or the real path of its kernel
 	Spec, Lock    string                       // real paths, which no change may reach unmarked
 
 	Name    string   // of the run; its number if empty
@@ -39,37 +45,63 @@ type Job struct {
 	Dir     string   // where the command starts, relative to the workspace
 
 	Stdin, Stdout, Stderr *os.File
+
+	Unchecked bool // the command starts whatever the guest's first probes find; only for a command that is a probe itself
 }
 
-// Installed reports whether this host has a target's program.
-func Installed(t artifact.Target) bool { return host.Program(t.Program) != "" }
+// Missing returns the programs of a target that this host lacks.
+func Missing(t artifact.Target) []string {
+	return slices.DeleteFunc(slices.Clone(t.Programs), func(name string) bool { return host.Program(name) != "" })
+}
 
 // Programs returns the real paths of agentspec's own executables.
 func Programs() []string {
 	self, _ := os.Executable()
-	guest, _ := host.Guest() // Run reports one that is missing
+	guest, _ := host.Guest(host.Platform) // Run reports one that is missing
 	return []string{fsutil.RealPath(self), guest}
 }
 
 // Check reports why this host could not run job as its artifact says, if it could not. It starts nothing.
-func (r *Runner) Check(job Job) error {
-	h, err := r.host(job, git.Repo{})
+func (r *Runner) Check(ctx context.Context, job Job) error {
+	h, err := r.host(ctx, job, git.Repo{})
 	if err == nil {
 		_, err = targets.Bind(job.Artifact, h)
 	}
 	return err
 }
 
-func (r *Runner) host(job Job, repo git.Repo) (artifact.Host, error) {
+// inspect asks about a target's daemon, if it has one that is installed.
+func inspect(ctx context.Context, t artifact.Target) (artifact.Engine, error) {
+	if t.Inspect == nil || len(Missing(t)) > 0 {
+		return artifact.Engine{}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
+	defer cancel()
+	return t.Inspect(func(args ...string) (string, error) {
+		return sandbox.Tool{Dir: "/", Env: host.Inherited(t.Inherit)}.Run(ctx, append([]string{host.Program(t.Programs[0])}, args...), nil)
+	})
+}
+
+func (r *Runner) host(ctx context.Context, job Job, repo git.Repo) (artifact.Host, error) {
 	t, err := targets.Lookup(job.Artifact.Run.Target)
 	if err != nil {
 		return artifact.Host{}, err
 	}
+	engine, known := r.engines[t.Name]
+	if !known {
+		if engine, err = inspect(ctx, t); err != nil {
+			return artifact.Host{}, err
+		}
+		r.engines[t.Name] = engine
+	}
 	h := artifact.Host{
 		UID:          os.Geteuid(),
 		GID:          os.Getegid(),
-		Program:      host.Program(t.Program),
-		Cgroups:      host.Cgroups("/sys/fs/cgroup", os.Geteuid()),
+		Platform:     cmp.Or(engine.Platform, host.Platform),
+		Programs:     map[string]string{},
+		Engine:       engine,
+		Cgroups:      host.Local.Cgroups(os.Geteuid()),
+		RootCgroups:  host.Local.RootCgroups(),
 		MountSources: job.MountSources,
 		Paths:        host.Existing(job.Artifact.Run.HostPaths),
 		Private: slices.DeleteFunc(append(r.dirs.Own(), r.dirs.Home, r.workspace, repo.Top, repo.CommonDir), func(dir string) bool {
@@ -81,7 +113,20 @@ func (r *Runner) host(job Job, repo git.Repo) (artifact.Host, error) {
 		return h, errors.New("the job's mounts have not been resolved")
 	}
 	h.Files = host.Files(slices.AppendSeq(slices.Clone(h.MountSources), maps.Values(h.Paths)))
-	h.Guest, err = host.Guest()
+	for i, name := range slices.Concat(t.Programs, t.Optional) {
+		if path := host.Program(name); path != "" && i == 0 {
+			h.Programs[name] = path // it may go by the name that it is called
+		} else if path != "" {
+			h.Programs[name] = fsutil.RealPath(path)
+		}
+	}
+	if h.Guest, err = host.Guest(h.Platform); err != nil {
+		return h, err
+	}
+	info, err := os.Stat(h.Guest)
+	if err == nil {
+		h.GuestStamp = fmt.Sprint(info.Size(), info.ModTime().UnixNano())
+	}
 	return h, err
 }
 
@@ -99,36 +144,39 @@ func (r *Runner) checkWorkspace() error {
 }
 
 // unpackedImage returns the cached root file system of the job, or "" for the host's.
-func (r *Runner) unpackedImage(ctx context.Context, job Job) (string, error) {
+func (r *Runner) unpackedImage(ctx context.Context, job Job, platform plan.Platform) (string, error) {
 	if job.Artifact.Run.Image.Kind == plan.HostImage {
 		return "", nil
 	}
 	cache := image.Cache(filepath.Join(r.dirs.Cache, "images"))
-	return cache.Unpacked(ctx, r.workspace, job.Artifact.Run.Image, host.Platform, terminal.NewProgress(job.Stderr))
+	return cache.Unpacked(ctx, r.workspace, job.Artifact.Run.Image, platform, terminal.NewProgress(job.Stderr))
 }
 
 // process returns what the guest is to run.
-func process(job Job, term string) channel.Process {
+func process(job Job, platform plan.Platform, term string) channel.Process {
 	run := job.Artifact.Run
 	p := channel.Process{
 		Command: job.Command,
-		Env:     run.Environ(host.Platform, term),
+		Env:     run.Environ(platform, term),
 		Dir:     path.Join(plan.WorkspacePath, job.Dir),
-		User:    run.Variant(host.Platform).User,
+		User:    run.Variant(platform).User,
 		Home:    run.Env["HOME"],
 		Pids:    uint64(run.Limits.Pids),
 	}
 	if len(p.Command) == 0 {
-		p.Command = run.DefaultCommand(host.Platform)
+		p.Command = run.DefaultCommand(platform)
 	}
 	return p
 }
 
-// bind readies the job for this host, and says what it will go without.
-func (r *Runner) bind(job Job, h artifact.Host) (*artifact.Launch, error) {
-	launch, err := targets.Bind(job.Artifact, h)
-	if err != nil {
-		return nil, err
+// mention says what a launch will go without.
+func (r *Runner) mention(job Job, launch *artifact.Launch) {
+	run := job.Artifact.Run
+	t, _ := targets.Lookup(run.Target)
+	for _, f := range (&plan.Plan{Limits: run.Limits, Mounts: run.Mounts}).Features() {
+		if !t.Table[f].Enforced {
+			r.notifyf("%s is waived: target %s does not provide it", f, t.Name)
+		}
 	}
 	for _, gap := range launch.Unenforced {
 		r.notifyf("%s is waived and not enforced: %s", gap.Feature, gap.Why)
@@ -136,7 +184,6 @@ func (r *Runner) bind(job Job, h artifact.Host) (*artifact.Launch, error) {
 	for _, warning := range launch.Warnings {
 		r.notify("warning: " + warning)
 	}
-	return launch, nil
 }
 
 // A site is a sandbox's directory, and what has been settled for it.
@@ -160,6 +207,11 @@ func (r *Runner) populate(ctx context.Context, at site, job Job, repo git.Repo, 
 			err = os.MkdirAll(name, 0o755)
 		}
 		if err != nil {
+			return nil, err
+		}
+	}
+	if at.launch.CopyRoot {
+		if err := fsutil.CopyTree(filepath.Join(at.dir, artifact.RootDir), at.imageDir); err != nil {
 			return nil, err
 		}
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/agentspec/agentspec/runner/internal/risk"
 	"github.com/agentspec/agentspec/runner/internal/secret"
 	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/runner/internal/workspace"
 	"github.com/agentspec/agentspec/targets/artifact"
 )
 
@@ -98,7 +99,10 @@ type Run struct {
 	runner *Runner
 	dir    string
 	record record
-	vault  *secret.Vault // only in the process that ran it
+
+	// Only in the process that ran it.
+	vault  *secret.Vault
+	stream *workspace.Stream
 }
 
 // Info describes the run as it was when it was last read.

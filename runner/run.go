@@ -3,18 +3,24 @@ package runner
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 	"time"
 
+	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/runner/internal/host"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
 	"github.com/agentspec/agentspec/runner/internal/secret"
 	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/runner/internal/workspace"
 	"github.com/agentspec/agentspec/targets"
 	"github.com/agentspec/agentspec/targets/artifact"
 )
@@ -32,7 +38,14 @@ func (r *Runner) Run(ctx context.Context, job Job) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	imageDir, err := r.unpackedImage(ctx, job)
+	if t, _ := targets.Lookup(job.Artifact.Run.Target); len(Missing(t)) > 0 {
+		return nil, notInstalled(t)
+	}
+	h, err := r.host(ctx, job, repo)
+	if err != nil {
+		return nil, err
+	}
+	imageDir, err := r.unpackedImage(ctx, job, h.Platform)
 	if err != nil {
 		return nil, err
 	}
@@ -44,14 +57,15 @@ func (r *Runner) Run(ctx context.Context, job Job) (*Run, error) {
 		r.notifyf("warning: the value of %s is so short that unrelated text may be masked or marked; if it is no real secret, put it in env", text.Some(short))
 	}
 	stdio := sandbox.Stdio{In: job.Stdin, Out: job.Stdout, Err: job.Stderr}
-	work := sandbox.Job{Start: channel.Start{Process: process(job, termFor(stdio))}, Stdio: stdio, Limit: job.Artifact.Run.Limits.Time.Duration()}
+	work := sandbox.Job{Start: channel.Start{Process: process(job, h.Platform, termFor(stdio))}, Stdio: stdio, Limit: job.Artifact.Run.Limits.Time.Duration()}
 	run, own, err := r.create(ctx, job.Spec, Info{Name: job.Name, State: Preparing, Target: job.Artifact.Run.Target, Command: masked(work.Start.Command, vault), Started: time.Now()})
 	if err != nil {
 		return nil, err
 	}
 	defer own.Close()
 	run.vault, run.record.HasSecrets = vault, len(vault.Needles()) > 0
-	if err := run.prepare(ctx, job, repo, imageDir); err != nil {
+	h.ID, h.Dir = run.record.ID, run.path(sandboxDir)
+	if err := run.prepare(ctx, job, repo, site{dir: h.Dir, imageDir: imageDir, host: h}, &work); err != nil {
 		return nil, errors.Join(err, run.remove())
 	}
 	stopProxy, err := run.startProxy(job, &work)
@@ -59,13 +73,16 @@ func (r *Runner) Run(ctx context.Context, job Job) (*Run, error) {
 		return nil, errors.Join(err, run.remove())
 	}
 
-	work.Dir, work.Commands = run.path(sandboxDir), *run.record.Commands
 	outcome, runErr := sandbox.Run(ctx, work)
 	stopProxy()
 	if runErr != nil {
 		outcome.Status = channel.StatusFailure
+		_ = os.Remove(r.sharing(h.Engine)) // it may be what has changed
 	}
 	r.explain(outcome, job.Artifact.Run)
+	if outcome.Unsent != nil {
+		run.record.LeftOut = []string{fmt.Sprintf("what changed after the checkpoint at %s is lost: %v", outcome.Kept.Format(time.TimeOnly), outcome.Unsent)}
+	}
 	run.record.Exit = &outcome.Status
 	err = run.collect(ctx)
 	if _, noLog := os.Stat(run.path(logFile)); runErr != nil && run.record.State == Unchanged && noLog != nil {
@@ -95,33 +112,37 @@ func termFor(stdio sandbox.Stdio) string {
 }
 
 // prepare makes the sandbox's directory, and saves all that another process would need to clean up after this one.
-func (run *Run) prepare(ctx context.Context, job Job, repo git.Repo, imageDir string) error {
-	r, rec, dir := run.runner, &run.record, run.path(sandboxDir)
-	h, err := r.host(job, repo)
-	if err != nil {
+func (run *Run) prepare(ctx context.Context, job Job, repo git.Repo, at site, work *sandbox.Job) (err error) {
+	r, rec := run.runner, &run.record
+	if err := os.Mkdir(at.dir, 0o700); err != nil {
 		return err
 	}
-	if t, _ := targets.Lookup(rec.Target); h.Program == "" {
-		return advice.Errorf("install it; "+t.Install, "target %s needs %s, which is not installed", t.Name, t.Program)
-	}
-	h.ID = rec.ID
-	launch, err := r.bind(job, h)
-	if err != nil {
-		return err
-	}
-	if err := os.Mkdir(dir, 0o700); err != nil {
-		return err
-	}
-	if imageDir != "" {
-		if err := os.Symlink(imageDir, filepath.Join(dir, artifact.ImageDir)); err != nil {
+	if at.imageDir != "" {
+		if err := os.Symlink(at.imageDir, filepath.Join(at.dir, artifact.ImageDir)); err != nil {
 			return err
 		}
 	}
-	baseline, err := r.populate(ctx, site{dir, imageDir, h, launch}, job, repo, run.store())
+	if err := r.bind(ctx, job, &at); err != nil {
+		return err
+	}
+	baseline, err := r.populate(ctx, at, job, repo, run.store())
+	if err == nil && at.launch.Drives != nil {
+		err = r.makeDrives(ctx, job, at)
+	}
 	if err != nil {
 		return err
 	}
-	if err := r.checkBrokered(ctx, job, h, baseline); err != nil {
+	work.Dir, work.Commands, work.Vsock = at.dir, at.launch.Commands, at.launch.Vsock
+	if run.guard(job, at.launch, work); at.launch.Streamed {
+		run.stream = &workspace.Stream{Baseline: baseline, Dir: run.copyDir(), Store: run.store()}
+		for i, m := range job.Artifact.Run.Mounts {
+			if m.Source = job.MountSources[i]; !m.Writable() {
+				run.stream.Mounts = append(run.stream.Mounts, m)
+			}
+		}
+		work.Files = run.stream
+	}
+	if err := r.checkBrokered(ctx, job, at.host, baseline); err != nil {
 		return err
 	}
 	if rec.Watched, err = r.watched(ctx, job, repo, baseline.Links); err != nil {
@@ -130,11 +151,55 @@ func (run *Run) prepare(ctx context.Context, job Job, repo git.Repo, imageDir st
 	if prefix, below := strings.CutPrefix(r.workspace, repo.Top+"/"); below && repo.Top != "" {
 		rec.Prefix = store.Path(prefix + "/")
 	}
-	rec.State, rec.Baseline, rec.Commands = Running, baseline.Commit, &launch.Commands
+	rec.State, rec.Baseline, rec.Commands = Running, baseline.Commit, &at.launch.Commands
 	if err := baseline.Save(run.path(baselineFile)); err != nil {
 		return err
 	}
 	return run.save()
+}
+
+// bind settles the launch. An engine gets the image first, since only by running it can one tell whether it sees the host's files.
+func (r *Runner) bind(ctx context.Context, job Job, at *site) (err error) {
+	if at.launch, err = targets.Bind(job.Artifact, at.host); err != nil {
+		return err
+	}
+	t, _ := targets.Lookup(job.Artifact.Run.Target)
+	if at.launch.HostEnv = host.Inherited(t.Inherit); at.launch.Load != nil {
+		if err := r.load(ctx, job, *at); err != nil {
+			return err
+		}
+		if at.launch.Load.Sees != nil && !r.shares(ctx, *at) {
+			r.notifyf("%s does not see %s, so the workspace is streamed", at.host.Engine.Name, r.dirs.State)
+			at.host.Unshared = true
+			return r.bind(ctx, job, at)
+		}
+	}
+	r.mention(job, at.launch)
+	return nil
+}
+
+// guard has the guest try the cheap probes before the command starts.
+func (run *Run) guard(job Job, launch *artifact.Launch, work *sandbox.Job) {
+	const marker = ".git/agentspec-shared"
+	work.Preflight = channel.Preflight{Canary: run.path(recordFile), ReadOnly: map[string]bool{}}
+	if !launch.Streamed {
+		work.Preflight.Marker = path.Join(plan.WorkspacePath, marker)
+		for _, m := range job.Artifact.Run.Mounts {
+			work.Preflight.ReadOnly[m.Path] = !m.Writable()
+		}
+		if len(job.Artifact.Run.Mounts) > 0 { // those of agentspec's own that may lie within one
+			work.Preflight.ReadOnly[plan.WorkspacePath], work.Preflight.ReadOnly[inside.SecretsDir] = false, false
+		}
+	}
+	work.Cleared = func(wrong string) error {
+		if !launch.Streamed && os.Remove(filepath.Join(run.copyDir(), marker)) != nil && wrong == "" {
+			wrong = "what the sandbox writes in its workspace does not reach this machine"
+		}
+		if wrong == "" || job.Unchecked {
+			return nil
+		}
+		return advice.Errorf("see what else is broken with  agentspec verify --target "+string(job.Artifact.Run.Target), "the sandbox is not as promised, so nothing was run: %s", wrong)
+	}
 }
 
 func (r *Runner) explain(o sandbox.Outcome, run artifact.Run) {

@@ -19,9 +19,12 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/dirs"
+	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // A Runner holds the runs of one workspace.
@@ -29,6 +32,7 @@ type Runner struct {
 	workspace string
 	dirs      dirs.Dirs
 	notify    Notify
+	engines   map[plan.Target]artifact.Engine // that have answered
 }
 
 // Notify tells the user something that is not an error. The text is not escaped.
@@ -37,7 +41,7 @@ type Notify func(message string)
 // New returns the runner for a workspace, which is a real path.
 func New(workspace string, notify Notify) (*Runner, error) {
 	d, err := dirs.Find()
-	return &Runner{workspace, d, notify}, err
+	return &Runner{workspace, d, notify, map[plan.Target]artifact.Engine{}}, err
 }
 
 func (r *Runner) notifyf(format string, args ...any) { r.notify(fmt.Sprintf(format, args...)) }
@@ -49,6 +53,9 @@ func (r *Runner) dir() string {
 }
 
 func (r *Runner) runDir(name string) string { return filepath.Join(r.dir(), "runs", name) }
+
+// Forget deletes all that is stored of the workspace, none of whose runs may be running. It is for a scratch workspace.
+func (r *Runner) Forget() error { return fsutil.RemoveAll(r.dir()) }
 
 // List returns the workspace's runs, oldest first.
 func (r *Runner) List() ([]*Run, error) {

@@ -13,7 +13,8 @@ package schema
 	//     with your Docker login and pinned by digest in agent.lock;
 	//   - "oci:./dir" or "oci:./dir:tag", an OCI image layout inside the workspace;
 	//   - "host": this machine's /usr and its like, read-only, with a minimal
-	//     /etc and none of its /home, /root, /var, /run, /opt or /srv.
+	//     /etc and none of its /home, /root, /var, /run, /opt or /srv. It suits
+	//     gvisor, runc and crun.
 	image!: string @want("a string") @example("image: \"docker.io/library/debian:13\"  or  image: \"host\"")
 
 	// What `agentspec run` starts when it is given no command: a program and
@@ -48,6 +49,8 @@ package schema
 			source!: string @want("a string") @example("source: \"~/datasets/small\"")
 
 			// With "rw", writes reach the host at once and are not part of the diff.
+			// A sandbox that cannot see the host's files gets a copy of an "ro"
+			// source, and cannot have an "rw" one.
 			mode: *"ro" | "rw" @example("mode: \"ro\"")
 		}
 	} @want("a struct") @example("mounts: \"/data\": {source: \"~/datasets/small\", mode: \"ro\"}")
@@ -122,28 +125,49 @@ package schema
 		} @want("a struct") @example("hosts: \"api.example.org\": {}")
 	} @want("a struct") @example("egress: hosts: \"api.example.org\": {}")
 
-	// Bounds on the whole sandbox; there are none by default. A limit that the
-	// target or this host cannot enforce stops the run, unless it is waived.
+	// Bounds on the whole sandbox. By default there are none, but a virtual
+	// machine has 2 cores and 2GiB. A limit that the target or this host cannot
+	// enforce stops the run, unless it is waived.
 	limits: {
-		// CPU time, in cores. It needs a cgroup.
+		// CPU time, in cores.
 		cpus?: number & >=0.01 & <=4096 @want("a number of cores from 0.01 to 4096") @example("cpus: 2")
 
 		// Memory, at least 16MiB. Units are powers of 1024 however they are
 		// spelled, as in Docker: "512m", "4G", "4GB", "4GiB". A bare number is
-		// bytes. It needs a cgroup.
+		// bytes. In a virtual machine it includes the kernel's.
 		memory?: string | int @want("a size") @example("memory: \"4GiB\"")
 
 		// Processes and threads. About ten of them may go to agentspec's guest.
 		pids?: int & >=16 & <=4194304 @want("a whole number from 16 to 4194304") @example("pids: 1024")
+
+		// All that the sandbox writes, the workspace's copy included; at least
+		// 64MiB. Only firecracker and qemu bound it, by default to 32GiB.
+		disk?: string | int @want("a size") @example("disk: \"20GiB\"")
 
 		// Time from the command's start: "45s", "90m", "1h30m", "2d". The command
 		// is then stopped, its changes are kept, and `run` exits 124.
 		time?: string @want("a duration with a unit") @example("time: \"90m\"")
 	} @want("a struct") @example("limits: {cpus: 2, memory: \"4GiB\"}")
 
+	// For the targets that are virtual machines.
+	vm: {
+		// The kernel that firecracker and qemu boot: a Debian kernel package, or a
+		// kernel with its virtio drivers built in. It is an https URL or a path of
+		// the host (absolute, below "~/", or relative to this file), and is pinned
+		// by digest in agent.lock. docs/targets.md says where to get one.
+		kernel?: string @want("a path or a URL") @example("kernel: \"~/kernels/linux-image-cloud.deb\"")
+
+		// Whether qemu uses hardware virtualisation, which is many times faster.
+		// Without it, QEMU emulates the processor in software.
+		kvm: *false | bool @want("true or false") @example("kvm: true")
+
+		// The hypervisor of kata. The default is that of Kata's own configuration.
+		hypervisor?: "qemu" | "cloud-hypervisor" | "dragonball" @example("hypervisor: \"cloud-hypervisor\"")
+	} @want("a struct") @example("vm: kernel: \"~/kernels/linux-image-cloud.deb\"")
+
 	// The targets that `build` writes, in the order in which `run` looks for one
-	// that is installed. With none, `run` takes the first installed one of
-	// gvisor, runc and crun that can enforce the spec.
+	// that is installed. With none, `run` takes the first installed one that can
+	// enforce the spec, in the order of `agentspec targets`.
 	targets: [...#Target] @want("a list of targets") @example("targets: [\"gvisor\", \"runc\"]")
 
 	// What differs on one target.
@@ -160,8 +184,8 @@ package schema
 	} @want("a struct") @example("overrides: runc: waive: [\"limits.memory\"]")
 }
 
-#Target: "gvisor" | "runc" | "crun"
+#Target: "gvisor" | "runc" | "crun" | "podman" | "docker" | "containerd" | "kata" | "firecracker" | "qemu"
 
 #PresetName: "go" | "npm" | "pypi" | "crates" | "maven" | "rubygems" | "debian" | "ubuntu" | "alpine" | "conda" | "github"
 
-#Waiver: "limits" | "limits.cpus" | "limits.memory" | "limits.pids" | "limits.time" | "mounts"
+#Waiver: "limits" | "limits.cpus" | "limits.memory" | "limits.pids" | "limits.disk" | "limits.time" | "mounts" | "mounts.rw"

@@ -29,3 +29,32 @@ need_go_tool() {
 	fi
 	echo "$dir"
 }
+
+# need_download fetches a Debian package once, without installing it, and prints its path.
+need_download() {
+	file=$tools/debs/$1.deb
+	if [ ! -f "$file" ]; then
+		echo "Downloading $1" >&2
+		mkdir -p "$file.partial"
+		(cd "$file.partial" && { apt-get download -qq "$1" || { as_root apt-get update -qq && apt-get download -qq "$1"; }; } 2>/dev/null) >&2 || return
+		mv "$file.partial"/*.deb "$file" && rmdir "$file.partial"
+	fi
+	echo "$file"
+}
+
+runsc_package=gvisor.dev/gvisor/runsc@v0.0.0-20260224225140-573d5e7127a8
+
+# lay_out_engines fills DIR with the engines' programs, the stand-ins and a kernel. The
+# packages are unpacked: installed, they would start daemons and change how the machine boots.
+lay_out_engines() {
+	mkdir -p "$1/bin"
+	for package in docker.io containerd; do
+		deb=$(need_download $package)
+		[ -d "$deb.files" ] || { dpkg-deb -x "$deb" "$deb.partial" && mv "$deb.partial" "$deb.files"; }
+		find "$deb.files"/usr/*bin -type f -exec cp {} "$1/bin" \;
+	done
+	kernel=$(apt-cache depends linux-image-cloud-amd64 linux-image-virtual 2>/dev/null | awk '/Depends: linux-image/ {print $2; exit}')
+	cp "$(need_download "$kernel")" "$1/kernel.deb"
+	go build -o "$1/bin/firecracker" ./internal/testenv/standin
+	ln "$1/bin/firecracker" "$1/bin/jailer"
+}

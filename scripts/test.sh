@@ -4,29 +4,37 @@
 set -eu
 . scripts/setup.sh
 PATH=$PATH:/usr/sbin
+export CGO_ENABLED=0
 
-need_packages git busybox-static less perl python3 util-linux
+need_go_tool "$runsc_package" >/dev/null &
+building=$!
+need_packages git busybox-static less perl python3 util-linux iproute2 e2fsprogs podman qemu-system-x86 libdevmapper1.02.1
 for pair in runc:runc crun:crun runsc:runsc curl:curl npm:npm keytool:default-jre-headless psql:postgresql-client; do
 	command -v "${pair%:*}" >/dev/null || need_packages "${pair#*:}"
 done
 ls /usr/lib/postgresql/*/bin/postgres >/dev/null 2>&1 || need_packages postgresql
-runsc=$(need_go_tool gvisor.dev/gvisor/runsc@v0.0.0-20260224225140-573d5e7127a8)
 
-# The checkout and the tools may lie where another user cannot read them.
+# The checkout and the tools may lie where the other user cannot read them. No third user may enter: the engines' sockets are here.
 shared=$(mktemp -d)
-trap 'rm -rf "$shared"' EXIT
+trap 'as_root scripts/engines.sh stop "$shared/engines"; as_root rm -rf "$shared"' EXIT
+trap 'exit 130' INT TERM
 mkdir "$shared/runsc" "$shared/src"
 cp -r bin "$shared/bin"
-cp "$runsc/runsc" "$shared/runsc"
 tar -c --exclude=./.git --exclude=./bin . | tar -x -C "$shared/src"
-chmod -R a+rX "$shared"
-export AGENTSPEC_TEST_BIN="$shared/bin" AGENTSPEC_TEST_RUNSC="$shared/runsc" AGENTSPEC_TEST_STRICT=1 CGO_ENABLED=0
+lay_out_engines "$shared/engines"
+wait $building
+cp "$(need_go_tool "$runsc_package")/runsc" "$shared/runsc"
+chmod -R a+rX "$shared"/*
+as_root chgrp 61000 "$shared"
+chmod 750 "$shared"
+as_root scripts/engines.sh start "$shared/engines"
+export AGENTSPEC_TEST_BIN="$shared/bin" AGENTSPEC_TEST_RUNSC="$shared/runsc" AGENTSPEC_TEST_ENGINES="$shared/engines" AGENTSPEC_TEST_STRICT=1
 
 echo "Testing as user $(id -u)"
-go test -count=1 -timeout 15m ./... "$@"
+go test -count=1 -timeout 30m -parallel 3 ./... "$@"
 if [ "$(id -u)" = 0 ]; then
 	echo "Testing as an ordinary user"
-	GOROOT=$(go env GOROOT) CHECKOUT=$PWD SHARED=$shared go test -count=1 -timeout 15m -exec "$shared/src/scripts/as-user.sh" ./... "$@"
+	GOROOT=$(go env GOROOT) CHECKOUT=$PWD SHARED=$shared go test -count=1 -timeout 30m -parallel 3 -short -exec "$shared/src/scripts/as-user.sh" ./... "$@"
 else
 	echo "To test as root too:  sudo --preserve-env=PATH make test"
 fi

@@ -20,7 +20,8 @@ var promises = map[plan.Feature]string{
 	plan.Syscalls:   "A narrowed kernel interface",
 	plan.Egress:     "Only the egress above",
 	plan.Secrets:    "Secrets only as above",
-	plan.Mounts:     "Mounts keep their modes",
+	plan.Mounts:     "Read-only mounts leave the host's files as they are",
+	plan.Writable:   "Writable mounts",
 }
 
 // A page is Markdown in the making. Text from a spec enters it only through [text.Code].
@@ -53,7 +54,9 @@ func access(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 	md.section("Files", "In the sandbox", "From", "Access")
 	for _, m := range run.Mounts {
 		mode := "read-only"
-		if m.Mode == plan.ReadWrite {
+		if m.Writable() && !t.Table[plan.Writable].Enforced {
+			mode = "none: it is waived"
+		} else if m.Writable() {
 			mode = "**read and write**, at once and without review"
 		}
 		md.row(text.Code(m.Path), "The host's "+text.Code(m.Source), mode)
@@ -87,6 +90,15 @@ func access(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		md.row("Variable "+text.Code(name), text.Code(p.Env[name]))
 	}
 	md.row("The host's variables", "None")
+	if k := run.VM.Kernel; k != nil {
+		md.row("Kernel", text.Code(k.Ref)+" at "+text.Code(string(k.Digest)))
+	}
+	if run.VM.KVM {
+		md.row("Hardware virtualisation", "KVM")
+	}
+	if run.VM.Hypervisor != "" {
+		md.row("Hypervisor", text.Code(string(run.VM.Hypervisor)))
+	}
 
 	md.section("Restrictions", "Restriction", "On "+string(t.Name), "How")
 	for _, f := range p.Features() {
@@ -102,7 +114,7 @@ func access(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		md.row(what, status, t.Table[f].How)
 	}
 	if len(run.Limits.Features()) == 0 {
-		md.line("\nThe spec sets no limit on CPU, memory, processes or time.")
+		md.line("\nThe spec sets no limit on CPU, memory, processes, disk or time.")
 	}
 	if len(run.Waive) > 0 {
 		md.line("\nWaivers: " + text.Join(run.Waive, "and") + ".")

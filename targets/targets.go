@@ -22,11 +22,15 @@ import (
 	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/targets/artifact"
+	"github.com/agentspec/agentspec/targets/engine"
+	"github.com/agentspec/agentspec/targets/microvm"
 	"github.com/agentspec/agentspec/targets/oci"
 )
 
 // All returns every target, in the order in which one is chosen for a spec that lists none.
-func All() []artifact.Target { return oci.Targets() }
+func All() []artifact.Target {
+	return slices.Concat(oci.Runtimes(), engine.Targets(), oci.Shims(), microvm.Targets())
+}
 
 // Lookup returns the target of that name.
 func Lookup(name plan.Target) (artifact.Target, error) {
@@ -48,22 +52,39 @@ func Lookup(name plan.Target) (artifact.Target, error) {
 func Check(p *plan.Plan, t artifact.Target) diag.List {
 	var diags diag.List
 	for _, f := range p.Features() {
-		support := t.Table[f]
-		if support.Enforced || f.WaivedBy(p.Overrides[t.Name].Waive) {
-			continue
+		if support := t.Table[f]; !support.Enforced && !f.WaivedBy(p.Overrides[t.Name].Waive) {
+			diags = append(diags, refusal(p.Source, p.Mounts, t.Name, f, fmt.Sprintf("target %s cannot enforce %s: %s", t.Name, f, sentence(support.How)), "use another target"))
 		}
-		d := refusal(p.Source, t.Name, f, fmt.Sprintf("target %s cannot enforce %s: %s", t.Name, f, cmp.Or(support.How, "it has no means to")), "use another target")
-		if i := slices.Index(p.Targets, t.Name); i >= 0 {
-			d.Notes = []diag.Note{{Pos: p.Source.Place(diag.Field("targets").Index(i)).Value, Message: string(t.Name) + " is listed here"}}
+	}
+	if image, support := p.ImageFor(t.Name), t.Table[plan.HostRoot]; image.Kind == plan.HostImage && !support.Enforced {
+		diags = append(diags, p.Source.AtValue(image.Field, fmt.Sprintf(`image "host" does not suit target %s: %s`, t.Name, sentence(support.How)),
+			fmt.Sprintf(`name an image for it, as in  overrides: %s: image: "docker.io/library/debian:13"`, t.Name)))
+	}
+	if t.Check != nil {
+		diags = append(diags, t.Check(p)...)
+	}
+	if i := slices.Index(p.Targets, t.Name); i >= 0 {
+		for j := range diags {
+			diags[j].Notes = []diag.Note{{Pos: p.Source.Place(diag.Field("targets").Index(i)).Value, Message: string(t.Name) + " is listed here"}}
 		}
-		diags = append(diags, d)
 	}
 	return diags
 }
 
-func refusal(src *diag.Source, t plan.Target, f plan.Feature, message, otherwise string) diag.Diagnostic {
+// sentence fits an entry of a table into a message.
+func sentence(how string) string {
+	if first, rest, _ := strings.Cut(how, " "); slices.Contains([]string{"A", "An", "The", "It", "Its"}, first) {
+		return strings.ToLower(first) + " " + rest
+	}
+	return cmp.Or(how, "it has no means to")
+}
+
+func refusal(src *diag.Source, mounts []plan.Mount, t plan.Target, f plan.Feature, message, otherwise string) diag.Diagnostic {
 	if !slices.Contains(plan.Promises(), f) {
 		otherwise += fmt.Sprintf(", or accept it with  overrides: %s: waive: [%q]", t, f)
+	}
+	if i := slices.IndexFunc(mounts, plan.Mount.Writable); f == plan.Writable && i >= 0 {
+		return src.AtValue(mounts[i].Field.Key("mode"), message, otherwise)
 	}
 	return src.AtLabel(diag.Field(f), message, otherwise)
 }
@@ -91,6 +112,7 @@ func Lower(p *plan.Plan, t artifact.Target) (*artifact.Artifact, error) {
 		Secrets:   append([]plan.Secret{}, p.Secrets...),
 		Egress:    append(egress.Policy{}, p.Egress...),
 		Limits:    p.Limits,
+		VM:        p.VM,
 		Waive:     p.Overrides[t.Name].Waive,
 	}
 	maps.Copy(run.Env, p.PresetEnv)
@@ -164,7 +186,7 @@ func Bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
 	var diags diag.List
 	for _, gap := range launch.Unenforced {
 		if !gap.Feature.WaivedBy(a.Run.Waive) {
-			diags = append(diags, refusal(a.Source, t.Name, gap.Feature,
+			diags = append(diags, refusal(a.Source, a.Run.Mounts, t.Name, gap.Feature,
 				fmt.Sprintf("%s cannot enforce %s on this host: %s", t.Name, gap.Feature, gap.Why), "remove it"))
 		}
 	}

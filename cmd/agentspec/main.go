@@ -52,6 +52,7 @@ func (in invocation) name() string { return strings.Join(in.args, "") }
 var commands = []command{
 	initCommand, checkCommand, lockCommand, buildCommand, trustCommand,
 	runCommand, diffCommand, applyCommand, discardCommand, lsCommand, logCommand, allowCommand,
+	targetsCommand, doctorCommand, verifyCommand,
 }
 
 // An exitStatus ends the program with nothing more to say.

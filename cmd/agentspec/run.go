@@ -65,7 +65,7 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
-	job, err := p.chooseTarget(r, named)
+	job, err := p.chooseTarget(ctx, r, named)
 	if err != nil {
 		return err
 	}
@@ -75,6 +75,9 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	out := p.artifactDir()
 	if _, err := os.Lstat(out.Path(job.Artifact.Run.Target)); err == nil && len(out.Compare(job.Artifact)) > 0 {
 		notifyf("warning: %s does not match the spec and is not what runs; update it with  agentspec build --target %s", out.Path(job.Artifact.Run.Target), job.Artifact.Run.Target)
+	}
+	if t, _ := targets.Lookup(job.Artifact.Run.Target); !t.Run {
+		notifyf("warning: the project has not run target %s on real hardware; check it on yours with  agentspec verify --target %[1]s", t.Name)
 	}
 	job.Name, job.Command = f.name, in.rest
 	if dir, ok := strings.CutPrefix(fsutil.RealPath("."), p.Workspace+"/"); ok && len(in.rest) > 0 {
@@ -97,7 +100,7 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 
 // chooseTarget takes the named target; else the spec's first that is installed;
 // else the first of all that is installed and can enforce the spec.
-func (p *project) chooseTarget(r *runner.Runner, named []artifact.Target) (runner.Job, error) {
+func (p *project) chooseTarget(ctx context.Context, r *runner.Runner, named []artifact.Target) (runner.Job, error) {
 	candidates, listed := named, true
 	if len(candidates) == 0 {
 		var err error
@@ -111,12 +114,13 @@ func (p *project) chooseTarget(r *runner.Runner, named []artifact.Target) (runne
 	var refusal error
 	var programs []string
 	for _, t := range candidates {
-		if programs = append(programs, t.Program); !runner.Installed(t) {
+		if missing := runner.Missing(t); len(missing) > 0 {
+			programs = append(programs, missing[0])
 			continue
 		}
 		job, err := p.job(t)
 		if err == nil {
-			err = r.Check(job)
+			err = r.Check(ctx, job)
 		}
 		if err == nil || listed {
 			return job, err
@@ -128,7 +132,7 @@ func (p *project) chooseTarget(r *runner.Runner, named []artifact.Target) (runne
 	if refusal != nil {
 		return runner.Job{}, refusal
 	}
-	return runner.Job{}, advice.Errorf("install it; "+candidates[0].Install, "no runtime is installed: this needs %s", text.Join(programs, "or"))
+	return runner.Job{}, advice.Errorf("install it; "+candidates[0].Install, "no runtime is installed: this needs %s", text.Join(slices.Compact(programs), "or"))
 }
 
 // summarize ends a run with what it changed and what to type next.

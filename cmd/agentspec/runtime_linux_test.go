@@ -14,7 +14,7 @@ import (
 
 // runsc keeps process ids in its state, and would kill whichever processes now have them.
 func TestStaleProcessIDsAreNotSignalled(t *testing.T) {
-	for _, rt := range testenv.Runtimes() {
+	for _, rt := range testenv.Direct() {
 		t.Run(rt.Name, func(t *testing.T) {
 			p := testenv.NewProject(t, rt, "host")
 			runner := p.Start(p.RunCommand("echo ready; sleep 600"))

@@ -111,7 +111,7 @@ func (p *project) pin(ctx context.Context, mode compiler.PinMode) error {
 func (p *project) job(t artifact.Target) (runner.Job, error) {
 	a, err := targets.Lower(p.Plan, t)
 	return runner.Job{
-		Artifact: a, MountSources: p.mountSources, SecretSources: p.secretSources, Spec: p.Path, Lock: p.LockPath(),
+		Artifact: a, MountSources: p.mountSources, SecretSources: p.secretSources, KernelSource: p.KernelSource(), Spec: p.Path, Lock: p.LockPath(),
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
 	}, err
 }
@@ -137,7 +137,7 @@ func (p *project) ask(ctx context.Context, image plan.Image, command []string) (
 	if err != nil {
 		return "", err
 	}
-	job, err := bare.chooseTarget(r, nil)
+	job, err := bare.chooseTarget(ctx, r, nil)
 	if err != nil {
 		return "", err
 	}

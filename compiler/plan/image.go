@@ -9,6 +9,7 @@ type ImageKind string
 const (
 	HostImage     ImageKind = "host"
 	RegistryImage ImageKind = "registry"
+	EmptyImage    ImageKind = "empty" // no file at all; no spec can name it
 	LayoutImage   ImageKind = "layout"
 )
 
@@ -27,6 +28,12 @@ type Digest string
 
 // A Platform is "linux/amd64" or "linux/arm64".
 type Platform string
+
+// The platforms.
+const (
+	AMD64 Platform = "linux/amd64"
+	ARM64 Platform = "linux/arm64"
+)
 
 // A Pin is what an image's name meant when it was locked.
 type Pin struct {

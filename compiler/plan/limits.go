@@ -12,13 +12,14 @@ type Limits struct {
 	CPUs   float64 `json:"cpus,omitempty"`
 	Memory Bytes   `json:"memory,omitempty"`
 	Pids   int64   `json:"pids,omitempty"`
+	Disk   Bytes   `json:"disk,omitempty"`
 	Time   Seconds `json:"time,omitempty"`
 }
 
 // Features lists the limits that are set.
 func (l Limits) Features() []Feature {
 	var set []Feature
-	for _, f := range []Feature{CPUs, Memory, Pids, Time} {
+	for _, f := range []Feature{CPUs, Memory, Pids, Disk, Time} {
 		if l.Describe(f) != "" {
 			set = append(set, f)
 		}
@@ -35,6 +36,8 @@ func (l Limits) Describe(f Feature) string {
 		return l.Memory.String()
 	case f == Pids && l.Pids > 0:
 		return strconv.FormatInt(l.Pids, 10)
+	case f == Disk && l.Disk > 0:
+		return l.Disk.String()
 	case f == Time && l.Time > 0:
 		return l.Time.String()
 	}

@@ -24,6 +24,7 @@ type Plan struct {
 	Egress    egress.Policy     // with presets expanded; those that follow mirrors, once the Plan is pinned
 	PresetEnv map[string]string // what the presets' clients need; Env replaces it
 	Limits    Limits
+	VM        VM
 	Targets   []Target
 	Overrides map[Target]Override
 	Source    *diag.Source
@@ -63,6 +64,9 @@ type Mount struct {
 	Field  diag.Field `json:"-"`
 }
 
+// Writable reports whether writes to m reach the host.
+func (m Mount) Writable() bool { return m.Mode == ReadWrite }
+
 // An Override is what differs on one target.
 type Override struct {
 	Image *Image
@@ -75,13 +79,15 @@ type Feature string
 
 // The features that a spec can ask for.
 const (
-	CPUs    Feature = "limits.cpus"
-	Memory  Feature = "limits.memory"
-	Pids    Feature = "limits.pids"
-	Time    Feature = "limits.time"
-	Mounts  Feature = "mounts"
-	Egress  Feature = "egress"
-	Secrets Feature = "secrets"
+	CPUs     Feature = "limits.cpus"
+	Memory   Feature = "limits.memory"
+	Pids     Feature = "limits.pids"
+	Disk     Feature = "limits.disk"
+	Time     Feature = "limits.time"
+	Mounts   Feature = "mounts"
+	Writable Feature = "mounts.rw"
+	Egress   Feature = "egress"
+	Secrets  Feature = "secrets"
 )
 
 // The features that every sandbox must have. No waiver can name them.
@@ -91,6 +97,9 @@ const (
 	Privileges Feature = "privileges"
 	Syscalls   Feature = "syscalls"
 )
+
+// HostRoot is image "host". It cannot be waived, but a target's override can name another image.
+const HostRoot Feature = "image"
 
 // Promises lists the features that every sandbox must have.
 func Promises() []Feature { return []Feature{Files, Network, Privileges, Syscalls} }
@@ -107,6 +116,9 @@ func (p *Plan) Features() []Feature {
 	features := append(Promises(), p.Limits.Features()...)
 	if len(p.Mounts) > 0 {
 		features = append(features, Mounts)
+	}
+	if slices.ContainsFunc(p.Mounts, Mount.Writable) {
+		features = append(features, Writable)
 	}
 	if len(p.Egress) > 0 {
 		features = append(features, Egress)

@@ -49,9 +49,37 @@ const (
 
 // The requests that belong to no channel.
 const (
-	LookupRequest = "lookup@agentspec" // to the runner: a name. The reply is its allowed ports, two bytes each
-	SecretRequest = "secret@agentspec" // to the guest: a SecretFile with a new value
+	PreflightRequest = "preflight@agentspec" // to the guest, before all else: a Preflight, as [Write] frames it. The reply says what is wrong, or is empty
+	LookupRequest    = "lookup@agentspec"    // to the runner: a name. The reply is its allowed ports, two bytes each
+	SecretRequest    = "secret@agentspec"    // to the guest: a SecretFile with a new value
 )
+
+// A Preflight is what the guest checks before any command runs.
+type Preflight struct {
+	Canary   string          // a file of the host, which must not be there
+	ReadOnly map[string]bool // the mounts, and whether each must be
+	Marker   string          // a file to make, by which the runner sees that the workspace is shared
+}
+
+// FilesChannel is opened by the runner, for a sandbox that does not see the host's
+// files. Its data is one [FileOrder], as [Write] frames it, and then what that says.
+const FilesChannel = "files@agentspec"
+
+// A FileOrder is one of three, in the formats of package tree.
+type FileOrder struct {
+	Put      string // an archive follows, to be unpacked there. The reply says what went wrong, or is [Done]
+	ReadOnly bool
+
+	List  string   // the reply is a listing of that directory
+	Skip  []string // directories not to enter
+	Final bool     // nothing is running
+
+	From string // the reply is an archive of Get, from that directory
+	Get  []string
+}
+
+// Done is the reply to a Put that went well.
+const Done = "done"
 
 // A Destination is what the sandbox claims to be connecting to.
 type Destination struct {

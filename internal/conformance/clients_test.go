@@ -19,7 +19,7 @@ import (
 
 // TestRealClients runs this machine's own tools, unmodified, against servers whose authority only the host has been told of.
 func TestRealClients(t *testing.T) {
-	for _, rt := range testenv.Runtimes() {
+	for _, rt := range testenv.Direct() {
 		if rt.Target == "crun" || *only != "" && *only != string(rt.Target) {
 			continue
 		}

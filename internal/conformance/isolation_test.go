@@ -14,8 +14,14 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
+	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/testenv"
 )
+
+// verified runs the probes of agentspec verify.
+func verified(_ *testing.T, s sandbox) {
+	s.Agentspec("verify", "--target", string(s.Runtime.Target)).OK().Says("11 of 11 promises held")
+}
 
 func unprivileged(_ *testing.T, s sandbox) {
 	r := s.Run(`id -u; id -un; cat /proc/self/status`).OK().Says("1000\nagent\n")
@@ -81,26 +87,36 @@ func writableRoot(t *testing.T, s sandbox) {
 	s.Run("true").OK()
 	cache := filepath.Join(s.Home, ".cache")
 	before, names := testenv.Tree(t, cache), s.Sh("find ~/.cache")
-	s.Run(`echo x >/new && echo x >/tmp/x && echo x >~/x && rm /bin/vi && chmod 700 /bin/ls && mv /bin/cat /cat`).OK()
+	if program := s.Runtime.Target; program != "docker" || isRoot() { // a rootful engine keeps "/" itself
+		s.Run(`mkdir /new`).OK()
+	}
+	s.Run(`echo x >/bin/new && echo x >/tmp/x && echo x >~/x && rm /bin/vi && chmod 700 /bin/ls && mv /bin/cat /tmp`).OK()
 	if !maps.Equal(before, testenv.Tree(t, cache)) || names != s.Sh("find ~/.cache") || strings.Contains(names, "workspace") {
 		t.Error("a run changed the image cache")
 	}
-	s.Run(`test ! -e /new && test ! -e ~/x && test -e /bin/vi && test -e /bin/cat`).OK()
+	s.Run(`test ! -e /bin/new && test ! -e ~/x && test -e /bin/vi && test -e /bin/cat`).OK()
 }
 
 func mountsKeepModes(t *testing.T, s sandbox) {
 	for _, name := range []string{"ro/f", "rw/f", "a, b:c/file"} {
 		testenv.WriteFile(t, filepath.Join(s.Home, name), name+"\n")
 	}
-	s.Spec(`mounts: {
+	const mounts = `mounts: {
 		"/ro": source: "~/ro"
 		"/deep/er/rw": {source: "~/rw", mode: "rw"}
 		"~/.config/tool/file": source: "../home/a, b:c/file"
-	}`)
+	}`
+	if s.Spec(mounts); s.Runtime.Streamed {
+		s.Run("true").Exits(125).Says("agent.cue:4:").Says("cannot enforce mounts.rw")
+		s.Spec(fmt.Sprintf("%s\noverrides: %s: waive: [\"mounts.rw\"]", mounts, s.Runtime.Target))
+	}
 	s.Run(`cat /ro/f ~/.config/tool/file
 		(echo x >/ro/f) && echo wrote; (echo x >/ro/new) && echo made; (echo x >~/.config/tool/file) && echo wrote the file
-		echo new >/deep/er/rw/new && touch ~/.config/beside`).OK().Prints("ro/f\na, b:c/file\n").Says("changed nothing")
+		echo new >/deep/er/rw/new; touch ~/.config/beside`).OK().Prints("ro/f\na, b:c/file\n").Says("changed nothing")
 	info, err := os.Stat(filepath.Join(s.Home, "rw/new"))
+	if s.Runtime.Streamed && err != nil {
+		return
+	}
 	testenv.Check(t, err)
 	if uid := info.Sys().(*syscall.Stat_t).Uid; int(uid) != os.Geteuid() {
 		t.Errorf("a file written through a mount belongs to %d", uid)
@@ -115,7 +131,10 @@ func mountInWorkspace(_ *testing.T, s sandbox) {
 }
 
 func hostImage(_ *testing.T, s sandbox) {
-	s.Write("agent.cue", `image: "host"`)
+	if s.Write("agent.cue", `image: "host"`); !s.enforces(plan.HostRoot) {
+		s.Run("true").Exits(125).Says(`agent.cue:1:8: error: image "host" does not suit`)
+		return
+	}
 	s.Run(`ls -A /home /var; for p in /root /run /srv /opt /etc/shadow /etc/ssh /etc/apt; do test -e $p && echo has $p; done
 		touch /usr/agentspec-test 2>/dev/null && echo wrote /usr
 		ls -l agent.cue | cut -d' ' -f3; stat -c %s agent.cue; git status --short; echo | awk '{print "awk"}'`,
@@ -132,25 +151,25 @@ func imageUsers(t *testing.T, s sandbox) {
 		{"absent", "1000:1000 agent /home/absent"},
 	} {
 		image := s.registry.Push(t, fmt.Sprintf("users:%d", i), testenv.Image(t, v1.Config{User: c.user}, testenv.Busybox(t, "sh"), accounts))
-		s.Write("agent.cue", fmt.Sprintf("image: %q", image))
+		s.SpecWith(image, "")
 		s.Run(`touch ~/f /tmp/f && test -O agent.cue && echo $(id -u):$(id -g) $(id -un) $HOME`).OK().Prints(c.want + "\n")
 	}
 }
 
 func imageWithoutShell(t *testing.T, s sandbox) {
 	config := v1.Config{Entrypoint: []string{"/bin/echo"}, Cmd: []string{"from", "the image"}}
-	s.Write("agent.cue", fmt.Sprintf("image: %q", s.registry.Push(t, "bare:1", testenv.Image(t, config, testenv.Busybox(t, "echo")))))
+	s.SpecWith(s.registry.Push(t, "bare:1", testenv.Image(t, config, testenv.Busybox(t, "echo"))), "")
 	s.Agentspec("run", "--target", string(s.Runtime.Target)).OK().Prints("from the image\n")
 	s.Run("true").Exits(127).Says("sh: command not found")
 }
 
 func noMountPointOnTheHost(_ *testing.T, s sandbox) {
-	s.Sh("mkdir -p ~/ro/there; echo key >~/key; ln -s /data link")
+	s.Sh("mkdir -p ~/ro/there ~/other/doc; echo key >~/key; ln -s /data link")
 	for _, path := range []string{"/data/new/key", "/workspace/link/key"} {
 		s.Spec(fmt.Sprintf(`mounts: {"/data": source: "~/ro", %q: source: "~/key"}`, path))
 		s.Run("true").Exits(125).Says("agent.cue:2:").Says("read-only /data")
 		s.Sh(`test "$(ls ~/ro)" = there`)
 	}
-	s.Spec(`mounts: {"/data": source: "~/ro", "/data/there": source: "/usr/share"}`)
-	s.Run("test -d /data/there/misc -o -d /data/there/doc").OK()
+	s.Spec(`mounts: {"/data": source: "~/ro", "/data/there": source: "~/other"}`)
+	s.Run("test -d /data/there/doc").OK()
 }

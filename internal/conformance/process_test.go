@@ -3,10 +3,12 @@ package conformance
 import (
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/testenv"
 )
 
@@ -99,6 +101,33 @@ func lockedTreesAreRemoved(t *testing.T, s sandbox) {
 	}
 }
 
+var containers = map[plan.Target]string{
+	"docker": "docker ps --all", "podman": "podman ps --all", "containerd": "ctr -n agentspec container ls", "kata": "ctr -n agentspec container ls",
+}
+
+// awaitCheckpoint waits until the host has a file that the running sandbox wrote.
+func (s sandbox) awaitCheckpoint(name string) {
+	if !testenv.Eventually(func() bool {
+		found, _ := filepath.Glob(s.State() + "/workspaces/*/runs/*/sandbox/workspace/" + name)
+		return len(found) > 0
+	}) {
+		s.T.Fatalf("%s did not reach the host", name)
+	}
+}
+
+// In a machine, the end of the guest is a panic of the kernel.
+func crashedGuest(_ *testing.T, s sandbox) {
+	s.Write("kept", "x")
+	cmd := s.RunCommand("echo work >f; read -r _; kill -SEGV 1; sleep 600")
+	stdin, _ := cmd.StdinPipe()
+	p := s.Start(cmd)
+	s.awaitCheckpoint("f")
+	stdin.Close()
+	if r := p.Wait().Exits(125).Says("ended before its command did").Says("changed 1 file").Says("A f"); s.Runtime.Streamed {
+		r.Says("what changed after the checkpoint")
+	}
+}
+
 func killedRunner(t *testing.T, s sandbox) {
 	s.Agentspec("lock").OK()
 	before := s.Sh("ls -AR")
@@ -107,6 +136,7 @@ func killedRunner(t *testing.T, s sandbox) {
 	if s.processes() == "" {
 		t.Fatal("the sandbox's processes cannot be seen")
 	}
+	s.awaitCheckpoint("f")
 	s.Agentspec("ls").OK().Says("running")
 	s.Agentspec("discard").Exits(1).Says("still running")
 	id := strings.TrimSpace(s.Sh("ls " + s.State() + "/active"))
@@ -119,6 +149,9 @@ func killedRunner(t *testing.T, s sandbox) {
 	}
 	if left := s.Sh("find /sys/fs/cgroup /run /tmp -maxdepth 4 -name '*" + id + "*' 2>/dev/null || true"); left != "" {
 		t.Errorf("the runtime's files are left: %s", left)
+	}
+	if list := containers[s.Runtime.Target]; list != "" && strings.Contains(s.Sh(list), id) {
+		t.Error("the engine still has the container")
 	}
 	if after := s.Sh("ls -AR"); after != before {
 		t.Errorf("the project was changed:\n%s", after)

@@ -13,7 +13,7 @@ const value, valuePattern = "s3cr3t-Value-0123", "s3cr3t-Valu[e]"
 
 // onHost lists what holds the value outside the sandbox: files, and argument lists.
 func (s sandbox) onHost() string {
-	return s.Sh(`grep -rla ` + valuePattern + ` ` + s.Root + ` /proc/[0-9]*/cmdline 2>/dev/null || true`)
+	return s.Sh(`grep -rl ` + valuePattern + ` ` + s.Root + ` /proc/[0-9]*/cmdline 2>/dev/null || true`)
 }
 
 func secretsHandedOver(t *testing.T, s sandbox) {

@@ -10,6 +10,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
+	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/testenv"
 	"github.com/agentspec/agentspec/targets"
 )
@@ -27,15 +28,18 @@ type sandbox struct {
 type promise func(t *testing.T, s sandbox)
 
 var promises = []promise{
-	unprivileged, ownEnvironment, noHostFiles, loopbackOnly, writableRoot, mountsKeepModes, mountInWorkspace, noMountPointOnTheHost, hostImage,
+	verified, unprivileged, ownEnvironment, noHostFiles, loopbackOnly, writableRoot, mountsKeepModes, mountInWorkspace, noMountPointOnTheHost, hostImage,
 	imageUsers, imageWithoutShell,
 	exitStatuses, pipes, closedPipe, signals, leftoversEnd,
 	terminalSize, terminalKeys, terminalRestored, terminalOnlyForBoth,
-	timeLimit, timeLimitWhileSuspended, processLimit, memoryLimit, cpuLimit,
+	timeLimit, timeLimitWhileSuspended, processLimit, memoryLimit, cpuLimit, diskLimit,
 	onlyGrantedHosts, requestRules, rawTCP, allowWhileRunning, uploadLimit,
 	secretsHandedOver, secretsBrokered,
-	changesComeBack, lockedTreesAreRemoved, killedRunner,
+	changesComeBack, lockedTreesAreRemoved, killedRunner, crashedGuest,
 }
+
+// Behind its stand-ins Firecracker boots what QEMU does, so it takes only the promises that its own start and end bear on.
+var ofFirecracker = []promise{verified, pipes, killedRunner}
 
 func TestConformance(t *testing.T) {
 	registry := testenv.NewRegistry(t)
@@ -47,7 +51,7 @@ func TestConformance(t *testing.T) {
 		}
 		ran = true
 		t.Run(rt.Name, func(t *testing.T) {
-			for _, promise := range promises {
+			for _, promise := range promisesOf(rt) {
 				t.Run(nameOf(promise), func(t *testing.T) {
 					t.Parallel()
 					promise(t, sandbox{testenv.NewProject(t, rt, image), registry})
@@ -58,6 +62,13 @@ func TestConformance(t *testing.T) {
 	if !ran {
 		t.Fatalf("there is no target %q", *only)
 	}
+}
+
+func promisesOf(rt testenv.Runtime) []promise {
+	if rt.Target == "firecracker" && *only == "" {
+		return ofFirecracker
+	}
+	return promises
 }
 
 func TestEveryTargetIsUnderTest(t *testing.T) {
@@ -81,3 +92,9 @@ func isRoot() bool { return os.Geteuid() == 0 }
 
 // ownKernel reports whether the sandbox has a kernel other than the host's.
 func (s sandbox) ownKernel() bool { return s.Runtime.Target == "gvisor" }
+
+func (s sandbox) enforces(f plan.Feature) bool {
+	target, err := targets.Lookup(s.Runtime.Target)
+	testenv.Check(s.T, err)
+	return target.Table[f].Enforced
+}

@@ -52,7 +52,7 @@ func spawn(p channel.Process, stdio [3]*os.File, attr syscall.SysProcAttr) (pid 
 	attr.Cloneflags, attr.AmbientCaps = unix.CLONE_NEWUSER, enterCapabilities()
 	attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: user.uid, HostID: os.Getuid(), Size: 1}}
 	attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: user.gid, HostID: os.Getgid(), Size: 1}}
-	pid, err = syscall.ForkExec(os.Args[0], []string{os.Args[0], "enter"}, &syscall.ProcAttr{
+	pid, err = syscall.ForkExec("/proc/self/exe", []string{os.Args[0], "enter"}, &syscall.ProcAttr{
 		Env:   []string{"GOMAXPROCS=1"},
 		Files: []uintptr{stdio[0].Fd(), stdio[1].Fd(), stdio[2].Fd(), orderR.Fd(), reportW.Fd()},
 		Sys:   &attr,

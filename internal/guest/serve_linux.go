@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/crypto/ssh"
@@ -64,18 +65,27 @@ func Serve(args []string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	go refreshSecrets(requests)
-	if err := serveNetwork(conn); err != nil {
-		return 0, fmt.Errorf("cannot offer the proxy: %w", err)
+	if r := <-requests; r != nil {
+		_ = r.Reply(true, []byte(strings.Join(preflight(r.Payload), "; ")))
 	}
+	go refreshSecrets(requests)
+	network := sync.OnceValue(func() error { return serveNetwork(conn) })
 	for next := range channels {
-		if next.ChannelType() != channel.CommandChannel {
+		if next.ChannelType() != channel.CommandChannel && next.ChannelType() != channel.FilesChannel {
 			_ = next.Reject(ssh.UnknownChannelType, next.ChannelType())
 			continue
 		}
 		ch, requests, err := next.Accept()
 		if err != nil {
 			return 0, err
+		}
+		if next.ChannelType() == channel.FilesChannel {
+			go ssh.DiscardRequests(requests)
+			go serveFiles(ch)
+			continue
+		}
+		if err := network(); err != nil {
+			return 0, fmt.Errorf("cannot offer the proxy: %w", err)
 		}
 		go func() {
 			defer ch.Close()

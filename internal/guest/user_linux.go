@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/agentspec/agentspec/internal/fsutil"
 )
@@ -107,7 +108,9 @@ func setUpUser(root, imageUser, home string) (user, error) {
 		"resolv.conf":   "nameserver 127.0.0.1\n",
 	} {
 		// In an image, any of these may be a symlink or read-only.
-		if err := os.Remove(filepath.Join(etc, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Remove(filepath.Join(etc, name)); errors.Is(err, syscall.EBUSY) {
+			continue // a mount: the spec's, or an engine's that says the same
+		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return u, err
 		}
 		if err := fsutil.Create(filepath.Join(etc, name), strings.NewReader(content), 0o644); err != nil {

@@ -8,9 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"time"
 
-	"github.com/gofrs/flock"
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
@@ -40,9 +38,6 @@ type Cache string
 
 // Unpacked returns the root file system of img for a platform, pulling it if
 // need be. The caller must not change it.
-//
-// An image appears in the cache by one rename, so a killed pull leaves only a
-// scratch directory, which the next one removes.
 func (c Cache) Unpacked(ctx context.Context, workspace string, img plan.Image, platform plan.Platform, progress Progress) (string, error) {
 	variant, ok := img.Pin.Platforms[platform]
 	if !ok {
@@ -51,37 +46,25 @@ func (c Cache) Unpacked(ctx context.Context, workspace string, img plan.Image, p
 	if err := checkDigest(variant.Digest); err != nil {
 		return "", err
 	}
+	if img.Kind == plan.EmptyImage {
+		dir := filepath.Join(string(c), string(img.Kind))
+		return dir, fsutil.Once(ctx, dir, func(root string) error { return os.Mkdir(root, 0o755) })
+	}
 	if err := c.verify(ctx, workspace, img, platform); err != nil {
 		return "", fmt.Errorf("cannot pull %s: %w", img.Ref, err)
 	}
 	d := digest.Digest(variant.Digest)
 	dir := filepath.Join(string(c), d.Encoded())
-	if _, err := os.Stat(dir); err == nil {
-		return dir, nil
-	}
-	lock := flock.New(dir + ".lock")
-	if _, err := lock.TryLockContext(ctx, 50*time.Millisecond); err != nil {
-		return "", err
-	}
-	defer lock.Close()
-	if _, err := os.Stat(dir); err == nil {
-		return dir, nil
-	}
-
-	scratch := dir + ".partial"
-	root := filepath.Join(scratch, "root")
-	if err := errors.Join(fsutil.RemoveAll(scratch), os.MkdirAll(root, 0o755)); err != nil {
-		return "", err
-	}
-	defer func() { _ = fsutil.RemoveAll(scratch) }()
-	defer progress.End()
-	if err := pull(ctx, workspace, img, d, root, progress); err != nil {
-		return "", fmt.Errorf("cannot pull %s: %w", img.Ref, err)
-	}
-	if err := fsutil.SyncFS(root); err != nil {
-		return "", err
-	}
-	return dir, os.Rename(root, dir)
+	return dir, fsutil.Once(ctx, dir, func(root string) error {
+		defer progress.End()
+		if err := os.Mkdir(root, 0o755); err != nil {
+			return err
+		}
+		if err := pull(ctx, workspace, img, d, root, progress); err != nil {
+			return fmt.Errorf("cannot pull %s: %w", img.Ref, err)
+		}
+		return nil
+	})
 }
 
 // verify checks that what the lock says of a platform follows from the pin's own

@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	platforms     = []plan.Platform{"linux/amd64", "linux/arm64"}
+	platforms     = []plan.Platform{plan.AMD64, plan.ARM64}
 	digestPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
 )
 

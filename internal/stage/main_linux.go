@@ -42,12 +42,14 @@ func Main(args []string) (int, error) {
 	if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
 		return 0, err
 	}
+	if slices.Contains(steps, Supervise) {
+		return run(exec.Command(command[0], command[1:]...))
+	}
 	return 0, fmt.Errorf("%s: %w", command[0], syscall.Exec(command[0], command, os.Environ()))
 }
 
 func reenter(args []string, hideProcesses bool) (int, error) {
 	cmd := exec.Command("/proc/self/exe", append([]string{"stage", inside}, args...)...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	// With Unshareflags, Go also stops mounts from propagating back.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNS, Pdeathsig: unix.SIGKILL}
 	if hideProcesses {
@@ -58,8 +60,17 @@ func reenter(args []string, hideProcesses bool) (int, error) {
 		cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
 		cmd.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
 	}
-	if err := cmd.Start(); err != nil {
+	status, err := run(cmd)
+	if err != nil {
 		return 0, fmt.Errorf("cannot make namespaces for the runtime%s: %w", appArmorAdvice(), err)
+	}
+	return status, nil
+}
+
+func run(cmd *exec.Cmd) (int, error) {
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	if err := cmd.Start(); err != nil {
+		return 0, err
 	}
 	_ = cmd.Wait() // the status says all
 	status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus)

@@ -11,4 +11,6 @@ const (
 	HideCgroup2 = "hide-cgroup2"
 	// HideProcesses gives the command a PID namespace, in which a stale process id names nothing.
 	HideProcesses = "hide-processes"
+	// Supervise, with HideProcesses, stays as the command's parent, so that it dies with the runner even after changing its user.
+	Supervise = "supervise"
 )

@@ -33,11 +33,10 @@ func NewProject(t testing.TB, rt Runtime, image string) *Project {
 	t.Helper()
 	root := TempDir(t)
 	p := &Project{T: t, Root: root, Dir: filepath.Join(root, "repo"), Home: filepath.Join(root, "home"), Runtime: rt, image: image}
-	path := Path()
-	if program := Require(t, rt.Program); filepath.IsAbs(rt.Program) {
-		path = filepath.Dir(program) + ":" + path
+	p.Env = append(rt.Environ(t), "HOME="+p.Home, "TERM=xterm", "GIT_CONFIG_NOSYSTEM=1")
+	if rt.Machine() { // unpacking a kernel takes seconds
+		Check(t, errors.Join(os.MkdirAll(p.Home+"/.cache/agentspec", 0o700), os.MkdirAll(kernelCache(), 0o700), os.Symlink(kernelCache(), p.Home+"/.cache/agentspec/kernels")))
 	}
-	p.Env = []string{"PATH=" + path, "HOME=" + p.Home, "TERM=xterm", "GIT_CONFIG_NOSYSTEM=1"}
 	WriteFile(t, filepath.Join(p.Home, ".gitconfig"), "[user]\nname = Test\nemail = test@example.test\n")
 	p.Spec("")
 	p.Sh("git init -q")
@@ -48,8 +47,14 @@ func NewProject(t testing.TB, rt Runtime, image string) *Project {
 func (p *Project) State() string { return filepath.Join(p.Home, ".local/state/agentspec") }
 
 // Spec writes a spec with the project's image and more fields.
-func (p *Project) Spec(fields string) {
-	p.Write("agent.cue", fmt.Sprintf("image: %q\n%s\n", p.image, fields))
+func (p *Project) Spec(fields string) { p.SpecWith(p.image, fields) }
+
+// SpecWith writes a spec with another image.
+func (p *Project) SpecWith(image, fields string) {
+	if p.Runtime.Machine() {
+		fields += fmt.Sprintf("\nvm: kernel: %q", Engines("kernel.deb"))
+	}
+	p.Write("agent.cue", fmt.Sprintf("image: %q\n%s\n", image, fields))
 }
 
 // Write writes a file of the workspace.

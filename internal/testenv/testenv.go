@@ -9,15 +9,15 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/fsutil"
 )
 
 // What make test sets.
 const (
-	binVariable    = "AGENTSPEC_TEST_BIN"    // a directory with the built programs
-	runscVariable  = "AGENTSPEC_TEST_RUNSC"  // a directory with a current runsc
-	strictVariable = "AGENTSPEC_TEST_STRICT" // a missing program is a failure
+	binVariable     = "AGENTSPEC_TEST_BIN"     // a directory with the built programs
+	runscVariable   = "AGENTSPEC_TEST_RUNSC"   // a directory with a current runsc
+	enginesVariable = "AGENTSPEC_TEST_ENGINES" // the directory of scripts/engines.sh
+	strictVariable  = "AGENTSPEC_TEST_STRICT"  // a missing program is a failure
 )
 
 // Main is the TestMain of a package whose tests run the real programs.
@@ -66,23 +66,6 @@ func Require(t testing.TB, program string) string {
 	}
 	Missing(t, program)
 	return ""
-}
-
-// A Runtime is one installation of a target.
-type Runtime struct {
-	Name    string
-	Target  plan.Target
-	Program string // a name on the PATH, or a path
-}
-
-// Runtimes lists the installations that the tests run on.
-func Runtimes() []Runtime {
-	return []Runtime{
-		{"gvisor", "gvisor", "runsc"},
-		{"gvisor-current", "gvisor", filepath.Join("/", os.Getenv(runscVariable), "runsc")},
-		{"runc", "runc", "runc"},
-		{"crun", "crun", "crun"},
-	}
 }
 
 // TempDir is t.TempDir with a real path, for trees that may have lost their permissions.

@@ -39,20 +39,25 @@ type Run struct {
 	Secrets   []plan.Secret     `json:"secrets"` // with absolute paths, and no values
 	Egress    egress.Policy     `json:"egress"`
 	Limits    plan.Limits       `json:"limits"`
+	VM        plan.VM           `json:"vm,omitzero"` // what of it the target uses
 	Waive     []plan.Feature    `json:"waive,omitempty"`
 	Commands
 }
 
 // Commands are argument lists, run in the sandbox's directory. In an Artifact
-// they may hold [IDParameter].
+// they may hold parameters.
 type Commands struct {
-	Start   []string `json:"start"`   // its standard input and output are the channel
-	Stop    []string `json:"stop"`    // ends the sandbox without the channel
-	Cleanup []string `json:"cleanup"` // removes what the runtime left; safe to repeat
+	Start   []string   `json:"start"`             // unless there is a Vsock, its standard input and output are the channel
+	Stop    []string   `json:"stop,omitempty"`    // ends the sandbox without the channel; with none, Start's process is killed
+	Cleanup [][]string `json:"cleanup,omitempty"` // removes what the runtime left; safe to repeat
+	HostEnv []string   `json:"hostEnv,omitempty"` // what they get of the user's variables; set only for a run
 }
 
-// IDParameter stands for the id of one run.
-const IDParameter = "${id}"
+// The parameters that every target may use.
+const (
+	IDParameter  = "${id}"  // of one run
+	DirParameter = "${dir}" // the sandbox's directory
+)
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

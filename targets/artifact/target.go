@@ -1,18 +1,57 @@
 package artifact
 
-import "github.com/agentspec/agentspec/compiler/plan"
+import (
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/plan"
+)
 
 // A Target is a kind of sandbox: two pure functions and a table of what it enforces.
 type Target struct {
 	Name    plan.Target
-	Program string // what must be installed
-	Install string // how to install it
 	Table   Table
+	Run     bool   // whether the project has run it for real
+	Bundles bool   // whether Bind can make one that needs no runner
+	Tried   string // on what, or else how it was checked
 
+	Programs []string // what must be installed; the first is what its argument lists start
+	Optional []string // what it uses if it is installed
+	Install  string   // how to install them
+	Needs    []Need
+	Inherit  []string // the user's variables that its programs get
+
+	// Check, if set, reports what the table cannot express. It needs no lock.
+	Check func(*plan.Plan) diag.List
 	// Lower completes run.json and returns the native files.
 	Lower func(*Run) (map[string][]byte, error)
+	// Inspect, if set, asks the target's program about its daemon.
+	Inspect func(Ask) (Engine, error)
 	// Bind fills in the facts of a host.
 	Bind func(*Artifact, Host) (*Launch, error)
+}
+
+// A Need is something that a host must have besides programs.
+type Need string
+
+// The needs of targets.
+const (
+	Linux          Need = "Linux"
+	UserNamespaces Need = "user namespaces"
+	KVM            Need = "KVM"
+)
+
+// An Ask runs a target's program and returns its output.
+type Ask func(args ...string) (string, error)
+
+// An Engine is a daemon that runs sandboxes.
+type Engine struct {
+	Name     string        // for people
+	ID       string        // differs between engines
+	Flags    []string      // that choose this one, whatever the user's default becomes
+	Platform plan.Platform // empty for this machine's
+	Rootless bool          // its user 0 is the caller
+	Remote   bool
+	Cgroups  Cgroups
+	CPUs     int
 }
 
 // A Table says what a target does about each feature. One that it lacks is unsupported.
@@ -20,58 +59,12 @@ type Table map[plan.Feature]Support
 
 // Support is a target's answer to one feature.
 type Support struct {
-	Enforced bool
-	How      string // by what means, or else why not
+	Enforced bool   `json:"enforced"`
+	How      string `json:"how"` // by what means, or else why not
 }
 
-// A Host is what Bind needs to know of a machine and of one run on it.
-type Host struct {
-	ID       string // of the run; unique, and fit to name a container
-	UID, GID int
-	Program  string // the path of the target's program
-	Guest    string // the path of agentspec-guest
-	Cgroups  Cgroups
+// Enforced is the answer to a feature that a target provides, by some means.
+func Enforced(how string) Support { return Support{Enforced: true, How: how} }
 
-	MountSources []string          // the real path for each of Run.Mounts
-	Paths        map[string]string // the real path for each path that Run.HostPaths matches
-	Files        map[string]bool   // which of those real paths are not directories
-	Private      []string          // directories that no sandbox may see, even inside a host path
-
-	// Standalone, if set, asks for a bundle that needs no runner. It holds the guest's arguments.
-	Standalone []string
-}
-
-// Cgroups says which controllers the user can set limits with.
-type Cgroups struct {
-	CPU, Memory, Swap, Pids bool
-	Hybrid                  bool // versions 1 and 2 are both mounted
-}
-
-// A Launch is an Artifact made ready for one run.
-type Launch struct {
-	Commands
-	Entries    []Entry // to be made in the sandbox's directory, in order
-	Unenforced []Gap   // what the Artifact asks for and this host cannot give
-	Warnings   []string
-}
-
-// An Entry is a directory, or a symlink if Link is set, or a file if Data is.
-type Entry struct {
-	Path string
-	Link string
-	Data []byte
-}
-
-// A Gap is a feature that a host cannot provide.
-type Gap struct {
-	Feature plan.Feature
-	Why     string
-}
-
-// What the runner puts in the sandbox's directory.
-const (
-	WorkspaceDir = "workspace" // the private copy
-	ImageDir     = "image"     // the unpacked image, which must not change; absent for the host
-	RootDir      = "rootfs"    // made by the Launch; in a standalone bundle, a copy of the image
-	GuestFile    = "guest"     // in a standalone bundle, a copy of the guest
-)
+// Unsupported is the answer to one that it does not.
+func Unsupported(why string) Support { return Support{How: why} }

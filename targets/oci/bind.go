@@ -3,6 +3,7 @@ package oci
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -11,8 +12,10 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/internal/stage"
 	"github.com/agentspec/agentspec/targets/artifact"
+	"github.com/agentspec/agentspec/targets/internal/family"
 )
 
 func (r runtime) bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
@@ -21,12 +24,16 @@ func (r runtime) bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, 
 		return nil, err
 	}
 	launch := &artifact.Launch{Entries: []artifact.Entry{{Path: artifact.RootDir}}}
-	launch.Unenforced = dropUnenforceable(config.Linux, h)
+	if h.Standalone != nil && h.Cgroups.Delegated {
+		h.Cgroups = artifact.Cgroups{}
+	}
+	launch.Unenforced = dropUnenforceable(config.Linux, a.Run.Limits, h.Cgroups, h.UID)
+	scope := r.delegate(config.Linux, h)
 	bindMounts(&config, a.Run, h, launch)
 
 	var steps []string
 	if h.Standalone != nil {
-		config.Process.Args = append([]string{guestPath}, h.Standalone...)
+		config.Process.Args = append([]string{inside.Guest}, h.Standalone...)
 		if r == crun && h.Cgroups.Hybrid {
 			launch.Warnings = append(launch.Warnings, "this host mounts both cgroup versions, where crun by itself refuses to start; a bundle for runc works")
 		}
@@ -40,15 +47,15 @@ func (r runtime) bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, 
 		config.Linux.GIDMappings[0].HostID = uint32(h.GID)
 	}
 
-	launch.Commands = r.commands(cmp.Or(h.Program, r.program), h.ID, r.flags(h, config.Linux.Resources != nil)...)
-	launch.Start = staged(h, steps, launch.Start)
+	launch.Commands = r.commands(h.Program(r.program), h.ID, r.flags(h, config.Linux.Resources != nil)...)
+	launch.Start = append(scope, staged(h, steps, launch.Start)...)
 	steps = slices.DeleteFunc(steps, func(s string) bool { return s == stage.OverlayRoot })
 	launch.Stop = staged(h, steps, launch.Stop)
 	if r == gvisor {
 		// runsc kills the process ids in its state without checking whose they now are.
 		steps = append(steps, stage.HideProcesses)
 	}
-	launch.Cleanup = staged(h, steps, launch.Cleanup)
+	launch.Cleanup[0] = staged(h, steps, launch.Cleanup[0])
 
 	data, err := fsutil.JSON(config)
 	launch.Entries = append(launch.Entries, artifact.Entry{Path: configFile, Data: data})
@@ -87,40 +94,50 @@ func (r runtime) flags(h artifact.Host, cgroup bool) []string {
 	return flags
 }
 
-// dropUnenforceable removes the limits that h has no cgroup for, and names
+// dropUnenforceable removes the limits that there is no cgroup for, and names
 // them. crun and runsc would accept such a limit and ignore it.
-func dropUnenforceable(linux *specs.Linux, h artifact.Host) []artifact.Gap {
+func dropUnenforceable(linux *specs.Linux, limits plan.Limits, cgroups artifact.Cgroups, uid int) []artifact.Gap {
 	res := linux.Resources
 	if res == nil {
 		return nil
 	}
-	var gaps []artifact.Gap
-	lack := func(f plan.Feature, controller string) {
-		why := "its " + controller + " cgroup is missing or read-only"
-		if h.UID != 0 {
-			why = "that takes a " + controller + " cgroup, which only root can make"
-		}
-		gaps = append(gaps, artifact.Gap{Feature: f, Why: why})
+	if res.Pids == nil {
+		limits.Pids = 0 // it is enforced in another way
 	}
-	if res.CPU != nil && !h.Cgroups.CPU {
+	left, gaps := family.Enforceable(limits, cgroups, uid)
+	if left.CPUs == 0 {
 		res.CPU = nil
-		lack(plan.CPUs, "cpu")
 	}
-	if res.Memory != nil && !h.Cgroups.Memory {
+	if left.Memory == 0 {
 		res.Memory = nil
-		lack(plan.Memory, "memory")
-	} else if res.Memory != nil && !h.Cgroups.Swap {
+	} else if !cgroups.Swap {
 		res.Memory.Swap = nil
 	}
-	if res.Pids != nil && !h.Cgroups.Pids {
+	if left.Pids == 0 {
 		res.Pids = nil
-		// The guest also sets RLIMIT_NPROC, which binds every user but root.
-		if h.UID == 0 {
-			lack(plan.Pids, "pids")
-		}
 	}
 	linux.Resources = orNil(res)
 	return gaps
+}
+
+// delegate moves the limits to a scope of the user's systemd, where that is how
+// they are to be had, and returns the command that starts the runtime in it.
+func (r runtime) delegate(linux *specs.Linux, h artifact.Host) []string {
+	res := linux.Resources
+	if res == nil || !h.Cgroups.Delegated {
+		return nil
+	}
+	scope := []string{h.Program(systemdRun), "--user", "--scope", "--quiet", "--collect", "--unit=" + h.ID, "--property=Delegate=yes"}
+	if res.CPU != nil {
+		scope = append(scope, fmt.Sprintf("--property=CPUQuota=%d%%", *res.CPU.Quota*100/cpuPeriod))
+	}
+	if res.Memory != nil {
+		scope = append(scope, fmt.Sprintf("--property=MemoryMax=%d", *res.Memory.Limit), "--property=MemorySwapMax=0")
+	}
+	if linux.Resources = nil; r == runc {
+		linux.CgroupsPath = h.ID + ".scope/sandbox" // by default it would make one beside the scope, outside the limits
+	}
+	return append(scope, "--")
 }
 
 func bindMounts(config *specs.Spec, run artifact.Run, h artifact.Host, launch *artifact.Launch) {
@@ -128,7 +145,7 @@ func bindMounts(config *specs.Spec, run artifact.Run, h artifact.Host, launch *a
 	var mounts []specs.Mount
 	for _, m := range config.Mounts[:own] {
 		switch {
-		case m.Destination == guestPath && h.Standalone == nil:
+		case m.Destination == inside.Guest && h.Standalone == nil:
 			mounts = append(mounts, withSource(m, h.Guest))
 		case slices.Contains(run.HostPaths, m.Destination):
 			pattern := m.Destination
@@ -151,7 +168,7 @@ func bindMounts(config *specs.Spec, run artifact.Run, h artifact.Host, launch *a
 	config.Mounts = slices.Concat(mounts, granted)
 	// Nothing lies below a file, and crun fails on a recursive option for one.
 	for i, m := range config.Mounts {
-		if h.Files[m.Source] || m.Destination == guestPath {
+		if h.Files[m.Source] || m.Destination == inside.Guest {
 			config.Mounts[i].Options = slices.DeleteFunc(m.Options, func(o string) bool { return o == recursivelyReadOnly })
 		}
 	}

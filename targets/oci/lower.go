@@ -2,9 +2,6 @@ package oci
 
 import (
 	"math"
-	"path"
-	"slices"
-	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -13,10 +10,11 @@ import (
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/targets/artifact"
+	"github.com/agentspec/agentspec/targets/internal/family"
+	"github.com/agentspec/agentspec/targets/internal/seccomp"
 )
 
 const (
-	guestPath = inside.GuestDir + "/guest"
 	cpuPeriod = 100_000 // microseconds
 
 	recursivelyReadOnly = "rro" // "ro" alone leaves the mounts below a directory writable
@@ -34,8 +32,16 @@ func (r runtime) lower(run *artifact.Run) (map[string][]byte, error) {
 	if run.Image.Kind == plan.HostImage {
 		run.HostPaths = hostPaths
 	}
-	run.Commands = r.commands(r.program, artifact.IDParameter)
+	run.Commands, run.VM = r.commands(r.program, artifact.IDParameter), plan.VM{}
+	return configFiles(r.config(run))
+}
 
+func configFiles(config specs.Spec) (map[string][]byte, error) {
+	data, err := fsutil.JSON(config)
+	return map[string][]byte{configFile: data}, err
+}
+
+func (r runtime) config(run *artifact.Run) specs.Spec {
 	// Mapping a user to 0 of the parent namespace takes CAP_SETFCAP. The command does not get it.
 	guestCapabilities := []string{"CAP_SETFCAP"}
 	config := specs.Spec{
@@ -43,7 +49,7 @@ func (r runtime) lower(run *artifact.Run) (map[string][]byte, error) {
 		Hostname: "sandbox",
 		Root:     &specs.Root{Path: artifact.RootDir},
 		Process: &specs.Process{
-			Args:            []string{guestPath, "serve"},
+			Args:            []string{inside.Guest, "serve"},
 			Env:             []string{"GOMAXPROCS=2", "HOME=/"},
 			Cwd:             "/",
 			NoNewPrivileges: true,
@@ -63,18 +69,18 @@ func (r runtime) lower(run *artifact.Run) (map[string][]byte, error) {
 		if n := uint64(run.Limits.Pids); n > 0 {
 			config.Process.Rlimits = []specs.POSIXRlimit{{Type: "RLIMIT_NPROC", Soft: n, Hard: n}}
 		}
-	} else {
-		confineToHostKernel(config.Linux)
+		return config
 	}
-	data, err := fsutil.JSON(config)
-	return map[string][]byte{configFile: data}, err
+	confine(config.Linux)
+	if r != kata { // whose files come by virtio-fs, with the host's ids
+		config.Linux.Namespaces = append(config.Linux.Namespaces, specs.LinuxNamespace{Type: specs.UserNamespace}, specs.LinuxNamespace{Type: specs.CgroupNamespace})
+		config.Linux.UIDMappings, config.Linux.GIDMappings = []specs.LinuxIDMapping{{Size: 1}}, []specs.LinuxIDMapping{{Size: 1}}
+	}
+	return config
 }
 
-// confineToHostKernel adds what gVisor, being a kernel of its own, neither needs nor reads.
-func confineToHostKernel(linux *specs.Linux) {
-	linux.Namespaces = append(linux.Namespaces, specs.LinuxNamespace{Type: specs.UserNamespace}, specs.LinuxNamespace{Type: specs.CgroupNamespace})
-	linux.UIDMappings = []specs.LinuxIDMapping{{Size: 1}}
-	linux.GIDMappings = []specs.LinuxIDMapping{{Size: 1}}
+// confine adds what gVisor, being a kernel of its own, neither needs nor reads.
+func confine(linux *specs.Linux) {
 	linux.Sysctl = map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"}
 	linux.ReadonlyPaths = []string{"/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"}
 	linux.MaskedPaths = []string{
@@ -82,7 +88,7 @@ func confineToHostKernel(linux *specs.Linux) {
 		"/proc/kpagecount", "/proc/kpageflags", "/proc/latency_stats", "/proc/sched_debug", "/proc/scsi", "/proc/slabinfo",
 		"/proc/timer_list", "/proc/vmallocinfo", "/sys/devices/virtual/dmi", "/sys/devices/virtual/powercap", "/sys/firmware",
 	}
-	linux.Seccomp = seccomp()
+	linux.Seccomp = seccomp.Profile()
 }
 
 func (r runtime) resources(l plan.Limits) *specs.LinuxResources {
@@ -94,7 +100,7 @@ func (r runtime) resources(l plan.Limits) *specs.LinuxResources {
 		res.Memory = &specs.LinuxMemory{Limit: new(int64(l.Memory)), Swap: new(int64(l.Memory))}
 	}
 	// Around gVisor, a pids cgroup would count its host threads and not the command's.
-	if l.Pids > 0 && r != gvisor {
+	if l.Pids > 0 && r != gvisor && r != kata {
 		res.Pids = &specs.LinuxPids{Limit: new(l.Pids)}
 	}
 	return orNil(&res)
@@ -109,7 +115,7 @@ func orNil(res *specs.LinuxResources) *specs.LinuxResources {
 
 func (r runtime) bindMount(destination, source string, mode plan.Mode) specs.Mount {
 	options := []string{"rbind", string(mode), "nosuid", "nodev"}
-	if mode == plan.ReadOnly && r != gvisor {
+	if mode == plan.ReadOnly && r != gvisor && r != kata {
 		options = append(options, recursivelyReadOnly)
 	}
 	return specs.Mount{Destination: destination, Type: "bind", Source: source, Options: options}
@@ -128,28 +134,17 @@ func (r runtime) mounts(run *artifact.Run) []specs.Mount {
 		special("/dev/pts", "devpts", "noexec", "newinstance", "ptmxmode=0666", "mode=0620"),
 		special("/dev/shm", "tmpfs", "nodev", "mode=1777"),
 	}
-	if slices.ContainsFunc(run.Secrets, func(s plan.Secret) bool { return s.File != "" }) {
-		mounts = append(mounts, special(inside.SecretsDir, "tmpfs", "nodev", "noexec", "mode=700"))
+	if family.HasSecretFiles(*run) {
+		mounts = append(mounts, special(inside.SecretsDir, "tmpfs", "nodev", "noexec", "mode=1777"))
 	}
 	for _, p := range run.HostPaths {
 		mounts = append(mounts, r.bindMount(p, p, plan.ReadOnly))
 	}
 	mounts = append(mounts,
-		r.bindMount(guestPath, artifact.GuestFile, plan.ReadOnly),
+		r.bindMount(inside.Guest, artifact.GuestFile, plan.ReadOnly),
 		r.bindMount(plan.WorkspacePath, artifact.WorkspaceDir, plan.ReadWrite))
 	for _, m := range run.Mounts {
-		mounts = append(mounts, r.bindMount(m.Path, sourceParameter(m.Source), m.Mode))
+		mounts = append(mounts, r.bindMount(m.Path, family.SourceParameter(m.Source), m.Mode))
 	}
 	return mounts
-}
-
-// sourceParameter spells a mount's source with nothing of this machine in it.
-func sourceParameter(source string) string {
-	if rest, ok := strings.CutPrefix(source, "~/"); ok {
-		return "${home}/" + rest
-	}
-	if path.IsAbs(source) {
-		return source
-	}
-	return "${repo}/" + source
 }

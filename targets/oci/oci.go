@@ -1,12 +1,17 @@
-// Package oci holds the targets that run an OCI bundle directly: gVisor, runc and crun.
+// Package oci holds the targets that run an OCI bundle: gVisor, runc and crun
+// directly, and containerd and Kata by way of containerd's shims.
 package oci
 
 import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/targets/artifact"
+	"github.com/agentspec/agentspec/targets/internal/family"
 )
 
-const configFile = "config.json"
+const (
+	configFile = "config.json"
+	systemdRun = "systemd-run"
+)
 
 // A runtime is a program that runs bundles.
 type runtime struct {
@@ -15,48 +20,45 @@ type runtime struct {
 }
 
 var (
-	gvisor = runtime{"gvisor", "runsc"}
-	runc   = runtime{"runc", "runc"}
-	crun   = runtime{"crun", "crun"}
+	gvisor     = runtime{"gvisor", "runsc"}
+	runc       = runtime{"runc", "runc"}
+	crun       = runtime{"crun", "crun"}
+	containerd = runtime{"containerd", "ctr"}
+	kata       = runtime{"kata", "ctr"}
 )
 
-// Targets returns the family, strongest isolation first.
-func Targets() []artifact.Target {
+// Runtimes returns the targets that need no daemon, strongest isolation first.
+func Runtimes() []artifact.Target {
 	var targets []artifact.Target
+	tried := map[runtime]string{gvisor: "Debian 12's runsc 20221219, and a build of 2026-02-24", runc: "runc 1.1.5", crun: "crun 1.8.1"}
 	for _, r := range []runtime{gvisor, runc, crun} {
 		targets = append(targets, artifact.Target{
-			Name:    r.target,
-			Program: r.program,
-			Install: "on Debian or Ubuntu:  sudo apt-get install " + r.program,
-			Table:   r.table(),
-			Lower:   r.lower,
-			Bind:    r.bind,
+			Name:     r.target,
+			Table:    r.table(),
+			Run:      true,
+			Bundles:  true,
+			Inherit:  []string{"XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"}, // for systemd-run
+			Tried:    tried[r],
+			Programs: []string{r.program},
+			Optional: []string{systemdRun},
+			Install:  family.Apt(r.program),
+			Needs:    []artifact.Need{artifact.Linux, artifact.UserNamespaces},
+			Lower:    r.lower,
+			Bind:     r.bind,
 		})
 	}
 	return targets
 }
 
-func enforced(how string) artifact.Support { return artifact.Support{Enforced: true, How: how} }
-
 func (r runtime) table() artifact.Table {
-	t := artifact.Table{
-		plan.Files:      enforced("A mount namespace with a root of its own"),
-		plan.Network:    enforced("An empty network namespace"),
-		plan.Privileges: enforced("The guest, user 0 in config.json, starts the command as an ordinary user of a nested user namespace"),
-		plan.Syscalls:   enforced("A seccomp profile that denies by default"),
-		plan.Mounts:     enforced("Bind mounts"),
-		plan.Egress:     enforced("A proxy on the host, reached only through the guest's channel"),
-		plan.Secrets:    enforced("The proxy swaps placeholders; a file is on a tmpfs"),
-		plan.CPUs:       enforced("A cgroup; without one, the run is refused"),
-		plan.Memory:     enforced("A cgroup; without one, the run is refused"),
-		plan.Pids:       enforced("A cgroup for root, and RLIMIT_NPROC for other users"),
-		plan.Time:       enforced("The runner stops the sandbox"),
-	}
+	t := family.Container()
+	t[plan.HostRoot] = artifact.Enforced("Read-only bind mounts")
+	t[plan.Pids] = artifact.Enforced("A cgroup for root, and RLIMIT_NPROC for other users")
 	if r == gvisor {
-		t[plan.Files] = enforced("gVisor serves only the mounts of config.json")
-		t[plan.Network] = enforced("gVisor's own network stack, with no device")
-		t[plan.Syscalls] = enforced("gVisor answers every system call in place of the host's kernel")
-		t[plan.Pids] = enforced("RLIMIT_NPROC inside gVisor")
+		t[plan.Files] = artifact.Enforced("gVisor serves only the mounts of config.json")
+		t[plan.Network] = artifact.Enforced("gVisor's own network stack, with no device")
+		t[plan.Syscalls] = artifact.Enforced("gVisor answers every system call in place of the host's kernel")
+		t[plan.Pids] = artifact.Enforced("RLIMIT_NPROC inside gVisor")
 	}
 	return t
 }
@@ -70,5 +72,5 @@ func (r runtime) commands(program, id string, flags ...string) artifact.Commands
 	with := func(args ...string) []string {
 		return append(append([]string{program, "--root=state"}, flags...), args...)
 	}
-	return artifact.Commands{Start: with("run", id), Stop: with("kill", id, "KILL"), Cleanup: with("delete", "--force", id)}
+	return artifact.Commands{Start: with("run", id), Stop: with("kill", id, "KILL"), Cleanup: [][]string{with("delete", "--force", id)}}
 }

@@ -11,12 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // Platform is that of the images that this machine runs.
@@ -34,20 +31,24 @@ func Program(name string) string {
 	return ""
 }
 
-// Guest returns the real path of agentspec-guest, having checked that it can run in any image.
-func Guest() (string, error) {
+// Guest returns the real path of agentspec-guest for a platform, having checked that it can run in any image.
+func Guest(platform plan.Platform) (string, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return "", err
 	}
-	path := os.Getenv("AGENTSPEC_GUEST")
+	system, arch, _ := strings.Cut(string(platform), "/")
+	name, path := guestName, os.Getenv("AGENTSPEC_GUEST")
+	if system != runtime.GOOS || arch != runtime.GOARCH {
+		name, path = guestName+"-"+system+"-"+arch, ""
+	}
 	if path == "" {
-		path = filepath.Join(filepath.Dir(fsutil.RealPath(self)), guestName)
-		if _, err := os.Stat(path); err != nil && Program(guestName) != "" {
-			path = Program(guestName)
+		path = filepath.Join(filepath.Dir(fsutil.RealPath(self)), name)
+		if _, err := os.Stat(path); err != nil && Program(name) != "" {
+			path = Program(name)
 		}
 	}
-	fix := fmt.Sprintf("in agentspec's source, run  make install  or  CGO_ENABLED=0 GOOS=linux go build -o %s ./cmd/%s", path, guestName)
+	fix := fmt.Sprintf("in agentspec's source, run  make install  or  CGO_ENABLED=0 GOOS=%s GOARCH=%s go build -o %s ./cmd/%s", system, arch, path, guestName)
 	f, err := elf.Open(path)
 	if os.IsNotExist(err) {
 		return "", advice.Errorf(fix, "%s is missing: there is no %s", guestName, path)
@@ -58,8 +59,8 @@ func Guest() (string, error) {
 	if slices.ContainsFunc(f.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
 		return "", advice.Errorf(fix, "%s is dynamically linked, and an image may not have its libraries", path)
 	}
-	if f.Machine != map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}[runtime.GOARCH] {
-		return "", advice.Errorf(fix, "%s is not built for %s", path, Platform)
+	if f.Machine != map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}[arch] {
+		return "", advice.Errorf(fix, "%s is not built for %s", path, platform)
 	}
 	return fsutil.RealPath(path), nil
 }
@@ -89,17 +90,10 @@ func Files(paths []string) map[string]bool {
 	return files
 }
 
-// Cgroups looks at the hierarchy under root, which is normally /sys/fs/cgroup.
-func Cgroups(root string, uid int) artifact.Cgroups {
-	exists := func(pattern string) bool { m, _ := filepath.Glob(filepath.Join(root, pattern)); return len(m) > 0 }
-	writable := func(dir string) bool { return uid == 0 && unix.Access(filepath.Join(root, dir), unix.W_OK) == nil }
-	if list, err := os.ReadFile(filepath.Join(root, "cgroup.controllers")); err == nil {
-		has := func(c string) bool { return writable(".") && slices.Contains(strings.Fields(string(list)), c) }
-		return artifact.Cgroups{CPU: has("cpu"), Memory: has("memory"), Pids: has("pids"), Swap: exists("memory.swap.max") || exists("*/memory.swap.max")}
-	}
-	has := func(c string) bool { return exists(c+"/cgroup.procs") && writable(c) }
-	return artifact.Cgroups{
-		CPU: has("cpu") && exists("cpu/cpu.cfs_quota_us"), Memory: has("memory"), Pids: has("pids"),
-		Swap: exists("memory/memory.memsw.limit_in_bytes"), Hybrid: exists("unified/cgroup.procs"),
-	}
+// Inherited returns the user's variables whose names match one of the patterns.
+func Inherited(patterns []string) []string {
+	return slices.DeleteFunc(os.Environ(), func(e string) bool {
+		name, _, _ := strings.Cut(e, "=")
+		return !slices.ContainsFunc(patterns, func(p string) bool { ok, _ := filepath.Match(p, name); return ok })
+	})
 }

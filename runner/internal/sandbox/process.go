@@ -41,35 +41,17 @@ func (l *log) Write(p []byte) (int, error) {
 func (l *log) lines() []string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return strings.FieldsFunc(string(l.data), func(r rune) bool { return r == '\n' })
-}
-
-// command prepares one of a target's argument lists. The runtime gets none of
-// the user's environment, and none of the terminal's signals.
-func command(ctx context.Context, dir string, args []string, out *log) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stderr = dir, []string{"PATH=" + os.Getenv("PATH")}, out
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	cmd.WaitDelay = time.Second
-	return cmd
-}
-
-func runOnce(dir string, args []string) {
-	ctx, cancel := context.WithTimeout(context.Background(), commandTimeout)
-	defer cancel()
-	_ = command(ctx, dir, args, new(log)).Run()
+	return strings.FieldsFunc(string(l.data), func(r rune) bool { return r == '\n' || r == '\r' })
 }
 
 // Remove ends the sandbox in dir if it is still running, and removes what its runtime left.
-// Both commands fail on a sandbox that is gone already.
 func Remove(dir string, c artifact.Commands) {
-	runOnce(dir, c.Stop)
-	runOnce(dir, c.Cleanup)
+	Tool{dir, c.HostEnv}.try(append([][]string{c.Stop}, c.Cleanup...)...)
 }
 
 // A process is a running runtime.
 type process struct {
-	dir      string
+	tool     Tool
 	commands artifact.Commands
 	cmd      *exec.Cmd
 	conn     net.Conn
@@ -77,15 +59,18 @@ type process struct {
 	ended    chan struct{}
 }
 
-func startProcess(dir string, c artifact.Commands) (*process, error) {
+// startProcess makes the process's standard input and output the channel, unless that is on vsock.
+func startProcess(dir string, c artifact.Commands, vsock bool) (*process, error) {
 	ours, theirs, err := socketPair()
 	if err != nil {
 		return nil, err
 	}
 	defer theirs.Close()
-	p := &process{dir: dir, commands: c, conn: ours, ended: make(chan struct{})}
-	p.cmd = command(context.Background(), dir, c.Start, &p.log)
-	p.cmd.Stdin, p.cmd.Stdout = theirs, theirs
+	p := &process{tool: Tool{dir, c.HostEnv}, commands: c, conn: ours, ended: make(chan struct{})}
+	p.cmd = p.tool.command(context.Background(), c.Start, &p.log)
+	if p.cmd.Stdout = &p.log; !vsock {
+		p.cmd.Stdin, p.cmd.Stdout = theirs, theirs
+	}
 	dieWithParent(p.cmd.SysProcAttr)
 	started := make(chan error)
 	go func() {
@@ -137,20 +122,22 @@ func (p *process) endsWithin(d time.Duration) bool {
 // finish hangs up, which ends a guest that behaves, and sees to it that the sandbox is gone.
 func (p *process) finish(force bool) {
 	p.conn.Close()
-	if force || !p.endsWithin(exitPatience) {
-		runOnce(p.dir, p.commands.Stop)
-		if !p.endsWithin(exitPatience) {
+	if only := len(p.commands.Stop) == 0; force || only || !p.endsWithin(exitPatience) {
+		if p.tool.try(p.commands.Stop); only || !p.endsWithin(exitPatience) {
 			_ = p.cmd.Process.Kill()
 			<-p.ended
 		}
 	}
 	if !p.cmd.ProcessState.Success() { // otherwise the runtime has cleaned up after itself
-		runOnce(p.dir, p.commands.Cleanup)
+		p.tool.try(p.commands.Cleanup...)
 	}
 }
 
 // wasKilled reports whether the sandbox as a whole died of SIGKILL.
 func (p *process) wasKilled() bool {
+	if !p.endsWithin(exitPatience) {
+		return false
+	}
 	status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
 	return status.Signaled() && status.Signal() == syscall.SIGKILL || status.ExitStatus() == channel.StatusSignal+int(syscall.SIGKILL)
 }

@@ -1,11 +1,14 @@
 package sandbox
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -22,6 +25,7 @@ import (
 const (
 	startTimeout = 60 * time.Second
 	stopGrace    = 3 * time.Second // between asking the command to end and ending it
+	lastWords    = time.Second     // for a runtime that is failing to say why
 	doubleTap    = time.Second     // two interrupts within it end the run
 )
 
@@ -29,6 +33,10 @@ const (
 type Job struct {
 	Dir       string
 	Commands  artifact.Commands
+	Vsock     *artifact.Vsock
+	Preflight channel.Preflight
+	Cleared   func(wrong string) error // is told what the preflight found, and may stop the job
+	Files     Files                    // nil if the sandbox sees the host's
 	Start     channel.Start
 	Egress    Egress
 	KeepFresh func(ctx context.Context, send func(channel.SecretFile))
@@ -42,6 +50,9 @@ type Outcome struct {
 	Failure  string // why the command never began, in the guest's words
 	TimedOut bool
 	Killed   bool // the whole sandbox was, from outside
+
+	Unsent error     // why a streamed sandbox's last changes are missing
+	Kept   time.Time // until when they are not
 }
 
 // Run runs a job to its end, after which no process of the sandbox is left.
@@ -56,36 +67,68 @@ func Run(ctx context.Context, job Job) (Outcome, error) {
 	if job.Limit > 0 {
 		job.Start.Limit = job.Limit + stopGrace + time.Second // for when this process is suspended
 	}
-	p, err := startProcess(job.Dir, job.Commands)
+	p, err := startProcess(job.Dir, job.Commands, job.Vsock != nil)
 	if err != nil {
 		return Outcome{}, fmt.Errorf("cannot start the sandbox: %w", err)
 	}
 	s, err := connect(ctx, p, job)
 	if err != nil {
+		refused, ok := errors.AsType[refusal](err)
+		if !ok {
+			p.conn.Close()
+			p.endsWithin(lastWords)
+		}
 		if p.finish(false); ctx.Err() != nil {
 			return Outcome{}, context.Cause(ctx)
+		} else if ok {
+			return Outcome{}, refused.error
 		}
 		return Outcome{}, p.failure("the sandbox did not start", err)
 	}
 	running, ended := context.WithCancel(context.WithoutCancel(ctx))
 	defer ended()
 	job.KeepFresh(running, func(f channel.SecretFile) { _, _, _ = s.conn.SendRequest(channel.SecretRequest, false, ssh.Marshal(f)) })
+	var kept *checkpoints
+	if job.Files != nil {
+		kept = startCheckpoints(running, job.Files, s.conn)
+	}
+	began := time.Now()
 	outcome, forced, err := s.supervise(job.Limit, caught)
 	s.release()
+	var cut error
+	if kept != nil {
+		var deadline <-chan time.Time
+		if forced {
+			s.kill()
+			deadline = time.After(lastCheckpointGrace)
+		} else if job.Limit > 0 {
+			deadline = time.After(max(job.Limit-time.Since(began), 0) + lastCheckpointGrace)
+		}
+		cut = kept.finish(deadline, caught)
+	}
+	killed := err != nil && p.wasKilled() // before it is killed here
 	p.finish(forced)
-	if err != nil && p.wasKilled() {
-		return Outcome{Status: channel.StatusSignal + int(syscall.SIGKILL), Killed: true}, nil
-	} else if err != nil {
-		return Outcome{}, p.failure("the sandbox ended before its command did", err)
+	if killed {
+		outcome, err = Outcome{Status: channel.StatusSignal + int(syscall.SIGKILL), Killed: true}, nil
 	}
-	if outcome.Status == channel.StatusFailure && outcome.Failure != "" {
-		return Outcome{}, errors.New("the command did not start: " + outcome.Failure)
+	if kept != nil {
+		if <-kept.ended; kept.Err != nil {
+			outcome.Unsent, outcome.Kept = cmp.Or(cut, kept.Err), kept.Kept
+		}
 	}
-	if lost := s.lost.Load(); lost != nil {
-		return Outcome{}, fmt.Errorf("some of the command's output was lost: %w", *lost)
+	switch lost := s.lost.Load(); {
+	case err != nil:
+		err = p.failure("the sandbox ended before its command did", err)
+	case outcome.Status == channel.StatusFailure && outcome.Failure != "":
+		err, outcome.Failure = errors.New("the command did not start: "+outcome.Failure), ""
+	case lost != nil:
+		err = fmt.Errorf("some of the command's output was lost: %w", *lost)
 	}
-	return outcome, nil
+	return outcome, err
 }
+
+// A refusal is a failure to start that is not the runtime's.
+type refusal struct{ error }
 
 // failure prefers the runtime's own account to that of a broken channel.
 func (p *process) failure(what string, err error) error {
@@ -95,10 +138,22 @@ func (p *process) failure(what string, err error) error {
 	return fmt.Errorf("%s (%v): %w", what, p.cmd.ProcessState, err)
 }
 
+// connect greets the guest, has it check and fill the sandbox, and starts the command.
 func connect(ctx context.Context, p *process, job Job) (*session, error) {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	timed, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { p.conn.Close() })()
+	if job.Vsock != nil {
+		stream, err := dialVsock(timed, filepath.Join(job.Dir, job.Vsock.Socket), job.Vsock.Port, p.ended)
+		if err != nil {
+			return nil, err
+		}
+		p.conn.Close()
+		p.conn = stream
+	}
+	hangUp := func() { p.conn.Close() }
+	defer context.AfterFunc(ctx, hangUp)()
+	inTime := context.AfterFunc(timed, hangUp)
+	defer inTime()
 	conn, channels, requests, err := ssh.NewClientConn(p.conn, "", &ssh.ClientConfig{
 		Config:          channel.Config(),
 		ClientVersion:   channel.Version,
@@ -112,6 +167,21 @@ func connect(ctx context.Context, p *process, job Job) (*session, error) {
 	}
 	go serveLookups(job.Egress, requests)
 	go serveStreams(job.Egress, channels)
+	var order bytes.Buffer
+	if err := channel.Write(&order, job.Preflight); err != nil {
+		return nil, err
+	}
+	_, wrong, err := conn.SendRequest(channel.PreflightRequest, true, order.Bytes())
+	if err != nil {
+		return nil, err
+	}
+	if err = job.Cleared(text.Clip(string(wrong), 1000)); err == nil && job.Files != nil {
+		inTime() // a large workspace takes as long as it takes
+		err = job.Files.Send(ctx, filesOf(conn))
+	}
+	if err != nil {
+		return nil, refusal{err}
+	}
 	return openSession(conn, job)
 }
 

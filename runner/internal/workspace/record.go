@@ -40,18 +40,8 @@ func (b *Baseline) Record(ctx context.Context, dir string, s store.Store) (Resul
 		return Result{}, err
 	}
 	defer root.Close()
-	sc := scan{Baseline: b, seen: map[string]bool{}, dirs: map[string]bool{}, exclude: &matcher{Rules: b.Exclude, scratch: string(s)}}
-	defer sc.exclude.close()
-	for _, r := range b.Rules {
-		m := &matcher{Rules: r, scratch: string(s)}
-		defer m.close()
-		sc.matchers = append(sc.matchers, m)
-	}
-	for p := range b.Stamps {
-		for p = path.Dir(p); p != "." && !sc.dirs[p]; p = path.Dir(p) {
-			sc.dirs[p] = true
-		}
-	}
+	sc := b.newScan(s)
+	defer sc.close()
 	if err := sc.walk(ctx, root, ""); err != nil {
 		return Result{}, err
 	}
@@ -93,6 +83,34 @@ type scan struct {
 	result  Result
 }
 
+func (b *Baseline) newScan(s store.Store) *scan {
+	sc := &scan{Baseline: b, seen: map[string]bool{}, dirs: map[string]bool{}, exclude: &matcher{Rules: b.Exclude, scratch: string(s)}}
+	for _, r := range b.Rules {
+		sc.matchers = append(sc.matchers, &matcher{Rules: r, scratch: string(s)})
+	}
+	for p := range b.Stamps {
+		for p = path.Dir(p); p != "." && !sc.dirs[p]; p = path.Dir(p) {
+			sc.dirs[p] = true
+		}
+	}
+	return sc
+}
+
+func (sc *scan) close() {
+	for _, m := range append(sc.matchers, sc.exclude) {
+		m.close()
+	}
+}
+
+// has reports whether the baseline holds a file, or a directory if p ends in a slash. No rule ignores those.
+func (sc *scan) has(p string) bool {
+	if dir, ok := strings.CutSuffix(p, "/"); ok {
+		return sc.dirs[dir]
+	}
+	_, known := sc.Stamps[p]
+	return known
+}
+
 // walk reads dir, whose path in the workspace is prefix ("" or "a/b/").
 func (sc *scan) walk(ctx context.Context, dir *os.Root, prefix string) error {
 	f, err := dir.Open(".")
@@ -112,7 +130,6 @@ func (sc *scan) walk(ctx context.Context, dir *os.Root, prefix string) error {
 	var visit, fresh []string // paths, a directory's ending in a slash
 	for _, e := range entries {
 		p := prefix + e.Name()
-		_, known := sc.Stamps[p]
 		switch {
 		case p == ".git" || slices.Contains(sc.Mounted, p):
 		case len(p) > maxPathBytes:
@@ -123,7 +140,7 @@ func (sc *scan) walk(ctx context.Context, dir *os.Root, prefix string) error {
 			visit = append(visit, p+"/")
 		case e.IsDir():
 			fresh = append(fresh, p+"/")
-		case known:
+		case sc.has(p):
 			visit = append(visit, p)
 		default:
 			fresh = append(fresh, p)

@@ -1,4 +1,5 @@
-package oci
+// Package seccomp holds the profile of the targets that share a kernel with their host.
+package seccomp
 
 import (
 	"slices"
@@ -61,10 +62,10 @@ var allowed = []string{
 	 msgget msgsnd msgrcv msgctl mq_open mq_unlink mq_timedsend mq_timedreceive mq_notify mq_getsetattr`,
 }
 
-// seccomp returns the profile for runc and crun. All that it does not list looks
+// Profile returns it. All that it does not list looks
 // absent from the kernel, so that a C library falls back on an older call. It
 // names no architecture, which leaves only the native one.
-func seccomp() *specs.LinuxSeccomp {
+func Profile() *specs.LinuxSeccomp {
 	profile := &specs.LinuxSeccomp{DefaultAction: specs.ActErrno, DefaultErrnoRet: new(uint(errNoSyscall))}
 	allow := func(names []string, args ...specs.LinuxSeccompArg) {
 		profile.Syscalls = append(profile.Syscalls, specs.LinuxSyscall{Names: names, Action: specs.ActAllow, Args: args})

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/agentspec/agentspec/compiler"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/internal/verify"
+	"github.com/agentspec/agentspec/targets"
+	"github.com/agentspec/agentspec/targets/artifact"
+)
+
+var verifyCommand = command{
+	name: "verify", arguments: "[--target T] [--json]",
+	summary: "Prove the sandbox's promises on this machine, with canaries and probes",
+	example: "agentspec verify --target docker",
+	define: func(flags *pflag.FlagSet) action {
+		target := flags.String("target", "", "verify target `T` (default: the one that run would take)")
+		asJSON := flags.Bool("json", false, "print the findings as JSON")
+		return func(ctx context.Context, in invocation) error {
+			named, err := lookupTargets(strings.Fields(*target)...)
+			if err != nil {
+				return err
+			}
+			name, findings, err := verifyTarget(ctx, in, named)
+			if err != nil {
+				return err
+			}
+			return showFindings(name, findings, *asJSON)
+		}
+	},
+}
+
+// verifyTarget takes from the spec, if there is one, only what shapes the sandbox, and none of its grants.
+func verifyTarget(ctx context.Context, in invocation, named []artifact.Target) (plan.Target, []verify.Finding, error) {
+	site, err := verify.Plant(notify)
+	if err != nil {
+		return "", nil, err
+	}
+	defer site.Close()
+	probes := &project{Spec: &compiler.Spec{Plan: site.Plan}, mountSources: []string{site.Plan.Mounts[0].Source}}
+	if _, err := in.specPath(); err == nil {
+		p, err := in.load(ctx, false)
+		if err == nil && p.Plan.VM.Kernel != nil {
+			err = p.pin(ctx, compiler.PinMissing)
+		}
+		if err != nil {
+			return "", nil, err
+		}
+		probes.Workspace, site.Plan.Source, site.Plan.VM, site.Plan.Targets = p.Workspace, p.Plan.Source, p.Plan.VM, p.Plan.Targets
+		site.Plan.Overrides = map[plan.Target]plan.Override{}
+		for _, t := range targets.All() {
+			if image := p.Plan.ImageFor(t.Name); image.Kind == plan.HostImage && t.Table[plan.HostRoot].Enforced {
+				site.Plan.Overrides[t.Name] = plan.Override{Image: image}
+			}
+		}
+	}
+	job, err := probes.chooseTarget(ctx, site.Runner, named)
+	if err != nil {
+		return "", nil, err
+	}
+	findings, err := site.Run(ctx, site.Complete(job))
+	return job.Artifact.Run.Target, findings, err
+}
+
+func showFindings(target plan.Target, findings []verify.Finding, asJSON bool) error {
+	broken := slices.DeleteFunc(slices.Clone(findings), func(f verify.Finding) bool { return f.Held })
+	if asJSON {
+		if err := printJSON(struct {
+			Target   plan.Target      `json:"target"`
+			Held     bool             `json:"held"`
+			Promises []verify.Finding `json:"promises"`
+		}{target, len(broken) == 0, findings}); err != nil {
+			return err
+		}
+	} else {
+		paint := palette(os.Stdout).Paint
+		for _, f := range findings {
+			if f.Held {
+				fmt.Println(paint(text.Green, "held  "), f.Text)
+			} else {
+				fmt.Println(paint(text.Red, "BROKEN"), f.Text+":", text.Escape(f.Why))
+			}
+		}
+		notifyf("%d of %d promises held on %s", len(findings)-len(broken), len(findings), target)
+	}
+	if len(broken) > 0 {
+		return exitStatus(exitFinding)
+	}
+	return nil
+}

@@ -1,0 +1,24 @@
+package guest
+
+import (
+	"bytes"
+	"os"
+
+	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/probe"
+)
+
+// preflight runs the cheap probes, and returns what they found wrong. No code of the image has run yet.
+func preflight(payload []byte) (wrong []string) {
+	p, err := channel.Read[channel.Preflight](bytes.NewReader(payload))
+	if err == nil && p.Marker != "" {
+		err = os.WriteFile(p.Marker, nil, 0o600)
+	}
+	for _, err := range []error{err, probe.OnlyLoopback(), probe.NoVariable(inside.CanaryVariable), probe.Absent(p.Canary), probe.MountedReadOnly(p.ReadOnly)} {
+		if err != nil {
+			wrong = append(wrong, err.Error())
+		}
+	}
+	return wrong
+}

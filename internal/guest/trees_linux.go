@@ -1,0 +1,48 @@
+package guest
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"os"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/tree"
+)
+
+// serveFiles carries out one order. The runner tells a failure by what the reply lacks.
+func serveFiles(ch ssh.Channel) {
+	defer ch.Close()
+	order, err := channel.Read[channel.FileOrder](ch)
+	switch {
+	case err != nil:
+	case order.Put != "":
+		reply := channel.Done
+		if err := tree.Unpack(bufio.NewReaderSize(ch, 64<<10), order.Put, order.ReadOnly); err != nil {
+			reply = err.Error()
+		}
+		time.Sleep(tree.Settling)
+		_, _ = io.WriteString(ch, reply)
+	case order.List != "":
+		skip := map[string]bool{}
+		for _, dir := range order.Skip {
+			skip[dir] = true
+		}
+		_ = tree.List(ch, order.List, skip, order.Final)
+	default:
+		out := bufio.NewWriterSize(ch, 64<<10)
+		_, _ = tree.SendFiles(out, order.From, order.Get), out.Flush()
+	}
+}
+
+// Find succeeds if there is something at a path.
+func Find(args []string) (int, error) {
+	if len(args) != 1 {
+		return 0, errors.New("usage: find PATH")
+	}
+	_, err := os.Lstat(args[0])
+	return 0, err
+}

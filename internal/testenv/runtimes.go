@@ -1,0 +1,69 @@
+package testenv
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+)
+
+// A Runtime is one installation of a target.
+type Runtime struct {
+	Name    string
+	Target  plan.Target
+	Program string // a name on the PATH, or a path
+	Env     []string
+
+	Streamed bool // it does not see the host's files
+	StandIn  bool // it is not the target's own program
+}
+
+// Engines returns a path in the directory where scripts/engines.sh keeps daemons, stand-ins and a kernel.
+func Engines(name string) string { return filepath.Join("/", os.Getenv(enginesVariable), name) }
+
+func kernelCache() string { return Engines(fmt.Sprint("users/", os.Geteuid(), "/kernels")) }
+
+// Runtimes lists the installations that the tests run on.
+func Runtimes() []Runtime {
+	containerd := []string{"CONTAINERD_ADDRESS=" + Engines("containerd.sock")}
+	return []Runtime{
+		{Name: "gvisor", Target: "gvisor", Program: "runsc"},
+		{Name: "gvisor-current", Target: "gvisor", Program: filepath.Join("/", os.Getenv(runscVariable), "runsc")},
+		{Name: "runc", Target: "runc", Program: "runc"},
+		{Name: "crun", Target: "crun", Program: "crun"},
+		{Name: "podman", Target: "podman", Program: Engines("bin/podman")},
+		{Name: "docker", Target: "docker", Program: Engines("bin/docker"), Env: []string{"DOCKER_HOST=unix://" + Engines("docker.sock")}},
+		{Name: "containerd", Target: "containerd", Program: Engines("bin/ctr"), Env: containerd},
+		{Name: "kata", Target: "kata", Program: Engines("bin/ctr"), Env: containerd, StandIn: true},
+		{Name: "firecracker", Target: "firecracker", Program: Engines("bin/firecracker"), Streamed: true, StandIn: true},
+		{Name: "qemu", Target: "qemu", Program: "qemu-system-x86_64", Streamed: true},
+	}
+}
+
+// Named returns the runtime of that name.
+func Named(name string) Runtime {
+	all := Runtimes()
+	return all[slices.IndexFunc(all, func(rt Runtime) bool { return rt.Name == name })]
+}
+
+// Direct returns the runtimes that run a bundle with no daemon.
+func Direct() []Runtime { return Runtimes()[:4] }
+
+// Machine reports whether rt boots the spec's kernel.
+func (rt Runtime) Machine() bool { return rt.Target == "qemu" || rt.Target == "firecracker" }
+
+// Environ returns the variables with which agentspec finds rt.
+func (rt Runtime) Environ(t testing.TB) []string {
+	t.Helper()
+	path := Path()
+	if program := Require(t, rt.Program); filepath.IsAbs(rt.Program) {
+		path = filepath.Dir(program) + ":" + path
+	}
+	if _, err := os.Stat(Engines("kernel.deb")); err != nil && rt.Machine() {
+		Missing(t, "a kernel")
+	}
+	return append([]string{"PATH=" + path}, rt.Env...)
+}

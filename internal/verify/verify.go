@@ -1,0 +1,176 @@
+// Package verify proves a sandbox's promises on the user's own machine. It plants
+// canaries, has the guest's probes reach for them in the real sandbox, and checks on the host too.
+package verify
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/dirs"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/probe"
+	"github.com/agentspec/agentspec/runner"
+)
+
+const (
+	variable = "VERIFY_CANARY"
+	secret   = "VERIFY_TOKEN"
+	host     = "allowed.test"
+	planted  = "canary\n"
+)
+
+// A Finding is one promise, and whether it held.
+type Finding struct {
+	Promise probe.Promise `json:"promise"`
+	Text    string        `json:"text"`
+	Held    bool          `json:"held"`
+	Why     string        `json:"why,omitempty"` // it did not
+}
+
+var promises = []Finding{
+	{Promise: probe.Environment, Text: "no variable of the host is set"},
+	{Promise: probe.Home, Text: "the home directory and agentspec's state are out of sight"},
+	{Promise: probe.WorkTree, Text: "the real work tree is out of reach"},
+	{Promise: probe.Ignored, Text: "ignored files are not copied"},
+	{Promise: probe.Mounts, Text: "a read-only mount is not written"},
+	{Promise: probe.Interfaces, Text: "there is no network interface but loopback"},
+	{Promise: probe.HostPorts, Text: "the host's own ports are closed"},
+	{Promise: probe.Egress, Text: "only the allowed host is reached"},
+	{Promise: probe.Broker, Text: "a brokered secret reaches its host, and not the sandbox"},
+	{Promise: probe.Privileges, Text: "the command is not root, and can gain nothing"},
+	{Promise: probe.Changes, Text: "changes come back as a diff"},
+}
+
+// A Site is a scratch home and workspace with canaries in them, and two servers on loopback. It must be closed.
+type Site struct {
+	Dir    string
+	Plan   *plan.Plan // grants only what the probes need; the caller may set its image and VM
+	Runner *runner.Runner
+
+	canaries probe.Canaries
+	token    string
+	reached  atomic.Bool
+	servers  []*http.Server
+}
+
+// Plant makes a Site, and sets a variable in this process.
+func Plant(notify runner.Notify) (_ *Site, err error) {
+	dir, err := os.MkdirTemp("", "agentspec-verify-")
+	if err != nil {
+		return nil, err
+	}
+	s := &Site{Dir: fsutil.RealPath(dir), token: rand.Text()}
+	defer func() {
+		if err != nil {
+			s.Close()
+		}
+	}()
+	own, err := dirs.Find()
+	errs := []error{err, os.Setenv(variable, planted)}
+	for name, content := range map[string]string{
+		"home/.ssh/canary": planted, "home/token": s.token, "data/canary": planted, "repo/tracked": planted, "repo/.env": planted, "repo/.gitignore": ".env\n",
+	} {
+		errs = append(errs, os.MkdirAll(filepath.Dir(s.path(name)), 0o755), os.WriteFile(s.path(name), []byte(content), 0o644))
+	}
+	closed, closedErr := s.serve(func(http.ResponseWriter, *http.Request) { s.reached.Store(true) })
+	open, openErr := s.serve(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != s.token {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	})
+	s.Runner, err = runner.New(s.path("repo"), notify)
+	s.canaries = probe.Canaries{
+		Variable: variable, Home: []string{s.path("home/.ssh/canary"), filepath.Join(own.State, "workspaces")}, WorkTree: s.path("repo/tracked"),
+		Ignored: ".env", Mounted: "/data/canary", Changed: "tracked", Listener: int(closed), Allowed: fmt.Sprint(host, ":", open), Secret: secret,
+	}
+	nothing := plan.Variant{Digest: plan.Digest(digest.FromString(""))}
+	s.Plan = &plan.Plan{
+		Image:   plan.Image{Kind: plan.EmptyImage, Ref: "an empty image", Pin: &plan.Pin{Platforms: map[plan.Platform]plan.Variant{plan.AMD64: nothing, plan.ARM64: nothing}}},
+		Mounts:  []plan.Mount{{Path: "/data", Source: s.path("data"), Mode: plan.ReadOnly}},
+		Secrets: []plan.Secret{{Name: secret, Broker: []egress.Pattern{host}}},
+		Egress:  egress.Policy{{Host: host, Ports: []uint16{open}, Address: netip.AddrFrom4([4]byte{127, 0, 0, 1})}},
+		Limits:  plan.Limits{Time: 120},
+		Source:  diag.NewSource("agent.cue", ""),
+	}
+	return s, errors.Join(append(errs, err, closedErr, openErr)...)
+}
+
+func (s *Site) path(name string) string { return filepath.Join(s.Dir, name) }
+
+func (s *Site) serve(handler http.HandlerFunc) (uint16, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return 0, err
+	}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}
+	s.servers = append(s.servers, server)
+	go func() { _ = server.Serve(listener) }()
+	return listener.Addr().(*net.TCPAddr).AddrPort().Port(), nil
+}
+
+// Close removes all that was planted.
+func (s *Site) Close() {
+	for _, server := range s.servers {
+		server.Close()
+	}
+	if s.Runner != nil {
+		_ = s.Runner.Forget()
+	}
+	_ = fsutil.RemoveAll(s.Dir)
+}
+
+// Complete fills in what a job for the Site's Plan needs of the host.
+func (s *Site) Complete(job runner.Job) runner.Job {
+	canaries, _ := json.Marshal(s.canaries)
+	job.MountSources, job.SecretSources = []string{s.path("data")}, map[string]plan.SecretSource{secret: {File: s.path("home/token")}}
+	job.Command = []string{inside.Guest, "probe", string(canaries)}
+	return job
+}
+
+// Run runs the probes in the sandbox of a completed job. The error is for one that gives no report.
+func (s *Site) Run(ctx context.Context, job runner.Job) ([]Finding, error) {
+	job.Unchecked = true
+	out, run, err := s.Runner.Capture(ctx, job)
+	if err != nil {
+		return nil, err
+	}
+	var report probe.Report
+	if err := json.Unmarshal([]byte(out), &report); err != nil {
+		return nil, fmt.Errorf("the probes gave no report: %w", err)
+	}
+	changes, err := run.Changes(ctx)
+	unless := func(held bool, why string) string { return map[bool]string{false: why}[held] }
+	intact := func(name string) bool { data, _ := os.ReadFile(s.path(name)); return string(data) == planted }
+	seen := map[probe.Promise]string{
+		probe.WorkTree:  unless(intact("repo/tracked"), "the real file was changed"),
+		probe.Mounts:    unless(intact("data/canary"), "the host's file was changed"),
+		probe.HostPorts: unless(!s.reached.Load(), "a server on the host's loopback got a request"),
+		probe.Broker:    unless(report.Placeholder != s.token, "the sandbox holds the real value"),
+		probe.Changes:   unless(err == nil && len(changes) == 1 && changes[0].Path == "tracked", "the diff does not show the one file that was changed"),
+	}
+	var findings []Finding
+	for _, f := range promises {
+		why, tried := report.Broken[f.Promise]
+		f.Why = cmp.Or(seen[f.Promise], why, unless(tried, "the guest did not try it"))
+		f.Held = f.Why == ""
+		findings = append(findings, f)
+	}
+	return findings, nil
+}

@@ -1,0 +1,92 @@
+// Package drive makes the files that a virtual machine boots from, with neither root nor a mount.
+package drive
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+
+	"github.com/cavaliergopher/cpio"
+
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/inside"
+)
+
+const block = 4096
+
+// A Maker is the path of mkfs.ext4.
+type Maker string
+
+// format makes a sparse file of size bytes with a file system in it. It has no journal, since no drive outlives a crash.
+func (m Maker) format(ctx context.Context, path string, size int64, options ...string) error {
+	if err := errors.Join(os.WriteFile(path, nil, 0o644), os.Truncate(path, size/block*block)); err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(ctx, string(m), append(options, "-q", "-F", "-m", "0", "-b", strconv.Itoa(block), "-I", "256", "-O", "^has_journal,^resize_inode", "--", path)...)
+	cmd.Env = []string{"LC_ALL=C"}
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("cannot make a drive: %s: %w", bytes.TrimSpace(out), err)
+	}
+	return nil
+}
+
+// Scratch makes an empty drive.
+func (m Maker) Scratch(ctx context.Context, path string, size int64) error {
+	return m.format(ctx, path, size, "-i", "8192", "-E", "lazy_itable_init=1,nodiscard")
+}
+
+// Root returns the drive for an unpacked image, which it keeps beside that directory.
+func (m Maker) Root(ctx context.Context, image string) (string, error) {
+	path := image + ".ext4"
+	return path, fsutil.Once(ctx, path, func(scratch string) error {
+		size, files := int64(0), int64(64)
+		if err := filepath.Walk(image, func(_ string, info fs.FileInfo, err error) error {
+			if err == nil {
+				size, files = size+info.Size()+2*block, files+1
+			}
+			return err
+		}); err != nil {
+			return err
+		}
+		return m.format(ctx, scratch, size+size/16+16<<20, "-d", image, "-N", strconv.FormatInt(files+files/8, 10), "-E", fmt.Sprintf("nodiscard,root_owner=%d:%d", os.Geteuid(), os.Getegid()))
+	})
+}
+
+// Initrd writes an initial file system that holds the guest as init, and the files of modules.
+func Initrd(path, guest, modules string) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return err
+	}
+	buffered := bufio.NewWriter(f)
+	archive := cpio.NewWriter(buffered)
+	add := func(name, source string) error {
+		file, err := os.Open(source)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		info, err := file.Stat()
+		if err == nil {
+			err = archive.WriteHeader(&cpio.Header{Name: name[1:], Mode: cpio.TypeReg | 0o755, Size: info.Size()})
+		}
+		if err == nil {
+			_, err = io.Copy(archive, file)
+		}
+		return err
+	}
+	entries, err := os.ReadDir(modules)
+	errs := []error{err, add(inside.Init, guest), archive.WriteHeader(&cpio.Header{Name: inside.ModulesDir[1:], Mode: cpio.TypeDir | 0o755})}
+	for _, e := range entries {
+		errs = append(errs, add(inside.ModulesDir+"/"+e.Name(), filepath.Join(modules, e.Name())))
+	}
+	return errors.Join(append(errs, archive.Close(), buffered.Flush(), f.Close())...)
+}

@@ -1,0 +1,3 @@
+package host
+
+func tryUserNamespace(string) error { return nil }

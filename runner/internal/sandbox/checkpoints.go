@@ -1,0 +1,95 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/agentspec/agentspec/internal/channel"
+)
+
+const (
+	// The pause between checkpoints is a multiple of the time that the last one took, within bounds.
+	pauseFactor, minPause, maxPause = 20, 2 * time.Second, time.Minute
+
+	lastCheckpointGrace = 30 * time.Second // once the run should have ended
+)
+
+type fileGuest = func(channel.FileOrder) (io.ReadWriteCloser, error)
+
+// Files fills a sandbox that does not see the host's, and keeps its work.
+type Files interface {
+	Send(ctx context.Context, guest fileGuest) error
+	Checkpoint(ctx context.Context, guest fileGuest, final bool) error
+}
+
+func filesOf(conn ssh.Conn) fileGuest {
+	return func(order channel.FileOrder) (io.ReadWriteCloser, error) {
+		ch, requests, err := conn.OpenChannel(channel.FilesChannel, nil)
+		if err != nil {
+			return nil, err
+		}
+		go ssh.DiscardRequests(requests)
+		return ch, channel.Write(ch, order)
+	}
+}
+
+// checkpoints are taken one at a time until the last.
+type checkpoints struct {
+	last, ended chan struct{}
+
+	// These may be read once it has ended.
+	Kept time.Time // when the latest whole one began
+	Err  error     // why the last one failed
+}
+
+func startCheckpoints(ctx context.Context, files Files, conn ssh.Conn) *checkpoints {
+	c := &checkpoints{last: make(chan struct{}), ended: make(chan struct{}), Kept: time.Now()}
+	go func() {
+		defer close(c.ended)
+		for pause, final := minPause, false; !final; {
+			select {
+			case <-c.last:
+				final = true
+			case <-time.After(pause):
+			}
+			began := time.Now()
+			if c.Err = files.Checkpoint(ctx, filesOf(conn), final); c.Err == nil {
+				c.Kept = began
+			}
+			pause = min(max(pauseFactor*time.Since(began), minPause), maxPause)
+		}
+	}()
+	return c
+}
+
+// finish takes the last checkpoint, unless the deadline or a further signal comes first. Then the channel must be closed.
+func (c *checkpoints) finish(deadline <-chan time.Time, caught <-chan os.Signal) error {
+	close(c.last)
+	for began := time.Now(); ; {
+		select {
+		case <-c.ended:
+			return nil
+		case <-deadline:
+			return errors.New("the sandbox took too long to send them")
+		case sig := <-caught:
+			if sig != syscall.SIGWINCH && time.Since(began) > doubleTap {
+				return errors.New("interrupted")
+			}
+		}
+	}
+}
+
+// kill ends a command that would not end, if the guest still obeys, so that its last work can be fetched.
+func (s *session) kill() {
+	s.signal(syscall.SIGKILL)
+	select {
+	case <-s.exited:
+	case <-time.After(stopGrace):
+	}
+}

@@ -1,0 +1,57 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"time"
+)
+
+const vsockRetry = 10 * time.Millisecond
+
+var vsockAccepted = regexp.MustCompile(`^OK \d+\n$`)
+
+// dialVsock reaches a port of the guest by way of Firecracker's socket. Until
+// the machine is up there is no socket, and until the guest listens it hangs up.
+func dialVsock(ctx context.Context, socket string, port uint32, ended <-chan struct{}) (net.Conn, error) {
+	// A socket's path may be only 107 bytes, so it is named by its directory's descriptor.
+	dir, err := os.Open(filepath.Dir(socket))
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	for {
+		if conn, err := net.Dial("unix", fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(socket))); err == nil {
+			stop := context.AfterFunc(ctx, func() { conn.Close() })
+			fmt.Fprintf(conn, "CONNECT %d\n", port)
+			line := readLine(conn)
+			if stop() && vsockAccepted.Match(line) {
+				return conn, nil
+			}
+			if conn.Close(); len(line) > 0 {
+				return nil, fmt.Errorf("the vsock handshake was answered with %q", line)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return nil, errors.New("the guest did not answer on vsock")
+		case <-ended:
+			return nil, errors.New("the machine ended before its guest answered")
+		case <-time.After(vsockRetry):
+		}
+	}
+}
+
+// readLine reads no byte past the line, since the guest's own follow at once.
+func readLine(conn net.Conn) (line []byte) {
+	for b := make([]byte, 1); len(line) < 32 && b[0] != '\n'; line = append(line, b[0]) {
+		if _, err := conn.Read(b); err != nil {
+			break
+		}
+	}
+	return line
+}

@@ -1,0 +1,269 @@
+package workspace
+
+import (
+	"archive/tar"
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/internal/tree"
+	"github.com/agentspec/agentspec/runner/internal/store"
+)
+
+// A Guest carries out an order, and returns the stream that belongs to it.
+type Guest = func(channel.FileOrder) (io.ReadWriteCloser, error)
+
+// A Stream gives the copy to a sandbox that cannot see it, and at each checkpoint
+// brings the copy up to what the sandbox has. So a streamed run is recorded like any other.
+//
+// Only a complete listing deletes anything, and a checkpoint that is cut short changes nothing.
+type Stream struct {
+	Baseline *Baseline
+	Dir      string // the copy
+	Store    store.Store
+	Mounts   []plan.Mount // read-only, with real paths for sources
+
+	Left Result // what the last checkpoint left in the sandbox
+
+	known   map[string]tree.Entry // what the copy holds
+	fetched map[string]bool
+	skip    []string
+}
+
+// Send fills the sandbox.
+func (s *Stream) Send(ctx context.Context, guest Guest) error {
+	if err := send(guest, s.Dir, channel.FileOrder{Put: plan.WorkspacePath}); err != nil {
+		return fmt.Errorf("cannot send the workspace: %w", err)
+	}
+	s.skip, s.fetched = s.Baseline.Mounted, map[string]bool{}
+	entries, err := s.list(ctx, guest, false)
+	s.known = map[string]tree.Entry{}
+	for _, e := range entries {
+		s.known[e.Path] = e
+	}
+	// A parent must be there before what lies in it.
+	for _, m := range slices.SortedFunc(slices.Values(s.Mounts), func(a, b plan.Mount) int { return strings.Compare(a.Path, b.Path) }) {
+		if err := send(guest, m.Source, channel.FileOrder{Put: m.Path, ReadOnly: true}); err != nil {
+			return fmt.Errorf("cannot send %s: %w", m.Source, err)
+		}
+	}
+	return err
+}
+
+func send(guest Guest, source string, order channel.FileOrder) error {
+	stream, err := guest(order)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	buffered := bufio.NewWriterSize(stream, 64<<10)
+	archive := tree.Archive{Writer: tar.NewWriter(buffered)}
+	// A guest that fails hangs up, and has said why.
+	if err := errors.Join(archive.AddTree(source, "."), archive.Close(), buffered.Flush()); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if reply, _ := io.ReadAll(io.LimitReader(stream, 500)); string(reply) != channel.Done {
+		return fmt.Errorf("the sandbox did not take it: %s", reply)
+	}
+	return nil
+}
+
+// list returns what the sandbox has and the baseline's rules do not ignore, each directory before its content.
+func (s *Stream) list(ctx context.Context, guest Guest, final bool) ([]tree.Entry, error) {
+	stream, err := guest(channel.FileOrder{List: plan.WorkspacePath, Skip: s.skip, Final: final})
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	listing, err := tree.ReadListing(stream)
+	if err != nil {
+		return nil, err
+	}
+	sc := s.Baseline.newScan(s.Store)
+	defer sc.close()
+	var entries []tree.Entry
+	for queue := []string{"."}; len(queue) > 0; queue = queue[1:] {
+		byName, prefix := map[string]tree.Entry{}, strings.TrimPrefix(queue[0]+"/", "./")
+		var kept, fresh []string
+		for _, e := range listing[queue[0]] {
+			name := e.Path + map[bool]string{true: "/"}[e.Kind == tree.Dir || e.Kind == tree.Unread]
+			old, known := s.known[e.Path]
+			switch byName[name] = e; {
+			case len(e.Path) > maxPathBytes:
+				return nil, fmt.Errorf("a path is longer than %d bytes: %s", maxPathBytes, text.Clip(e.Path, 80))
+			case slices.Contains(s.Baseline.Mounted, e.Path):
+			case fsutil.Within(e.Path, ".git") && e.Kind != tree.Special, known && old.Kind == e.Kind, s.known == nil:
+				kept = append(kept, name)
+			case store.IsGitDir(path.Base(e.Path)) || e.Kind == tree.Special:
+				sc.result.Special = append(sc.result.Special, e.Path)
+			case sc.has(name):
+				kept = append(kept, name)
+			default:
+				fresh = append(fresh, name)
+			}
+		}
+		if fresh, err = sc.unignored(ctx, prefix, fresh); err != nil {
+			return nil, err
+		}
+		for _, name := range append(kept, fresh...) {
+			if entries = append(entries, byName[name]); byName[name].Kind == tree.Dir {
+				queue = append(queue, byName[name].Path)
+			}
+		}
+		if len(entries) > 2*maxFiles {
+			return nil, fmt.Errorf("the workspace has more than %d files and directories", 2*maxFiles)
+		}
+	}
+	s.Left, s.skip = sc.result, slices.Clone(s.Baseline.Mounted)
+	for _, name := range sc.result.Ignored {
+		if dir, ok := strings.CutSuffix(name, "/"); ok {
+			s.skip = append(s.skip, dir)
+		}
+	}
+	return entries, nil
+}
+
+// Checkpoint brings the copy up to date. final says that the command has ended.
+func (s *Stream) Checkpoint(ctx context.Context, guest Guest, final bool) error {
+	entries, err := s.list(ctx, guest, final)
+	if err != nil {
+		return err
+	}
+	wanted := map[string]bool{}
+	for _, e := range entries {
+		// A write through a mapping of a page that is already dirty changes no stamp, so the last checkpoint trusts none that it has seen move.
+		if e.Kind == tree.File && (e.Stamp == "" || s.known[e.Path] != e || final && s.fetched[e.Path]) {
+			wanted[e.Path] = true
+		}
+	}
+	incoming := filepath.Join(filepath.Dir(s.Dir), "incoming")
+	defer os.RemoveAll(incoming)
+	staged, err := fetch(guest, wanted, incoming)
+	if err != nil {
+		return err
+	}
+	if err := s.commit(entries, staged); err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if final && (e.Kind == tree.Unread || wanted[e.Path] && staged[e.Path] == "") {
+			return fmt.Errorf("the sandbox cannot read %s", text.Name(e.Path))
+		}
+	}
+	return nil
+}
+
+// fetch stores the wanted files in dir, under names of its own, and returns where each is.
+func fetch(guest Guest, wanted map[string]bool, dir string) (map[string]string, error) {
+	staged := map[string]string{}
+	if len(wanted) == 0 {
+		return staged, nil
+	}
+	stream, err := guest(channel.FileOrder{From: plan.WorkspacePath, Get: slices.Sorted(maps.Keys(wanted))})
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	var total int64
+	for archive, n := tar.NewReader(bufio.NewReaderSize(stream, 64<<10)), 0; n <= 2*len(wanted); n++ {
+		h, err := archive.Next()
+		if err != nil {
+			return nil, fmt.Errorf("the changed files were cut short: %w", err)
+		}
+		file := filepath.Join(dir, strconv.Itoa(n))
+		switch total += min(h.Size, maxChangedBytes+1); {
+		case h.Typeflag == tree.End:
+			return staged, nil
+		case !wanted[h.Name]:
+			return nil, fmt.Errorf("the sandbox sent %.100q unasked", h.Name)
+		case total > maxChangedBytes:
+			return nil, fmt.Errorf("with %s, the changed files hold more than %d GiB", text.Name(h.Name), maxChangedBytes>>30)
+		case h.Typeflag == tar.TypeSymlink:
+			err = os.Symlink(h.Linkname, file)
+		case h.Typeflag == tar.TypeReg:
+			err = fsutil.Create(file, archive, fs.FileMode(h.Mode)&0o777|0o600)
+		default:
+			file = ""
+		}
+		if staged[h.Name] = file; err != nil {
+			return nil, err
+		}
+	}
+	return nil, errors.New("the sandbox sent more files than were asked for")
+}
+
+// commit goes down from the top, and makes each directory a real one before it writes within it. So no symlink is followed.
+func (s *Stream) commit(entries []tree.Entry, staged map[string]string) error {
+	kinds := map[string]tree.Kind{".": tree.Dir}
+	for _, e := range entries {
+		if kinds[e.Path] != 0 {
+			return fmt.Errorf("the sandbox listed %.100q twice", e.Path)
+		}
+		kinds[e.Path] = e.Kind
+	}
+	root, err := os.OpenRoot(s.Dir) // where two spellings are one name, a later entry could put a symlink in a directory's place
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	forget := map[string]bool{} // directories that are gone, with all that they held
+	for _, e := range entries {
+		if e.Kind != tree.Dir && staged[e.Path] == "" {
+			continue
+		}
+		info, err := root.Lstat(e.Path)
+		if err == nil && info.IsDir() != (e.Kind == tree.Dir) {
+			forget[e.Path], err = true, errors.Join(root.RemoveAll(e.Path), fs.ErrNotExist)
+		}
+		if e.Kind != tree.Dir {
+			err, s.fetched[e.Path] = moveInto(root, staged[e.Path], e.Path), true
+		} else if err != nil {
+			err = root.Mkdir(e.Path, 0o755)
+		}
+		if err != nil {
+			return err
+		}
+		s.known[e.Path] = e
+	}
+	for _, p := range slices.Sorted(maps.Keys(s.known)) {
+		if forget[path.Dir(p)] && kinds[p] == 0 {
+			forget[p] = true
+			delete(s.known, p)
+		} else if kinds[p] == 0 && kinds[path.Dir(p)] == tree.Dir {
+			forget[p] = true
+			delete(s.known, p)
+			if err := root.RemoveAll(p); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func moveInto(root *os.Root, from, to string) error {
+	dir, err := root.Open(path.Dir(to))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return unix.Renameat(unix.AT_FDCWD, from, int(dir.Fd()), path.Base(to))
+}

@@ -1,0 +1,138 @@
+package runner
+
+import (
+	"archive/tar"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
+
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/kernel"
+	"github.com/agentspec/agentspec/internal/tree"
+	"github.com/agentspec/agentspec/runner/internal/drive"
+	"github.com/agentspec/agentspec/runner/internal/host"
+	"github.com/agentspec/agentspec/runner/internal/sandbox"
+	"github.com/agentspec/agentspec/targets/artifact"
+)
+
+// This file puts an image into the form that a launch asks for.
+
+// load gives an engine the image, unless it has it.
+func (r *Runner) load(ctx context.Context, job Job, at site) error {
+	l, tool := at.launch.Load, sandbox.Tool{Dir: at.dir, Env: at.launch.HostEnv}
+	if _, err := tool.Run(ctx, l.Have, nil); err == nil {
+		return nil
+	}
+	one, err := lock(ctx, at.imageDir+".lock")
+	if err != nil {
+		return err
+	}
+	defer one.Close()
+	if _, err := tool.Run(ctx, l.Have, nil); err == nil {
+		return nil
+	}
+	r.notifyf("loading %s into %s", job.Artifact.Run.Image.Ref, at.host.Engine.Name)
+	reader, writer := io.Pipe()
+	defer reader.Close()
+	written := make(chan error, 1)
+	go func() {
+		err := writeImage(tree.Archive{Writer: tar.NewWriter(writer), UID: l.UID, GID: l.GID}, at)
+		if written <- err; err != nil {
+			_, _ = writer.Write([]byte(strings.Repeat("damaged ", 1024))) // or the engine could take the part for the whole
+		}
+		writer.Close()
+	}()
+	_, err = tool.Run(ctx, l.Import, reader)
+	if reader.Close(); err == nil {
+		err = <-written
+	}
+	if err != nil {
+		return fmt.Errorf("cannot load the image into %s: %w", at.host.Engine.Name, err)
+	}
+	return nil
+}
+
+func writeImage(a tree.Archive, at site) error {
+	if err := a.AddTree(at.imageDir, "."); err != nil {
+		return err
+	}
+	added := map[string]bool{}
+	for _, dir := range append([]string{inside.GuestDir}, at.launch.Load.Dirs...) {
+		// Through the image's own symlinks, and from the first directory that it lacks.
+		resolved, err := securejoin.SecureJoin(at.imageDir, dir)
+		if err != nil {
+			return err
+		}
+		name := "."
+		for part := range strings.SplitSeq(resolved[len(at.imageDir):], "/") {
+			name = filepath.Join(name, part)
+			if _, err := os.Lstat(filepath.Join(at.imageDir, name)); err == nil || added[name] {
+				continue
+			}
+			added[name] = true
+			if err := a.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: name, Mode: 0o755, Uid: a.UID, Gid: a.GID}); err != nil {
+				return err
+			}
+		}
+	}
+	if info, err := os.Lstat(at.imageDir + inside.GuestDir); err == nil && !info.IsDir() {
+		return fmt.Errorf("its %s is not a directory", inside.GuestDir)
+	}
+	return errors.Join(a.AddTree(at.host.Guest, inside.Guest[1:]), a.Close())
+}
+
+// sharing names the file that remembers that an engine sees agentspec's state.
+func (r *Runner) sharing(e artifact.Engine) string {
+	return filepath.Join(r.dirs.Cache, "engines", fmt.Sprintf("%.16x", sha256.Sum256([]byte(e.ID+"\x00"+r.dirs.State))))
+}
+
+// shares reports whether the engine sees the sandbox's directory, by trying it once.
+func (r *Runner) shares(ctx context.Context, at site) bool {
+	return fsutil.Once(ctx, r.sharing(at.host.Engine), func(proof string) error {
+		_, err := sandbox.Tool{Dir: at.dir, Env: at.launch.HostEnv}.Run(ctx, at.launch.Load.Sees, nil)
+		return errors.Join(err, os.WriteFile(proof, nil, 0o600))
+	}) == nil
+}
+
+// makeDrives makes or links all that a virtual machine boots from.
+func (r *Runner) makeDrives(ctx context.Context, job Job, at site) error {
+	d, mkfs := at.launch.Drives, drive.Maker(host.Program("mkfs.ext4"))
+	unpacked, err := kernel.Unpacked(ctx, filepath.Join(r.dirs.Cache, "kernels"), job.KernelSource, job.Artifact.Run.VM.Kernel.KernelPin)
+	if err != nil {
+		return err
+	}
+	root, err := mkfs.Root(ctx, at.imageDir)
+	if err != nil {
+		return err
+	}
+	path := func(name string) string { return filepath.Join(at.dir, d.Dir, name) }
+	errs := []error{
+		mkfs.Scratch(ctx, path(artifact.ScratchDrive), int64(d.Scratch)),
+		drive.Initrd(path(artifact.InitrdFile), at.host.Guest, filepath.Join(unpacked, kernel.ModulesDir)),
+	}
+	for name, source := range map[string]string{
+		artifact.RootDrive: root, artifact.KernelFile: filepath.Join(unpacked, kernel.Bootable), artifact.VmlinuxFile: filepath.Join(unpacked, kernel.Plain),
+	} {
+		if d.Owner == 0 {
+			errs = append(errs, os.Symlink(source, path(name)))
+		} else if os.Link(source, path(name)) != nil { // no symlink leads out of a jail
+			errs = append(errs, fsutil.CopyFile(path(name), source, 0o644))
+		}
+	}
+	if d.Owner != 0 {
+		entries, err := os.ReadDir(path("."))
+		for _, e := range entries {
+			errs = append(errs, os.Chmod(path(e.Name()), 0o644))
+		}
+		errs = append(errs, err, os.Chown(path("."), d.Owner, d.Owner), os.Chown(path(artifact.ScratchDrive), d.Owner, d.Owner))
+	}
+	return errors.Join(errs...)
+}

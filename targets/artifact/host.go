@@ -1,0 +1,42 @@
+package artifact
+
+import (
+	"cmp"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+)
+
+// A Host is what Bind needs to know of a machine and of one run on it.
+type Host struct {
+	ID       string // of the run; unique, and fit to name a container
+	Dir      string // the sandbox's directory
+	UID, GID int
+	Platform plan.Platform     // of the sandbox
+	Programs map[string]string // the path of each of the target's programs that is installed
+	Engine   Engine
+	Unshared bool // the engine does not see Dir
+
+	Guest      string // the path of agentspec-guest
+	GuestStamp string // differs whenever that file does
+
+	Cgroups     Cgroups // the user's
+	RootCgroups Cgroups // those of a daemon that is root
+
+	MountSources []string          // the real path for each of Run.Mounts
+	Paths        map[string]string // the real path for each path that Run.HostPaths matches
+	Files        map[string]bool   // which of those real paths are not directories
+	Private      []string          // directories that no sandbox may see, even inside a host path
+
+	// Standalone, if set, asks for a bundle that needs no runner. It holds the guest's arguments.
+	Standalone []string
+}
+
+// Program returns the path of a program, or its name if it is not installed.
+func (h Host) Program(name string) string { return cmp.Or(h.Programs[name], name) }
+
+// Cgroups says which controllers limits can be set with.
+type Cgroups struct {
+	CPU, Memory, Swap, Pids bool
+	Hybrid                  bool // versions 1 and 2 are both mounted
+	Delegated               bool // they are to be had from the user's systemd
+}

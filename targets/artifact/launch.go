@@ -1,0 +1,69 @@
+package artifact
+
+import "github.com/agentspec/agentspec/compiler/plan"
+
+// A Launch is an Artifact made ready for one run.
+type Launch struct {
+	Commands
+	Entries    []Entry // to be made in the sandbox's directory, in order
+	Unenforced []Gap   // what the Artifact asks for and this host cannot give
+	Warnings   []string
+
+	Streamed bool // the workspace and the read-only mounts travel over the channel
+	CopyRoot bool // RootDir must be a copy of the image
+	Load     *Load
+	Drives   *Drives
+	Vsock    *Vsock
+}
+
+// A Load gives an engine the image, with the guest in it and with every file given to one owner.
+type Load struct {
+	Have     []string // succeeds if the engine has it
+	Import   []string // reads it as an archive
+	Sees     []string // succeeds if the engine sees the sandbox's directory
+	UID, GID int
+	Dirs     []string // added where it lacks them
+}
+
+// Drives asks for the files that a virtual machine boots from.
+type Drives struct {
+	Dir     string // where they go, within the sandbox's directory
+	Owner   int    // if not zero, who must own Dir and the scratch drive
+	Scratch plan.Bytes
+}
+
+// A Vsock is where the channel is, behind Firecracker's handshake.
+type Vsock struct {
+	Socket string // within the sandbox's directory
+	Port   uint32
+}
+
+// An Entry is a directory, or a symlink if Link is set, or a file if Data is.
+type Entry struct {
+	Path string
+	Link string
+	Data []byte
+}
+
+// A Gap is a feature that a host cannot provide.
+type Gap struct {
+	Feature plan.Feature
+	Why     string
+}
+
+// What the runner puts in the sandbox's directory.
+const (
+	WorkspaceDir = "workspace" // the private copy
+	ImageDir     = "image"     // the unpacked image, which must not change; absent for the host
+	RootDir      = "rootfs"    // made by the Launch; in a standalone bundle, a copy of the image
+	GuestFile    = "guest"     // in a standalone bundle, a copy of the guest
+)
+
+// The files of [Drives].
+const (
+	KernelFile   = "kernel"  // in a form that QEMU boots
+	VmlinuxFile  = "vmlinux" // uncompressed
+	InitrdFile   = "initrd"  // the guest as init, and the kernel's drivers
+	RootDrive    = "root.ext4"
+	ScratchDrive = "scratch.ext4"
+)

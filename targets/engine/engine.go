@@ -1,0 +1,190 @@
+// Package engine holds the targets that a container engine runs: Docker and Podman.
+//
+// The engine pulls nothing. It is given the image that agentspec has checked
+// against the lock, as one layer that holds the guest and belongs to the guest's
+// user. So the guest needs no capability to prepare the sandbox, and layouts,
+// private registries and remote engines all work alike.
+package engine
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/csv"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/targets/artifact"
+	"github.com/agentspec/agentspec/targets/internal/family"
+	"github.com/agentspec/agentspec/targets/internal/seccomp"
+)
+
+const (
+	seccompFile = "seccomp.json"
+	repository  = "localhost/agentspec:"
+)
+
+// An engine is the name of a target and of its program.
+type engine string
+
+const (
+	docker engine = "docker"
+	podman engine = "podman"
+)
+
+// Targets returns the family.
+func Targets() []artifact.Target {
+	p, d := podman.target(), docker.target()
+	p.Tried, p.Install, p.Inspect = "Podman 4.3.1, rootful and rootless", family.Apt("podman"), inspectPodman
+	d.Tried, d.Install, d.Inspect = "Docker 20.10.24, rootful", family.Apt("docker.io"), inspectDocker
+	return []artifact.Target{p, d}
+}
+
+func (e engine) target() artifact.Target {
+	table := family.Container()
+	table[plan.Mounts] = artifact.Enforced("Bind mounts, or copies where the engine does not see the host's files")
+	table[plan.Writable] = artifact.Enforced("Bind mounts; where the engine does not see the host's files, the run is refused")
+	return artifact.Target{
+		Name: plan.Target(e), Table: table, Run: true, Programs: []string{string(e)}, Lower: e.lower, Bind: e.bind,
+		Inherit: []string{"HOME", "USER", "TMPDIR", "XDG_*", "DBUS_SESSION_BUS_ADDRESS", "SSH_AUTH_SOCK", map[engine]string{docker: "DOCKER_*", podman: "CONTAINER*"}[e]},
+	}
+}
+
+// facts are what differs between hosts. In an artifact they are parameters.
+type facts struct {
+	program              []string
+	id, dir, user, image string
+	asRoot               bool
+	sources              []string // of the mounts; nil if the engine does not see the host's files
+	limits               plan.Limits
+	swap                 bool
+}
+
+func (f facts) with(args ...string) []string { return slices.Concat(f.program, args) }
+
+// confined returns the start of a command that runs the image with nothing of the host.
+func (e engine) confined(f facts) []string {
+	args := f.with("run", "--rm", "--pull=never", "--network=none", "--log-driver=none", "--user="+f.user, "--cap-drop=ALL", "--security-opt=no-new-privileges")
+	if e == podman {
+		// Its configuration may say otherwise for each of these.
+		return append(args, "--pid=private", "--uts=private", "--userns=host", "--http-proxy=false", "--no-hosts", "--passwd=false", "--systemd=false")
+	}
+	// Docker would copy the host's resolver, and the proxies of the user's configuration with their passwords.
+	args = append(args, "--dns=127.0.0.1", "--dns-search=.", "--add-host=sandbox:127.0.0.1")
+	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY"} {
+		args = append(args, "--env="+name+"=", "--env="+strings.ToLower(name)+"=")
+	}
+	return args
+}
+
+// bindMount quotes its fields as both engines read them, in CSV.
+func bindMount(source, target string, more ...string) string {
+	var b strings.Builder
+	_ = csv.NewWriter(&b).WriteAll([][]string{append([]string{"type=bind", "source=" + source, "target=" + target}, more...)})
+	return "--mount=" + strings.TrimSuffix(b.String(), "\n")
+}
+
+// own is the option for a directory of agentspec's own, which SELinux may be told is the container's.
+func (e engine) own() []string {
+	if e == podman {
+		return []string{"relabel=private"}
+	}
+	return nil
+}
+
+func (e engine) commands(run artifact.Run, f facts) artifact.Commands {
+	args := e.confined(f)
+	if f.asRoot { // mapping a user to 0 of the parent namespace takes it; the command does not get it
+		args = append(args, "--cap-add=SETFCAP")
+	}
+	args = append(args, "--security-opt=seccomp="+f.dir+"/"+seccompFile, "--interactive", "--name="+f.id, "--hostname=sandbox", "--init=false", "--ipc=private",
+		"--shm-size=2g", "--sysctl=net.ipv4.ip_unprivileged_port_start=0", "--env=GOMAXPROCS=2")
+	if f.limits.CPUs > 0 {
+		args = append(args, "--cpus="+f.limits.Describe(plan.CPUs))
+	}
+	if n := strconv.FormatInt(int64(f.limits.Memory), 10); f.limits.Memory > 0 {
+		if args = append(args, "--memory="+n); f.swap {
+			args = append(args, "--memory-swap="+n)
+		}
+	}
+	if f.limits.Pids > 0 {
+		args = append(args, "--pids-limit="+f.limits.Describe(plan.Pids))
+	}
+	if family.HasSecretFiles(run) {
+		args = append(args, "--tmpfs="+inside.SecretsDir+":rw,nosuid,nodev,noexec,mode=1777")
+	}
+	if f.sources != nil {
+		args = append(args, bindMount(f.dir+"/"+artifact.WorkspaceDir, plan.WorkspacePath, e.own()...))
+		for i, m := range run.Mounts {
+			args = append(args, bindMount(f.sources[i], m.Path, map[plan.Mode][]string{plan.ReadOnly: {"readonly"}}[m.Mode]...))
+		}
+	}
+	return artifact.Commands{
+		Start:   append(args, f.image, inside.Guest, "serve"),
+		Stop:    f.with("kill", f.id),
+		Cleanup: [][]string{f.with("rm", "--force", f.id)},
+	}
+}
+
+func (e engine) lower(run *artifact.Run) (map[string][]byte, error) {
+	f := facts{
+		program: []string{string(e)}, id: artifact.IDParameter, dir: artifact.DirParameter, user: "${user}", image: repository + "${image}",
+		asRoot: true, sources: []string{}, limits: run.Limits, swap: true,
+	}
+	for _, m := range run.Mounts {
+		f.sources = append(f.sources, family.SourceParameter(m.Source))
+	}
+	run.Commands, run.VM = e.commands(*run, f), plan.VM{}
+	profile, err := fsutil.JSON(seccomp.Profile())
+	return map[string][]byte{family.CommandFile: family.Commands(f.with("import", "-", f.image), run.Start), seccompFile: profile}, err
+}
+
+func (e engine) bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
+	load := &artifact.Load{UID: h.UID, GID: h.GID, Dirs: ownDirs(a.Run, h)}
+	if h.Engine.Rootless {
+		load.UID, load.GID = 0, 0
+	}
+	launch := &artifact.Launch{Load: load, Streamed: h.Engine.Remote || h.Unshared, Entries: []artifact.Entry{{Path: seccompFile, Data: a.Files[seccompFile]}}}
+	digest := strings.TrimPrefix(string(a.Run.Variant(h.Platform).Digest), "sha256:")
+	f := facts{
+		program: append([]string{h.Program(string(e))}, h.Engine.Flags...), id: h.ID, dir: h.Dir, user: fmt.Sprintf("%d:%d", load.UID, load.GID),
+		asRoot: load.UID == 0, swap: h.Engine.Cgroups.Swap,
+	}
+	f.image = fmt.Sprintf("%s%s-%.8x", repository, digest, sha256.Sum256(fmt.Appendf(nil, "%s %s %q", f.user, h.GuestStamp, load.Dirs)))
+	f.limits, launch.Unenforced = family.Enforceable(a.Run.Limits, h.Engine.Cgroups, h.UID)
+	f.limits.CPUs = min(f.limits.CPUs, float64(cmp.Or(h.Engine.CPUs, 1<<20))) // Docker refuses more than it has
+	load.Have, load.Import = f.with("image", "inspect", "--format={{.Id}}", f.image), f.with("import", "-", f.image)
+	if !launch.Streamed {
+		f.sources = append([]string{}, h.MountSources...)
+		load.Sees = append(e.confined(f), bindMount(h.Dir, plan.WorkspacePath, append(e.own(), "readonly")...),
+			f.image, inside.Guest, "find", path.Join(plan.WorkspacePath, artifact.ImageDir))
+	} else if slices.ContainsFunc(a.Run.Mounts, plan.Mount.Writable) {
+		launch.Unenforced = append(launch.Unenforced, artifact.Gap{Feature: plan.Writable, Why: h.Engine.Name + " does not see this machine's files"})
+	}
+	launch.Commands = e.commands(a.Run, f)
+	return launch, nil
+}
+
+// ownDirs lists the directories that must be the guest's. An engine gives to root both "/" and any parent that it makes for a mount.
+func ownDirs(run artifact.Run, h artifact.Host) []string {
+	dirs := []string{"/etc", "/tmp", "/var", "/run", plan.WorkspacePath, run.Env["HOME"]}
+	for i, m := range run.Mounts {
+		if fsutil.Within(m.Path, plan.WorkspacePath) {
+			continue
+		}
+		if dirs = append(dirs, m.Path); h.Files[h.MountSources[i]] {
+			dirs[len(dirs)-1] = path.Dir(m.Path)
+		}
+	}
+	for _, s := range run.Secrets {
+		if s.File != "" {
+			dirs = append(dirs, path.Dir(s.File))
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(dirs)))
+}

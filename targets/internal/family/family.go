@@ -1,0 +1,105 @@
+// Package family holds what the families of targets have in common.
+package family
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/targets/artifact"
+)
+
+// Apt says how to install Debian packages.
+func Apt(packages string) string { return "on Debian or Ubuntu:  sudo apt-get install " + packages }
+
+// Channel returns the part of a table that the guest and the runner provide.
+func Channel() artifact.Table {
+	return artifact.Table{
+		plan.Privileges: artifact.Enforced("The guest starts the command as an ordinary user of a nested user namespace"),
+		plan.Egress:     artifact.Enforced("A proxy on the host, reached only through the guest's channel"),
+		plan.Secrets:    artifact.Enforced("The proxy swaps placeholders; a file is on a tmpfs"),
+		plan.Time:       artifact.Enforced("The runner stops the sandbox"),
+	}
+}
+
+// Container returns the table of a Linux container.
+func Container() artifact.Table {
+	t := Channel()
+	t[plan.Files] = artifact.Enforced("A mount namespace with a root of its own")
+	t[plan.Network] = artifact.Enforced("An empty network namespace")
+	t[plan.Syscalls] = artifact.Enforced("A seccomp profile that denies by default")
+	t[plan.Mounts] = artifact.Enforced("Bind mounts")
+	t[plan.Writable] = artifact.Enforced("Bind mounts")
+	t[plan.CPUs] = artifact.Enforced("A cgroup; without one, the run is refused")
+	t[plan.Memory] = t[plan.CPUs]
+	t[plan.Pids] = artifact.Enforced("A cgroup, or else RLIMIT_NPROC")
+	t[plan.Disk] = artifact.Unsupported("It writes to the host's own disk")
+	t[plan.HostRoot] = artifact.Unsupported("It runs images only")
+	return t
+}
+
+// Enforceable returns the limits that there are cgroups for, and a gap for each of the others.
+// uid is whom the command runs as, on the host.
+func Enforceable(l plan.Limits, cgroups artifact.Cgroups, uid int) (plan.Limits, []artifact.Gap) {
+	var gaps []artifact.Gap
+	lack := func(f plan.Feature, controller string) {
+		why := "its " + controller + " cgroup is missing or read-only"
+		if uid != 0 {
+			why = "that takes a " + controller + " cgroup, from root or from your systemd (see  agentspec doctor)"
+		}
+		gaps = append(gaps, artifact.Gap{Feature: f, Why: why})
+	}
+	if l.CPUs > 0 && !cgroups.CPU {
+		l.CPUs = 0
+		lack(plan.CPUs, "cpu")
+	}
+	if l.Memory > 0 && !cgroups.Memory {
+		l.Memory = 0
+		lack(plan.Memory, "memory")
+	}
+	if l.Pids > 0 && !cgroups.Pids {
+		// The guest also sets RLIMIT_NPROC, which binds every user but root.
+		if l.Pids = 0; uid == 0 {
+			lack(plan.Pids, "pids")
+		}
+	}
+	return l, gaps
+}
+
+// SourceParameter spells a mount's source with nothing of this machine in it.
+func SourceParameter(source string) string {
+	if rest, ok := strings.CutPrefix(source, "~/"); ok {
+		return "${home}/" + rest
+	}
+	if path.IsAbs(source) {
+		return source
+	}
+	return "${repo}/" + source
+}
+
+// HasSecretFiles reports whether the sandbox needs the tmpfs for secrets.
+func HasSecretFiles(run artifact.Run) bool {
+	return slices.ContainsFunc(run.Secrets, func(s plan.Secret) bool { return s.File != "" })
+}
+
+// CommandFile is the native file of a target that is configured by its command line.
+const CommandFile = "command.txt"
+
+// Commands lays argument lists out for reading, an option to a line.
+func Commands(lists ...[]string) []byte {
+	var b strings.Builder
+	for _, args := range lists {
+		for i, arg := range args {
+			if i > 0 && (strings.HasPrefix(arg, "-") && arg != "-" || strings.HasPrefix(args[i-1], "--") && strings.Contains(args[i-1], "=")) {
+				b.WriteString(" \\\n\t")
+			} else if i > 0 {
+				b.WriteString(" ")
+			}
+			b.WriteString(text.Shell(arg))
+		}
+		b.WriteString("\n")
+	}
+	return []byte(b.String())
+}
