@@ -1,6 +1,7 @@
 #!/bin/sh
 # Installs what the tests need and runs them. As root, it runs them again as an
-# ordinary user who has no account and no subordinate ids.
+# ordinary user who has no account and no subordinate ids; the two then share out
+# the slow tests, unless LONG is set.
 set -eu
 . scripts/setup.sh
 PATH=$PATH:/usr/sbin
@@ -30,11 +31,13 @@ chmod 750 "$shared"
 as_root scripts/engines.sh start "$shared/engines"
 export AGENTSPEC_TEST_BIN="$shared/bin" AGENTSPEC_TEST_RUNSC="$shared/runsc" AGENTSPEC_TEST_ENGINES="$shared/engines" AGENTSPEC_TEST_STRICT=1
 
+if [ "$(id -u)" = 0 ] && [ -z "${LONG-}" ]; then export AGENTSPEC_TEST_HALVES=1; fi
+
 echo "Testing as user $(id -u)"
 go test -count=1 -timeout 30m -parallel 3 ./... "$@"
 if [ "$(id -u)" = 0 ]; then
 	echo "Testing as an ordinary user"
-	GOROOT=$(go env GOROOT) CHECKOUT=$PWD SHARED=$shared go test -count=1 -timeout 30m -parallel 3 -short -exec "$shared/src/scripts/as-user.sh" ./... "$@"
+	GOROOT=$(go env GOROOT) CHECKOUT=$PWD SHARED=$shared go test -count=1 -timeout 30m -parallel 3 -exec "$shared/src/scripts/as-user.sh" ./... "$@"
 else
 	echo "To test as root too:  sudo --preserve-env=PATH make test"
 fi

@@ -56,6 +56,8 @@ func access(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		mode := "read-only"
 		if m.Writable() && !t.Table[plan.Writable].Enforced {
 			mode = "none: it is waived"
+		} else if !t.Table[plan.Writable].Enforced {
+			mode = "a copy; the host's files stay as they are"
 		} else if m.Writable() {
 			mode = "**read and write**, at once and without review"
 		}

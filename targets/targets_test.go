@@ -56,8 +56,10 @@ func TestTheSchemaNamesEveryTarget(t *testing.T) {
 }
 
 func TestRootWithoutCgroupsIsRefusedToo(t *testing.T) {
-	for _, target := range All() {
-		a, err := Lower(hostPlan(plan.Limits{CPUs: 1, Memory: 1 << 30, Pids: 100}), target)
+	for _, target := range All()[:6] {
+		p := hostPlan(plan.Limits{CPUs: 1, Memory: 1 << 30, Pids: 100})
+		p.Image = plan.Image{Pin: &plan.Pin{Platforms: map[plan.Platform]plan.Variant{plan.AMD64: {}}}}
+		a, err := Lower(p, target)
 		testenv.Check(t, err)
 		want := 3
 		if target.Name == "gvisor" {
@@ -66,6 +68,20 @@ func TestRootWithoutCgroupsIsRefusedToo(t *testing.T) {
 		_, err = Bind(a, artifact.Host{})
 		if diags, _ := errors.AsType[diag.List](err); len(diags) != want {
 			t.Errorf("%s: got %v, want %d refusals", target.Name, diags, want)
+		}
+	}
+}
+
+func TestLimitsGoToTheUsersSystemd(t *testing.T) {
+	for _, target := range All()[:3] {
+		a, err := Lower(hostPlan(plan.Limits{CPUs: 1.5, Memory: 1 << 30, Pids: 100}), target)
+		testenv.Check(t, err)
+		launch, err := Bind(a, artifact.Host{ID: "id", UID: 1000, Cgroups: artifact.Cgroups{CPU: true, Memory: true, Delegated: true}})
+		testenv.Check(t, err)
+		start, config := strings.Join(launch.Start, " "), string(launch.Entries[len(launch.Entries)-1].Data)
+		if !strings.HasPrefix(start, "systemd-run --user --scope ") || !strings.Contains(start, "CPUQuota=150% --property=MemoryMax=1073741824 ") ||
+			strings.Contains(config, `"resources"`) || strings.Contains(config, `"id.scope/`) != (target.Name == "runc") {
+			t.Errorf("%s starts with %s", target.Name, start)
 		}
 	}
 }

@@ -38,8 +38,8 @@ sys.stdin.read()`
 
 func TestThousandsOfConnections(t *testing.T) {
 	testenv.Require(t, "python3")
-	if testenv.Race || testing.Short() {
-		t.Skip("it is slow, and the race detector takes many times the memory")
+	if testenv.OnceOnly(t); testenv.Race {
+		t.Skip("the race detector takes many times the memory")
 	}
 	chunk := make([]byte, 16<<10)
 	port := testenv.ServeTLS(t, func(w http.ResponseWriter, r *http.Request) {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -38,8 +39,12 @@ var promises = []promise{
 	changesComeBack, lockedTreesAreRemoved, killedRunner, crashedGuest,
 }
 
-// Behind its stand-ins Firecracker boots what QEMU does, so it takes only the promises that its own start and end bear on.
-var ofFirecracker = []promise{verified, pipes, killedRunner}
+// inBrief are the promises that a target's start and end, and the user who runs it, bear on most.
+var inBrief = []promise{verified, changesComeBack, killedRunner}
+
+// Where the work is halved, these get the whole suite from an ordinary user, and the others from root.
+// Firecracker's stand-in boots what QEMU does, and gets it from neither.
+var withoutRoot = []string{"gvisor", "crun", "podman", "docker", "qemu"}
 
 func TestConformance(t *testing.T) {
 	registry := testenv.NewRegistry(t)
@@ -65,8 +70,8 @@ func TestConformance(t *testing.T) {
 }
 
 func promisesOf(rt testenv.Runtime) []promise {
-	if rt.Target == "firecracker" && *only == "" {
-		return ofFirecracker
+	if testenv.Halves() && (rt.Target == "firecracker" || isRoot() == slices.Contains(withoutRoot, rt.Name)) {
+		return inBrief
 	}
 	return promises
 }

@@ -68,6 +68,9 @@ func Serve(args []string) (int, error) {
 	if r := <-requests; r != nil {
 		_ = r.Reply(true, []byte(strings.Join(preflight(r.Payload), "; ")))
 	}
+	if info, err := os.Stat("/"); err == nil && info.Mode()&0o200 == 0 { // as Podman makes it
+		_ = os.Chmod("/", 0o755)
+	}
 	go refreshSecrets(requests)
 	network := sync.OnceValue(func() error { return serveNetwork(conn) })
 	for next := range channels {

@@ -27,11 +27,7 @@ func serveFiles(ch ssh.Channel) {
 		time.Sleep(tree.Settling)
 		_, _ = io.WriteString(ch, reply)
 	case order.List != "":
-		skip := map[string]bool{}
-		for _, dir := range order.Skip {
-			skip[dir] = true
-		}
-		_ = tree.List(ch, order.List, skip, order.Final)
+		_ = tree.List(ch, order.List, order.Skip, order.Final)
 	default:
 		out := bufio.NewWriterSize(ch, 64<<10)
 		_, _ = tree.SendFiles(out, order.From, order.Get), out.Flush()

@@ -111,7 +111,7 @@ func TestAKilledPullAndThenSeveralAtOnce(t *testing.T) {
 	p := te.NewProject(t, te.Runtime{Target: "runc", Program: "runc"}, img.Ref)
 	victim := p.Start(p.RunCommand("true"))
 	cache := filepath.Join(p.Home, ".cache/agentspec/images")
-	if !te.Eventually(func() bool { m, _ := filepath.Glob(cache + "/*.partial/root.0"); return len(m) > 0 }) {
+	if !te.Eventually(func() bool { m, _ := filepath.Glob(cache + "/*.partial/entry.0"); return len(m) > 0 }) {
 		t.Fatal("the pull did not begin")
 	}
 	te.Check(t, victim.Process.Kill())

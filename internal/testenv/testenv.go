@@ -3,6 +3,7 @@
 package testenv
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -17,7 +18,8 @@ const (
 	binVariable     = "AGENTSPEC_TEST_BIN"     // a directory with the built programs
 	runscVariable   = "AGENTSPEC_TEST_RUNSC"   // a directory with a current runsc
 	enginesVariable = "AGENTSPEC_TEST_ENGINES" // the directory of scripts/engines.sh
-	strictVariable  = "AGENTSPEC_TEST_STRICT"  // a missing program is a failure
+	halvesVariable  = "AGENTSPEC_TEST_HALVES"
+	strictVariable  = "AGENTSPEC_TEST_STRICT" // a missing program is a failure
 )
 
 // Main is the TestMain of a package whose tests run the real programs.
@@ -41,6 +43,16 @@ func Main(m *testing.M) {
 	os.Exit(status)
 }
 
+// Halves reports whether make test shares out the slow tests between its run as root and its run as an ordinary user.
+func Halves() bool { return os.Getenv(halvesVariable) != "" }
+
+// OnceOnly leaves a slow test, to which the user makes little difference, to the ordinary user's half.
+func OnceOnly(t testing.TB) {
+	if Halves() && os.Geteuid() == 0 {
+		t.Skip("it runs in the ordinary user's half")
+	}
+}
+
 // Bin returns the directory that holds the built programs.
 func Bin() string { return os.Getenv(binVariable) }
 
@@ -54,6 +66,18 @@ func Missing(t testing.TB, what string) {
 		t.Fatalf("%s is not installed", what)
 	}
 	t.Skipf("%s is not installed; make test installs it", what)
+}
+
+// Shared returns the path of outside data, which is kept in ../shared beside the checkout. It skips the test if that is absent.
+func Shared(t testing.TB, name string) string {
+	t.Helper()
+	for dir := cmp.Or(os.Getenv("CHECKOUT"), fsutil.RealPath(".")); dir != "/"; dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "..", "shared", name)); err == nil {
+			return filepath.Join(dir, "..", "shared", name)
+		}
+	}
+	t.Skipf("../shared/%s is not beside the checkout; it is other people's data, and is not part of the project", name)
+	return ""
 }
 
 // Require returns the path of a program that the test cannot do without.

@@ -44,9 +44,13 @@ type Entry struct {
 // A Listing holds the entries of each directory, by its path; the top's is ".".
 type Listing map[string][]Entry
 
-// List writes a record for all that is below dir, except within skip, and then an
+// List writes a record for all that is below dir, except within skipped, and then an
 // empty one. With unlock, it makes readable what is not; nothing else may be running.
-func List(w io.Writer, dir string, skip map[string]bool, unlock bool) error {
+func List(w io.Writer, dir string, skipped []string, unlock bool) error {
+	skip := map[string]bool{}
+	for _, rel := range skipped {
+		skip[rel] = true
+	}
 	out := bufio.NewWriterSize(w, 32<<10)
 	var walk func(rel string)
 	record := func(kind Kind, stamp, rel string) { fmt.Fprintf(out, "%c%s %s\x00", kind, stamp, rel) }

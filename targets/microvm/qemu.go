@@ -51,7 +51,7 @@ func qemuArguments(run artifact.Run) []string {
 	if run.VM.KVM {
 		accelerator, b.cpu = "kvm", "host"
 	} else {
-		kernel += " mitigations=off" // an emulated processor does not speculate
+		kernel += " mitigations=off no_timer_check cryptomgr.notests" // an emulated processor does not speculate, and is slow
 	}
 	return []string{
 		b.program, "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none",
