@@ -5,10 +5,13 @@ PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/...
+ifeq ($(shell go env GOOS),darwin)
+	for arch in arm64 amd64; do CGO_ENABLED=0 GOOS=linux GOARCH=$$arch go build -trimpath -o bin/agentspec-guest-linux-$$arch ./cmd/agentspec-guest || exit; done
+endif
 
 install: build
 	install -d "$(DESTDIR)$(PREFIX)/bin"
-	install -m 755 bin/agentspec bin/agentspec-guest "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 bin/agentspec bin/agentspec-guest* "$(DESTDIR)$(PREFIX)/bin"
 
 demo: build
 	@scripts/demo.sh

@@ -1,6 +1,7 @@
 package compiler
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
@@ -20,6 +21,7 @@ type specFields struct {
 	Mounts    map[string]mountFields
 	Secrets   map[string]secretFields
 	Egress    egressFields
+	Ports     []json.Number
 	Limits    limitFields
 	VM        vmFields
 	Targets   []plan.Target
@@ -28,6 +30,9 @@ type specFields struct {
 		Waive []plan.Feature
 	}
 }
+
+// machineTarget is the one whose override names the image of a whole machine.
+const machineTarget = "tart"
 
 // A checker makes a Plan, and reports what the schema cannot express.
 type checker struct {
@@ -47,6 +52,7 @@ func (c *checker) plan(s specFields) *plan.Plan {
 		Env:       s.Env,
 		Workspace: s.Workspace,
 		Mounts:    c.mounts(s.Mounts),
+		Ports:     c.ports("ports", s.Ports),
 		Limits:    c.limits(s.Limits),
 		VM:        c.vm(s.VM),
 		Targets:   s.Targets,
@@ -67,6 +73,9 @@ func (c *checker) plan(s specFields) *plan.Plan {
 		override := plan.Override{Waive: slices.Compact(slices.Sorted(slices.Values(o.Waive)))}
 		if o.Image != nil {
 			override.Image = new(c.image(diag.Field("overrides").Key(string(t)).Key("image"), *o.Image))
+			if t == machineTarget && override.Image.Kind == plan.RegistryImage {
+				override.Image.Kind = plan.MachineImage
+			}
 		}
 		p.Overrides[t] = override
 	}

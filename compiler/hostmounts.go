@@ -21,25 +21,26 @@ type Host struct {
 	Programs []string // agentspec's executables
 }
 
-// ResolveMounts returns the real path of each mount's source, in the order of
-// the Plan's mounts, and refuses those that would undo another guard. A source
+// ResolveMounts returns the real path of each mount's source, by the spec's
+// spelling of it, and refuses those that would undo another guard. A source
 // that is absent is a warning. If the sandbox is about to start it is an error,
 // and directories are searched for sockets as well.
-func (s *Spec) ResolveMounts(h Host, starting bool) ([]string, diag.List) {
+func (s *Spec) ResolveMounts(h Host, starting bool) (map[string]string, diag.List) {
 	var diags diag.List
-	sources := make([]string, len(s.Plan.Mounts))
-	for i, m := range s.Plan.Mounts {
-		sources[i] = s.HostPath(m.Source, h.Home)
-		problem, hint := s.exposes(sources[i], m.Mode, h)
-		if problem != "" && sources[i] != m.Source {
-			problem += " (it is " + sources[i] + ")"
+	sources := map[string]string{}
+	for _, m := range s.Plan.Mounts {
+		source := s.HostPath(m.Source, h.Home)
+		sources[m.Source] = source
+		problem, hint := s.exposes(source, m.Mode, h)
+		if problem != "" && source != m.Source {
+			problem += " (it is " + source + ")"
 		}
 		var err error
 		if problem == "" {
-			problem, err = findChannel(sources[i], starting)
+			problem, err = findChannel(source, starting)
 			hint = socketHint
 		}
-		if _, gitErr := os.Lstat(filepath.Join(sources[i], ".git")); gitErr == nil && problem == "" {
+		if _, gitErr := os.Lstat(filepath.Join(source, ".git")); gitErr == nil && problem == "" {
 			diags = append(diags, s.Plan.Source.AtValue(m.Field.Key("source"),
 				fmt.Sprintf("the agent can %s the .git in %q, with its tokens and hooks", m.Mode.Describe(), m.Source), "mount a directory within it").AsWarning())
 		}
@@ -47,7 +48,7 @@ func (s *Spec) ResolveMounts(h Host, starting bool) ([]string, diag.List) {
 			diags = append(diags, refuseMount(s.Plan.Source, m, problem, hint))
 		} else if err != nil {
 			if problem = err.Error(); errors.Is(err, fs.ErrNotExist) {
-				problem = sources[i] + " does not exist"
+				problem = source + " does not exist"
 			}
 			d := refuseMount(s.Plan.Source, m, problem, "create it, or remove the mount")
 			if !starting {

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"math"
 	"net"
 	"net/netip"
 	"net/url"
@@ -130,11 +129,7 @@ func (c *checker) rule(f diag.Field, pattern egress.Pattern, h hostFields) (egre
 	before := len(c.diags)
 	r := egress.Rule{Host: pattern, Private: h.Private, Field: f}
 	for i, number := range h.Ports {
-		port, err := number.Int64()
-		if err != nil || port < 1 || port > math.MaxUint16 {
-			c.report(c.src.AtValue(f.Key("ports").Index(i), fmt.Sprintf("%s is not a port", number), "write a number from 1 to 65535"))
-		}
-		r.Ports = append(r.Ports, uint16(port))
+		r.Ports = append(r.Ports, c.port(f.Key("ports").Index(i), number))
 	}
 	if r.Ports = slices.Compact(slices.Sorted(slices.Values(r.Ports))); len(r.Ports) == 0 || len(r.Ports) > maxPorts {
 		c.report(c.src.AtValue(f.Key("ports"), fmt.Sprintf("a rule needs from 1 to %d ports", maxPorts), "for example:  ports: [80, 443]"))

@@ -72,12 +72,12 @@ func badMountPath(p string) (problem, hint string) {
 	switch {
 	case strings.ContainsFunc(p, unicode.IsControl):
 		return "the path holds a control character", "remove it"
-	case p == "/" || p == "~" || p == plan.WorkspacePath:
+	case p == "/" || p == "~" || p == inside.Workspace:
 		return "it would hide the sandbox's own files", elsewhere
 	case !path.IsAbs(p) && !strings.HasPrefix(p, "~/") || fsutil.Within(p, "~/.."):
 		return `a path in the sandbox starts with "/" or "~/"`, `for example:  mounts: "/data": source: "~/datasets/small"`
 	}
-	for _, own := range []string{"/proc", "/sys", "/dev", inside.GuestDir, inside.SecretsDir, plan.WorkspacePath + "/.git"} {
+	for _, own := range []string{"/proc", "/sys", "/dev", inside.GuestDir, inside.SecretsDir, inside.Workspace + "/.git"} {
 		if fsutil.Within(p, own) {
 			return own + " belongs to the sandbox", elsewhere
 		}

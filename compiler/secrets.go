@@ -115,7 +115,7 @@ func (c *checker) secretFile(p *plan.Plan, s plan.Secret) {
 		problem, _ = badMountPath(s.File)
 	}
 	switch {
-	case fsutil.Within(s.File, plan.WorkspacePath):
+	case fsutil.Within(s.File, inside.Workspace):
 		problem = "it would become part of the diff"
 	case slices.ContainsFunc(p.Mounts, func(m plan.Mount) bool { return fsutil.Within(s.File, m.Path) || fsutil.Within(m.Path, s.File) }):
 		problem = "a mount is there"

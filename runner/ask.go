@@ -44,7 +44,7 @@ func (r *Runner) Capture(ctx context.Context, job Job) (string, *Run, error) {
 	if err != nil {
 		return "", nil, err
 	}
-	defer os.Remove(out.Name())
+	defer os.RemoveAll(out.Name())
 	defer out.Close()
 	job.Stdin, job.Stdout, job.Stderr = null, out, null
 	run, err := r.Run(ctx, job)

@@ -79,7 +79,7 @@ func (run *Run) recordCopy(ctx context.Context) error {
 		rec.KeepCopy = run.stream == nil && slices.ContainsFunc(changes, func(c store.Change) bool { return c.New.Mode == store.Absent || path.Base(c.Path) == ".gitignore" })
 	}
 	if len(result.Special) > 0 {
-		rec.LeftOut = append(rec.LeftOut, "left out, since a patch cannot hold a socket, a named pipe or a .git: "+text.Some(result.Special))
+		rec.LeftOut = append(rec.LeftOut, "left out, since a patch cannot hold a socket, a named pipe, a .git or a name that this disk takes for another: "+text.Some(result.Special))
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner/internal/host"
@@ -40,17 +41,15 @@ func Diagnose(ctx context.Context, t artifact.Target) Diagnosis {
 			d.Problems = append(d.Problems, Problem{Why: err.Error()})
 		}
 	}
-	if slices.Contains(t.Needs, artifact.Linux) {
-		if add(host.Local.Lacks(artifact.Linux, "")); len(d.Problems) > 0 {
-			return d
-		}
+	if add(host.Local.WrongSystem(t.Needs)); len(d.Problems) > 0 {
+		return d
 	}
 	if len(Missing(t)) > 0 {
 		add(notInstalled(t))
 	}
 	engine, err := inspect(ctx, t)
 	add(err)
-	guest, err := host.Guest(cmp.Or(engine.Platform, host.Platform))
+	guest, err := host.Guest(cmp.Or(engine.Platform, platformOf(t, plan.Image{})))
 	add(err)
 	for _, need := range t.Needs {
 		if guest != "" {

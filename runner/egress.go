@@ -14,19 +14,26 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/runner/audit"
 	"github.com/agentspec/agentspec/runner/internal/proxy"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
 )
 
 // startProxy gives a job its way out, and what it needs to use it. The function that it returns ends the proxy.
-func (run *Run) startProxy(job Job, work *sandbox.Job) (stop func(), err error) {
+func (run *Run) startProxy(job Job, work *sandbox.Job, gate *proxy.Gate) (stop func(), err error) {
 	log := audit.NewLog(run.path(logFile), func(s string) string { return run.vault.Needles().Folded().MaskString(s) })
 	p, err := proxy.New(proxy.Config{
 		Rules: job.Artifact.Run.Egress, Added: run.addedRules(), Vault: run.vault, Log: log, Network: proxy.HostNetwork(),
 	})
 	if err != nil {
 		return nil, err
+	}
+	if gate != nil {
+		go gate.Serve(p.ServeProxy)
+		for i, e := range work.Start.Env {
+			work.Start.Env[i] = strings.Replace(e, "=http://"+inside.ProxyAddress, "=http://"+gate.Authority(), 1)
+		}
 	}
 	work.Egress, work.KeepFresh = p, run.vault.KeepFresh
 	work.Start.Roots, work.Start.Secrets = append(proxy.HostRoots(os.Getenv), p.Certificate()...), run.vault.Files()

@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -20,6 +21,7 @@ import (
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/git"
 	"github.com/agentspec/agentspec/internal/image"
+	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner/internal/host"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
@@ -35,7 +37,7 @@ const inspectTimeout = 30 * time.Second
 // A Job is an artifact and what to do with it.
 type Job struct {
 	Artifact      *artifact.Artifact
-	MountSources  []string                     // the approved real path of each of its mounts
+	MountSources  map[string]string            // the approved real path for the source of each of its mounts
 	SecretSources map[string]plan.SecretSource // where each of its secrets is read from, with real paths
 	KernelSource  string                       // the URL or the real path of its kernel
 	Spec, Lock    string                       // real paths, which no change may reach unmarked
@@ -57,7 +59,7 @@ func Missing(t artifact.Target) []string {
 // Programs returns the real paths of agentspec's own executables.
 func Programs() []string {
 	self, _ := os.Executable()
-	guest, _ := host.Guest(host.Platform) // Run reports one that is missing
+	guest, _ := host.Guest(host.Native) // Run reports one that is missing
 	return []string{fsutil.RealPath(self), guest}
 }
 
@@ -97,7 +99,7 @@ func (r *Runner) host(ctx context.Context, job Job, repo git.Repo) (artifact.Hos
 	h := artifact.Host{
 		UID:          os.Geteuid(),
 		GID:          os.Getegid(),
-		Platform:     cmp.Or(engine.Platform, host.Platform),
+		Platform:     cmp.Or(engine.Platform, platformOf(t, job.Artifact.Run.Image)),
 		Programs:     map[string]string{},
 		Engine:       engine,
 		Cgroups:      host.Local.Cgroups(os.Geteuid()),
@@ -109,10 +111,10 @@ func (r *Runner) host(ctx context.Context, job Job, repo git.Repo) (artifact.Hos
 			return err != nil || dir == "/"
 		}),
 	}
-	if len(job.MountSources) != len(job.Artifact.Run.Mounts) {
+	if slices.ContainsFunc(job.Artifact.Run.Mounts, func(m plan.Mount) bool { return h.Source(m) == "" }) {
 		return h, errors.New("the job's mounts have not been resolved")
 	}
-	h.Files = host.Files(slices.AppendSeq(slices.Clone(h.MountSources), maps.Values(h.Paths)))
+	h.Files = host.Files(slices.AppendSeq(slices.Collect(maps.Values(h.MountSources)), maps.Values(h.Paths)))
 	for i, name := range slices.Concat(t.Programs, t.Optional) {
 		if path := host.Program(name); path != "" && i == 0 {
 			h.Programs[name] = path // it may go by the name that it is called
@@ -130,6 +132,16 @@ func (r *Runner) host(ctx context.Context, job Job, repo git.Repo) (artifact.Hos
 	return h, err
 }
 
+// platformOf returns that of a sandbox whose engine has none of its own.
+func platformOf(t artifact.Target, img plan.Image) plan.Platform {
+	if img.Kind == plan.MachineImage {
+		return slices.Min(slices.Collect(maps.Keys(img.Pin.Platforms)))
+	} else if t.Hosted {
+		return host.Native
+	}
+	return host.Platform
+}
+
 // checkWorkspace refuses a workspace whose copy would hold what no sandbox may see.
 func (r *Runner) checkWorkspace() error {
 	if r.workspace == "/" || fsutil.Within(r.dirs.Home, r.workspace) {
@@ -143,9 +155,9 @@ func (r *Runner) checkWorkspace() error {
 	return nil
 }
 
-// unpackedImage returns the cached root file system of the job, or "" for the host's.
+// unpackedImage returns the cached root file system of the job, or "" if it is no container's.
 func (r *Runner) unpackedImage(ctx context.Context, job Job, platform plan.Platform) (string, error) {
-	if job.Artifact.Run.Image.Kind == plan.HostImage {
+	if kind := job.Artifact.Run.Image.Kind; kind == plan.HostImage || kind == plan.MachineImage {
 		return "", nil
 	}
 	cache := image.Cache(filepath.Join(r.dirs.Cache, "images"))
@@ -158,7 +170,7 @@ func process(job Job, platform plan.Platform, term string) channel.Process {
 	p := channel.Process{
 		Command: job.Command,
 		Env:     run.Environ(platform, term),
-		Dir:     path.Join(plan.WorkspacePath, job.Dir),
+		Dir:     path.Join(inside.Workspace, job.Dir),
 		User:    run.Variant(platform).User,
 		Home:    run.Env["HOME"],
 		Pids:    uint64(run.Limits.Pids),
@@ -169,11 +181,33 @@ func process(job Job, platform plan.Platform, term string) channel.Process {
 	return p
 }
 
+// rehome moves a process to where a hosted sandbox's files really are.
+func rehome(p *channel.Process, root inside.Root) {
+	if root == "" {
+		return
+	}
+	for i, e := range p.Env {
+		switch name, value, _ := strings.Cut(e, "="); {
+		case name == "HOME", name == inside.WorkspaceVariable, value == inside.CABundle:
+			p.Env[i] = name + "=" + root.Path(value)
+		case name == "JAVA_TOOL_OPTIONS":
+			p.Env[i] = strings.ReplaceAll(e, inside.CAKeyStore, root.Path(inside.CAKeyStore))
+		}
+	}
+	p.Dir, p.Home, p.Pids = root.Path(p.Dir), root.Path(p.Home), 0
+	p.Env = append(p.Env, "TMPDIR="+root.Path("/tmp"), "AGENTSPEC_SECRETS="+root.Path(inside.SecretsDir))
+}
+
+// Available reports whether a target is for this system, and is installed.
+func Available(t artifact.Target) bool {
+	return host.Local.WrongSystem(t.Needs) == nil && len(Missing(t)) == 0
+}
+
 // mention says what a launch will go without.
 func (r *Runner) mention(job Job, launch *artifact.Launch) {
 	run := job.Artifact.Run
 	t, _ := targets.Lookup(run.Target)
-	for _, f := range (&plan.Plan{Limits: run.Limits, Mounts: run.Mounts}).Features() {
+	for _, f := range (&plan.Plan{Limits: run.Limits, Mounts: run.Mounts, Secrets: run.Secrets}).Features() {
 		if !t.Table[f].Enforced {
 			r.notifyf("%s is waived: target %s does not provide it", f, t.Name)
 		}
@@ -200,7 +234,9 @@ func (r *Runner) populate(ctx context.Context, at site, job Job, repo git.Repo, 
 		var err error
 		switch name := filepath.Join(at.dir, e.Path); {
 		case e.Link != "":
-			err = os.Symlink(e.Link, name)
+			err = errors.Join(os.MkdirAll(filepath.Dir(name), 0o755), os.Symlink(e.Link, name))
+		case e.Copy != "":
+			err = fsutil.CopyFile(name, e.Copy, 0o755)
 		case e.Data != nil:
 			err = os.WriteFile(name, e.Data, 0o600)
 		default:

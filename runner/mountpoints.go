@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentspec/agentspec/internal/inside"
+
 	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"github.com/agentspec/agentspec/compiler/diag"
@@ -50,7 +52,7 @@ func (v view) Readlink(path string) (string, error) {
 // workspace. It refuses one that would have to be made in a read-only directory
 // of the host: runsc makes it there for real.
 func mountPoints(job Job, h artifact.Host, root, workspace string) (inWorkspace []string, err error) {
-	v := view{{at: "/", source: root}, {at: plan.WorkspacePath, source: workspace}}
+	v := view{{at: "/", source: root}, {at: inside.Workspace, source: workspace}}
 	for at, source := range h.Paths {
 		v = append(v, layer{at, source, true})
 	}
@@ -72,10 +74,10 @@ func mountPoints(job Job, h artifact.Host, root, workspace string) (inWorkspace 
 				fmt.Sprintf("cannot mount at %q: it lies in the read-only %s, and %s does not exist", m.Path, under.at, onHost),
 				`choose a path such as "/opt/tool", and add it to PATH in env if it holds programs`)}
 		}
-		if rel, ok := strings.CutPrefix(at, plan.WorkspacePath+"/"); ok {
+		if rel, ok := strings.CutPrefix(at, inside.Workspace+"/"); ok {
 			inWorkspace = append(inWorkspace, rel)
 		}
-		v = append(v, layer{at, h.MountSources[i], m.Mode == plan.ReadOnly})
+		v = append(v, layer{at, h.Source(m), m.Mode == plan.ReadOnly})
 	}
 	return inWorkspace, nil
 }

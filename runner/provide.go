@@ -1,6 +1,11 @@
 package runner
 
 import (
+	"cmp"
+
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/image"
+
 	"archive/tar"
 	"context"
 	"crypto/sha256"
@@ -10,6 +15,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 
@@ -28,7 +35,14 @@ import (
 // load gives an engine the image, unless it has it.
 func (r *Runner) load(ctx context.Context, job Job, at site) error {
 	l, tool := at.launch.Load, sandbox.Tool{Dir: at.dir, Env: at.launch.HostEnv}
-	if _, err := tool.Run(ctx, l.Have, nil); err == nil {
+	has := func() bool {
+		_, err := os.Stat(r.loaded(l))
+		if l.Have != nil {
+			_, err = tool.Run(ctx, l.Have, nil)
+		}
+		return err == nil
+	}
+	if has() {
 		return nil
 	}
 	one, err := lock(ctx, at.imageDir+".lock")
@@ -36,15 +50,17 @@ func (r *Runner) load(ctx context.Context, job Job, at site) error {
 		return err
 	}
 	defer one.Close()
-	if _, err := tool.Run(ctx, l.Have, nil); err == nil {
+	if has() {
 		return nil
 	}
-	r.notifyf("loading %s into %s", job.Artifact.Run.Image.Ref, at.host.Engine.Name)
+	engine := cmp.Or(at.host.Engine.Name, string(job.Artifact.Run.Target))
+	r.notifyf("loading %s into %s", job.Artifact.Run.Image.Ref, engine)
+	write := map[bool]func(io.Writer, site) error{false: writeImage, true: writeArchive}[l.Archive]
 	reader, writer := io.Pipe()
 	defer reader.Close()
 	written := make(chan error, 1)
 	go func() {
-		err := writeImage(tree.Archive{Writer: tar.NewWriter(writer), UID: l.UID, GID: l.GID}, at)
+		err := write(writer, at)
 		if written <- err; err != nil {
 			_, _ = writer.Write([]byte(strings.Repeat("damaged ", 1024))) // or the engine could take the part for the whole
 		}
@@ -55,12 +71,54 @@ func (r *Runner) load(ctx context.Context, job Job, at site) error {
 		err = <-written
 	}
 	if err != nil {
-		return fmt.Errorf("cannot load the image into %s: %w", at.host.Engine.Name, err)
+		return advice.Errorf(cmp.Or(at.launch.Hint(err.Error()), "see  agentspec doctor"), "cannot load the image into %s: %w", engine, err)
 	}
-	return nil
+	return errors.Join(os.MkdirAll(filepath.Dir(r.loaded(l)), 0o700), os.WriteFile(r.loaded(l), nil, 0o600))
 }
 
-func writeImage(a tree.Archive, at site) error {
+// loaded names the file that remembers that an engine was given an image.
+func (r *Runner) loaded(l *artifact.Load) string {
+	return filepath.Join(r.dirs.Cache, "engines", fmt.Sprintf("%.16x", sha256.Sum256([]byte(l.Name))))
+}
+
+// forgetEngine drops what is remembered of an engine, since that may be what has changed.
+func (r *Runner) forgetEngine(e artifact.Engine, launch *artifact.Launch) {
+	if launch.Load != nil {
+		_, _ = os.Remove(r.sharing(e)), os.Remove(r.loaded(launch.Load))
+	}
+}
+
+// packImage makes an image of what [writeImage] gives, in scratch.
+func packImage(scratch string, at site) (v1.Image, error) {
+	f, err := os.Create(filepath.Join(scratch, "layer"))
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(writeImage(f, at), f.Close()); err != nil {
+		return nil, err
+	}
+	return image.Pack(f.Name(), at.host.Platform)
+}
+
+func writeArchive(w io.Writer, at site) error {
+	scratch, err := os.MkdirTemp(at.dir, "packing")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	img, err := packImage(scratch, at)
+	if err == nil {
+		err = image.WriteLayout(scratch+"/layout", img, at.launch.Load.Name)
+	}
+	if err != nil {
+		return err
+	}
+	a := tree.Archive{Writer: tar.NewWriter(w)}
+	return errors.Join(a.AddTree(scratch+"/layout", "."), a.Close())
+}
+
+func writeImage(w io.Writer, at site) error {
+	a := tree.Archive{Writer: tar.NewWriter(w), UID: at.launch.Load.UID, GID: at.launch.Load.GID, Unmark: true}
 	if err := a.AddTree(at.imageDir, "."); err != nil {
 		return err
 	}

@@ -61,14 +61,15 @@ const (
 
 // Info is what a listing shows of a run.
 type Info struct {
-	Name    string      `json:"name"`
-	State   State       `json:"state"`
-	Target  plan.Target `json:"target"`
-	Command []string    `json:"command"`
-	Started time.Time   `json:"started"`
-	Ended   time.Time   `json:"ended,omitzero"`
-	Exit    *int        `json:"exit,omitempty"` // nil while it runs, and if its runner was killed
-	Files   int         `json:"files"`          // how many it changed
+	Name    string            `json:"name"`
+	State   State             `json:"state"`
+	Target  plan.Target       `json:"target"`
+	Command []string          `json:"command"`
+	Started time.Time         `json:"started"`
+	Ended   time.Time         `json:"ended,omitzero"`
+	Exit    *int              `json:"exit,omitempty"`  // nil while it runs, and if its runner was killed
+	Ports   map[uint16]uint16 `json:"ports,omitempty"` // of the host's loopback, by the sandbox's
+	Files   int               `json:"files"`           // how many it changed
 }
 
 // A record is all that is stored of a run besides files.

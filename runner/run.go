@@ -10,13 +10,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/git"
 	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner/internal/host"
+	"github.com/agentspec/agentspec/runner/internal/proxy"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
 	"github.com/agentspec/agentspec/runner/internal/secret"
 	"github.com/agentspec/agentspec/runner/internal/store"
@@ -65,10 +65,25 @@ func (r *Runner) Run(ctx context.Context, job Job) (*Run, error) {
 	defer own.Close()
 	run.vault, run.record.HasSecrets = vault, len(vault.Needles()) > 0
 	h.ID, h.Dir = run.record.ID, run.path(sandboxDir)
+	t, _ := targets.Lookup(job.Artifact.Run.Target)
+	var gate *proxy.Gate
+	if t.Network == inside.Hosts {
+		if gate, err = proxy.NewGate(); err != nil {
+			return nil, errors.Join(err, run.remove())
+		}
+		defer gate.Close()
+		h.ProxyPort = gate.Port()
+	}
+	ports, err := run.openPorts(job.Artifact.Run.Ports, t.Network)
+	defer ports.close()
+	if err != nil {
+		return nil, errors.Join(err, run.remove())
+	}
+	work.Notify, work.Started = r.notify, ports.serve
 	if err := run.prepare(ctx, job, repo, site{dir: h.Dir, imageDir: imageDir, host: h}, &work); err != nil {
 		return nil, errors.Join(err, run.remove())
 	}
-	stopProxy, err := run.startProxy(job, &work)
+	stopProxy, err := run.startProxy(job, &work, gate)
 	if err != nil {
 		return nil, errors.Join(err, run.remove())
 	}
@@ -77,7 +92,7 @@ func (r *Runner) Run(ctx context.Context, job Job) (*Run, error) {
 	stopProxy()
 	if runErr != nil {
 		outcome.Status = channel.StatusFailure
-		_ = os.Remove(r.sharing(h.Engine)) // it may be what has changed
+		r.forgetEngine(h.Engine, work.Launch)
 	}
 	r.explain(outcome, job.Artifact.Run)
 	if outcome.Unsent != nil {
@@ -132,11 +147,12 @@ func (run *Run) prepare(ctx context.Context, job Job, repo git.Repo, at site, wo
 	if err != nil {
 		return err
 	}
-	work.Dir, work.Commands, work.Vsock = at.dir, at.launch.Commands, at.launch.Vsock
+	work.Dir, work.Launch = at.dir, at.launch
+	rehome(&work.Start.Process, at.launch.Root)
 	if run.guard(job, at.launch, work); at.launch.Streamed {
-		run.stream = &workspace.Stream{Baseline: baseline, Dir: run.copyDir(), Store: run.store()}
-		for i, m := range job.Artifact.Run.Mounts {
-			if m.Source = job.MountSources[i]; !m.Writable() {
+		run.stream = &workspace.Stream{Root: at.launch.Root, Baseline: baseline, Dir: run.copyDir(), Store: run.store()}
+		for _, m := range job.Artifact.Run.Mounts {
+			if m.Source = at.host.Source(m); !m.Writable() {
 				run.stream.Mounts = append(run.stream.Mounts, m)
 			}
 		}
@@ -164,7 +180,7 @@ func (r *Runner) bind(ctx context.Context, job Job, at *site) (err error) {
 		return err
 	}
 	t, _ := targets.Lookup(job.Artifact.Run.Target)
-	if at.launch.HostEnv = host.Inherited(t.Inherit); at.launch.Load != nil {
+	if at.launch.HostEnv = append(host.Inherited(t.Inherit), at.launch.HostEnv...); at.launch.Load != nil {
 		if err := r.load(ctx, job, *at); err != nil {
 			return err
 		}
@@ -181,14 +197,17 @@ func (r *Runner) bind(ctx context.Context, job Job, at *site) (err error) {
 // guard has the guest try the cheap probes before the command starts.
 func (run *Run) guard(job Job, launch *artifact.Launch, work *sandbox.Job) {
 	const marker = ".git/agentspec-shared"
-	work.Preflight = channel.Preflight{Canary: run.path(recordFile), ReadOnly: map[string]bool{}}
+	t, _ := targets.Lookup(job.Artifact.Run.Target)
+	work.Preflight = channel.Preflight{Network: t.Network, Canary: run.path(recordFile), ReadOnly: map[string]bool{}}
 	if !launch.Streamed {
-		work.Preflight.Marker = path.Join(plan.WorkspacePath, marker)
+		work.Preflight.Marker = launch.Root.Path(path.Join(inside.Workspace, marker))
+	}
+	if !launch.Streamed && !t.Hosted {
 		for _, m := range job.Artifact.Run.Mounts {
 			work.Preflight.ReadOnly[m.Path] = !m.Writable()
 		}
 		if len(job.Artifact.Run.Mounts) > 0 { // those of agentspec's own that may lie within one
-			work.Preflight.ReadOnly[plan.WorkspacePath], work.Preflight.ReadOnly[inside.SecretsDir] = false, false
+			work.Preflight.ReadOnly[inside.Workspace], work.Preflight.ReadOnly[inside.SecretsDir] = false, false
 		}
 	}
 	work.Cleared = func(wrong string) error {

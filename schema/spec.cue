@@ -14,7 +14,7 @@ package schema
 	//   - "oci:./dir" or "oci:./dir:tag", an OCI image layout inside the workspace;
 	//   - "host": this machine's /usr and its like, read-only, with a minimal
 	//     /etc and none of its /home, /root, /var, /run, /opt or /srv. It suits
-	//     gvisor, runc and crun.
+	//     gvisor, runc, crun and seatbelt.
 	image!: string @want("a string") @example("image: \"docker.io/library/debian:13\"  or  image: \"host\"")
 
 	// What `agentspec run` starts when it is given no command: a program and
@@ -125,6 +125,11 @@ package schema
 		} @want("a struct") @example("hosts: \"api.example.org\": {}")
 	} @want("a struct") @example("egress: hosts: \"api.example.org\": {}")
 
+	// Ports of the sandbox's loopback that this machine can reach, on its own
+	// loopback only: by the same number if that is free, and else by another, which
+	// is printed. They need approval. On seatbelt a server can use no other port.
+	ports: [...int] @want("a list of ports") @example("ports: [3000]")
+
 	// Bounds on the whole sandbox. By default there are none, but a virtual
 	// machine has 2 cores and 2GiB. A limit that the target or this host cannot
 	// enforce stops the run, unless it is waived.
@@ -173,7 +178,8 @@ package schema
 	// What differs on one target.
 	overrides: {
 		[#Target]: {
-			// Replaces `image` on this target.
+			// Replaces `image` on this target. For tart it is a machine's image in a
+			// registry, such as "ghcr.io/cirruslabs/macos-sequoia-xcode:latest".
 			image?: string @want("a string") @example("image: \"host\"")
 
 			// What the run may go without if the target or the host cannot provide
@@ -184,8 +190,8 @@ package schema
 	} @want("a struct") @example("overrides: runc: waive: [\"limits.memory\"]")
 }
 
-#Target: "gvisor" | "runc" | "crun" | "podman" | "docker" | "containerd" | "kata" | "firecracker" | "qemu"
+#Target: "gvisor" | "runc" | "crun" | "apple" | "podman" | "docker" | "containerd" | "kata" | "firecracker" | "qemu" | "tart" | "seatbelt"
 
 #PresetName: "go" | "npm" | "pypi" | "crates" | "maven" | "rubygems" | "debian" | "ubuntu" | "alpine" | "conda" | "github"
 
-#Waiver: "limits" | "limits.cpus" | "limits.memory" | "limits.pids" | "limits.disk" | "limits.time" | "mounts" | "mounts.rw"
+#Waiver: "limits" | "limits.cpus" | "limits.memory" | "limits.pids" | "limits.disk" | "limits.time" | "mounts" | "mounts.rw" | "secrets.file"

@@ -56,5 +56,5 @@ lay_out_engines() {
 	kernel=$(apt-cache depends linux-image-cloud-amd64 linux-image-virtual 2>/dev/null | awk '/Depends: linux-image/ {print $2; exit}')
 	cp "$(need_download "$kernel")" "$1/kernel.deb"
 	go build -o "$1/bin/firecracker" ./internal/testenv/standin
-	ln "$1/bin/firecracker" "$1/bin/jailer"
+	for name in jailer container tart softnet sandbox-exec; do ln -f "$1/bin/firecracker" "$1/bin/$name"; done
 }

@@ -9,19 +9,22 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 var promises = map[plan.Feature]string{
-	plan.Files:      "No host file but those above",
-	plan.Network:    "No network but its own loopback",
-	plan.Privileges: "Not root, no capabilities, no new privileges",
-	plan.Syscalls:   "A narrowed kernel interface",
-	plan.Egress:     "Only the egress above",
-	plan.Secrets:    "Secrets only as above",
-	plan.Mounts:     "Read-only mounts leave the host's files as they are",
-	plan.Writable:   "Writable mounts",
+	plan.Files:       "No host file but those above",
+	plan.Network:     "No network of its own",
+	plan.Privileges:  "No way to more privilege on the host",
+	plan.Syscalls:    "A narrowed kernel interface",
+	plan.Egress:      "Only the egress above",
+	plan.Secrets:     "Secrets only as above",
+	plan.SecretFiles: "No secret on a disk",
+	plan.Ports:       "Only the ports above",
+	plan.Mounts:      "Read-only mounts leave the host's files as they are",
+	plan.Writable:    "Writable mounts",
 }
 
 // A page is Markdown in the making. Text from a spec enters it only through [text.Code].
@@ -54,11 +57,12 @@ func access(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 	md.section("Files", "In the sandbox", "From", "Access")
 	for _, m := range run.Mounts {
 		mode := "read-only"
-		if m.Writable() && !t.Table[plan.Writable].Enforced {
+		switch {
+		case m.Writable() && !t.Table[plan.Writable].Enforced:
 			mode = "none: it is waived"
-		} else if !t.Table[plan.Writable].Enforced {
+		case !t.Table[plan.Writable].Enforced:
 			mode = "a copy; the host's files stay as they are"
-		} else if m.Writable() {
+		case m.Writable():
 			mode = "**read and write**, at once and without review"
 		}
 		md.row(text.Code(m.Path), "The host's "+text.Code(m.Source), mode)
@@ -72,14 +76,17 @@ func access(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 	} else {
 		workspace += ", and with no git history"
 	}
-	md.row(text.Code(plan.WorkspacePath), workspace, "read and write; changes come back as a diff")
+	md.row(text.Code(inside.Workspace), workspace, "read and write; changes come back as a diff")
 	if run.Image.Pin == nil {
-		md.row("`/`", "The host's system directories, as `hostPaths` in run.json lists them", "read-only; writes elsewhere are thrown away")
+		md.row("`/`", "The host's system directories, as `hostPaths` in run.json lists them", map[bool]string{false: "read-only; writes elsewhere are thrown away", true: "read-only"}[t.Hosted])
 	} else {
 		md.row("`/`", text.Code(run.Image.Ref)+" at "+text.Code(string(run.Image.Pin.Digest)), "writes are thrown away")
 	}
 
 	md.network(run)
+	if len(run.Ports) > 0 {
+		md.line("\nThe host can reach its servers on port " + egress.Rule{Ports: run.Ports}.PortList() + ".")
+	}
 	md.secrets(run)
 
 	md.section("Process", "Setting", "Value")

@@ -21,15 +21,19 @@ import (
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/targets/apple"
 	"github.com/agentspec/agentspec/targets/artifact"
 	"github.com/agentspec/agentspec/targets/engine"
 	"github.com/agentspec/agentspec/targets/microvm"
 	"github.com/agentspec/agentspec/targets/oci"
+	"github.com/agentspec/agentspec/targets/seatbelt"
+	"github.com/agentspec/agentspec/targets/tart"
 )
 
 // All returns every target, in the order in which one is chosen for a spec that lists none.
 func All() []artifact.Target {
-	return slices.Concat(oci.Runtimes(), engine.Targets(), oci.Shims(), microvm.Targets())
+	return slices.Concat(oci.Runtimes(), []artifact.Target{apple.Target()}, engine.Targets(), oci.Shims(), microvm.Targets(),
+		[]artifact.Target{tart.Target(), seatbelt.Target()})
 }
 
 // Lookup returns the target of that name.
@@ -53,12 +57,13 @@ func Check(p *plan.Plan, t artifact.Target) diag.List {
 	var diags diag.List
 	for _, f := range p.Features() {
 		if support := t.Table[f]; !support.Enforced && !f.WaivedBy(p.Overrides[t.Name].Waive) {
-			diags = append(diags, refusal(p.Source, p.Mounts, t.Name, f, fmt.Sprintf("target %s cannot enforce %s: %s", t.Name, f, sentence(support.How)), "use another target"))
+			diags = append(diags, refusal(p, t.Name, f, fmt.Sprintf("target %s cannot enforce %s: %s", t.Name, f, sentence(support.How)), "use another target"))
 		}
 	}
 	if image, support := p.ImageFor(t.Name), t.Table[plan.HostRoot]; image.Kind == plan.HostImage && !support.Enforced {
+		example := cmp.Or(t.Image, "docker.io/library/debian:13")
 		diags = append(diags, p.Source.AtValue(image.Field, fmt.Sprintf(`image "host" does not suit target %s: %s`, t.Name, sentence(support.How)),
-			fmt.Sprintf(`name an image for it, as in  overrides: %s: image: "docker.io/library/debian:13"`, t.Name)))
+			fmt.Sprintf(`name an image for it, as in  overrides: %s: image: %q`, t.Name, example)))
 	}
 	if t.Check != nil {
 		diags = append(diags, t.Check(p)...)
@@ -79,12 +84,16 @@ func sentence(how string) string {
 	return cmp.Or(how, "it has no means to")
 }
 
-func refusal(src *diag.Source, mounts []plan.Mount, t plan.Target, f plan.Feature, message, otherwise string) diag.Diagnostic {
+func refusal(p *plan.Plan, t plan.Target, f plan.Feature, message, otherwise string) diag.Diagnostic {
+	src, mounts := p.Source, p.Mounts
 	if !slices.Contains(plan.Promises(), f) {
 		otherwise += fmt.Sprintf(", or accept it with  overrides: %s: waive: [%q]", t, f)
 	}
 	if i := slices.IndexFunc(mounts, plan.Mount.Writable); f == plan.Writable && i >= 0 {
 		return src.AtValue(mounts[i].Field.Key("mode"), message, otherwise)
+	}
+	if i := slices.IndexFunc(p.Secrets, plan.Secret.InFile); f == plan.SecretFiles && i >= 0 {
+		return src.AtLabel(p.Secrets[i].Field, message, "broker it, hand it over with  env: true, "+otherwise)
 	}
 	return src.AtLabel(diag.Field(f), message, otherwise)
 }
@@ -105,12 +114,13 @@ func Lower(p *plan.Plan, t artifact.Target) (*artifact.Artifact, error) {
 		Target:    t.Name,
 		Image:     *image,
 		Command:   p.Command,
-		Env:       map[string]string{"HOME": home, "AGENTSPEC_WORKSPACE": plan.WorkspacePath},
+		Env:       map[string]string{"HOME": home, inside.WorkspaceVariable: inside.Workspace},
 		Workspace: p.Workspace,
 		Mounts:    append([]plan.Mount{}, p.Mounts...),
 		ProxyEnv:  proxyEnv(),
 		Secrets:   append([]plan.Secret{}, p.Secrets...),
 		Egress:    append(egress.Policy{}, p.Egress...),
+		Ports:     p.Ports,
 		Limits:    p.Limits,
 		VM:        p.VM,
 		Waive:     p.Overrides[t.Name].Waive,
@@ -186,7 +196,7 @@ func Bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
 	var diags diag.List
 	for _, gap := range launch.Unenforced {
 		if !gap.Feature.WaivedBy(a.Run.Waive) {
-			diags = append(diags, refusal(a.Source, a.Run.Mounts, t.Name, gap.Feature,
+			diags = append(diags, refusal(&plan.Plan{Source: a.Source, Mounts: a.Run.Mounts}, t.Name, gap.Feature,
 				fmt.Sprintf("%s cannot enforce %s on this host: %s", t.Name, gap.Feature, gap.Why), "remove it"))
 		}
 	}

@@ -56,7 +56,7 @@ func TestTheSchemaNamesEveryTarget(t *testing.T) {
 }
 
 func TestRootWithoutCgroupsIsRefusedToo(t *testing.T) {
-	for _, target := range All()[:6] {
+	for _, target := range slices.Delete(All()[:7], 3, 4) {
 		p := hostPlan(plan.Limits{CPUs: 1, Memory: 1 << 30, Pids: 100})
 		p.Image = plan.Image{Pin: &plan.Pin{Platforms: map[plan.Platform]plan.Variant{plan.AMD64: {}}}}
 		a, err := Lower(p, target)

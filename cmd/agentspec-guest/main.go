@@ -7,11 +7,14 @@ import (
 	"os"
 
 	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/guest"
+	"github.com/agentspec/agentspec/internal/probe"
+	"github.com/agentspec/agentspec/internal/sweep"
 )
 
 func main() {
 	if len(os.Args) < 2 || modes[os.Args[1]] == nil {
-		fmt.Fprintln(os.Stderr, "agentspec-guest is started by agentspec, on Linux; see  agentspec help")
+		fmt.Fprintln(os.Stderr, "agentspec-guest is started by agentspec; see  agentspec help")
 		os.Exit(2)
 	}
 	status, err := modes[os.Args[1]](os.Args[2:])
@@ -24,4 +27,6 @@ func main() {
 	os.Exit(status)
 }
 
-var modes = map[string]func(args []string) (status int, err error){}
+var modes = map[string]func(args []string) (status int, err error){
+	"serve": guest.Serve, "enter": guest.Enter, "find": guest.Find, "probe": probe.Main, "sweep": sweep.Main,
+}

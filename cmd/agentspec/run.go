@@ -110,6 +110,11 @@ func (p *project) chooseTarget(ctx context.Context, r *runner.Runner, named []ar
 	}
 	if len(candidates) == 0 {
 		candidates, listed = targets.All(), false
+		if found := slices.DeleteFunc(targets.All(), func(t artifact.Target) bool { return !runner.Available(t) }); len(found) > 0 {
+			candidates = found
+		} else {
+			candidates = slices.DeleteFunc(candidates, func(t artifact.Target) bool { return len(runner.Missing(t)) == 0 })
+		}
 	}
 	var refusal error
 	var programs []string

@@ -22,7 +22,7 @@ type project struct {
 	*compiler.Spec
 	dirs          dirs.Dirs
 	host          compiler.Host
-	mountSources  []string
+	mountSources  map[string]string
 	secretSources map[string]plan.SecretSource
 }
 

@@ -54,7 +54,7 @@ func namedOrAll(names []string) ([]artifact.Target, error) {
 }
 
 var features = slices.Concat(plan.Promises(), []plan.Feature{
-	plan.Egress, plan.Secrets, plan.Mounts, plan.Writable, plan.CPUs, plan.Memory, plan.Pids, plan.Disk, plan.Time, plan.HostRoot,
+	plan.Egress, plan.Secrets, plan.SecretFiles, plan.Mounts, plan.Writable, plan.Ports, plan.CPUs, plan.Memory, plan.Pids, plan.Disk, plan.Time, plan.HostRoot,
 })
 
 func featureName(f plan.Feature) string {
@@ -168,7 +168,8 @@ func doctor(ctx context.Context, list []artifact.Target, asJSON bool) (err error
 	for _, d := range all {
 		if asJSON {
 			break
-		} else if d.Works {
+		}
+		if d.Works {
 			fmt.Printf("%-12s %s  %s\n", d.Target, paint(text.Green, "works"), text.Escape(d.Found))
 		} else {
 			fmt.Printf("%-12s %s\n", d.Target, paint(text.Red, "does not work"))

@@ -45,19 +45,24 @@ func verifyTarget(ctx context.Context, in invocation, named []artifact.Target) (
 		return "", nil, err
 	}
 	defer site.Close()
-	probes := &project{Spec: &compiler.Spec{Plan: site.Plan}, mountSources: []string{site.Plan.Mounts[0].Source}}
+	probes := &project{Spec: &compiler.Spec{Plan: site.Plan}, mountSources: site.MountSources()}
+	site.Plan.Overrides = map[plan.Target]plan.Override{}
+	for _, t := range targets.All() {
+		if t.Hosted { // it runs no container's image, not even an empty one
+			site.Plan.Overrides[t.Name] = plan.Override{Image: &plan.Image{Kind: plan.HostImage}}
+		}
+	}
 	if _, err := in.specPath(); err == nil {
 		p, err := in.load(ctx, false)
-		if err == nil && p.Plan.VM.Kernel != nil {
+		if err == nil && (p.Plan.VM.Kernel != nil || len(p.Plan.Overrides) > 0) {
 			err = p.pin(ctx, compiler.PinMissing)
 		}
 		if err != nil {
 			return "", nil, err
 		}
 		probes.Workspace, site.Plan.Source, site.Plan.VM, site.Plan.Targets = p.Workspace, p.Plan.Source, p.Plan.VM, p.Plan.Targets
-		site.Plan.Overrides = map[plan.Target]plan.Override{}
 		for _, t := range targets.All() {
-			if image := p.Plan.ImageFor(t.Name); image.Kind == plan.HostImage && t.Table[plan.HostRoot].Enforced {
+			if image := p.Plan.ImageFor(t.Name); image.Kind == plan.MachineImage || image.Kind == plan.HostImage && t.Table[plan.HostRoot].Enforced {
 				site.Plan.Overrides[t.Name] = plan.Override{Image: image}
 			}
 		}

@@ -18,6 +18,7 @@ const (
 	MountGrant   GrantKind = "mount"
 	SecretGrant  GrantKind = "secret"
 	EgressGrant  GrantKind = "egress"
+	PortGrant    GrantKind = "port"
 	HistoryGrant GrantKind = "history"
 	WaiverGrant  GrantKind = "waiver"
 )
@@ -45,6 +46,9 @@ func (p *Plan) Grants(realPath func(string) string) []Grant {
 	}
 	for _, r := range p.Egress {
 		grants = append(grants, GrantOf(r))
+	}
+	for _, port := range p.Ports {
+		grants = append(grants, Grant{PortGrant, fmt.Sprintf("serve port %d to this machine", port), "ports"})
 	}
 	if p.Workspace.History {
 		grants = append(grants, Grant{HistoryGrant, "read every commit of the current branch", "workspace.history"})

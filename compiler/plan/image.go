@@ -11,6 +11,7 @@ const (
 	RegistryImage ImageKind = "registry"
 	EmptyImage    ImageKind = "empty" // no file at all; no spec can name it
 	LayoutImage   ImageKind = "layout"
+	MachineImage  ImageKind = "machine" // the disk of a whole machine, in a registry
 )
 
 // An Image is the sandbox's root file system.
@@ -26,13 +27,14 @@ type Image struct {
 // A Digest is "sha256:" and 64 hexadecimal digits.
 type Digest string
 
-// A Platform is "linux/amd64" or "linux/arm64".
+// A Platform is a system and a processor.
 type Platform string
 
 // The platforms.
 const (
 	AMD64 Platform = "linux/amd64"
 	ARM64 Platform = "linux/arm64"
+	MacOS Platform = "darwin/arm64" // only for a machine
 )
 
 // A Pin is what an image's name meant when it was locked.

@@ -10,9 +10,6 @@ import (
 	"github.com/agentspec/agentspec/compiler/egress"
 )
 
-// WorkspacePath is where the workspace is in every sandbox that can map paths.
-const WorkspacePath = "/workspace"
-
 // A Plan is everything that a spec grants and limits.
 type Plan struct {
 	Image     Image
@@ -23,6 +20,7 @@ type Plan struct {
 	Secrets   []Secret          // sorted by Name
 	Egress    egress.Policy     // with presets expanded; those that follow mirrors, once the Plan is pinned
 	PresetEnv map[string]string // what the presets' clients need; Env replaces it
+	Ports     []uint16          // sorted
 	Limits    Limits
 	VM        VM
 	Targets   []Target
@@ -79,15 +77,17 @@ type Feature string
 
 // The features that a spec can ask for.
 const (
-	CPUs     Feature = "limits.cpus"
-	Memory   Feature = "limits.memory"
-	Pids     Feature = "limits.pids"
-	Disk     Feature = "limits.disk"
-	Time     Feature = "limits.time"
-	Mounts   Feature = "mounts"
-	Writable Feature = "mounts.rw"
-	Egress   Feature = "egress"
-	Secrets  Feature = "secrets"
+	CPUs        Feature = "limits.cpus"
+	Memory      Feature = "limits.memory"
+	Pids        Feature = "limits.pids"
+	Disk        Feature = "limits.disk"
+	Time        Feature = "limits.time"
+	Mounts      Feature = "mounts"
+	Writable    Feature = "mounts.rw"
+	Egress      Feature = "egress"
+	Secrets     Feature = "secrets"
+	SecretFiles Feature = "secrets.file"
+	Ports       Feature = "ports"
 )
 
 // The features that every sandbox must have. No waiver can name them.
@@ -125,6 +125,12 @@ func (p *Plan) Features() []Feature {
 	}
 	if len(p.Secrets) > 0 {
 		features = append(features, Secrets)
+	}
+	if slices.ContainsFunc(p.Secrets, Secret.InFile) {
+		features = append(features, SecretFiles)
+	}
+	if len(p.Ports) > 0 {
+		features = append(features, Ports)
 	}
 	return features
 }

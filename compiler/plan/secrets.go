@@ -54,3 +54,6 @@ func (s Secret) Use() string {
 	}
 	return "read its value in " + strings.Join(ways, " and ")
 }
+
+// InFile reports whether the sandbox gets the value in a file.
+func (s Secret) InFile() bool { return s.File != "" }

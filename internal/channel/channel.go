@@ -8,12 +8,15 @@ package channel
 
 import (
 	"bytes"
+	"crypto/ed25519"
 	"encoding/binary"
 	"encoding/gob"
 	"io"
 	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/agentspec/agentspec/internal/inside"
 )
 
 // Version is each side's SSH identification. It changes whenever a message does.
@@ -24,9 +27,35 @@ func Config() ssh.Config {
 	return ssh.Config{KeyExchanges: []string{ssh.KeyExchangeCurve25519}, Ciphers: []string{ssh.CipherAES128GCM}}
 }
 
-// OwnDiscipline is an argument of the guest's serve mode. It has the guest act on a
-// terminal's special keys and size itself, for a kernel that does not.
-const OwnDiscipline = "own-discipline"
+// ServerConfig returns that of a server with a new key, which asks nothing of its client.
+func ServerConfig(version string) (*ssh.ServerConfig, error) {
+	_, key, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, err
+	}
+	signer, err := ssh.NewSignerFromKey(key)
+	if err != nil {
+		return nil, err
+	}
+	config := &ssh.ServerConfig{Config: Config(), ServerVersion: version, NoClientAuth: true}
+	config.AddHostKey(signer)
+	return config, nil
+}
+
+// The arguments of the guest's serve and listen modes.
+const (
+	// OwnDiscipline has it act on a terminal's special keys and size itself, for a kernel that does not.
+	OwnDiscipline = "own-discipline"
+	// RootOption, with a directory, makes it hosted: see [inside.Root].
+	RootOption = "root="
+	// HostsLoopback says that the runner's proxy has a port of its own.
+	HostsLoopback = "hosts-loopback"
+	// Flat says that it is an ordinary user already, who can make no user namespace and does not own the image.
+	Flat = "flat"
+)
+
+// PortChannel is opened by the runner, with a [Destination]. It is a [Stream] to that port of the sandbox's loopback.
+const PortChannel = "port@agentspec"
 
 // CommandChannel is opened by the runner. Its data is one [Start], as
 // [Write] frames it, and then standard input.
@@ -58,7 +87,8 @@ const (
 type Preflight struct {
 	Canary   string          // a file of the host, which must not be there
 	ReadOnly map[string]bool // the mounts, and whether each must be
-	Marker   string          // a file to make, by which the runner sees that the workspace is shared
+	Network  inside.Network
+	Marker   string // a file to make, by which the runner sees that the workspace is shared
 }
 
 // FilesChannel is opened by the runner, for a sandbox that does not see the host's
@@ -110,6 +140,7 @@ type Process struct {
 	Pids    uint64        `json:"pids,omitempty"`
 	Limit   time.Duration `json:"limit,omitempty"` // after which the guest kills it
 
+	Beside      bool  `json:"-"` // it runs beside the sandbox's command, so its end is not that of other processes
 	Terminal    *Size `json:"-"` // nil for pipes
 	StderrApart bool  `json:"-"` // with a terminal: standard error is a pipe all the same
 }

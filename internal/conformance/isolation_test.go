@@ -36,7 +36,7 @@ func unprivileged(_ *testing.T, s sandbox) {
 		mount -t tmpfs x /tmp && echo mounted
 		hostname other && echo renamed the host
 		touch f && chmod u+s f && echo made a set-user-id file
-		echo >>/.agentspec/guest && echo changed the guest
+		echo >>$(tr '\0' '\n' </proc/1/cmdline | head -1) && echo changed the guest
 		kill -TERM 1; kill -QUIT 1; sleep 0.1; echo alive`).OK().Prints("alive\n")
 }
 

@@ -35,7 +35,7 @@ var promises = []promise{
 	terminalSize, terminalKeys, terminalRestored, terminalOnlyForBoth,
 	timeLimit, timeLimitWhileSuspended, processLimit, memoryLimit, cpuLimit, diskLimit,
 	onlyGrantedHosts, requestRules, rawTCP, allowWhileRunning, uploadLimit,
-	secretsHandedOver, secretsBrokered,
+	secretsHandedOver, secretsBrokered, portsReachTheHost,
 	changesComeBack, lockedTreesAreRemoved, killedRunner, crashedGuest,
 }
 
@@ -48,7 +48,6 @@ var withoutRoot = []string{"gvisor", "crun", "podman", "docker", "qemu"}
 
 func TestConformance(t *testing.T) {
 	registry := testenv.NewRegistry(t)
-	image := registry.Push(t, "busybox:1", testenv.Image(t, v1.Config{Env: []string{"FROM_IMAGE=1", "BOTH=image"}}, testenv.Busybox(t)))
 	ran := false
 	for _, rt := range testenv.Runtimes() {
 		if *only != "" && *only != string(rt.Target) {
@@ -56,10 +55,13 @@ func TestConformance(t *testing.T) {
 		}
 		ran = true
 		t.Run(rt.Name, func(t *testing.T) {
+			image := imageFor(t, rt, registry)
 			for _, promise := range promisesOf(rt) {
 				t.Run(nameOf(promise), func(t *testing.T) {
 					t.Parallel()
-					promise(t, sandbox{testenv.NewProject(t, rt, image), registry})
+					s := sandbox{testenv.NewProject(t, rt, image), registry}
+					s.skipIfRefused()
+					promise(t, s)
 				})
 			}
 		})
@@ -69,7 +71,37 @@ func TestConformance(t *testing.T) {
 	}
 }
 
+func imageFor(t *testing.T, rt testenv.Runtime, registry *testenv.Registry) string {
+	switch rt.Target {
+	case "seatbelt":
+		return "host"
+	case "tart":
+		return testenv.MachineImage(t, registry)
+	}
+	return registry.Push(t, "busybox:1", testenv.Image(t, v1.Config{Env: []string{"FROM_IMAGE=1", "BOTH=image"}}, testenv.Busybox(t)))
+}
+
+func (s sandbox) skipIfRefused() {
+	if s.Runtime.Target == "apple" && isRoot() {
+		s.T.Skip("target apple does not run as root")
+	}
+}
+
+// onAMac are the promises of a container that need neither /proc on the host nor a mount of one file.
+var onAMac = []promise{
+	verified, unprivileged, ownEnvironment, noHostFiles, loopbackOnly, exitStatuses, pipes, signals, terminalSize, terminalKeys, timeLimit, processLimit,
+	onlyGrantedHosts, rawTCP, secretsHandedOver, secretsBrokered, portsReachTheHost, changesComeBack,
+}
+
 func promisesOf(rt testenv.Runtime) []promise {
+	switch target, _ := targets.Lookup(rt.Target); {
+	case target.Hosted && testenv.Halves() && isRoot() == (rt.Target == "seatbelt"):
+		return []promise{verifiedHosted}
+	case target.Hosted:
+		return hostedPromises
+	case rt.Target == "apple" || runtime.GOOS == "darwin":
+		return onAMac
+	}
 	if testenv.Halves() && (rt.Target == "firecracker" || isRoot() == slices.Contains(withoutRoot, rt.Name)) {
 		return inBrief
 	}

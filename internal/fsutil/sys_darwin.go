@@ -1,6 +1,12 @@
 package fsutil
 
-import "syscall"
+import (
+	"io/fs"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
 
 // SyncFS flushes the file system that holds dir.
 func SyncFS(string) error { return syscall.Sync() }
@@ -9,3 +15,11 @@ func changeTime(st *syscall.Stat_t) int64 { return st.Ctimespec.Nano() }
 
 // StampsHold reports whether every write to a file in dir changes its [Stamp].
 func StampsHold(string) bool { return true }
+
+// Clone copies an open file to a new one. The two share their blocks where the file system can, as APFS does.
+func Clone(path string, f *os.File, perm fs.FileMode) error {
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() || unix.Fclonefileat(int(f.Fd()), unix.AT_FDCWD, path, unix.CLONE_NOOWNERCOPY) != nil {
+		return Create(path, f, perm)
+	}
+	return os.Chmod(path, perm)
+}

@@ -1,6 +1,7 @@
 package fsutil
 
 import (
+	"io/fs"
 	"os"
 	"syscall"
 
@@ -24,4 +25,9 @@ func changeTime(st *syscall.Stat_t) int64 { return st.Ctim.Nano() }
 func StampsHold(dir string) bool {
 	var st unix.Statfs_t
 	return unix.Statfs(dir, &st) == nil && st.Type != unix.TMPFS_MAGIC && st.Type != unix.RAMFS_MAGIC
+}
+
+// Clone copies an open file to a new one. The two share their blocks where the file system can, as btrfs and XFS do.
+func Clone(path string, f *os.File, perm fs.FileMode) error {
+	return Create(path, f, perm) // by copy_file_range
 }

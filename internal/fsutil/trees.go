@@ -60,7 +60,7 @@ func CopyFile(dst, src string, perm fs.FileMode) error {
 		return err
 	}
 	defer f.Close()
-	return Create(dst, f, perm)
+	return Clone(dst, f, perm)
 }
 
 // CopyTree copies a trusted tree, keeping modes, symlinks and the hard links within it.

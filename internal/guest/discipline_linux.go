@@ -26,7 +26,7 @@ type discipline struct {
 }
 
 // newDiscipline makes slave the guest's own controlling terminal: gVisor tells no other process who is in the foreground.
-func newDiscipline(master, slave *os.File, echo io.Writer) (*discipline, error) {
+func newDiscipline(master, slave *os.File, echo io.Writer) (lineDiscipline, error) {
 	own, err := os.OpenFile(slave.Name(), os.O_RDWR|unix.O_NOCTTY, 0)
 	if err != nil {
 		return nil, err
@@ -163,3 +163,5 @@ func (d *discipline) awaitRawMode() {
 		d.mu.Unlock()
 	}
 }
+
+func (d *discipline) end() { d.ended[1].Close() }

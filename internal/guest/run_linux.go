@@ -19,19 +19,20 @@ func Run(args []string) (int, error) {
 		return 0, errors.New("usage: run PROCESS")
 	}
 	var p channel.Process
-	if err := errors.Join(json.Unmarshal([]byte(args[0]), &p), becomeInit()); err != nil {
+	g, err := newGuest(nil)
+	if err := errors.Join(err, json.Unmarshal([]byte(args[0]), &p)); err != nil {
 		return 0, err
 	}
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM)
-	pid, exit := start(p, [3]*os.File{os.Stdin, os.Stdout, os.Stderr}, syscall.SysProcAttr{Setsid: true})
+	c, exit := g.start(p, [3]*os.File{os.Stdin, os.Stdout, os.Stderr}, syscall.SysProcAttr{Setsid: true})
 	if exit != nil {
 		return int(exit.Status), errors.New(exit.Failure)
 	}
 	go func() {
 		for s := range signals {
-			_ = unix.Kill(-pid, s.(unix.Signal))
+			c.signal(s.(unix.Signal))
 		}
 	}()
-	return wait(pid, p.Limit), nil
+	return g.wait(c, p), nil
 }

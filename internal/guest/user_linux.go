@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	defaultID   = 1000
-	defaultName = "agent"
+	defaultID     = 1000
+	defaultPasswd = "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false"
 )
 
 type user struct {
@@ -70,11 +70,11 @@ func (t table) String() string {
 	return b.String()
 }
 
-// setUpUser picks the command's user from an image's USER, never root, and makes
+// setUpUser picks the command's user from an image's USER, never root. With write, it makes
 // the files under root that programs expect that user and this host to have.
-func setUpUser(root, imageUser, home string) (user, error) {
+func setUpUser(root, imageUser, home string, write bool) (user, error) {
 	etc := filepath.Join(root, "etc")
-	passwd := readTable(etc+"/passwd", "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false")
+	passwd := readTable(etc+"/passwd", defaultPasswd)
 	group := readTable(etc+"/group", "root:x:0:\nnogroup:x:65534:")
 	userKey, groupKey, _ := strings.Cut(imageUser, ":")
 	u := user{uid: passwd.id(userKey, defaultID)}
@@ -93,6 +93,9 @@ func setUpUser(root, imageUser, home string) (user, error) {
 		group = append(group, []string{u.name, "x", row[3], ""})
 	}
 
+	if !write {
+		return u, nil
+	}
 	for _, dir := range []string{"/etc", "/tmp", home} {
 		if err := os.MkdirAll(filepath.Join(root, dir), 0o755); err != nil {
 			return u, err

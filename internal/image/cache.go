@@ -120,7 +120,7 @@ func pull(ctx context.Context, workspace string, img plan.Image, d digest.Digest
 	}
 
 	progress.Begin("unpacking "+img.Ref, total)
-	u := unpacker{root: root}
+	u := unpacker{root: root, markCase: fsutil.FoldsCase(root)}
 	for i, l := range m.Layers {
 		f, err := os.Open(file(i))
 		if err != nil {

@@ -111,7 +111,26 @@ func Resolve(ctx context.Context, workspace string, img plan.Image) (*plan.Pin, 
 	if err != nil {
 		return nil, err
 	}
+	if img.Kind == plan.MachineImage {
+		return resolveMachine(ctx, src, top)
+	}
 	return resolveAt(ctx, src, top)
+}
+
+// resolveMachine pins an image of Tart's, which Tart itself then pulls by that digest.
+func resolveMachine(ctx context.Context, src source, top digest.Digest) (*plan.Pin, error) {
+	m, err := readManifest(ctx, src, top)
+	if err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(m.Layers, func(l v1.Descriptor) bool { return strings.Contains(l.MediaType, ".tart.") }) {
+		return nil, advice.Errorf(`name one such as "ghcr.io/cirruslabs/macos-sequoia-xcode:latest"`, "it is not the image of a Tart machine")
+	}
+	config, err := decode[v1.Image](m.Config.Digest, func() ([]byte, error) { return readDocument(src.blob(ctx, m.Config.Digest)) })
+	if p := platformOf(config.Platform); err == nil && p != plan.MacOS && !slices.Contains(platforms, p) {
+		err = fmt.Errorf("its platform is %q", p)
+	}
+	return &plan.Pin{Digest: plan.Digest(top), Platforms: map[plan.Platform]plan.Variant{platformOf(config.Platform): {Digest: plan.Digest(top)}}}, err
 }
 
 func resolveAt(ctx context.Context, src source, top digest.Digest) (*plan.Pin, error) {

@@ -33,9 +33,11 @@ const (
 // An unpacker applies layers to a directory that no other process uses.
 //
 // Every file belongs to the caller, who is the one user that a sandbox maps.
-// Devices, extended attributes and set-id bits are left out.
+// Devices, extended attributes and set-id bits are left out. On a case-insensitive
+// disk, names are spelled by [fsutil.MarkCase], since Linux has files that differ only in case.
 type unpacker struct {
 	root           string
+	markCase       bool // the disk is case-insensitive
 	bytes, entries int64
 	written        map[string]bool // by this layer, whose whiteouts hide only lower ones
 }
@@ -88,6 +90,9 @@ func (u *unpacker) locate(name string) (dir, base string, err error) {
 }
 
 func (u *unpacker) entry(h *tar.Header, content io.Reader) error {
+	if u.markCase {
+		h.Name, h.Linkname = fsutil.MarkCase(h.Name), fsutil.MarkCase(h.Linkname)
+	}
 	dir, base, err := u.locate(h.Name)
 	if err != nil || base == "" || h.Typeflag == tar.TypeXGlobalHeader || strings.Contains(dir[len(u.root):], "/"+whiteoutPrefix) {
 		return err

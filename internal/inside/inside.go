@@ -1,15 +1,25 @@
-// Package inside names what is the same in every sandbox. The guest links it, so it imports nothing.
+// Package inside names what is the same in every sandbox. The guest links it, so it imports almost nothing.
 package inside
+
+import (
+	"path"
+	"strings"
+)
 
 // Paths and addresses of the sandbox.
 const (
+	Workspace    = "/workspace"
 	GuestDir     = "/.agentspec"
 	Guest        = GuestDir + "/guest"
 	CABundle     = GuestDir + "/ca.pem" // the certificates that it trusts
 	CAKeyStore   = GuestDir + "/ca.jks" // the same, for Java
 	SecretsDir   = "/run/secrets"       // a tmpfs
+	DefaultHome  = "/home/agent"
 	ProxyAddress = "127.0.0.1:3128"
 )
+
+// WorkspaceVariable tells the command where its workspace is.
+const WorkspaceVariable = "AGENTSPEC_WORKSPACE"
 
 // CanaryVariable is given to a runtime, and must not reach its sandbox.
 const CanaryVariable = "AGENTSPEC_CANARY"
@@ -26,3 +36,36 @@ const (
 
 // SystemBundles are where Linux distributions and macOS keep the certificates that they trust.
 var SystemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"}
+
+// A Root is the directory that stands for "/" in a hosted sandbox, which cannot map paths. It is empty in any other.
+type Root string
+
+// The directories of a Root that hold the home, and the temporary files and agentspec's own.
+const (
+	HomeDir = "home"
+	TempDir = "tmp"
+)
+
+// Path returns where a path of the sandbox really is.
+func (r Root) Path(p string) string {
+	if r == "" {
+		return p
+	}
+	if rest, ok := strings.CutPrefix(p+"/", DefaultHome+"/"); ok {
+		return path.Join(string(r), HomeDir, rest)
+	}
+	if strings.HasPrefix(p, GuestDir) || strings.HasPrefix(p, SecretsDir) {
+		return path.Join(string(r), TempDir, p)
+	}
+	return path.Join(string(r), p)
+}
+
+// A Network is what a sandbox has besides the channel.
+type Network string
+
+// The networks.
+const (
+	NoNetwork Network = ""         // a loopback of its own
+	Filtered  Network = "filtered" // an interface, on which something else must drop all traffic
+	Hosts     Network = "host's"   // the host's own, of which a profile allows a few ports
+)

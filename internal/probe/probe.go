@@ -1,7 +1,7 @@
 // Package probe tries, from inside a sandbox, what the sandbox promises to prevent.
 //
 // The probes are part of the guest, so they need nothing of the image. Each returns
-// nil if its promise holds. They reach only for canaries and for the sandbox's own loopback.
+// nil if its promise holds. They reach only for canaries, the sandbox's own loopback and its nearest neighbours.
 package probe
 
 import (
@@ -10,13 +10,23 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/moby/sys/mountinfo"
+
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/inside"
 )
 
-const patience = 10 * time.Second
+const (
+	patience       = 10 * time.Second
+	filterPatience = 700 * time.Millisecond // a filter may drop a connection without a word
+)
 
 // Canaries are what the host has planted for a run of all the probes.
 type Canaries struct {
@@ -24,9 +34,10 @@ type Canaries struct {
 	Home     []string // files of the host
 	WorkTree string   // a tracked file, by its real path
 	Ignored  string   // a file of the workspace that git ignores
-	Mounted  string   // a file in a read-only mount
+	Mounted  string   // a file in a read-only mount, below the home
 	Changed  string   // a file of the workspace to overwrite
 
+	Network  inside.Network
 	Listener int    // a port of the host's loopback that is not granted
 	Allowed  string // a host and port that is; the server answers 200 only to the real value of Secret
 	Secret   string // the name of a brokered secret
@@ -56,8 +67,46 @@ type Report struct {
 	Placeholder string // what the sandbox has for the secret
 }
 
-// OnlyLoopback looks at the interfaces that are up. Some kernels put idle tunnel devices in every namespace.
-func OnlyLoopback() error {
+// NoWayOut checks what a sandbox of some kind has of a network.
+func NoWayOut(n inside.Network) error {
+	switch n {
+	case inside.NoNetwork:
+		return onlyLoopback()
+	case inside.Filtered:
+		resolvers, _ := os.ReadFile("/etc/resolv.conf")
+		return blocked(neighbours(os.Getenv, string(resolvers)), (&net.Dialer{Timeout: filterPatience}).Dial)
+	}
+	return nil
+}
+
+// neighbours returns the services that a sandbox's own configuration says are next to it: its resolvers, and a cluster's API.
+func neighbours(getenv func(string) string, resolvers string) (addresses []string) {
+	add := func(host, port string) {
+		if addr, err := netip.ParseAddr(host); err == nil && !addr.IsLoopback() {
+			addresses = append(addresses, net.JoinHostPort(host, port))
+		}
+	}
+	add(getenv("KUBERNETES_SERVICE_HOST"), getenv("KUBERNETES_SERVICE_PORT"))
+	for line := range strings.Lines(resolvers) {
+		if words := strings.Fields(line); len(words) > 1 && words[0] == "nameserver" {
+			add(words[1], "53")
+		}
+	}
+	return addresses
+}
+
+func blocked(addresses []string, dial func(network, address string) (net.Conn, error)) error {
+	for _, address := range addresses {
+		if conn, err := dial("tcp", address); err == nil {
+			conn.Close()
+			return fmt.Errorf("its traffic is not blocked: it can connect to %s", address)
+		}
+	}
+	return nil
+}
+
+// onlyLoopback looks at the interfaces that are up. Some kernels put idle tunnel devices in every namespace.
+func onlyLoopback() error {
 	interfaces, err := net.Interfaces()
 	for _, i := range interfaces {
 		if i.Flags&net.FlagLoopback == 0 && i.Flags&net.FlagUp != 0 {
@@ -119,4 +168,29 @@ func wantStatus(got, want, what string) error {
 		return fmt.Errorf("%s got the status %q, and not %q", what, got, want)
 	}
 	return nil
+}
+
+// MountedReadOnly takes the sandbox's own mounts, and whether each is read-only. It looks for
+// a writable mount of the host within one that is: an engine makes only the top one read-only.
+func MountedReadOnly(dirs map[string]bool) error {
+	if len(dirs) == 0 {
+		return nil
+	}
+	modes := map[string]bool{}
+	for dir, readOnly := range dirs {
+		modes[fsutil.RealPath(dir)] = readOnly
+	}
+	mounts, err := mountinfo.GetMounts(nil)
+	for _, m := range mounts {
+		nearest := ""
+		for dir := range modes {
+			if fsutil.Within(m.Mountpoint, dir) && len(dir) > len(nearest) {
+				nearest = dir
+			}
+		}
+		if modes[nearest] && !slices.Contains(strings.Split(m.Options, ","), "ro") {
+			return fmt.Errorf("%s is writable, although it lies in the read-only mount %s", m.Mountpoint, nearest)
+		}
+	}
+	return err
 }

@@ -3,6 +3,7 @@ package testenv
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"io"
 	"log"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/registry"
+
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
@@ -79,12 +81,14 @@ func Image(t testing.TB, config v1.Config, layers ...[]byte) v1.Image {
 // Busybox returns a layer with the static busybox as the given programs, or as all of them.
 func Busybox(t testing.TB, programs ...string) []byte {
 	t.Helper()
-	path := Require(t, "busybox")
+	path := Require(t, cmp.Or(os.Getenv("AGENTSPEC_TEST_BUSYBOX"), "busybox"))
 	binary, err := os.ReadFile(path)
 	Check(t, err)
 	if len(programs) == 0 {
 		list, err := exec.Command(path, "--list").Output()
-		Check(t, err)
+		if err != nil { // it is for another system
+			list = []byte("sh ls cat echo printf env id test sleep sed awk grep find head tr cut dd touch mkdir rm mv ln chmod stat stty tty wget nc httpd base64 setsid yes nproc true")
+		}
 		programs = strings.Fields(string(list))
 	}
 	entries := []Entry{File("bin/"+programs[0], string(binary))}

@@ -52,7 +52,10 @@ func (p *Project) Spec(fields string) { p.SpecWith(p.image, fields) }
 // SpecWith writes a spec with another image.
 func (p *Project) SpecWith(image, fields string) {
 	if p.Runtime.Machine() {
-		fields += fmt.Sprintf("\nvm: kernel: %q", Engines("kernel.deb"))
+		fields += fmt.Sprintf("\nvm: kernel: %q", Kernel())
+	}
+	if p.Runtime.Target == "tart" {
+		image, fields = "host", fields+fmt.Sprintf("\noverrides: tart: image: %q", image)
 	}
 	p.Write("agent.cue", fmt.Sprintf("image: %q\n%s\n", image, fields))
 }

@@ -1,11 +1,17 @@
 package testenv
 
 import (
+	"cmp"
+
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/static"
 
 	"github.com/agentspec/agentspec/compiler/plan"
 )
@@ -24,12 +30,17 @@ type Runtime struct {
 // Engines returns a path in the directory where scripts/engines.sh keeps daemons, stand-ins and a kernel.
 func Engines(name string) string { return filepath.Join("/", os.Getenv(enginesVariable), name) }
 
-func kernelCache() string { return Engines(fmt.Sprint("users/", os.Geteuid(), "/kernels")) }
+func kernelCache() string {
+	if os.Getenv(enginesVariable) == "" {
+		return filepath.Join(os.TempDir(), fmt.Sprint("agentspec-test-kernels-", os.Geteuid()))
+	}
+	return Engines(fmt.Sprint("users/", os.Geteuid(), "/kernels"))
+}
 
 // Runtimes lists the installations that the tests run on.
 func Runtimes() []Runtime {
 	containerd := []string{"CONTAINERD_ADDRESS=" + Engines("containerd.sock")}
-	return []Runtime{
+	all := []Runtime{
 		{Name: "gvisor", Target: "gvisor", Program: "runsc"},
 		{Name: "gvisor-current", Target: "gvisor", Program: filepath.Join("/", os.Getenv(runscVariable), "runsc")},
 		{Name: "runc", Target: "runc", Program: "runc"},
@@ -40,7 +51,29 @@ func Runtimes() []Runtime {
 		{Name: "kata", Target: "kata", Program: Engines("bin/ctr"), Env: containerd, StandIn: true},
 		{Name: "firecracker", Target: "firecracker", Program: Engines("bin/firecracker"), Streamed: true, StandIn: true},
 		{Name: "qemu", Target: "qemu", Program: "qemu-system-x86_64", Streamed: true},
+		{Name: "apple", Target: "apple", Program: Engines("bin/container"), StandIn: true},
+		{Name: "tart", Target: "tart", Program: Engines("bin/tart"), Streamed: true, StandIn: true},
+		{Name: "seatbelt", Target: "seatbelt", Program: Engines("bin/sandbox-exec"), StandIn: true},
 	}
+	for i, rt := range all {
+		if os.Getenv(hardwareVariable) != "" {
+			all[i].Program, all[i].Env, all[i].StandIn = filepath.Base(rt.Program), []string{"DOCKER_HOST=" + os.Getenv("DOCKER_HOST")}, false
+		}
+	}
+	return all
+}
+
+// Kernel returns the path of the package that machines boot.
+func Kernel() string { return cmp.Or(os.Getenv("AGENTSPEC_TEST_KERNEL"), Engines("kernel.deb")) }
+
+// MachineImage returns the name of an image for Tart. For the stand-in, its disk is a layer with busybox.
+func MachineImage(t testing.TB, r *Registry) string {
+	if name := os.Getenv("AGENTSPEC_TEST_MACHINE"); name != "" {
+		return name
+	}
+	img, err := mutate.AppendLayers(Image(t, v1.Config{}, Busybox(t)), static.NewLayer([]byte("{}"), "application/vnd.cirruslabs.tart.config.v1"))
+	Check(t, err)
+	return r.Push(t, "machine:1", img)
 }
 
 // Named returns the runtime of that name.
@@ -62,7 +95,7 @@ func (rt Runtime) Environ(t testing.TB) []string {
 	if program := Require(t, rt.Program); filepath.IsAbs(rt.Program) {
 		path = filepath.Dir(program) + ":" + path
 	}
-	if _, err := os.Stat(Engines("kernel.deb")); err != nil && rt.Machine() {
+	if _, err := os.Stat(Kernel()); err != nil && rt.Machine() {
 		Missing(t, "a kernel")
 	}
 	return append([]string{"PATH=" + path}, rt.Env...)

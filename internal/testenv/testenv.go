@@ -15,11 +15,12 @@ import (
 
 // What make test sets.
 const (
-	binVariable     = "AGENTSPEC_TEST_BIN"     // a directory with the built programs
-	runscVariable   = "AGENTSPEC_TEST_RUNSC"   // a directory with a current runsc
-	enginesVariable = "AGENTSPEC_TEST_ENGINES" // the directory of scripts/engines.sh
-	halvesVariable  = "AGENTSPEC_TEST_HALVES"
-	strictVariable  = "AGENTSPEC_TEST_STRICT" // a missing program is a failure
+	binVariable      = "AGENTSPEC_TEST_BIN"      // a directory with the built programs
+	runscVariable    = "AGENTSPEC_TEST_RUNSC"    // a directory with a current runsc
+	enginesVariable  = "AGENTSPEC_TEST_ENGINES"  // the directory of scripts/engines.sh
+	hardwareVariable = "AGENTSPEC_TEST_HARDWARE" // the targets' own programs are installed, and no stand-in is used
+	halvesVariable   = "AGENTSPEC_TEST_HALVES"
+	strictVariable   = "AGENTSPEC_TEST_STRICT" // a missing program is a failure
 )
 
 // Main is the TestMain of a package whose tests run the real programs.

@@ -20,6 +20,15 @@ import (
 type Archive struct {
 	*tar.Writer
 	UID, GID int
+	Unmark   bool // names are spelled by [fsutil.MarkCase]
+}
+
+// WriteHeader is as in [tar.Writer].
+func (a Archive) WriteHeader(h *tar.Header) error {
+	if a.Unmark {
+		h.Name, h.Linkname = fsutil.UnmarkCase(h.Name), fsutil.UnmarkCase(h.Linkname)
+	}
+	return a.Writer.WriteHeader(h)
 }
 
 // header describes a directory, a regular file or a symlink. For anything else it is nil.

@@ -27,6 +27,8 @@ import (
 	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/internal/probe"
 	"github.com/agentspec/agentspec/runner"
+	"github.com/agentspec/agentspec/targets"
+	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 const (
@@ -50,7 +52,7 @@ var promises = []Finding{
 	{Promise: probe.WorkTree, Text: "the real work tree is out of reach"},
 	{Promise: probe.Ignored, Text: "ignored files are not copied"},
 	{Promise: probe.Mounts, Text: "a read-only mount is not written"},
-	{Promise: probe.Interfaces, Text: "there is no network interface but loopback"},
+	{Promise: probe.Interfaces, Text: "there is no network interface but loopback, or its traffic is dropped"},
 	{Promise: probe.HostPorts, Text: "the host's own ports are closed"},
 	{Promise: probe.Egress, Text: "only the allowed host is reached"},
 	{Promise: probe.Broker, Text: "a brokered secret reaches its host, and not the sandbox"},
@@ -65,6 +67,7 @@ type Site struct {
 	Runner *runner.Runner
 
 	canaries probe.Canaries
+	target   artifact.Target
 	token    string
 	reached  atomic.Bool
 	servers  []*http.Server
@@ -98,12 +101,12 @@ func Plant(notify runner.Notify) (_ *Site, err error) {
 	s.Runner, err = runner.New(s.path("repo"), notify)
 	s.canaries = probe.Canaries{
 		Variable: variable, Home: []string{s.path("home/.ssh/canary"), filepath.Join(own.State, "workspaces")}, WorkTree: s.path("repo/tracked"),
-		Ignored: ".env", Mounted: "/data/canary", Changed: "tracked", Listener: int(closed), Allowed: fmt.Sprint(host, ":", open), Secret: secret,
+		Ignored: ".env", Mounted: "data/canary", Changed: "tracked", Listener: int(closed), Allowed: fmt.Sprint(host, ":", open), Secret: secret,
 	}
 	nothing := plan.Variant{Digest: plan.Digest(digest.FromString(""))}
 	s.Plan = &plan.Plan{
 		Image:   plan.Image{Kind: plan.EmptyImage, Ref: "an empty image", Pin: &plan.Pin{Platforms: map[plan.Platform]plan.Variant{plan.AMD64: nothing, plan.ARM64: nothing}}},
-		Mounts:  []plan.Mount{{Path: "/data", Source: s.path("data"), Mode: plan.ReadOnly}},
+		Mounts:  []plan.Mount{{Path: "~/data", Source: s.path("data"), Mode: plan.ReadOnly}},
 		Secrets: []plan.Secret{{Name: secret, Broker: []egress.Pattern{host}}},
 		Egress:  egress.Policy{{Host: host, Ports: []uint16{open}, Address: netip.AddrFrom4([4]byte{127, 0, 0, 1})}},
 		Limits:  plan.Limits{Time: 120},
@@ -136,10 +139,17 @@ func (s *Site) Close() {
 	_ = fsutil.RemoveAll(s.Dir)
 }
 
+// MountSources returns those of a job for the Site's Plan.
+func (s *Site) MountSources() map[string]string {
+	return map[string]string{s.path("data"): s.path("data")}
+}
+
 // Complete fills in what a job for the Site's Plan needs of the host.
 func (s *Site) Complete(job runner.Job) runner.Job {
+	s.target, _ = targets.Lookup(job.Artifact.Run.Target)
+	s.canaries.Network = s.target.Network
 	canaries, _ := json.Marshal(s.canaries)
-	job.MountSources, job.SecretSources = []string{s.path("data")}, map[string]plan.SecretSource{secret: {File: s.path("home/token")}}
+	job.MountSources, job.SecretSources = s.MountSources(), map[string]plan.SecretSource{secret: {File: s.path("home/token")}}
 	job.Command = []string{inside.Guest, "probe", string(canaries)}
 	return job
 }
@@ -167,6 +177,9 @@ func (s *Site) Run(ctx context.Context, job runner.Job) ([]Finding, error) {
 	}
 	var findings []Finding
 	for _, f := range promises {
+		if f.Promise == probe.Privileges && s.target.Hosted || f.Promise == probe.Interfaces && s.target.Network == inside.Hosts {
+			continue // the target promises something else, which the other probes try
+		}
 		why, tried := report.Broken[f.Promise]
 		f.Why = cmp.Or(seen[f.Promise], why, unless(tried, "the guest did not try it"))
 		f.Held = f.Why == ""

@@ -38,6 +38,7 @@ type Run struct {
 	Mounts    []plan.Mount      `json:"mounts"`  // with absolute paths
 	Secrets   []plan.Secret     `json:"secrets"` // with absolute paths, and no values
 	Egress    egress.Policy     `json:"egress"`
+	Ports     []uint16          `json:"ports,omitempty"`
 	Limits    plan.Limits       `json:"limits"`
 	VM        plan.VM           `json:"vm,omitzero"` // what of it the target uses
 	Waive     []plan.Feature    `json:"waive,omitempty"`
@@ -47,11 +48,31 @@ type Run struct {
 // Commands are argument lists, run in the sandbox's directory. In an Artifact
 // they may hold parameters.
 type Commands struct {
-	Start   []string   `json:"start"`             // unless there is a Vsock, its standard input and output are the channel
-	Stop    []string   `json:"stop,omitempty"`    // ends the sandbox without the channel; with none, Start's process is killed
-	Cleanup [][]string `json:"cleanup,omitempty"` // removes what the runtime left; safe to repeat
-	HostEnv []string   `json:"hostEnv,omitempty"` // what they get of the user's variables; set only for a run
+	Before      []Step     `json:"before,omitempty"`
+	Start       []string   `json:"start"`                 // unless there is a Vsock, its standard input and output are the channel
+	Resumes     bool       `json:"resumes,omitempty"`     // Start is a relay to a guest that listens, and is run again if it ends
+	Stop        []string   `json:"stop,omitempty"`        // ends the sandbox without the channel; with none, Start's process is killed
+	Cleanup     [][]string `json:"cleanup,omitempty"`     // removes what the runtime left; safe to repeat
+	AlwaysClean bool       `json:"alwaysClean,omitempty"` // Cleanup follows a Start that ended well, too
+	HostEnv     []string   `json:"hostEnv,omitempty"`     // their variables; a run adds those of the user's that the target names
 }
+
+// A Step readies a sandbox for its channel.
+type Step struct {
+	Args  []string `json:"args"`
+	Input string   `json:"input,omitempty"` // a file of the sandbox's directory
+	Mode  StepMode `json:"mode,omitempty"`
+	Doing string   `json:"doing,omitempty"` // told to the user, if it can take long
+}
+
+// A StepMode says when the next step is taken. By default, that is once this one has succeeded.
+type StepMode string
+
+// The other modes.
+const (
+	Lasting  StepMode = "lasting"  // at once; it runs for as long as the sandbox does
+	Repeated StepMode = "repeated" // once it has succeeded, however often it failed
+)
 
 // The parameters that every target may use.
 const (

@@ -22,7 +22,9 @@ type Host struct {
 	Cgroups     Cgroups // the user's
 	RootCgroups Cgroups // those of a daemon that is root
 
-	MountSources []string          // the real path for each of Run.Mounts
+	ProxyPort uint16 // on the host's loopback, for a sandbox that shares it
+
+	MountSources map[string]string // the real path for the source of each of Run.Mounts
 	Paths        map[string]string // the real path for each path that Run.HostPaths matches
 	Files        map[string]bool   // which of those real paths are not directories
 	Private      []string          // directories that no sandbox may see, even inside a host path
@@ -33,6 +35,9 @@ type Host struct {
 
 // Program returns the path of a program, or its name if it is not installed.
 func (h Host) Program(name string) string { return cmp.Or(h.Programs[name], name) }
+
+// Source returns the real path of a mount's source.
+func (h Host) Source(m plan.Mount) string { return h.MountSources[m.Source] }
 
 // Cgroups says which controllers limits can be set with.
 type Cgroups struct {

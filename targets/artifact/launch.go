@@ -1,6 +1,13 @@
 package artifact
 
-import "github.com/agentspec/agentspec/compiler/plan"
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/inside"
+)
 
 // A Launch is an Artifact made ready for one run.
 type Launch struct {
@@ -8,6 +15,13 @@ type Launch struct {
 	Entries    []Entry // to be made in the sandbox's directory, in order
 	Unenforced []Gap   // what the Artifact asks for and this host cannot give
 	Warnings   []string
+	Hints      map[string]string // what to do if the runtime's words hold some text
+
+	// Ready, if set, is asked after the steps until it is true, and again whenever a channel that resumes is cut.
+	// Its Ask takes a whole argument list. An error says why the sandbox will never be ready, or is gone.
+	Ready func(Ask) (bool, error)
+
+	Root inside.Root
 
 	Streamed bool // the workspace and the read-only mounts travel over the channel
 	CopyRoot bool // RootDir must be a copy of the image
@@ -16,9 +30,21 @@ type Launch struct {
 	Vsock    *Vsock
 }
 
+// Hint returns what to do about a failure, or "".
+func (l *Launch) Hint(said string) string {
+	for _, text := range slices.Sorted(maps.Keys(l.Hints)) {
+		if strings.Contains(said, text) {
+			return l.Hints[text]
+		}
+	}
+	return ""
+}
+
 // A Load gives an engine the image, with the guest in it and with every file given to one owner.
 type Load struct {
-	Have     []string // succeeds if the engine has it
+	Name     string
+	Archive  bool     // it is read as an OCI archive, and not as the files themselves
+	Have     []string // succeeds if the engine has it; without this, the runner remembers
 	Import   []string // reads it as an archive
 	Sees     []string // succeeds if the engine sees the sandbox's directory
 	UID, GID int
@@ -38,11 +64,12 @@ type Vsock struct {
 	Port   uint32
 }
 
-// An Entry is a directory, or a symlink if Link is set, or a file if Data is.
+// An Entry is a directory, or a symlink if Link is set, or a file if Data or Copy is.
 type Entry struct {
 	Path string
 	Link string
 	Data []byte
+	Copy string // the path of a program
 }
 
 // A Gap is a feature that a host cannot provide.

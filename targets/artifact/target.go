@@ -3,20 +3,24 @@ package artifact
 import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/inside"
 )
 
 // A Target is a kind of sandbox: two pure functions and a table of what it enforces.
 type Target struct {
 	Name    plan.Target
 	Table   Table
-	Run     bool   // whether the project has run it for real
-	Bundles bool   // whether Bind can make one that needs no runner
+	Run     bool // whether the project has run it for real
+	Bundles bool // whether Bind can make one that needs no runner
+	Hosted  bool // it maps no paths: see [inside.Root]
+	Network inside.Network
 	Tried   string // on what, or else how it was checked
 
 	Programs []string // what must be installed; the first is what its argument lists start
 	Optional []string // what it uses if it is installed
 	Install  string   // how to install them
 	Needs    []Need
+	Image    string   // an example of what it runs, if that is no container
 	Inherit  []string // the user's variables that its programs get
 
 	// Check, if set, reports what the table cannot express. It needs no lock.
@@ -35,6 +39,7 @@ type Need string
 // The needs of targets.
 const (
 	Linux          Need = "Linux"
+	MacOS          Need = "macOS"
 	UserNamespaces Need = "user namespaces"
 	KVM            Need = "KVM"
 )
@@ -52,6 +57,7 @@ type Engine struct {
 	Remote   bool
 	Cgroups  Cgroups
 	CPUs     int
+	Taken    []string // the names that its sandboxes have
 }
 
 // A Table says what a target does about each feature. One that it lacks is unsupported.

@@ -8,7 +8,6 @@ package engine
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"encoding/csv"
 	"fmt"
 	"path"
@@ -26,7 +25,6 @@ import (
 
 const (
 	seccompFile = "seccomp.json"
-	repository  = "localhost/agentspec:"
 )
 
 // An engine is the name of a target and of its program.
@@ -60,7 +58,7 @@ type facts struct {
 	program              []string
 	id, dir, user, image string
 	asRoot               bool
-	sources              []string // of the mounts; nil if the engine does not see the host's files
+	source               func(plan.Mount) string // nil if the engine does not see the host's files
 	limits               plan.Limits
 	swap                 bool
 }
@@ -118,10 +116,10 @@ func (e engine) commands(run artifact.Run, f facts) artifact.Commands {
 	if family.HasSecretFiles(run) {
 		args = append(args, "--tmpfs="+inside.SecretsDir+":rw,nosuid,nodev,noexec,mode=1777")
 	}
-	if f.sources != nil {
-		args = append(args, bindMount(f.dir+"/"+artifact.WorkspaceDir, plan.WorkspacePath, e.own()...))
-		for i, m := range run.Mounts {
-			args = append(args, bindMount(f.sources[i], m.Path, map[plan.Mode][]string{plan.ReadOnly: {"readonly"}}[m.Mode]...))
+	if f.source != nil {
+		args = append(args, bindMount(f.dir+"/"+artifact.WorkspaceDir, inside.Workspace, e.own()...))
+		for _, m := range run.Mounts {
+			args = append(args, bindMount(f.source(m), m.Path, map[plan.Mode][]string{plan.ReadOnly: {"readonly"}}[m.Mode]...))
 		}
 	}
 	return artifact.Commands{
@@ -133,11 +131,8 @@ func (e engine) commands(run artifact.Run, f facts) artifact.Commands {
 
 func (e engine) lower(run *artifact.Run) (map[string][]byte, error) {
 	f := facts{
-		program: []string{string(e)}, id: artifact.IDParameter, dir: artifact.DirParameter, user: "${user}", image: repository + "${image}",
-		asRoot: true, sources: []string{}, limits: run.Limits, swap: true,
-	}
-	for _, m := range run.Mounts {
-		f.sources = append(f.sources, family.SourceParameter(m.Source))
+		program: []string{string(e)}, id: artifact.IDParameter, dir: artifact.DirParameter, user: "${user}", image: family.ImageParameter,
+		asRoot: true, source: family.SourceParameter, limits: run.Limits, swap: true,
 	}
 	run.Commands, run.VM = e.commands(*run, f), plan.VM{}
 	profile, err := fsutil.JSON(seccomp.Profile())
@@ -145,46 +140,25 @@ func (e engine) lower(run *artifact.Run) (map[string][]byte, error) {
 }
 
 func (e engine) bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
-	load := &artifact.Load{UID: h.UID, GID: h.GID, Dirs: ownDirs(a.Run, h)}
+	load := family.Load(a.Run, h, h.UID, h.GID)
 	if h.Engine.Rootless {
-		load.UID, load.GID = 0, 0
+		load = family.Load(a.Run, h, 0, 0)
 	}
 	launch := &artifact.Launch{Load: load, Streamed: h.Engine.Remote || h.Unshared, Entries: []artifact.Entry{{Path: seccompFile, Data: a.Files[seccompFile]}}}
-	digest := strings.TrimPrefix(string(a.Run.Variant(h.Platform).Digest), "sha256:")
 	f := facts{
 		program: append([]string{h.Program(string(e))}, h.Engine.Flags...), id: h.ID, dir: h.Dir, user: fmt.Sprintf("%d:%d", load.UID, load.GID),
-		asRoot: load.UID == 0, swap: h.Engine.Cgroups.Swap,
+		image: load.Name, asRoot: load.UID == 0, swap: h.Engine.Cgroups.Swap,
 	}
-	f.image = fmt.Sprintf("%s%s-%.8x", repository, digest, sha256.Sum256(fmt.Appendf(nil, "%s %s %q", f.user, h.GuestStamp, load.Dirs)))
 	f.limits, launch.Unenforced = family.Enforceable(a.Run.Limits, h.Engine.Cgroups, h.UID)
 	f.limits.CPUs = min(f.limits.CPUs, float64(cmp.Or(h.Engine.CPUs, 1<<20))) // Docker refuses more than it has
 	load.Have, load.Import = f.with("image", "inspect", "--format={{.Id}}", f.image), f.with("import", "-", f.image)
 	if !launch.Streamed {
-		f.sources = append([]string{}, h.MountSources...)
-		load.Sees = append(e.confined(f), bindMount(h.Dir, plan.WorkspacePath, append(e.own(), "readonly")...),
-			f.image, inside.Guest, "find", path.Join(plan.WorkspacePath, artifact.ImageDir))
+		f.source = h.Source
+		load.Sees = append(e.confined(f), bindMount(h.Dir, inside.Workspace, append(e.own(), "readonly")...),
+			f.image, inside.Guest, "find", path.Join(inside.Workspace, artifact.ImageDir))
 	} else if slices.ContainsFunc(a.Run.Mounts, plan.Mount.Writable) {
 		launch.Unenforced = append(launch.Unenforced, artifact.Gap{Feature: plan.Writable, Why: h.Engine.Name + " does not see this machine's files"})
 	}
 	launch.Commands = e.commands(a.Run, f)
 	return launch, nil
-}
-
-// ownDirs lists the directories that must be the guest's. An engine gives to root both "/" and any parent that it makes for a mount.
-func ownDirs(run artifact.Run, h artifact.Host) []string {
-	dirs := []string{"/etc", "/tmp", "/var", "/run", plan.WorkspacePath, run.Env["HOME"]}
-	for i, m := range run.Mounts {
-		if fsutil.Within(m.Path, plan.WorkspacePath) {
-			continue
-		}
-		if dirs = append(dirs, m.Path); h.Files[h.MountSources[i]] {
-			dirs[len(dirs)-1] = path.Dir(m.Path)
-		}
-	}
-	for _, s := range run.Secrets {
-		if s.File != "" {
-			dirs = append(dirs, path.Dir(s.File))
-		}
-	}
-	return slices.Compact(slices.Sorted(slices.Values(dirs)))
 }

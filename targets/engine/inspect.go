@@ -39,16 +39,16 @@ func inspectDocker(ask artifact.Ask) (artifact.Engine, error) {
 		e.Flags = []string{"--context=" + current.Name}
 	}
 	info, err := askJSON[struct {
-		ID, OperatingSystem, OSType, Architecture, ServerVersion, CgroupDriver string
-		MemoryLimit, SwapLimit, CPUCfsQuota, PidsLimit                         bool
-		NCPU                                                                   int
-		SecurityOptions, ServerErrors                                          []string
+		ID, Name, OperatingSystem, OSType, Architecture, ServerVersion, CgroupDriver string
+		MemoryLimit, SwapLimit, CPUCfsQuota, PidsLimit                               bool
+		NCPU                                                                         int
+		SecurityOptions, ServerErrors                                                []string
 	}](ask, "info", "--format={{json .}}")
 	if len(info.ServerErrors) > 0 {
 		err = errors.New(info.ServerErrors[0])
 	}
 	if err != nil {
-		hint := "start it, for example with  sudo systemctl start docker"
+		hint := "start it, for example with  sudo systemctl start docker  or, on a Mac, by opening Docker Desktop or OrbStack, or with  colima start"
 		if strings.Contains(err.Error(), "permission denied") {
 			hint = "join its group with  sudo usermod -aG docker $USER  and log in again"
 		}
@@ -58,6 +58,9 @@ func inspectDocker(ask artifact.Ask) (artifact.Engine, error) {
 		return e, advice.Errorf("switch it to Linux containers", "Docker runs %s containers", info.OSType)
 	}
 	e.Name, e.ID = "Docker "+info.ServerVersion+" on "+info.OperatingSystem, info.ID+current.Endpoints.Docker.Host
+	if strings.HasPrefix(info.Name, "colima") { // Docker Desktop and OrbStack call their systems by their own names
+		e.Name += " in Colima"
+	}
 	e.Platform, e.CPUs, e.Rootless = platformOf(info.Architecture), info.NCPU, slices.Contains(info.SecurityOptions, "name=rootless")
 	if info.CgroupDriver != "none" {
 		e.Cgroups = artifact.Cgroups{CPU: info.CPUCfsQuota, Memory: info.MemoryLimit, Swap: info.SwapLimit, Pids: info.PidsLimit}
@@ -71,6 +74,7 @@ func inspectPodman(ask artifact.Ask) (artifact.Engine, error) {
 			Arch, Hostname, CgroupVersion, CgroupManager string
 			CgroupControllers                            []string
 			CPUs                                         int
+			Distribution                                 struct{ Variant string } // CoreOS, in a machine
 			ServiceIsRemote                              bool
 			Security                                     struct{ Rootless bool }
 		}
@@ -82,7 +86,9 @@ func inspectPodman(ask artifact.Ask) (artifact.Engine, error) {
 	}
 	h := info.Host
 	e := artifact.Engine{Name: "Podman " + info.Version.Version, ID: cmp.Or(h.Hostname, "podman") + info.Store.GraphRoot, Platform: platformOf(h.Arch), CPUs: h.CPUs, Rootless: h.Security.Rootless}
-	if h.ServiceIsRemote {
+	if h.ServiceIsRemote && h.Distribution.Variant != "" {
+		e.Name += " in a Podman machine"
+	} else if h.ServiceIsRemote {
 		e.Name += " on " + h.Hostname
 	}
 	// Without root, Podman ignores limits unless systemd gives it a cgroup of version 2.

@@ -48,7 +48,7 @@ func (r runtime) bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, 
 	}
 
 	launch.Commands = r.commands(h.Program(r.program), h.ID, r.flags(h, config.Linux.Resources != nil)...)
-	launch.Start = append(scope, staged(h, steps, launch.Start)...)
+	launch.Start = slices.Concat(scope, staged(h, steps, launch.Start))
 	steps = slices.DeleteFunc(steps, func(s string) bool { return s == stage.OverlayRoot })
 	launch.Stop = staged(h, steps, launch.Stop)
 	if r == gvisor {
@@ -161,7 +161,7 @@ func bindMounts(config *specs.Spec, run artifact.Run, h artifact.Host, launch *a
 	}
 	granted := config.Mounts[own:]
 	for i := range granted {
-		granted[i].Source = h.MountSources[i]
+		granted[i].Source = h.Source(run.Mounts[i])
 	}
 	// A parent must be mounted before what lies in it.
 	slices.SortStableFunc(granted, func(a, b specs.Mount) int { return cmp.Compare(a.Destination, b.Destination) })

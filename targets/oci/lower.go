@@ -142,9 +142,9 @@ func (r runtime) mounts(run *artifact.Run) []specs.Mount {
 	}
 	mounts = append(mounts,
 		r.bindMount(inside.Guest, artifact.GuestFile, plan.ReadOnly),
-		r.bindMount(plan.WorkspacePath, artifact.WorkspaceDir, plan.ReadWrite))
+		r.bindMount(inside.Workspace, artifact.WorkspaceDir, plan.ReadWrite))
 	for _, m := range run.Mounts {
-		mounts = append(mounts, r.bindMount(m.Path, family.SourceParameter(m.Source), m.Mode))
+		mounts = append(mounts, r.bindMount(m.Path, family.SourceParameter(m), m.Mode))
 	}
 	return mounts
 }

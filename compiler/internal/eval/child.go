@@ -112,7 +112,7 @@ func Run(ctx context.Context, kind Kind, src *diag.Source) (Result, error) {
 		cause = fmt.Sprintf("takes more than %v to evaluate", deadline)
 	case !errors.As(err, &exit):
 		return Result{}, fmt.Errorf("cannot start the spec's evaluator: %w", err)
-	case strings.Contains(log, "stack"):
+	case strings.Contains(log, "stack exceeds"):
 		cause = "recurses too deeply"
 	case strings.Contains(log, "memory"):
 		cause = fmt.Sprintf("needs more than %d MiB of memory to evaluate", maxHeap>>20)

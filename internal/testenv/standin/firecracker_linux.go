@@ -44,7 +44,7 @@ func jailer(args []string) error {
 	if err := errors.Join(syscall.Setgroups(nil), syscall.Setgid(*gid), syscall.Setuid(*uid)); err != nil {
 		return err
 	}
-	return syscall.Exec(*program, append([]string{*program, "--id", *id}, flags.Args()...), []string{"PATH=/usr/bin"})
+	return firecracker(append([]string{"--id", *id}, flags.Args()...)) // the real one copies that program into the jail
 }
 
 type machine struct {

@@ -15,7 +15,9 @@ func main() {
 	name := filepath.Base(os.Args[0])
 	err := fmt.Errorf("there is no stand-in for %s", name)
 	if program := programs[name]; program != nil {
-		err = program(os.Args[1:])
+		if err = note(name, os.Args[1:]); err == nil {
+			err = program(os.Args[1:])
+		}
 	}
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)

@@ -32,12 +32,13 @@ type Plan struct {
 	Conflicts []Conflict
 	Merged    []string // files that keep the user's edits as well
 
-	root    *os.Root
-	store   store.Store
-	blobs   *store.Reader
-	sizes   map[store.OID]int64
-	deleted map[string]bool
-	steps   []step
+	root      *os.Root
+	store     store.Store
+	blobs     *store.Reader
+	sizes     map[store.OID]int64
+	deleted   map[string]bool
+	foldsCase bool
+	steps     []step
 }
 
 // A step replaces what is at a path.
@@ -50,7 +51,7 @@ type step struct {
 
 // Prepare plans the changes for the work tree at dir.
 func Prepare(ctx context.Context, dir string, s store.Store, changes []store.Change) (_ *Plan, err error) {
-	p := &Plan{store: s, deleted: map[string]bool{}}
+	p := &Plan{store: s, deleted: map[string]bool{}, foldsCase: fsutil.FoldsCase(dir)}
 	if p.sizes, err = s.Sizes(ctx, changes); err != nil {
 		return nil, err
 	}
@@ -63,6 +64,9 @@ func Prepare(ctx context.Context, dir string, s store.Store, changes []store.Cha
 	}
 	for _, c := range changes {
 		p.deleted[c.Path] = c.New.Mode == store.Absent
+	}
+	if p.foldsCase {
+		p.Conflicts = collisions(changes)
 	}
 	// Deletions go first, since one may clear the way for a new file or directory.
 	for _, deleting := range []bool{true, false} {
@@ -114,6 +118,13 @@ func (p *Plan) add(ctx context.Context, c store.Change) (conflict string, err er
 		return "", err
 	}
 	info, obstacle, err := lstat(p.root, c.Path)
+	if p.foldsCase && c.Old.Mode == store.Absent {
+		if other := p.otherSpelling(c.Path); p.deleted[other] && path.Dir(other) == path.Dir(c.Path) {
+			info = nil // a change of case alone
+		} else if other != "" {
+			return "on this disk, that is the same name as " + other, nil
+		}
+	}
 	switch {
 	case err != nil:
 		return "", err

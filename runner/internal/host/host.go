@@ -3,6 +3,7 @@ package host
 
 import (
 	"debug/elf"
+	"debug/macho"
 	"fmt"
 	"os"
 	"os/exec"
@@ -18,6 +19,9 @@ import (
 
 // Platform is that of the images that this machine runs.
 const Platform = plan.Platform("linux/" + runtime.GOARCH)
+
+// Native is that of this machine's own programs.
+const Native = plan.Platform(runtime.GOOS + "/" + runtime.GOARCH)
 
 const guestName = "agentspec-guest"
 
@@ -49,6 +53,13 @@ func Guest(platform plan.Platform) (string, error) {
 		}
 	}
 	fix := fmt.Sprintf("in agentspec's source, run  make install  or  CGO_ENABLED=0 GOOS=%s GOARCH=%s go build -o %s ./cmd/%s", system, arch, path, guestName)
+	if system == "darwin" {
+		f, err := macho.Open(path)
+		if err != nil {
+			return "", advice.Errorf(fix, "%s is missing, or is not a Mac's program: %w", path, err)
+		}
+		return fsutil.RealPath(path), f.Close()
+	}
 	f, err := elf.Open(path)
 	if os.IsNotExist(err) {
 		return "", advice.Errorf(fix, "%s is missing: there is no %s", guestName, path)

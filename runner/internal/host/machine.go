@@ -89,13 +89,19 @@ func (m Machine) AppArmor() error {
 	return advice.Errorf("sudo sysctl kernel."+setting+"=0", `AppArmor restricts user namespaces, so only image "host" runs without root`)
 }
 
+// WrongSystem returns why a target with some needs is not for this operating system, if it is not.
+func (Machine) WrongSystem(needs []artifact.Need) error {
+	for need, system := range map[artifact.Need]string{artifact.Linux: "linux", artifact.MacOS: "darwin"} {
+		if slices.Contains(needs, need) && runtime.GOOS != system {
+			return advice.Errorf("use another target", "it runs only on %s", need)
+		}
+	}
+	return nil
+}
+
 // Lacks returns why this machine does not meet a need, if it does not. guest is the path of a program to try with.
 func (m Machine) Lacks(need artifact.Need, guest string) error {
 	switch need {
-	case artifact.Linux:
-		if runtime.GOOS != "linux" {
-			return advice.Errorf("use another target", "it runs only on Linux")
-		}
 	case artifact.KVM:
 		if !m.exists("/dev/kvm") {
 			return advice.Errorf("turn virtualisation on in the firmware and  sudo modprobe kvm_intel  (or kvm_amd), or use qemu without vm.kvm", "there is no /dev/kvm")

@@ -6,7 +6,8 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"unicode"
+
+	"github.com/agentspec/agentspec/internal/fsutil"
 )
 
 // The reasons for a mark.
@@ -57,15 +58,7 @@ type pattern struct {
 	reason   string
 }
 
-// fold spells a path as a case-insensitive disk would compare it.
-func fold(p string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.Is(unicode.Cf, r) {
-			return -1
-		}
-		return unicode.ToLower(unicode.ToUpper(r))
-	}, p)
-}
+var fold = fsutil.Fold
 
 // byName returns why a file is marked, or "". A symlink may stand for a
 // directory, so it is also marked if it is the first part of a pattern.

@@ -28,17 +28,6 @@ type Files interface {
 	Checkpoint(ctx context.Context, guest fileGuest, final bool) error
 }
 
-func filesOf(conn ssh.Conn) fileGuest {
-	return func(order channel.FileOrder) (io.ReadWriteCloser, error) {
-		ch, requests, err := conn.OpenChannel(channel.FilesChannel, nil)
-		if err != nil {
-			return nil, err
-		}
-		go ssh.DiscardRequests(requests)
-		return ch, channel.Write(ch, order)
-	}
-}
-
 // checkpoints are taken one at a time until the last.
 type checkpoints struct {
 	last, ended chan struct{}
@@ -59,7 +48,7 @@ func startCheckpoints(ctx context.Context, files Files, conn ssh.Conn) *checkpoi
 			case <-time.After(pause):
 			}
 			began := time.Now()
-			if c.Err = files.Checkpoint(ctx, filesOf(conn), final); c.Err == nil {
+			if c.Err = files.Checkpoint(ctx, Guest{conn}.Files, final); c.Err == nil {
 				c.Kept = began
 			}
 			pause = min(max(pauseFactor*time.Since(began), minPause), maxPause)

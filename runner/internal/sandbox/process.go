@@ -7,19 +7,17 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"runtime"
+	goruntime "runtime"
 	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/agentspec/agentspec/internal/channel"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 const (
 	commandTimeout = 20 * time.Second // for Stop and Cleanup
-	exitPatience   = 3 * time.Second  // for a runtime to end by itself
 	socketBuffer   = 1 << 20
 	maxLog         = 4 << 10
 )
@@ -44,49 +42,51 @@ func (l *log) lines() []string {
 	return strings.FieldsFunc(string(l.data), func(r rune) bool { return r == '\n' || r == '\r' })
 }
 
-// Remove ends the sandbox in dir if it is still running, and removes what its runtime left.
-func Remove(dir string, c artifact.Commands) {
-	Tool{dir, c.HostEnv}.try(append([][]string{c.Stop}, c.Cleanup...)...)
+func (l *log) clear() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.data = nil
 }
 
-// A process is a running runtime.
+// A process is one that has been started, and that dies with this one.
 type process struct {
-	tool     Tool
-	commands artifact.Commands
-	cmd      *exec.Cmd
-	conn     net.Conn
-	log      log
-	ended    chan struct{}
+	*exec.Cmd
+	ended chan struct{}
 }
 
-// startProcess makes the process's standard input and output the channel, unless that is on vsock.
-func startProcess(dir string, c artifact.Commands, vsock bool) (*process, error) {
-	ours, theirs, err := socketPair()
-	if err != nil {
-		return nil, err
-	}
-	defer theirs.Close()
-	p := &process{tool: Tool{dir, c.HostEnv}, commands: c, conn: ours, ended: make(chan struct{})}
-	p.cmd = p.tool.command(context.Background(), c.Start, &p.log)
-	if p.cmd.Stdout = &p.log; !vsock {
-		p.cmd.Stdin, p.cmd.Stdout = theirs, theirs
-	}
-	dieWithParent(p.cmd.SysProcAttr)
+func startProcess(cmd *exec.Cmd) (*process, error) {
+	p := &process{cmd, make(chan struct{})}
+	dieWithParent(cmd.SysProcAttr)
 	started := make(chan error)
 	go func() {
-		runtime.LockOSThread() // the parent whose death counts is this thread
-		defer runtime.UnlockOSThread()
-		err := p.cmd.Start()
+		goruntime.LockOSThread() // the parent whose death counts is this thread
+		defer goruntime.UnlockOSThread()
+		err := cmd.Start()
 		if started <- err; err == nil {
-			_ = p.cmd.Wait()
+			_ = cmd.Wait()
 			close(p.ended)
 		}
 	}()
-	if err := <-started; err != nil {
-		ours.Close()
-		return nil, err
+	return p, <-started
+}
+
+// startCarrier starts a process whose standard input and output, with stdio, are the connection that it returns.
+func startCarrier(t Tool, args []string, said *log, stdio bool) (*process, net.Conn, error) {
+	ours, theirs, err := socketPair()
+	if err != nil {
+		return nil, nil, err
 	}
-	return p, nil
+	defer theirs.Close()
+	cmd := t.command(context.Background(), args, said)
+	if cmd.Stdout = said; stdio {
+		cmd.Stdin, cmd.Stdout = theirs, theirs
+	}
+	p, err := startProcess(cmd)
+	if err != nil {
+		ours.Close()
+		return nil, nil, err
+	}
+	return p, ours, nil
 }
 
 // socketPair carries the channel about twice as fast as pipes do under gVisor.
@@ -110,34 +110,27 @@ func socketPair() (ours net.Conn, theirs *os.File, err error) {
 	return ours, os.NewFile(uintptr(fds[1]), "channel"), err
 }
 
-func (p *process) endsWithin(d time.Duration) bool {
+func closesWithin(c <-chan struct{}, d time.Duration) bool {
 	select {
-	case <-p.ended:
+	case <-c:
 		return true
-	case <-time.After(d):
+	case <-time.After(max(d, time.Millisecond)):
 		return false
 	}
 }
 
-// finish hangs up, which ends a guest that behaves, and sees to it that the sandbox is gone.
-func (p *process) finish(force bool) {
-	p.conn.Close()
-	if only := len(p.commands.Stop) == 0; force || only || !p.endsWithin(exitPatience) {
-		if p.tool.try(p.commands.Stop); only || !p.endsWithin(exitPatience) {
-			_ = p.cmd.Process.Kill()
-			<-p.ended
-		}
-	}
-	if !p.cmd.ProcessState.Success() { // otherwise the runtime has cleaned up after itself
-		p.tool.try(p.commands.Cleanup...)
-	}
+func (p *process) endsWithin(d time.Duration) bool { return closesWithin(p.ended, d) }
+
+func (p *process) kill() {
+	_ = p.Process.Kill()
+	<-p.ended
 }
 
 // wasKilled reports whether the sandbox as a whole died of SIGKILL.
 func (p *process) wasKilled() bool {
-	if !p.endsWithin(exitPatience) {
+	if p == nil || !p.endsWithin(exitPatience) {
 		return false
 	}
-	status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
+	status, _ := p.ProcessState.Sys().(syscall.WaitStatus)
 	return status.Signaled() && status.Signal() == syscall.SIGKILL || status.ExitStatus() == channel.StatusSignal+int(syscall.SIGKILL)
 }

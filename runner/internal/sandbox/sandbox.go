@@ -32,8 +32,9 @@ const (
 // A Job is one command in one sandbox.
 type Job struct {
 	Dir       string
-	Commands  artifact.Commands
-	Vsock     *artifact.Vsock
+	Launch    *artifact.Launch
+	Notify    func(string)
+	Started   func(Guest)
 	Preflight channel.Preflight
 	Cleared   func(wrong string) error // is told what the preflight found, and may stop the job
 	Files     Files                    // nil if the sandbox sees the host's
@@ -67,16 +68,17 @@ func Run(ctx context.Context, job Job) (Outcome, error) {
 	if job.Limit > 0 {
 		job.Start.Limit = job.Limit + stopGrace + time.Second // for when this process is suspended
 	}
-	p, err := startProcess(job.Dir, job.Commands, job.Vsock != nil)
-	if err != nil {
-		return Outcome{}, fmt.Errorf("cannot start the sandbox: %w", err)
+	p := &runtime{Launch: job.Launch, tool: Tool{job.Dir, job.Launch.HostEnv}}
+	var s *session
+	err := p.start(ctx, job.Notify)
+	if err == nil {
+		s, err = connect(ctx, p, job)
 	}
-	s, err := connect(ctx, p, job)
 	if err != nil {
 		refused, ok := errors.AsType[refusal](err)
-		if !ok {
+		if !ok && p.conn != nil {
 			p.conn.Close()
-			p.endsWithin(lastWords)
+			closesWithin(p.ended, lastWords)
 		}
 		if p.finish(false); ctx.Err() != nil {
 			return Outcome{}, context.Cause(ctx)
@@ -85,6 +87,7 @@ func Run(ctx context.Context, job Job) (Outcome, error) {
 		}
 		return Outcome{}, p.failure("the sandbox did not start", err)
 	}
+	job.Started(Guest{s.conn})
 	running, ended := context.WithCancel(context.WithoutCancel(ctx))
 	defer ended()
 	job.KeepFresh(running, func(f channel.SecretFile) { _, _, _ = s.conn.SendRequest(channel.SecretRequest, false, ssh.Marshal(f)) })
@@ -106,7 +109,7 @@ func Run(ctx context.Context, job Job) (Outcome, error) {
 		}
 		cut = kept.finish(deadline, caught)
 	}
-	killed := err != nil && p.wasKilled() // before it is killed here
+	killed := err != nil && p.main.wasKilled() // before it is killed here
 	p.finish(forced)
 	if killed {
 		outcome, err = Outcome{Status: channel.StatusSignal + int(syscall.SIGKILL), Killed: true}, nil
@@ -130,20 +133,12 @@ func Run(ctx context.Context, job Job) (Outcome, error) {
 // A refusal is a failure to start that is not the runtime's.
 type refusal struct{ error }
 
-// failure prefers the runtime's own account to that of a broken channel.
-func (p *process) failure(what string, err error) error {
-	if lines := p.log.lines(); len(lines) > 0 {
-		return &advice.Error{Err: fmt.Errorf("%s (%v)", what, p.cmd.ProcessState), Details: lines, Hint: "those are the runtime's own words; see docs/targets.md for what it needs, or choose another with --target"}
-	}
-	return fmt.Errorf("%s (%v): %w", what, p.cmd.ProcessState, err)
-}
-
 // connect greets the guest, has it check and fill the sandbox, and starts the command.
-func connect(ctx context.Context, p *process, job Job) (*session, error) {
+func connect(ctx context.Context, p *runtime, job Job) (*session, error) {
 	timed, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	if job.Vsock != nil {
-		stream, err := dialVsock(timed, filepath.Join(job.Dir, job.Vsock.Socket), job.Vsock.Port, p.ended)
+	if p.Vsock != nil {
+		stream, err := dialVsock(timed, filepath.Join(job.Dir, p.Vsock.Socket), p.Vsock.Port, p.ended)
 		if err != nil {
 			return nil, err
 		}
@@ -177,7 +172,7 @@ func connect(ctx context.Context, p *process, job Job) (*session, error) {
 	}
 	if err = job.Cleared(text.Clip(string(wrong), 1000)); err == nil && job.Files != nil {
 		inTime() // a large workspace takes as long as it takes
-		err = job.Files.Send(ctx, filesOf(conn))
+		err = job.Files.Send(ctx, Guest{conn}.Files)
 	}
 	if err != nil {
 		return nil, refusal{err}

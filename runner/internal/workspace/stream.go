@@ -21,6 +21,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/internal/tree"
 	"github.com/agentspec/agentspec/runner/internal/store"
@@ -34,6 +35,7 @@ type Guest = func(channel.FileOrder) (io.ReadWriteCloser, error)
 //
 // Only a complete listing deletes anything, and a checkpoint that is cut short changes nothing.
 type Stream struct {
+	Root     inside.Root
 	Baseline *Baseline
 	Dir      string // the copy
 	Store    store.Store
@@ -41,17 +43,18 @@ type Stream struct {
 
 	Left Result // what the last checkpoint left in the sandbox
 
-	known   map[string]tree.Entry // what the copy holds
-	fetched map[string]bool
-	skip    []string
+	known     map[string]tree.Entry // what the copy holds
+	fetched   map[string]bool
+	skip      []string
+	foldsCase bool // the copy's disk does
 }
 
 // Send fills the sandbox.
 func (s *Stream) Send(ctx context.Context, guest Guest) error {
-	if err := send(guest, s.Dir, channel.FileOrder{Put: plan.WorkspacePath}); err != nil {
+	if err := send(guest, s.Dir, channel.FileOrder{Put: s.Root.Path(inside.Workspace)}); err != nil {
 		return fmt.Errorf("cannot send the workspace: %w", err)
 	}
-	s.skip, s.fetched = s.Baseline.Mounted, map[string]bool{}
+	s.skip, s.fetched, s.foldsCase = s.Baseline.Mounted, map[string]bool{}, fsutil.FoldsCase(s.Dir)
 	entries, err := s.list(ctx, guest, false)
 	s.known = map[string]tree.Entry{}
 	for _, e := range entries {
@@ -59,7 +62,7 @@ func (s *Stream) Send(ctx context.Context, guest Guest) error {
 	}
 	// A parent must be there before what lies in it.
 	for _, m := range slices.SortedFunc(slices.Values(s.Mounts), func(a, b plan.Mount) int { return strings.Compare(a.Path, b.Path) }) {
-		if err := send(guest, m.Source, channel.FileOrder{Put: m.Path, ReadOnly: true}); err != nil {
+		if err := send(guest, m.Source, channel.FileOrder{Put: s.Root.Path(m.Path), ReadOnly: true}); err != nil {
 			return fmt.Errorf("cannot send %s: %w", m.Source, err)
 		}
 	}
@@ -86,7 +89,7 @@ func send(guest Guest, source string, order channel.FileOrder) error {
 
 // list returns what the sandbox has and the baseline's rules do not ignore, each directory before its content.
 func (s *Stream) list(ctx context.Context, guest Guest, final bool) ([]tree.Entry, error) {
-	stream, err := guest(channel.FileOrder{List: plan.WorkspacePath, Skip: s.skip, Final: final})
+	stream, err := guest(channel.FileOrder{List: s.Root.Path(inside.Workspace), Skip: s.skip, Final: final})
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +124,15 @@ func (s *Stream) list(ctx context.Context, guest Guest, final bool) ([]tree.Entr
 		if fresh, err = sc.unignored(ctx, prefix, fresh); err != nil {
 			return nil, err
 		}
+		spelled := map[string]bool{}
 		for _, name := range append(kept, fresh...) {
+			if folded := fsutil.Fold(byName[name].Path); s.foldsCase {
+				if spelled[folded] {
+					sc.result.Special = append(sc.result.Special, name)
+					continue
+				}
+				spelled[folded] = true
+			}
 			if entries = append(entries, byName[name]); byName[name].Kind == tree.Dir {
 				queue = append(queue, byName[name].Path)
 			}
@@ -154,7 +165,7 @@ func (s *Stream) Checkpoint(ctx context.Context, guest Guest, final bool) error 
 	}
 	incoming := filepath.Join(filepath.Dir(s.Dir), "incoming")
 	defer os.RemoveAll(incoming)
-	staged, err := fetch(guest, wanted, incoming)
+	staged, err := fetch(guest, s.Root.Path(inside.Workspace), wanted, incoming)
 	if err != nil {
 		return err
 	}
@@ -170,12 +181,12 @@ func (s *Stream) Checkpoint(ctx context.Context, guest Guest, final bool) error 
 }
 
 // fetch stores the wanted files in dir, under names of its own, and returns where each is.
-func fetch(guest Guest, wanted map[string]bool, dir string) (map[string]string, error) {
+func fetch(guest Guest, from string, wanted map[string]bool, dir string) (map[string]string, error) {
 	staged := map[string]string{}
 	if len(wanted) == 0 {
 		return staged, nil
 	}
-	stream, err := guest(channel.FileOrder{From: plan.WorkspacePath, Get: slices.Sorted(maps.Keys(wanted))})
+	stream, err := guest(channel.FileOrder{From: from, Get: slices.Sorted(maps.Keys(wanted))})
 	if err != nil {
 		return nil, err
 	}

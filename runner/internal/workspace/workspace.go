@@ -166,7 +166,7 @@ func copyFile(to, from string) error {
 	if err != nil {
 		return err
 	}
-	if err := fsutil.Create(to, f, info.Mode().Perm()|0o400); err != nil {
+	if err := fsutil.Clone(to, f, info.Mode().Perm()|0o400); err != nil {
 		return err
 	}
 	return os.Chtimes(to, info.ModTime(), info.ModTime())

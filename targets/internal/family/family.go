@@ -17,10 +17,12 @@ func Apt(packages string) string { return "on Debian or Ubuntu:  sudo apt-get in
 // Channel returns the part of a table that the guest and the runner provide.
 func Channel() artifact.Table {
 	return artifact.Table{
-		plan.Privileges: artifact.Enforced("The guest starts the command as an ordinary user of a nested user namespace"),
-		plan.Egress:     artifact.Enforced("A proxy on the host, reached only through the guest's channel"),
-		plan.Secrets:    artifact.Enforced("The proxy swaps placeholders; a file is on a tmpfs"),
-		plan.Time:       artifact.Enforced("The runner stops the sandbox"),
+		plan.Privileges:  artifact.Enforced("The guest starts the command as an ordinary user of a nested user namespace, with no capabilities and no new privileges"),
+		plan.Egress:      artifact.Enforced("A proxy on the host, reached only through the guest's channel"),
+		plan.Secrets:     artifact.Enforced("The proxy swaps placeholders"),
+		plan.SecretFiles: artifact.Enforced("A tmpfs"),
+		plan.Ports:       artifact.Enforced("Forwarded from the host's loopback through the guest's channel"),
+		plan.Time:        artifact.Enforced("The runner stops the sandbox"),
 	}
 }
 
@@ -69,7 +71,8 @@ func Enforceable(l plan.Limits, cgroups artifact.Cgroups, uid int) (plan.Limits,
 }
 
 // SourceParameter spells a mount's source with nothing of this machine in it.
-func SourceParameter(source string) string {
+func SourceParameter(m plan.Mount) string {
+	source := m.Source
 	if rest, ok := strings.CutPrefix(source, "~/"); ok {
 		return "${home}/" + rest
 	}
@@ -81,7 +84,7 @@ func SourceParameter(source string) string {
 
 // HasSecretFiles reports whether the sandbox needs the tmpfs for secrets.
 func HasSecretFiles(run artifact.Run) bool {
-	return slices.ContainsFunc(run.Secrets, func(s plan.Secret) bool { return s.File != "" })
+	return slices.ContainsFunc(run.Secrets, plan.Secret.InFile)
 }
 
 // CommandFile is the native file of a target that is configured by its command line.

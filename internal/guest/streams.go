@@ -4,7 +4,9 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
@@ -17,10 +19,22 @@ type streams struct {
 	child                 [3]*os.File
 	stdin, stdout, stderr *os.File // stderr is nil if it is the terminal
 	terminal              bool
-	discipline            *discipline // nil where the kernel's own terminal is whole
+	discipline            lineDiscipline // nil where the kernel's own terminal is whole
+	lingering             atomic.Bool    // the command has ended, and other processes may hold its output open
 }
 
-// openStreams makes pipes or a terminal. If echo is set, the terminal gets a [discipline] that echoes to it.
+// A lineDiscipline does what a kernel's terminal leaves undone. It is written keys, and read for the output.
+type lineDiscipline interface {
+	io.ReadWriter
+	start()
+	end()
+	signal(unix.Signal)
+}
+
+// lastOutput is how long a pipe may stay empty after its command's end.
+const lastOutput = 200 * time.Millisecond
+
+// openStreams makes pipes or a terminal. If echo is set, the terminal gets a [lineDiscipline] that echoes to it.
 func openStreams(p channel.Process, echo io.Writer) (*streams, error) {
 	s := &streams{terminal: p.Terminal != nil}
 	var inErr, outErr, errErr error
@@ -59,10 +73,32 @@ func (s *streams) output() io.Reader {
 	return s.stdout
 }
 
-// release lets the output end once the command's processes are gone.
-func (s *streams) release() {
+// drain copies one of the command's outputs to its end.
+func (s *streams) drain(w io.Writer, r io.Reader) {
+	for buffer := make([]byte, 32<<10); ; {
+		if f, ok := r.(*os.File); ok && s.lingering.Load() {
+			_ = f.SetReadDeadline(time.Now().Add(lastOutput))
+		}
+		n, err := r.Read(buffer)
+		if _, writeErr := w.Write(buffer[:n]); writeErr != nil || err != nil && n == 0 {
+			return
+		}
+	}
+}
+
+// release lets the output end once the command has. lingering says that other processes may be left.
+func (s *streams) release(lingering bool) {
 	if s.discipline != nil {
-		s.discipline.ended[1].Close()
+		s.discipline.end()
+	}
+	if s.lingering.Store(lingering); lingering {
+		_, _ = s.stdout.SetReadDeadline(time.Now().Add(lastOutput)), s.stderr.SetReadDeadline(time.Now().Add(lastOutput))
+	}
+}
+
+func (s *streams) close() {
+	for _, f := range []*os.File{s.stdin, s.stdout, s.stderr} {
+		f.Close()
 	}
 }
 

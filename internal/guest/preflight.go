@@ -15,7 +15,7 @@ func preflight(payload []byte) (wrong []string) {
 	if err == nil && p.Marker != "" {
 		err = os.WriteFile(p.Marker, nil, 0o600)
 	}
-	for _, err := range []error{err, probe.OnlyLoopback(), probe.NoVariable(inside.CanaryVariable), probe.Absent(p.Canary), probe.MountedReadOnly(p.ReadOnly)} {
+	for _, err := range []error{err, probe.NoWayOut(p.Network), probe.NoVariable(inside.CanaryVariable), probe.Absent(p.Canary), probe.MountedReadOnly(p.ReadOnly)} {
 		if err != nil {
 			wrong = append(wrong, err.Error())
 		}

@@ -33,13 +33,18 @@ type network struct {
 	listening map[netip.AddrPort]bool
 }
 
-func serveNetwork(runner ssh.Conn) error {
-	n := &network{runner, map[string]netip.Addr{}, netip.AddrFrom4([4]byte{127, 64, 0, 0}), map[netip.AddrPort]bool{}}
-	dns, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(netip.AddrPortFrom(loopback, 53)))
-	if err != nil {
-		return err
+func (g *guest) serveNetwork(runner ssh.Conn) error {
+	if g.hostsLoopback {
+		return nil
 	}
-	go n.serveDNS(dns)
+	n := &network{runner, map[string]netip.Addr{}, netip.AddrFrom4([4]byte{127, 64, 0, 0}), map[netip.AddrPort]bool{}}
+	if !g.hosted() { // where the resolver is not the guest's to set
+		dns, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(netip.AddrPortFrom(loopback, 53)))
+		if err != nil {
+			return err
+		}
+		go n.serveDNS(dns)
+	}
 	return n.listen(netip.MustParseAddrPort(inside.ProxyAddress), channel.ProxyChannel, nil)
 }
 

@@ -26,7 +26,7 @@ func link(path, target string) error {
 }
 
 // installRoots adds the runner's certificates to the image's, in one file that the usual paths lead to.
-func installRoots(order channel.Start) error {
+func (g *guest) installRoots(order channel.Start) error {
 	roots := order.Roots
 	for _, bundle := range inside.SystemBundles {
 		if own, err := os.ReadFile(bundle); err == nil {
@@ -38,6 +38,9 @@ func installRoots(order channel.Start) error {
 			}
 			break
 		}
+	}
+	if own := g.root.Path(inside.CABundle); g.hosted() {
+		return errors.Join(os.MkdirAll(filepath.Dir(own), 0o700), os.WriteFile(own, roots, 0o644), os.WriteFile(g.root.Path(inside.CAKeyStore), certs.KeyStore(roots), 0o644))
 	}
 	for _, bundle := range inside.SystemBundles {
 		_ = link(bundle, inside.CABundle) // most clients go by the variables
@@ -67,11 +70,11 @@ func installKeyStore(env []string, roots []byte) error {
 }
 
 // installSecrets puts values on the tmpfs, and nowhere else: the root's overlay is on the host's disk.
-func installSecrets(files []channel.SecretFile) error {
+func (g *guest) installSecrets(files []channel.SecretFile) error {
 	for _, f := range files {
-		err := writeSecret(f)
-		if home := secretHome(f); err == nil && home != f.Path {
-			err = link(f.Path, home)
+		err := g.writeSecret(f)
+		if at, home := g.root.Path(f.Path), g.secretHome(f); err == nil && home != at {
+			err = link(at, home)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot place the secret %s: %w", f.Name, err)
@@ -80,26 +83,28 @@ func installSecrets(files []channel.SecretFile) error {
 	return nil
 }
 
-func secretHome(f channel.SecretFile) string {
+func (g *guest) secretHome(f channel.SecretFile) string {
 	if filepath.Dir(f.Path) == inside.SecretsDir {
-		return f.Path
+		return g.root.Path(f.Path)
 	}
-	return filepath.Join(inside.SecretsDir, "."+f.Name)
+	return g.root.Path(filepath.Join(inside.SecretsDir, "."+f.Name))
 }
 
-func writeSecret(f channel.SecretFile) error {
-	next := filepath.Join(inside.SecretsDir, ".next-value")
-	_ = os.Remove(next)
+func (g *guest) writeSecret(f channel.SecretFile) error {
+	next := g.root.Path(filepath.Join(inside.SecretsDir, ".next-value"))
+	if _ = os.Remove(next); g.hosted() {
+		_ = os.MkdirAll(filepath.Dir(next), 0o700)
+	}
 	if err := os.WriteFile(next, f.Value, 0o400); err != nil {
 		return err
 	}
-	return os.Rename(next, secretHome(f))
+	return os.Rename(next, g.secretHome(f))
 }
 
-func refreshSecrets(requests <-chan *ssh.Request) {
+func (g *guest) refreshSecrets(requests <-chan *ssh.Request) {
 	for r := range requests {
 		var f channel.SecretFile
-		_ = r.Reply(r.Type == channel.SecretRequest && ssh.Unmarshal(r.Payload, &f) == nil && writeSecret(f) == nil, nil)
+		_ = r.Reply(r.Type == channel.SecretRequest && ssh.Unmarshal(r.Payload, &f) == nil && g.writeSecret(f) == nil, nil)
 	}
 }
 

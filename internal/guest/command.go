@@ -1,0 +1,92 @@
+package guest
+
+import (
+	"errors"
+	"io"
+	"runtime"
+	"sync"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/sys/unix"
+
+	"github.com/agentspec/agentspec/internal/channel"
+)
+
+// reserveThreads makes the threads that the guest will need while it still can:
+// once the command has used up the limit on processes, Go dies for want of one.
+func reserveThreads() {
+	const threads = 6
+	var locked sync.WaitGroup
+	locked.Add(threads)
+	for range threads {
+		go func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			locked.Done()
+			locked.Wait()
+		}()
+	}
+	locked.Wait()
+}
+
+func (g *guest) serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) channel.Exit {
+	order, err := channel.Read[channel.Start](ch)
+	if err == nil && !order.Beside {
+		err = errors.Join(g.installRoots(order), g.installSecrets(order.Secrets))
+	}
+	if err != nil {
+		return failure(err)
+	}
+	p := order.Process
+	if p.Pids > 0 {
+		reserveThreads()
+	}
+	var echo io.Writer
+	if g.ownDiscipline && !p.Beside { // the guest can have only one terminal of its own
+		echo = ch
+	}
+	streams, err := openStreams(p, echo)
+	if err != nil {
+		return failure(err)
+	}
+	defer streams.close()
+	c, exit := g.start(p, streams.child, streams.session())
+	streams.closeChild()
+	if exit != nil {
+		return *exit
+	}
+	_, _ = ch.SendRequest(channel.StartedRequest, false, nil)
+	go control(requests, c, streams)
+	go streams.feed(ch)
+	var output sync.WaitGroup
+	output.Go(func() { streams.drain(ch, streams.output()) })
+	if streams.stderr != nil {
+		output.Go(func() { streams.drain(ch.Stderr(), streams.stderr) })
+	}
+	status := g.wait(c, p)
+	streams.release(p.Beside || g.hosted())
+	output.Wait()
+	return channel.Exit{Status: uint32(status)}
+}
+
+func control(requests <-chan *ssh.Request, c *child, s *streams) {
+	for r := range requests {
+		var size channel.Size
+		var sig channel.Signal
+		var hangUp channel.HangUp
+		switch {
+		case r.Type == channel.ResizeRequest && ssh.Unmarshal(r.Payload, &size) == nil:
+			s.resize(size)
+		case r.Type == channel.SignalRequest && ssh.Unmarshal(r.Payload, &sig) == nil:
+			c.signal(unix.SignalNum(sig.Name))
+		case r.Type == channel.HangUpRequest && ssh.Unmarshal(r.Payload, &hangUp) == nil:
+			s.hangUp(hangUp)
+		}
+		_ = r.Reply(false, nil)
+	}
+	c.signal(unix.SIGHUP)
+}
+
+func failure(err error) channel.Exit {
+	return channel.Exit{Status: channel.StatusFailure, Failure: err.Error()}
+}

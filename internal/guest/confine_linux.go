@@ -1,0 +1,72 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentspec/agentspec/internal/channel"
+)
+
+// enclose readies the command's user, and has attr make its namespace. It returns the user's name.
+func (g *guest) enclose(p channel.Process, attr *syscall.SysProcAttr) (string, error) {
+	if g.flat {
+		if row := readTable("/etc/passwd", defaultPasswd).find(strconv.Itoa(os.Getuid())); row != nil {
+			return row[0], nil
+		}
+		return defaultName, nil
+	}
+	user, err := setUpUser("/", p.User, p.Home, !p.Beside)
+	mendStatx()
+	attr.Cloneflags, attr.AmbientCaps = unix.CLONE_NEWUSER, enterCapabilities()
+	attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: user.uid, HostID: os.Getuid(), Size: 1}}
+	attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: user.gid, HostID: os.Getgid(), Size: 1}}
+	return user.name, err
+}
+
+// confine takes every privilege from the calling thread.
+func confine(p channel.Process) error {
+	if err := errors.Join(dropCapabilities(), restrictSyscalls()); err != nil {
+		return fmt.Errorf("cannot give up privileges: %w", err)
+	}
+	if p.Pids == 0 {
+		return nil
+	}
+	// Set here and not by the runtime, the limit counts this user namespace alone.
+	var limit unix.Rlimit
+	err := unix.Getrlimit(unix.RLIMIT_NPROC, &limit)
+	n := min(p.Pids, limit.Max)
+	if err := errors.Join(err, unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: n, Max: n})); err != nil {
+		return fmt.Errorf("cannot limit processes: %w", err)
+	}
+	return nil
+}
+
+// enterCapabilities is what [Enter] needs in order to empty the bounding set,
+// which is full in a new user namespace. gVisor cannot hand a capability across
+// exec; there the set stays, and no_new_privs keeps anything from drawing on it.
+func enterCapabilities() []uintptr {
+	if unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_IS_SET, unix.CAP_SETPCAP, 0, 0) != nil {
+		return nil
+	}
+	return []uintptr{unix.CAP_SETPCAP}
+}
+
+func dropCapabilities() error {
+	if enterCapabilities() != nil {
+		for c := uintptr(0); unix.Prctl(unix.PR_CAPBSET_READ, c, 0, 0, 0) == nil; c++ {
+			if err := unix.Prctl(unix.PR_CAPBSET_DROP, c, 0, 0, 0); err != nil {
+				return err
+			}
+		}
+	}
+	var none [2]unix.CapUserData
+	if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]); err != nil {
+		return err
+	}
+	return unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+}

@@ -1,0 +1,103 @@
+package guest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/sys/unix"
+
+	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/inside"
+)
+
+const defaultName = "agent"
+
+// An entry is what [Enter] is to do.
+type entry struct {
+	channel.Process
+	Confine bool
+}
+
+// start runs p by way of [Enter], in a process group of its own. It returns
+// once the command itself is running, or else with why it is not.
+func (g *guest) start(p channel.Process, stdio [3]*os.File, attr syscall.SysProcAttr) (*child, *channel.Exit) {
+	c, report, err := g.spawn(p, stdio, attr)
+	if err != nil {
+		return nil, new(failure(err))
+	}
+	defer report.Close()
+	var exit channel.Exit
+	if data, _ := io.ReadAll(report); ssh.Unmarshal(data, &exit) == nil {
+		return nil, &exit
+	}
+	return c, nil
+}
+
+func (g *guest) spawn(p channel.Process, stdio [3]*os.File, attr syscall.SysProcAttr) (c *child, report *os.File, err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, nil, err
+	}
+	if p.Command[0] == inside.Guest {
+		p.Command[0] = self
+	}
+	name := cmp.Or(os.Getenv("USER"), defaultName)
+	if g.hosted() {
+		err = errors.Join(os.MkdirAll(p.Home, 0o700), os.MkdirAll(g.root.Path("/tmp"), 0o700))
+	} else {
+		name, err = g.enclose(p, &attr)
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot set up the sandbox's user: %w", err)
+	}
+	if !slices.ContainsFunc(p.Env, func(e string) bool { return strings.HasPrefix(e, "USER=") }) {
+		p.Env = append(p.Env, "USER="+name)
+	}
+	orderR, orderW, err := os.Pipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer orderW.Close()
+	report, reportW, err := os.Pipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	c, err = g.children.fork(self, []string{os.Args[0], "enter"}, &syscall.ProcAttr{
+		Env:   []string{"GOMAXPROCS=1"},
+		Files: []uintptr{stdio[0].Fd(), stdio[1].Fd(), stdio[2].Fd(), orderR.Fd(), reportW.Fd()},
+		Sys:   &attr,
+	})
+	if err := errors.Join(err, orderR.Close(), reportW.Close()); err != nil {
+		return nil, nil, fmt.Errorf("cannot make the command's process and its user namespace: %w", err)
+	}
+	return c, report, channel.Write(orderW, entry{p, !g.hosted()})
+}
+
+// wait returns a command's status, having killed what it left behind unless it ran beside another.
+func (g *guest) wait(c *child, p channel.Process) int {
+	kill := g.children.killSandbox
+	if g.hosted() {
+		kill = func() { _ = unix.Kill(-c.pid, unix.SIGKILL) }
+	}
+	if !p.Beside {
+		defer kill()
+	}
+	var timeUp <-chan time.Time
+	if p.Limit > 0 {
+		timeUp = time.After(p.Limit)
+	}
+	select {
+	case <-c.ended:
+		return c.status
+	case <-timeUp:
+		return channel.StatusTimeLimit
+	}
+}

@@ -1,0 +1,5 @@
+package probe
+
+import "errors"
+
+func unprivileged() error { return errors.ErrUnsupported }

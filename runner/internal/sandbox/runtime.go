@@ -1,0 +1,199 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/targets/artifact"
+)
+
+const (
+	exitPatience = 3 * time.Second // for a runtime to end by itself
+	readyTimeout = 5 * time.Minute
+	readyRetry   = 250 * time.Millisecond
+	// How long a channel that resumes may stay cut, if the target can tell that its sandbox is alive; and if not.
+	resumePatience, blindPatience = 10 * time.Minute, 3 * time.Second
+)
+
+// Remove ends the sandbox in dir if it is still running, and removes what its runtime left.
+func Remove(dir string, c artifact.Commands) {
+	Tool{dir, c.HostEnv}.try(append([][]string{c.Stop}, c.Cleanup...)...)
+}
+
+// A runtime is the processes of the host that make one sandbox.
+type runtime struct {
+	*artifact.Launch
+	tool Tool
+	log  log
+
+	conn    net.Conn
+	main    *process // of Start; nil if that resumes
+	lasting []*process
+	ended   chan struct{}
+	gone    error // why a channel that resumes was given up; set before it has ended
+}
+
+// start carries out the steps before the channel, and opens that unless it is on vsock. Whatever it returns, r must be finished.
+func (r *runtime) start(ctx context.Context, notify func(string)) (err error) {
+	for _, step := range r.Before {
+		if step.Doing != "" {
+			notify(step.Doing)
+		}
+		if err := r.take(ctx, step); err != nil {
+			return err
+		}
+	}
+	if r.Ready != nil {
+		if err := r.repeat(ctx, func(ctx context.Context) (bool, error) { return r.Ready(r.ask(ctx)) }); err != nil {
+			return err
+		}
+	}
+	if r.Resumes {
+		link := channel.NewLink()
+		r.conn, r.ended = channel.Conn(link, link), make(chan struct{})
+		go r.keepCarrying(link)
+		return nil
+	}
+	if r.main, r.conn, err = startCarrier(r.tool, r.Start, &r.log, r.Vsock == nil); err == nil {
+		r.ended = r.main.ended
+	}
+	return err
+}
+
+func (r *runtime) ask(ctx context.Context) artifact.Ask {
+	return func(args ...string) (string, error) {
+		ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+		defer cancel()
+		return r.tool.Run(ctx, args, nil)
+	}
+}
+
+func (r *runtime) take(ctx context.Context, step artifact.Step) error {
+	once := func(ctx context.Context) error {
+		cmd := r.tool.command(ctx, step.Args, &r.log)
+		if step.Input != "" {
+			f, err := os.Open(filepath.Join(r.tool.Dir, step.Input))
+			if err != nil {
+				return err
+			}
+			defer f.Close()
+			cmd.Stdin = f
+		}
+		if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+			return fmt.Errorf("%s %s: %w", filepath.Base(step.Args[0]), step.Args[1], err)
+		}
+		return nil
+	}
+	switch step.Mode {
+	case artifact.Lasting:
+		p, err := startProcess(r.tool.command(context.Background(), step.Args, &r.log))
+		if err == nil {
+			r.lasting = append(r.lasting, p)
+		}
+		return err
+	case artifact.Repeated:
+		err := r.repeat(ctx, func(ctx context.Context) (bool, error) { return once(ctx) == nil, nil })
+		if err == nil {
+			r.log.clear()
+		}
+		return err
+	}
+	return once(ctx)
+}
+
+// repeat tries until it is done or has failed, or until a process that should last has ended.
+func (r *runtime) repeat(ctx context.Context, try func(context.Context) (done bool, err error)) error {
+	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
+	defer cancel()
+	for {
+		if done, err := try(ctx); done || err != nil {
+			return err
+		}
+		for _, p := range r.lasting {
+			if p.endsWithin(0) {
+				return fmt.Errorf("%s %s: %v", filepath.Base(p.Args[0]), p.Args[1], p.ProcessState)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("it was not ready within %v", readyTimeout)
+		case <-time.After(readyRetry):
+		}
+	}
+}
+
+// keepCarrying runs Start again whenever it ends, for as long as the sandbox seems to be there.
+func (r *runtime) keepCarrying(link *channel.Link) {
+	defer close(r.ended)
+	defer link.Close()
+	for cut := time.Now(); !link.Closed(); time.Sleep(readyRetry) {
+		p, conn, err := startCarrier(r.tool, r.Start, &r.log, true)
+		if r.gone = err; err != nil {
+			return
+		}
+		if link.Carry(conn) {
+			cut = time.Now()
+		}
+		if p.kill(); link.Closed() {
+			return
+		}
+		patience := blindPatience
+		if r.Ready != nil {
+			if _, r.gone = r.Ready(r.ask(context.Background())); r.gone != nil {
+				return
+			}
+			patience = resumePatience
+		}
+		if time.Since(cut) > patience {
+			return
+		}
+	}
+}
+
+// finish hangs up, which ends a guest that behaves, and sees to it that the sandbox is gone.
+func (r *runtime) finish(force bool) {
+	if r.conn != nil {
+		r.conn.Close()
+	}
+	if p := r.main; p != nil {
+		if only := len(r.Stop) == 0; force || only || !p.endsWithin(exitPatience) {
+			if r.tool.try(r.Stop); only || !p.endsWithin(exitPatience) {
+				p.kill()
+			}
+		}
+	}
+	if r.AlwaysClean || r.main == nil || !r.main.ProcessState.Success() { // otherwise the runtime has cleaned up after itself
+		r.tool.try(r.Cleanup...)
+	}
+	for _, p := range r.lasting {
+		if !p.endsWithin(exitPatience) {
+			p.kill()
+		}
+	}
+}
+
+// failure prefers the runtime's own account to that of a broken channel.
+func (r *runtime) failure(what string, err error) error {
+	if r.Resumes && r.ended != nil && closesWithin(r.ended, lastWords) && r.gone != nil {
+		err = r.gone
+	}
+	lines := r.log.lines()
+	if _, explained := errors.AsType[*advice.Error](err); explained || len(lines) == 0 {
+		return fmt.Errorf("%s: %w", what, err)
+	}
+	hint := "those are the runtime's own words; see docs/targets.md for what it needs, or choose another with --target"
+	if r.main != nil {
+		err = errors.New(r.main.ProcessState.String())
+	}
+	return &advice.Error{Err: fmt.Errorf("%s (%w)", what, err), Details: lines, Hint: cmp.Or(r.Hint(strings.Join(lines, "\n")), hint)}
+}

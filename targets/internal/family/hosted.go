@@ -1,0 +1,58 @@
+package family
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/targets/artifact"
+)
+
+// Hosted returns the part of a table that all targets share whose guest is hosted.
+func Hosted() artifact.Table {
+	t := Channel()
+	t[plan.Secrets] = artifact.Enforced("The proxy swaps placeholders")
+	t[plan.SecretFiles] = artifact.Unsupported("It has no tmpfs, so the value would lie on a disk until the run ends")
+	return t
+}
+
+// InHome reports whether a mount is below the sandbox's home.
+func InHome(m plan.Mount) bool {
+	return strings.HasPrefix(m.Path, "~/") || fsutil.Within(m.Path, inside.DefaultHome)
+}
+
+// CheckHosted reports what would take mapping a path. fits says which mounts do not.
+func CheckHosted(p *plan.Plan, t plan.Target, fits func(plan.Mount) bool, instead string) (diags diag.List) {
+	for _, m := range p.Mounts {
+		if !fits(m) && !plan.Mounts.WaivedBy(p.Overrides[t].Waive) {
+			diags = append(diags, p.Source.AtLabel(m.Field, fmt.Sprintf("target %s cannot put a mount at %q: it maps no paths", t, m.Path),
+				fmt.Sprintf(`%s, or go without it:  overrides: %s: waive: ["mounts"]`, instead, t)))
+		}
+	}
+	if _, set := p.Env["HOME"]; set {
+		diags = append(diags, p.Source.AtLabel("env.HOME", fmt.Sprintf("target %s chooses the home itself", t), "remove it"))
+	}
+	return diags
+}
+
+// LowerHosted drops the mounts that were waived, and gives the command a PATH.
+func LowerHosted(run *artifact.Run, fits func(plan.Mount) bool, path string) {
+	run.Mounts = slices.DeleteFunc(run.Mounts, func(m plan.Mount) bool { return !fits(m) })
+	run.Env["PATH"], run.VM = cmp.Or(run.Env["PATH"], path), plan.VM{}
+}
+
+// CheckSize reports limits below the smallest machine of a target.
+func CheckSize(p *plan.Plan, t plan.Target, minMemory plan.Bytes) (diags diag.List) {
+	if m := p.Limits.Memory; m > 0 && m < minMemory {
+		diags = append(diags, p.Source.AtValue(diag.Field(plan.Memory), fmt.Sprintf("on %s the memory holds the kernel too, and must be at least %v", t, minMemory), "raise it"))
+	}
+	if n := p.Limits.CPUs; n > 0 && n < 1 {
+		diags = append(diags, p.Source.AtValue(diag.Field(plan.CPUs), fmt.Sprintf("on %s a machine has whole cores", t), "raise it to 1"))
+	}
+	return diags
+}

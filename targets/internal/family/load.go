@@ -1,0 +1,45 @@
+package family
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/targets/artifact"
+)
+
+const repository = "localhost/agentspec:"
+
+// ImageParameter stands for the name of a loaded image.
+const ImageParameter = repository + "${image}"
+
+// Load returns the image that an engine is given for a run, with no argument list yet. Its name differs whenever its content does.
+func Load(run artifact.Run, h artifact.Host, uid, gid int) *artifact.Load {
+	l := &artifact.Load{UID: uid, GID: gid, Dirs: ownDirs(run, h)}
+	digest := strings.TrimPrefix(string(run.Variant(h.Platform).Digest), "sha256:")
+	l.Name = fmt.Sprintf("%s%s-%.8x", repository, digest, sha256.Sum256(fmt.Appendf(nil, "%d:%d %s %q", uid, gid, h.GuestStamp, l.Dirs)))
+	return l
+}
+
+// ownDirs lists the directories that must be the guest's. An engine gives to root both "/" and any parent that it makes for a mount.
+func ownDirs(run artifact.Run, h artifact.Host) []string {
+	dirs := []string{"/etc", "/tmp", "/var", "/run", inside.Workspace, run.Env["HOME"]}
+	for _, m := range run.Mounts {
+		if fsutil.Within(m.Path, inside.Workspace) {
+			continue
+		}
+		if dirs = append(dirs, m.Path); h.Files[h.Source(m)] {
+			dirs[len(dirs)-1] = path.Dir(m.Path)
+		}
+	}
+	for _, s := range run.Secrets {
+		if s.File != "" {
+			dirs = append(dirs, path.Dir(s.File))
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(dirs)))
+}
