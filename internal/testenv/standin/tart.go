@@ -44,7 +44,7 @@ func tart(args []string) error {
 		if len(flags) != len(tartFlags["run"]) {
 			return errors.New("this machine would have a screen, a clipboard, audio or the network")
 		}
-		return become(docker(nil, "run", "--rm", "--network=none", "--dns=127.0.0.1", "--user=501", "--tmpfs=/var/tmp:exec,mode=1777", "--name="+rest[0], "tart/"+rest[0], "sleep", "3600"))
+		return become(docker(nil, "run", "--rm", "--env=PATH=/bin", "--network=none", "--dns=127.0.0.1", "--user=501", "--tmpfs=/var/tmp:exec,mode=1777", "--name="+rest[0], "tart/"+rest[0], "/bin/sleep", "3600"))
 	case "exec":
 		if len(rest) < 2 || rest[1] == "--" {
 			return errors.New("-- would become the command")
