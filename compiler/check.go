@@ -9,23 +9,26 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
 )
 
 // specFields is an evaluated spec, as the schema shapes it.
 type specFields struct {
-	Image     string
-	Command   []string
-	Env       map[string]string
-	Workspace plan.Workspace
-	Mounts    map[string]mountFields
-	Secrets   map[string]secretFields
-	Egress    egressFields
-	Ports     []json.Number
-	Limits    limitFields
-	VM        vmFields
-	Targets   []plan.Target
-	Overrides map[plan.Target]struct {
+	Image          string
+	Command        []string
+	Env            map[string]string
+	Workspace      plan.Workspace
+	Mounts         map[string]mountFields
+	Secrets        map[string]secretFields
+	Egress         egressFields
+	Caches         []string
+	Setup, Prepare phaseFields
+	Ports          []json.Number
+	Limits         limitFields
+	VM             vmFields
+	Targets        []plan.Target
+	Overrides      map[plan.Target]struct {
 		Image *string
 		Waive []plan.Feature
 	}
@@ -51,7 +54,9 @@ func (c *checker) plan(s specFields) *plan.Plan {
 		Command:   s.Command,
 		Env:       s.Env,
 		Workspace: s.Workspace,
-		Mounts:    c.mounts(s.Mounts),
+		Mounts:    c.mounts("mounts", s.Mounts),
+		Egress:    egress.Policy{},
+		PresetEnv: map[string]string{},
 		Ports:     c.ports("ports", s.Ports),
 		Limits:    c.limits(s.Limits),
 		VM:        c.vm(s.VM),
@@ -59,8 +64,11 @@ func (c *checker) plan(s specFields) *plan.Plan {
 		Overrides: map[plan.Target]plan.Override{},
 		Source:    c.src,
 	}
-	c.egress(p, s.Egress)
-	c.secrets(p, s.Secrets)
+	c.caches(p, s.Caches)
+	c.egress(runScope(p), s.Egress)
+	c.secrets(p, runScope(p), s.Secrets)
+	c.phase(p, &p.Setup, "setup", s.Setup)
+	c.phase(p, &p.Prepare, "prepare", s.Prepare)
 	c.command(s.Command)
 	c.env(s.Env)
 	c.workspace(s.Workspace)
@@ -138,9 +146,9 @@ func (c *checker) env(env map[string]string) {
 	}
 }
 
-func (c *checker) workspace(w plan.Workspace) {
-	const exclude = diag.Field("workspace.exclude")
-	for i, pattern := range w.Exclude {
+// patterns checks some in gitignore syntax.
+func (c *checker) patterns(f diag.Field, patterns []string) {
+	for i, pattern := range patterns {
 		// Each of these would match nothing, and so leave in what was to be kept out.
 		var problem, hint string
 		switch {
@@ -157,8 +165,13 @@ func (c *checker) workspace(w plan.Workspace) {
 		default:
 			continue
 		}
-		c.report(c.src.AtValue(exclude.Index(i), fmt.Sprintf("the pattern %q %s", pattern, problem), hint))
+		c.report(c.src.AtValue(f.Index(i), fmt.Sprintf("the pattern %q %s", pattern, problem), hint))
 	}
+}
+
+func (c *checker) workspace(w plan.Workspace) {
+	const exclude = diag.Field("workspace.exclude")
+	c.patterns(exclude, w.Exclude)
 	if w.History && len(w.Exclude) > 0 {
 		d := c.src.AtLabel("workspace.history", "history would show the files that exclude keeps out", "remove history or exclude")
 		d.Notes = []diag.Note{{Pos: c.src.Place(exclude).Label, Message: "exclude is set here"}}

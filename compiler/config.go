@@ -75,7 +75,7 @@ func LoadConfig(ctx context.Context, dir, home string) (Config, error) {
 func (s *Spec) SecretSources(config Config, h Host) (map[string]plan.SecretSource, diag.List) {
 	var diags diag.List
 	sources := map[string]plan.SecretSource{}
-	for _, secret := range s.Plan.Secrets {
+	for _, secret := range s.Plan.AllSecrets() {
 		source, bound := config.Secrets[secret.Name]
 		if !bound {
 			if source = secret.From; source.File != "" {
@@ -92,6 +92,9 @@ func (s *Spec) SecretSources(config Config, h Host) (map[string]plan.SecretSourc
 		}
 		if problem != "" {
 			diags = append(diags, s.Plan.Source.AtValue(secret.Field.Key("from"), fmt.Sprintf("%s cannot come from %v: %s", secret.Name, source, problem), "keep it in another file"))
+		}
+		if other, twice := sources[secret.Name]; twice && other.String() != source.String() {
+			diags = append(diags, s.Plan.Source.AtLabel(secret.Field, secret.Name+" has two sources", "give the two secrets different names"))
 		}
 		sources[secret.Name] = source
 	}

@@ -37,12 +37,15 @@ func (s *Spec) ResolveMounts(h Host, starting bool) (map[string]string, diag.Lis
 		}
 		var err error
 		if problem == "" {
-			problem, err = findChannel(source, starting)
+			problem, err = findChannel(source, starting && m.Mode != plan.Copy)
 			hint = socketHint
 		}
-		if _, gitErr := os.Lstat(filepath.Join(source, ".git")); gitErr == nil && problem == "" {
+		if _, gitErr := os.Lstat(filepath.Join(source, ".git")); gitErr == nil && problem == "" && m.Mode != plan.Copy {
 			diags = append(diags, s.Plan.Source.AtValue(m.Field.Key("source"),
 				fmt.Sprintf("the agent can %s the .git in %q, with its tokens and hooks", m.Mode.Describe(), m.Source), "mount a directory within it").AsWarning())
+		}
+		if info, err := os.Stat(source); err == nil && !info.IsDir() && m.Mode == plan.Copy && problem == "" {
+			problem, hint = "only a directory can be copied", `use mode: "ro"`
 		}
 		if problem != "" {
 			diags = append(diags, refuseMount(s.Plan.Source, m, problem, hint))
@@ -78,7 +81,7 @@ func (s *Spec) exposes(source string, mode plan.Mode, h Host) (problem, hint str
 		return holdsHome, narrower
 	case fsutil.Within(s.Workspace, source):
 		return holdsWorkspace, workspaceHint
-	case fsutil.Within(source, s.Workspace) && mode == plan.ReadWrite:
+	case fsutil.Within(source, s.Workspace) && mode != plan.ReadOnly:
 		return writesWorkspace, writesWorkspaceHint
 	}
 	for _, own := range h.Own {

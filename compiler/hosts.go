@@ -15,7 +15,6 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/egress"
-	"github.com/agentspec/agentspec/compiler/plan"
 )
 
 const (
@@ -36,27 +35,27 @@ type hostFields struct {
 	MaxUpload json.RawMessage
 }
 
-func (c *checker) egress(p *plan.Plan, e egressFields) {
-	p.Egress, p.PresetEnv = egress.Policy{}, map[string]string{}
+func (c *checker) egress(s scope, e egressFields) {
+	hosts := s.base.Key("egress").Key("hosts")
 	if len(e.Hosts) > maxHosts {
-		c.report(c.src.AtLabel("egress.hosts", fmt.Sprintf("there are more than %d hosts", maxHosts), `use a wildcard, such as "*.example.org"`))
+		c.report(c.src.AtLabel(hosts, fmt.Sprintf("there are more than %d hosts", maxHosts), `use a wildcard, such as "*.example.org"`))
 		return
 	}
 	for _, key := range slices.Sorted(maps.Keys(e.Hosts)) {
-		f := diag.Field("egress.hosts").Key(key)
+		f := hosts.Key(key)
 		pattern, problem, hint := hostPattern(key)
-		if problem == "" && slices.ContainsFunc(p.Egress, func(r egress.Rule) bool { return r.Host == pattern }) {
+		if problem == "" && slices.ContainsFunc(*s.rules, func(r egress.Rule) bool { return r.Host == pattern }) {
 			problem, hint = fmt.Sprintf("there are two rules for %s", pattern), "merge them"
 		}
 		if problem != "" {
 			c.report(c.src.AtLabel(f, problem, hint))
 		} else if rule, ok := c.rule(f, pattern, e.Hosts[key]); ok {
-			p.Egress = append(p.Egress, rule)
+			*s.rules = append(*s.rules, rule)
 		}
 	}
-	c.expandPresets(p, e.Presets)
-	for i, rule := range p.Egress {
-		for j, broad := range p.Egress {
+	c.expandPresets(s, e.Presets)
+	for i, rule := range *s.rules {
+		for j, broad := range *s.rules {
 			if i != j && rule.Preset == "" && rule.MaxUpload == 0 && !rule.Address.IsValid() && broad.Covers(rule) {
 				d := c.src.AtLabel(rule.Field, fmt.Sprintf("the rule for %s has no effect: %s allows all that it does", rule.Host, broad.Name()),
 					"rules only add, so remove this one or narrow the other")

@@ -22,14 +22,14 @@ type mountFields struct {
 }
 
 // mounts checks all of the mounts that is the same on every host.
-func (c *checker) mounts(fields map[string]mountFields) []plan.Mount {
+func (c *checker) mounts(f diag.Field, fields map[string]mountFields) []plan.Mount {
 	if len(fields) > maxMounts {
-		c.report(c.src.AtLabel("mounts", fmt.Sprintf("there are more than %d mounts", maxMounts), "mount a directory that holds several of them"))
+		c.report(c.src.AtLabel(f, fmt.Sprintf("there are more than %d mounts", maxMounts), "mount a directory that holds several of them"))
 		return nil
 	}
 	mounts := []plan.Mount{}
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		m := plan.Mount{Path: cleanPath(key), Source: cleanPath(fields[key].Source), Mode: fields[key].Mode, Field: diag.Field("mounts").Key(key)}
+		m := plan.Mount{Path: cleanPath(key), Source: cleanPath(fields[key].Source), Mode: fields[key].Mode, Field: f.Key(key)}
 		if problem, hint := badMountPath(m.Path); problem != "" {
 			c.report(c.src.AtLabel(m.Field, fmt.Sprintf("cannot mount at %q: %s", key, problem), hint))
 		} else if slices.ContainsFunc(mounts, func(other plan.Mount) bool { return other.Path == m.Path }) {
@@ -109,7 +109,7 @@ func badMountSource(m plan.Mount) (problem, hint string) {
 		return "only your own home directory can be written with ~", "give the full path"
 	case !path.IsAbs(s) && path.Base(s) == ".." || s == ".":
 		return holdsWorkspace, workspaceHint
-	case inWorkspace && m.Mode == plan.ReadWrite:
+	case inWorkspace && m.Mode != plan.ReadOnly:
 		return writesWorkspace, writesWorkspaceHint
 	}
 	return badPlace(m.Source, "~", m.Mode)
@@ -152,7 +152,7 @@ func badPlace(p, home string, mode plan.Mode) (problem, hint string) {
 		return "it is a socket", socketHint
 	}
 	for _, system := range []string{"/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64", "/boot"} {
-		if mode == plan.ReadWrite && fsutil.Within(p, system) {
+		if mode != plan.ReadOnly && fsutil.Within(p, system) {
 			return "the host runs what is in " + system, `use mode: "ro"`
 		}
 	}

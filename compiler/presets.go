@@ -8,7 +8,6 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/egress"
-	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/mirror"
 )
 
@@ -22,16 +21,17 @@ type preset struct {
 	Env    map[string]string
 
 	name  string
+	scope scope
 	field diag.Field // where the spec names it
 }
 
-func (c *checker) expandPresets(p *plan.Plan, names []string) {
+func (c *checker) expandPresets(s scope, names []string) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		preset := c.presets[name]
-		preset.name, preset.field = name, diag.Field("egress.presets").Index(slices.Index(names, name))
-		maps.Copy(p.PresetEnv, preset.Env)
+		preset.name, preset.scope, preset.field = name, s, s.base.Key("egress").Key("presets").Index(slices.Index(names, name))
+		maps.Copy(s.env, preset.Env)
 		for _, host := range slices.Sorted(maps.Keys(preset.Hosts)) {
-			preset.add(p, egress.Rule{Host: host, Ports: preset.Hosts[host].Ports, Requests: preset.Hosts[host].Requests})
+			preset.add(egress.Rule{Host: host, Ports: preset.Hosts[host].Ports, Requests: preset.Hosts[host].Requests})
 		}
 		if preset.Mirror != nil {
 			c.mirrored = append(c.mirrored, preset)
@@ -39,16 +39,16 @@ func (c *checker) expandPresets(p *plan.Plan, names []string) {
 	}
 }
 
-// add gives p a rule of the preset. If the spec fixes the address of its host, that holds here too.
-func (preset preset) add(p *plan.Plan, r egress.Rule) {
+// add gives its scope a rule of the preset. If the spec fixes the address of its host, that holds here too.
+func (preset preset) add(r egress.Rule) {
 	r.Preset, r.Field = preset.name, preset.field
-	for _, own := range p.Egress {
+	for _, own := range *preset.scope.rules {
 		if own.Preset == "" && own.Host == r.Host && own.Address.IsValid() && slices.ContainsFunc(r.Ports, func(port uint16) bool { return slices.Contains(own.Ports, port) }) {
 			r.Address, r.Private = own.Address, false
 			r.Ports = slices.DeleteFunc(slices.Clone(r.Ports), func(port uint16) bool { return !slices.Contains(own.Ports, port) })
 		}
 	}
-	p.Egress = append(p.Egress, r)
+	*preset.scope.rules = append(*preset.scope.rules, r)
 }
 
 // addMirrors completes the presets that follow the user's mirrors.
@@ -65,10 +65,11 @@ func (s *Spec) addMirrors(mirrors map[string]mirror.Mirror) error {
 			for _, r := range preset.Mirror {
 				rule.Requests = append(rule.Requests, egress.Request(strings.Replace(string(r), " ", " "+e.Path, 1)))
 			}
-			preset.add(s.Plan, rule)
+			preset.add(rule)
 		}
-		maps.Copy(s.Plan.PresetEnv, m.Env(preset.name, endpoints))
+		maps.Copy(preset.scope.env, m.Env(preset.name, endpoints))
+		slices.SortStableFunc(*preset.scope.rules, func(a, b egress.Rule) int { return cmp.Compare(a.Preset, b.Preset) })
 	}
-	slices.SortStableFunc(s.Plan.Egress, func(a, b egress.Rule) int { return cmp.Compare(a.Preset, b.Preset) })
-	return unreachableBrokers(s.Plan).Err()
+	p := s.Plan
+	return append(unreachableBrokers(p.Source, p.Secrets, p.Egress), unreachableBrokers(p.Source, p.Prepare.Secrets, p.Prepare.Egress)...).Err()
 }

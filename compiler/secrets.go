@@ -32,14 +32,14 @@ type sourceFields struct {
 
 var secretName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
 
-func (c *checker) secrets(p *plan.Plan, fields map[string]secretFields) {
-	p.Secrets = []plan.Secret{}
+func (c *checker) secrets(p *plan.Plan, to scope, fields map[string]secretFields) {
+	base := to.base.Key("secrets")
 	if len(fields) > maxSecrets {
-		c.report(c.src.AtLabel("secrets", fmt.Sprintf("there are more than %d secrets", maxSecrets), "remove those that the agent does not need"))
+		c.report(c.src.AtLabel(base, fmt.Sprintf("there are more than %d secrets", maxSecrets), "remove those that the agent does not need"))
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		in, f := fields[name], diag.Field("secrets").Key(name)
+		in, f := fields[name], base.Key(name)
 		s := plan.Secret{Name: name, From: plan.SecretSource{Env: name}, Optional: in.Optional, Env: in.Env, Field: f}
 		if !secretName.MatchString(name) || strings.HasPrefix(name, "AGENTSPEC_") || name == "HOME" || name == "PATH" {
 			c.report(c.src.AtLabel(f, fmt.Sprintf("%q cannot be a secret's name", name), "name it like a variable of your own, such as ACME_TOKEN"))
@@ -59,16 +59,16 @@ func (c *checker) secrets(p *plan.Plan, fields map[string]secretFields) {
 			s.File = path.Join(inside.SecretsDir, name)
 		}
 		if in.Broker == nil && (in.File != nil || !in.Env) {
-			c.secretFile(p, s)
+			c.secretFile(p, *to.secrets, s)
 		}
 		if _, set := p.Env[name]; set && (s.Env || in.Broker != nil) {
 			c.report(c.src.AtLabel(diag.Field("env").Key(name), name+" is also a secret", "remove it from env"))
 		}
-		p.Secrets = append(p.Secrets, s)
+		*to.secrets = append(*to.secrets, s)
 	}
 	// A faulty rule has its own message, and a mirror's is not known before the lock.
 	if c.diags.Err() == nil && len(c.mirrored) == 0 {
-		c.diags = append(c.diags, unreachableBrokers(p)...)
+		c.diags = append(c.diags, unreachableBrokers(c.src, *to.secrets, *to.rules)...)
 	}
 }
 
@@ -109,7 +109,7 @@ func (c *checker) brokerHosts(f diag.Field, hosts []string) []egress.Pattern {
 }
 
 // secretFile checks that the file's symlink is made in the sandbox's own root, and nowhere on the host.
-func (c *checker) secretFile(p *plan.Plan, s plan.Secret) {
+func (c *checker) secretFile(p *plan.Plan, others []plan.Secret, s plan.Secret) {
 	problem := ""
 	if !fsutil.Within(path.Dir(s.File), inside.SecretsDir) {
 		problem, _ = badMountPath(s.File)
@@ -119,7 +119,9 @@ func (c *checker) secretFile(p *plan.Plan, s plan.Secret) {
 		problem = "it would become part of the diff"
 	case slices.ContainsFunc(p.Mounts, func(m plan.Mount) bool { return fsutil.Within(s.File, m.Path) || fsutil.Within(m.Path, s.File) }):
 		problem = "a mount is there"
-	case slices.ContainsFunc(p.Secrets, func(o plan.Secret) bool { return fsutil.Within(s.File, o.File) || fsutil.Within(o.File, s.File) }):
+	case slices.ContainsFunc(p.Caches, func(dir string) bool { return fsutil.Within(s.File, dir) || fsutil.Within(dir, s.File) }):
+		problem = "a cache is there"
+	case slices.ContainsFunc(others, func(o plan.Secret) bool { return fsutil.Within(s.File, o.File) || fsutil.Within(o.File, s.File) }):
 		problem = "another secret is there"
 	}
 	if problem != "" {
@@ -128,11 +130,11 @@ func (c *checker) secretFile(p *plan.Plan, s plan.Secret) {
 }
 
 // unreachableBrokers reports each brokered host that no rule lets the sandbox reach.
-func unreachableBrokers(p *plan.Plan) (diags diag.List) {
-	for _, s := range p.Secrets {
+func unreachableBrokers(src *diag.Source, secrets []plan.Secret, rules egress.Policy) (diags diag.List) {
+	for _, s := range secrets {
 		for i, host := range s.Broker {
-			if !slices.ContainsFunc(p.Egress, func(r egress.Rule) bool { return r.Host.Covers(host) || host.Covers(r.Host) }) {
-				diags = append(diags, p.Source.AtValue(s.Field.Key("broker").Key("hosts").Index(i),
+			if !slices.ContainsFunc(rules, func(r egress.Rule) bool { return r.Host.Covers(host) || host.Covers(r.Host) }) {
+				diags = append(diags, src.AtValue(s.Field.Key("broker").Key("hosts").Index(i),
 					fmt.Sprintf("%s is brokered to %s, which no egress rule allows", s.Name, host), fmt.Sprintf("add  egress: hosts: %q: {}", host)))
 			}
 		}

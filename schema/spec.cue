@@ -41,89 +41,51 @@ package schema
 
 	// Files and directories of the host, by their path in the sandbox: absolute,
 	// or below "~/", the sandbox's own home. Each needs approval.
-	mounts: {
-		[string]: {
-			// The path on the host: absolute, below "~/", or relative to this file.
-			// Refused are the home directory, whatever holds the workspace or
-			// agentspec's own files, and sockets and their usual homes.
-			source!: string @want("a string") @example("source: \"~/datasets/small\"")
-
-			// With "rw", writes reach the host at once and are not part of the diff.
-			// A sandbox that cannot see the host's files gets a copy of an "ro"
-			// source, and cannot have an "rw" one.
-			mode: *"ro" | "rw" @example("mode: \"ro\"")
-		}
-	} @want("a struct") @example("mounts: \"/data\": {source: \"~/datasets/small\", mode: \"ro\"}")
+	mounts: #Mounts @want("a struct") @example("mounts: \"/data\": {source: \"~/datasets/small\", mode: \"ro\"}")
 
 	// Values from the host, by name. Each needs approval. With none of `broker`,
 	// `env` and `file`, the value is in the file /run/secrets/NAME.
-	secrets: {
-		[string]: {
-			// Where the value comes from: one of these, by default the host's
-			// variable of the same name. The user's config.cue can bind the name to
-			// another source, such as a password manager.
-			from?: {
-				// A variable of the host.
-				env?: string @want("a string") @example("env: \"ACME_TOKEN\"")
-
-				// A file of the host: absolute, below "~/", or relative to this one.
-				file?: string @want("a string") @example("file: \"~/.acme/token\"")
-			} @want("a struct") @example("from: env: \"ACME_TOKEN\"")
-
-			// Whether the run goes on without it if the source is absent or empty.
-			optional: *false | bool @want("true or false") @example("optional: true")
-
-			// Keeps the value out of the sandbox. The variable NAME holds a
-			// placeholder, which the proxy swaps in the headers of HTTPS requests.
-			broker?: {
-				// The hosts that get the real value: names or "*." wildcards. Each
-				// still needs a rule in `egress`.
-				hosts!: [...string] @want("a list of hosts") @example("hosts: [\"api.github.com\"]")
-			} @want("a struct") @example("broker: hosts: [\"api.github.com\"]")
-
-			// Hands the real value over in the variable NAME.
-			env: *false | bool @want("true or false") @example("env: true  or, to name the host's variable,  from: env: \"ACME_TOKEN\"")
-
-			// Hands the real value over in this file, absolute or below "~/". It is
-			// kept on a tmpfs, /run/secrets; any other path is a symlink to there.
-			file?: string @want("a path in the sandbox") @example("file: \"/run/secrets/licence\"")
-		}
-	} @want("a struct") @example("secrets: GITHUB_TOKEN: broker: hosts: [\"api.github.com\"]")
+	secrets: #Secrets @want("a struct") @example("secrets: GITHUB_TOKEN: broker: hosts: [\"api.github.com\"]")
 
 	// What the sandbox may reach, through a proxy on the host. It has no other
 	// network. Rules only add: a request passes if any of them allows it. Each
 	// needs approval.
-	egress: {
-		// Package registries, for fetching and never for publishing. The hosts of
-		// go, npm, debian and conda are the user's own mirrors, pinned in agent.lock.
-		presets: [...#PresetName] @want("a list of presets") @example("presets: [\"go\", \"github\"]")
+	egress: #Egress @want("a struct") @example("egress: hosts: \"api.example.org\": {}")
 
-		// Rules by host: a name or an IP address; "*.example.org" for every name
-		// below example.org, but not itself; or "*" for any public address.
-		hosts: {
-			[string]: {
-				// TCP ports.
-				ports: *[443] | [...int] @want("a list of ports") @example("ports: [80, 443]")
+	// Directories of the sandbox that are kept between this workspace's runs:
+	// absolute, or below "~/". Each run has a private view of them. What it writes
+	// there is kept only once its changes are applied; what `prepare` writes, at once.
+	caches: [...string] @want("a list of paths") @example("caches: [\"~/go/pkg/mod\"]")
 
-				// Whether the name may resolve to a private address, such as 10.0.0.1.
-				// Loopback, link-local and metadata addresses need `address`.
-				private: *false | bool @want("true or false") @example("private: true")
+	// Adds to the image, once: the result is cached by the image's digest, the
+	// commands, `env` and this egress. It runs as root, with neither the workspace
+	// nor mounts nor secrets.
+	setup: {
+		// Lines for `sh -ec`, in order. The first that fails stops the run.
+		run: [...string] @want("a list of shell commands") @example("run: [\"apt-get update && apt-get install -y ripgrep\"]")
 
-				// An IP address to dial in place of resolving the name. "127.0.0.1"
-				// is the host's loopback. It also holds for a preset's rule for this name.
-				address?: string @want("an IP address") @example("address: \"127.0.0.1\"")
+		// What setup may reach, as in `egress`. The agent gets none of it.
+		egress: #Egress @want("a struct") @example("egress: presets: [\"debian\"]")
+	} @want("a struct") @example("setup: {run: [\"apt-get update && apt-get install -y ripgrep\"], egress: presets: [\"debian\"]}")
 
-				// Allows only these HTTP requests, each a method or "*" and a path. In
-				// a path, "*" is any text within a segment and "**" any number of
-				// segments. The query is not judged. Without this, any traffic passes.
-				requests?: [...string] @want("a list of requests") @example("requests: [\"GET /repos/acme/**\"]")
+	// Runs in the workspace before the agent, to fetch what the project depends on.
+	// What it writes is not among the agent's changes.
+	prepare: {
+		// Lines for `sh -ec`, in order. The first that fails stops the run.
+		run: [...string] @want("a list of shell commands") @example("run: [\"go mod download\"]")
 
-				// The most that one run may send to these hosts together, whichever
-				// rule allows it: bytes on the wire, headers and TLS included.
-				maxUpload?: string | int @want("a size") @example("maxUpload: \"10MiB\"")
-			}
-		} @want("a struct") @example("hosts: \"api.example.org\": {}")
-	} @want("a struct") @example("egress: hosts: \"api.example.org\": {}")
+		// What prepare may reach, as in `egress`. The agent gets none of it.
+		egress: #Egress @want("a struct") @example("egress: presets: [\"go\"]")
+
+		// As in `secrets`. They are gone when the agent starts.
+		secrets: #Secrets @want("a struct") @example("secrets: NPM_TOKEN: broker: hosts: [\"npm.example.org\"]")
+
+		// The files that its result depends on, in the syntax of a .gitignore,
+		// besides those that its commands name. While they are unchanged, the result
+		// is reused. The default is the usual manifests and lock files; with [], it
+		// runs every time.
+		inputs: *_manifests | [...string] @want("a list of strings") @example("inputs: [\"package-lock.json\"]")
+	} @want("a struct") @example("prepare: {run: [\"go mod download\"], egress: presets: [\"go\"]}")
 
 	// Ports of the sandbox's loopback that this machine can reach, on its own
 	// loopback only: by the same number if that is free, and else by another, which
@@ -190,8 +152,95 @@ package schema
 	} @want("a struct") @example("overrides: runc: waive: [\"limits.memory\"]")
 }
 
+#Mounts: {
+	[string]: {
+		// The path on the host: absolute, below "~/", or relative to this file.
+		// Refused are the home directory, whatever holds the workspace or
+		// agentspec's own files, and sockets and their usual homes.
+		source!: string @want("a string") @example("source: \"~/datasets/small\"")
+
+		// With "rw", writes reach the host at once and are not part of the diff.
+		// A sandbox that cannot see the host's files gets a copy of an "ro"
+		// source, and cannot have an "rw" one. With "copy", the agent works on a
+		// private copy of a directory, such as a second repository, without its
+		// ignored files; the changes are reviewed and applied as a run of their own.
+		mode: *"ro" | "rw" | "copy" @example("mode: \"ro\"")
+	}
+}
+
+#Secrets: {
+	[string]: {
+		// Where the value comes from: one of these, by default the host's
+		// variable of the same name. The user's config.cue can bind the name to
+		// another source, such as a password manager.
+		from?: {
+			// A variable of the host.
+			env?: string @want("a string") @example("env: \"ACME_TOKEN\"")
+
+			// A file of the host: absolute, below "~/", or relative to this one.
+			file?: string @want("a string") @example("file: \"~/.acme/token\"")
+		} @want("a struct") @example("from: env: \"ACME_TOKEN\"")
+
+		// Whether the run goes on without it if the source is absent or empty.
+		optional: *false | bool @want("true or false") @example("optional: true")
+
+		// Keeps the value out of the sandbox. The variable NAME holds a
+		// placeholder, which the proxy swaps in the headers of HTTPS requests.
+		broker?: {
+			// The hosts that get the real value: names or "*." wildcards. Each
+			// still needs a rule in `egress`.
+			hosts!: [...string] @want("a list of hosts") @example("hosts: [\"api.github.com\"]")
+		} @want("a struct") @example("broker: hosts: [\"api.github.com\"]")
+
+		// Hands the real value over in the variable NAME.
+		env: *false | bool @want("true or false") @example("env: true  or, to name the host's variable,  from: env: \"ACME_TOKEN\"")
+
+		// Hands the real value over in this file, absolute or below "~/". It is
+		// kept on a tmpfs, /run/secrets; any other path is a symlink to there.
+		file?: string @want("a path in the sandbox") @example("file: \"/run/secrets/licence\"")
+	}
+}
+
+#Egress: {
+	// Package registries, for fetching and never for publishing. The hosts of
+	// go, npm, debian and conda are the user's own mirrors, pinned in agent.lock.
+	presets: [...#PresetName] @want("a list of presets") @example("presets: [\"go\", \"github\"]")
+
+	// Rules by host: a name or an IP address; "*.example.org" for every name
+	// below example.org, but not itself; or "*" for any public address.
+	hosts: {
+		[string]: {
+			// TCP ports.
+			ports: *[443] | [...int] @want("a list of ports") @example("ports: [80, 443]")
+
+			// Whether the name may resolve to a private address, such as 10.0.0.1.
+			// Loopback, link-local and metadata addresses need `address`.
+			private: *false | bool @want("true or false") @example("private: true")
+
+			// An IP address to dial in place of resolving the name. "127.0.0.1"
+			// is the host's loopback. It also holds for a preset's rule for this name.
+			address?: string @want("an IP address") @example("address: \"127.0.0.1\"")
+
+			// Allows only these HTTP requests, each a method or "*" and a path. In
+			// a path, "*" is any text within a segment and "**" any number of
+			// segments. The query is not judged. Without this, any traffic passes.
+			requests?: [...string] @want("a list of requests") @example("requests: [\"GET /repos/acme/**\"]")
+
+			// The most that one run may send to these hosts together, whichever
+			// rule allows it: bytes on the wire, headers and TLS included.
+			maxUpload?: string | int @want("a size") @example("maxUpload: \"10MiB\"")
+		}
+	} @want("a struct") @example("hosts: \"api.example.org\": {}")
+}
+
+_manifests: [
+	"*.lock", "*.lockb", "*.lockfile", "*-lock.*", "*.patch", ".tool-versions", "go.mod", "go.sum", "go.work*", "package.json", ".npmrc", ".yarnrc*",
+	"pnpm-workspace.yaml", "*requirements*.txt", "requirements/", "pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "environment.y*ml", "Cargo.toml",
+	"rust-toolchain*", "Gemfile", "*.gemspec", "pom.xml", "*.gradle*", "gradle/", "*.csproj", "composer.json", "Package.*", "mix.exs", "Makefile",
+]
+
 #Target: "gvisor" | "runc" | "crun" | "apple" | "podman" | "docker" | "containerd" | "kata" | "firecracker" | "qemu" | "tart" | "seatbelt"
 
 #PresetName: "go" | "npm" | "pypi" | "crates" | "maven" | "rubygems" | "debian" | "ubuntu" | "alpine" | "conda" | "github"
 
-#Waiver: "limits" | "limits.cpus" | "limits.memory" | "limits.pids" | "limits.disk" | "limits.time" | "mounts" | "mounts.rw" | "secrets.file"
+#Waiver: "limits" | "limits.cpus" | "limits.memory" | "limits.pids" | "limits.disk" | "limits.time" | "mounts" | "mounts.rw" | "secrets.file" | "setup"

@@ -22,6 +22,7 @@ var promises = map[plan.Feature]string{
 	plan.Egress:      "Only the egress above",
 	plan.Secrets:     "Secrets only as above",
 	plan.SecretFiles: "No secret on a disk",
+	plan.Setup:       "Setup has neither the workspace nor secrets",
 	plan.Ports:       "Only the ports above",
 	plan.Mounts:      "Read-only mounts leave the host's files as they are",
 	plan.Writable:    "Writable mounts",

@@ -65,6 +65,9 @@ func Check(p *plan.Plan, t artifact.Target) diag.List {
 		diags = append(diags, p.Source.AtValue(image.Field, fmt.Sprintf(`image "host" does not suit target %s: %s`, t.Name, sentence(support.How)),
 			fmt.Sprintf(`name an image for it, as in  overrides: %s: image: %q`, t.Name, example)))
 	}
+	if t.Table[plan.Setup].Enforced && p.ImageFor(t.Name).Kind == plan.HostImage && slices.Contains(p.Features(), plan.Setup) && !plan.Setup.WaivedBy(p.Overrides[t.Name].Waive) {
+		diags = append(diags, refusal(p, t.Name, plan.Setup, `setup cannot add to image "host", which is read-only`, "name an image"))
+	}
 	if t.Check != nil {
 		diags = append(diags, t.Check(p)...)
 	}
@@ -92,8 +95,8 @@ func refusal(p *plan.Plan, t plan.Target, f plan.Feature, message, otherwise str
 	if i := slices.IndexFunc(mounts, plan.Mount.Writable); f == plan.Writable && i >= 0 {
 		return src.AtValue(mounts[i].Field.Key("mode"), message, otherwise)
 	}
-	if i := slices.IndexFunc(p.Secrets, plan.Secret.InFile); f == plan.SecretFiles && i >= 0 {
-		return src.AtLabel(p.Secrets[i].Field, message, "broker it, hand it over with  env: true, "+otherwise)
+	if i := slices.IndexFunc(p.AllSecrets(), plan.Secret.InFile); f == plan.SecretFiles && i >= 0 {
+		return src.AtLabel(p.AllSecrets()[i].Field, message, "broker it, hand it over with  env: true, "+otherwise)
 	}
 	return src.AtLabel(diag.Field(f), message, otherwise)
 }

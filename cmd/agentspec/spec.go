@@ -60,7 +60,7 @@ func (in invocation) compile(ctx context.Context, starting bool) (*project, diag
 		}
 		diags = append(diags, targets.Check(p.Plan, t)...)
 	}
-	if p.dirs, err = dirs.Find(); err != nil || len(p.Plan.Mounts)+len(p.Plan.Secrets) == 0 {
+	if p.dirs, err = dirs.Find(); err != nil || len(p.Plan.Mounts)+len(p.Plan.AllSecrets()) == 0 {
 		return p, diags, err
 	}
 	repo, err := git.Discover(ctx, p.Workspace)
@@ -118,7 +118,7 @@ func (p *project) job(t artifact.Target) (runner.Job, error) {
 
 // bindSecrets finds where each secret would be read from. It reads none.
 func (p *project) bindSecrets(ctx context.Context) error {
-	if len(p.Plan.Secrets) == 0 {
+	if len(p.Plan.AllSecrets()) == 0 {
 		return nil
 	}
 	config, err := compiler.LoadConfig(ctx, p.dirs.Config, p.dirs.Home)

@@ -54,7 +54,7 @@ func namedOrAll(names []string) ([]artifact.Target, error) {
 }
 
 var features = slices.Concat(plan.Promises(), []plan.Feature{
-	plan.Egress, plan.Secrets, plan.SecretFiles, plan.Mounts, plan.Writable, plan.Ports, plan.CPUs, plan.Memory, plan.Pids, plan.Disk, plan.Time, plan.HostRoot,
+	plan.Egress, plan.Secrets, plan.SecretFiles, plan.Mounts, plan.Writable, plan.Ports, plan.Setup, plan.CPUs, plan.Memory, plan.Pids, plan.Disk, plan.Time, plan.HostRoot,
 })
 
 func featureName(f plan.Feature) string {

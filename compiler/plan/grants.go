@@ -38,13 +38,13 @@ func (p *Plan) Grants(realPath func(string) string) []Grant {
 	for _, m := range p.Mounts {
 		grants = append(grants, Grant{MountGrant, fmt.Sprintf("%s %q, at %q", m.Mode.Describe(), realPath(m.Source), m.Path), m.Field})
 	}
-	for _, s := range p.Secrets {
+	for _, s := range p.AllSecrets() {
 		if s.From.File != "" {
 			s.From.File = realPath(s.From.File)
 		}
 		grants = append(grants, Grant{SecretGrant, fmt.Sprintf("%s, from %v: %s", s.Name, s.From, s.Use()), s.Field})
 	}
-	for _, r := range p.Egress {
+	for _, r := range slices.Concat(p.Egress, p.Setup.Egress, p.Prepare.Egress) {
 		grants = append(grants, GrantOf(r))
 	}
 	for _, port := range p.Ports {

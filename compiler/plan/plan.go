@@ -12,20 +12,22 @@ import (
 
 // A Plan is everything that a spec grants and limits.
 type Plan struct {
-	Image     Image
-	Command   []string // empty for the image's own
-	Env       map[string]string
-	Workspace Workspace
-	Mounts    []Mount           // sorted by Path
-	Secrets   []Secret          // sorted by Name
-	Egress    egress.Policy     // with presets expanded; those that follow mirrors, once the Plan is pinned
-	PresetEnv map[string]string // what the presets' clients need; Env replaces it
-	Ports     []uint16          // sorted
-	Limits    Limits
-	VM        VM
-	Targets   []Target
-	Overrides map[Target]Override
-	Source    *diag.Source
+	Image          Image
+	Command        []string // empty for the image's own
+	Env            map[string]string
+	Workspace      Workspace
+	Mounts         []Mount           // sorted by Path
+	Secrets        []Secret          // sorted by Name
+	Egress         egress.Policy     // with presets expanded; those that follow mirrors, once the Plan is pinned
+	PresetEnv      map[string]string // what the presets' clients need; Env replaces it
+	Caches         []string          // paths of the sandbox, as in [Mount.Path]
+	Setup, Prepare Phase
+	Ports          []uint16 // sorted
+	Limits         Limits
+	VM             VM
+	Targets        []Target
+	Overrides      map[Target]Override
+	Source         *diag.Source
 }
 
 // A Target names a kind of sandbox.
@@ -44,12 +46,16 @@ type Mode string
 const (
 	ReadOnly  Mode = "ro"
 	ReadWrite Mode = "rw"
+	Copy      Mode = "copy" // a private copy, whose changes come back as a diff
 )
 
 // Describe returns the mode in words.
 func (m Mode) Describe() string {
 	if m == ReadWrite {
 		return "read and write"
+	}
+	if m == Copy {
+		return "work on a copy of"
 	}
 	return "read"
 }
@@ -88,6 +94,7 @@ const (
 	Secrets     Feature = "secrets"
 	SecretFiles Feature = "secrets.file"
 	Ports       Feature = "ports"
+	Setup       Feature = "setup"
 )
 
 // The features that every sandbox must have. No waiver can name them.
@@ -120,14 +127,17 @@ func (p *Plan) Features() []Feature {
 	if slices.ContainsFunc(p.Mounts, Mount.Writable) {
 		features = append(features, Writable)
 	}
-	if len(p.Egress) > 0 {
+	if len(p.Egress)+len(p.Prepare.Egress) > 0 {
 		features = append(features, Egress)
 	}
-	if len(p.Secrets) > 0 {
+	if len(p.AllSecrets()) > 0 {
 		features = append(features, Secrets)
 	}
-	if slices.ContainsFunc(p.Secrets, Secret.InFile) {
+	if slices.ContainsFunc(p.AllSecrets(), Secret.InFile) {
 		features = append(features, SecretFiles)
+	}
+	if len(p.Setup.Run) > 0 {
+		features = append(features, Setup)
 	}
 	if len(p.Ports) > 0 {
 		features = append(features, Ports)

@@ -2,6 +2,8 @@ package eval
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"cuelang.org/go/cue"
@@ -75,7 +77,7 @@ func (e *evaluator) spec(kind Kind, text string) []byte {
 	if err != nil && len(e.diags) == 0 {
 		e.cueErrors("", err)
 	}
-	if _, named := e.src.Places["egress.presets"]; named {
+	if slices.ContainsFunc(slices.Collect(maps.Keys(e.src.Places)), func(f diag.Field) bool { return strings.HasSuffix(string(f), "egress.presets") }) {
 		if e.presets, err = lookup(schema.Presets, "#Presets").MarshalJSON(); err != nil {
 			e.cueErrors("", err)
 		}

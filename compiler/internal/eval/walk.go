@@ -48,6 +48,11 @@ func attribute(v cue.Value, name string) string {
 // walk reports each way in which n departs from its schema, and returns the rest of it as JSON.
 func (e *evaluator) walk(n node) (json.RawMessage, bool) {
 	n.value, _ = n.value.Default()
+	if op, branches := cue.Dereference(n.schema).Expr(); op == cue.OrOp && n.value.Kind() == cue.StructKind { // a string, or its long form
+		if i := slices.IndexFunc(branches, func(b cue.Value) bool { return b.IncompleteKind() == cue.StructKind }); i >= 0 {
+			n.schema = branches[i]
+		}
+	}
 	switch n.schema.IncompleteKind() {
 	case cue.StructKind:
 		if fields, err := n.value.Fields(); err == nil && n.value.Kind() != cue.ListKind {

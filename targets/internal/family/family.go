@@ -21,6 +21,7 @@ func Channel() artifact.Table {
 		plan.Egress:      artifact.Enforced("A proxy on the host, reached only through the guest's channel"),
 		plan.Secrets:     artifact.Enforced("The proxy swaps placeholders"),
 		plan.SecretFiles: artifact.Enforced("A tmpfs"),
+		plan.Setup:       artifact.Enforced("A sandbox of its own, whose files become the image"),
 		plan.Ports:       artifact.Enforced("Forwarded from the host's loopback through the guest's channel"),
 		plan.Time:        artifact.Enforced("The runner stops the sandbox"),
 	}

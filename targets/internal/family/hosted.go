@@ -17,6 +17,7 @@ import (
 func Hosted() artifact.Table {
 	t := Channel()
 	t[plan.Secrets] = artifact.Enforced("The proxy swaps placeholders")
+	t[plan.Setup] = artifact.Unsupported("It has no image to add to")
 	t[plan.SecretFiles] = artifact.Unsupported("It has no tmpfs, so the value would lie on a disk until the run ends")
 	return t
 }
