@@ -16,6 +16,7 @@ import (
 // specFields is an evaluated spec, as the schema shapes it.
 type specFields struct {
 	Image          string
+	Agent          *agentFields
 	Command        []string
 	Env            map[string]string
 	Workspace      plan.Workspace
@@ -66,11 +67,13 @@ func (c *checker) plan(s specFields) *plan.Plan {
 	}
 	c.caches(p, s.Caches)
 	c.egress(runScope(p), s.Egress)
+	c.specAgent(p, s)
 	c.secrets(p, runScope(p), s.Secrets)
+	sortSecrets(p.Secrets)
 	c.phase(p, &p.Setup, "setup", s.Setup)
 	c.phase(p, &p.Prepare, "prepare", s.Prepare)
 	c.command(s.Command)
-	c.env(s.Env)
+	c.env("env", s.Env)
 	c.workspace(s.Workspace)
 	for i, t := range s.Targets {
 		if slices.Index(s.Targets, t) < i {
@@ -133,9 +136,9 @@ func (c *checker) variable(f diag.Field, name string) {
 	}
 }
 
-func (c *checker) env(env map[string]string) {
+func (c *checker) env(base diag.Field, env map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
-		f, value := diag.Field("env").Key(name), env[name]
+		f, value := base.Key(name), env[name]
 		c.variable(f, name)
 		c.argument(f, name+"="+value)
 		if name == "HOME" && (!strings.HasPrefix(value, "/") || strings.ContainsAny(value, ":\n")) {

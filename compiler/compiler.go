@@ -37,7 +37,9 @@ type Spec struct {
 	Plan      *plan.Plan      // nil if there are errors
 	JSON      json.RawMessage // the spec with its defaults filled in; nil if there are errors
 
-	mirrored []preset // whose rules wait for the lock
+	mirrored []preset     // whose rules wait for the lock
+	agent    *agentFields // as the spec has it
+	agentAt  diag.Field   // where the Plan's agent is named
 }
 
 // Find returns the path of the nearest agent.cue in dir or above it.
@@ -92,6 +94,7 @@ func compile(ctx context.Context, path string, data []byte) (*Spec, diag.List, e
 	}
 	if p := c.plan(fields); c.diags.Err() == nil {
 		spec.Plan, spec.JSON, spec.mirrored = p, result.Spec, c.mirrored
+		spec.agent, spec.agentAt = fields.Agent, agentField
 	}
 	return spec, c.diags.Sorted(), nil
 }

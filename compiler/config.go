@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/internal/eval"
@@ -25,6 +26,11 @@ var quotedValue = regexp.MustCompile(`, not ".*`)
 // A Config is the user's own configuration.
 type Config struct {
 	Secrets map[string]plan.SecretSource // by name, with real paths
+
+	agents map[string]agentFields
+	grants map[diag.Field]grantFields
+	repos  map[diag.Field]string // the real directory to which each of grants is confined, if it is
+	src    *diag.Source
 }
 
 // LoadConfig reads the configuration in dir, if there is one. Mistakes in it are an error of type [diag.List].
@@ -42,6 +48,9 @@ func LoadConfig(ctx context.Context, dir, home string) (Config, error) {
 			From    sourceFields
 			Refresh *string
 		}
+		Grants grantFields
+		Repos  map[string]grantFields
+		Agents map[string]agentFields
 	}
 	src := diag.NewSource(path, string(decodeText(data)))
 	result, err := eval.Run(ctx, eval.Config, src)
@@ -63,6 +72,23 @@ func LoadConfig(ctx context.Context, dir, home string) (Config, error) {
 			source.Refresh = c.duration(f.Key("refresh"), *s.Refresh)
 		}
 		config.Secrets[name] = source
+	}
+	config.src, config.agents = src, fields.Agents
+	config.grants, config.repos = map[diag.Field]grantFields{"grants": fields.Grants.from(dir)}, map[diag.Field]string{}
+	for repo, grants := range fields.Repos {
+		f := diag.Field("repos").Key(repo)
+		if !filepath.IsAbs(repo) && !strings.HasPrefix(repo, "~/") {
+			c.report(src.AtLabel(f, fmt.Sprintf("%q is not a directory's full path", repo), `start it with "/" or "~/"`))
+		}
+		config.grants[f], config.repos[f] = grants.from(dir), hostPath(repo, dir, home)
+	}
+	for name, agent := range fields.Agents {
+		if f := diag.Field("agents").Key(name); agent.Name != "" && agent.Name != name {
+			c.report(src.AtValue(f.Key("name"), fmt.Sprintf("%s has another name", f), "remove it: here, the label is the name"))
+		}
+		for credential := range agent.Credentials { // login names files after them
+			c.secretName(diag.Field("agents").Key(name).Key("credentials").Key(credential), credential)
+		}
 	}
 	for i, d := range c.diags { // someone may have pasted a value where its source belongs
 		c.diags[i].Source, c.diags[i].Message = "", quotedValue.ReplaceAllString(d.Message, "")

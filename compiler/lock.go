@@ -30,6 +30,7 @@ type lockFile struct {
 	Version int                       `json:"version"`
 	Images  map[string]*plan.Pin      `json:"images"`
 	Kernels map[string]plan.KernelPin `json:"kernels,omitempty"`
+	Agents  agentPins                 `json:"agents,omitempty"`
 	Mirrors map[string]mirror.Mirror  `json:"mirrors,omitempty"` // by preset
 }
 
@@ -82,6 +83,10 @@ func (s *Spec) Pin(ctx context.Context, mode PinMode, ask Asker) (wrote bool, er
 			}
 		}
 		lock.Images[img.Ref] = img.Pin
+	}
+	newAgent, err := s.pinAgent(ctx, agentField, mode, known, &lock)
+	if missing = missing || newAgent; err != nil {
+		return false, err
 	}
 	for _, p := range s.mirrored {
 		m, ok := known.Mirrors[p.name]
@@ -153,6 +158,9 @@ func readLock(path string) (lockFile, error) {
 		if err := kernel.CheckPin(pin); err != nil {
 			return lockFile{}, fmt.Errorf("%s is damaged: %s: %w", path, ref, err)
 		}
+	}
+	if err := lock.Agents.check(); err != nil {
+		return lockFile{}, fmt.Errorf("%s is damaged: %w", path, err)
 	}
 	for preset, m := range lock.Mirrors {
 		if _, err := m.Endpoints(preset); err != nil {

@@ -41,8 +41,7 @@ func (c *checker) secrets(p *plan.Plan, to scope, fields map[string]secretFields
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		in, f := fields[name], base.Key(name)
 		s := plan.Secret{Name: name, From: plan.SecretSource{Env: name}, Optional: in.Optional, Env: in.Env, Field: f}
-		if !secretName.MatchString(name) || strings.HasPrefix(name, "AGENTSPEC_") || name == "HOME" || name == "PATH" {
-			c.report(c.src.AtLabel(f, fmt.Sprintf("%q cannot be a secret's name", name), "name it like a variable of your own, such as ACME_TOKEN"))
+		if !c.secretName(f, name) {
 			continue
 		}
 		if in.From != nil {
@@ -70,6 +69,14 @@ func (c *checker) secrets(p *plan.Plan, to scope, fields map[string]secretFields
 	if c.diags.Err() == nil && len(c.mirrored) == 0 {
 		c.diags = append(c.diags, unreachableBrokers(c.src, *to.secrets, *to.rules)...)
 	}
+}
+
+func (c *checker) secretName(f diag.Field, name string) bool {
+	ok := secretName.MatchString(name) && !strings.HasPrefix(name, "AGENTSPEC_") && name != "HOME" && name != "PATH"
+	if !ok {
+		c.report(c.src.AtLabel(f, fmt.Sprintf("%q cannot be a secret's name", name), "name it like a variable of your own, such as ACME_TOKEN"))
+	}
+	return ok
 }
 
 func (c *checker) source(f diag.Field, in sourceFields) plan.SecretSource {

@@ -44,7 +44,8 @@ type Job struct {
 
 	Name    string   // of the run; its number if empty
 	Command []string // the artifact's own if empty
-	Dir     string   // where the command starts, relative to the workspace
+	Agent   AgentStart
+	Dir     string // where the command starts, relative to the workspace
 
 	Stdin, Stdout, Stderr *os.File
 
@@ -174,6 +175,9 @@ func process(job Job, platform plan.Platform, term string) channel.Process {
 		User:    run.Variant(platform).User,
 		Home:    run.Env["HOME"],
 		Pids:    uint64(run.Limits.Pids),
+	}
+	if len(p.Command) == 0 {
+		p.Command = agentCommand(job, false)
 	}
 	if len(p.Command) == 0 {
 		p.Command = run.DefaultCommand(platform)

@@ -25,4 +25,24 @@ package schema
 			refresh?: string @want("a duration with a unit") @example("refresh: \"45m\"")
 		}
 	} @want("a struct") @example("secrets: GITHUB_TOKEN: from: command: [\"gh\", \"auth\", \"token\"]")
+
+	// What you add to every spec, for `run` and `trust`.
+	grants: #Grants @want("a struct") @example("grants: mounts: \"~/.claude/CLAUDE.md\": source: \"~/.claude/CLAUDE.md\"")
+
+	// What you add to the specs in or below a directory: absolute, or below "~/".
+	repos: {[string]: #Grants} @want("a struct") @example("repos: \"~/src/app\": egress: hosts: \"wiki.corp.example\": {}")
+
+	// Agents of your own for `run --agent`, and your changes to any other. Here,
+	// `args` come after the spec's.
+	agents: {[string]: #Agent} @want("a struct") @example("agents: claude: args: [\"--model\", \"opus\"]")
+}
+
+// Each field is as in a spec, and passes the same checks and approval. A mount,
+// a secret or a variable replaces the spec's of the same name. Relative paths
+// start at this file.
+#Grants: {
+	env:     {[string]: string} @want("a struct of strings") @example("env: EDITOR: \"vim\"")
+	mounts:  #Mounts @want("a struct") @example("mounts: \"~/.claude/skills\": source: \"~/.claude/skills\"")
+	secrets: #Secrets @want("a struct") @example("secrets: GITHUB_TOKEN: broker: hosts: [\"api.github.com\"]")
+	egress:  #Egress  @want("a struct") @example("egress: hosts: \"api.example.org\": {}")
 }

@@ -19,3 +19,13 @@ var Config string
 //
 //go:embed presets.cue
 var Presets string
+
+// Agent is the CUE source that defines #Agent. It refers to #Spec, and #Spec to it.
+//
+//go:embed agent.cue
+var Agent string
+
+// Agents is the CUE source that defines #Agents, the agents' presets.
+//
+//go:embed agents.cue
+var Agents string

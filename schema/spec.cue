@@ -17,7 +17,13 @@ package schema
 	//     gvisor, runc, crun and seatbelt.
 	image!: string @want("a string") @example("image: \"docker.io/library/debian:13\"  or  image: \"host\"")
 
-	// What `agentspec run` starts when it is given no command: a program and
+	// The coding agent that `agentspec run` starts: a preset's name, or an
+	// #Agent. It is installed if the image lacks it.
+	// Its API hosts and brokered credentials need approval like any others.
+	agent?: string | #Agent @want("a name or a struct") @example("agent: \"claude\"")
+
+	// Without an agent, what `agentspec run` starts when it is given no
+	// command: a program and
 	// its arguments, run without a shell at the top of the workspace. The
 	// default is the image's ENTRYPOINT and CMD, or else `sh`.
 	command?: [...string] @want("a list of strings") @example("command: [\"make\", \"test\"]")

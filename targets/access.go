@@ -91,6 +91,7 @@ func access(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 	md.secrets(run)
 
 	md.section("Process", "Setting", "Value")
+	md.agent(run.Agent)
 	if len(run.Command) > 0 {
 		md.row("Command", text.Code(text.ShellLine(run.Command)))
 	} else {
@@ -154,7 +155,9 @@ func (p *page) network(run artifact.Run) {
 		} else if r.Private {
 			address = "public or **private**"
 		}
-		if r.Preset != "" {
+		if agent, ok := strings.CutPrefix(r.Preset, egress.AgentPreset); ok {
+			origin = "agent " + text.Code(agent)
+		} else if r.Preset != "" {
 			origin = "preset " + text.Code(r.Preset)
 		}
 		p.row(host, r.PortList(), traffic, address, origin)
@@ -182,5 +185,24 @@ func (p *page) secrets(run artifact.Run) {
 			gets = append(gets, "**the value**, in "+text.Code(s.File))
 		}
 		p.row(text.Code(s.Name), from, strings.Join(gets, "; "))
+	}
+}
+
+func (p *page) agent(a *plan.Agent) {
+	if a == nil {
+		return
+	}
+	origin := "the image's own"
+	if pin := a.Install.Pin; pin != nil {
+		origin += ", or else " + text.Code(a.Install.NPM+"@"+pin.Version) + " from npm"
+	} else if script := a.Install.Script; len(script.Run) > 0 {
+		origin += ", or else installed by " + codes(script.Run)
+	}
+	p.row("Agent", text.Code(a.Name)+": "+origin)
+	for _, r := range a.InstallEgress() {
+		p.row("Its installation may", text.Code(plan.GrantOf(r).Text))
+	}
+	for _, name := range slices.Sorted(maps.Keys(a.Files)) {
+		p.row("Its settings", text.Code("~/"+name)+", as in run.json")
 	}
 }

@@ -116,6 +116,7 @@ func Lower(p *plan.Plan, t artifact.Target) (*artifact.Artifact, error) {
 		Version:   artifact.Version,
 		Target:    t.Name,
 		Image:     *image,
+		Agent:     p.Agent,
 		Command:   p.Command,
 		Env:       map[string]string{"HOME": home, inside.WorkspaceVariable: inside.Workspace},
 		Workspace: p.Workspace,
@@ -129,6 +130,9 @@ func Lower(p *plan.Plan, t artifact.Target) (*artifact.Artifact, error) {
 		Waive:     p.Overrides[t.Name].Waive,
 	}
 	maps.Copy(run.Env, p.PresetEnv)
+	if p.Agent != nil {
+		maps.Copy(run.Env, p.Agent.Env)
+	}
 	maps.Copy(run.Env, p.Env)
 	expandHome := func(p *string) {
 		if rest, ok := strings.CutPrefix(*p, "~/"); ok {

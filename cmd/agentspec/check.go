@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"os"
 
 	"github.com/spf13/pflag"
 
@@ -46,7 +48,7 @@ func checkAsJSON(ctx context.Context, in invocation) error {
 
 var lockCommand = command{
 	name:    "lock",
-	summary: "Pin what the spec's images and mirrors are now in agent.lock",
+	summary: "Pin what the spec's images, agent and mirrors are now in agent.lock",
 	example: "agentspec lock",
 	define: func(*pflag.FlagSet) action {
 		return func(ctx context.Context, in invocation) error {
@@ -54,7 +56,7 @@ var lockCommand = command{
 			if err != nil {
 				return err
 			}
-			return p.pin(ctx, compiler.PinAll)
+			return errors.Join(p.pin(ctx, compiler.PinAll), os.RemoveAll(p.personalLock()))
 		}
 	},
 }

@@ -50,7 +50,7 @@ type invocation struct {
 func (in invocation) name() string { return strings.Join(in.args, "") }
 
 var commands = []command{
-	initCommand, checkCommand, lockCommand, buildCommand, trustCommand,
+	initCommand, checkCommand, lockCommand, buildCommand, trustCommand, loginCommand,
 	runCommand, diffCommand, applyCommand, discardCommand, lsCommand, logCommand, allowCommand,
 	targetsCommand, doctorCommand, verifyCommand,
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -26,11 +25,12 @@ const summaryFiles = 10
 type runFlags struct {
 	target, name string
 	trust        bool
+	agentFlags
 }
 
 var runCommand = command{
-	name: "run", arguments: "[--target T] [--name N] [--trust] [-- COMMAND...]",
-	summary:   "Run the spec's command, or another, on a private copy of the workspace",
+	name: "run", arguments: "[--target T] [--name N] [--trust] [--agent A] [--prompt TEXT] [-- COMMAND...]",
+	summary:   "Run the spec's agent, or a command, on a private copy of the workspace",
 	example:   "agentspec run -- sh -c 'sed -i s/foo/bar/ *.go'",
 	takesRest: true,
 	failure:   channel.StatusFailure,
@@ -39,6 +39,7 @@ var runCommand = command{
 		flags.StringVar(&f.target, "target", "", "run on target `T` (default: the first that is installed)")
 		flags.StringVar(&f.name, "name", "", "call the run `N` (default: its number)")
 		flags.BoolVar(&f.trust, "trust", false, "approve the spec's grants for this run only")
+		f.define(flags)
 		return f.run
 	},
 }
@@ -58,7 +59,7 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	if err := p.pin(ctx, compiler.PinMissing); err != nil {
 		return err
 	}
-	if err := p.bindSecrets(ctx); err != nil {
+	if err := p.personalize(ctx, f.agent, true); err != nil {
 		return err
 	}
 	r, err := runner.New(p.Workspace, notify)
@@ -66,21 +67,21 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 		return err
 	}
 	job, err := p.chooseTarget(ctx, r, named)
+	if err == nil {
+		job, err = f.ready(ctx, p, job, in.rest)
+	}
 	if err != nil {
 		return err
 	}
 	if err := p.requireApproval(ctx, f.trust); err != nil {
 		return err
 	}
-	out := p.artifactDir()
-	if _, err := os.Lstat(out.Path(job.Artifact.Run.Target)); err == nil && len(out.Compare(job.Artifact)) > 0 {
-		notifyf("warning: %s does not match the spec and is not what runs; update it with  agentspec build --target %s", out.Path(job.Artifact.Run.Target), job.Artifact.Run.Target)
-	}
+	p.warnIfStale(job.Artifact.Run.Target)
 	if t, _ := targets.Lookup(job.Artifact.Run.Target); !t.Run {
 		notifyf("warning: the project has not run target %s on real hardware; check it on yours with  agentspec verify --target %[1]s", t.Name)
 	}
-	job.Name, job.Command = f.name, in.rest
-	if dir, ok := strings.CutPrefix(fsutil.RealPath("."), p.Workspace+"/"); ok && len(in.rest) > 0 {
+	job.Name = f.name
+	if dir, ok := strings.CutPrefix(fsutil.RealPath("."), p.Workspace+"/"); ok && len(job.Command) > 0 {
 		job.Dir = dir
 	}
 

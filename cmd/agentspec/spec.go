@@ -20,6 +20,7 @@ import (
 // A project is a spec that has been checked, against this host too.
 type project struct {
 	*compiler.Spec
+	checkedIn     *plan.Plan // as it was before the user's own additions
 	dirs          dirs.Dirs
 	host          compiler.Host
 	mountSources  map[string]string
@@ -63,12 +64,10 @@ func (in invocation) compile(ctx context.Context, starting bool) (*project, diag
 	if p.dirs, err = dirs.Find(); err != nil || len(p.Plan.Mounts)+len(p.Plan.AllSecrets()) == 0 {
 		return p, diags, err
 	}
-	repo, err := git.Discover(ctx, p.Workspace)
-	if err != nil {
+	if err := p.findHost(ctx); err != nil {
 		return nil, nil, err
 	}
 	var refusals diag.List
-	p.host = compiler.Host{Home: p.dirs.Home, Own: p.dirs.Own(), Repos: []string{repo.CommonDir}, Programs: runner.Programs()}
 	p.mountSources, refusals = p.ResolveMounts(p.host, starting)
 	return p, append(diags, refusals...), nil
 }
@@ -116,18 +115,14 @@ func (p *project) job(t artifact.Target) (runner.Job, error) {
 	}, err
 }
 
-// bindSecrets finds where each secret would be read from. It reads none.
-func (p *project) bindSecrets(ctx context.Context) error {
-	if len(p.Plan.AllSecrets()) == 0 {
+// findHost notes what no mount or secret may expose.
+func (p *project) findHost(ctx context.Context) error {
+	if p.host.Own != nil {
 		return nil
 	}
-	config, err := compiler.LoadConfig(ctx, p.dirs.Config, p.dirs.Home)
-	if err != nil {
-		return err
-	}
-	var diags diag.List
-	p.secretSources, diags = p.SecretSources(config, p.host)
-	return diags.Err()
+	repo, err := git.Discover(ctx, p.Workspace)
+	p.host = compiler.Host{Home: p.dirs.Home, Own: p.dirs.Own(), Repos: []string{repo.CommonDir}, Programs: runner.Programs()}
+	return err
 }
 
 // ask runs a command in an image that has been granted nothing.

@@ -16,10 +16,11 @@ import (
 )
 
 var trustCommand = command{
-	name:    "trust",
+	name: "trust", arguments: "[--agent A]",
 	summary: "Show what the spec grants, and record your approval",
 	example: "agentspec trust",
-	define: func(*pflag.FlagSet) action {
+	define: func(flags *pflag.FlagSet) action {
+		agent := flags.String("agent", "", agentUsage)
 		return func(ctx context.Context, in invocation) error {
 			p, err := in.load(ctx, false)
 			if err != nil {
@@ -29,7 +30,10 @@ var trustCommand = command{
 			if p.FollowsMirrors() {
 				err = p.pin(ctx, compiler.PinMissing)
 			}
-			if err := errors.Join(err, p.bindSecrets(ctx)); err != nil {
+			if err == nil {
+				err = p.personalizeAll(ctx, *agent)
+			}
+			if err != nil {
 				return err
 			}
 			grants := p.grants()
@@ -58,6 +62,9 @@ func (p *project) describe(grants []plan.Grant) []string {
 	for i, g := range grants {
 		at := p.Plan.Source.Place(g.Field).Label
 		lines[i] = fmt.Sprintf("%-8s %s  (%s:%d)", g.Kind, g.Text, at.File, at.Line)
+		if strings.HasPrefix(string(g.Field), "--agent") {
+			lines[i] = fmt.Sprintf("%-8s %s  (--agent)", g.Kind, g.Text)
+		}
 		for _, s := range p.Plan.Secrets {
 			if source := p.secretSources[s.Name]; s.Field == g.Field && !strings.Contains(g.Text, source.String()) {
 				lines[i] += fmt.Sprintf("; your config.cue has it read from %v", source)

@@ -1,6 +1,9 @@
 package diag
 
-import "strings"
+import (
+	"maps"
+	"strings"
+)
 
 // A Place is where a field's label and its value were written.
 type Place struct {
@@ -13,6 +16,24 @@ type Source struct {
 	File   string
 	Lines  []string
 	Places map[Field]Place
+
+	other string // a file in which some of the places lie
+}
+
+// With returns a copy of s that also has the places of another file, if there
+// is one. That file's lines are never shown, as they may hold secrets.
+func (s *Source) With(other *Source) *Source {
+	if other == nil {
+		return s
+	}
+	both := &Source{File: s.File, Lines: s.Lines, Places: map[Field]Place{}, other: other.File}
+	for f, place := range other.Places {
+		if !strings.HasPrefix(string(f), "secrets") { // the one field that both kinds of file have
+			both.Places[f] = place
+		}
+	}
+	maps.Copy(both.Places, s.Places)
+	return both
 }
 
 // NewSource returns the source for a file's text, with no places yet.
@@ -34,6 +55,9 @@ func (s *Source) Place(f Field) Place {
 
 // At returns an error at pos.
 func (s *Source) At(pos Pos, message, hint string) Diagnostic {
+	if s.other != "" && pos.File == s.other {
+		return Diagnostic{Severity: Error, Pos: pos, Message: message, Hint: hint}
+	}
 	pos.File, pos.Line, pos.Column = s.File, max(1, pos.Line), max(1, pos.Column)
 	d := Diagnostic{Severity: Error, Pos: pos, Message: message, Hint: hint}
 	if pos.Line <= len(s.Lines) {

@@ -25,8 +25,14 @@ type Rule struct {
 	Field     diag.Field `json:"-"`
 }
 
+// AgentPreset, and then a name, is the Preset of an agent's rules.
+const AgentPreset = "agent "
+
 // Name says where in the spec r comes from.
 func (r Rule) Name() string {
+	if agent, ok := strings.CutPrefix(r.Preset, AgentPreset); ok {
+		return fmt.Sprintf("agent %q", agent)
+	}
 	if r.Preset != "" {
 		return fmt.Sprintf("egress.presets %q", r.Preset)
 	}

@@ -44,7 +44,7 @@ func (p *Plan) Grants(realPath func(string) string) []Grant {
 		}
 		grants = append(grants, Grant{SecretGrant, fmt.Sprintf("%s, from %v: %s", s.Name, s.From, s.Use()), s.Field})
 	}
-	for _, r := range slices.Concat(p.Egress, p.Setup.Egress, p.Prepare.Egress) {
+	for _, r := range slices.Concat(p.Egress, p.Setup.Egress, p.Prepare.Egress, p.Agent.InstallEgress()) {
 		grants = append(grants, GrantOf(r))
 	}
 	for _, port := range p.Ports {

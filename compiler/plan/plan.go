@@ -13,7 +13,8 @@ import (
 // A Plan is everything that a spec grants and limits.
 type Plan struct {
 	Image          Image
-	Command        []string // empty for the image's own
+	Agent          *Agent   // nil if there is none
+	Command        []string // the agent's interactive one, if there is an agent; empty for the image's own
 	Env            map[string]string
 	Workspace      Workspace
 	Mounts         []Mount           // sorted by Path

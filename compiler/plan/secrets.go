@@ -19,11 +19,12 @@ type Secret struct {
 	Field    diag.Field       `json:"-"`
 }
 
-// A SecretSource is one of a variable, a file or a command of the host. Only the user's own configuration can name a command.
+// A SecretSource is one of a variable, a file, a command or the keyring of the host. Only the user's own configuration can name a command.
 type SecretSource struct {
 	Env     string   `json:"env,omitempty"`
 	File    string   `json:"file,omitempty"`
 	Command []string `json:"command,omitempty"`
+	Keyring string   `json:"keyring,omitempty"` // an item that agentspec login stored
 	Refresh Seconds  `json:"refresh,omitempty"` // how long a value is good for; zero for the whole run
 }
 
@@ -31,6 +32,8 @@ func (s SecretSource) String() string {
 	switch {
 	case s.File != "":
 		return fmt.Sprintf("the file %q", s.File)
+	case s.Keyring != "":
+		return "the system's keyring"
 	case len(s.Command) > 0:
 		return fmt.Sprintf("the command %q", s.Command[0]) // its arguments may be secrets themselves
 	}

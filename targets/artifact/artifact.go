@@ -31,6 +31,7 @@ type Run struct {
 	Target    plan.Target       `json:"target"`
 	Image     plan.Image        `json:"image"`
 	HostPaths []string          `json:"hostPaths,omitempty"` // what image "host" takes from the host, where present
+	Agent     *plan.Agent       `json:"agent,omitempty"`
 	Command   []string          `json:"command,omitempty"`
 	Env       map[string]string `json:"env"`      // on top of the image's
 	ProxyEnv  map[string]string `json:"proxyEnv"` // likewise, and below Env; they lead tools to the proxy

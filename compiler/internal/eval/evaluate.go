@@ -57,7 +57,7 @@ func (e *evaluator) spec(kind Kind, text string) []byte {
 	lookup := func(source, name string) cue.Value {
 		return ctx.CompileString(source, cue.Filename("schema")).LookupPath(cue.ParsePath(name))
 	}
-	definition := lookup(map[Kind]string{Spec: schema.Spec, Config: schema.Config}[kind], string(kind))
+	definition := lookup(definitions(schema.Spec, schema.Agent, schema.Config), string(kind))
 	value := ctx.BuildFile(file)
 	if _, err := value.Fields(); err != nil && value.Err() != nil {
 		e.cueErrors("", value.Err())

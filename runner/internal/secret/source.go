@@ -11,6 +11,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/login"
 )
 
 const (
@@ -32,6 +33,8 @@ func read(ctx context.Context, source plan.SecretSource, dir string) (string, er
 		if data, err = fsutil.ReadRegular(source.File, maxSize); errors.Is(err, fs.ErrNotExist) {
 			err = absence("there is no such file")
 		}
+	case source.Keyring != "":
+		return login.FromKeyring(ctx, source.Keyring)
 	case len(source.Command) > 0:
 		data, err = output(ctx, source.Command, dir)
 	default:

@@ -1,0 +1,102 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/egress"
+)
+
+// An Agent is a preset, less its hosts and credentials: those are among the Plan's own.
+type Agent struct {
+	Name          string            `json:"name"`
+	Args          []string          `json:"args,omitempty"`
+	Commands      AgentCommands     `json:"commands"`
+	Conversations string            `json:"conversations,omitempty"` // a pattern, relative to the sandbox's home
+	Env           map[string]string `json:"env,omitempty"`
+	Files         map[string]string `json:"files,omitempty"`       // templates, by their path relative to the sandbox's home
+	Credentials   []string          `json:"credentials,omitempty"` // names of secrets, of which it needs one
+	Install       Install           `json:"install,omitzero"`
+}
+
+// AgentCommands are argument lists that may hold the parameters below.
+type AgentCommands struct {
+	Interactive    []string `json:"interactive"`
+	Headless       []string `json:"headless,omitempty"`
+	Resume         []string `json:"resume,omitempty"`
+	ResumeHeadless []string `json:"resumeHeadless,omitempty"`
+}
+
+// The parameters of an agent's commands.
+const (
+	ArgsParameter   = "${args}"
+	PromptParameter = "${prompt}"
+)
+
+// An Install says how an agent is added to an image: as a package that the host fetches, or by a script.
+type Install struct {
+	NPM     string           `json:"npm,omitempty"`
+	Version string           `json:"version,omitempty"` // as the spec asks for it
+	Builds  map[Build]string `json:"builds,omitempty"`  // the optional dependencies of NPM that stand in for it
+	Program string           `json:"program,omitempty"` // a pattern for the executable within the package
+	Pin     *AgentPin        `json:"pin,omitempty"`     // nil until locked, and if no image could take it
+	Script  Phase            `json:"script,omitzero"`
+	Needs   []string         `json:"needs,omitempty"` // programs of the image
+}
+
+// A Build is a [Platform], with "/musl" after it for that C library, or [AnyBuild].
+type Build string
+
+// AnyBuild is that of a package which is the same everywhere.
+const AnyBuild Build = "any"
+
+// An AgentPin is what an agent's package and version meant when they were locked.
+type AgentPin struct {
+	Version  string            `json:"version"`
+	Packages map[Build]Package `json:"packages"`
+}
+
+// A Package is one archive of an npm registry.
+type Package struct {
+	Name      string `json:"name"`
+	Version   string `json:"version"`
+	Integrity string `json:"integrity"` // "sha512-" and the archive's digest in base64
+}
+
+// Program returns the name of the agent's executable.
+func (a *Agent) Program() string { return a.Commands.Interactive[0] }
+
+// Command returns what starts the agent: on a prompt unless that is empty, and
+// in its last conversation if it can resume. It is nil if the agent takes no prompt.
+func (a *Agent) Command(prompt string, resume bool, moreArgs ...string) []string {
+	words, resumed := a.Commands.Interactive, a.Commands.Resume
+	if prompt != "" {
+		words, resumed = a.Commands.Headless, a.Commands.ResumeHeadless
+	}
+	if words == nil {
+		return nil
+	}
+	if resume && resumed != nil {
+		words = resumed
+	}
+	if !slices.Contains(words, ArgsParameter) {
+		words = append(slices.Clip(words), ArgsParameter)
+	}
+	var command []string
+	for _, word := range words {
+		if word == ArgsParameter {
+			command = slices.Concat(command, a.Args, moreArgs)
+		} else {
+			command = append(command, strings.ReplaceAll(word, PromptParameter, prompt))
+		}
+	}
+	return command
+}
+
+// InstallEgress returns what the script that installs the agent may reach. a may be nil.
+func (a *Agent) InstallEgress() egress.Policy {
+	if a == nil {
+		return nil
+	}
+	return a.Install.Script.Egress
+}

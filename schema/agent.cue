@@ -1,0 +1,87 @@
+// What a spec's `agent` and config.cue's `agents` can say. The presets in
+// agents.cue have the same form. Beside a preset of the same name, each entry
+// of env, files, hosts and credentials is added, and any other field replaces.
+package schema
+
+#Agent: {
+	// A preset: claude, codex, gemini, opencode, aider or copilot. Any other name
+	// is an agent of your own, and needs `commands`.
+	name?: string @want("a string") @example("name: \"claude\"")
+
+	// The version to install. For a package from npm it may be a tag; by default it
+	// is the latest when agent.lock is written.
+	version?: string @want("a string") @example("version: \"2.1.358\"")
+
+	// More arguments, for each of its commands.
+	args?: [...string] @want("a list of strings") @example("args: [\"--model\", \"opus\"]")
+
+	// How it is started so that it asks for nothing. The word "${args}" stands
+	// for `args`, which otherwise come last.
+	commands?: {
+		// For `run`.
+		interactive!: [...string] @want("a list of strings") @example("interactive: [\"acme\", \"--yes\"]")
+
+		// For `run --prompt`, whose text replaces "${prompt}".
+		headless?: [...string] @want("a list of strings") @example("headless: [\"acme\", \"--yes\", \"--task=${prompt}\"]")
+
+		// The same two, for `run --resume`.
+		resume?: [...string] @want("a list of strings") @example("resume: [\"acme\", \"--yes\", \"--continue\"]")
+		resumeHeadless?: [...string] @want("a list of strings") @example("resumeHeadless: [\"acme\", \"--continue\", \"--task=${prompt}\"]")
+	} @want("a struct") @example("commands: interactive: [\"acme\", \"--yes\"]")
+
+	// Where it saves conversations, as a pattern below "~/". While nothing matches,
+	// `run --resume` starts a new one.
+	conversations?: string @want("a pattern") @example("conversations: \"~/.acme/chats/*\"")
+
+	// Variables, below the spec's own `env`.
+	env?: {[string]: string} @want("a struct of strings") @example("env: ACME_TELEMETRY: \"off\"")
+
+	// Settings to put in the sandbox's home, unless they are there. In the text,
+	// ${workspace} and ${home} are those paths, ${NAME} is the placeholder of the
+	// credential NAME, and ${NAME:20} its last 20 characters. Each is escaped for a
+	// double-quoted string of JSON, TOML or YAML.
+	files?: {[string]: string} @want("a struct of strings") @example("files: \"~/.acme.toml\": \"trusted = true\"")
+
+	// Its API, as in egress.hosts.
+	hosts?: #Egress.hosts @want("a struct") @example("hosts: \"api.acme.example\": {}")
+
+	// Brokered secrets, by the variable that it reads. It needs one of them: from
+	// config.cue's `secrets`, the host's variable, or `agentspec login`.
+	credentials?: {
+		[string]: {
+			// The hosts that get the real value.
+			hosts!: [...string] @want("a list of hosts") @example("hosts: [\"api.acme.example\"]")
+
+			// How its values start, so that `login` can tell the kinds apart.
+			prefix?: string @want("a string") @example("prefix: \"acme-\"")
+
+			// What it is, as `login` asks for it.
+			about?: string @want("a string") @example("about: \"an API key\"")
+		}
+	} @want("a struct") @example("credentials: ACME_KEY: hosts: [\"api.acme.example\"]")
+
+	// How it is added to an image that lacks it. With {}, it never is.
+	install?: {
+		// A package with no dependencies, which the host fetches from your own npm
+		// registry. None of its scripts is run, and the image needs no npm.
+		npm?: string @want("a package's name") @example("npm: \"@acme/agent\"")
+
+		// The optional dependency that is fetched in its place, by platform. Without
+		// an entry of its own, an image with musl gets the ordinary build.
+		builds?: {
+			["linux/amd64" | "linux/arm64" | "linux/amd64/musl" | "linux/arm64/musl"]: string
+		} @want("a struct of strings") @example("builds: \"linux/amd64\": \"@acme/agent-linux-x64\"")
+
+		// The executable within what is fetched. It may hold "*".
+		program?: string @want("a path") @example("program: \"bin/acme\"")
+
+		// Or else lines for sh, as in `setup`. "${version}" is replaced.
+		run?: [...string] @want("a list of strings") @example("run: [\"npm install -g @acme/agent@${version}\"]")
+
+		// What those lines may reach.
+		egress?: #Egress @want("a struct") @example("egress: presets: [\"npm\"]")
+
+		// Programs that the image must have.
+		needs?: [...string] @want("a list of strings") @example("needs: [\"node\"]")
+	} @want("a struct") @example("install: {npm: \"@acme/agent\", program: \"bin/acme\"}")
+}

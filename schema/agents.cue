@@ -1,0 +1,228 @@
+// The agents' presets. Each allows the model's API and no telemetry.
+package schema
+
+_anthropic: {
+	hosts: "api.anthropic.com": requests: ["POST /v1/messages/**", "GET /v1/models/**"]
+	credentials: ANTHROPIC_API_KEY: {hosts: ["api.anthropic.com"], prefix: "sk-ant-api", about: "an Anthropic API key"}
+}
+
+// Responses come by POST, or by a WebSocket.
+_openai: {
+	hosts: "api.openai.com": requests: ["POST /v1/responses/**", "GET /v1/responses", "POST /v1/chat/completions", "GET /v1/models/**"]
+	credentials: OPENAI_API_KEY: {hosts: ["api.openai.com"], prefix: "sk-", about: "an OpenAI API key"}
+}
+
+_google: {
+	hosts: "generativelanguage.googleapis.com": requests: ["POST /*/models/*", "GET /*/models/**"]
+	credentials: GEMINI_API_KEY: {hosts: ["generativelanguage.googleapis.com"], prefix: "AIza", about: "a Gemini API key"}
+}
+
+_openrouter: {
+	hosts: "openrouter.ai": requests: ["POST /api/v1/chat/completions", "GET /api/v1/models/**"]
+	credentials: OPENROUTER_API_KEY: {hosts: ["openrouter.ai"], prefix: "sk-or-", about: "an OpenRouter API key"}
+}
+
+_anyProvider: _anthropic & _openai & _google & _openrouter
+
+#Agents: [string]: #Agent
+
+#Agents: claude: {
+	let start = ["claude", "--dangerously-skip-permissions"]
+	commands: {
+		interactive: start
+		headless: [for word in start {word}, "${args}", "--print", "--", "${prompt}"]
+		resume: [for word in start {word}, "--continue"]
+		resumeHeadless: [for word in resume {word}, "${args}", "--print", "--", "${prompt}"]
+	}
+	conversations: "~/.claude/projects/*/*.jsonl"
+	env: {
+		IS_SANDBOX:                               "1" // or it refuses to skip permissions as root
+		CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
+		DISABLE_AUTOUPDATER:                      "1"
+		DISABLE_INSTALLATION_CHECKS:              "1"
+		DISABLE_TELEMETRY:                        "1"
+		ENABLE_CLAUDEAI_MCP_SERVERS:              "false"
+	}
+	files: "~/.claude.json": """
+		{
+		  "hasCompletedOnboarding": true,
+		  "lastOnboardingVersion": "999.0.0",
+		  "customApiKeyResponses": {"approved": ["${ANTHROPIC_API_KEY:20}"], "rejected": []},
+		  "projects": {"${workspace}": {"hasTrustDialogAccepted": true, "hasCompletedProjectOnboarding": true, "hasClaudeMdExternalIncludesApproved": true}}
+		}
+		"""
+
+	// Its own sandbox does not nest, and an offer of another renderer can restart it without its flags.
+	files: "~/.claude/settings.json": """
+		{
+		  "skipDangerousModePermissionPrompt": true,
+		  "enableAllProjectMcpServers": true,
+		  "sandbox": {"enabled": false},
+		  "tui": "default"
+		}
+		"""
+
+	// It also reads a subscription's limits and an organisation's policy.
+	hosts: "api.anthropic.com": requests: [for r in _anthropic.hosts["api.anthropic.com"].requests {r}, "GET /api/**", "HEAD /api/**"]
+	credentials: _anthropic.credentials
+	credentials: CLAUDE_CODE_OAUTH_TOKEN: {hosts: ["api.anthropic.com"], prefix: "sk-ant-oat", about: "a subscription's token, from  claude setup-token"}
+	install: {
+		npm:     "@anthropic-ai/claude-code"
+		program: "claude"
+		builds: {
+			"linux/amd64":      "\(npm)-linux-x64"
+			"linux/arm64":      "\(npm)-linux-arm64"
+			"linux/amd64/musl": "\(npm)-linux-x64-musl"
+			"linux/arm64/musl": "\(npm)-linux-arm64-musl"
+		}
+	}
+}
+
+#Agents: codex: {
+	let bypass = "--dangerously-bypass-approvals-and-sandbox"
+	let hooks = "--dangerously-bypass-hook-trust"
+	commands: {
+		interactive: ["codex", bypass, hooks]
+		headless: ["codex", "exec", bypass, hooks, "${args}", "--", "${prompt}"]
+		resume: ["codex", "resume", "--last", "--include-non-interactive", bypass, hooks]
+		resumeHeadless: ["codex", "exec", "resume", "--last", bypass, hooks, "${args}", "--", "${prompt}"]
+	}
+	conversations: "~/.codex/sessions/*/*/*/*.jsonl"
+	files: "~/.codex/config.toml": """
+		check_for_update_on_startup = false
+
+		[analytics]
+		enabled = false
+
+		[projects."${workspace}"]
+		trust_level = "trusted"
+		"""
+
+	// The variable alone leaves it logged out.
+	files: "~/.codex/auth.json": #"{"auth_mode": "apikey", "OPENAI_API_KEY": "${OPENAI_API_KEY}"}"#
+	_openai
+	install: {
+		npm:     "@openai/codex"
+		program: "vendor/*/bin/codex"
+		builds: {"linux/amd64": "\(npm)-linux-x64", "linux/arm64": "\(npm)-linux-arm64"}
+	}
+}
+
+#Agents: gemini: {
+	commands: {
+		interactive: ["gemini", "--approval-mode=yolo"]
+		headless: [for word in interactive {word}, "--prompt=${prompt}"]
+		resume: [for word in interactive {word}, "--resume=latest"]
+		resumeHeadless: [for word in resume {word}, "--prompt=${prompt}"]
+	}
+	conversations: "~/.gemini/tmp/*/chats/*"
+	env: GEMINI_CLI_TRUST_WORKSPACE: "true"
+	files: "~/.gemini/settings.json": """
+		{
+		  "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": false}},
+		  "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
+		  "privacy": {"usageStatisticsEnabled": false}
+		}
+		"""
+	_google
+	install: {npm: "@google/gemini-cli", program: "bundle/gemini.js", needs: ["node"]}
+}
+
+#Agents: opencode: {
+	commands: {
+		interactive: ["opencode", "--auto"]
+		headless: ["opencode", "run", "--auto", "${args}", "--", "${prompt}"]
+		resume: ["opencode", "--auto", "--continue"]
+		resumeHeadless: ["opencode", "run", "--auto", "--continue", "${args}", "--", "${prompt}"]
+	}
+	conversations: "~/.local/share/opencode/opencode*.db"
+	env: {
+		OPENCODE_DISABLE_AUTOUPDATE:      "true"
+		OPENCODE_DISABLE_DEFAULT_PLUGINS: "true"
+		OPENCODE_DISABLE_LSP_DOWNLOAD:    "true"
+		OPENCODE_DISABLE_MODELS_FETCH:    "true"
+	}
+
+	// Its own free models are at a host that is not allowed.
+	files: "~/.config/opencode/opencode.json": """
+		{
+		  "share": "disabled",
+		  "disabled_providers": ["opencode"]
+		}
+		"""
+	_anyProvider
+	install: {
+		npm:     "opencode-ai"
+		program: "bin/opencode"
+		builds: {
+			"linux/amd64":      "opencode-linux-x64-baseline"
+			"linux/arm64":      "opencode-linux-arm64"
+			"linux/amd64/musl": "opencode-linux-x64-baseline-musl"
+			"linux/arm64/musl": "opencode-linux-arm64-musl"
+		}
+	}
+}
+
+#Agents: aider: {
+	version: "0.86.1"
+	commands: {
+		interactive: ["aider", "--yes-always"]
+		headless: [for word in interactive {word}, "--no-pretty", "--no-fancy-input", "--message=${prompt}"]
+		resume: [for word in interactive {word}, "--restore-chat-history"]
+		resumeHeadless: [for word in headless {word}, "--restore-chat-history"]
+	}
+
+	// Its histories would otherwise lie in the workspace, and become part of the diff.
+	env: {
+		AIDER_ANALYTICS:              "false"
+		AIDER_CHECK_UPDATE:           "false"
+		AIDER_GITIGNORE:              "false"
+		AIDER_SHOW_MODEL_WARNINGS:    "false"
+		AIDER_SHOW_RELEASE_NOTES:     "false"
+		LITELLM_LOCAL_MODEL_COST_MAP: "True"
+	}
+	files: "~/.aider.conf.yml": """
+		chat-history-file: "${home}/.aider.chat.history.md"
+		input-history-file: "${home}/.aider.input.history"
+		"""
+	_anyProvider
+	install: {
+		needs: ["python3"]
+		run: ["python3 -m venv /opt/aider && /opt/aider/bin/pip install --no-cache-dir aider-chat==${version} && mkdir -p /usr/local/bin && ln -s /opt/aider/bin/aider /usr/local/bin/"]
+		egress: presets: ["pypi"]
+	}
+}
+
+#Agents: copilot: {
+	commands: {
+		interactive: ["copilot", "--allow-all", "--trust-folder", "--no-auto-update", "--disable-client-telemetry"]
+		headless: [for word in interactive {word}, "--prompt=${prompt}"]
+		resume: [for word in interactive {word}, "--continue"]
+		resumeHeadless: [for word in resume {word}, "--prompt=${prompt}"]
+	}
+	conversations: "~/.copilot/session-state/*/events.jsonl"
+	let api = ["api.githubcopilot.com", for plan in ["individual", "business", "enterprise"] {"api.\(plan).githubcopilot.com"}]
+
+	// The token may be good for repositories too, so GitHub's own tools are left out.
+	hosts: {
+		for host in api {
+			(host): requests: ["GET /models/**", "POST /models/**", "POST /chat/completions", "GET /responses", "POST /responses/**", "POST /v1/messages/**"]
+		}
+		"api.github.com": requests: ["GET /user", "GET /copilot_internal/**"]
+	}
+	credentials: COPILOT_GITHUB_TOKEN: {
+		hosts: [for host in api {host}, "api.github.com"]
+		prefix: "github_pat_"
+		about:  "a fine-grained GitHub token with the permission Copilot Requests"
+	}
+	install: {
+		npm:     "@github/copilot"
+		program: "copilot"
+		builds: {
+			"linux/amd64":      "\(npm)-linux-x64"
+			"linux/arm64":      "\(npm)-linux-arm64"
+			"linux/amd64/musl": "\(npm)-linuxmusl-x64"
+			"linux/arm64/musl": "\(npm)-linuxmusl-arm64"
+		}
+	}
+}
