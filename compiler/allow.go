@@ -49,15 +49,15 @@ func (s *Spec) OwnRule(host egress.Pattern) (egress.Rule, bool) {
 
 // Allow edits the spec's file so that host can be reached on port, and returns the
 // rule for it. It only inserts text, and writes nothing that would not compile.
-// Before it writes, approve is asked about the whole rule, to which the spec may add.
-func (s *Spec) Allow(ctx context.Context, host egress.Pattern, port uint16, approve func(egress.Rule) error) (rule egress.Rule, edited bool, err error) {
+// Before it writes, approve is asked about the edited spec and the whole rule, to which the spec may add.
+func (s *Spec) Allow(ctx context.Context, host egress.Pattern, port uint16, approve func(*Spec, egress.Rule) error) (rule egress.Rule, edited bool, err error) {
 	rule, exists := s.OwnRule(host)
 	if exists && !rule.Open() {
 		at := s.Plan.Source.Place(rule.Field).Label
 		return rule, false, advice.Errorf("add to its requests there, or remove them to allow all", "%s:%d limits %s to some requests", at.File, at.Line, host)
 	}
 	if slices.Contains(rule.Ports, port) {
-		return rule, false, approve(rule)
+		return rule, false, approve(s, rule)
 	}
 	old, err := fsutil.ReadRegular(s.Path, maxSpecSize)
 	if err != nil {
@@ -83,7 +83,7 @@ func (s *Spec) Allow(ctx context.Context, host egress.Pattern, port uint16, appr
 		return rule, false, err
 	}
 	rule, _ = after.OwnRule(host)
-	if err := approve(rule); err != nil {
+	if err := approve(after, rule); err != nil {
 		return rule, false, err
 	}
 	return rule, true, fsutil.WriteFile(s.Path, data, info.Mode().Perm())

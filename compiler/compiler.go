@@ -40,6 +40,7 @@ type Spec struct {
 	mirrored []preset     // whose rules wait for the lock
 	agent    *agentFields // as the spec has it
 	agentAt  diag.Field   // where the Plan's agent is named
+	past     *past        // nil for a spec of the work tree
 }
 
 // Find returns the path of the nearest agent.cue in dir or above it.
@@ -59,6 +60,11 @@ func Find(dir string) (string, error) {
 // in the spec are diagnostics; the error is for a file that cannot be read.
 func Load(ctx context.Context, path string) (*Spec, diag.List, error) {
 	data, err := fsutil.ReadRegular(path, maxSpecSize)
+	return fromBytes(ctx, path, data, err)
+}
+
+// fromBytes goes on from the result of reading a spec.
+func fromBytes(ctx context.Context, path string, data []byte, err error) (*Spec, diag.List, error) {
 	spec, src := &Spec{}, diag.NewSource(path, "")
 	switch {
 	case errors.Is(err, fsutil.ErrTooLarge):

@@ -66,13 +66,16 @@ func (s *Spec) ResolveMounts(h Host, starting bool) (map[string]string, diag.Lis
 // HostPath returns the real path for one that the spec gives.
 func (s *Spec) HostPath(p, home string) string { return hostPath(p, s.Workspace, home) }
 
-func hostPath(p, dir, home string) string {
+func hostPath(p, dir, home string) string { return fsutil.RealPath(spelled(p, dir, home)) }
+
+// spelled makes a host path absolute, and follows no symlink.
+func spelled(p, dir, home string) string {
 	if rest, ok := strings.CutPrefix(p, "~/"); ok {
 		p = filepath.Join("/", home, rest)
 	} else if !filepath.IsAbs(p) {
 		p = filepath.Join(dir, p)
 	}
-	return fsutil.RealPath(p)
+	return p
 }
 
 func (s *Spec) exposes(source string, mode plan.Mode, h Host) (problem, hint string) {

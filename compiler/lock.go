@@ -56,7 +56,7 @@ type Asker func(ctx context.Context, image plan.Image, command []string) (string
 // Pin fills in the Plan's images, kernel and mirrors from the lock, and reports whether
 // it wrote the lock. Call it once. ask is used for a mirror that the host does not know.
 func (s *Spec) Pin(ctx context.Context, mode PinMode, ask Asker) (wrote bool, err error) {
-	old, err := readLock(s.LockPath())
+	old, err := s.readLock()
 	known := old
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && (mode != PinAll || errors.Is(err, fsutil.ErrNewerFormat)) {
 		return false, advice.Wrap(err, "write it anew with  agentspec lock")
@@ -75,7 +75,8 @@ func (s *Spec) Pin(ctx context.Context, mode PinMode, ask Asker) (wrote bool, er
 		}
 		if img.Pin == nil {
 			missing = true
-			if mode == PinFrozen {
+			// With a spec from a revision, the work tree must not decide what the image is.
+			if mode == PinFrozen || s.past != nil && img.Kind != plan.RegistryImage && img.Kind != plan.MachineImage {
 				return false, s.notPinned(img.Field, img.Ref)
 			}
 			if img.Pin, err = image.Resolve(ctx, s.Workspace, *img); err != nil {
@@ -107,7 +108,7 @@ func (s *Spec) Pin(ctx context.Context, mode PinMode, ask Asker) (wrote bool, er
 	if err := s.addMirrors(lock.Mirrors); err != nil {
 		return false, err
 	}
-	if !missing && mode != PinAll || reflect.DeepEqual(lock, old) {
+	if !missing && mode != PinAll || s.past != nil || reflect.DeepEqual(lock, old) {
 		return false, nil
 	}
 	return true, fsutil.WriteJSON(s.LockPath(), lock, 0o644)
@@ -145,7 +146,16 @@ func (s *Spec) images() []*plan.Image {
 
 // readLock reads a lock, which is no more trusted than its spec.
 func readLock(path string) (lockFile, error) {
-	lock, err := fsutil.ReadJSON[lockFile](path, lockVersion, maxLockSize)
+	data, err := fsutil.ReadRegular(path, maxLockSize)
+	return decodeLock(path, data, err)
+}
+
+// decodeLock goes on from the result of reading a lock.
+func decodeLock(path string, data []byte, err error) (lockFile, error) {
+	if err != nil {
+		return lockFile{}, err
+	}
+	lock, err := fsutil.DecodeJSON[lockFile](path, data, lockVersion)
 	if err != nil {
 		return lockFile{}, err
 	}

@@ -50,7 +50,7 @@ func (s *Spec) pinKernel(ctx context.Context, mode PinMode, known lockFile, lock
 		return false, nil
 	}
 	pin, ok := known.Kernels[k.Ref]
-	if !ok && mode == PinFrozen {
+	if !ok && (mode == PinFrozen || s.past != nil) {
 		return true, s.notPinned(kernelField, "the kernel")
 	} else if !ok {
 		if pin, err = kernel.Resolve(ctx, s.KernelSource()); err != nil {

@@ -29,3 +29,8 @@ var Agent string
 //
 //go:embed agents.cue
 var Agents string
+
+// Policy is the CUE source that defines #Policy. It refers to the definitions of [Spec].
+//
+//go:embed policy.cue
+var Policy string

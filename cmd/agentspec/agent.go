@@ -72,6 +72,9 @@ func (p *project) personalize(ctx context.Context, agent string, starting bool) 
 		return err
 	}
 	p.checkedIn, p.Spec = p.Plan, spec
+	if agent != "" {
+		p.trustArgs = append(p.trustArgs, "--agent", agent)
+	}
 	if err := p.resolveNewMounts(ctx, p.checkedIn.Mounts, starting); err != nil || len(p.Plan.AllSecrets()) == 0 {
 		return err
 	}
@@ -188,7 +191,7 @@ func (p *project) provides(name string) bool {
 // warnIfStale mentions a checked-in artifact that is not what the spec gives.
 func (p *project) warnIfStale(name plan.Target) {
 	out := p.artifactDir()
-	if _, err := os.Lstat(out.Path(name)); err != nil {
+	if _, err := os.Lstat(out.Path(name)); err != nil || p.FromRevision() {
 		return
 	}
 	t, _ := targets.Lookup(name)

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"os"
 	"slices"
 
@@ -10,7 +12,10 @@ import (
 	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access"
+	"github.com/agentspec/agentspec/internal/reach"
 	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/internal/trust"
 	"github.com/agentspec/agentspec/runner"
 )
 
@@ -19,6 +24,7 @@ var allowCommand = command{
 	summary: "Let the agent reach a host: in the spec, and in sandboxes that are running",
 	example: "agentspec allow api.example.org",
 	maxArgs: 1,
+	bounded: true,
 	define:  func(*pflag.FlagSet) action { return allow },
 }
 
@@ -34,25 +40,41 @@ func allow(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
+	unpinned, err := p.PinKnown()
+	if err != nil {
+		return err
+	}
+	store, now, err := p.approvals(ctx, unpinned)
+	if err != nil {
+		return err
+	}
+	approved, err := approvedPart(store, now)
+	if err != nil {
+		return err
+	}
 	old, _ := p.OwnRule(host)
-	rule, edited, err := p.Allow(ctx, host, port, func(rule egress.Rule) error {
+	rule, edited, err := p.Allow(ctx, host, port, func(after *compiler.Spec, rule egress.Rule) error {
+		if diags, err := p.policy.Check(ctx, after, p.dirs.Home, ""); err != nil || diags.Err() != nil {
+			return cmp.Or(err, diags.Err())
+		}
 		// Naming a host agrees to that host, and not to an address or other ports that the spec gives it.
-		if (egress.Rule{Host: host, Ports: []uint16{port}}).Covers(rule) {
+		agreed := approved.With(egress.Rule{Host: host, Ports: []uint16{port}})
+		if old.Host != "" && len(reach.Gains(approved.Run.Egress, egress.Policy{old})) == 0 {
+			old.Ports = append(slices.Clone(old.Ports), port)
+			agreed = approved.With(old)
+		}
+		if len(access.Compare(agreed, approved.With(rule)).Only(access.Widened)) == 0 {
 			return nil
 		}
-		if old.Ports = append(slices.Clone(old.Ports), port); old.Covers(rule) {
-			rule, _ = p.OwnRule(host)
-		}
-		return p.requireApprovalOf(ctx, []plan.Grant{plan.GrantOf(rule)})
+		return p.askApproval(ctx, approved.With(rule), " asks that the agent may:", p.describe([]plan.Grant{plan.GrantOf(rule)}))
 	})
 	if err != nil {
 		return err
 	}
-	grant := plan.GrantOf(rule)
-	if err := p.approvals().Add(grant); err != nil {
+	if err := errors.Join(store.Extend(now, rule), store.Approve(approved.With(rule))); err != nil {
 		return err
 	}
-	notifyf("the agent may now %s", grant.Text)
+	notifyf("the agent may now %s", plan.GrantOf(rule).Text)
 	if edited {
 		details(1, "added to "+p.Plan.Source.File)
 		if _, err := os.Stat(p.artifactDir().Path("")); err == nil {
@@ -68,4 +90,13 @@ func allow(ctx context.Context, in invocation) error {
 		details(1, "in effect in run "+text.Some(running))
 	}
 	return err
+}
+
+// approvedPart returns the approval to which a host is added: the closest to now, or else now without its grants.
+func approvedPart(store trust.Store, now access.Summary) (access.Summary, error) {
+	closest, _, err := store.Closest(now)
+	if closest == nil || len(now.Grants) == 0 {
+		return now.Ungranted(), err
+	}
+	return *closest, err
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,7 +10,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/agentspec/agentspec/compiler"
+	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/annotate"
 	"github.com/agentspec/agentspec/internal/outdir"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner"
@@ -27,6 +30,7 @@ var buildCommand = command{
 	name: "build", arguments: "[--target T]... [--out DIR] [--check] [--bundle DIR]",
 	summary: "Write each target's native configuration, for review",
 	example: "agentspec build --target gvisor",
+	bounded: true,
 	define: func(flags *pflag.FlagSet) action {
 		var f buildFlags
 		flags.StringSliceVar(&f.targets, "target", nil, "build for target `T` (default: the spec's targets)")
@@ -34,7 +38,7 @@ var buildCommand = command{
 		flags.BoolVar(&f.check, "check", false, "write nothing, and fail if the artifacts are stale")
 		flags.StringVar(&f.bundle, "bundle", "", "write to `DIR` a complete bundle that the stock runtime runs by itself")
 		flags.BoolVar(&f.trust, "trust", false, "approve the spec's grants for this bundle only")
-		return f.build
+		return withFormat(flags, f.build, textFormat, githubFormat)
 	},
 }
 
@@ -64,7 +68,8 @@ func (f *buildFlags) build(ctx context.Context, in invocation) error {
 	if f.out != "" {
 		out = outdir.Dir{Base: f.out}
 	}
-	if len(list) == 0 {
+	whole := len(list) == 0
+	if whole {
 		if list, err = p.defaultBuild(out); err != nil {
 			return err
 		}
@@ -72,18 +77,31 @@ func (f *buildFlags) build(ctx context.Context, in invocation) error {
 	// Every target is lowered before any is written.
 	artifacts := make([]*artifact.Artifact, len(list))
 	for i, t := range list {
-		if artifacts[i], err = targets.Lower(p.Plan, t); err != nil {
+		if artifacts[i], err = p.lower(t); err != nil {
 			return err
 		}
 	}
+	var strays []outdir.Difference
+	if whole {
+		strays = out.Strays(artifacts)
+	}
 	if f.check {
-		return checkArtifacts(out, artifacts)
+		return checkArtifacts(in, out, artifacts, strays)
 	}
 	for _, a := range artifacts {
 		if err := out.Write(a); err != nil {
 			return err
 		}
 		notifyf("wrote %s", out.Path(a.Run.Target))
+	}
+	for _, stray := range strays {
+		if _, err := targets.Lookup(plan.Target(filepath.Base(stray.Path))); err != nil {
+			notifyf("warning: %v; remove it", stray)
+		} else if err := os.RemoveAll(stray.Path); err != nil {
+			return err
+		} else {
+			notifyf("removed %s, which is not among the spec's targets", stray.Path)
+		}
 	}
 	return nil
 }
@@ -102,20 +120,36 @@ func (p *project) defaultBuild(out outdir.Dir) ([]artifact.Target, error) {
 		return err != nil
 	})
 	if len(built) == 0 {
-		return targets.All()[:1], nil
+		allowed := slices.IndexFunc(targets.All(), func(t artifact.Target) bool { return p.policy.AllowsTarget(t.Name) })
+		return targets.All()[max(allowed, 0):][:1], nil
 	}
 	return built, nil
 }
 
-func checkArtifacts(out outdir.Dir, artifacts []*artifact.Artifact) error {
-	var stale []string
+// maxDiffLines bounds what is shown of one file.
+const maxDiffLines = 200
+
+func checkArtifacts(in invocation, out outdir.Dir, artifacts []*artifact.Artifact, strays []outdir.Difference) error {
+	var stale []outdir.Difference
 	for _, a := range artifacts {
 		stale = append(stale, out.Compare(a)...)
 	}
-	if len(stale) == 0 {
+	if stale = append(stale, strays...); len(stale) == 0 {
 		return nil
 	}
-	return &advice.Error{Err: outdir.ErrStale, Details: stale, Hint: "write them anew with  agentspec build"}
+	err := &advice.Error{Err: outdir.ErrStale, Hint: "write them anew with  agentspec build  and commit them"}
+	for _, d := range stale {
+		line, patch := d.Patch(maxDiffLines)
+		if in.format == githubFormat {
+			fmt.Println(annotate.Annotation{Level: annotate.Error, File: d.Path, Line: line, Title: "stale artifact", Lines: append([]string{d.String()}, patch...)})
+			continue
+		}
+		err.Details = append(err.Details, d.String())
+		for _, line := range patch {
+			fmt.Println(palette(os.Stdout).Paint(map[byte]text.Style{'-': text.Red, '+': text.Green, '@': text.Cyan}[line[0]], text.Escape(line)))
+		}
+	}
+	return err
 }
 
 func (f *buildFlags) writeBundle(ctx context.Context, p *project, t artifact.Target) error {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,24 +14,43 @@ import (
 )
 
 var checkCommand = command{
-	name: "check", arguments: "[--json]",
+	name: "check", arguments: "[--json] [--policy FILE] [--format text|json|github]",
 	summary: "Validate the spec, offline",
 	example: "agentspec check --json",
+	bounded: true,
 	define: func(flags *pflag.FlagSet) action {
 		asJSON := flags.Bool("json", false, "print the diagnostics, and the spec with its defaults filled in")
-		return func(ctx context.Context, in invocation) error {
-			if *asJSON {
+		return withFormat(flags, func(ctx context.Context, in invocation) error {
+			if *asJSON || in.format == jsonFormat {
 				return checkAsJSON(ctx, in)
 			}
-			_, err := in.load(ctx, false)
-			return err
-		}
+			_, diags, err := in.check(ctx)
+			if err == nil && diags.Err() == nil {
+				in.show(diags)
+			}
+			return cmp.Or(err, diags.Err())
+		}, textFormat, jsonFormat, githubFormat)
 	},
 }
 
-func checkAsJSON(ctx context.Context, in invocation) error {
+// check is compile, and holds the hosts that the lock gives the presets to the policy too.
+func (in invocation) check(ctx context.Context) (*project, diag.List, error) {
 	p, diags, err := in.compile(ctx, false)
-	if err != nil {
+	if err != nil || p.Plan == nil || p.policy.Empty() || !p.FollowsMirrors() {
+		return p, diags, err
+	}
+	if _, err := p.PinKnown(); err != nil {
+		return nil, nil, err
+	}
+	violations, err := p.withinPolicy(ctx, "")
+	return p, append(diags, violations...), err
+}
+
+func checkAsJSON(ctx context.Context, in invocation) error {
+	p, diags, err := in.check(ctx)
+	if policyMistakes, ok := errors.AsType[diag.List](err); ok {
+		diags = policyMistakes
+	} else if err != nil {
 		return err
 	}
 	result := struct {
@@ -50,6 +70,7 @@ var lockCommand = command{
 	name:    "lock",
 	summary: "Pin what the spec's images, agent and mirrors are now in agent.lock",
 	example: "agentspec lock",
+	bounded: true,
 	define: func(*pflag.FlagSet) action {
 		return func(ctx context.Context, in invocation) error {
 			p, err := in.load(ctx, false)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/signals"
 	"github.com/agentspec/agentspec/internal/text"
@@ -32,6 +33,7 @@ type command struct {
 	example                  string
 	maxArgs                  int  // before "--"
 	takesRest                bool // arguments after "--"
+	bounded                  bool // it compiles a spec, and so takes --policy
 	failure                  int  // its exit status for an error, if not exitFinding
 
 	// define declares the command's flags and returns what it does.
@@ -43,6 +45,9 @@ type action func(ctx context.Context, in invocation) error
 // An invocation is a command's arguments, less its own flags.
 type invocation struct {
 	specFile   string // from -f
+	specFrom   string // a git revision
+	policies   []string
+	format     format
 	args, rest []string
 }
 
@@ -52,7 +57,7 @@ func (in invocation) name() string { return strings.Join(in.args, "") }
 var commands = []command{
 	initCommand, checkCommand, lockCommand, buildCommand, trustCommand, loginCommand,
 	runCommand, diffCommand, applyCommand, discardCommand, lsCommand, logCommand, allowCommand,
-	targetsCommand, doctorCommand, verifyCommand,
+	reviewCommand, targetsCommand, doctorCommand, verifyCommand,
 }
 
 // An exitStatus ends the program with nothing more to say.
@@ -146,6 +151,9 @@ func (cmd command) invoke(ctx context.Context, args []string) error {
 	flags.SortFlags = false
 	act := cmd.define(flags)
 	flags.StringVarP(&in.specFile, "file", "f", "", "the spec `FILE` (default: agent.cue, here or in a directory above)")
+	if cmd.bounded {
+		flags.StringArrayVar(&in.policies, "policy", nil, "keep to the policy in `FILE`, as well as to "+compiler.SystemPolicy)
+	}
 	usage := strings.TrimSpace("agentspec " + cmd.name + " " + cmd.arguments)
 	if err := flags.Parse(args); errors.Is(err, pflag.ErrHelp) {
 		fmt.Printf("%s.\n\nUsage:\n  %s\n\nFlags:\n%s\nExample:\n  %s\n", cmd.summary, usage, flags.FlagUsages(), cmd.example)

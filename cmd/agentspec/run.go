@@ -33,6 +33,7 @@ var runCommand = command{
 	summary:   "Run the spec's agent, or a command, on a private copy of the workspace",
 	example:   "agentspec run -- sh -c 'sed -i s/foo/bar/ *.go'",
 	takesRest: true,
+	bounded:   true,
 	failure:   channel.StatusFailure,
 	define: func(flags *pflag.FlagSet) action {
 		var f runFlags
@@ -40,7 +41,13 @@ var runCommand = command{
 		flags.StringVar(&f.name, "name", "", "call the run `N` (default: its number)")
 		flags.BoolVar(&f.trust, "trust", false, "approve the spec's grants for this run only")
 		f.define(flags)
-		return f.run
+		specFrom := flags.String("spec-from", "", specFromUsage)
+		return func(ctx context.Context, in invocation) error {
+			if in.specFrom = *specFrom; in.specFrom == "" && flags.Changed("spec-from") { // an unset variable must not mean the work tree's spec
+				return usagef("name a branch, tag or commit", "--spec-from is empty")
+			}
+			return f.run(ctx, in)
+		}
 	},
 }
 

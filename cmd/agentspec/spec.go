@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/diag"
@@ -25,6 +26,8 @@ type project struct {
 	host          compiler.Host
 	mountSources  map[string]string
 	secretSources map[string]plan.SecretSource
+	policy        compiler.Policy
+	trustArgs     []string
 }
 
 // relative spells a real path as the user would from the current directory.
@@ -45,13 +48,13 @@ func (in invocation) specPath() (string, error) {
 
 // compile returns the project and all its diagnostics. starting says that a sandbox is about to use its mounts.
 func (in invocation) compile(ctx context.Context, starting bool) (*project, diag.List, error) {
-	path, err := in.specPath()
+	policy, err := compiler.LoadPolicy(ctx, in.policies...)
 	if err != nil {
 		return nil, nil, err
 	}
-	p := &project{}
+	p := &project{policy: policy, trustArgs: in.trustArgs()}
 	var diags diag.List
-	if p.Spec, diags, err = compiler.Load(ctx, path); err != nil || p.Plan == nil {
+	if p.Spec, diags, err = in.loadSpec(ctx); err != nil || p.Plan == nil {
 		return p, diags, err
 	}
 	for _, name := range p.Plan.Targets {
@@ -61,7 +64,12 @@ func (in invocation) compile(ctx context.Context, starting bool) (*project, diag
 		}
 		diags = append(diags, targets.Check(p.Plan, t)...)
 	}
-	if p.dirs, err = dirs.Find(); err != nil || len(p.Plan.Mounts)+len(p.Plan.AllSecrets()) == 0 {
+	if p.dirs, err = dirs.Find(); err != nil {
+		return nil, nil, err
+	}
+	// This comes before any pinning, which would contact a registry that the policy may forbid.
+	violations, err := p.withinPolicy(ctx, "")
+	if diags = slices.Concat(diags, violations, p.Redirected(ctx, p.dirs.Home)); err != nil || len(p.Plan.Mounts)+len(p.Plan.AllSecrets()) == 0 {
 		return p, diags, err
 	}
 	if err := p.findHost(ctx); err != nil {
@@ -81,7 +89,7 @@ func (in invocation) load(ctx context.Context, starting bool) (*project, error) 
 	if err != nil {
 		return nil, err
 	}
-	showDiagnostics(diags)
+	in.show(diags)
 	return p, nil
 }
 
@@ -108,7 +116,7 @@ func (p *project) pin(ctx context.Context, mode compiler.PinMode) error {
 }
 
 func (p *project) job(t artifact.Target) (runner.Job, error) {
-	a, err := targets.Lower(p.Plan, t)
+	a, err := p.lower(t)
 	return runner.Job{
 		Artifact: a, MountSources: p.mountSources, SecretSources: p.secretSources, KernelSource: p.KernelSource(), Spec: p.Path, Lock: p.LockPath(),
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
@@ -127,7 +135,7 @@ func (p *project) findHost(ctx context.Context) error {
 
 // ask runs a command in an image that has been granted nothing.
 func (p *project) ask(ctx context.Context, image plan.Image, command []string) (string, error) {
-	bare := &project{Spec: &compiler.Spec{Plan: &plan.Plan{Image: image, Limits: plan.Limits{Time: 60}, Source: p.Plan.Source}}}
+	bare := &project{policy: p.policy.OnlyTargets(), Spec: &compiler.Spec{Plan: &plan.Plan{Image: image, Limits: plan.Limits{Time: 60}, Source: p.Plan.Source}}}
 	r, err := runner.New(p.Workspace, notify)
 	if err != nil {
 		return "", err

@@ -4,117 +4,147 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"strings"
+	"path/filepath"
 
 	"github.com/spf13/pflag"
 
 	"github.com/agentspec/agentspec/compiler"
-	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/dirs"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/internal/trust"
 )
 
+type trustFlags struct {
+	list, revoke, asJSON bool
+	specFrom, agent      string
+}
+
 var trustCommand = command{
-	name: "trust", arguments: "[--agent A]",
+	name: "trust", arguments: "[--agent A] [--spec-from REV] | --list [--json] | --revoke",
 	summary: "Show what the spec grants, and record your approval",
 	example: "agentspec trust",
+	bounded: true,
 	define: func(flags *pflag.FlagSet) action {
-		agent := flags.String("agent", "", agentUsage)
+		var f trustFlags
+		flags.BoolVar(&f.list, "list", false, "list what you have approved, in every repository")
+		flags.BoolVar(&f.asJSON, "json", false, "print the list as JSON")
+		flags.BoolVar(&f.revoke, "revoke", false, "forget all that you have approved for this spec")
+		flags.StringVar(&f.agent, "agent", "", agentUsage)
+		flags.StringVar(&f.specFrom, "spec-from", "", specFromUsage)
 		return func(ctx context.Context, in invocation) error {
-			p, err := in.load(ctx, false)
-			if err != nil {
-				return err
+			switch {
+			case f.list && f.revoke, f.asJSON && !f.list:
+				return usagef("usage:  agentspec trust [--list [--json] | --revoke]", "--revoke and --list exclude each other, and --json is for --list")
+			case f.list:
+				return listApprovals(f.asJSON)
+			case f.revoke:
+				return revoke(ctx, in)
 			}
-			// A preset's hosts are in the lock, and are approved by name.
-			if p.FollowsMirrors() {
-				err = p.pin(ctx, compiler.PinMissing)
-			}
-			if err == nil {
-				err = p.personalizeAll(ctx, *agent)
-			}
-			if err != nil {
-				return err
-			}
-			grants := p.grants()
-			if err := p.approvals().Approve(grants); err != nil {
-				return err
-			}
-			if len(grants) == 0 {
-				notifyf("%s grants nothing that needs approval", p.Plan.Source.File)
-				return nil
-			}
-			notify("approved; the agent may:")
-			details(len(grants), p.describe(grants)...)
-			return nil
+			return f.approve(ctx, in)
 		}
 	},
 }
 
-func (p *project) approvals() trust.Store { return trust.For(p.dirs.State, p.Path) }
-
-func (p *project) grants() []plan.Grant {
-	return p.Plan.Grants(func(path string) string { return p.HostPath(path, p.dirs.Home) })
+// load returns the project as a run would have it.
+func (f *trustFlags) load(ctx context.Context, in invocation) (*project, error) {
+	in.specFrom = f.specFrom
+	p, err := in.load(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	// What the lock says is approved too: a preset's hosts, and the image that gets a secret.
+	if p.FollowsMirrors() {
+		if err := p.pin(ctx, compiler.PinMissing); err != nil {
+			return nil, err
+		}
+		return p, p.personalizeAll(ctx, f.agent)
+	}
+	if _, err := p.PinKnown(); err != nil {
+		return nil, err
+	}
+	personal := *p
+	if err := personal.personalizeAll(ctx, f.agent); err != nil || len(personal.Plan.AllSecrets()) == 0 {
+		return &personal, err
+	}
+	if err := p.pin(ctx, compiler.PinMissing); err != nil {
+		notifyf("warning: %v; run will ask about what it pins", err)
+	}
+	return p, p.personalizeAll(ctx, f.agent)
 }
 
-func (p *project) describe(grants []plan.Grant) []string {
-	lines := make([]string, len(grants))
-	for i, g := range grants {
-		at := p.Plan.Source.Place(g.Field).Label
-		lines[i] = fmt.Sprintf("%-8s %s  (%s:%d)", g.Kind, g.Text, at.File, at.Line)
-		if strings.HasPrefix(string(g.Field), "--agent") {
-			lines[i] = fmt.Sprintf("%-8s %s  (--agent)", g.Kind, g.Text)
-		}
-		for _, s := range p.Plan.Secrets {
-			if source := p.secretSources[s.Name]; s.Field == g.Field && !strings.Contains(g.Text, source.String()) {
-				lines[i] += fmt.Sprintf("; your config.cue has it read from %v", source)
+func (f *trustFlags) approve(ctx context.Context, in invocation) error {
+	p, err := f.load(ctx, in)
+	if err != nil {
+		return err
+	}
+	if err := p.requirePolicy(ctx, ""); err != nil {
+		return err
+	}
+	store, now, err := p.approvals(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if len(now.Grants) == 0 {
+		notifyf("%s grants nothing that needs approval", p.Plan.Source.File)
+		return nil
+	}
+	_, widened, _ := store.Closest(now) // a damaged record is about to be replaced
+	if err := store.Approve(now); err != nil {
+		return err
+	}
+	notify("approved; the agent may:")
+	details(len(now.Grants), p.describe(now.Grants)...)
+	if len(widened) > 0 {
+		notify("new since your last approval:")
+		details(len(widened), p.describeWider(widened)...)
+	}
+	warnOfDangers(now)
+	return nil
+}
+
+func listApprovals(asJSON bool) error {
+	d, err := dirs.Find()
+	if err != nil {
+		return err
+	}
+	records, err := trust.List(d.State)
+	if asJSON {
+		return errors.Join(err, printJSON(records))
+	}
+	if len(records) == 0 && err == nil {
+		notify("nothing is approved")
+	}
+	for _, record := range records {
+		for _, a := range record.Approvals {
+			fmt.Printf("%s, approved %s\n", text.Name(record.Spec), a.Time.Local().Format("2006-01-02 15:04"))
+			for _, g := range a.Access.Grants {
+				fmt.Printf("  %-8s %s\n", g.Kind, text.Escape(g.Text))
 			}
 		}
 	}
-	return lines
+	return err
 }
 
-// requireApproval returns nil only if the user has approved every grant: before, by a flag, or now at a terminal.
-func (p *project) requireApproval(ctx context.Context, byFlag bool) error {
-	if byFlag {
-		return nil
-	}
-	return p.requireApprovalOf(ctx, p.grants())
-}
-
-func (p *project) requireApprovalOf(ctx context.Context, grants []plan.Grant) error {
-	fresh, err := p.approvals().Unapproved(grants)
-	if err != nil || len(fresh) == 0 {
+// revoke does not read the spec, which may be broken or gone.
+func revoke(ctx context.Context, in invocation) error {
+	path, err := in.specPath()
+	if err != nil {
 		return err
 	}
-	if !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
-		return &advice.Error{
-			Err:     errors.New(p.Plan.Source.File + " asks for access that is not among the approved grants"),
-			Details: p.describe(fresh),
-			Hint:    "approve it with  agentspec trust  or, for this once, add --trust",
-		}
+	d, err := dirs.Find()
+	if err != nil {
+		return err
 	}
-	notifyf("%s asks that the agent may:", p.Plan.Source.File)
-	details(len(fresh), p.describe(fresh)...)
-	if !confirm(ctx, "Approve, for this and later runs?") {
-		return advice.Errorf("remove it from the spec, or approve it with  agentspec trust", "the access was not approved")
+	store, err := trust.For(ctx, d.State, filepath.Join(fsutil.RealPath(filepath.Dir(path)), filepath.Base(path)))
+	if err != nil {
+		return err
 	}
-	return p.approvals().Add(fresh...)
-}
-
-func confirm(ctx context.Context, question string) bool {
-	fmt.Fprint(os.Stderr, question, " [y/N] ")
-	answer := make(chan string, 1)
-	go func() {
-		line := make([]byte, 256) // a terminal gives one line a read, so nothing meant for the command is taken
-		n, _ := os.Stdin.Read(line)
-		answer <- strings.ToLower(strings.TrimSpace(string(line[:n])))
-	}()
-	select {
-	case a := <-answer:
-		return a == "y" || a == "yes"
-	case <-ctx.Done():
-		fmt.Fprintln(os.Stderr)
-		return false
+	had, err := store.Revoke()
+	if had && err == nil {
+		notifyf("%s is no longer approved; sandboxes that are running keep what they have", path)
+	} else if err == nil {
+		notifyf("%s had no approval", path)
 	}
+	return err
 }

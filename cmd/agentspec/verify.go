@@ -52,6 +52,10 @@ func verifyTarget(ctx context.Context, in invocation, named []artifact.Target) (
 			site.Plan.Overrides[t.Name] = plan.Override{Image: &plan.Image{Kind: plan.HostImage}}
 		}
 	}
+	policy, err := compiler.LoadPolicy(ctx)
+	if probes.policy = policy.OnlyTargets(); err != nil {
+		return "", nil, err
+	}
 	if _, err := in.specPath(); err == nil {
 		p, err := in.load(ctx, false)
 		if err == nil && (p.Plan.VM.Kernel != nil || len(p.Plan.Overrides) > 0) {

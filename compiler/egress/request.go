@@ -100,17 +100,27 @@ func hidesParent(segment string) bool {
 // Matches reports whether r allows a method on a path that [CleanPath] returned.
 func (r Request) Matches(method, path string) bool {
 	wantMethod, wantPath, _ := strings.Cut(string(r), " ")
-	return (wantMethod == "*" || wantMethod == method) && matchSegments(strings.Split(wantPath, "/"), strings.Split(path, "/"))
+	return (wantMethod == "*" || wantMethod == method) && matchSegments(strings.Split(wantPath, "/"), strings.Split(path, "/"), matchSegment)
+}
+
+// Covers reports whether r evidently matches every request that other does.
+func (r Request) Covers(other Request) bool {
+	wantMethod, wantPath, _ := strings.Cut(string(r), " ")
+	method, path, _ := strings.Cut(string(other), " ")
+	return (wantMethod == "*" || wantMethod == method) && matchSegments(strings.Split(wantPath, "/"), strings.Split(path, "/"), func(pattern, segment string) bool {
+		// No pattern holds a NUL, so only a star matches one, and then it matches any text in its place.
+		return segment != "**" && matchSegment(pattern, strings.ReplaceAll(segment, "*", "%00"))
+	})
 }
 
 // matchSegments goes back only to the last "**", which is enough and keeps the work quadratic.
-func matchSegments(pattern, path []string) bool {
+func matchSegments(pattern, path []string, match func(pattern, segment string) bool) bool {
 	p, s, starP, starS := 0, 0, -1, 0
 	for s < len(path) {
 		switch {
 		case p < len(pattern) && pattern[p] == "**":
 			starP, starS, p = p, s, p+1
-		case p < len(pattern) && matchSegment(pattern[p], path[s]):
+		case p < len(pattern) && match(pattern[p], path[s]):
 			p, s = p+1, s+1
 		case starP >= 0:
 			starS++

@@ -23,8 +23,7 @@ const (
 	WaiverGrant  GrantKind = "waiver"
 )
 
-// A Grant is access that needs the user's approval. Two grants of one kind
-// give the same access if their texts are equal.
+// A Grant is access that needs the user's approval, in words.
 type Grant struct {
 	Kind  GrantKind  `json:"kind"`
 	Text  string     `json:"text"`
@@ -38,14 +37,19 @@ func (p *Plan) Grants(realPath func(string) string) []Grant {
 	for _, m := range p.Mounts {
 		grants = append(grants, Grant{MountGrant, fmt.Sprintf("%s %q, at %q", m.Mode.Describe(), realPath(m.Source), m.Path), m.Field})
 	}
-	for _, s := range p.AllSecrets() {
-		if s.From.File != "" {
-			s.From.File = realPath(s.From.File)
+	for _, phase := range []struct {
+		only string
+		Phase
+	}{{"", Phase{Egress: p.Egress, Secrets: p.Secrets}}, {", in setup only", p.Setup}, {", only to install the agent", Phase{Egress: p.Agent.InstallEgress()}}, {", in prepare only", p.Prepare}} {
+		for _, s := range phase.Secrets {
+			if s.From.File != "" {
+				s.From.File = realPath(s.From.File)
+			}
+			grants = append(grants, Grant{SecretGrant, fmt.Sprintf("%s, from %v: %s%s", s.Name, s.From, s.Use(), phase.only), s.Field})
 		}
-		grants = append(grants, Grant{SecretGrant, fmt.Sprintf("%s, from %v: %s", s.Name, s.From, s.Use()), s.Field})
-	}
-	for _, r := range slices.Concat(p.Egress, p.Setup.Egress, p.Prepare.Egress, p.Agent.InstallEgress()) {
-		grants = append(grants, GrantOf(r))
+		for _, r := range phase.Egress {
+			grants = append(grants, Grant{EgressGrant, GrantOf(r).Text + phase.only, r.Field})
+		}
 	}
 	for _, port := range p.Ports {
 		grants = append(grants, Grant{PortGrant, fmt.Sprintf("serve port %d to this machine", port), "ports"})
@@ -55,11 +59,14 @@ func (p *Plan) Grants(realPath func(string) string) []Grant {
 	}
 	for _, t := range slices.Sorted(maps.Keys(p.Overrides)) {
 		for _, w := range p.Overrides[t].Waive {
-			grants = append(grants, Grant{WaiverGrant, fmt.Sprintf("run on %s without %s being enforced", t, w), diag.Field("overrides").Key(string(t)).Key("waive")})
+			grants = append(grants, Grant{WaiverGrant, fmt.Sprintf("run on %s without %s being enforced", t, w), WaiverField(t)})
 		}
 	}
 	return grants
 }
+
+// WaiverField returns where a spec lists the waivers of a target.
+func WaiverField(t Target) diag.Field { return diag.Field("overrides").Key(string(t)).Key("waive") }
 
 // GrantOf returns the grant for an egress rule.
 func GrantOf(r egress.Rule) Grant {

@@ -16,15 +16,23 @@ type Limits struct {
 	Time   Seconds `json:"time,omitempty"`
 }
 
+// AllLimits lists the limits that there are.
+func AllLimits() []Feature { return []Feature{CPUs, Memory, Pids, Disk, Time} }
+
 // Features lists the limits that are set.
 func (l Limits) Features() []Feature {
 	var set []Feature
-	for _, f := range []Feature{CPUs, Memory, Pids, Disk, Time} {
+	for _, f := range AllLimits() {
 		if l.Describe(f) != "" {
 			set = append(set, f)
 		}
 	}
 	return set
+}
+
+// Value returns one limit as a number: of cores, bytes, processes or seconds.
+func (l Limits) Value(f Feature) float64 {
+	return map[Feature]float64{CPUs: l.CPUs, Memory: float64(l.Memory), Pids: float64(l.Pids), Disk: float64(l.Disk), Time: float64(l.Time)}[f]
 }
 
 // Describe returns the value of one limit, or "" if it is not set.

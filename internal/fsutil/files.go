@@ -102,6 +102,12 @@ func ReadJSON[T any](path string, version int, limit int64) (T, error) {
 	if err != nil {
 		return v, err
 	}
+	return DecodeJSON[T](path, data, version)
+}
+
+// DecodeJSON is [ReadJSON] for the bytes of the file at path.
+func DecodeJSON[T any](path string, data []byte, version int) (T, error) {
+	var v T
 	data = Text(data)
 	var head struct{ Version int }
 	if err := json.Unmarshal(data, &head); err != nil {

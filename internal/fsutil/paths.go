@@ -2,6 +2,7 @@
 package fsutil
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 )
@@ -25,4 +26,12 @@ func RealPath(path string) string {
 		return path
 	}
 	return filepath.Join(RealPath(parent), filepath.Base(path))
+}
+
+// Existing returns dir, or else the nearest directory above it that exists.
+func Existing(dir string) string {
+	if info, err := os.Stat(dir); (err != nil || !info.IsDir()) && dir != filepath.Dir(dir) {
+		return Existing(filepath.Dir(dir))
+	}
+	return dir
 }

@@ -4,11 +4,8 @@ package outdir
 import (
 	"bytes"
 	"errors"
-	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
@@ -32,10 +29,8 @@ func (d Dir) Path(t plan.Target) string { return filepath.Join(d.Base, d.Sub, st
 // directory, it also removes any others.
 func (d Dir) Write(a *artifact.Artifact) error {
 	dir := d.Path(a.Run.Target)
-	for _, p := range []string{filepath.Dir(dir), dir} {
-		if info, err := os.Lstat(p); err == nil && !info.IsDir() && p != filepath.Clean(d.Base) {
-			return advice.Errorf("remove it", "%s is not a directory", p)
-		}
+	if p := d.obstacle(dir); p != "" {
+		return advice.Errorf("remove it", "%s is not a directory", p)
 	}
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
@@ -52,6 +47,16 @@ func (d Dir) Write(a *artifact.Artifact) error {
 	return errors.Join(errs...)
 }
 
+// obstacle returns what stands in the place of a target's directory, or of the one above it.
+func (d Dir) obstacle(dir string) string {
+	for _, p := range []string{filepath.Dir(dir), dir} {
+		if info, err := os.Lstat(p); err == nil && !info.IsDir() && p != filepath.Clean(d.Base) {
+			return p
+		}
+	}
+	return ""
+}
+
 func (d Dir) extra(a *artifact.Artifact) (paths []string) {
 	if d.Sub == "" {
 		return nil
@@ -63,21 +68,4 @@ func (d Dir) extra(a *artifact.Artifact) (paths []string) {
 		}
 	}
 	return paths
-}
-
-// Compare returns a line for each file that is missing, differs or does not belong.
-func (d Dir) Compare(a *artifact.Artifact) (stale []string) {
-	for _, name := range slices.Sorted(maps.Keys(a.Files)) {
-		path := filepath.Join(d.Path(a.Run.Target), name)
-		// git may have checked the file out with CRLF.
-		if data, err := fsutil.ReadRegular(path, maxFileSize); errors.Is(err, fs.ErrNotExist) {
-			stale = append(stale, path+" is missing")
-		} else if err != nil || !bytes.Equal(fsutil.Text(data), a.Files[name]) {
-			stale = append(stale, path+" differs")
-		}
-	}
-	for _, path := range d.extra(a) {
-		stale = append(stale, path+" does not belong there")
-	}
-	return stale
 }

@@ -1,8 +1,10 @@
-// Package trust remembers which grants the user has approved. Approvals are kept
-// outside the repository, under the spec's real path, so none arrives with a clone.
+// Package trust remembers what the user has approved. Approvals are kept outside
+// the repository, under its real path, so none arrives with a clone.
 package trust
 
 import (
+	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -10,67 +12,165 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"time"
 
-	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/git"
 )
 
 const (
 	version = 1
-	maxSize = 16 << 20
+	maxSize = 64 << 20
+	// kept is how many approvals a spec has, so that going between branches asks nothing.
+	kept = 8
 )
 
-type approval struct {
-	Version int          `json:"version"`
-	Spec    string       `json:"spec"`
-	Grants  []plan.Grant `json:"grants"`
+// A Record is the approvals of one spec, the latest first.
+type Record struct {
+	Version   int        `json:"version"`
+	Spec      string     `json:"spec"` // where it was last approved
+	Approvals []Approval `json:"approvals"`
 }
 
-// A Store holds one spec's approval.
-type Store struct{ file, spec string }
-
-// For returns the store for the spec at a real path.
-func For(stateDir, spec string) Store {
-	sum := sha256.Sum256([]byte(spec))
-	return Store{filepath.Join(stateDir, "approvals", hex.EncodeToString(sum[:16])+".json"), spec}
+// An Approval is a whole spec's access. Two are never added up: what is safe apart may not be together.
+type Approval struct {
+	Time   time.Time      `json:"time"`
+	Access access.Summary `json:"access"`
 }
 
-// Unapproved returns those of grants that are not among the approved ones.
-func (s Store) Unapproved(grants []plan.Grant) ([]plan.Grant, error) {
-	if len(grants) == 0 {
-		return nil, nil
+// A Store holds one spec's approvals.
+type Store struct{ file, spec, top string }
+
+func directory(stateDir string) string { return filepath.Join(stateDir, "approvals") }
+
+// For returns the store for the spec at a real path. The work trees of one repository share it.
+func For(ctx context.Context, stateDir, spec string) (Store, error) {
+	repo, err := git.Discover(ctx, fsutil.Existing(filepath.Dir(spec)))
+	s, key := Store{spec: spec}, spec
+	if err == nil && registered(repo) && fsutil.Within(spec, repo.Top) {
+		s.top = repo.Top
+		key = repo.CommonDir + "\x00" + s.Portable(spec)
 	}
-	a, err := s.read()
-	if err != nil {
-		return nil, err
-	}
-	return slices.DeleteFunc(slices.Clone(grants), func(g plan.Grant) bool {
-		return slices.Contains(a.Grants, plan.Grant{Kind: g.Kind, Text: g.Text})
-	}), nil
+	sum := sha256.Sum256([]byte(key))
+	s.file = filepath.Join(directory(stateDir), hex.EncodeToString(sum[:16])+".json")
+	return s, err
 }
 
-// Approve records grants in place of what was approved before.
-func (s Store) Approve(grants []plan.Grant) error {
+// registered reports whether a repository itself names this work tree. An
+// archive can bring a .git that points at any repository, to borrow its approvals.
+func registered(repo git.Repo) bool {
+	dotGit := filepath.Join(repo.Top, ".git")
+	if repo.Top == "" || repo.CommonDir == dotGit {
+		return repo.Top != ""
+	}
+	linked, _ := os.ReadDir(filepath.Join(repo.CommonDir, "worktrees")) // there need be none
+	return slices.ContainsFunc(linked, func(e fs.DirEntry) bool {
+		dir := filepath.Join(repo.CommonDir, "worktrees", e.Name())
+		data, err := fsutil.ReadRegular(filepath.Join(dir, "gitdir"), 1<<16)
+		path := strings.TrimSpace(string(data))
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(dir, path)
+		}
+		return err == nil && fsutil.RealPath(filepath.Dir(path)) == repo.Top
+	})
+}
+
+// Portable returns a real path as it is approved: within the work tree, relative to its top.
+func (s Store) Portable(path string) string {
+	if rest, ok := strings.CutPrefix(path, s.top+"/"); ok && s.top != "" {
+		return "./" + rest
+	}
+	return path
+}
+
+// Closest returns the approval that now widens least, and by what. With none, it returns nil.
+func (s Store) Closest(now access.Summary) (closest *access.Summary, widened access.Findings, err error) {
+	record, err := read(s.file)
+	for _, a := range record.Approvals {
+		if wider := access.Compare(a.Access, now).Only(access.Widened); closest == nil || len(wider) < len(widened) {
+			closest, widened = &a.Access, wider
+		}
+		if len(widened) == 0 {
+			break
+		}
+	}
+	return closest, widened, err
+}
+
+// Extend adds a rule, which the user has named, to each approval that covers now.
+func (s Store) Extend(now access.Summary, rule egress.Rule) error {
+	record, err := read(s.file)
+	for _, a := range slices.Backward(record.Approvals) {
+		if len(access.Compare(a.Access, now).Only(access.Widened)) == 0 {
+			err = errors.Join(err, s.Approve(a.Access.With(rule)))
+		}
+	}
+	return err
+}
+
+// Approve records now, and forgets the approvals that it covers and the oldest. It replaces a record that is damaged.
+func (s Store) Approve(now access.Summary) error {
+	record, err := read(s.file)
+	if errors.Is(err, fsutil.ErrNewerFormat) {
+		return err
+	}
+	earlier := slices.DeleteFunc(record.Approvals, func(a Approval) bool { return len(access.Compare(now, a.Access).Only(access.Widened)) == 0 })
+	approvals := append([]Approval{{time.Now().UTC().Truncate(time.Second), now}}, earlier[:min(len(earlier), kept-1)]...)
 	if err := os.MkdirAll(filepath.Dir(s.file), 0o700); err != nil {
 		return err
 	}
-	return fsutil.WriteJSON(s.file, approval{version, s.spec, grants}, 0o600)
+	return fsutil.WriteJSON(s.file, Record{version, s.spec, approvals}, 0o600)
 }
 
-// Add records grants beside what was approved before.
-func (s Store) Add(grants ...plan.Grant) error {
-	a, err := s.read()
-	if err != nil {
-		return err
+// Revoke forgets the spec's approvals, and reports whether it had any.
+func (s Store) Revoke() (had bool, err error) {
+	// A work tree that is gone no longer leads to its repository.
+	files, err := recordFiles(filepath.Dir(s.file))
+	for _, file := range files {
+		if record, _ := read(file); file == s.file || record.Spec == s.spec {
+			had, err = true, errors.Join(err, os.Remove(file))
+		}
 	}
-	return s.Approve(append(a.Grants, grants...))
+	return had, err
 }
 
-func (s Store) read() (approval, error) {
-	a, err := fsutil.ReadJSON[approval](s.file, version, maxSize)
+// List returns the records of every spec, by path, and the errors of those that cannot be read.
+func List(stateDir string) ([]Record, error) {
+	records := []Record{}
+	files, err := recordFiles(directory(stateDir))
+	for _, file := range files {
+		record, readErr := read(file)
+		if err = errors.Join(err, readErr); len(record.Approvals) > 0 {
+			records = append(records, record)
+		}
+	}
+	slices.SortFunc(records, func(a, b Record) int { return cmp.Compare(a.Spec, b.Spec) })
+	return records, err
+}
+
+func recordFiles(dir string) (files []string, err error) {
+	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return a, nil
+		return nil, nil
 	}
-	return a, advice.Wrap(err, "approve the spec again with  agentspec trust")
+	for _, e := range entries {
+		if strings.HasSuffix(e.Name(), ".json") {
+			files = append(files, filepath.Join(dir, e.Name()))
+		}
+	}
+	return files, err
+}
+
+func read(file string) (Record, error) {
+	record, err := fsutil.ReadJSON[Record](file, version, maxSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Record{}, nil
+	} else if err != nil {
+		return Record{}, advice.Wrap(err, "approve the spec again with  agentspec trust")
+	}
+	return record, nil
 }

@@ -39,6 +39,7 @@ type Kind string
 const (
 	Spec   Kind = "#Spec"
 	Config Kind = "#Config"
+	Policy Kind = "#Policy"
 )
 
 // A Result is an evaluated spec. If there are diagnostics, Spec holds what is
@@ -86,6 +87,11 @@ func confine() {
 // Run evaluates the spec in src. The error is for a child that could not be
 // started; all that the spec causes is a diagnostic.
 func Run(ctx context.Context, kind Kind, src *diag.Source) (Result, error) {
+	return run(ctx, kind, src, "")
+}
+
+// run gives a child some input, and then the text of src.
+func run(ctx context.Context, kind Kind, src *diag.Source, input string) (Result, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return Result{}, err
@@ -96,7 +102,7 @@ func Run(ctx context.Context, kind Kind, src *diag.Source) (Result, error) {
 	cmd := exec.CommandContext(timed, self, string(kind), src.File)
 	cmd.Args[0] = childName
 	cmd.Env = []string{"GOMAXPROCS=2", "GOTRACEBACK=none", "MALLOC_ARENA_MAX=1"}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(strings.Join(src.Lines, "\n")), &stdout, &stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input+strings.Join(src.Lines, "\n")), &stdout, &stderr
 	err = cmd.Run()
 
 	var exit *exec.ExitError

@@ -23,6 +23,8 @@ type evaluator struct {
 	src     *diag.Source
 	diags   diag.List
 	presets []byte
+
+	constrained cue.Value // in a policy, the schema of what its plain CUE is about
 }
 
 func (e *evaluator) report(d diag.Diagnostic) {
@@ -35,6 +37,9 @@ func (e *evaluator) report(d diag.Diagnostic) {
 // Unifying the two at once would give CUE's own errors, which run to many lines
 // for one slip and stop at the first.
 func evaluate(kind Kind, name, text string) Result {
+	if kind == constraints {
+		return constrain(name, text)
+	}
 	e := &evaluator{src: diag.NewSource(name, text)}
 	spec := e.spec(kind, text)
 	if len(spec) > maxSpec {
@@ -58,6 +63,10 @@ func (e *evaluator) spec(kind Kind, text string) []byte {
 		return ctx.CompileString(source, cue.Filename("schema")).LookupPath(cue.ParsePath(name))
 	}
 	definition := lookup(definitions(schema.Spec, schema.Agent, schema.Config), string(kind))
+	if kind == Policy {
+		source := definitions(schema.Spec, schema.Agent, schema.Policy)
+		definition, e.constrained = lookup(source, string(kind)), lookup(source, string(Spec))
+	}
 	value := ctx.BuildFile(file)
 	if _, err := value.Fields(); err != nil && value.Err() != nil {
 		e.cueErrors("", value.Err())

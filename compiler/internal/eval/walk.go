@@ -47,6 +47,10 @@ func attribute(v cue.Value, name string) string {
 
 // walk reports each way in which n departs from its schema, and returns the rest of it as JSON.
 func (e *evaluator) walk(n node) (json.RawMessage, bool) {
+	if n.field == constraintsField && e.constrained.Exists() { // it has no value until it meets a spec
+		e.constraintNames(n, e.constrained)
+		return json.RawMessage("true"), true
+	}
 	n.value, _ = n.value.Default()
 	if op, branches := cue.Dereference(n.schema).Expr(); op == cue.OrOp && n.value.Kind() == cue.StructKind { // a string, or its long form
 		if i := slices.IndexFunc(branches, func(b cue.Value) bool { return b.IncompleteKind() == cue.StructKind }); i >= 0 {

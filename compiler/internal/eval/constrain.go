@@ -1,0 +1,121 @@
+package eval
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"cuelang.org/go/cue/errors"
+
+	"cuelang.org/go/cue"
+	"cuelang.org/go/cue/cuecontext"
+	"cuelang.org/go/cue/literal"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+)
+
+// constraints is the kind of a child that holds specs to a policy. Its input is a line of JSON and then the policy.
+const constraints Kind = "constraints"
+
+// constraintsField is the field of a policy that holds plain CUE.
+const constraintsField = "spec"
+
+// Constrain unifies each of some specs with the plain CUE of a policy. A diagnostic
+// has the field of the spec, if one is at fault, and a place in the policy.
+func Constrain(ctx context.Context, policy *diag.Source, specs []map[string]any) (diag.List, error) {
+	data, err := json.Marshal(specs)
+	if err != nil {
+		return nil, err
+	}
+	result, err := run(ctx, constraints, policy, string(data)+"\n")
+	return result.Diagnostics, err
+}
+
+func constrain(name, input string) Result {
+	data, text, _ := strings.Cut(input, "\n")
+	e := &evaluator{src: diag.NewSource(name, text)}
+	ctx, at := cuecontext.New(), cue.MakePath(cue.Str(constraintsField))
+	policy := ctx.CompileString(text, cue.Filename(name))
+	specs, err := ctx.CompileString(data).List()
+	for err == nil && specs.Next() {
+		unified := policy.FillPath(at, specs.Value()).LookupPath(at)
+		if err := unified.Validate(cue.Concrete(true)); err != nil {
+			e.conflicts(err, specs.Value())
+		} else {
+			e.additions("", unified, specs.Value())
+		}
+	}
+	if err != nil {
+		e.cueErrors("", err)
+	}
+	return Result{Diagnostics: e.diags}
+}
+
+// conflicts reports each field of spec that err is about, once.
+func (e *evaluator) conflicts(err error, spec cue.Value) {
+	seen := map[diag.Field]bool{}
+	// Of a disjunction's errors, the first has no position.
+	for _, one := range slices.Backward(errors.Errors(err)) {
+		field, value := diag.Field(""), spec
+		for _, label := range one.Path()[min(1, len(one.Path())):] {
+			if i, err := strconv.Atoi(label); err == nil {
+				field, value = field.Index(i), value.LookupPath(cue.MakePath(cue.Index(i)))
+				continue
+			}
+			if name, err := literal.Unquote(label); err == nil {
+				label = name
+			}
+			field, value = field.Key(label), value.LookupPath(cue.MakePath(cue.Str(label)))
+		}
+		if seen[field] {
+			continue
+		}
+		seen[field] = true
+		problem := "is not set, and the policy requires it"
+		if value.Exists() {
+			problem = "breaks a constraint of the policy"
+			if shown, err := value.MarshalJSON(); err == nil && !value.Kind().IsAnyOf(cue.StructKind) {
+				problem = fmt.Sprintf("is %.100s, which %s", shown, problem)
+			}
+		}
+		d := e.src.At(append(e.positions(one), diag.Pos{})[0], problem, message(one))
+		d.Field = field
+		e.report(d)
+	}
+}
+
+// additions reports the fields that unifying gave to spec. The sandbox would not have them.
+func (e *evaluator) additions(f diag.Field, unified, spec cue.Value) {
+	if !spec.Exists() {
+		d := e.src.At(diag.Pos{Line: unified.Pos().Line(), Column: unified.Pos().Column()}, "is not set, and the policy requires it", fmt.Sprintf("it must be %.100s", fmt.Sprint(unified)))
+		d.Field = f
+		e.report(d)
+		return
+	}
+	if items, err := unified.List(); err == nil {
+		for i := 0; items.Next(); i++ {
+			e.additions(f.Index(i), items.Value(), spec.LookupPath(cue.MakePath(cue.Index(i))))
+		}
+		return
+	}
+	for fields, err := unified.Fields(); err == nil && fields.Next(); {
+		e.additions(f.Key(fields.Selector().Unquoted()), fields.Value(), spec.LookupPath(cue.MakePath(fields.Selector())))
+	}
+}
+
+// constraintNames checks the fields that a policy's plain CUE names, since a misspelt optional one would bound nothing.
+func (e *evaluator) constraintNames(n node, definition cue.Value) {
+	declared := declaredFields(definition)
+	for fields, err := n.value.Fields(cue.Optional(true)); err == nil && len(declared.names) > 0 && fields.Next(); {
+		name := fields.Selector().Unquoted()
+		e.locate(n.field.Key(name), fields.Value())
+		if inner, ok := declared.schema[name]; ok {
+			e.constraintNames(node{field: n.field.Key(name), value: fields.Value()}, inner)
+		} else {
+			e.unknownField(node{field: n.field, schema: definition}, name, declared.names)
+		}
+	}
+}

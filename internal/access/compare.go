@@ -1,0 +1,134 @@
+package access
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/fsutil"
+)
+
+type comparison struct {
+	before, now Summary
+	found       Findings
+}
+
+// Compare returns how now differs from before, with what widened first.
+func Compare(before, now Summary) Findings {
+	c := &comparison{before: before, now: now}
+	c.scope("", before.Run, now.Run)
+	c.scope("in setup, ", before.Setup, now.Setup)
+	c.scope("in prepare, ", before.Prepare, now.Prepare)
+	c.scope("while the agent is installed, ", before.Install, now.Install)
+	c.mounts()
+	c.workspace()
+	c.ports()
+	c.caches()
+	c.limits()
+	c.targets()
+	c.waivers()
+	c.settings()
+	return c.found.sorted()
+}
+
+// add notes a finding at a field of the later spec.
+func (c *comparison) add(change Change, kind string, f diag.Field, text Phrase) *Finding {
+	at := c.now.place(f)
+	c.found = append(c.found, Finding{Change: change, Kind: kind, Text: text, Field: f, Place: Place{File: at.File, Line: at.Line}})
+	return &c.found[len(c.found)-1]
+}
+
+// addGone notes a finding at a field that the later spec may lack.
+func (c *comparison) addGone(change Change, kind string, f diag.Field, text Phrase) {
+	finding := c.add(change, kind, f, text)
+	if at := c.before.place(f); at.Line > 0 && !c.now.has(f) {
+		finding.Place = Place{at.File, at.Line, true}
+	}
+}
+
+// has reports whether f is written in the spec. An index says nothing of which item is there.
+func (s Summary) has(f diag.Field) bool {
+	return s.source != nil && s.source.Places[f] != diag.Place{} && !strings.HasSuffix(string(f), "]")
+}
+
+// missing returns those of some that all lacks.
+func missing[T comparable](some, all []T) (list []T) {
+	have := map[T]bool{}
+	for _, v := range all {
+		have[v] = true
+	}
+	for _, v := range some {
+		if !have[v] {
+			have[v], list = true, append(list, v)
+		}
+	}
+	return list
+}
+
+func (c *comparison) ports() {
+	for _, port := range missing(c.now.Ports, c.before.Ports) {
+		c.add(Widened, "port", "ports", plain(fmt.Sprintf("port %d is now served to this machine", port)))
+	}
+	for _, port := range missing(c.before.Ports, c.now.Ports) {
+		c.addGone(Narrowed, "port", "ports", plain(fmt.Sprintf("port %d is no longer served", port)))
+	}
+}
+
+// A cache lets one run leave something for the next, outside of any diff.
+func (c *comparison) caches() {
+	outside := func(dir string, all []string) bool {
+		return !slices.ContainsFunc(all, func(other string) bool { return fsutil.Within(dir, other) })
+	}
+	for i, dir := range c.now.Caches {
+		if outside(dir, c.before.Caches) {
+			c.add(Widened, "cache", diag.Field("caches").Index(i), Say("%s is now kept between runs", dir))
+		}
+	}
+	for i, dir := range c.before.Caches {
+		if outside(dir, c.now.Caches) {
+			c.addGone(Narrowed, "cache", diag.Field("caches").Index(i), Say("%s is no longer kept between runs", dir))
+		}
+	}
+}
+
+func (c *comparison) limits() {
+	before, now := c.before.Limits, c.now.Limits
+	for _, f := range plan.AllLimits() {
+		field, name := diag.Field(f), strings.TrimPrefix(string(f), "limits.")
+		switch was, is := before.Value(f), now.Value(f); {
+		case was == is:
+		case is == 0:
+			c.addGone(Widened, "limit", field, plain(fmt.Sprintf("%s is no longer limited to %s", name, before.Describe(f))))
+		case was == 0:
+			c.add(Narrowed, "limit", field, plain(fmt.Sprintf("%s is now limited to %s", name, now.Describe(f))))
+		case is > was:
+			c.add(Widened, "limit", field, plain(fmt.Sprintf("%s is raised from %s to %s", name, before.Describe(f), now.Describe(f))))
+		default:
+			c.add(Narrowed, "limit", field, plain(fmt.Sprintf("%s is lowered from %s to %s", name, before.Describe(f), now.Describe(f))))
+		}
+	}
+}
+
+func (c *comparison) waivers() {
+	// "limits" and its five parts waive the same.
+	waived := func(f plan.Feature, all []plan.Feature) bool {
+		return f.WaivedBy(all) || f == "limits" && len(missing(plan.AllLimits(), all)) == 0
+	}
+	for _, t := range slices.Sorted(maps.Keys(c.now.Waivers)) {
+		for _, w := range c.now.Waivers[t] {
+			if !waived(w, c.before.Waivers[t]) {
+				c.add(Widened, "waiver", plan.WaiverField(t), Say("%s may now run without %s being enforced", string(t), string(w)))
+			}
+		}
+	}
+	for _, t := range slices.Sorted(maps.Keys(c.before.Waivers)) {
+		for _, w := range c.before.Waivers[t] {
+			if !waived(w, c.now.Waivers[t]) {
+				c.addGone(Narrowed, "waiver", plan.WaiverField(t), Say("%s no longer has the waiver %s", string(t), string(w)))
+			}
+		}
+	}
+}

@@ -1,0 +1,89 @@
+package access
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/publicsuffix"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/compiler/plan"
+)
+
+// A Danger is grants that are each harmless, and together let data out.
+type Danger struct {
+	Text Phrase `json:"text"`
+	Place
+}
+
+// Dangers returns those of a summary.
+func (s Summary) Dangers() (dangers []Danger) {
+	for _, phase := range []struct {
+		during string
+		Scope
+		mounts []plan.Mount
+	}{{"", s.Run, s.Mounts}, {"in setup, ", s.Setup, nil}, {"in prepare, ", s.Prepare, s.Mounts}} {
+		add := func(f diag.Field, text ...Phrase) {
+			at := s.place(f)
+			dangers = append(dangers, Danger{plain(phase.during).then(text...), Place{File: at.File, Line: at.Line}})
+		}
+		if sinks := uploadSinks(phase.Egress); len(sinks) > 0 {
+			const named = 3
+			to := plain(", and upload it to ").then(list(sinks[:min(len(sinks), named)]))
+			if len(sinks) > named {
+				to = to.then(plain(", among others"))
+			}
+			for _, secret := range phase.Secrets {
+				if secret.Broker == nil {
+					add(secret.Field, Say("the sandbox can read the real value of %s", secret.Name), to)
+				}
+			}
+			for _, m := range phase.mounts {
+				add(m.Field, Say("the sandbox can read the host's %s", m.Source), to)
+			}
+		}
+		for _, r := range phase.Egress {
+			if r.Host == egress.Any {
+				add(r.Field, Say("%s is every public host, so anyone can receive what the sandbox sends", r.Host))
+			} else if open(r.Host) {
+				add(r.Field, Say("anyone can get a name under %s, and so receive what the sandbox sends", r.Host))
+			}
+		}
+		for _, secret := range phase.Secrets {
+			for _, host := range secret.Broker {
+				if open(host) {
+					add(secret.Field, Say("anyone can get a name under %s, and so receive the real value of %s", string(host), secret.Name))
+				}
+			}
+		}
+	}
+	return dangers
+}
+
+// uploadSinks returns the hosts that take a request's body. The few POSTs of a preset only fetch.
+func uploadSinks(rules egress.Policy) (hosts []egress.Pattern) {
+	for _, r := range rules {
+		if r.Open() || r.Preset == "" && slices.ContainsFunc(r.Requests, func(q egress.Request) bool {
+			method, _, _ := strings.Cut(string(q), " ")
+			return method != http.MethodGet && method != http.MethodHead && method != http.MethodOptions
+		}) {
+			hosts = append(hosts, r.Host)
+		}
+	}
+	return missing(hosts, nil)
+}
+
+// landlords let out names, mostly some levels down, where the public suffix list cannot be searched.
+var landlords = []string{
+	"amazonaws.com", "on.aws", "azure.com", "windows.net", "core.windows.net", "googleusercontent.com",
+	"aliyuncs.com", "oraclecloud.com", "cloudflarestorage.com", "backblazeb2.com", "sharepoint.com", "atlassian.net", "slack.com", "jfrog.io", "sentry.io",
+}
+
+// open reports whether p is a wildcard below which a stranger can get a name.
+func open(p egress.Pattern) bool {
+	domain, wild := strings.CutPrefix(string(p), "*.")
+	suffix, _ := publicsuffix.PublicSuffix("any." + domain)
+	return wild && (len(suffix) >= len(domain) || slices.Contains(landlords, domain))
+}

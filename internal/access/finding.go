@@ -1,0 +1,98 @@
+package access
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/internal/reach"
+	"github.com/agentspec/agentspec/internal/text"
+)
+
+// A Change is the direction of a finding.
+type Change string
+
+// The directions, in the order in which they are shown.
+const (
+	Widened  Change = "widened"
+	Changed  Change = "changed" // neither wider nor narrower
+	Narrowed Change = "narrowed"
+)
+
+// A Finding is one difference in meaning.
+type Finding struct {
+	Change  Change         `json:"change"`
+	Kind    string         `json:"kind"`
+	Text    Phrase         `json:"text"`
+	Example *reach.Example `json:"example,omitempty"`
+	Field   diag.Field     `json:"-"`
+	Place
+}
+
+// A Place is a line of a spec.
+type Place struct {
+	File   string `json:"file,omitempty"`
+	Line   int    `json:"line,omitempty"`
+	Before bool   `json:"before,omitempty"` // it is the earlier spec's, since the later one has no such line
+}
+
+// Findings are the differences between two specs.
+type Findings []Finding
+
+// Only returns those of one direction.
+func (list Findings) Only(c Change) Findings {
+	return slices.DeleteFunc(slices.Clone(list), func(f Finding) bool { return f.Change != c })
+}
+
+func (list Findings) sorted() Findings {
+	return slices.Concat(list.Only(Widened), list.Only(Changed), list.Only(Narrowed))
+}
+
+// A Phrase is a sentence that keeps a spec's words apart from agentspec's own, so that each format can make them harmless.
+type Phrase struct {
+	format string
+	words  []string
+}
+
+// Say returns the phrase in which each %s of format, which must not come from a spec, stands for a word that may.
+func Say[S ~string](format string, words ...S) Phrase {
+	p := Phrase{format: format}
+	for _, w := range words {
+		p.words = append(p.words, string(w))
+	}
+	return p
+}
+
+// plain returns a phrase with no word of a spec.
+func plain(s string) Phrase { return Phrase{format: s} }
+
+// list returns "a, b and c".
+func list[S ~string](words []S) Phrase {
+	return Say(text.Join(slices.Repeat([]string{"%s"}, len(words)), "and"), words...)
+}
+
+func (p Phrase) then(more ...Phrase) Phrase {
+	for _, next := range more {
+		p = Phrase{p.format + next.format, slices.Concat(p.words, next.words)}
+	}
+	return p
+}
+
+// Render returns the sentence, with each of the spec's words as quote gives it.
+func (p Phrase) Render(quote func(string) string) string {
+	var b strings.Builder
+	for i, part := range strings.Split(p.format, "%s") {
+		if i > 0 {
+			b.WriteString(quote(p.words[i-1]))
+		}
+		b.WriteString(part)
+	}
+	return b.String()
+}
+
+// String returns the sentence as it is. It is not escaped.
+func (p Phrase) String() string { return p.Render(func(s string) string { return cmp.Or(s, `""`) }) }
+
+// MarshalText implements [encoding.TextMarshaler].
+func (p Phrase) MarshalText() ([]byte, error) { return []byte(p.String()), nil }

@@ -1,0 +1,188 @@
+package access
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/reach"
+)
+
+// scope compares the egress and secrets of one phase, which during names.
+func (c *comparison) scope(during string, before, now Scope) {
+	first := len(c.found)
+	c.egress(before.Egress, now.Egress)
+	c.uploads(before.Egress, now.Egress)
+	c.secrets(before.Secrets, now.Secrets)
+	for i := first; i < len(c.found); i++ {
+		c.found[i].Text = plain(during).then(c.found[i].Text)
+	}
+}
+
+func (c *comparison) egress(before, now egress.Policy) {
+	for _, g := range reach.Gains(before, now) {
+		var text Phrase
+		switch {
+		case g.Reason == reach.Traffic:
+			text = plain(" now accepts ").then(traffic(g), route(g.Rule))
+		case g.Reason == reach.Private:
+			text = plain(" can now be at a private address, for ").then(traffic(g))
+		case g.Rule.Address.IsValid():
+			text = Say(" is now at %s, for ", g.Rule.Address.String()).then(traffic(g))
+		default:
+			text = plain(" is no longer held to a fixed address, for ").then(traffic(g))
+		}
+		c.add(Widened, "egress", g.Rule.Field, hosts(g.Host).then(text, origin(g.Rule))).Example = g.Example
+	}
+	// Only what an example shows is called narrower. A change of address has been called wider.
+	for _, g := range reach.Gains(now, before) {
+		if g.Example == nil || g.Reason == reach.Address {
+			continue
+		}
+		text := plain(" no longer accepts ")
+		if g.Reason == reach.Private {
+			text = plain(" can no longer be at a private address, for ")
+		} else if left := remainder(now, g); left && g.Requests == nil {
+			text = plain(" is now restricted, where it accepted ")
+		} else if left {
+			text = plain(" no longer accepts all of ")
+		}
+		c.addGone(Narrowed, "egress", g.Rule.Field, hosts(g.Host).then(text, traffic(g), origin(g.Rule)))
+	}
+}
+
+// remainder reports whether a rule of now evidently keeps some of what g says is lost.
+func remainder(now egress.Policy, g reach.Gain) bool {
+	return slices.ContainsFunc(now.ForPort(g.Ports[0]), func(r egress.Rule) bool {
+		return (r.Host.Covers(g.Host) || g.Host.Covers(r.Host)) && (r.Open() || g.Requests == nil || slices.ContainsFunc(r.Requests[:min(len(r.Requests), 100)], g.Requests[0].Covers))
+	})
+}
+
+func hosts(p egress.Pattern) Phrase {
+	if p == egress.Any {
+		return plain("any public host")
+	}
+	return Say("%s", p)
+}
+
+func traffic(g reach.Gain) Phrase {
+	text := list(g.Requests)
+	if g.Requests == nil {
+		text = plain("any traffic")
+	}
+	if slices.Equal(g.Ports, []uint16{egress.HTTPSPort}) {
+		return text
+	}
+	return text.then(plain(" on port " + egress.Rule{Ports: g.Ports}.PortList()))
+}
+
+func route(r egress.Rule) Phrase {
+	if r.Address.IsValid() {
+		return Say(", at %s", r.Address.String())
+	} else if r.Private {
+		return plain(", even at a private address")
+	}
+	return Phrase{}
+}
+
+func origin(r egress.Rule) Phrase {
+	if r.Preset == "" {
+		return Phrase{}
+	}
+	if agent, ok := strings.CutPrefix(r.Preset, egress.AgentPreset); ok {
+		return Say(" (agent %s)", agent)
+	}
+	return Say(" (preset %s)", r.Preset)
+}
+
+func (c *comparison) uploads(before, now egress.Policy) {
+	for _, r := range reach.Unbounded(before, now) {
+		text := plain(fmt.Sprintf(" can now be sent more than %v in a run", plan.Bytes(r.MaxUpload)))
+		c.addGone(Widened, "egress", r.Field, hosts(r.Host).then(text))
+	}
+	for _, r := range reach.Unbounded(now, before) {
+		c.add(Narrowed, "egress", r.Field, hosts(r.Host).then(plain(fmt.Sprintf(" can now be sent at most %v in a run", plan.Bytes(r.MaxUpload)))))
+	}
+}
+
+func (c *comparison) secrets(before, now []plan.Secret) {
+	named := func(all []plan.Secret, name string) int {
+		return slices.IndexFunc(all, func(s plan.Secret) bool { return s.Name == name })
+	}
+	for _, s := range now {
+		if i := named(before, s.Name); i >= 0 {
+			c.secret(before[i], s)
+			continue
+		}
+		text := Say("%s", s.Name)
+		if s.From.Env != s.Name {
+			text = text.then(plain(", from "), source(s.From), plain(","))
+		}
+		if s.Broker != nil {
+			text = text.then(plain(" can now be sent to "), list(s.Broker))
+		} else {
+			text = text.then(plain(" can now be read, in "), handover(s))
+		}
+		c.add(Widened, "secret", s.Field, text)
+	}
+	for _, s := range before {
+		if named(now, s.Name) < 0 {
+			c.addGone(Narrowed, "secret", s.Field, Say("%s is no longer granted", s.Name))
+		}
+	}
+}
+
+func (c *comparison) secret(was, is plan.Secret) {
+	note := func(change Change, text ...Phrase) {
+		c.add(change, "secret", is.Field, Say("%s", is.Name).then(text...))
+	}
+	if was.From.Env != is.From.Env || was.From.File != is.From.File || !slices.Equal(was.From.Command, is.From.Command) {
+		note(Widened, plain(" now comes from "), source(is.From), plain(", not "), source(was.From))
+	}
+	switch {
+	case was.Broker != nil && is.Broker == nil:
+		note(Widened, plain(" is no longer brokered: it can now be read, in "), handover(is))
+	case was.Broker == nil && is.Broker != nil:
+		note(Narrowed, plain(" can no longer be read, only sent to "), list(is.Broker))
+	case is.Broker != nil:
+		if more := uncovered(is.Broker, was.Broker); len(more) > 0 {
+			note(Widened, plain(" can now be sent to "), list(more))
+		}
+		if fewer := uncovered(was.Broker, is.Broker); len(fewer) > 0 {
+			note(Narrowed, plain(" can no longer be sent to "), list(fewer))
+		}
+	case was.Env != is.Env || was.File != is.File:
+		note(Changed, plain(" is now in "), handover(is))
+	}
+	if was.Optional != is.Optional {
+		note(Changed, plain(map[bool]string{true: " is now optional", false: " is now required"}[is.Optional]))
+	}
+}
+
+func uncovered(some, all []egress.Pattern) []egress.Pattern {
+	return slices.DeleteFunc(missing(some, all), func(p egress.Pattern) bool {
+		return slices.ContainsFunc(all, func(broad egress.Pattern) bool { return broad.Covers(p) })
+	})
+}
+
+func source(s plan.SecretSource) Phrase {
+	switch {
+	case s.File != "":
+		return Say("the file %s", s.File)
+	case len(s.Command) > 0:
+		return Say("the command %s", s.Command[0])
+	}
+	return Say("the variable %s", s.Env)
+}
+
+func handover(s plan.Secret) Phrase {
+	switch {
+	case s.Env && s.InFile():
+		return Say("a variable and the file %s", s.File)
+	case s.Env:
+		return plain("a variable")
+	}
+	return Say("the file %s", s.File)
+}

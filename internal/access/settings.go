@@ -1,0 +1,189 @@
+package access
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/text"
+)
+
+// A Weight says when a change to a setting widens access.
+type Weight string
+
+// The weights.
+const (
+	// Code decides what runs in the sandbox. A change widens while there are secrets for it to use.
+	Code Weight = "code"
+	// Granting widens whenever it is set or changed, and narrows when it is removed.
+	Granting Weight = "granting"
+	// Opaque widens whenever it differs, since nothing can be proved of it.
+	Opaque Weight = "opaque"
+)
+
+// A Setting is a part of a Plan that can only be the same or different.
+type Setting struct {
+	Kind   string     `json:"kind"`
+	Name   string     `json:"name"`
+	Weight Weight     `json:"weight"`
+	Values []string   `json:"values"`
+	Digest string     `json:"digest,omitempty"` // of what the values leave out
+	Field  diag.Field `json:"-"`
+}
+
+type settingList []Setting
+
+func (l *settingList) add(w Weight, kind, name string, f diag.Field, values ...string) {
+	if slices.ContainsFunc(values, func(v string) bool { return v != "" }) || kind == "env" {
+		*l = append(*l, Setting{Kind: kind, Name: name, Weight: w, Values: values, Field: f})
+	}
+}
+
+func settings(p *plan.Plan, facts Facts) []Setting {
+	var l settingList
+	l.image("image", p.Image)
+	for _, t := range slices.Sorted(maps.Keys(p.Overrides)) {
+		if image := p.Overrides[t].Image; image != nil {
+			l.image("overrides."+string(t)+".image", *image)
+		}
+	}
+	if p.Agent != nil {
+		l.agent(*p.Agent)
+	}
+	l.add(Code, "command", "command", map[bool]diag.Field{false: "command", true: "agent"}[p.Agent != nil], text.ShellLine(p.Command))
+	l.env("env", p.Env, diag.Field("env").Key)
+	l.env("egress.presets.env", p.PresetEnv, func(string) diag.Field { return "egress.presets" })
+	l.phase("setup", p.Setup)
+	l.phase("prepare", p.Prepare)
+	if k := p.VM.Kernel; k != nil {
+		l.add(Code, "kernel", "vm.kernel", "vm.kernel", pinned(k.Ref, k.Digest))
+		l[len(l)-1].Digest = digest(k.KernelPin)
+	}
+	if p.VM.KVM {
+		l.add(Granting, "vm", "vm.kvm", "vm.kvm", "true")
+	}
+	l.add(Opaque, "vm", "vm.hypervisor", "vm.hypervisor", string(p.VM.Hypervisor))
+	for _, f := range slices.Sorted(maps.Keys(facts.Unpinned)) {
+		list, _, _ := strings.Cut(string(f), "[")
+		l.add(Granting, "egress", list+"."+facts.Unpinned[f], f, "whichever mirror the next lock finds")
+	}
+	return append(l, unaccounted("", reflect.ValueOf(p))...)
+}
+
+func (l *settingList) image(name string, image plan.Image) {
+	value, w := image.Ref, Code
+	if image.Pin != nil {
+		value = pinned(value, image.Pin.Digest)
+	}
+	if image.Kind == plan.HostImage { // which shows the host's own programs
+		w = Granting
+	}
+	*l = append(*l, Setting{Kind: "image", Name: name, Weight: w, Values: []string{value}, Digest: digest(image), Field: image.Field})
+}
+
+func (l *settingList) agent(a plan.Agent) {
+	const f = diag.Field("agent")
+	version := a.Install.Version
+	if a.Install.Pin != nil {
+		version = a.Install.Pin.Version
+	}
+	l.add(Code, "agent", "agent.install.run", f.Key("install").Key("run"), a.Install.Script.Run...)
+	l.env(f.Key("env"), a.Env, f.Key("env").Key)
+	a.Install.Script.Run, a.Install.Script.Egress, a.Env = nil, nil, nil
+	l.add(Code, "agent", "agent", f, strings.TrimSpace(a.Name+" "+version))
+	(*l)[len(*l)-1].Digest = digest(a)
+}
+
+func (l *settingList) env(within diag.Field, env map[string]string, field func(string) diag.Field) {
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		l.add(Code, "env", string(within.Key(name)), field(name), env[name])
+	}
+}
+
+func (l *settingList) phase(f diag.Field, phase plan.Phase) {
+	l.add(Code, string(f), string(f.Key("run")), f.Key("run"), phase.Run...)
+	l.add(Code, string(f), string(f.Key("inputs")), f.Key("inputs"), phase.Inputs...)
+	l.env(f+".egress.presets.env", phase.Env, func(string) diag.Field { return f + ".egress.presets" })
+}
+
+// pinned names something with as much of its digest as a person compares. [Setting.Digest] has the rest.
+func pinned(ref string, d plan.Digest) string {
+	if d == "" || strings.HasSuffix(ref, string(d)) {
+		return ref
+	}
+	return fmt.Sprintf("%s@%.19s", ref, d)
+}
+
+func digest(v any) string {
+	data, _ := json.Marshal(v) // plain values
+	return fmt.Sprintf("%x", sha256.Sum256(data))
+}
+
+func (c *comparison) settings() {
+	before, now := map[string]Setting{}, map[string]bool{}
+	for _, s := range c.before.Settings {
+		before[s.Name] = s
+	}
+	for _, s := range c.now.Settings {
+		was, existed := before[s.Name]
+		if now[s.Name] = true; !existed || !slices.Equal(was.Values, s.Values) || was.Digest != s.Digest {
+			change, why := c.weigh(s.Weight, Widened)
+			c.add(change, s.Kind, s.Field, s.difference(was).then(why))
+		}
+	}
+	for _, s := range c.before.Settings {
+		if !now[s.Name] {
+			change, why := c.weigh(s.Weight, Narrowed)
+			if s.Kind == "image" { // another takes its place
+				change, why = c.weigh(c.mainImage(), Widened)
+			}
+			c.addGone(change, s.Kind, s.Field, Say("%s is no longer set", s.Name).then(why))
+		}
+	}
+}
+
+func (c *comparison) mainImage() Weight {
+	if i := slices.IndexFunc(c.now.Settings, func(s Setting) bool { return s.Name == "image" }); i >= 0 {
+		return c.now.Settings[i].Weight
+	}
+	return Code
+}
+
+// weigh returns the direction of a change to a setting, which for one that grants is the one given.
+func (c *comparison) weigh(w Weight, granting Change) (Change, Phrase) {
+	switch {
+	case w == Granting:
+		return granting, Phrase{}
+	case w != Code:
+		return Widened, Phrase{}
+	case c.now.hasSecrets():
+		return Widened, plain(", while secrets are granted")
+	}
+	return Changed, Phrase{}
+}
+
+// difference says how s differs from was, which is zero if there was none.
+func (s Setting) difference(was Setting) Phrase {
+	name, added, removed := Say("%s", s.Name), missing(s.Values, was.Values), missing(was.Values, s.Values)
+	switch {
+	case slices.Equal(s.Values, was.Values):
+		return name.then(Say(" is still %s, but what it stands for has changed", s.Values[0]))
+	case len(s.Values) == 1 && len(was.Values) == 1:
+		return name.then(Say(" is now %s, not %s", s.Values[0], was.Values[0]))
+	case len(s.Values) == 1 && len(was.Values) == 0:
+		return name.then(Say(" is now %s", s.Values[0]))
+	case len(added) > 0 && len(removed) > 0:
+		return name.then(plain(" now has "), list(added), plain(" in place of "), list(removed))
+	case len(added) > 0:
+		return name.then(plain(" now has "), list(added))
+	case len(removed) > 0:
+		return name.then(plain(" no longer has "), list(removed))
+	}
+	return name.then(plain(" is now in the order "), list(s.Values))
+}

@@ -1,0 +1,115 @@
+// Package access compares what two specs let an agent do. Review and approval
+// both use it, so that they cannot disagree.
+//
+// [Summarize] reduces a Plan to a value that can be stored, and [Compare] finds
+// the differences in meaning. What it cannot prove narrower, it calls wider.
+package access
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/compiler/plan"
+)
+
+// A Summary is all of a Plan that bears on access. The zero value grants nothing.
+type Summary struct {
+	Grants   []plan.Grant                   `json:"grants"` // in words; with none, there is nothing to approve
+	Mounts   []plan.Mount                   `json:"mounts,omitempty"`
+	Run      Scope                          `json:"run"`
+	Setup    Scope                          `json:"setup,omitzero"`
+	Prepare  Scope                          `json:"prepare,omitzero"`
+	Install  Scope                          `json:"install,omitzero"` // of the agent
+	Caches   []string                       `json:"caches,omitempty"`
+	Ports    []uint16                       `json:"ports,omitempty"`
+	History  bool                           `json:"history,omitempty"`
+	Exclude  []string                       `json:"exclude,omitempty"`
+	Limits   plan.Limits                    `json:"limits,omitzero"`
+	Targets  []plan.Target                  `json:"targets,omitempty"`
+	Waivers  map[plan.Target][]plan.Feature `json:"waivers,omitempty"`
+	Settings []Setting                      `json:"settings,omitempty"`
+
+	source *diag.Source // nil once stored
+}
+
+// A Scope is the egress and secrets of one phase.
+type Scope struct {
+	Egress  egress.Policy `json:"egress,omitempty"`
+	Secrets []plan.Secret `json:"secrets,omitempty"`
+}
+
+// A Facts is what a Plan does not say of itself.
+type Facts struct {
+	// Path resolves a host path of the spec, so that a symlink that leads elsewhere is a change.
+	Path func(string) string
+	// Unpinned holds the presets whose hosts no lock names yet, by where the spec asks for them.
+	Unpinned map[diag.Field]string
+}
+
+// Summarize returns the summary of p.
+func Summarize(p *plan.Plan, facts Facts) Summary {
+	s := Summary{
+		Grants: p.Grants(facts.Path), Mounts: slices.Clone(p.Mounts), Caches: p.Caches, Ports: p.Ports,
+		Run:     scope(p.Egress, p.Secrets, facts),
+		Setup:   scope(p.Setup.Egress, p.Setup.Secrets, facts),
+		Prepare: scope(p.Prepare.Egress, p.Prepare.Secrets, facts),
+		Install: scope(p.Agent.InstallEgress(), nil, facts),
+		History: p.Workspace.History, Exclude: p.Workspace.Exclude, Limits: p.Limits,
+		Targets: p.Targets, Waivers: map[plan.Target][]plan.Feature{},
+		Settings: settings(p, facts), source: p.Source,
+	}
+	for i, m := range s.Mounts {
+		s.Mounts[i].Source = facts.Path(m.Source)
+	}
+	for t, o := range p.Overrides {
+		s.Waivers[t] = o.Waive
+	}
+	return s
+}
+
+func scope(rules egress.Policy, secrets []plan.Secret, facts Facts) Scope {
+	s := Scope{slices.Clone(rules), slices.Clone(secrets)}
+	for i, secret := range s.Secrets {
+		if secret.From.File != "" {
+			s.Secrets[i].From.File = facts.Path(secret.From.File)
+		}
+	}
+	return s
+}
+
+// Ungranted returns s without its grants: the same sandbox, as it could run with no approval.
+func (s Summary) Ungranted() Summary {
+	return Summary{
+		Exclude: s.Exclude, Limits: s.Limits, Targets: s.Targets,
+		Settings: slices.DeleteFunc(slices.Clone(s.Settings), func(v Setting) bool { return v.Kind == "egress" }),
+	}
+}
+
+// With returns s with a rule for the agent, in place of any that egress.hosts has for the same pattern and that it covers.
+func (s Summary) With(rule egress.Rule) Summary {
+	s.Run.Egress = slices.Clone(s.Run.Egress)
+	s.Grants = slices.Clone(s.Grants)
+	if i := slices.IndexFunc(s.Run.Egress, func(r egress.Rule) bool {
+		return r.Preset == "" && r.Host == rule.Host && r.MaxUpload == rule.MaxUpload && rule.Covers(r)
+	}); i >= 0 {
+		s.Grants = slices.DeleteFunc(s.Grants, func(g plan.Grant) bool { return g.Text == plan.GrantOf(s.Run.Egress[i]).Text })
+		s.Run.Egress = slices.Delete(s.Run.Egress, i, i+1)
+	}
+	s.Run.Egress, s.Grants = slices.Insert(s.Run.Egress, 0, rule), append(s.Grants, plan.GrantOf(rule))
+	return s
+}
+
+func (s Summary) hasSecrets() bool { return len(s.Run.Secrets)+len(s.Prepare.Secrets) > 0 }
+
+// place returns where f was written, or nothing for a summary that was stored.
+func (s Summary) place(f diag.Field) diag.Pos {
+	if s.source == nil {
+		return diag.Pos{}
+	} else if strings.HasPrefix(string(f), "--") { // a flag
+		flag, _, _ := strings.Cut(string(f), ".")
+		return diag.Pos{File: flag}
+	}
+	return s.source.Place(f).Label
+}

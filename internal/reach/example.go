@@ -1,0 +1,98 @@
+package reach
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/egress"
+)
+
+// An Example is traffic that one set of rules allows and the other denies, or sends elsewhere.
+type Example struct {
+	Host    egress.Host `json:"host"`
+	Port    uint16      `json:"port"`
+	Method  string      `json:"method"`           // CONNECT for a connection that carries anything
+	Path    string      `json:"path,omitempty"`   // empty for CONNECT
+	Address netip.Addr  `json:"address,omitzero"` // where it goes, if that is fixed
+	Private bool        `json:"private,omitempty"`
+}
+
+func (e Example) String() string {
+	authority := net.JoinHostPort(string(e.Host), strconv.Itoa(int(e.Port)))
+	s := e.Method + " " + authority
+	switch {
+	case e.Path == "":
+	case e.Port == 80:
+		s = e.Method + " http://" + strings.TrimSuffix(authority, ":80") + e.Path
+	default:
+		s = e.Method + " https://" + strings.TrimSuffix(authority, ":443") + e.Path
+	}
+	if e.Address.IsValid() {
+		return fmt.Sprintf("%s at %v", s, e.Address)
+	} else if e.Private {
+		return s + " at a private address"
+	}
+	return s
+}
+
+// example looks for traffic that shows a gain, among instances of the patterns that gained.
+func (c *comparison) example(before, now egress.Policy, host egress.Host, port uint16, gained []egress.Request) *Example {
+	// Traffic that has changed its address may be a small part of a pattern: that which another rule took.
+	for _, r := range before {
+		gained = slices.Concat(gained, r.Requests)
+	}
+	for _, q := range gained {
+		for method, path := range instances(q) {
+			for _, r := range slices.Concat(before, now) {
+				for _, pattern := range r.Requests {
+					if !c.afford(pattern, egress.Request(path)) {
+						return nil
+					}
+				}
+			}
+			was, is := allowing(before, method, path), allowing(now, method, path)
+			if route, old := is.Route(), was.Route(); len(is) > 0 && (len(was) == 0 || route.Address != old.Address || route.Private && !old.Private) {
+				return &Example{host, port, method, path, route.Address, route.Private && len(was) > 0}
+			}
+		}
+		if q == anything {
+			was, is := before.Open(), now.Open()
+			if route, old := is.Route(), was.Route(); len(was) == 0 || route.Address != old.Address || route.Private && !old.Private {
+				return &Example{host, port, http.MethodConnect, "", route.Address, route.Private && len(was) > 0}
+			}
+		}
+	}
+	return nil
+}
+
+func allowing(p egress.Policy, method, path string) egress.Policy {
+	return forRequests(p).ForRequest(method, path)
+}
+
+// instances yields requests that q matches, the most natural first.
+func instances(q egress.Request) iter.Seq2[string, string] {
+	method, pattern, _ := strings.Cut(string(cmp.Or(q, "* /**")), " ")
+	methods := []string{method}
+	if method == "*" {
+		methods = []string{http.MethodPost, http.MethodGet, http.MethodDelete, "PROPFIND"}
+	}
+	return func(yield func(string, string) bool) {
+		for _, word := range []string{"example", "0"} {
+			for _, segments := range []string{"/*", "/*/*", "", "/", strings.Repeat("/*", 9)} {
+				path, err := egress.CleanPath(cmp.Or(strings.ReplaceAll(strings.ReplaceAll(pattern, "/**", segments), "*", word), "/"))
+				for _, method := range methods {
+					if err == nil && !yield(method, path) {
+						return
+					}
+				}
+			}
+		}
+	}
+}

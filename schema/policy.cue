@@ -1,0 +1,60 @@
+// An administrator's ceiling: /etc/agentspec/policy.cue, or a file given with
+// --policy. It bounds what a spec, a personal grant, `allow` or a flag may ask
+// for, and grants nothing itself. A field that is left out bounds nothing.
+package schema
+
+#Policy: {
+	// The most that the agent, setup and prepare may each reach, written as in a
+	// spec. A maxUpload here must be in the spec too. Presets that follow mirrors
+	// cannot be named, since a lock could lead them anywhere: name the mirror's host.
+	egress?: #Egress @want("a struct") @example("egress: hosts: \"*.example.org\": {}")
+
+	// Hosts and "*." wildcards that no rule may include, whatever `egress` says.
+	denyHosts?: [...string] @want("a list of hosts") @example("denyHosts: [\"*.paste.example\"]")
+
+	// Where images and kernels may come from. Each is a registry or a path within
+	// one, in full, as "docker.io/library"; "host"; "oci:" for any layout; or the
+	// start of a kernel's URL or path.
+	images?: [...string] @want("a list of registries") @example("images: [\"ghcr.io/acme\", \"host\"]")
+
+	// The targets that may be listed, built and run.
+	targets?: [...#Target] @want("a list of targets") @example("targets: [\"gvisor\", \"firecracker\"]")
+
+	// The waivers that may be used.
+	waivers?: [...#Waiver] @want("a list of waivers") @example("waivers: []")
+
+	// The host's directories within which a mount's source or a secret's file must
+	// lie, by its real path, each with the widest mode. They are absolute, below
+	// "~/", or relative to the spec. "ro" also allows "copy".
+	mounts?: {[string]: "ro" | "rw"} @want("a struct") @example("mounts: \"~/datasets\": \"ro\"")
+
+	// A name here may hold "*" for any text. `brokered` and `hosts` go by a secret's
+	// own name and by that of the variable it comes from.
+	secrets: {
+		// The only names that a secret, and the variable that it comes from, may have.
+		names?: [...string] @want("a list of names") @example("names: [\"GITHUB_TOKEN\", \"ACME_*\"]")
+
+		// The secrets whose value must never enter a sandbox.
+		brokered: [...string] @want("a list of names") @example("brokered: [\"*_TOKEN\"]")
+
+		// The only hosts to which a secret may be brokered. It must then be brokered.
+		hosts: {[string]: [...string]} @want("a struct") @example("hosts: GITHUB_TOKEN: [\"api.github.com\"]")
+	} @want("a struct") @example("secrets: brokered: [\"*\"]")
+
+	// Each limit here must be set, be at most this, and not be waived.
+	limits: {
+		cpus?:   number & >0  @want("a number of cores") @example("cpus: 8")
+		memory?: string | int @want("a size") @example("memory: \"16GiB\"")
+		pids?:   int & >0     @want("a whole number") @example("pids: 4096")
+		disk?:   string | int @want("a size") @example("disk: \"100GiB\"")
+		time?:   string       @want("a duration with a unit") @example("time: \"8h\"")
+
+		// Limits that must be set and not waived, to any value.
+		required: [..."cpus" | "memory" | "pids" | "disk" | "time"] @want("a list of limits") @example("required: [\"time\"]")
+	} @want("a struct") @example("limits: {memory: \"16GiB\", required: [\"time\"]}")
+
+	// Plain CUE, unified with the spec as it will run: with its presets, personal
+	// grants and flags. docs/policy.md gives that value's shape. A field that this
+	// would add to the spec is a violation, so mark optional ones with "?".
+	spec?: _
+}
