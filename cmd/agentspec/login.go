@@ -65,11 +65,12 @@ func (f *loginFlags) login(ctx context.Context, in invocation) error {
 		return usageError{err}
 	}
 	names := slices.Sorted(maps.Keys(credentials))
-	if len(names) == 0 {
+	switch {
+	case len(names) == 0:
 		return advice.Errorf("add  credentials  to its definition if it needs some", "agent %s has no credentials", agent)
-	} else if f.as != "" && !slices.Contains(names, f.as) {
+	case f.as != "" && !slices.Contains(names, f.as):
 		return usagef("it has "+text.Join(names, "and"), "agent %s has no credential of that name", agent)
-	} else if f.as != "" {
+	case f.as != "":
 		names = []string{f.as}
 	}
 	if f.remove {

@@ -57,7 +57,7 @@ func (in invocation) name() string { return strings.Join(in.args, "") }
 var commands = []command{
 	initCommand, checkCommand, lockCommand, buildCommand, trustCommand, loginCommand,
 	runCommand, diffCommand, applyCommand, discardCommand, lsCommand, logCommand, allowCommand,
-	reviewCommand, targetsCommand, doctorCommand, verifyCommand,
+	reviewCommand, targetsCommand, doctorCommand, verifyCommand, completionCommand,
 }
 
 // An exitStatus ends the program with nothing more to say.
@@ -116,6 +116,9 @@ func exitCode(ctx context.Context, cmd command, err error) int {
 }
 
 func dispatch(ctx context.Context, args []string) (command, error) {
+	if len(args) > 0 && args[0] == completeVerb {
+		return command{}, complete(ctx, args[1:])
+	}
 	// -f may also come before the command's name.
 	if len(args) > 2 && (args[0] == "-f" || args[0] == "--file") {
 		args = slices.Concat(args[2:3], args[:2], args[3:])
@@ -144,8 +147,8 @@ func dispatch(ctx context.Context, args []string) (command, error) {
 	return command{}, usagef(hint, "unknown command %q", args[0])
 }
 
-func (cmd command) invoke(ctx context.Context, args []string) error {
-	var in invocation
+// flags returns the command's flags, of which the common ones are read into in, and what it does.
+func (cmd command) flags(in *invocation) (*pflag.FlagSet, action) {
 	flags := pflag.NewFlagSet(cmd.name, pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	flags.SortFlags = false
@@ -154,6 +157,12 @@ func (cmd command) invoke(ctx context.Context, args []string) error {
 	if cmd.bounded {
 		flags.StringArrayVar(&in.policies, "policy", nil, "keep to the policy in `FILE`, as well as to "+compiler.SystemPolicy)
 	}
+	return flags, act
+}
+
+func (cmd command) invoke(ctx context.Context, args []string) error {
+	var in invocation
+	flags, act := cmd.flags(&in)
 	usage := strings.TrimSpace("agentspec " + cmd.name + " " + cmd.arguments)
 	if err := flags.Parse(args); errors.Is(err, pflag.ErrHelp) {
 		fmt.Printf("%s.\n\nUsage:\n  %s\n\nFlags:\n%s\nExample:\n  %s\n", cmd.summary, usage, flags.FlagUsages(), cmd.example)
@@ -189,7 +198,7 @@ func flagHint(flags *pflag.FlagSet, err error, usage string) string {
 func overview(w io.Writer) {
 	fmt.Fprint(w, "agentspec runs a coding agent in the sandbox that agent.cue describes, and brings back a diff.\n\nCommands:\n")
 	for _, cmd := range commands {
-		fmt.Fprintf(w, "  %-8s %s\n", cmd.name, cmd.summary)
+		fmt.Fprintf(w, "  %-10s %s\n", cmd.name, cmd.summary)
 	}
 	fmt.Fprint(w, "\nagentspec help COMMAND  shows a command's flags and an example.\n")
 }

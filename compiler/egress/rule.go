@@ -25,7 +25,7 @@ type Rule struct {
 	Field     diag.Field `json:"-"`
 }
 
-// AgentPreset, and then a name, is the Preset of an agent's rules.
+// AgentPreset comes before an agent's name in the Preset of its rules.
 const AgentPreset = "agent "
 
 // Name says where in the spec r comes from.

@@ -27,7 +27,14 @@ func Serve(t testing.TB, handler http.HandlerFunc) int {
 
 // ServeTLS is [Serve] with HTTP/2, and a certificate from [Authority] for whatever name is asked.
 func ServeTLS(t testing.TB, handler http.HandlerFunc) int {
-	server := httptest.NewUnstartedServer(handler)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	Check(t, err)
+	return ServeTLSOn(t, listener, handler)
+}
+
+// ServeTLSOn is [ServeTLS] on a listener of the caller's.
+func ServeTLSOn(t testing.TB, listener net.Listener, handler http.HandlerFunc) int {
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler, ReadHeaderTimeout: patience}}
 	server.EnableHTTP2, server.Config.ErrorLog = true, log.New(io.Discard, "", 0)
 	server.Config.ConnState = func(conn net.Conn, state http.ConnState) {
 		if state == http.StateNew { // keeps the kernel's memory small when thousands stall
