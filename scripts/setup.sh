@@ -58,3 +58,18 @@ lay_out_engines() {
 	go build -o "$1/bin/firecracker" ./internal/testenv/standin
 	for name in jailer container tart softnet sandbox-exec; do ln -f "$1/bin/firecracker" "$1/bin/$name"; done
 }
+
+# lay_out_cluster fills DIR with the programs of scripts/cluster.sh. Debian has no Kubernetes, so that is conda-forge's.
+lay_out_cluster() {
+	mkdir -p "$1/bin"
+	need_packages socat nftables openssl
+	for package in containerd containernetworking-plugins docker-registry; do
+		deb=$(need_download $package)
+		[ -d "$deb.files" ] || { dpkg-deb -x "$deb" "$deb.partial" && mv "$deb.partial" "$deb.files"; }
+		find "$deb.files/usr" -type f \( -path '*/bin/*' -o -name ptp -o -name host-local -o -name loopback \) -exec cp {} "$1/bin" \;
+	done
+	kubernetes=$tools/kubernetes-1.34.3
+	[ -x "$kubernetes/bin/kubelet" ] || micromamba create -q -y -p "$kubernetes" -c conda-forge kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd >&2
+	for program in etcd kube-apiserver kube-controller-manager kube-scheduler kubelet; do ln -sf "$kubernetes/bin/$program" "$1/bin"; done
+	cp "$kubernetes/bin/kubectl" "$1/bin"
+}
