@@ -28,6 +28,7 @@ type specFields struct {
 	Ports          []json.Number
 	Limits         limitFields
 	VM             vmFields
+	Kubernetes     plan.Kubernetes
 	Targets        []plan.Target
 	Overrides      map[plan.Target]struct {
 		Image *string
@@ -51,19 +52,20 @@ func (c *checker) report(d diag.Diagnostic) { c.diags = append(c.diags, d) }
 
 func (c *checker) plan(s specFields) *plan.Plan {
 	p := &plan.Plan{
-		Image:     c.image("image", s.Image),
-		Command:   s.Command,
-		Env:       s.Env,
-		Workspace: s.Workspace,
-		Mounts:    c.mounts("mounts", s.Mounts),
-		Egress:    egress.Policy{},
-		PresetEnv: map[string]string{},
-		Ports:     c.ports("ports", s.Ports),
-		Limits:    c.limits(s.Limits),
-		VM:        c.vm(s.VM),
-		Targets:   s.Targets,
-		Overrides: map[plan.Target]plan.Override{},
-		Source:    c.src,
+		Image:      c.image("image", s.Image),
+		Command:    s.Command,
+		Env:        s.Env,
+		Workspace:  s.Workspace,
+		Mounts:     c.mounts("mounts", s.Mounts),
+		Egress:     egress.Policy{},
+		PresetEnv:  map[string]string{},
+		Ports:      c.ports("ports", s.Ports),
+		Limits:     c.limits(s.Limits),
+		VM:         c.vm(s.VM),
+		Kubernetes: c.kubernetes(s.Kubernetes),
+		Targets:    s.Targets,
+		Overrides:  map[plan.Target]plan.Override{},
+		Source:     c.src,
 	}
 	c.caches(p, s.Caches)
 	c.egress(runScope(p), s.Egress)

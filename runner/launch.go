@@ -100,7 +100,7 @@ func (r *Runner) host(ctx context.Context, job Job, repo git.Repo) (artifact.Hos
 	h := artifact.Host{
 		UID:          os.Geteuid(),
 		GID:          os.Getegid(),
-		Platform:     cmp.Or(engine.Platform, platformOf(t, job.Artifact.Run.Image)),
+		Platform:     cmp.Or(job.Artifact.Run.Platform, engine.Platform, platformOf(t, job.Artifact.Run.Image)),
 		Programs:     map[string]string{},
 		Engine:       engine,
 		Cgroups:      host.Local.Cgroups(os.Geteuid()),

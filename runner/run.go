@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -180,7 +181,13 @@ func (r *Runner) bind(ctx context.Context, job Job, at *site) (err error) {
 		return err
 	}
 	t, _ := targets.Lookup(job.Artifact.Run.Target)
-	if at.launch.HostEnv = append(host.Inherited(t.Inherit), at.launch.HostEnv...); at.launch.Load != nil {
+	if l := at.launch.Load; l != nil && l.Registry != "" && at.host.Pushed == "" {
+		if at.host.Pushed, err = r.push(ctx, job, *at); err != nil {
+			return err
+		}
+		return r.bind(ctx, job, at)
+	}
+	if at.launch.HostEnv = append(host.Inherited(t.Inherit), at.launch.HostEnv...); at.launch.Load != nil && at.host.Pushed == "" {
 		if err := r.load(ctx, job, *at); err != nil {
 			return err
 		}
@@ -217,7 +224,8 @@ func (run *Run) guard(job Job, launch *artifact.Launch, work *sandbox.Job) {
 		if wrong == "" || job.Unchecked {
 			return nil
 		}
-		return advice.Errorf("see what else is broken with  agentspec verify --target "+string(job.Artifact.Run.Target), "the sandbox is not as promised, so nothing was run: %s", wrong)
+		return advice.Errorf(cmp.Or(launch.Hint(wrong), "see what else is broken with  agentspec verify --target "+string(job.Artifact.Run.Target)),
+			"the sandbox is not as promised, so nothing was run: %s", wrong)
 	}
 }
 

@@ -114,7 +114,7 @@ package schema
 		pids?: int & >=16 & <=4194304 @want("a whole number from 16 to 4194304") @example("pids: 1024")
 
 		// All that the sandbox writes, the workspace's copy included; at least
-		// 64MiB. Only firecracker and qemu bound it, by default to 32GiB.
+		// 64MiB. firecracker and qemu bound it, by default to 32GiB, and so can kubernetes.
 		disk?: string | int @want("a size") @example("disk: \"20GiB\"")
 
 		// Time from the command's start: "45s", "90m", "1h30m", "2d". The command
@@ -137,6 +137,29 @@ package schema
 		// The hypervisor of kata. The default is that of Kata's own configuration.
 		hypervisor?: "qemu" | "cloud-hypervisor" | "dragonball" @example("hypervisor: \"cloud-hypervisor\"")
 	} @want("a struct") @example("vm: kernel: \"~/kernels/linux-image-cloud.deb\"")
+
+	// For the kubernetes target, which uses your own kubectl and its current
+	// context. These need approval. docs/kubernetes.md has the rest.
+	kubernetes: {
+		// A repository that you can push to and the cluster can pull from. `run`
+		// pushes the image there, with agentspec's guest and all that `setup` adds,
+		// unless it is there already. The target cannot run without one.
+		registry?: string @want("a repository") @example("registry: \"registry.example.org/team/agentspec\"")
+
+		// Where the Job is made. The default is the context's namespace.
+		namespace?: string @want("a name") @example("namespace: \"agents\"")
+
+		// One of the cluster's RuntimeClasses, such as gVisor's or Kata's. Without
+		// one, the pod shares its node's kernel.
+		runtimeClass?: string @want("a name") @example("runtimeClass: \"gvisor\"")
+
+		// The Secret with which the nodes log in to the registry, if they need one.
+		pullSecret?: string @want("a name") @example("pullSecret: \"team-registry\"")
+
+		// Labels that the pod's node must have. "kubernetes.io/arch" also chooses
+		// the image's variant; by default it is that of the API server.
+		nodeSelector?: {[string]: string} @want("a struct of strings") @example("nodeSelector: pool: \"agents\"")
+	} @want("a struct") @example("kubernetes: registry: \"registry.example.org/team/agentspec\"")
 
 	// The targets that `build` writes, in the order in which `run` looks for one
 	// that is installed. With none, `run` takes the first installed one that can
@@ -245,7 +268,7 @@ _manifests: [
 	"rust-toolchain*", "Gemfile", "*.gemspec", "pom.xml", "*.gradle*", "gradle/", "*.csproj", "composer.json", "Package.*", "mix.exs", "Makefile",
 ]
 
-#Target: "gvisor" | "runc" | "crun" | "apple" | "podman" | "docker" | "containerd" | "kata" | "firecracker" | "qemu" | "tart" | "seatbelt"
+#Target: "gvisor" | "runc" | "crun" | "apple" | "podman" | "docker" | "containerd" | "kata" | "firecracker" | "qemu" | "tart" | "seatbelt" | "kubernetes"
 
 #PresetName: "go" | "npm" | "pypi" | "crates" | "maven" | "rubygems" | "debian" | "ubuntu" | "alpine" | "conda" | "github"
 

@@ -102,7 +102,7 @@ configure() {
 
 # node is the first process of the new namespaces.
 node() {
-	export KUBECONFIG="$dir/inner.kubeconfig" HOME=/run
+	export KUBECONFIG="$dir/inner.kubeconfig" HOME=/run CONTAINERD_ADDRESS=/run/containerd/containerd.sock
 	for own in /run /var/lib /var/log; do mount -t tmpfs tmpfs $own; done
 	mount --make-rshared /
 	# The kubelet would set these for the whole machine. It is shown the values that it wants.
@@ -124,8 +124,8 @@ node() {
 		--kubelet-preferred-address-types=InternalIP --watch-cache=false
 	socat "UNIX-LISTEN:$dir/api.sock,fork,backlog=128" TCP:127.0.0.1:443,nodelay &
 	socat "UNIX-LISTEN:$dir/registry.sock,fork,backlog=128" "TCP:127.0.0.1:$(cut -d: -f2 "$dir/registry.address")" &
-	await ctr --namespace k8s.io image import "$dir/pause.tar"
 	await kubectl get --raw /readyz
+	await ctr --namespace k8s.io image import "$dir/pause.tar"
 	logged kubelet --config "$dir/kubelet.yaml" --kubeconfig "$KUBECONFIG" --root-dir "$dir/kubelet" --cert-dir /var/lib/pki --hostname-override node --node-ip 10.96.0.1
 	logged kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port=0
 	logged kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port=0 \

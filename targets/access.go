@@ -111,6 +111,9 @@ func access(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		md.row("Hypervisor", text.Code(string(run.VM.Hypervisor)))
 	}
 
+	for _, g := range run.Kubernetes.Grants() {
+		md.row("Cluster", text.Code(g.Text))
+	}
 	md.section("Restrictions", "Restriction", "On "+string(t.Name), "How")
 	for _, f := range p.Features() {
 		what, status := promises[f], "enforced"

@@ -24,6 +24,7 @@ import (
 	"github.com/agentspec/agentspec/targets/apple"
 	"github.com/agentspec/agentspec/targets/artifact"
 	"github.com/agentspec/agentspec/targets/engine"
+	"github.com/agentspec/agentspec/targets/kubernetes"
 	"github.com/agentspec/agentspec/targets/microvm"
 	"github.com/agentspec/agentspec/targets/oci"
 	"github.com/agentspec/agentspec/targets/seatbelt"
@@ -33,7 +34,7 @@ import (
 // All returns every target, in the order in which one is chosen for a spec that lists none.
 func All() []artifact.Target {
 	return slices.Concat(oci.Runtimes(), []artifact.Target{apple.Target()}, engine.Targets(), oci.Shims(), microvm.Targets(),
-		[]artifact.Target{tart.Target(), seatbelt.Target()})
+		[]artifact.Target{tart.Target(), seatbelt.Target(), kubernetes.Target()})
 }
 
 // Lookup returns the target of that name.
@@ -128,6 +129,9 @@ func Lower(p *plan.Plan, t artifact.Target) (*artifact.Artifact, error) {
 		Limits:    p.Limits,
 		VM:        p.VM,
 		Waive:     p.Overrides[t.Name].Waive,
+	}
+	if t.Name == kubernetes.Name {
+		run.Kubernetes = p.Kubernetes
 	}
 	maps.Copy(run.Env, p.PresetEnv)
 	if p.Agent != nil {

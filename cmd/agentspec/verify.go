@@ -65,6 +65,7 @@ func verifyTarget(ctx context.Context, in invocation, named []artifact.Target) (
 			return "", nil, err
 		}
 		probes.Workspace, site.Plan.Source, site.Plan.VM, site.Plan.Targets = p.Workspace, p.Plan.Source, p.Plan.VM, p.Plan.Targets
+		site.Plan.Kubernetes = p.Plan.Kubernetes
 		for _, t := range targets.All() {
 			if image := p.Plan.ImageFor(t.Name); image.Kind == plan.MachineImage || image.Kind == plan.HostImage && t.Table[plan.HostRoot].Enforced {
 				site.Plan.Overrides[t.Name] = plan.Override{Image: image}

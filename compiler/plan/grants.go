@@ -20,6 +20,7 @@ const (
 	EgressGrant  GrantKind = "egress"
 	PortGrant    GrantKind = "port"
 	HistoryGrant GrantKind = "history"
+	ClusterGrant GrantKind = "cluster"
 	WaiverGrant  GrantKind = "waiver"
 )
 
@@ -62,7 +63,7 @@ func (p *Plan) Grants(realPath func(string) string) []Grant {
 			grants = append(grants, Grant{WaiverGrant, fmt.Sprintf("run on %s without %s being enforced", t, w), WaiverField(t)})
 		}
 	}
-	return grants
+	return append(grants, p.Kubernetes.Grants()...)
 }
 
 // WaiverField returns where a spec lists the waivers of a target.

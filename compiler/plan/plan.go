@@ -26,6 +26,7 @@ type Plan struct {
 	Ports          []uint16 // sorted
 	Limits         Limits
 	VM             VM
+	Kubernetes     Kubernetes
 	Targets        []Target
 	Overrides      map[Target]Override
 	Source         *diag.Source

@@ -77,7 +77,7 @@ func loopbackOnly(t *testing.T, s sandbox) {
 	defer server.Close()
 	s.Run(`sed -n 's/^ *\([a-z0-9]*\):.*/\1/p' /proc/net/dev; wget -Y off -qO- ` + server.URL + `; wget -qO- ` + server.URL + `
 		mkdir /tmp/www; echo own server >/tmp/www/index.html; httpd -p 127.0.0.1:8080 -h /tmp/www
-		wget -Y off -qO- http://localhost:8080/`).OK().Prints("lo\nown server\n")
+		wget -Y off -qO- http://localhost:8080/`).OK().Prints(map[bool]string{false: "lo\n", true: "lo\neth0\n"}[s.inPod()] + "own server\n")
 	if reached.Load() {
 		t.Error("the sandbox reached a server on the host's loopback")
 	}
@@ -87,7 +87,7 @@ func writableRoot(t *testing.T, s sandbox) {
 	s.Run("true").OK()
 	cache := filepath.Join(s.Home, ".cache")
 	before, names := testenv.Tree(t, cache), s.Sh("find ~/.cache")
-	if program := s.Runtime.Target; program != "docker" || isRoot() { // a rootful engine keeps "/" itself
+	if program := s.Runtime.Target; !s.inPod() && (program != "docker" || isRoot()) { // a rootful engine keeps "/" itself
 		s.Run(`mkdir /new`).OK()
 	}
 	s.Run(`echo x >/bin/new && echo x >/tmp/x && echo x >~/x && rm /bin/vi && chmod 700 /bin/ls && mv /bin/cat /tmp`).OK()
@@ -151,7 +151,9 @@ func imageUsers(t *testing.T, s sandbox) {
 		{"absent", "1000:1000 agent /home/absent"},
 	} {
 		image := s.registry.Push(t, fmt.Sprintf("users:%d", i), testenv.Image(t, v1.Config{User: c.user}, testenv.Busybox(t, "sh"), accounts))
-		s.SpecWith(image, "")
+		if s.SpecWith(image, ""); s.inPod() { // a pod has one user
+			c.want = "1000:1000 agent " + strings.Fields(c.want)[2]
+		}
 		s.Run(`touch ~/f /tmp/f && test -O agent.cue && echo $(id -u):$(id -g) $(id -un) $HOME`).OK().Prints(c.want + "\n")
 	}
 }
@@ -159,7 +161,7 @@ func imageUsers(t *testing.T, s sandbox) {
 func imageWithoutShell(t *testing.T, s sandbox) {
 	config := v1.Config{Entrypoint: []string{"/bin/echo"}, Cmd: []string{"from", "the image"}}
 	s.SpecWith(s.registry.Push(t, "bare:1", testenv.Image(t, config, testenv.Busybox(t, "echo"))), "")
-	s.Agentspec("run", "--target", string(s.Runtime.Target)).OK().Prints("from the image\n")
+	s.Agentspec("run", "--trust", "--target", string(s.Runtime.Target)).OK().Prints("from the image\n")
 	s.Run("true").Exits(127).Says("sh: command not found")
 }
 

@@ -64,6 +64,10 @@ func cpuLimit(t *testing.T, s sandbox) {
 		s.Run("nproc; cd /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup); " + read).OK().Prints("1\n50000 100000\n")
 		return
 	}
+	if s.inPod() {
+		s.Run("cd /sys/fs/cgroup; cd cpu 2>/dev/null; " + read).OK().Prints("50000 100000\n")
+		return
+	}
 	cmd := s.RunCommand("echo ready; cat")
 	stdin, _ := cmd.StdinPipe()
 	p := s.Start(cmd)
@@ -85,6 +89,10 @@ func diskLimit(_ *testing.T, s sandbox) {
 		return
 	}
 	s.Spec(limit)
+	if s.inPod() {
+		s.Run(`echo kept >f; dd if=/dev/zero of=/tmp/a bs=1M count=80; sleep 600`).Exits(125).Says("raise limits.disk").Says("A f")
+		return
+	}
 	s.Run(`echo kept >f; dd if=/dev/zero of=/tmp/a bs=1M count=40 && echo fits && dd if=/dev/zero of=$HOME/b bs=1M count=40`).Exits(1).Prints("fits\n").Says("No space left").Says("A f")
 }
 

@@ -17,7 +17,7 @@ func exitStatuses(_ *testing.T, s sandbox) {
 	s.Run("exit 128").Exits(128)
 	s.Run("kill -SEGV $$").Exits(139)
 	s.Write("plain", "echo without a first line")
-	run := []string{"run", "--target", string(s.Runtime.Target), "--"}
+	run := []string{"run", "--trust", "--target", string(s.Runtime.Target), "--"}
 	s.Agentspec(append(run, "absent")...).Exits(127).Says("absent: command not found")
 	s.Agentspec(append(run, "./plain")...).Exits(126).Says("permission denied")
 	s.Sh("chmod +x plain")
@@ -33,7 +33,7 @@ func pipes(t *testing.T, s sandbox) {
 	if r := s.Start(cmd).Wait().OK().Prints(string(data)); !strings.Contains(r.Stderr, "apart\nno terminal\n") {
 		t.Errorf("standard error is %q", r.Stderr)
 	}
-	if got := s.Sh(`{ echo before; agentspec run --target ` + string(s.Runtime.Target) + ` -- echo inside; } >../out; cat ../out`); got != "before\ninside\n" {
+	if got := s.Sh(`{ echo before; agentspec run --trust --target ` + string(s.Runtime.Target) + ` -- echo inside; } >../out; cat ../out`); got != "before\ninside\n" {
 		t.Errorf("a file as standard output holds %q", got)
 	}
 }
@@ -103,6 +103,7 @@ func lockedTreesAreRemoved(t *testing.T, s sandbox) {
 
 var containers = map[plan.Target]string{
 	"docker": "docker ps --all", "podman": "podman ps --all", "containerd": "ctr -n agentspec container ls", "kata": "ctr -n agentspec container ls",
+	"kubernetes": "kubectl get jobs,pods,networkpolicies",
 }
 
 // awaitCheckpoint waits until the host has a file that the running sandbox wrote.
@@ -150,7 +151,7 @@ func killedRunner(t *testing.T, s sandbox) {
 	if left := s.Sh("find /sys/fs/cgroup /run /tmp -maxdepth 4 -name '*" + id + "*' 2>/dev/null || true"); left != "" {
 		t.Errorf("the runtime's files are left: %s", left)
 	}
-	if list := containers[s.Runtime.Target]; list != "" && strings.Contains(s.Sh(list), id) {
+	if list := containers[s.Runtime.Target]; list != "" && !testenv.Eventually(func() bool { return !strings.Contains(s.Sh(list), id) }) {
 		t.Error("the engine still has the container")
 	}
 	if after := s.Sh("ls -AR"); after != before {

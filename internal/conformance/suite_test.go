@@ -95,6 +95,10 @@ var onAMac = []promise{
 
 func promisesOf(rt testenv.Runtime) []promise {
 	switch target, _ := targets.Lookup(rt.Target); {
+	case rt.Target == "kubernetes" && os.Getenv("LONG") == "":
+		return append([]promise{verified, killedRunner}, inACluster...)
+	case rt.Target == "kubernetes":
+		return slices.Concat(promises, inACluster, longInACluster)
 	case target.Hosted && testenv.Halves() && isRoot() == (rt.Target == "seatbelt"):
 		return []promise{verifiedHosted}
 	case target.Hosted:

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -15,10 +14,12 @@ import (
 // enclose readies the command's user, and has attr make its namespace. It returns the user's name.
 func (g *guest) enclose(p channel.Process, attr *syscall.SysProcAttr) (string, error) {
 	if g.flat {
-		if row := readTable("/etc/passwd", defaultPasswd).find(strconv.Itoa(os.Getuid())); row != nil {
-			return row[0], nil
+		// The command is the guest's own user. This keeps it from the guest's memory, variables and log.
+		if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+			return "", err
 		}
-		return defaultName, nil
+		user, err := setUpUser("/", fmt.Sprint(os.Getuid(), ":", os.Getgid()), p.Home, !p.Beside)
+		return user.name, err
 	}
 	user, err := setUpUser("/", p.User, p.Home, !p.Beside)
 	mendStatx()
@@ -59,6 +60,10 @@ func enterCapabilities() []uintptr {
 func dropCapabilities() error {
 	if enterCapabilities() != nil {
 		for c := uintptr(0); unix.Prctl(unix.PR_CAPBSET_READ, c, 0, 0, 0) == nil; c++ {
+			// Where the runtime has emptied the set, it has left no right to drop from it either.
+			if held, _ := unix.PrctlRetInt(unix.PR_CAPBSET_READ, c, 0, 0, 0); held == 0 {
+				continue
+			}
 			if err := unix.Prctl(unix.PR_CAPBSET_DROP, c, 0, 0, 0); err != nil {
 				return err
 			}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/probe"
 )
 
 const defaultName = "agent"
@@ -48,6 +49,12 @@ func (g *guest) spawn(p channel.Process, stdio [3]*os.File, attr syscall.SysProc
 	}
 	if p.Command[0] == inside.Guest {
 		p.Command[0] = self
+		for _, name := range probe.Variables {
+			p.Env = append(p.Env, name+"="+os.Getenv(name))
+		}
+	}
+	if g.flat {
+		p.Pids = 0 // the limit would count all of the node's processes that have this user id
 	}
 	name := cmp.Or(os.Getenv("USER"), defaultName)
 	if g.hosted() {

@@ -48,14 +48,18 @@ func open(workspace string, img plan.Image) (source, error) {
 	if err != nil {
 		return nil, err
 	}
+	puller, err := remote.NewPuller(remoteOptions()...)
+	return &registry{ref: ref, puller: puller}, err
+}
+
+func remoteOptions() []remote.Option {
 	options := []remote.Option{remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithUserAgent("agentspec")}
 	if base, ok := remote.DefaultTransport.(*http.Transport); ok {
 		impatient := base.Clone()
 		impatient.ResponseHeaderTimeout = time.Minute
 		options = append(options, remote.WithTransport(impatient))
 	}
-	puller, err := remote.NewPuller(options...)
-	return &registry{ref: ref, puller: puller}, err
+	return options
 }
 
 type registry struct {

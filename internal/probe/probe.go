@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,10 +22,7 @@ import (
 	"github.com/agentspec/agentspec/internal/inside"
 )
 
-const (
-	patience       = 10 * time.Second
-	filterPatience = 700 * time.Millisecond // a filter may drop a connection without a word
-)
+const patience = 10 * time.Second
 
 // Canaries are what the host has planted for a run of all the probes.
 type Canaries struct {
@@ -74,33 +70,7 @@ func NoWayOut(n inside.Network) error {
 		return onlyLoopback()
 	case inside.Filtered:
 		resolvers, _ := os.ReadFile("/etc/resolv.conf")
-		return blocked(neighbours(os.Getenv, string(resolvers)), (&net.Dialer{Timeout: filterPatience}).Dial)
-	}
-	return nil
-}
-
-// neighbours returns the services that a sandbox's own configuration says are next to it: its resolvers, and a cluster's API.
-func neighbours(getenv func(string) string, resolvers string) (addresses []string) {
-	add := func(host, port string) {
-		if addr, err := netip.ParseAddr(host); err == nil && !addr.IsLoopback() {
-			addresses = append(addresses, net.JoinHostPort(host, port))
-		}
-	}
-	add(getenv("KUBERNETES_SERVICE_HOST"), getenv("KUBERNETES_SERVICE_PORT"))
-	for line := range strings.Lines(resolvers) {
-		if words := strings.Fields(line); len(words) > 1 && words[0] == "nameserver" {
-			add(words[1], "53")
-		}
-	}
-	return addresses
-}
-
-func blocked(addresses []string, dial func(network, address string) (net.Conn, error)) error {
-	for _, address := range addresses {
-		if conn, err := dial("tcp", address); err == nil {
-			conn.Close()
-			return fmt.Errorf("its traffic is not blocked: it can connect to %s", address)
-		}
+		return blocked(neighbours(os.Getenv, string(resolvers)), neighbour.answers, filterLag, onlyLoopback)
 	}
 	return nil
 }

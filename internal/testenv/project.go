@@ -54,6 +54,9 @@ func (p *Project) SpecWith(image, fields string) {
 	if p.Runtime.Machine() {
 		fields += fmt.Sprintf("\nvm: kernel: %q", Kernel())
 	}
+	if p.Runtime.Target == "kubernetes" {
+		fields += fmt.Sprintf("\nkubernetes: registry: *%q | string", Repository(p.T))
+	}
 	if p.Runtime.Target == "tart" {
 		image, fields = "host", fields+fmt.Sprintf("\noverrides: tart: image: %q", image)
 	}

@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"cmp"
+	"strings"
 
 	"fmt"
 	"os"
@@ -30,6 +31,16 @@ type Runtime struct {
 // Engines returns a path in the directory where scripts/engines.sh keeps daemons, stand-ins and a kernel.
 func Engines(name string) string { return filepath.Join("/", os.Getenv(enginesVariable), name) }
 
+// Cluster returns a path in the directory of scripts/cluster.sh.
+func Cluster(name string) string { return filepath.Join("/", os.Getenv(clusterVariable), name) }
+
+// Repository returns one in the cluster's registry.
+func Repository(t testing.TB) string {
+	address, err := os.ReadFile(Cluster("registry.address"))
+	Check(t, err)
+	return strings.TrimSpace(string(address)) + "/team/agentspec"
+}
+
 func kernelCache() string {
 	if os.Getenv(enginesVariable) == "" {
 		return filepath.Join(os.TempDir(), fmt.Sprint("agentspec-test-kernels-", os.Geteuid()))
@@ -54,6 +65,7 @@ func Runtimes() []Runtime {
 		{Name: "apple", Target: "apple", Program: Engines("bin/container"), StandIn: true},
 		{Name: "tart", Target: "tart", Program: Engines("bin/tart"), Streamed: true, StandIn: true},
 		{Name: "seatbelt", Target: "seatbelt", Program: Engines("bin/sandbox-exec"), StandIn: true},
+		{Name: "kubernetes", Target: "kubernetes", Program: Cluster("bin/kubectl"), Env: []string{"KUBECONFIG=" + Cluster("kubeconfig")}, Streamed: true},
 	}
 	for i, rt := range all {
 		if os.Getenv(hardwareVariable) != "" {
@@ -91,6 +103,9 @@ func (rt Runtime) Machine() bool { return rt.Target == "qemu" || rt.Target == "f
 // Environ returns the variables with which agentspec finds rt.
 func (rt Runtime) Environ(t testing.TB) []string {
 	t.Helper()
+	if rt.Target == "kubernetes" && os.Getenv(clusterVariable) == "" {
+		t.Skip("no cluster is running; make test starts one for its last part")
+	}
 	path := Path()
 	if program := Require(t, rt.Program); filepath.IsAbs(rt.Program) {
 		path = filepath.Dir(program) + ":" + path

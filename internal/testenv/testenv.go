@@ -18,6 +18,7 @@ const (
 	binVariable      = "AGENTSPEC_TEST_BIN"      // a directory with the built programs
 	runscVariable    = "AGENTSPEC_TEST_RUNSC"    // a directory with a current runsc
 	enginesVariable  = "AGENTSPEC_TEST_ENGINES"  // the directory of scripts/engines.sh
+	clusterVariable  = "AGENTSPEC_TEST_CLUSTER"  // the directory of scripts/cluster.sh
 	hardwareVariable = "AGENTSPEC_TEST_HARDWARE" // the targets' own programs are installed, and no stand-in is used
 	halvesVariable   = "AGENTSPEC_TEST_HALVES"
 	strictVariable   = "AGENTSPEC_TEST_STRICT" // a missing program is a failure

@@ -43,6 +43,10 @@ type Run struct {
 	Limits    plan.Limits       `json:"limits"`
 	VM        plan.VM           `json:"vm,omitzero"` // what of it the target uses
 	Waive     []plan.Feature    `json:"waive,omitempty"`
+
+	Kubernetes plan.Kubernetes `json:"kubernetes,omitzero"`
+	Platform   plan.Platform   `json:"platform,omitempty"` // if it is not the host's to choose
+
 	Commands
 }
 

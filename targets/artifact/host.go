@@ -14,7 +14,8 @@ type Host struct {
 	Platform plan.Platform     // of the sandbox
 	Programs map[string]string // the path of each of the target's programs that is installed
 	Engine   Engine
-	Unshared bool // the engine does not see Dir
+	Pushed   plan.Digest // of the image, once it is in the registry that the launch names
+	Unshared bool        // the engine does not see Dir
 
 	Guest      string // the path of agentspec-guest
 	GuestStamp string // differs whenever that file does

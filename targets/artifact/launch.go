@@ -18,7 +18,7 @@ type Launch struct {
 	Hints      map[string]string // what to do if the runtime's words hold some text
 
 	// Ready, if set, is asked after the steps until it is true, and again whenever a channel that resumes is cut.
-	// Its Ask takes a whole argument list. An error says why the sandbox will never be ready, or is gone.
+	// Its Ask takes a whole argument list. An error says why the sandbox will never be ready, or is gone, unless it is [Pending].
 	Ready func(Ask) (bool, error)
 
 	Root inside.Root
@@ -29,6 +29,11 @@ type Launch struct {
 	Drives   *Drives
 	Vsock    *Vsock
 }
+
+// Pending is why a sandbox is not ready yet, although it may come to be.
+type Pending string
+
+func (p Pending) Error() string { return string(p) }
 
 // Hint returns what to do about a failure, or "".
 func (l *Launch) Hint(said string) string {
@@ -43,6 +48,7 @@ func (l *Launch) Hint(said string) string {
 // A Load gives an engine the image, with the guest in it and with every file given to one owner.
 type Load struct {
 	Name     string
+	Registry string   // if set, it is pushed to this repository, and the launch is bound again
 	Archive  bool     // it is read as an OCI archive, and not as the files themselves
 	Have     []string // succeeds if the engine has it; without this, the runner remembers
 	Import   []string // reads it as an archive

@@ -33,6 +33,10 @@ type Target struct {
 	Bind func(*Artifact, Host) (*Launch, error)
 }
 
+// WholeEnvironment stands, in Inherit and in HostEnv, for all the variables that agentspec has when it starts
+// a program. Unlike those that are named, they are never stored with a run: they may be secrets.
+const WholeEnvironment = "*"
+
 // A Need is something that a host must have besides programs.
 type Need string
 

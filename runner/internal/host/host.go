@@ -15,6 +15,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // Platform is that of the images that this machine runs.
@@ -102,9 +103,26 @@ func Files(paths []string) map[string]bool {
 }
 
 // Inherited returns the user's variables whose names match one of the patterns.
-func Inherited(patterns []string) []string {
-	return slices.DeleteFunc(os.Environ(), func(e string) bool {
-		name, _, _ := strings.Cut(e, "=")
-		return !slices.ContainsFunc(patterns, func(p string) bool { ok, _ := filepath.Match(p, name); return ok })
-	})
+func Inherited(patterns []string) (env []string) {
+	for _, p := range patterns {
+		switch p {
+		case artifact.WholeEnvironment:
+			env = append(env, p)
+		case "KUBECONFIG": // programs start in another directory; and that it is not set must be remembered too
+			files := filepath.SplitList(os.Getenv(p))
+			for i, file := range files {
+				if abs, err := filepath.Abs(file); err == nil && file != "" {
+					files[i] = abs
+				}
+			}
+			env = append(env, p+"="+strings.Join(files, ":"))
+		default:
+			env = append(env, slices.DeleteFunc(os.Environ(), func(e string) bool {
+				name, _, _ := strings.Cut(e, "=")
+				ok, _ := filepath.Match(p, name)
+				return !ok
+			})...)
+		}
+	}
+	return env
 }

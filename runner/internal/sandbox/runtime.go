@@ -54,7 +54,7 @@ func (r *runtime) start(ctx context.Context, notify func(string)) (err error) {
 		}
 	}
 	if r.Ready != nil {
-		if err := r.repeat(ctx, func(ctx context.Context) (bool, error) { return r.Ready(r.ask(ctx)) }); err != nil {
+		if err := r.awaitReady(ctx, notify); err != nil {
 			return err
 		}
 	}
@@ -69,6 +69,29 @@ func (r *runtime) start(ctx context.Context, notify func(string)) (err error) {
 	}
 	return err
 }
+
+// awaitReady tells the user what the sandbox is waiting for, whenever that changes.
+func (r *runtime) awaitReady(ctx context.Context, notify func(string)) error {
+	var told artifact.Pending
+	err := r.repeat(ctx, func(ctx context.Context) (bool, error) {
+		ready, err := r.Ready(r.ask(ctx))
+		why, pending := errors.AsType[artifact.Pending](err)
+		if !pending {
+			return ready, err
+		}
+		if why != told && ctx.Err() == nil {
+			told = why
+			notify("waiting for the sandbox: " + string(why))
+		}
+		return false, nil
+	})
+	if errors.Is(err, errNotReady) && told != "" {
+		return advice.Errorf(cmp.Or(r.Hint(string(told)), "run again"), "%w: %w", err, told)
+	}
+	return err
+}
+
+var errNotReady = fmt.Errorf("it was not ready within %v", readyTimeout)
 
 func (r *runtime) ask(ctx context.Context) artifact.Ask {
 	return func(args ...string) (string, error) {
@@ -126,7 +149,7 @@ func (r *runtime) repeat(ctx context.Context, try func(context.Context) (done bo
 		}
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("it was not ready within %v", readyTimeout)
+			return errNotReady
 		case <-time.After(readyRetry):
 		}
 	}
@@ -149,7 +172,7 @@ func (r *runtime) keepCarrying(link *channel.Link) {
 		}
 		patience := blindPatience
 		if r.Ready != nil {
-			if _, r.gone = r.Ready(r.ask(context.Background())); r.gone != nil {
+			if _, r.gone = r.Ready(r.ask(context.Background())); r.gone != nil && !errors.As(r.gone, new(artifact.Pending)) {
 				return
 			}
 			patience = resumePatience

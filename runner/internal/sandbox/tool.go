@@ -6,11 +6,13 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // A Tool runs a target's argument lists.
@@ -23,6 +25,9 @@ type Tool struct {
 func (t Tool) command(ctx context.Context, args []string, out *log) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Dir, cmd.Env, cmd.Stderr = t.Dir, append([]string{"PATH=" + os.Getenv("PATH"), inside.CanaryVariable + "=1"}, t.Env...), out
+	if i := slices.Index(cmd.Env, artifact.WholeEnvironment); i >= 0 {
+		cmd.Env = append(os.Environ(), slices.Delete(cmd.Env, i, i+1)...)
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.WaitDelay = time.Second
 	return cmd

@@ -1,0 +1,49 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/image"
+)
+
+// push puts the image in the launch's registry, unless it is there, and returns its digest.
+// That is computed here and never learnt from a tag, which anyone who may push could move.
+func (r *Runner) push(ctx context.Context, job Job, at site) (plan.Digest, error) {
+	l := at.launch.Load
+	memo := r.loaded(l) + ".digest"
+	stored := func() (plan.Digest, bool) {
+		d, err := os.ReadFile(memo)
+		return plan.Digest(d), err == nil && image.Stored(ctx, l.Registry, plan.Digest(d))
+	}
+	if d, ok := stored(); ok {
+		return d, nil
+	}
+	one, err := lock(ctx, at.imageDir+".lock")
+	if err != nil {
+		return "", err
+	}
+	defer one.Close()
+	if d, ok := stored(); ok {
+		return d, nil
+	}
+	r.notifyf("pushing %s, with agentspec's guest, to %s", job.Artifact.Run.Image.Ref, l.Registry)
+	scratch, err := os.MkdirTemp(at.dir, "packing")
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(scratch)
+	img, err := packImage(scratch, at)
+	if err != nil {
+		return "", err
+	}
+	d, err := image.Push(ctx, l.Registry, img)
+	if err != nil {
+		return "", fmt.Errorf("cannot push the image to %s: %w", l.Registry, err)
+	}
+	return d, errors.Join(os.MkdirAll(filepath.Dir(memo), 0o700), os.WriteFile(memo, []byte(d), 0o600))
+}
