@@ -17,7 +17,7 @@ ls /usr/lib/postgresql/*/bin/postgres >/dev/null 2>&1 || need_packages postgresq
 
 # The checkout and the tools may lie where the other user cannot read them. No third user may enter: the engines' sockets are here.
 shared=$(mktemp -d)
-trap 'as_root scripts/engines.sh stop "$shared/engines"; as_root rm -rf "$shared"' EXIT
+trap 'as_root scripts/engines.sh stop "$shared/engines"; as_root scripts/cluster.sh stop "$shared/cluster"; as_root rm -rf "$shared"' EXIT
 trap 'exit 130' INT TERM
 mkdir "$shared/runsc" "$shared/src"
 cp -r bin "$shared/bin"
@@ -41,3 +41,9 @@ if [ "$(id -u)" = 0 ]; then
 else
 	echo "To test as root too:  sudo --preserve-env=PATH make test"
 fi
+
+# The cluster is started last, since it is never idle.
+echo "Testing on a cluster"
+lay_out_cluster "$shared/cluster"
+as_root scripts/cluster.sh start "$shared/cluster"
+AGENTSPEC_TEST_CLUSTER=$shared/cluster go test -count=1 -timeout 30m -parallel 6 ./internal/conformance -run Conformance -target kubernetes "$@"

@@ -38,7 +38,7 @@ func terminalKeys(_ *testing.T, s sandbox) {
 func terminalRestored(_ *testing.T, s sandbox) {
 	// The command dies on the alternate screen, with the cursor hidden and a query unanswered.
 	term := s.OnTerminal(s.Command("sh", "-c", `before=$(stty -g)
-		agentspec run --target `+string(s.Runtime.Target)+` -- sh -c 'stty raw; printf "\033[?1049h\033[?25l\033[6n"; kill -KILL $$'
+		agentspec run --trust --target `+string(s.Runtime.Target)+` -- sh -c 'stty raw; printf "\033[?1049h\033[?25l\033[6n"; kill -KILL $$'
 		test "$before" = "$(stty -g)" && echo restored; read -r line; echo "the shell read [$line]"`))
 	term.Await("\x1b[?25h\x1b[?1049l\x1b[5n")
 	term.Type("\x1b[12;1R\x1b[0n")
