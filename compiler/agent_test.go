@@ -65,7 +65,8 @@ func TestInstallationIsMountedWithWhatItNeeds(t *testing.T) {
 	dir := testenv.TempDir(t)
 	testenv.WriteFile(t, dir+"/venv/pyvenv.cfg", "version = 3.12\nhome = "+dir+"/python/bin\n")
 	for file, want := range map[string][]string{
-		"/versions/2.1":                          {"/versions/2.1"},
+		"/versions/2.1":                          {"/versions"},
+		"/bin/codex":                             {"/bin/codex"},
 		"/lib/node_modules/a/node_modules/b/cli": {"/lib/node_modules"},
 		"/venv/bin/aider":                        {"/venv", "/python"},
 	} {

@@ -60,11 +60,14 @@ func envInterpreter(file string) string {
 
 var pythonHome = regexp.MustCompile(`(?m)^home *= *(/.*?)/bin\s*$`)
 
-// installation returns what an executable needs around it: the packages that
-// it is one of, or its virtual environment and the Python of that, or itself alone.
+// installation returns what an executable needs around it: the packages
+// or versions that it is one of, or its virtual environment and the Python of that, or itself alone.
 func installation(file string) []string {
 	if before, _, ok := strings.Cut(file, "/node_modules/"); ok {
 		return []string{before + "/node_modules"}
+	}
+	if dir := filepath.Dir(file); filepath.Base(dir) == "versions" { // or each of its updates would need approval
+		return []string{dir}
 	}
 	venv := filepath.Dir(filepath.Dir(file))
 	config, err := fsutil.ReadRegular(filepath.Join(venv, "pyvenv.cfg"), 1<<16)

@@ -164,7 +164,7 @@ _anyProvider: _anthropic & _openai & _google & _openrouter
 }
 
 #Agents: aider: {
-	version: "0.86.1"
+	version: "0.86.2"
 	commands: {
 		interactive: ["aider", "--yes-always"]
 		headless: [for word in interactive {word}, "--no-pretty", "--no-fancy-input", "--message=${prompt}"]

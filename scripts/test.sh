@@ -13,6 +13,7 @@ need_packages zsh fish git ciopfs procps tinyscheme busybox-static less perl pyt
 for pair in runc:runc crun:crun runsc:runsc curl:curl npm:npm keytool:default-jre-headless psql:postgresql-client; do
 	command -v "${pair%:*}" >/dev/null || need_packages "${pair#*:}"
 done
+[ -z "${LONG-}" ] || need_packages tmux dbus-daemon gnome-keyring
 ls /usr/lib/postgresql/*/bin/postgres >/dev/null 2>&1 || need_packages postgresql
 
 # The checkout and the tools may lie where the other user cannot read them. No third user may enter: the engines' sockets are here.

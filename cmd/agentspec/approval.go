@@ -11,6 +11,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/login"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/internal/trust"
 )
@@ -59,6 +60,9 @@ func (p *project) rebound(f diag.Field) string {
 			s.From.File = p.HostPath(s.From.File, p.dirs.Home)
 		}
 		if source, found := p.secretSources[s.Name]; found && s.Field == f && source.String() != s.From.String() {
+			if login.In(p.dirs.State).Holds(source) {
+				return "; your login takes its place"
+			}
 			return fmt.Sprintf("; your config.cue has it read from %v", source)
 		}
 	}

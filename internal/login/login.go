@@ -74,6 +74,11 @@ func (s Store) Source(secret plan.Secret) (_ plan.SecretSource, found bool, err 
 	return s.source(secret.Name, l), secret.Broker != nil && !slices.ContainsFunc(secret.Broker, foreign), nil
 }
 
+// Holds reports whether a source is one of the store's.
+func (s Store) Holds(source plan.SecretSource) bool {
+	return filepath.Dir(cmp.Or(source.Keyring, source.File)) == s.dir
+}
+
 // Has reports whether a credential is stored.
 func (s Store) Has(name string) bool {
 	_, err := os.Stat(s.record(name))
