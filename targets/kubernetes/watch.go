@@ -125,7 +125,7 @@ func (w *watch) end(job, pod *object) string {
 	}
 	switch {
 	case pod.Status.Phase == "Failed" && pod.Status.Reason != "":
-		return "the node gave up the pod: " + pod.Status.cause.String()
+		return "the node gave up the pod: " + pod.Status.String()
 	case pod.Metadata.DeletionTimestamp != "":
 		return "the pod was deleted"
 	}
@@ -160,9 +160,9 @@ func (w *watch) warning(ask artifact.Ask, of, reason string) error {
 	for _, e := range slices.Backward(events.Items) {
 		// The network plugin of a new node fails for a while, and pods that start together race for a quota's record.
 		if strings.Contains(e.Message, "failed to setup network") || strings.Contains(e.Message, "Operation cannot be fulfilled") {
-			return artifact.Pending(e.cause.String())
+			return artifact.Pending(e.String())
 		}
-		return failure("the pod cannot start: " + e.cause.String())
+		return failure("the pod cannot start: " + e.String())
 	}
 	return nil
 }
