@@ -69,11 +69,24 @@ func settings(p *plan.Plan, facts Facts) []Setting {
 		l.add(Granting, "vm", "vm.kvm", "vm.kvm", "true")
 	}
 	l.add(Opaque, "vm", "vm.hypervisor", "vm.hypervisor", string(p.VM.Hypervisor))
+	l.cluster(p.Kubernetes)
 	for _, f := range slices.Sorted(maps.Keys(facts.Unpinned)) {
 		list, _, _ := strings.Cut(string(f), "[")
 		l.add(Granting, "egress", list+"."+facts.Unpinned[f], f, "whichever mirror the next lock finds")
 	}
 	return append(l, unaccounted("", reflect.ValueOf(p))...)
+}
+
+// No name in a cluster can be proved to give less than another, or than none.
+func (l *settingList) cluster(k plan.Kubernetes) {
+	add := func(w Weight, f diag.Field, value string) { l.add(w, "cluster", string(f), f, value) }
+	add(Granting, "kubernetes.registry", k.Registry)
+	add(Opaque, "kubernetes.namespace", k.Namespace)
+	add(Opaque, "kubernetes.runtimeClass", k.RuntimeClass)
+	add(Granting, "kubernetes.pullSecret", k.PullSecret)
+	for _, label := range slices.Sorted(maps.Keys(k.NodeSelector)) {
+		add(Opaque, diag.Field("kubernetes.nodeSelector").Key(label), label+"="+k.NodeSelector[label])
+	}
 }
 
 func (l *settingList) image(name string, image plan.Image) {

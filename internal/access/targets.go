@@ -21,12 +21,13 @@ const (
 var isolations = map[plan.Target]isolation{
 	"seatbelt": profile,
 	"runc":     namespaces, "crun": namespaces, "podman": namespaces, "docker": namespaces, "containerd": namespaces,
-	"gvisor": userKernel,
-	"apple":  machine, "kata": machine, "firecracker": machine, "qemu": machine, "tart": machine,
+	"kubernetes": namespaces, // what a runtime class adds cannot be told from its name
+	"gvisor":     userKernel,
+	"apple":      machine, "kata": machine, "firecracker": machine, "qemu": machine, "tart": machine,
 }
 
 // DefaultTargets is what an empty list of targets means: all, in the order in which run tries them.
-var DefaultTargets = []plan.Target{"gvisor", "runc", "crun", "apple", "podman", "docker", "containerd", "kata", "firecracker", "qemu", "tart", "seatbelt"}
+var DefaultTargets = []plan.Target{"gvisor", "runc", "crun", "apple", "podman", "docker", "containerd", "kata", "firecracker", "qemu", "tart", "seatbelt", "kubernetes"}
 
 func (c *comparison) targets() {
 	const field = diag.Field("targets")

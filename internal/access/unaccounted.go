@@ -15,7 +15,7 @@ import (
 
 // accounted lists, for each struct within a Plan, the fields whose meaning the comparison knows.
 var accounted = map[reflect.Type]string{
-	reflect.TypeFor[plan.Plan]():         "Image Agent Command Env Workspace Mounts Secrets Egress PresetEnv Caches Setup Prepare Ports Limits VM Targets Overrides Source",
+	reflect.TypeFor[plan.Plan]():         "Image Agent Command Env Workspace Mounts Secrets Egress PresetEnv Caches Setup Prepare Ports Limits VM Kubernetes Targets Overrides Source",
 	reflect.TypeFor[plan.Workspace]():    "Exclude History",
 	reflect.TypeFor[plan.Mount]():        "Path Source Mode Field",
 	reflect.TypeFor[plan.Secret]():       "Name From Optional Env File Broker Field",
@@ -24,6 +24,7 @@ var accounted = map[reflect.Type]string{
 	reflect.TypeFor[plan.Phase]():        "Run Egress Secrets Env Inputs",
 	reflect.TypeFor[plan.Limits]():       "CPUs Memory Pids Disk Time",
 	reflect.TypeFor[plan.VM]():           "Kernel KVM Hypervisor",
+	reflect.TypeFor[plan.Kubernetes]():   "Registry Namespace RuntimeClass PullSecret NodeSelector",
 	reflect.TypeFor[plan.Override]():     "Image Waive",
 }
 
