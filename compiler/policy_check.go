@@ -92,7 +92,7 @@ func (in *inspection) images() {
 	}
 	check := func(f diag.Field, ref string) {
 		if !slices.ContainsFunc(in.Images, func(origin string) bool { return comesFrom(ref, origin) }) {
-			in.refuse(f, "images", "use one from "+oneOf(in.Images), "the policy does not allow %s", ref)
+			in.refuse(f, "images", "use one from "+oneOf(in.Images), "the policy does not allow %q", ref)
 		}
 	}
 	check(in.plan.Image.Field, in.plan.Image.Ref)

@@ -35,7 +35,7 @@ func (in *inspection) constraints(ctx context.Context, target plan.Target) error
 	}
 	broken, err := eval.Constrain(ctx, in.src, specs)
 	for _, d := range broken {
-		if d.Field == "" && d.Source == "" { // the evaluator gave up
+		if d.Field == "" && d.Source == "" { // the policy itself is at fault
 			in.diags = append(in.diags, inPolicyTerms(diag.List{d})...)
 			continue
 		}

@@ -10,5 +10,8 @@ for platform in darwin/arm64 darwin/amd64 linux/arm64; do
 	GOOS=${platform%/*} GOARCH=${platform#*/} go vet ./...
 	GOOS=${platform%/*} GOARCH=${platform#*/} go build -o /dev/null ./cmd/...
 done
-"$(need_go_tool github.com/rhysd/actionlint/cmd/actionlint@v1.7.12)/actionlint" .github/workflows/*.yml
+actionlint=$(need_go_tool github.com/rhysd/actionlint/cmd/actionlint@v1.7.12)/actionlint
+"$actionlint" .github/workflows/*.yml docs/review-workflow.yml
+# Given the action by its path, actionlint also checks action.yml, and the example's inputs against it.
+sed 's|your-org/agentspec@main|./|' docs/review-workflow.yml | "$actionlint" -stdin-filename docs/review-workflow.yml -
 "$lint/golangci-lint" run ./...

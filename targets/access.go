@@ -49,18 +49,21 @@ func codes[S ~string](items []S) string {
 	return strings.Join(spans, ", ")
 }
 
-// access writes access.md: every grant, and whether t enforces each restriction.
-func access(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
+// accessPage writes access.md: every grant, and whether t enforces each restriction.
+func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 	var md page
 	md.line(fmt.Sprintf("# What the agent can touch on %s\n", t.Name))
 	md.line("Written by `agentspec build`; change the spec, not this file. All that is not listed is denied.")
 
+	md.glance(p, run, t)
 	md.section("Files", "In the sandbox", "From", "Access")
 	for _, m := range run.Mounts {
 		mode := "read-only"
 		switch {
 		case m.Writable() && !t.Table[plan.Writable].Enforced:
 			mode = "none: it is waived"
+		case m.Mode == plan.Copy:
+			mode = "a copy, without ignored files; changes come back as a diff"
 		case !t.Table[plan.Writable].Enforced:
 			mode = "a copy; the host's files stay as they are"
 		case m.Writable():
@@ -84,11 +87,16 @@ func access(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		md.row("`/`", text.Code(run.Image.Ref)+" at "+text.Code(string(run.Image.Pin.Digest)), "writes are thrown away")
 	}
 
-	md.network(run)
+	for _, dir := range p.Caches {
+		md.row(text.Code(dir), "A cache of this workspace", "read and write; **kept for later runs**, outside the diff")
+	}
+	md.network("Network", run.Egress)
 	if len(run.Ports) > 0 {
 		md.line("\nThe host can reach its servers on port " + egress.Rule{Ports: run.Ports}.PortList() + ".")
 	}
-	md.secrets(run)
+	md.secrets("Secrets", run.Secrets)
+	md.phase("Setup", "It runs once, as root, with neither the workspace nor mounts nor secrets.", p.Setup)
+	md.phase("Prepare", "It runs in the workspace before the agent. Its network and secrets end with it.", p.Prepare)
 
 	md.section("Process", "Setting", "Value")
 	md.agent(run.Agent)
@@ -136,13 +144,13 @@ func access(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 	return md.Bytes()
 }
 
-func (p *page) network(run artifact.Run) {
-	if len(run.Egress) == 0 {
-		p.line("\n## Network\n\nNone.")
+func (p *page) network(title string, rules egress.Policy) {
+	if len(rules) == 0 {
+		p.line("\n## " + title + "\n\nNone.")
 		return
 	}
-	p.section("Network", "Host", "Ports", "May send", "Address", "From")
-	for _, r := range run.Egress {
+	p.section(title, "Host", "Ports", "May send", "Address", "From")
+	for _, r := range rules {
 		host, traffic, address, origin := text.Code(string(r.Host)), "**anything**", "public", "`egress.hosts`"
 		if r.Host == egress.Any {
 			host = "**any host**"
@@ -167,12 +175,12 @@ func (p *page) network(run artifact.Run) {
 	}
 }
 
-func (p *page) secrets(run artifact.Run) {
-	if len(run.Secrets) == 0 {
+func (p *page) secrets(title string, secrets []plan.Secret) {
+	if len(secrets) == 0 {
 		return
 	}
-	p.section("Secrets", "Name", "From the host's", "The sandbox gets")
-	for _, s := range run.Secrets {
+	p.section(title, "Name", "From the host's", "The sandbox gets")
+	for _, s := range secrets {
 		from := "variable " + text.Code(s.From.Env)
 		if s.From.File != "" {
 			from = "file " + text.Code(s.From.File)

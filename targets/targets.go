@@ -153,7 +153,7 @@ func Lower(p *plan.Plan, t artifact.Target) (*artifact.Artifact, error) {
 	if err != nil {
 		return nil, err
 	}
-	files["access.md"] = access(p, run, t)
+	files["access.md"] = accessPage(p, run, t)
 	files["run.json"], err = fsutil.JSON(run)
 	return &artifact.Artifact{Run: run, Files: files, Source: p.Source}, err
 }

@@ -37,6 +37,9 @@ type Setting struct {
 	Field  diag.Field `json:"-"`
 }
 
+// unpinned is the kind of a setting that stands in for the rules of a preset whose mirror is unknown.
+const unpinned = "egress"
+
 type settingList []Setting
 
 func (l *settingList) add(w Weight, kind, name string, f diag.Field, values ...string) {
@@ -72,7 +75,7 @@ func settings(p *plan.Plan, facts Facts) []Setting {
 	l.cluster(p.Kubernetes)
 	for _, f := range slices.Sorted(maps.Keys(facts.Unpinned)) {
 		list, _, _ := strings.Cut(string(f), "[")
-		l.add(Granting, "egress", list+"."+facts.Unpinned[f], f, "whichever mirror the next lock finds")
+		l.add(Granting, unpinned, list+"."+facts.Unpinned[f], f, "unpinned")
 	}
 	return append(l, unaccounted("", reflect.ValueOf(p))...)
 }
@@ -153,10 +156,11 @@ func (c *comparison) settings() {
 	for _, s := range c.before.Settings {
 		if !now[s.Name] {
 			change, why := c.weigh(s.Weight, Narrowed)
+			gone := map[bool]string{false: "%s is no longer set", true: "%s no longer reaches an unknown mirror"}[s.Kind == unpinned]
 			if s.Kind == "image" { // another takes its place
 				change, why = c.weigh(c.mainImage(), Widened)
 			}
-			c.addGone(change, s.Kind, s.Field, Say("%s is no longer set", s.Name).then(why))
+			c.addGone(change, s.Kind, s.Field, Say(gone, s.Name).then(why))
 		}
 	}
 }
@@ -185,6 +189,8 @@ func (c *comparison) weigh(w Weight, granting Change) (Change, Phrase) {
 func (s Setting) difference(was Setting) Phrase {
 	name, added, removed := Say("%s", s.Name), missing(s.Values, was.Values), missing(was.Values, s.Values)
 	switch {
+	case s.Kind == unpinned:
+		return name.then(plain(" is not in the lock, so it can now reach whichever mirror is found"))
 	case slices.Equal(s.Values, was.Values):
 		return name.then(Say(" is still %s, but what it stands for has changed", s.Values[0]))
 	case len(s.Values) == 1 && len(was.Values) == 1:

@@ -29,7 +29,9 @@ func Resolve(ctx context.Context, dir, name string) (Revision, error) {
 		return Revision{}, advice.Errorf("run this in a clone", "%s is not in a git repository, so it has no revision %q", dir, name)
 	}
 	commit, err := User(repo.Top).Line(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", name+"^{commit}")
-	if Status(err) == 1 || strings.HasPrefix(commit, "^") {
+	if Status(err) == 1 && name == "HEAD" { // before the first commit
+		return Revision{Name: name, Top: repo.Top}, nil
+	} else if Status(err) == 1 || strings.HasPrefix(commit, "^") {
 		err = advice.Errorf("name a branch, tag or commit; a shallow clone may need  git fetch origin "+text.Shell(name), "git knows no commit %q", name)
 	}
 	return Revision{name, commit, repo.Top}, err
@@ -47,7 +49,7 @@ const symlinkMode = "120000"
 // entry returns the mode, object and size of what the revision has at an absolute path.
 func (r Revision) entry(ctx context.Context, path string) (mode, object string, size int64, err error) {
 	absent := &fs.PathError{Op: "read", Path: r.Label(path), Err: fs.ErrNotExist}
-	if path == r.Top || !fsutil.Within(path, r.Top) {
+	if r.Commit == "" || path == r.Top || !fsutil.Within(path, r.Top) {
 		return "", "", 0, absent
 	}
 	entries, err := User(r.Top).List(ctx, "ls-tree", "-z", "--long", r.Commit, "--", ":(literal)"+r.relative(path))

@@ -41,7 +41,9 @@ func constrain(name, input string) Result {
 	policy := ctx.CompileString(text, cue.Filename(name))
 	specs, err := ctx.CompileString(data).List()
 	for err == nil && specs.Next() {
-		unified := policy.FillPath(at, specs.Value()).LookupPath(at)
+		filled := policy.FillPath(at, specs.Value())
+		e.dependents(policy, filled)
+		unified := filled.LookupPath(at)
 		if err := unified.Validate(cue.Concrete(true)); err != nil {
 			e.conflicts(err, specs.Value())
 		} else {
@@ -52,6 +54,18 @@ func constrain(name, input string) Result {
 		e.cueErrors("", err)
 	}
 	return Result{Diagnostics: e.diags}
+}
+
+// dependents reports the other fields of a policy that a spec changes. They were read without one, so the change would be lost.
+func (e *evaluator) dependents(policy, filled cue.Value) {
+	for fields, err := filled.Fields(); err == nil && fields.Next(); {
+		name, value := fields.Selector().Unquoted(), fields.Value()
+		if alone := policy.LookupPath(cue.MakePath(fields.Selector())); name != constraintsField && (!alone.Exists() || fmt.Sprint(alone) != fmt.Sprint(value)) {
+			d := e.src.At(diag.Pos{Line: value.Pos().Line(), Column: value.Pos().Column()}, name+" depends on "+constraintsField+", as only the fields within that may", "move the condition inside it")
+			d.Source = ""
+			e.report(d)
+		}
+	}
 }
 
 // conflicts reports each field of spec that err is about, once.

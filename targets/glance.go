@@ -1,0 +1,84 @@
+package targets
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access"
+	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/targets/artifact"
+)
+
+// glance opens access.md with the answers that a reviewer wants first. The sections after it give the detail.
+func (p *page) glance(spec *plan.Plan, run artifact.Run, t artifact.Target) {
+	var read, written, seen, brokered, open, limited, limits []string
+	for _, m := range run.Mounts {
+		if m.Writable() && t.Table[plan.Writable].Enforced {
+			written = append(written, m.Source)
+		} else if !m.Writable() {
+			read = append(read, m.Source)
+		}
+	}
+	for _, s := range run.Secrets {
+		if s.Broker == nil {
+			seen = append(seen, s.Name)
+		} else {
+			brokered = append(brokered, s.Name)
+		}
+	}
+	for _, r := range run.Egress {
+		if host := string(r.Host); r.Open() {
+			open = append(open, host)
+		} else {
+			limited = append(limited, host)
+		}
+	}
+	for _, f := range run.Limits.Features() {
+		if t.Table[f].Enforced {
+			limits = append(limits, strings.TrimPrefix(string(f), "limits.")+" "+run.Limits.Describe(f))
+		}
+	}
+	p.section("At a glance", "The agent can", "")
+	p.row("Read on the host, besides its copy of the workspace", few(read, "nothing"))
+	p.row("Change on the host, without review", few(written, "nothing"))
+	p.row("Send anything to", few(open, "no host"))
+	p.row("Send only listed requests to", few(limited, "no host"))
+	p.row("Read the value of", few(seen, "no secret"))
+	p.row("Use without seeing", few(brokered, "no secret"))
+	p.row("Use at most", cmp.Or(strings.Join(limits, ", "), "no limit is set"))
+	if len(run.Waive) > 0 {
+		p.row("Run without", few(run.Waive, ""))
+	}
+	dangers := access.Summarize(spec, access.Facts{Path: func(path string) string { return path }}).Dangers()
+	if len(dangers) > 0 {
+		p.line("\n**Dangerous together:**\n")
+	}
+	for _, d := range dangers {
+		p.line("- " + d.Text.Code())
+	}
+}
+
+// few lists the first of some names, and counts the rest.
+func few[S ~string](names []S, none string) string {
+	const shown = 8
+	if names = slices.Compact(slices.Sorted(slices.Values(names))); len(names) > shown {
+		return fmt.Sprintf("%s and %d more", codes(names[:shown]), len(names)-shown)
+	}
+	return cmp.Or(codes(names), none)
+}
+
+// phase describes setup or prepare, if the spec has it.
+func (p *page) phase(title, about string, phase plan.Phase) {
+	if len(phase.Run) == 0 {
+		return
+	}
+	p.line("\n## " + title + "\n\n" + about + "\n")
+	for _, step := range phase.Run {
+		p.line("1. " + text.Code(step))
+	}
+	p.network(title+"'s network", phase.Egress)
+	p.secrets(title+"'s secrets", phase.Secrets)
+}
