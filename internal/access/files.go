@@ -22,6 +22,8 @@ func (c *comparison) mounts() {
 			if !covered {
 				c.add(Widened, "mount", m.Field, Say("%s now shows a part of %s that another mount hid", m.Path, m.Source))
 			}
+		case i >= 0 && before[i].Source == m.Source && before[i].Mode == plan.Copy:
+			c.add(Widened, "mount", m.Field, Say("%s is no longer a copy: it is "+modeWords[m.Mode]+", ignored files included", m.Path))
 		case i >= 0 && before[i].Source == m.Source:
 			c.add(direction(covered, shown(before[i], before, now)), "mount", m.Field, Say("%s is now "+modeWords[m.Mode], m.Path))
 		case i >= 0:

@@ -138,7 +138,7 @@ func (c *comparison) secret(was, is plan.Secret) {
 	note := func(change Change, text ...Phrase) {
 		c.add(change, "secret", is.Field, Say("%s", is.Name).then(text...))
 	}
-	if was.From.Env != is.From.Env || was.From.File != is.From.File || !slices.Equal(was.From.Command, is.From.Command) {
+	if digest(was.From) != digest(is.From) {
 		note(Widened, plain(" now comes from "), source(is.From), plain(", not "), source(was.From))
 	}
 	switch {

@@ -19,7 +19,7 @@ var accounted = map[reflect.Type]string{
 	reflect.TypeFor[plan.Workspace]():    "Exclude History",
 	reflect.TypeFor[plan.Mount]():        "Path Source Mode Field",
 	reflect.TypeFor[plan.Secret]():       "Name From Optional Env File Broker Field",
-	reflect.TypeFor[plan.SecretSource](): "Env File Command",
+	reflect.TypeFor[plan.SecretSource](): "Env File Command Keyring Refresh",
 	reflect.TypeFor[egress.Rule]():       "Host Ports Private Address Requests MaxUpload Preset Field",
 	reflect.TypeFor[plan.Phase]():        "Run Egress Secrets Env Inputs",
 	reflect.TypeFor[plan.Limits]():       "CPUs Memory Pids Disk Time",

@@ -44,11 +44,16 @@ func (e Example) String() string {
 
 // example looks for traffic that shows a gain, among instances of the patterns that gained.
 func (c *comparison) example(before, now egress.Policy, host egress.Host, port uint16, gained []egress.Request) *Example {
-	// Traffic that has changed its address may be a small part of a pattern: that which another rule took.
-	for _, r := range before {
-		gained = slices.Concat(gained, r.Requests)
+	// Traffic that has changed its route may be a small part of a pattern: that which another rule takes too.
+	candidates := slices.Clone(gained)
+	for _, r := range slices.Concat(before, now) {
+		for _, o := range r.Requests {
+			if both, ok := c.overlap(gained[0], o); ok {
+				candidates = append(candidates, both)
+			}
+		}
 	}
-	for _, q := range gained {
+	for _, q := range candidates {
 		for method, path := range instances(q) {
 			for _, r := range slices.Concat(before, now) {
 				for _, pattern := range r.Requests {

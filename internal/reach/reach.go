@@ -177,11 +177,14 @@ func (c *comparison) gain(before, now egress.Policy, rule egress.Rule, q egress.
 	// The first rule that allows a request decides on its address.
 	if earlier := now[:at]; c.cover(earlier, q) < 0 {
 		last := c.cover(before, q)
-		if last < 0 {
+		if last < 0 || c.work > maxWork {
 			return Traffic, true
 		}
 		for _, old := range before[:last+1] {
-			if old.Address != rule.Address && slices.ContainsFunc(requests(old), func(o egress.Request) bool { return mayOverlap(o, q) && c.cover(earlier, o) < 0 }) {
+			if old.Address != rule.Address && slices.ContainsFunc(requests(old), func(o egress.Request) bool {
+				_, overlaps := c.overlap(o, q)
+				return overlaps && c.cover(earlier, o) < 0
+			}) {
 				return Address, true
 			}
 		}
@@ -218,24 +221,6 @@ func (c *comparison) cover(rules egress.Policy, q egress.Request) int {
 func (c *comparison) afford(a, b egress.Request) bool {
 	c.work += 50 + len(a)*(1+len(b)/8)
 	return c.work <= maxWork
-}
-
-// mayOverlap is false only if no request matches both.
-func mayOverlap(a, b egress.Request) bool {
-	if a == anything || b == anything {
-		return true
-	}
-	// The method is then the first of the parts.
-	left, right := strings.Split(string(a), "/"), strings.Split(string(b), "/")
-	for i := range min(len(left), len(right)) {
-		if left[i] == "**" || right[i] == "**" {
-			break
-		}
-		if left[i] != right[i] && !strings.ContainsAny(left[i]+right[i], "*%") {
-			return false
-		}
-	}
-	return true
 }
 
 // Unbounded returns the rules of before whose maxUpload now does not keep to:

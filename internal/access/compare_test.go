@@ -1,0 +1,93 @@
+package access_test
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/txtar"
+
+	"github.com/agentspec/agentspec/compiler"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access"
+	"github.com/agentspec/agentspec/internal/testenv"
+	"github.com/agentspec/agentspec/targets"
+)
+
+// summarize compiles some fields, with an image unless they name one.
+func summarize(t *testing.T, fields string) access.Summary {
+	t.Helper()
+	if !strings.HasPrefix(fields, "image:") {
+		fields += "\nimage: \"registry.test/app:1\""
+	}
+	path := filepath.Join(t.TempDir(), compiler.FileName)
+	testenv.WriteFile(t, path, fields)
+	spec, diags, err := compiler.Load(t.Context(), path)
+	testenv.Check(t, cmp.Or(err, diags.Err()))
+	unpinned, err := spec.PinKnown()
+	testenv.Check(t, err)
+	return access.Summarize(spec.Plan, access.Facts{Path: func(p string) string { return p }, Unpinned: unpinned})
+}
+
+// Each case of the file is two specs, each on a line, and then the findings.
+func TestCompare(t *testing.T) {
+	data, err := os.ReadFile("testdata/compare.txtar")
+	testenv.Check(t, err)
+	archive := txtar.Parse(data)
+	for _, file := range archive.Files {
+		t.Run(file.Name, func(t *testing.T) {
+			t.Parallel()
+			lines := strings.SplitN(string(file.Data), "\n", 3)
+			// The earlier one goes through JSON, as an approval does.
+			var before access.Summary
+			stored, err := json.Marshal(summarize(t, lines[0]))
+			testenv.Check(t, errors.Join(err, json.Unmarshal(stored, &before)))
+			got := ""
+			for _, f := range access.Compare(before, summarize(t, lines[1])) {
+				if got += fmt.Sprintf("%s %s: %v", f.Change, f.Kind, f.Text); f.Example != nil {
+					got += fmt.Sprintf(" [%v]", f.Example)
+				}
+				got += "\n"
+			}
+			if got != lines[2] {
+				t.Errorf("got:\n%swant:\n%s", got, lines[2])
+			}
+		})
+	}
+}
+
+func TestDangers(t *testing.T) {
+	for fields, want := range map[string]string{
+		`secrets: K: {}, egress: hosts: "a.test": requests: ["PUT /x"]`:                                         "the sandbox can read the real value of K, and upload it to a.test",
+		`mounts: "/m": source: "~/m", prepare: {run: ["x"], egress: hosts: "a.test": {}}`:                       "in prepare, the sandbox can read the host's ~/m, and upload it to a.test",
+		`secrets: K: {}, egress: {presets: ["github"], hosts: "a.test": requests: ["GET /**"]}`:                 "",
+		`secrets: K: broker: hosts: ["a.example.org"], egress: hosts: "*.example.org": {}`:                      "",
+		`egress: hosts: "*.acme.github.io": {}`:                                                                 "",
+		`egress: hosts: "*.amazonaws.com": {}`:                                                                  "anyone can get a name under *.amazonaws.com, and so receive what the sandbox sends",
+		`secrets: K: broker: hosts: ["*.workers.dev"], egress: hosts: "acme.workers.dev": requests: ["GET /*"]`: "anyone can get a name under *.workers.dev, and so receive the real value of K",
+	} {
+		got := ""
+		for _, d := range summarize(t, fields).Dangers() {
+			got += d.Text.String()
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", fields, got, want)
+		}
+	}
+}
+
+func TestEveryTargetIsRanked(t *testing.T) {
+	var names []plan.Target
+	for _, target := range targets.All() {
+		names = append(names, target.Name)
+	}
+	if !slices.Equal(names, access.DefaultTargets) {
+		t.Errorf("DefaultTargets is %v, and run tries %v", access.DefaultTargets, names)
+	}
+}
