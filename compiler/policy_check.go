@@ -104,6 +104,9 @@ func (in *inspection) images() {
 	if k := in.plan.VM.Kernel; k != nil {
 		check(kernelField, k.Ref)
 	}
+	if registry := in.plan.Kubernetes.Registry; registry != "" {
+		check("kubernetes.registry", registry)
+	}
 }
 
 // comesFrom reports whether ref is origin, or lies below it. A registry's name does not stand for its other ports.

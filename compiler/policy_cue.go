@@ -103,6 +103,7 @@ func (r *rendering) spec(target plan.Target) object {
 		"limits":  limits, "vm": vm, "targets": items(withTarget(p.Targets, target)), "overrides": overrides,
 	}
 	optional(spec, "command", p.Command)
+	spec["kubernetes"] = p.Kubernetes // its JSON has the spec's shape
 	if a := p.Agent; a != nil {
 		install := object{"run": items(a.Install.Script.Run), "egress": r.rules(a.InstallEgress(), "agent.install")}
 		optional(install, "npm", a.Install.NPM)

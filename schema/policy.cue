@@ -14,7 +14,7 @@ package schema
 
 	// Where images and kernels may come from. Each is a registry or a path within
 	// one, in full, as "docker.io/library"; "host"; "oci:" for any layout; or the
-	// start of a kernel's URL or path.
+	// start of a kernel's URL or path. It bounds kubernetes.registry too.
 	images?: [...string] @want("a list of registries") @example("images: [\"ghcr.io/acme\", \"host\"]")
 
 	// The targets that may be listed, built and run.

@@ -83,7 +83,9 @@ func scope(rules egress.Policy, secrets []plan.Secret, facts Facts) Scope {
 func (s Summary) Ungranted() Summary {
 	return Summary{
 		Exclude: s.Exclude, Limits: s.Limits, Targets: s.Targets,
-		Settings: slices.DeleteFunc(slices.Clone(s.Settings), func(v Setting) bool { return v.Kind == unpinned }),
+		Settings: slices.DeleteFunc(slices.Clone(s.Settings), func(v Setting) bool {
+			return v.Weight == Granting && (v.Kind != "image" || v.Values[0] != string(plan.HostImage))
+		}),
 	}
 }
 
