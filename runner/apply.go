@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"slices"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -21,13 +23,19 @@ type Selection struct {
 	Only  []string // all if empty
 	Skip  []string
 	Allow []string // marked changes that the user has agreed to
+
+	Branch string // a new one to put them on, in the place of the work tree
+	DryRun bool   // check all, and write nothing
 }
 
 // An ApplyResult says what an apply did.
 type ApplyResult struct {
-	Changes []Change // without counts of lines
-	Merged  []string // files that keep the user's edits as well
-	Left    int      // changes that are still unapplied
+	Changes    []Change  // without counts of lines
+	Merged     []string  // files that keep the user's edits as well
+	Left       int       // changes that are still unapplied
+	Commits    int       // on the branch
+	AsOf       time.Time // for a run that is going on
+	KeptCaches bool
 }
 
 // A MarkedError lists the changes that must be allowed or skipped. Nothing was written.
@@ -51,47 +59,99 @@ func covers(dirs []string, path string) bool {
 	return slices.ContainsFunc(dirs, func(dir string) bool { return fsutil.Within(path, dir) })
 }
 
+func (sel Selection) filter(changes []store.Change) []store.Change {
+	return slices.DeleteFunc(slices.Clone(changes), func(c store.Change) bool { return !sel.Selects(c.Path) })
+}
+
+// Selects reports whether a change at path is among those chosen.
+func (sel Selection) Selects(path string) bool {
+	return !covers(sel.Skip, path) && (len(sel.Only) == 0 || slices.Contains(sel.Only, ".") || covers(sel.Only, path))
+}
+
+// PendingPatch writes one of the changes that [Run.Pending] returned, as text. The bytes are the agent's: escape them for a terminal.
+func (run *Run) PendingPatch(ctx context.Context, w io.Writer, path string) error {
+	return run.store().Patch(ctx, w, run.record.Applied, run.record.Result, store.PatchOptions{AsText: []string{path}})
+}
+
+func (e *MarkedError) add(changes []Change, allowed []string) {
+	for _, c := range changes {
+		if c.Mark != "" && !covers(allowed, c.Path) && !slices.ContainsFunc(e.Changes, func(o Change) bool { return o.Path == c.Path }) {
+			e.Changes = append(e.Changes, c)
+		}
+	}
+}
+
+// marked describes changes that lead to a commit.
+func (run *Run) marked(ctx context.Context, commit store.OID, raw []store.Change) ([]Change, error) {
+	marks, err := run.marks(ctx, commit, raw)
+	changes := make([]Change, len(raw))
+	for i, c := range raw {
+		changes[i] = newChange(c, marks[c.Path])
+	}
+	return changes, err
+}
+
+// Pending lists the changes that [Run.Apply] would bring, without counts of lines.
+func (run *Run) Pending(ctx context.Context) ([]Change, error) {
+	release, err := run.hold(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	pending, err := run.store().Changes(ctx, run.record.Applied, run.record.Result)
+	if err != nil {
+		return nil, err
+	}
+	return run.marked(ctx, run.record.Result, pending)
+}
+
 // Apply brings the selected changes that have not been applied yet into the
 // workspace, merged with the user's own edits: all of them, or none.
-func (run *Run) Apply(ctx context.Context, sel Selection) (ApplyResult, error) {
-	var result ApplyResult
-	own, err := run.acquire(ctx)
+// Of a run that is going on, it brings what was last shown, or else what there is now.
+func (run *Run) Apply(ctx context.Context, sel Selection) (result ApplyResult, err error) {
+	release, err := run.hold(ctx, false)
 	if err != nil {
 		return result, err
 	}
-	defer own.Close()
-	if err := run.ensureRecorded(ctx); err != nil {
-		return result, err
-	}
-	rec, s := &run.record, run.store()
+	defer release()
+	rec := &run.record
 	if err := run.checkSelection(ctx, sel); err != nil {
 		return result, err
 	}
-	pending, err := s.Changes(ctx, rec.Applied, rec.Result)
-	if err != nil {
+	if asOf := rec.Shown; sel.Branch != "" {
+		result, err = run.branch(ctx, sel)
+		result.AsOf = asOf
+	} else {
+		result, err = run.applyPending(ctx, sel)
+		result.AsOf = asOf
+	}
+	if err != nil || sel.DryRun {
 		return result, err
 	}
-	chosen := slices.DeleteFunc(slices.Clone(pending), func(c store.Change) bool {
-		return covers(sel.Skip, c.Path) || len(sel.Only) > 0 && !slices.Contains(sel.Only, ".") && !covers(sel.Only, c.Path)
-	})
-	if result.Left = len(pending) - len(chosen); len(chosen) == 0 {
-		return result, nil
+	if result.Left == 0 && sel.Branch == "" {
+		result.KeptCaches = run.keepApplied(ctx)
 	}
-	marks, err := run.marks(ctx, chosen)
-	if err != nil {
+	if result.KeptCaches || !rec.Shown.IsZero() {
+		rec.Shown = time.Time{}
+		err = run.save()
+	}
+	return result, err
+}
+
+func (run *Run) applyPending(ctx context.Context, sel Selection) (result ApplyResult, err error) {
+	pending, err := run.store().Changes(ctx, run.record.Applied, run.record.Result)
+	chosen := sel.filter(pending)
+	if result.Left = len(pending) - len(chosen); err != nil || len(chosen) == 0 {
 		return result, err
+	}
+	if result.Changes, err = run.marked(ctx, run.record.Result, chosen); err != nil {
+		return ApplyResult{}, err
 	}
 	var marked MarkedError
-	for _, c := range chosen {
-		change := newChange(c, marks[c.Path])
-		if result.Changes = append(result.Changes, change); change.Mark != "" && !covers(sel.Allow, c.Path) {
-			marked.Changes = append(marked.Changes, change)
-		}
-	}
-	if len(marked.Changes) > 0 {
+	if marked.add(result.Changes, sel.Allow); len(marked.Changes) > 0 {
 		return ApplyResult{}, &marked
 	}
-	if result.Merged, err = run.write(ctx, chosen, result.Left == 0); err != nil {
+	if result.Merged, err = run.write(ctx, chosen, result.Left, sel.DryRun); err != nil {
 		return ApplyResult{}, err
 	}
 	return result, nil
@@ -104,6 +164,11 @@ func (run *Run) checkSelection(ctx context.Context, sel Selection) error {
 		return nil
 	}
 	all, err := run.store().Changes(ctx, run.record.Baseline, run.record.Result)
+	if err == nil && run.record.Applied != run.record.Baseline { // the agent may have undone what was applied
+		var pending []store.Change
+		pending, err = run.store().Changes(ctx, run.record.Applied, run.record.Result)
+		all = append(all, pending...)
+	}
 	for _, p := range paths {
 		if err == nil && p != "." && !slices.ContainsFunc(all, func(c store.Change) bool { return fsutil.Within(c.Path, p) }) {
 			err = advice.Errorf("list its changes with  agentspec diff "+run.record.Name+" --name-only", "run %s changed nothing at %s", run.record.Name, text.Name(p))
@@ -113,14 +178,14 @@ func (run *Run) checkSelection(ctx context.Context, sel Selection) error {
 }
 
 // write is the transaction. It commits when the record that names the new applied commit is saved.
-func (run *Run) write(ctx context.Context, changes []store.Change, last bool) (merged []string, err error) {
+func (run *Run) write(ctx context.Context, changes []store.Change, left int, dryRun bool) (merged []string, err error) {
 	rec, s := &run.record, run.store()
-	tree, err := run.runner.lockTree(ctx, (*flock.Flock).TryLockContext)
+	tree, err := run.treeRunner().lockTree(ctx, (*flock.Flock).TryLockContext)
 	if err != nil {
 		return nil, err
 	}
 	defer tree.Close()
-	plan, err := apply.Prepare(ctx, run.runner.workspace, s, changes)
+	plan, err := apply.Prepare(ctx, run.tree(), s, changes)
 	if err != nil {
 		return nil, err
 	}
@@ -133,18 +198,27 @@ func (run *Run) write(ctx context.Context, changes []store.Change, last bool) (m
 		return nil, &conflicts
 	}
 
-	applied, state := rec.Result, Applied
-	if !last {
-		if applied, err = s.With(ctx, rec.Applied, changes); err != nil {
-			return nil, err
-		}
-		state = Unapplied
+	if dryRun {
+		return plan.Merged, nil
+	}
+	applied, seen := rec.Result, rec.Result
+	if left > 0 {
+		applied, err = s.With(ctx, rec.Applied, changes)
+		seen = applied
+	}
+	if err == nil && rec.Seen != rec.Applied { // the work tree lacks what prepare wrote
+		seen, err = s.With(ctx, rec.Seen, changes)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("nothing was applied: %w", err)
 	}
 	if err = run.markActive(); err == nil {
 		err = plan.Write(ctx, run.path(journalFile), applied)
 	}
 	if err == nil {
-		rec.Applied, rec.State = applied, state
+		if rec.Applied, rec.Seen, rec.Pending = applied, seen, left; !run.live() {
+			rec.State = rec.settledState()
+		}
 		err = run.save()
 	}
 	if err != nil {

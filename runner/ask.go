@@ -16,9 +16,13 @@ func (r *Runner) Ask(ctx context.Context, job Job) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if _, err := r.unpackedImage(ctx, job, h.Platform); err != nil { // a layout is found in the real workspace
+	if job.imageDir, err = r.unpackedImage(ctx, job, h.Platform); err != nil { // a layout is found in the real workspace
 		return "", err
 	}
+	return r.inScratch(ctx, job)
+}
+
+func (r *Runner) inScratch(ctx context.Context, job Job) (string, error) {
 	dir, err := os.MkdirTemp("", "agentspec-ask-")
 	if err != nil {
 		return "", err

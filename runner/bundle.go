@@ -8,10 +8,12 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/git"
 	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/runner/internal/workspace"
 	"github.com/agentspec/agentspec/targets"
 	"github.com/agentspec/agentspec/targets/artifact"
 )
@@ -39,7 +41,9 @@ func (r *Runner) Bundle(ctx context.Context, job Job, dir string) (command []str
 	if err != nil {
 		return nil, err
 	}
-	imageDir, err := r.unpackedImage(ctx, job, h.Platform)
+	s := &supervisor{}
+	defer s.close()
+	imageDir, err := r.finishedImage(ctx, &job, h, s.onClose)
 	if err != nil {
 		return nil, err
 	}
@@ -69,9 +73,32 @@ func (r *Runner) Bundle(ctx context.Context, job Job, dir string) (command []str
 			err = errors.Join(err, fsutil.RemoveAll(dir))
 		}
 	}()
-	scratch := filepath.Join(dir, storeDir)
-	if _, err := r.populate(ctx, site{dir, imageDir, h, launch}, job, repo, store.Store(scratch)); err != nil {
+	at := site{dir, imageDir, h, launch}
+	for _, v := range job.Artifact.Run.Volumes {
+		if err := r.fillBundled(ctx, at, v, job.Artifact.Run.Workspace); err != nil {
+			return nil, err
+		}
+	}
+	if err := at.lay(); err != nil {
 		return nil, err
 	}
-	return launch.Start, errors.Join(fsutil.RemoveAll(scratch), fsutil.CopyFile(filepath.Join(dir, artifact.GuestFile), h.Guest, 0o755))
+	if _, err := at.mountPoints(job.Artifact); err != nil {
+		return nil, err
+	}
+	return launch.Start, fsutil.CopyFile(filepath.Join(dir, artifact.GuestFile), h.Guest, 0o755)
+}
+
+func (r *Runner) fillBundled(ctx context.Context, at site, v artifact.Volume, spec plan.Workspace) (err error) {
+	src := workspace.Source{Dir: r.workspace, Spec: spec}
+	if v.Kind == artifact.CopyVolume {
+		src = workspace.Source{Dir: at.host.MountSources[v.Source]}
+	} else if v.Kind != artifact.WorkspaceVolume {
+		return at.dirOf(v).Fill(at.inImage(v.Path), func(bool) bool { return false })
+	}
+	if src.Repo, err = git.Discover(ctx, src.Dir); err != nil {
+		return err
+	}
+	scratch := filepath.Join(at.dir, storeDir)
+	_, err = r.provide(ctx, src, at.dirOf(v), store.Store(scratch))
+	return errors.Join(err, fsutil.RemoveAll(scratch))
 }

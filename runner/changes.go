@@ -51,32 +51,21 @@ func newChange(c store.Change, mark string) Change {
 	return change
 }
 
-// ensureRecorded tries again to record a run whose changes could not be. The caller holds its lock.
-func (run *Run) ensureRecorded(ctx context.Context) (err error) {
-	if run.record.State == Unrecorded {
-		err = run.collect(ctx)
-	}
-	return err
-}
-
-// Changes lists all that the run changed, applied or not, in git's order.
+// Changes lists all that the run changed, applied or not, in git's order. Of a run that is going on, that is as of now.
 func (run *Run) Changes(ctx context.Context) ([]Change, error) {
-	if run.record.Result == "" {
-		l, err := run.acquire(ctx)
+	if run.live() || run.record.State == Unrecorded {
+		release, err := run.hold(ctx, true)
 		if err != nil {
 			return nil, err
 		}
-		defer l.Close()
-		if err := run.ensureRecorded(ctx); err != nil {
-			return nil, err
-		}
+		release()
 	}
 	rec, s := run.record, run.store()
 	raw, err := s.Changes(ctx, rec.Baseline, rec.Result)
 	if err != nil || len(raw) == 0 {
 		return nil, err
 	}
-	marks, err := run.marks(ctx, raw)
+	marks, err := run.marks(ctx, rec.Result, raw)
 	if err != nil {
 		return nil, err
 	}

@@ -1,50 +1,65 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gofrs/flock"
 
 	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/runner/audit"
 	"github.com/agentspec/agentspec/runner/internal/proxy"
-	"github.com/agentspec/agentspec/runner/internal/sandbox"
+	"github.com/agentspec/agentspec/runner/internal/secret"
 )
 
-// startProxy gives a job its way out, and what it needs to use it. The function that it returns ends the proxy.
-func (run *Run) startProxy(job Job, work *sandbox.Job, gate *proxy.Gate) (stop func(), err error) {
-	log := audit.NewLog(run.path(logFile), func(s string) string { return run.vault.Needles().Folded().MaskString(s) })
-	p, err := proxy.New(proxy.Config{
-		Rules: job.Artifact.Run.Egress, Added: run.addedRules(), Vault: run.vault, Log: log, Network: proxy.HostNetwork(),
-	})
+// A switchboard leads the sandbox's connections to the proxy of whichever command is running: prepare's, or the run's.
+type switchboard struct{ current atomic.Pointer[proxy.Proxy] }
+
+func (b *switchboard) ServeProxy(conn net.Conn)    { b.current.Load().ServeProxy(conn) }
+func (b *switchboard) Lookup(name string) []uint16 { return b.current.Load().Lookup(name) }
+func (b *switchboard) ServeDirect(conn net.Conn, host string, port uint16) {
+	b.current.Load().ServeDirect(conn, host, port)
+}
+
+// startProxy gives a process its way out, and returns what it needs to use it. stop ends the proxy, and goes back to the one before.
+func (s *supervisor) startProxy(rules egress.Policy, vault *secret.Vault, p channel.Process) (start channel.Start, stop func(), err error) {
+	log := audit.NewLog(s.path(logFile), func(text string) string { return vault.Needles().Folded().MaskString(text) })
+	out, err := proxy.New(proxy.Config{Rules: rules, Added: s.addedRules(), Vault: vault, Log: log, Network: proxy.HostNetwork()})
 	if err != nil {
-		return nil, err
+		return start, nil, err
 	}
-	if gate != nil {
-		go gate.Serve(p.ServeProxy)
-		for i, e := range work.Start.Env {
-			work.Start.Env[i] = strings.Replace(e, "=http://"+inside.ProxyAddress, "=http://"+gate.Authority(), 1)
+	before := s.board.current.Swap(out)
+	start = channel.Start{Process: p, Roots: append(proxy.HostRoots(os.Getenv), out.Certificate()...), Secrets: vault.Files()}
+	start.Env = slices.Clone(p.Env)
+	if s.gate != nil && before == nil {
+		go s.gate.Serve(s.board.ServeProxy)
+	}
+	for i, e := range start.Env {
+		if s.gate != nil {
+			start.Env[i] = strings.Replace(e, "=http://"+inside.ProxyAddress, "=http://"+s.gate.Authority(), 1)
 		}
 	}
-	work.Egress, work.KeepFresh = p, run.vault.KeepFresh
-	work.Start.Roots, work.Start.Secrets = append(proxy.HostRoots(os.Getenv), p.Certificate()...), run.vault.Files()
-	for _, secret := range run.vault.Env() {
+	for _, secret := range vault.Env() {
 		name, _, _ := strings.Cut(secret, "=")
-		work.Start.Env = append(slices.DeleteFunc(work.Start.Env, func(e string) bool { return strings.HasPrefix(e, name+"=") }), secret)
+		start.Env = append(slices.DeleteFunc(start.Env, func(e string) bool { return strings.HasPrefix(e, name+"=") }), secret)
 	}
-	return func() {
-		p.Close()
+	return start, sync.OnceFunc(func() {
+		s.board.current.Store(cmp.Or(before, out))
+		out.Close()
 		log.Close()
-	}, nil
+	}), nil
 }
 
 // added is the rules that the user has allowed a run since it began.
@@ -106,10 +121,5 @@ func (run *Run) live() bool { return run.record.State == Preparing || run.record
 // Log passes each of the run's network decisions to use, in the order in which
 // they were logged. With follow, it goes on until the run ends.
 func (run *Run) Log(ctx context.Context, follow bool, use func(audit.Entry) error) error {
-	return audit.Read(ctx, run.path(logFile), func() bool {
-		if follow {
-			Recover(ctx, run.runner.notify) // its runner may have been killed
-		}
-		return follow && run.load() == nil && run.live()
-	}, use)
+	return audit.Read(ctx, run.path(logFile), func() bool { return follow && run.stillLive(ctx) }, use)
 }

@@ -8,26 +8,20 @@ import (
 	"maps"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
-
-	"github.com/gofrs/flock"
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/git"
-	"github.com/agentspec/agentspec/internal/image"
 	"github.com/agentspec/agentspec/internal/inside"
-	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner/internal/host"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
-	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/terminal"
-	"github.com/agentspec/agentspec/runner/internal/workspace"
 	"github.com/agentspec/agentspec/targets"
 	"github.com/agentspec/agentspec/targets/artifact"
 )
@@ -47,9 +41,20 @@ type Job struct {
 	Agent   AgentStart
 	Dir     string // where the command starts, relative to the workspace
 
+	Resume string // the name of a run to go on with
+	Sync   bool   // with Resume: first bring in what the user has changed since
+	From   string // a git revision to take in the place of the work tree
+	// Foreign says that the workspace is someone else's, such as a pull request's. What prepare makes of it is not kept.
+	Foreign bool
+
 	Stdin, Stdout, Stderr *os.File
+	Apart                 Apart      // if set, the command does not get those, and Stderr shows only progress
+	Started               func(Info) // if set, it is called once the command has begun
 
 	Unchecked bool // the command starts whatever the guest's first probes find; only for a command that is a probe itself
+
+	imageDir string // for building a layer: the image below it
+	build    func(context.Context, *supervisor, sandbox.Guest) error
 }
 
 // Missing returns the programs of a target that this host lacks.
@@ -90,12 +95,10 @@ func (r *Runner) host(ctx context.Context, job Job, repo git.Repo) (artifact.Hos
 	if err != nil {
 		return artifact.Host{}, err
 	}
-	engine, known := r.engines[t.Name]
-	if !known {
-		if engine, err = inspect(ctx, t); err != nil {
-			return artifact.Host{}, err
-		}
-		r.engines[t.Name] = engine
+	ask, _ := r.engines.LoadOrStore(t.Name, sync.OnceValues(func() (artifact.Engine, error) { return inspect(ctx, t) }))
+	engine, err := ask.(func() (artifact.Engine, error))()
+	if err != nil {
+		return artifact.Host{}, err
 	}
 	h := artifact.Host{
 		UID:          os.Geteuid(),
@@ -161,8 +164,7 @@ func (r *Runner) unpackedImage(ctx context.Context, job Job, platform plan.Platf
 	if kind := job.Artifact.Run.Image.Kind; kind == plan.HostImage || kind == plan.MachineImage {
 		return "", nil
 	}
-	cache := image.Cache(filepath.Join(r.dirs.Cache, "images"))
-	return cache.Unpacked(ctx, r.workspace, job.Artifact.Run.Image, platform, terminal.NewProgress(job.Stderr))
+	return r.images().Unpacked(ctx, r.workspace, job.Artifact.Run.Image, platform, terminal.NewProgress(job.Stderr))
 }
 
 // process returns what the guest is to run.
@@ -177,7 +179,7 @@ func process(job Job, platform plan.Platform, term string) channel.Process {
 		Pids:    uint64(run.Limits.Pids),
 	}
 	if len(p.Command) == 0 {
-		p.Command = agentCommand(job, false)
+		p.Command = agentCommand(job, job.Resume != "")
 	}
 	if len(p.Command) == 0 {
 		p.Command = run.DefaultCommand(platform)
@@ -222,57 +224,4 @@ func (r *Runner) mention(job Job, launch *artifact.Launch) {
 	for _, warning := range launch.Warnings {
 		r.notify("warning: " + warning)
 	}
-}
-
-// A site is a sandbox's directory, and what has been settled for it.
-type site struct {
-	dir      string
-	imageDir string // empty for the host's
-	host     artifact.Host
-	launch   *artifact.Launch
-}
-
-// populate fills a sandbox's directory with what the launch asks for and with the workspace's copy.
-func (r *Runner) populate(ctx context.Context, at site, job Job, repo git.Repo, s store.Store) (*workspace.Baseline, error) {
-	for _, e := range at.launch.Entries {
-		var err error
-		switch name := filepath.Join(at.dir, e.Path); {
-		case e.Link != "":
-			err = errors.Join(os.MkdirAll(filepath.Dir(name), 0o755), os.Symlink(e.Link, name))
-		case e.Copy != "":
-			err = fsutil.CopyFile(name, e.Copy, 0o755)
-		case e.Data != nil:
-			err = os.WriteFile(name, e.Data, 0o600)
-		default:
-			err = os.MkdirAll(name, 0o755)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	if at.launch.CopyRoot {
-		if err := fsutil.CopyTree(filepath.Join(at.dir, artifact.RootDir), at.imageDir); err != nil {
-			return nil, err
-		}
-	}
-	tree, err := r.lockTree(ctx, (*flock.Flock).TryRLockContext)
-	if err != nil {
-		return nil, err
-	}
-	defer tree.Close()
-	copyDir := filepath.Join(at.dir, artifact.WorkspaceDir)
-	baseline, err := workspace.Copy(ctx, workspace.Source{Dir: r.workspace, Repo: repo, Spec: job.Artifact.Run.Workspace}, copyDir, s)
-	if err != nil {
-		return nil, err
-	}
-	if baseline.Mounted, err = mountPoints(job, at.host, cmp.Or(at.imageDir, filepath.Join(at.dir, artifact.RootDir)), copyDir); err != nil {
-		return nil, err
-	}
-	if len(baseline.Stamps) == 0 {
-		r.notify("the sandbox's workspace is empty: every file here is ignored or excluded")
-	}
-	if len(baseline.TrackedIgnored) > 0 {
-		r.notifyf("copied although an ignore rule matches, since git tracks it (workspace.exclude keeps it out): %s", text.Some(baseline.TrackedIgnored))
-	}
-	return baseline, nil
 }

@@ -1,12 +1,8 @@
 package runner
 
 import (
-	"cmp"
-
-	"github.com/agentspec/agentspec/internal/advice"
-	"github.com/agentspec/agentspec/internal/image"
-
 	"archive/tar"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -15,6 +11,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/image"
+	"github.com/agentspec/agentspec/targets"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -31,6 +31,8 @@ import (
 )
 
 // This file puts an image into the form that a launch asks for.
+
+const mkfs = "mkfs.ext4"
 
 // load gives an engine the image, unless it has it.
 func (r *Runner) load(ctx context.Context, job Job, at site) error {
@@ -162,18 +164,18 @@ func (r *Runner) shares(ctx context.Context, at site) bool {
 
 // makeDrives makes or links all that a virtual machine boots from.
 func (r *Runner) makeDrives(ctx context.Context, job Job, at site) error {
-	d, mkfs := at.launch.Drives, drive.Maker(host.Program("mkfs.ext4"))
+	d, maker := at.launch.Drives, drive.Maker(host.Program(mkfs))
 	unpacked, err := kernel.Unpacked(ctx, filepath.Join(r.dirs.Cache, "kernels"), job.KernelSource, job.Artifact.Run.VM.Kernel.KernelPin)
 	if err != nil {
 		return err
 	}
-	root, err := mkfs.Root(ctx, at.imageDir)
+	root, err := maker.Root(ctx, at.imageDir)
 	if err != nil {
 		return err
 	}
 	path := func(name string) string { return filepath.Join(at.dir, d.Dir, name) }
 	errs := []error{
-		mkfs.Scratch(ctx, path(artifact.ScratchDrive), int64(d.Scratch)),
+		maker.Scratch(ctx, path(artifact.ScratchDrive), int64(d.Scratch)),
 		drive.Initrd(path(artifact.InitrdFile), at.host.Guest, filepath.Join(unpacked, kernel.ModulesDir)),
 	}
 	for name, source := range map[string]string{
@@ -193,4 +195,30 @@ func (r *Runner) makeDrives(ctx context.Context, job Job, at site) error {
 		errs = append(errs, err, os.Chown(path("."), d.Owner, d.Owner), os.Chown(path(artifact.ScratchDrive), d.Owner, d.Owner))
 	}
 	return errors.Join(errs...)
+}
+
+// bind settles the launch. An engine gets the image first, since only by running it can one tell whether it sees the host's files.
+func (r *Runner) bind(ctx context.Context, job Job, at *site) (err error) {
+	if at.launch, err = targets.Bind(job.Artifact, at.host); err != nil {
+		return err
+	}
+	t, _ := targets.Lookup(job.Artifact.Run.Target)
+	if l := at.launch.Load; l != nil && l.Registry != "" && at.host.Pushed == "" {
+		if at.host.Pushed, err = r.push(ctx, job, *at); err != nil {
+			return err
+		}
+		return r.bind(ctx, job, at)
+	}
+	if at.launch.HostEnv = append(host.Inherited(t.Inherit), at.launch.HostEnv...); at.launch.Load != nil && at.host.Pushed == "" {
+		if err := r.load(ctx, job, *at); err != nil {
+			return err
+		}
+		if at.launch.Load.Sees != nil && !r.shares(ctx, *at) {
+			r.notifyf("%s does not see %s, so the workspace is streamed", at.host.Engine.Name, r.dirs.State)
+			at.host.Unshared = true
+			return r.bind(ctx, job, at)
+		}
+	}
+	r.mention(job, at.launch)
+	return nil
 }

@@ -1,15 +1,16 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -22,6 +23,7 @@ import (
 	"github.com/agentspec/agentspec/runner/internal/risk"
 	"github.com/agentspec/agentspec/runner/internal/secret"
 	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/runner/internal/volume"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
 	"github.com/agentspec/agentspec/targets/artifact"
 )
@@ -41,7 +43,9 @@ const (
 	logFile      = "log.jsonl"
 	addedFile    = "added.json"
 	journalFile  = "journal.json"
-	baselineFile = "baseline"
+	editFile     = "edit.lock"
+	outputFile   = "output"
+	preparedFile = "prepared.tar"
 	storeDir     = "store"
 	sandboxDir   = "sandbox"
 )
@@ -69,6 +73,7 @@ type Info struct {
 	Ended   time.Time         `json:"ended,omitzero"`
 	Exit    *int              `json:"exit,omitempty"`  // nil while it runs, and if its runner was killed
 	Ports   map[uint16]uint16 `json:"ports,omitempty"` // of the host's loopback, by the sandbox's
+	Of      string            `json:"of,omitempty"`    // for the changes to a copied mount: its source
 	Files   int               `json:"files"`           // how many it changed
 }
 
@@ -83,27 +88,48 @@ type record struct {
 	Commands  *artifact.Commands `json:"commands,omitempty"` // set while there may be a sandbox to remove
 	Watched   risk.Watched       `json:"watched,omitempty"`
 	Prefix    store.Path         `json:"prefix,omitempty"` // of the workspace within its repository
+	Head      string             `json:"head,omitempty"`   // the user's commit that it started from
+	Foreign   bool               `json:"foreign,omitempty"`
+	Kept      bool               `json:"kept,omitempty"` // it is dropped only by age, or when the user asks
+
+	Parts  []string `json:"parts,omitempty"`
+	Owner  string   `json:"owner,omitempty"`  // of a part
+	Volume string   `json:"volume,omitempty"` // likewise: its directory in the owner's sandbox
+
+	Unprepared bool              `json:"unprepared,omitempty"` // prepare has not ended well
+	Caches     map[string]string `json:"caches,omitempty"`     // the pool of each volume that is a cache
+	CachesKept bool              `json:"cachesKept,omitempty"`
 
 	HasSecrets bool              `json:"hasSecrets,omitempty"`
-	Leaks      map[string]string `json:"leaks,omitempty"` // changes that hold one, by leakKey
+	Leaks      map[string]string `json:"leaks,omitempty"` // why a change may hold one, by leakKey
 
-	LeftOut  []string `json:"leftOut,omitempty"`  // notices of what was not recorded
-	KeepCopy bool     `json:"keepCopy,omitempty"` // some of that may be work, so the copy outlasts an apply
+	Lost        []string `json:"lost,omitempty"`        // notices of what never reached the host
+	LeftOut     []string `json:"leftOut,omitempty"`     // and of what was not recorded
+	MayHoldWork bool     `json:"mayHoldWork,omitempty"` // some of that may be work
 
-	Baseline store.OID `json:"baseline,omitempty"`
-	Result   store.OID `json:"result,omitempty"`
-	Applied  store.OID `json:"applied,omitempty"` // the baseline, plus what has been applied
+	// Commits of its store.
+	Origin   store.OID          `json:"origin,omitempty"`   // the files that the sandbox first got
+	Baseline store.OID          `json:"baseline,omitempty"` // the same, with all that is not the agent's doing
+	Result   store.OID          `json:"result,omitempty"`
+	Applied  store.OID          `json:"applied,omitempty"`  // the baseline, with what has been applied
+	Seen     store.OID          `json:"seen,omitempty"`     // the work tree as the run last knew it
+	Branched store.OID          `json:"branched,omitempty"` // the last result that was put on a branch
+	Commits  []workspace.Commit `json:"commits,omitempty"`  // the agent's own
+	Pending  int                `json:"pending,omitempty"`  // the files in which the result differs from what has been applied
+	Shown    time.Time          `json:"shown,omitzero"`     // while it runs: when the result was recorded, unless it has been applied since
 }
 
-// A Run is one execution of a sandbox, and its changes.
+// A Run is one sandbox's life, over however many starts, and its changes.
 type Run struct {
 	runner *Runner
 	dir    string
 	record record
+	parts  []*Run
 
-	// Only in the process that ran it.
-	vault  *secret.Vault
-	stream *workspace.Stream
+	// Only in the process that runs it.
+	vault        *secret.Vault
+	stream       *workspace.Stream
+	partBaseline *workspace.Baseline
 }
 
 // Info describes the run as it was when it was last read.
@@ -115,12 +141,65 @@ func (run *Run) path(names ...string) string {
 
 func (run *Run) store() store.Store { return store.Store(run.path(storeDir)) }
 
-func (run *Run) load() (err error) {
-	run.record, err = fsutil.ReadJSON[record](run.path(recordFile), recordVersion, 64<<20)
+// tree returns the directory of the user's that the changes are to.
+func (run *Run) tree() string { return string(run.record.Workspace) }
+
+func (run *Run) treeRunner() *Runner {
+	return &Runner{workspace: run.tree(), dirs: run.runner.dirs, notify: run.runner.notify}
+}
+
+func (run *Run) sandboxDir() string {
+	return filepath.Join(filepath.Dir(run.dir), cmp.Or(run.record.Owner, run.record.Name), sandboxDir)
+}
+
+// volume returns the sandbox's view of the tree.
+func (run *Run) volume() volume.Dir {
+	return volume.Dir(filepath.Join(run.sandboxDir(), cmp.Or(run.record.Volume, artifact.WorkspaceDir)))
+}
+
+func (run *Run) load() error {
+	rec, err := fsutil.ReadJSON[record](run.path(recordFile), recordVersion, 256<<20)
+	if err == nil {
+		run.record = rec
+	}
 	return err
 }
 
+// edit changes the record of a run that another process may be applying meanwhile.
+func (run *Run) edit(ctx context.Context, change func() error) error {
+	l, err := run.lockEdit(ctx)
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+	if err := change(); err != nil {
+		return err
+	}
+	return run.save()
+}
+
+// lockEdit reads the record afresh, having finished any apply that was interrupted.
+func (run *Run) lockEdit(ctx context.Context) (*flock.Flock, error) {
+	l, err := lock(ctx, run.path(editFile))
+	if err == nil {
+		err = run.load()
+	}
+	if err == nil {
+		err = run.settleApply(ctx)
+	}
+	if err != nil {
+		l.Close()
+	}
+	return l, err
+}
+
 func (run *Run) save() error { return fsutil.WriteJSON(run.path(recordFile), run.record, 0o600) }
+
+// saveUnsynced is for a run that holds nothing yet.
+func (run *Run) saveUnsynced() error {
+	data, err := json.Marshal(run.record)
+	return cmp.Or(err, os.WriteFile(run.path(recordFile+".first"), data, 0o600), os.Rename(run.path(recordFile+".first"), run.path(recordFile)))
+}
 
 // lock waits for a lock file. The kernel drops the lock when its holder dies,
 // so no process id is stored and none can go stale.
@@ -159,11 +238,11 @@ func CheckName(name string) error {
 
 func newID() string { return "agentspec-" + strings.ToLower(rand.Text()[:12]) }
 
-// create makes a run's directory and returns it locked. With no name, its number is its name.
-func (r *Runner) create(ctx context.Context, spec string, info Info) (*Run, *flock.Flock, error) {
+// create makes a run's directory and holds its lock until release. With no name, its number is its name.
+func (r *Runner) create(ctx context.Context, rec record, release func(func())) (*Run, error) {
 	all, err := r.lockWorkspace(ctx, lockFile, (*flock.Flock).TryLockContext)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	defer all.Close()
 	taken := func(name string) bool {
@@ -176,25 +255,32 @@ func (r *Runner) create(ctx context.Context, spec string, info Info) (*Run, *flo
 	for number++; taken(strconv.Itoa(number)); {
 		number++
 	}
-	if info.Name == "" {
-		info.Name = strconv.Itoa(number)
-	} else if err := CheckName(info.Name); err != nil {
-		return nil, nil, err
-	} else if taken(info.Name) {
-		return nil, nil, advice.Errorf("choose another name, or drop that run:  agentspec discard "+info.Name, "there is a run %s already", info.Name)
+	if rec.Name == "" {
+		rec.Name = strconv.Itoa(number)
+	} else if err := CheckName(rec.Name); err != nil {
+		return nil, err
+	} else if taken(rec.Name) {
+		return nil, advice.Errorf("choose another name, or drop that run:  agentspec discard "+rec.Name, "there is a run %s already", rec.Name)
 	}
-	run := &Run{runner: r, dir: r.runDir(info.Name), record: record{Spec: store.Path(spec), Version: recordVersion, Info: info, ID: newID(), Number: number, Workspace: store.Path(r.workspace)}}
+	if rec.Owner != "" {
+		number--
+	} else {
+		rec.Number, rec.Workspace = number, store.Path(r.workspace)
+	}
+	rec.Version = recordVersion
+	run := &Run{runner: r, dir: r.runDir(rec.Name), record: rec}
 	if err := errors.Join(os.WriteFile(counter, []byte(strconv.Itoa(number)), 0o600), fsutil.RemoveAll(run.dir), os.Mkdir(run.dir, 0o700)); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	own, err := lock(ctx, run.path(lockFile))
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if err := errors.Join(run.markActive(), run.save()); err != nil {
-		return nil, nil, errors.Join(err, run.remove(), own.Close())
+	if err := errors.Join(run.markActive(), run.saveUnsynced()); err != nil {
+		return nil, errors.Join(err, run.remove(), own.Close())
 	}
-	return run, own, nil
+	release(func() { own.Close() })
+	return run, nil
 }
 
 // markActive lists the run among those that [Recover] looks at.
@@ -213,6 +299,9 @@ func (run *Run) markActive() error {
 }
 
 func (run *Run) markIdle() {
+	if run.live() {
+		return
+	}
 	_ = os.Remove(filepath.Join(activeDir(run.runner.dirs), run.record.ID)) // if it stays, Recover finds nothing to do
 }
 
@@ -222,19 +311,6 @@ func (run *Run) remove() error {
 	if err := errors.Join(os.MkdirAll(filepath.Dir(trash), 0o700), os.Rename(run.dir, trash)); err != nil {
 		return fmt.Errorf("cannot remove run %s: %w", run.record.Name, err)
 	}
-	run.markIdle()
+	_ = os.Remove(strings.TrimSuffix(trash, trashSuffix))
 	return fsutil.RemoveAll(trash)
-}
-
-// forgetOld drops all but the latest of the runs that have nothing left to apply.
-func (r *Runner) forgetOld() {
-	runs, _ := r.List()
-	runs = slices.DeleteFunc(runs, func(run *Run) bool { return run.record.State != Unchanged && run.record.State != Applied })
-	for _, run := range runs[:max(0, len(runs)-keptRuns)] {
-		l := flock.New(run.path(lockFile))
-		if ok, _ := l.TryLock(); ok {
-			_ = run.remove() // the next run tries again
-			l.Close()
-		}
-	}
 }

@@ -8,15 +8,15 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/git"
 	"github.com/agentspec/agentspec/internal/inside"
-	"github.com/agentspec/agentspec/internal/text"
-	"github.com/agentspec/agentspec/runner/internal/host"
 	"github.com/agentspec/agentspec/runner/internal/proxy"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
 	"github.com/agentspec/agentspec/runner/internal/secret"
@@ -26,86 +26,101 @@ import (
 	"github.com/agentspec/agentspec/targets/artifact"
 )
 
+// A supervisor holds one run from its start to its end.
+type supervisor struct {
+	*Run
+	site
+	job    Job
+	target artifact.Target
+	repo   git.Repo
+
+	work     sandbox.Job
+	base     channel.Process // the command, without any secret
+	board    switchboard
+	gate     *proxy.Gate // for a sandbox that shares the host's loopback
+	streams  *streams    // for one that does not see the host's files
+	baseline *workspace.Baseline
+	closers  []func()
+
+	guest      atomic.Pointer[sandbox.Guest] // once the command has begun
+	coldCaches bool                          // one of them has not been kept yet
+	announced  atomic.Bool
+	stop       func()
+}
+
 // Run runs a job to its end and records its changes. The command's status is in
 // the run's Info. An error is agentspec's own failure; if it comes with a run,
 // the command had begun, and the run holds what it did.
 //
 // ctx cancels the preparations. Once the command has begun, this process's signals go to it.
 func (r *Runner) Run(ctx context.Context, job Job) (*Run, error) {
-	if err := r.checkWorkspace(); err != nil {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	s := &supervisor{job: job}
+	defer s.close()
+	stopped := make(chan struct{})
+	s.work.Stop, s.stop = stopped, sync.OnceFunc(func() { cancel(errors.New("the run was stopped")); close(stopped) })
+	if err := s.open(ctx, r); err != nil {
 		return nil, err
 	}
-	repo, err := git.Discover(ctx, r.workspace)
-	if err != nil {
-		return nil, err
+	if err := s.ready(ctx); err != nil && job.Resume != "" {
+		return nil, errors.Join(err, s.rest())
+	} else if err != nil {
+		return nil, errors.Join(err, s.removeWithParts())
 	}
-	if t, _ := targets.Lookup(job.Artifact.Run.Target); len(Missing(t)) > 0 {
-		return nil, notInstalled(t)
-	}
-	h, err := r.host(ctx, job, repo)
-	if err != nil {
-		return nil, err
-	}
-	imageDir, err := r.unpackedImage(ctx, job, h.Platform)
-	if err != nil {
-		return nil, err
-	}
-	vault, err := secret.Open(ctx, job.Artifact.Run.Secrets, job.SecretSources, r.dirs.Config)
-	if err != nil {
-		return nil, err
-	}
-	if short := vault.Short(); len(short) > 0 {
-		r.notifyf("warning: the value of %s is so short that unrelated text may be masked or marked; if it is no real secret, put it in env", text.Some(short))
-	}
-	stdio := sandbox.Stdio{In: job.Stdin, Out: job.Stdout, Err: job.Stderr}
-	work := sandbox.Job{Start: channel.Start{Process: process(job, h.Platform, termFor(stdio))}, Stdio: stdio, Limit: job.Artifact.Run.Limits.Time.Duration()}
-	run, own, err := r.create(ctx, job.Spec, Info{Name: job.Name, State: Preparing, Target: job.Artifact.Run.Target, Command: masked(work.Start.Command, vault), Started: time.Now()})
-	if err != nil {
-		return nil, err
-	}
-	defer own.Close()
-	run.vault, run.record.HasSecrets = vault, len(vault.Needles()) > 0
-	h.ID, h.Dir = run.record.ID, run.path(sandboxDir)
-	t, _ := targets.Lookup(job.Artifact.Run.Target)
-	var gate *proxy.Gate
-	if t.Network == inside.Hosts {
-		if gate, err = proxy.NewGate(); err != nil {
-			return nil, errors.Join(err, run.remove())
-		}
-		defer gate.Close()
-		h.ProxyPort = gate.Port()
-	}
-	ports, err := run.openPorts(job.Artifact.Run.Ports, t.Network)
-	defer ports.close()
-	if err != nil {
-		return nil, errors.Join(err, run.remove())
-	}
-	work.Notify, work.Started = r.notify, ports.serve
-	if err := run.prepare(ctx, job, repo, site{dir: h.Dir, imageDir: imageDir, host: h}, &work); err != nil {
-		return nil, errors.Join(err, run.remove())
-	}
-	stopProxy, err := run.startProxy(job, &work, gate)
-	if err != nil {
-		return nil, errors.Join(err, run.remove())
-	}
+	return s.supervise(ctx)
+}
 
-	outcome, runErr := sandbox.Run(ctx, work)
-	stopProxy()
-	if runErr != nil {
-		outcome.Status = channel.StatusFailure
-		r.forgetEngine(h.Engine, work.Launch)
+func (s *supervisor) onClose(f func()) { s.closers = append(s.closers, f) }
+
+func (s *supervisor) close() {
+	for _, f := range slices.Backward(s.closers) {
+		f()
 	}
-	r.explain(outcome, job.Artifact.Run)
-	if outcome.Unsent != nil {
-		run.record.LeftOut = []string{fmt.Sprintf("what changed after the checkpoint at %s is lost: %v", outcome.Kept.Format(time.TimeOnly), outcome.Unsent)}
+}
+
+// open gathers all that can fail without a trace, and then makes or takes the run.
+func (s *supervisor) open(ctx context.Context, r *Runner) (err error) {
+	if err := r.checkWorkspace(); err != nil {
+		return err
 	}
-	run.record.Exit = &outcome.Status
-	err = run.collect(ctx)
-	if _, noLog := os.Stat(run.path(logFile)); runErr != nil && run.record.State == Unchanged && noLog != nil {
-		return nil, errors.Join(runErr, run.remove())
+	if s.target, err = targets.Lookup(s.job.Artifact.Run.Target); len(Missing(s.target)) > 0 {
+		return notInstalled(s.target)
+	} else if err != nil {
+		return err
 	}
-	r.forgetOld()
-	return run, errors.Join(runErr, err)
+	if s.repo, err = git.Discover(ctx, r.workspace); err != nil {
+		return err
+	}
+	if s.host, err = r.host(ctx, s.job, s.repo); err != nil {
+		return err
+	}
+	id := newID()
+	if s.job.Resume != "" {
+		if s.Run, err = r.reopen(ctx, s.job.Resume, s.onClose); err != nil {
+			return err
+		}
+		id = s.record.ID
+	}
+	if s.imageDir, err = r.finishedImage(ctx, &s.job, s.host, s.onClose); err != nil {
+		return err
+	}
+	vault, err := r.openVault(ctx, s.job, s.job.Artifact.Run.Secrets, id)
+	if err != nil {
+		return err
+	}
+	s.work.Stdio = sandbox.Stdio{In: s.job.Stdin, Out: s.job.Stdout, Err: s.job.Stderr}
+	s.base = process(s.job, s.host.Platform, s.term())
+	info := Info{Name: s.job.Name, State: Preparing, Target: s.target.Name, Command: masked(s.base.Command, vault), Started: time.Now()}
+	if s.Run == nil {
+		if s.Run, err = r.create(ctx, record{Info: info, ID: id, Spec: store.Path(s.job.Spec), Kept: s.job.Apart == ToFile}, s.onClose); err != nil {
+			return err
+		}
+	}
+	s.record.Target, s.record.Command = info.Target, info.Command
+	s.vault, s.record.HasSecrets = vault, s.record.HasSecrets || len(vault.Needles()) > 0
+	s.host.ID, s.host.Dir, s.site.dir = id, s.sandboxDir(), s.sandboxDir()
+	return nil
 }
 
 func masked(args []string, vault *secret.Vault) []string {
@@ -116,116 +131,147 @@ func masked(args []string, vault *secret.Vault) []string {
 	return out
 }
 
-// termFor does not pass on the host's TERM, which an image may have no description of.
-func termFor(stdio sandbox.Stdio) string {
+// term does not pass on the host's TERM, which an image may have no description of.
+func (s *supervisor) term() string {
 	switch {
-	case !stdio.Interactive():
+	case s.job.Apart == ToFile || s.job.Apart == "" && !s.work.Stdio.Interactive():
 		return ""
-	case os.Getenv("TERM") == "dumb":
+	case os.Getenv("TERM") == "dumb" && s.job.Apart == "":
 		return "dumb"
 	}
 	return "xterm-256color"
 }
 
-// prepare makes the sandbox's directory, and saves all that another process would need to clean up after this one.
-func (run *Run) prepare(ctx context.Context, job Job, repo git.Repo, at site, work *sandbox.Job) (err error) {
-	r, rec := run.runner, &run.record
-	if err := os.Mkdir(at.dir, 0o700); err != nil {
+// ready makes the sandbox's directory, and saves all that another process would need to clean up after this one.
+func (s *supervisor) ready(ctx context.Context) (err error) {
+	r, run := s.runner, s.job.Artifact.Run
+	if err := errors.Join(s.clear(), os.RemoveAll(s.path(addedFile))); err != nil {
 		return err
 	}
-	if at.imageDir != "" {
-		if err := os.Symlink(at.imageDir, filepath.Join(at.dir, artifact.ImageDir)); err != nil {
+	if s.target.Network == inside.Hosts {
+		if s.gate, err = proxy.NewGate(); err != nil {
+			return err
+		}
+		s.onClose(s.gate.Close)
+		s.host.ProxyPort = s.gate.Port()
+	}
+	ports, err := s.openPorts(run.Ports, s.target.Network)
+	if s.onClose(ports.close); err != nil {
+		return err
+	}
+	if err := s.provideVolumes(ctx); err != nil {
+		return err
+	}
+	if err := r.bind(ctx, s.job, &s.site); err != nil {
+		return err
+	}
+	rehome(&s.base, s.launch.Root)
+	if err := s.populate(); err != nil {
+		return err
+	}
+	if s.launch.Drives != nil {
+		if err := r.makeDrives(ctx, s.job, s.site); err != nil {
 			return err
 		}
 	}
-	if err := r.bind(ctx, job, &at); err != nil {
+	if err := cmp.Or(s.checkBrokered(ctx), s.furnishHome(ctx), s.listen()); err != nil {
 		return err
 	}
-	baseline, err := r.populate(ctx, at, job, repo, run.store())
-	if err == nil && at.launch.Drives != nil {
-		err = r.makeDrives(ctx, job, at)
-	}
-	if err != nil {
-		return err
-	}
-	work.Dir, work.Launch = at.dir, at.launch
-	rehome(&work.Start.Process, at.launch.Root)
-	if run.guard(job, at.launch, work); at.launch.Streamed {
-		run.stream = &workspace.Stream{Root: at.launch.Root, Baseline: baseline, Dir: run.copyDir(), Store: run.store()}
-		for _, m := range job.Artifact.Run.Mounts {
-			if m.Source = at.host.Source(m); !m.Writable() {
-				run.stream.Mounts = append(run.stream.Mounts, m)
-			}
+	s.work.Dir, s.work.Launch, s.work.Notify, s.work.Limit = s.site.dir, s.launch, r.notify, run.Limits.Time.Duration()
+	s.work.Egress, s.work.Before = &s.board, s.before
+	s.work.Started = func(ctx context.Context, g sandbox.Guest) {
+		s.guest.Store(&g)
+		s.vault.KeepFresh(ctx, g.SendSecret)
+		if ports.serve(g); s.job.Started != nil {
+			s.announced.Store(true)
+			s.job.Started(s.Info())
 		}
-		work.Files = run.stream
 	}
-	if err := r.checkBrokered(ctx, job, at.host, baseline); err != nil {
-		return err
-	}
-	if rec.Watched, err = r.watched(ctx, job, repo, baseline.Links); err != nil {
-		return err
-	}
-	if prefix, below := strings.CutPrefix(r.workspace, repo.Top+"/"); below && repo.Top != "" {
-		rec.Prefix = store.Path(prefix + "/")
-	}
-	rec.State, rec.Baseline, rec.Commands = Running, baseline.Commit, &at.launch.Commands
-	if err := baseline.Save(run.path(baselineFile)); err != nil {
-		return err
-	}
-	return run.save()
+	s.guard()
+	return s.begin()
 }
 
-// bind settles the launch. An engine gets the image first, since only by running it can one tell whether it sees the host's files.
-func (r *Runner) bind(ctx context.Context, job Job, at *site) (err error) {
-	if at.launch, err = targets.Bind(job.Artifact, at.host); err != nil {
-		return err
-	}
-	t, _ := targets.Lookup(job.Artifact.Run.Target)
-	if l := at.launch.Load; l != nil && l.Registry != "" && at.host.Pushed == "" {
-		if at.host.Pushed, err = r.push(ctx, job, *at); err != nil {
+// begin saves the run and its parts as running.
+func (s *supervisor) begin() error {
+	s.record.Commands, s.record.Unprepared = &s.launch.Commands, s.job.Resume == "" && len(s.job.Artifact.Run.Prepare.Run) > 0
+	for _, run := range slices.Backward(s.family()) {
+		rec := &run.record
+		rec.State, rec.Exit, rec.Ended, rec.CachesKept = Running, nil, time.Time{}, false
+		if err := errors.Join(run.markActive(), run.save()); err != nil {
 			return err
 		}
-		return r.bind(ctx, job, at)
 	}
-	if at.launch.HostEnv = append(host.Inherited(t.Inherit), at.launch.HostEnv...); at.launch.Load != nil && at.host.Pushed == "" {
-		if err := r.load(ctx, job, *at); err != nil {
-			return err
-		}
-		if at.launch.Load.Sees != nil && !r.shares(ctx, *at) {
-			r.notifyf("%s does not see %s, so the workspace is streamed", at.host.Engine.Name, r.dirs.State)
-			at.host.Unshared = true
-			return r.bind(ctx, job, at)
-		}
-	}
-	r.mention(job, at.launch)
 	return nil
 }
 
+// before is all that happens between the sandbox's start and its command's.
+func (s *supervisor) before(ctx context.Context, g sandbox.Guest) error {
+	if s.job.build != nil {
+		return s.job.build(ctx, s, g)
+	}
+	if err := s.prepare(ctx, g); err != nil || !s.job.Sync {
+		return err
+	}
+	return s.sync(ctx, g)
+}
+
+func (s *supervisor) supervise(ctx context.Context) (*Run, error) {
+	r := s.runner
+	var tidying sync.WaitGroup
+	tidying.Go(func() { r.tidy(ctx) })
+	defer tidying.Wait()
+	var outcome sandbox.Outcome
+	start, stopProxy, runErr := s.startProxy(s.job.Artifact.Run.Egress, s.vault, s.base)
+	if s.work.Start = start; runErr == nil {
+		outcome, runErr = sandbox.Run(ctx, s.work)
+		stopProxy()
+	}
+	if s.guest.Store(nil); runErr != nil {
+		outcome.Status = channel.StatusFailure
+		r.forgetEngine(s.host.Engine, s.launch)
+	}
+	r.explain(outcome, s.job.Artifact.Run)
+	var lost []string
+	if outcome.Unsent != nil {
+		lost = []string{fmt.Sprintf("what changed after the checkpoint at %s is lost: %v", outcome.Kept.Format(time.TimeOnly), outcome.Unsent)}
+	}
+	err := s.collect(ctx, &outcome.Status, lost)
+	unchanged := !slices.ContainsFunc(s.family(), func(run *Run) bool { return run.record.State != Unchanged })
+	if _, noLog := os.Stat(s.path(logFile)); runErr != nil && unchanged && noLog != nil && s.job.Resume == "" && !s.began() {
+		return nil, errors.Join(runErr, s.removeWithParts())
+	}
+	return s.Run, errors.Join(runErr, err)
+}
+
+// began reports whether a detached run's name may have been given out.
+func (s *supervisor) began() bool { return s.job.Apart != "" && s.announced.Load() }
+
 // guard has the guest try the cheap probes before the command starts.
-func (run *Run) guard(job Job, launch *artifact.Launch, work *sandbox.Job) {
-	const marker = ".git/agentspec-shared"
-	t, _ := targets.Lookup(job.Artifact.Run.Target)
-	work.Preflight = channel.Preflight{Network: t.Network, Canary: run.path(recordFile), ReadOnly: map[string]bool{}}
-	if !launch.Streamed {
-		work.Preflight.Marker = launch.Root.Path(path.Join(inside.Workspace, marker))
+func (s *supervisor) guard() {
+	marker := ".git/agentspec-shared"
+	if s.job.Resume != "" { // the agent may have left anything in the place of .git
+		marker = "." + newID()
 	}
-	if !launch.Streamed && !t.Hosted {
-		for _, m := range job.Artifact.Run.Mounts {
-			work.Preflight.ReadOnly[m.Path] = !m.Writable()
-		}
-		if len(job.Artifact.Run.Mounts) > 0 { // those of agentspec's own that may lie within one
-			work.Preflight.ReadOnly[inside.Workspace], work.Preflight.ReadOnly[inside.SecretsDir] = false, false
+	run, shared := s.job.Artifact.Run, !s.launch.Streamed
+	check := channel.Preflight{Network: s.target.Network, Canary: s.path(recordFile), ReadOnly: map[string]bool{}}
+	if shared {
+		check.Marker = s.launch.Root.Path(path.Join(inside.Workspace, marker))
+	}
+	if shared && !s.target.Hosted && len(run.Mounts) > 0 {
+		check.ReadOnly[inside.SecretsDir] = false // it may lie within one
+		for _, b := range run.Binds("", s.host.Source) {
+			check.ReadOnly[b.Path] = b.ReadOnly
 		}
 	}
-	work.Cleared = func(wrong string) error {
-		if !launch.Streamed && os.Remove(filepath.Join(run.copyDir(), marker)) != nil && wrong == "" {
+	s.work.Preflight, s.work.Cleared = check, func(wrong string) error {
+		if shared && os.Remove(filepath.Join(s.volume().Top(), marker)) != nil && wrong == "" {
 			wrong = "what the sandbox writes in its workspace does not reach this machine"
 		}
-		if wrong == "" || job.Unchecked {
+		if wrong == "" || s.job.Unchecked {
 			return nil
 		}
-		return advice.Errorf(cmp.Or(launch.Hint(wrong), "see what else is broken with  agentspec verify --target "+string(job.Artifact.Run.Target)),
-			"the sandbox is not as promised, so nothing was run: %s", wrong)
+		hint := cmp.Or(s.launch.Hint(wrong), "see what else is broken with  agentspec verify --target "+string(run.Target))
+		return advice.Errorf(hint, "the sandbox is not as promised, so nothing was run: %s", wrong)
 	}
 }
 

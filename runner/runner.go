@@ -18,13 +18,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
-	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/dirs"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/text"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // A Runner holds the runs of one workspace.
@@ -32,7 +31,8 @@ type Runner struct {
 	workspace string
 	dirs      dirs.Dirs
 	notify    Notify
-	engines   map[plan.Target]artifact.Engine // that have answered
+	state     string    // if set, in the place of the directory that belongs to workspace
+	engines   *sync.Map // what asks about each target's, once
 }
 
 // Notify tells the user something that is not an error. The text is not escaped.
@@ -41,13 +41,16 @@ type Notify func(message string)
 // New returns the runner for a workspace, which is a real path.
 func New(workspace string, notify Notify) (*Runner, error) {
 	d, err := dirs.Find()
-	return &Runner{workspace, d, notify, map[plan.Target]artifact.Engine{}}, err
+	return &Runner{workspace: workspace, dirs: d, notify: notify, engines: new(sync.Map)}, err
 }
 
 func (r *Runner) notifyf(format string, args ...any) { r.notify(fmt.Sprintf(format, args...)) }
 
 // dir holds the workspace's lock, its counter and its runs.
 func (r *Runner) dir() string {
+	if r.state != "" {
+		return r.state
+	}
 	sum := sha256.Sum256([]byte(r.workspace))
 	return filepath.Join(r.dirs.State, "workspaces", hex.EncodeToString(sum[:10]))
 }
@@ -72,7 +75,7 @@ func (r *Runner) List() ([]*Run, error) {
 			r.notifyf("skipping run %s: %v", e.Name(), err)
 		}
 	}
-	slices.SortFunc(runs, func(a, b *Run) int { return cmp.Compare(a.record.Number, b.record.Number) })
+	slices.SortStableFunc(runs, func(a, b *Run) int { return cmp.Compare(a.record.Number, b.record.Number) })
 	return runs, nil
 }
 
@@ -87,7 +90,7 @@ func (r *Runner) Find(name string) (*Run, error) {
 	}
 	var names []string
 	for _, run := range slices.Backward(runs) {
-		if name == "" || run.record.Name == name {
+		if name == "" && run.record.Owner == "" || run.record.Name == name {
 			return run, nil
 		}
 		names = append(names, run.record.Name)

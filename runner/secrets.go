@@ -9,24 +9,34 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner/internal/secret"
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
-// checkBrokered refuses to start if the sandbox could read the very file that a brokered secret comes from.
-func (r *Runner) checkBrokered(ctx context.Context, job Job, h artifact.Host, baseline *workspace.Baseline) error {
-	for _, s := range job.Artifact.Run.Secrets {
+func (r *Runner) openVault(ctx context.Context, job Job, secrets []plan.Secret, id string) (*secret.Vault, error) {
+	vault, err := secret.Open(ctx, secrets, job.SecretSources, r.dirs.Config, id)
+	if short := vault.Short(); err == nil && len(short) > 0 {
+		r.notifyf("warning: the value of %s is so short that unrelated text may be masked or marked; if it is no real secret, put it in env", text.Some(short))
+	}
+	return vault, err
+}
+
+// checkBrokered refuses to start if the sandbox could read the very file that a brokered secret, or one of prepare's, comes from.
+func (s *supervisor) checkBrokered(ctx context.Context) error {
+	r, job, h, baseline := s.runner, s.job, s.host, s.baseline
+	for i, s := range slices.Concat(job.Artifact.Run.Secrets, job.Artifact.Run.Prepare.Secrets) {
 		file := job.SecretSources[s.Name].File
-		if s.Broker == nil || file == "" {
+		if s.Broker == nil && i < len(job.Artifact.Run.Secrets) || file == "" {
 			continue
 		}
 		rel, inWorkspace := strings.CutPrefix(file, r.workspace+"/")
-		if _, copied := baseline.Stamps[rel]; copied {
+		if baseline.Has(rel) {
 			return advice.Errorf("add it to .gitignore or to workspace.exclude", "%s is brokered, but its file, %s, would be copied into the sandbox", s.Name, rel)
 		}
 		if inWorkspace && job.Artifact.Run.Workspace.History {
@@ -42,50 +52,66 @@ func (r *Runner) checkBrokered(ctx context.Context, job Job, h artifact.Host, ba
 	return nil
 }
 
-// leakKey stands for a path in the record, since the path itself may hold the value.
-func leakKey(path string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(path))) }
+// leakKey stands for a version of a file in the record, since the path itself may hold the value.
+func leakKey(c store.Change) string {
+	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(string(c.New.OID)+c.Path)))
+}
 
-// findSecrets marks each change that holds a secret's value. That can only be done
-// by the run's own runner, since no value is stored; any other marks all that could.
-func (run *Run) findSecrets(ctx context.Context, changes []store.Change) error {
+// findSecrets marks each change that holds a secret's value, those of commits too, whose messages it masks. That can
+// only be done by the run's own runner, since no value is stored; any other marks all that could.
+func (run *Run) findSecrets(ctx context.Context, changes []store.Change, commits []workspace.Commit) error {
 	rec := &run.record
-	if !rec.HasSecrets || len(changes) == 0 {
+	if !rec.HasSecrets {
 		return nil
+	}
+	for i, from := 0, rec.Origin; i < len(commits); i, from = i+1, commits[i].OID {
+		more, err := run.store().Changes(ctx, from, commits[i].OID)
+		if err != nil {
+			return err
+		}
+		if changes = append(changes, more...); run.vault != nil {
+			commits[i].Message = run.vault.Needles().MaskString(commits[i].Message)
+		} else {
+			commits[i].Message = "A commit whose message was not searched for secrets"
+		}
 	}
 	blobs, err := run.store().Reader(ctx)
 	if err != nil {
 		return err
 	}
 	defer blobs.Close()
-	rec.Leaks = map[string]string{}
+	leaks := map[string]string{}
 	for _, c := range changes {
-		if c.New.Mode == store.Absent {
-			continue
-		}
-		if run.vault == nil {
-			rec.Leaks[leakKey(c.Path)] = "it may hold a secret: the run ended before it was searched"
-			continue
-		}
-		finder := &secret.Finder{Needles: run.vault.Needles()}
-		_, _ = io.WriteString(finder, c.Path+"\x00")
-		if err := blobs.Copy(finder, c.New.OID); err != nil {
-			return err
-		}
-		if finder.Found != "" {
-			rec.Leaks[leakKey(c.Path)] = "it holds the value of the secret " + finder.Found
+		known, searched := rec.Leaks[leakKey(c)]
+		switch {
+		case c.New.Mode == store.Absent:
+		case searched:
+			leaks[leakKey(c)] = known
+		case run.vault == nil:
+			leaks[leakKey(c)] = "it may hold a secret: the run ended before it was searched"
+		default:
+			finder := &secret.Finder{Needles: run.vault.Needles()}
+			_, _ = io.WriteString(finder, c.Path+"\x00")
+			if err := blobs.Copy(finder, c.New.OID); err != nil {
+				return err
+			}
+			if finder.Found != "" {
+				leaks[leakKey(c)] = "it holds the value of the secret " + finder.Found
+			}
 		}
 	}
+	rec.Leaks = leaks
 	return nil
 }
 
-// marks returns why each of the marked changes needs the user's say-so.
-func (run *Run) marks(ctx context.Context, changes []store.Change) (map[string]string, error) {
-	marks, err := run.record.Watched.Marks(ctx, run.runner.workspace, run.store(), run.record.Result, changes)
+// marks returns why each of the marked changes needs the user's say-so. They lead to a commit.
+func (run *Run) marks(ctx context.Context, commit store.OID, changes []store.Change) (map[string]string, error) {
+	marks, err := run.record.Watched.Marks(ctx, run.tree(), run.store(), commit, changes)
 	if err != nil {
 		return nil, err
 	}
 	for _, c := range changes {
-		if leak, ok := run.record.Leaks[leakKey(c.Path)]; ok {
+		if leak, ok := run.record.Leaks[leakKey(c)]; ok {
 			marks[c.Path] = strings.TrimSuffix(leak+", and "+marks[c.Path], ", and ")
 		}
 	}

@@ -11,8 +11,8 @@ import (
 
 // watched lists what is marked in this workspace whatever its name: the spec, the
 // hooks and configuration that the user's git takes from the work tree, and what
-// marked symlinks lead to. links holds those of the baseline.
-func (r *Runner) watched(ctx context.Context, job Job, repo git.Repo, links []string) (risk.Watched, error) {
+// marked symlinks lead to.
+func (r *Runner) watched(ctx context.Context, job Job, repo git.Repo) (risk.Watched, error) {
 	w := risk.Watched{}
 	w.Add(r.workspace, job.Spec, risk.Sandbox)
 	w.Add(r.workspace, job.Lock, risk.Sandbox)
@@ -33,6 +33,7 @@ func (r *Runner) watched(ctx context.Context, job Job, repo git.Repo, links []st
 		}
 	}
 	// A link that is ignored, as .envrc often is, is not in the baseline.
+	var links []string
 	top, err := os.ReadDir(r.workspace)
 	for _, e := range top {
 		if e.Type()&os.ModeSymlink != 0 {

@@ -71,6 +71,14 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		}
 		md.row(text.Code(m.Path), "The host's "+text.Code(m.Source), mode)
 	}
+	for _, v := range run.Volumes {
+		switch v.Kind {
+		case artifact.CopyVolume:
+			md.row(text.Code(v.Path), "A copy of the host's "+text.Code(v.Source)+", without ignored files", "read and write; changes come back as a diff")
+		case artifact.CacheVolume:
+			md.row(text.Code(v.Path), "A cache of this workspace's runs", "read and write; kept once the changes are applied")
+		}
+	}
 	workspace := "A copy of the workspace, without ignored files"
 	if len(run.Workspace.Exclude) > 0 {
 		workspace += " or " + codes(run.Workspace.Exclude)

@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -121,9 +120,7 @@ func Lower(p *plan.Plan, t artifact.Target) (*artifact.Artifact, error) {
 		Command:   p.Command,
 		Env:       map[string]string{"HOME": home, inside.WorkspaceVariable: inside.Workspace},
 		Workspace: p.Workspace,
-		Mounts:    append([]plan.Mount{}, p.Mounts...),
 		ProxyEnv:  proxyEnv(),
-		Secrets:   append([]plan.Secret{}, p.Secrets...),
 		Egress:    append(egress.Policy{}, p.Egress...),
 		Ports:     p.Ports,
 		Limits:    p.Limits,
@@ -138,17 +135,13 @@ func Lower(p *plan.Plan, t artifact.Target) (*artifact.Artifact, error) {
 		maps.Copy(run.Env, p.Agent.Env)
 	}
 	maps.Copy(run.Env, p.Env)
-	expandHome := func(p *string) {
-		if rest, ok := strings.CutPrefix(*p, "~/"); ok {
-			*p = path.Join(home, rest)
-		}
+	if len(p.Setup.Run) > 0 {
+		run.Setup = p.Setup
 	}
-	for i := range run.Mounts {
-		expandHome(&run.Mounts[i].Path)
+	if len(p.Prepare.Run) > 0 {
+		run.Prepare = p.Prepare
 	}
-	for i := range run.Secrets {
-		expandHome(&run.Secrets[i].File)
-	}
+	placeFiles(&run, p, home)
 	files, err := t.Lower(&run)
 	if err != nil {
 		return nil, err

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -15,10 +18,14 @@ import (
 	"github.com/agentspec/agentspec/runner"
 )
 
-type applyFlags struct{ allow, skip []string }
+type applyFlags struct {
+	allow, skip         []string
+	branch              string
+	dryRun, interactive bool
+}
 
 var applyCommand = command{
-	name: "apply", arguments: "[N] [--allow PATH]... [--skip PATH]... [-- PATH...]",
+	name: "apply", arguments: "[N] [--allow PATH]... [--skip PATH]... [--branch B] [--dry-run] [-i] [-- PATH...]",
 	summary: "Bring a run's changes into the work tree: all of them, or none",
 	example: "agentspec apply --allow .github/workflows/test.yml",
 	maxArgs: 1, takesRest: true,
@@ -26,6 +33,9 @@ var applyCommand = command{
 		var f applyFlags
 		flags.StringArrayVar(&f.allow, "allow", nil, "agree to the marked changes at `PATH`")
 		flags.StringArrayVar(&f.skip, "skip", nil, "leave the changes at `PATH` unapplied")
+		flags.StringVar(&f.branch, "branch", "", "commit them to the new branch `B`, and leave the work tree alone")
+		flags.BoolVar(&f.dryRun, "dry-run", false, "say what would be applied, and write nothing")
+		flags.BoolVarP(&f.interactive, "interactive", "i", false, "choose file by file")
 		return f.apply
 	},
 }
@@ -39,7 +49,11 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
+	workspace = cmp.Or(run.Info().Of, workspace)
 	sel, err := f.selection(workspace, in.rest)
+	if err == nil && f.interactive {
+		sel, err = pick(ctx, run, sel)
+	}
 	if err != nil {
 		return err
 	}
@@ -49,6 +63,13 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 		return explainRefusal(err, workspace, name)
 	}
 	switch {
+	case len(result.Changes) > 0 && f.dryRun:
+		notifyf("would apply %s from run %s", text.Count(len(result.Changes), "file"), name)
+		for _, line := range changeLines(result.Changes) {
+			fmt.Println(text.Escape(line))
+		}
+	case len(result.Changes) > 0 && f.branch != "":
+		notifyf("put %s from run %s on branch %s, in %s", text.Count(len(result.Changes), "file"), name, f.branch, text.Count(result.Commits, "commit"))
 	case len(result.Changes) > 0:
 		notifyf("applied %s from run %s", text.Count(len(result.Changes), "file"), name)
 	case run.Info().State == runner.Unchanged:
@@ -57,12 +78,18 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 		notifyf("nothing new to apply from run %s", name)
 	}
 	mentionLeftOut(run)
+	if !result.AsOf.IsZero() {
+		details(1, "it is still running; those are its changes as of "+result.AsOf.Local().Format(time.TimeOnly))
+	}
+	if result.KeptCaches {
+		details(1, "its caches are kept for later runs")
+	}
 	if len(result.Merged) > 0 {
 		details(1, "merged with your own edits: "+text.Some(result.Merged))
 	}
 	if result.Left > 0 {
 		details(1, text.Count(result.Left, "file")+" left unapplied; drop the rest with  agentspec discard "+name)
-	} else if len(result.Changes) == 0 {
+	} else if len(result.Changes) == 0 || len(run.Parts()) > 0 {
 		mentionUnapplied(r)
 	}
 	return nil
@@ -70,7 +97,7 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 
 // selection reads paths from the current directory, as git does; or, from outside the workspace, from its top.
 func (f *applyFlags) selection(workspace string, only []string) (runner.Selection, error) {
-	sel := runner.Selection{Only: slices.Clone(only), Skip: f.skip, Allow: f.allow}
+	sel := runner.Selection{Only: slices.Clone(only), Skip: f.skip, Allow: f.allow, Branch: f.branch, DryRun: f.dryRun}
 	for _, paths := range [][]string{sel.Only, sel.Skip, sel.Allow} {
 		for i, p := range paths {
 			abs := filepath.Join(pathBase(workspace), p)

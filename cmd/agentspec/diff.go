@@ -45,6 +45,11 @@ func (f *diffFlags) diff(ctx context.Context, in invocation) error {
 	}
 	changes, err := run.Changes(ctx)
 	mentionLeftOut(run)
+	for _, part := range run.Parts() {
+		if info := part.Info(); info.Files > 0 {
+			notifyf("its changes to %s are in  agentspec diff %s", info.Of, info.Name)
+		}
+	}
 	switch {
 	case err != nil:
 		return err

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
@@ -16,12 +17,13 @@ import (
 )
 
 var logCommand = command{
-	name: "log", arguments: "[N] [--json] [--follow]",
+	name: "log", arguments: "[N] [--json|--output] [--follow]",
 	summary: "Show what a run tried to reach, and what was decided",
 	example: "agentspec log --follow",
 	maxArgs: 1,
 	define: func(flags *pflag.FlagSet) action {
 		asJSON := flags.Bool("json", false, "print JSON Lines")
+		output := flags.Bool("output", false, "print what a run that was started with -d has printed")
 		follow := flags.Bool("follow", false, "go on until the run ends")
 		return func(ctx context.Context, in invocation) error {
 			r, _, err := in.runner()
@@ -31,6 +33,9 @@ var logCommand = command{
 			run, err := r.Find(in.name())
 			if err != nil {
 				return err
+			}
+			if *output {
+				return run.Output(ctx, os.Stdout, *follow)
 			}
 			return run.Log(ctx, *follow, func(e audit.Entry) error {
 				line := text.Escape(logLine(e))

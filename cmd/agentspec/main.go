@@ -56,7 +56,8 @@ func (in invocation) name() string { return strings.Join(in.args, "") }
 
 var commands = []command{
 	initCommand, checkCommand, lockCommand, buildCommand, trustCommand, loginCommand,
-	runCommand, diffCommand, applyCommand, discardCommand, lsCommand, logCommand, allowCommand,
+	runCommand, attachCommand, execCommand, waitCommand, stopCommand, sshConfigCommand, pruneCommand,
+	diffCommand, applyCommand, discardCommand, lsCommand, logCommand, allowCommand,
 	reviewCommand, targetsCommand, doctorCommand, verifyCommand, completionCommand,
 }
 

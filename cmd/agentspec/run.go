@@ -25,11 +25,13 @@ const summaryFiles = 10
 type runFlags struct {
 	target, name string
 	trust        bool
+	detach, sync bool
+	resume, from string
 	agentFlags
 }
 
 var runCommand = command{
-	name: "run", arguments: "[--target T] [--name N] [--trust] [--agent A] [--prompt TEXT] [-- COMMAND...]",
+	name: "run", arguments: "[--target T] [--name N] [--trust] [--agent A] [--prompt TEXT] [-d] [--resume N [--sync]] [--from REV] [-- COMMAND...]",
 	summary:   "Run the spec's agent, or a command, on a private copy of the workspace",
 	example:   "agentspec run -- sh -c 'sed -i s/foo/bar/ *.go'",
 	takesRest: true,
@@ -40,6 +42,10 @@ var runCommand = command{
 		flags.StringVar(&f.target, "target", "", "run on target `T` (default: the first that is installed)")
 		flags.StringVar(&f.name, "name", "", "call the run `N` (default: its number)")
 		flags.BoolVar(&f.trust, "trust", false, "approve the spec's grants for this run only")
+		flags.BoolVarP(&f.detach, "detach", "d", false, "go on in the background, and print the run's name")
+		flags.StringVar(&f.resume, "resume", "", "go on with run `N`: its workspace, home and conversation")
+		flags.BoolVar(&f.sync, "sync", false, "with --resume, first bring in your newer edits")
+		flags.StringVar(&f.from, "from", "", "start from commit `REV` in the place of the work tree")
 		f.define(flags)
 		specFrom := flags.String("spec-from", "", specFromUsage)
 		return func(ctx context.Context, in invocation) error {
@@ -59,6 +65,12 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	if err := runner.CheckName(cmp.Or(f.name, "1")); err != nil {
 		return usageError{err}
 	}
+	if f.sync && f.resume == "" || f.resume != "" && f.name+f.from != "" {
+		return usagef("for example:  agentspec run --resume 3 --sync", "--sync needs --resume, which takes neither --name nor --from")
+	}
+	if f.detach && !isDetached() {
+		return startDetached(ctx)
+	}
 	p, err := in.load(ctx, true)
 	if err != nil {
 		return err
@@ -72,6 +84,15 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	r, err := runner.New(p.Workspace, notify)
 	if err != nil {
 		return err
+	}
+	if f.resume != "" && len(named) == 0 {
+		old, err := r.Find(f.resume)
+		if err == nil {
+			named, err = lookupTargets(old.Info().Target)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	job, err := p.chooseTarget(ctx, r, named)
 	if err == nil {
@@ -87,7 +108,10 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	if t, _ := targets.Lookup(job.Artifact.Run.Target); !t.Run {
 		notifyf("warning: the project has not run target %s on real hardware; check it on yours with  agentspec verify --target %[1]s", t.Name)
 	}
-	job.Name = f.name
+	job.Name, job.Resume, job.Sync, job.From = f.name, f.resume, f.sync, f.from
+	if f.detach {
+		job.Apart, job.Started = map[bool]runner.Apart{true: runner.OnConsole, false: runner.ToFile}[f.prompt == ""], leaveTerminal
+	}
 	if dir, ok := strings.CutPrefix(fsutil.RealPath("."), p.Workspace+"/"); ok && len(job.Command) > 0 {
 		job.Dir = dir
 	}
@@ -96,11 +120,7 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	if run == nil {
 		return err
 	}
-	summarizeNetwork(context.WithoutCancel(ctx), run)
-	if run.Info().State != runner.Unrecorded {
-		summarize(context.WithoutCancel(ctx), in, r, run)
-	}
-	if err != nil {
+	if conclude(ctx, in, r, run); err != nil {
 		return err
 	}
 	return exitStatus(*run.Info().Exit)
@@ -148,6 +168,17 @@ func (p *project) chooseTarget(ctx context.Context, r *runner.Runner, named []ar
 	return runner.Job{}, advice.Errorf("install it; "+candidates[0].Install, "no runtime is installed: this needs %s", text.Join(slices.Compact(programs), "or"))
 }
 
+// conclude ends a run with what it reached and what it changed.
+func conclude(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) {
+	ctx = context.WithoutCancel(ctx)
+	summarizeNetwork(ctx, run)
+	for _, run := range append([]*runner.Run{run}, run.Parts()...) {
+		if info := run.Info(); info.State != runner.Unrecorded && (info.Of == "" || info.Files > 0) {
+			summarize(ctx, in, r, run)
+		}
+	}
+}
+
 // summarize ends a run with what it changed and what to type next.
 func summarize(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) {
 	info := run.Info()
@@ -161,16 +192,21 @@ func summarize(ctx context.Context, in invocation, r *runner.Runner, run *runner
 		notifyf("run %s on %s changed nothing", info.Name, info.Target)
 		return
 	}
-	notifyf("run %s on %s changed %s", info.Name, info.Target, totals(changes))
+	notifyf("run %s on %s changed %s", info.Name, info.Target, totals(changes)+map[bool]string{true: " in its copy of " + info.Of}[info.Of != ""])
 	// Marked changes come first, so that a long list cannot push them out of sight.
 	slices.SortStableFunc(changes, func(a, b runner.Change) int { return cmp.Compare(min(len(b.Mark), 1), min(len(a.Mark), 1)) })
 	details(summaryFiles, changeLines(changes)...)
 	name := ""
-	if runs, _ := r.List(); len(unapplied(runs)) > 1 || len(runs) > 0 && runs[len(runs)-1].Info().Name != info.Name {
+	if runs, _ := r.List(); len(unapplied(runs)) > 1 || info.Of != "" || !isLatest(r, run) {
 		name = " " + info.Name
 	}
 	if in.specFile != "" {
 		name += " -f " + text.Shell(in.specFile)
 	}
 	labelled("next", fmt.Sprintf("agentspec diff%[1]s  then  agentspec apply%[1]s  or  agentspec discard%[1]s", name))
+}
+
+func isLatest(r *runner.Runner, run *runner.Run) bool {
+	latest, err := r.Find("")
+	return err == nil && latest.Info().Name == run.Info().Name
 }

@@ -88,7 +88,7 @@ func printRuns(infos []runner.Info) error {
 // unapplied returns the names of the runs that hold changes which have not been applied.
 func unapplied(runs []*runner.Run) (names []string) {
 	for _, run := range runs {
-		if info := run.Info(); info.State == runner.Unapplied || info.State == runner.Unrecorded {
+		if info := run.Info(); info.State == runner.Unapplied || info.State == runner.Unrecorded || info.State == runner.Running && info.Of == "" {
 			names = append(names, info.Name)
 		}
 	}
@@ -121,8 +121,11 @@ func choose(r *runner.Runner, name, verb string) (*runner.Run, error) {
 	if names := unapplied(runs); len(names) > 1 {
 		return nil, advice.Errorf(fmt.Sprintf("name one, as in  agentspec %s %s", verb, names[len(names)-1]), "runs %s hold unapplied changes", text.Some(names))
 	}
+	if names := unapplied(runs); len(names) == 1 && verb == "apply" {
+		return r.Find(names[0])
+	}
 	for _, run := range slices.Backward(runs) {
-		if verb == "apply" && run.Info().State != runner.Unchanged {
+		if info := run.Info(); verb == "apply" && info.State != runner.Unchanged && (info.Of == "" || info.State == runner.Unapplied) {
 			return run, nil
 		}
 	}

@@ -95,7 +95,7 @@ type Preflight struct {
 // files. Its data is one [FileOrder], as [Write] frames it, and then what that says.
 const FilesChannel = "files@agentspec"
 
-// A FileOrder is one of three, in the formats of package tree.
+// A FileOrder is one of these, in the formats of package tree.
 type FileOrder struct {
 	Put      string // an archive follows, to be unpacked there. The reply says what went wrong, or is [Done]
 	ReadOnly bool
@@ -103,6 +103,11 @@ type FileOrder struct {
 	List  string   // the reply is a listing of that directory
 	Skip  []string // directories not to enter
 	Final bool     // nothing is running
+
+	Lay string // a layer follows, to be laid over that directory except within Skip. The reply is as for Put
+
+	Mark    []string // trees to note, except within Skip. The reply is [Done]
+	Changes bool     // the reply is a layer of what has changed in them since, except within Skip
 
 	From string // the reply is an archive of Get, from that directory
 	Get  []string
@@ -140,6 +145,8 @@ type Process struct {
 	Pids    uint64        `json:"pids,omitempty"`
 	Limit   time.Duration `json:"limit,omitempty"` // after which the guest kills it
 
+	AsRoot      bool  `json:"-"` // it is root of its user namespace, for setup
+	Again       bool  `json:"-"` // the certificates, secrets and accounts stay as the last command had them
 	Beside      bool  `json:"-"` // it runs beside the sandbox's command, so its end is not that of other processes
 	Terminal    *Size `json:"-"` // nil for pipes
 	StderrApart bool  `json:"-"` // with a terminal: standard error is a pipe all the same

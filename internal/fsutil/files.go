@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/google/renameio/v2"
@@ -123,4 +124,10 @@ func DecodeJSON[T any](path string, data []byte, version int) (T, error) {
 		return v, fmt.Errorf("%s is damaged: %w", path, err)
 	}
 	return v, nil
+}
+
+// DiskFull reports whether an error, one of git's included, comes of a full disk.
+func DiskFull(err error) bool {
+	said := strings.ToLower(fmt.Sprint(err))
+	return strings.Contains(said, "no space left") || strings.Contains(said, "quota exceeded")
 }

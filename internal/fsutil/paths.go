@@ -2,8 +2,11 @@
 package fsutil
 
 import (
+	"crypto/rand"
+	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 )
 
@@ -34,4 +37,30 @@ func Existing(dir string) string {
 		return Existing(filepath.Dir(dir))
 	}
 	return dir
+}
+
+var globQuoter = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
+
+// QuoteGlob returns a pattern that matches only path.
+func QuoteGlob(path string) string { return globQuoter.Replace(path) }
+
+// WithShortPath calls use with another path for dir, since that of a socket may have only about 100 bytes.
+func WithShortPath(dir string, use func(short string) error) error {
+	if len(dir) < 80 {
+		return use(dir)
+	}
+	if runtime.GOOS == "linux" {
+		f, err := os.Open(dir)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		return use(fmt.Sprint("/proc/self/fd/", f.Fd()))
+	}
+	link := "/tmp/agentspec-" + rand.Text()
+	if err := os.Symlink(dir, link); err != nil {
+		return err
+	}
+	defer os.RemoveAll(link)
+	return use(link)
 }

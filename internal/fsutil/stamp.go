@@ -3,6 +3,8 @@ package fsutil
 import (
 	"io/fs"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // A Stamp differs whenever a file has been written, replaced or had its mode
@@ -21,3 +23,6 @@ func StampOf(info fs.FileInfo) Stamp {
 	}
 	return s
 }
+
+// StampAt is [StampOf] for what a system call returned.
+func StampAt(st *unix.Stat_t) Stamp { return Stamp{st.Ino, st.Size, st.Ctim.Nano()} }

@@ -3,6 +3,7 @@ package fsutil
 import (
 	"io/fs"
 	"os"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -23,3 +24,12 @@ func Clone(path string, f *os.File, perm fs.FileMode) error {
 	}
 	return os.Chmod(path, perm)
 }
+
+// ClonesSmallFiles says whether [Clone] is quicker than reading and writing even a small file.
+const ClonesSmallFiles = true
+
+// BootID differs after each start of the machine.
+var BootID = sync.OnceValue(func() string {
+	id, _ := unix.Sysctl("kern.bootsessionuuid")
+	return id
+})

@@ -3,6 +3,7 @@ package fsutil
 import (
 	"io/fs"
 	"os"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -31,3 +32,12 @@ func StampsHold(dir string) bool {
 func Clone(path string, f *os.File, perm fs.FileMode) error {
 	return Create(path, f, perm) // by copy_file_range
 }
+
+// ClonesSmallFiles says whether [Clone] is quicker than reading and writing even a small file.
+const ClonesSmallFiles = false
+
+// BootID differs after each start of the machine.
+var BootID = sync.OnceValue(func() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return string(id)
+})

@@ -64,7 +64,12 @@ func CopyFile(dst, src string, perm fs.FileMode) error {
 }
 
 // CopyTree copies a trusted tree, keeping modes, symlinks and the hard links within it.
-func CopyTree(dst, src string) error {
+func CopyTree(dst, src string) error { return copyTree(dst, src, false) }
+
+// LinkTree is [CopyTree] for two trees that share their files.
+func LinkTree(dst, src string) error { return copyTree(dst, src, true) }
+
+func copyTree(dst, src string, link bool) error {
 	linked := map[uint64]string{}
 	return filepath.Walk(src, func(path string, info fs.FileInfo, err error) error {
 		if err != nil {
@@ -73,13 +78,15 @@ func CopyTree(dst, src string) error {
 		to := dst + path[len(src):]
 		switch {
 		case info.IsDir():
-			return os.MkdirAll(to, info.Mode().Perm())
+			return errors.Join(os.MkdirAll(to, 0o700), os.Chmod(to, info.Mode()))
 		case info.Mode()&fs.ModeSymlink != 0:
 			target, err := os.Readlink(path)
 			if err != nil {
 				return err
 			}
 			return os.Symlink(target, to)
+		case link && os.Link(path, to) == nil:
+			return nil
 		}
 		if st, ok := info.Sys().(*syscall.Stat_t); ok && st.Nlink > 1 {
 			if first, ok := linked[st.Ino]; ok {

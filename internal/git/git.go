@@ -46,6 +46,7 @@ func Private(gitDir string) Git {
 	return Git{gitDir, []string{
 		"PATH=" + os.Getenv("PATH"), "LC_ALL=C", "GIT_DIR=" + gitDir, "GIT_FLUSH=1",
 		"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_ATTR_NOSYSTEM=1",
+		"GIT_AUTHOR_NAME=agentspec", "GIT_AUTHOR_EMAIL=agentspec@localhost", "GIT_COMMITTER_NAME=agentspec", "GIT_COMMITTER_EMAIL=agentspec@localhost",
 	}}
 }
 
@@ -53,6 +54,14 @@ func Private(gitDir string) Git {
 func (g Git) With(gitDir, workTree string) Git {
 	return Git{workTree, slices.Concat(g.env, []string{"GIT_DIR=" + gitDir, "GIT_WORK_TREE=" + workTree})}
 }
+
+// WithIndex returns g with another index.
+func (g Git) WithIndex(file string) Git {
+	return Git{g.dir, append(slices.Clone(g.env), "GIT_INDEX_FILE="+file)}
+}
+
+// In returns g in another directory.
+func (g Git) In(dir string) Git { return Git{dir, g.env} }
 
 // Init makes an empty repository by hand, which is quicker than git init and
 // copies no hooks. config is appended to its core section.

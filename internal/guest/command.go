@@ -31,7 +31,7 @@ func reserveThreads() {
 
 func (g *guest) serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) channel.Exit {
 	order, err := channel.Read[channel.Start](ch)
-	if err == nil && !order.Beside {
+	if err == nil && !order.Again {
 		err = errors.Join(g.installRoots(order), g.installSecrets(order.Secrets))
 	}
 	if err != nil {
@@ -76,7 +76,9 @@ func control(requests <-chan *ssh.Request, c *child, s *streams) {
 		var hangUp channel.HangUp
 		switch {
 		case r.Type == channel.ResizeRequest && ssh.Unmarshal(r.Payload, &size) == nil:
-			s.resize(size)
+			if s.resize(size); s.discipline == nil {
+				c.signal(unix.SIGWINCH) // gVisor does not
+			}
 		case r.Type == channel.SignalRequest && ssh.Unmarshal(r.Payload, &sig) == nil:
 			c.signal(unix.SignalNum(sig.Name))
 		case r.Type == channel.HangUpRequest && ssh.Unmarshal(r.Payload, &hangUp) == nil:

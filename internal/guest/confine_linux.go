@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/inside"
 )
 
 // enclose readies the command's user, and has attr make its namespace. It returns the user's name.
@@ -21,17 +22,25 @@ func (g *guest) enclose(p channel.Process, attr *syscall.SysProcAttr) (string, e
 		user, err := setUpUser("/", fmt.Sprint(os.Getuid(), ":", os.Getgid()), p.Home, !p.Beside)
 		return user.name, err
 	}
-	user, err := setUpUser("/", p.User, p.Home, !p.Beside)
-	mendStatx()
+	user, err := setUpUser("/", p.User, p.Home, !p.Again)
+	if mendStatx(); p.AsRoot {
+		// apt would check that it really has become another user.
+		user, err = rootUser, errors.Join(err, os.WriteFile(inside.AptConfig, []byte(`APT::Sandbox::User "root";`+"\n"), 0o644))
+	}
 	attr.Cloneflags, attr.AmbientCaps = unix.CLONE_NEWUSER, enterCapabilities()
 	attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: user.uid, HostID: os.Getuid(), Size: 1}}
 	attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: user.gid, HostID: os.Getgid(), Size: 1}}
 	return user.name, err
 }
 
-// confine takes every privilege from the calling thread.
+var rootUser = user{name: "root"}
+
+// confine takes every privilege from the calling thread, except those that root has over its own files.
 func confine(p channel.Process) error {
-	if err := errors.Join(dropCapabilities(), restrictSyscalls()); err != nil {
+	if p.AsRoot {
+		return errors.Join(unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), restrictSyscalls(namespaceRefusals, pretended))
+	}
+	if err := errors.Join(dropCapabilities(), restrictSyscalls(refusals, nil)); err != nil {
 		return fmt.Errorf("cannot give up privileges: %w", err)
 	}
 	if p.Pids == 0 {

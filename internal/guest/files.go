@@ -71,6 +71,10 @@ func installKeyStore(env []string, roots []byte) error {
 
 // installSecrets puts values on the tmpfs, and nowhere else: the root's overlay is on the host's disk.
 func (g *guest) installSecrets(files []channel.SecretFile) error {
+	old, _ := filepath.Glob(g.root.Path(inside.SecretsDir) + "/*") // those of prepare
+	for _, path := range old {
+		_ = fsutil.RemoveAll(path)
+	}
 	for _, f := range files {
 		err := g.writeSecret(f)
 		if at, home := g.root.Path(f.Path), g.secretHome(f); err == nil && home != at {

@@ -16,9 +16,7 @@ type refusal struct {
 // namespace, and the command must have no more: in one, it would hold every
 // capability. And a set-user-id file in a writable mount would be, on the host,
 // a way to become the caller.
-var refusals = slices.Concat(legacyRefusals, []refusal{
-	{unix.SYS_CLONE, 0, unix.CLONE_NEWUSER},
-	{unix.SYS_UNSHARE, 0, unix.CLONE_NEWUSER},
+var refusals = slices.Concat(namespaceRefusals, legacyRefusals, []refusal{
 	{unix.SYS_FCHMOD, 1, unix.S_ISUID},
 	{unix.SYS_FCHMODAT, 2, unix.S_ISUID},
 	{unix.SYS_FCHMODAT2, 2, unix.S_ISUID},
@@ -26,8 +24,17 @@ var refusals = slices.Concat(legacyRefusals, []refusal{
 	{unix.SYS_MKNODAT, 2, unix.S_ISUID},
 })
 
+var namespaceRefusals = []refusal{{unix.SYS_CLONE, 0, unix.CLONE_NEWUSER}, {unix.SYS_UNSHARE, 0, unix.CLONE_NEWUSER}}
+
+// pretended are the calls that succeed for setup without doing anything. Its namespace
+// has one user, and packages expect to give files to others, and to become them.
+var pretended = slices.Concat(legacyPretended, []uint32{
+	unix.SYS_FCHOWN, unix.SYS_FCHOWNAT, unix.SYS_SETUID, unix.SYS_SETGID, unix.SYS_SETREUID, unix.SYS_SETREGID, unix.SYS_SETRESUID, unix.SYS_SETRESGID,
+	unix.SYS_SETGROUPS, unix.SYS_CAPSET, unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR,
+})
+
 // restrictSyscalls adds a filter to the calling thread. See seccomp(2) for the data's layout.
-func restrictSyscalls() error {
+func restrictSyscalls(refusals []refusal, pretended []uint32) error {
 	const (
 		numberAt, archAt, argumentsAt = 0, 4, 16
 		x32Bit                        = 0x40000000
@@ -49,6 +56,9 @@ func restrictSyscalls() error {
 		// These two take their flags in memory, where a filter cannot look. Callers fall back on the older calls.
 		jump(unix.BPF_JEQ, unix.SYS_CLONE3, 0, 1), absent,
 		jump(unix.BPF_JEQ, unix.SYS_OPENAT2, 0, 1), absent,
+	}
+	for _, number := range pretended {
+		program = append(program, jump(unix.BPF_JEQ, number, 0, 1), verdict(unix.SECCOMP_RET_ERRNO))
 	}
 	for _, r := range refusals {
 		program = append(program, jump(unix.BPF_JEQ, r.syscall, 0, 4),

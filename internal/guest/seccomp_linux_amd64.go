@@ -10,3 +10,5 @@ var legacyRefusals = []refusal{
 	{unix.SYS_OPEN, 2, unix.S_ISUID},
 	{unix.SYS_MKNOD, 1, unix.S_ISUID},
 }
+
+var legacyPretended = []uint32{unix.SYS_CHOWN, unix.SYS_LCHOWN}

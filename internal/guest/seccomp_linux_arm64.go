@@ -6,3 +6,5 @@ const auditArch = unix.AUDIT_ARCH_AARCH64
 
 // arm64 has only the *at forms of these calls.
 var legacyRefusals []refusal
+
+var legacyPretended []uint32

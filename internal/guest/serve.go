@@ -9,12 +9,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/sys/unix"
 
 	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/tree"
 )
 
 // A guest is this process, and what its arguments say of its surroundings.
@@ -25,6 +27,7 @@ type guest struct {
 	hostsLoopback bool
 
 	children *children
+	mark     atomic.Pointer[tree.Mark]
 }
 
 func newGuest(args []string) (*guest, error) {
@@ -91,7 +94,7 @@ func (g *guest) serve(stream net.Conn) error {
 		}
 		if next.ChannelType() == channel.FilesChannel {
 			go ssh.DiscardRequests(requests)
-			go serveFiles(ch)
+			go g.serveFiles(ch)
 			continue
 		}
 		if err := network(); err != nil {

@@ -11,9 +11,10 @@ const (
 	Workspace    = "/workspace"
 	GuestDir     = "/.agentspec"
 	Guest        = GuestDir + "/guest"
-	CABundle     = GuestDir + "/ca.pem" // the certificates that it trusts
-	CAKeyStore   = GuestDir + "/ca.jks" // the same, for Java
-	SecretsDir   = "/run/secrets"       // a tmpfs
+	CABundle     = GuestDir + "/ca.pem"   // the certificates that it trusts
+	CAKeyStore   = GuestDir + "/ca.jks"   // the same, for Java
+	AptConfig    = GuestDir + "/apt.conf" // for setup
+	SecretsDir   = "/run/secrets"         // a tmpfs
 	DefaultHome  = "/home/agent"
 	ProxyAddress = "127.0.0.1:3128"
 )

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -31,6 +33,13 @@ func Main(args []string) (int, error) {
 	if slices.Contains(steps, OverlayRoot) {
 		if err := overlayRoot(); err != nil {
 			return 0, fmt.Errorf("cannot mount an overlay on the image, which takes Linux 5.11 or later%s: %w", appArmorAdvice(), err)
+		}
+	}
+	for _, step := range steps {
+		if dir, ok := strings.CutPrefix(step, OverlayOption); ok {
+			if err := overlay(dir); err != nil {
+				return 0, fmt.Errorf("cannot mount an overlay on %s%s: %w", dir, appArmorAdvice(), err)
+			}
 		}
 	}
 	if slices.Contains(steps, HideCgroup2) {
@@ -86,6 +95,15 @@ func appArmorAdvice() string {
 		return " (AppArmor restricts user namespaces here; lift that with  sudo sysctl kernel." + setting + "=0)"
 	}
 	return ""
+}
+
+func overlay(dir string) error {
+	layers := dir + LayersSuffix + "/"
+	lower, _ := filepath.Glob(layers + Lower + "*")
+	if err := os.MkdirAll(layers+Work, 0o700); err != nil {
+		return err
+	}
+	return unix.Mount("overlay", dir, "overlay", 0, fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,userxattr,volatile", strings.Join(lower, ":"), layers+Upper, layers+Work))
 }
 
 // overlayRoot names its layers by relative paths, since the options cannot hold a comma or a colon.

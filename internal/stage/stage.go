@@ -7,10 +7,20 @@ package stage
 const (
 	// OverlayRoot mounts a writable view of ./image at ./rootfs.
 	OverlayRoot = "overlay-root"
+	// OverlayOption, with a directory, mounts on it the layers that lie beside it.
+	OverlayOption = "overlay="
 	// HideCgroup2 covers the cgroup v2 tree of a host that has both versions.
 	HideCgroup2 = "hide-cgroup2"
 	// HideProcesses gives the command a PID namespace, in which a stale process id names nothing.
 	HideProcesses = "hide-processes"
 	// Supervise, with HideProcesses, stays as the command's parent, so that it dies with the runner even after changing its user.
 	Supervise = "supervise"
+)
+
+// The layers of the overlay at DIR are in DIR with LayersSuffix. The lower ones are numbered from 0, the topmost.
+const (
+	LayersSuffix = ".layers"
+	Lower        = "lower"
+	Upper        = "upper"
+	Work         = "work"
 )

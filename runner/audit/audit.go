@@ -65,10 +65,11 @@ type Log struct {
 	path string
 	mask func(string) string
 
-	mu     sync.Mutex
-	file   *os.File // made for the first entry
-	size   int
-	failed error
+	mu      sync.Mutex
+	file    *os.File // made for the first entry
+	size    int
+	firstID int64
+	failed  error
 }
 
 // NewLog returns a log that passes every text from the sandbox through mask.
@@ -89,10 +90,15 @@ func (l *Log) Write(e Entry) {
 	for _, s := range []*string{&e.Host, &e.Method, &e.Path, &e.Reason, &e.Fix, &e.Command} {
 		*s = text.Clip(l.mask(*s), maxField)
 	}
-	e.Version = version
-	line, err := json.Marshal(e)
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.file == nil { // prepare, or an earlier start of the run, may have written some
+		if info, err := os.Stat(l.path); err == nil {
+			l.size, l.firstID = int(info.Size()), info.Size()
+		}
+	}
+	e.Version, e.ID = version, e.ID+l.firstID
+	line, err := json.Marshal(e)
 	if l.size > maxBytes && e.Verdict == Deny || l.failed != nil {
 		return
 	}

@@ -81,9 +81,8 @@ func commands(run artifact.Run, f facts) artifact.Commands {
 		args = append(args, "--mount", "type=bind,source="+source+",target="+target+map[bool]string{true: ",readonly"}[readOnly])
 	}
 	mount(f.dir+"/"+guestDir, guestMount, true)
-	mount(f.dir+"/"+artifact.WorkspaceDir, inside.Workspace, false)
-	for _, m := range run.Mounts {
-		mount(f.source(m), m.Path, !m.Writable())
+	for _, b := range run.Binds(f.dir, f.source) {
+		mount(b.Source, b.Path, b.ReadOnly)
 	}
 	if family.HasSecretFiles(run) {
 		args = append(args, "--mount", "type=tmpfs,target="+inside.SecretsDir+",mode=1777")
@@ -110,7 +109,7 @@ func bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
 	if h.UID == 0 {
 		return nil, advice.Errorf("run it as the user who started the container service", "target apple does not run as root")
 	}
-	paths := []string{h.Dir}
+	paths := append(a.Run.Places(), h.Dir)
 	for _, m := range a.Run.Mounts {
 		if paths = append(paths, h.Source(m)); h.Files[h.Source(m)] {
 			return nil, diag.List{a.Source.AtValue(m.Field.Key("source"), "target apple cannot mount one file: the machine would get its whole directory", "put it in a directory of its own, and mount that")}

@@ -36,6 +36,9 @@ type Run struct {
 	Env       map[string]string `json:"env"`      // on top of the image's
 	ProxyEnv  map[string]string `json:"proxyEnv"` // likewise, and below Env; they lead tools to the proxy
 	Workspace plan.Workspace    `json:"workspace"`
+	Volumes   []Volume          `json:"volumes"`
+	Setup     plan.Phase        `json:"setup,omitzero"`
+	Prepare   plan.Phase        `json:"prepare,omitzero"`
 	Mounts    []plan.Mount      `json:"mounts"`  // with absolute paths
 	Secrets   []plan.Secret     `json:"secrets"` // with absolute paths, and no values
 	Egress    egress.Policy     `json:"egress"`

@@ -23,7 +23,8 @@ type Host struct {
 	Cgroups     Cgroups // the user's
 	RootCgroups Cgroups // those of a daemon that is root
 
-	ProxyPort uint16 // on the host's loopback, for a sandbox that shares it
+	Overlays  []string // the volumes whose directories are to have overlays mounted on them
+	ProxyPort uint16   // on the host's loopback, for a sandbox that shares it
 
 	MountSources map[string]string // the real path for the source of each of Run.Mounts
 	Paths        map[string]string // the real path for each path that Run.HostPaths matches

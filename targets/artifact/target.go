@@ -8,13 +8,15 @@ import (
 
 // A Target is a kind of sandbox: two pure functions and a table of what it enforces.
 type Target struct {
-	Name    plan.Target
-	Table   Table
-	Run     bool // whether the project has run it for real
-	Bundles bool // whether Bind can make one that needs no runner
-	Hosted  bool // it maps no paths: see [inside.Root]
-	Network inside.Network
-	Tried   string // on what, or else how it was checked
+	Name     plan.Target
+	Table    Table
+	Run      bool // whether the project has run it for real
+	Bundles  bool // whether Bind can make one that needs no runner
+	Overlays bool // it can mount a volume that is an overlay
+	Borrows  bool // its sandboxes cannot write their image, so another target builds its layers
+	Hosted   bool // it maps no paths: see [inside.Root]
+	Network  inside.Network
+	Tried    string // on what, or else how it was checked
 
 	Programs []string // what must be installed; the first is what its argument lists start
 	Optional []string // what it uses if it is installed

@@ -117,9 +117,12 @@ func (e engine) commands(run artifact.Run, f facts) artifact.Commands {
 		args = append(args, "--tmpfs="+inside.SecretsDir+":rw,nosuid,nodev,noexec,mode=1777")
 	}
 	if f.source != nil {
-		args = append(args, bindMount(f.dir+"/"+artifact.WorkspaceDir, inside.Workspace, e.own()...))
-		for _, m := range run.Mounts {
-			args = append(args, bindMount(f.source(m), m.Path, map[plan.Mode][]string{plan.ReadOnly: {"readonly"}}[m.Mode]...))
+		for _, b := range run.Binds(f.dir, f.source) {
+			options := map[bool][]string{true: {"readonly"}}[b.ReadOnly]
+			if b.Volume {
+				options = e.own()
+			}
+			args = append(args, bindMount(b.Source, b.Path, options...))
 		}
 	}
 	return artifact.Commands{

@@ -1,12 +1,12 @@
 package oci
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -49,7 +49,7 @@ func (r runtime) bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, 
 
 	launch.Commands = r.commands(h.Program(r.program), h.ID, r.flags(h, config.Linux.Resources != nil)...)
 	launch.Start = slices.Concat(scope, staged(h, steps, launch.Start))
-	steps = slices.DeleteFunc(steps, func(s string) bool { return s == stage.OverlayRoot })
+	steps = slices.DeleteFunc(steps, func(s string) bool { return s == stage.OverlayRoot || strings.HasPrefix(s, stage.OverlayOption) })
 	launch.Stop = staged(h, steps, launch.Stop)
 	if r == gvisor {
 		// runsc kills the process ids in its state without checking whose they now are.
@@ -66,6 +66,9 @@ func (r runtime) steps(run artifact.Run, h artifact.Host) []string {
 	var steps []string
 	if run.Image.Kind != plan.HostImage {
 		steps = append(steps, stage.OverlayRoot)
+	}
+	for _, dir := range h.Overlays {
+		steps = append(steps, stage.OverlayOption+dir)
 	}
 	if r == crun && h.Cgroups.Hybrid { // crun refuses to start on such a host
 		steps = append(steps, stage.HideCgroup2)
@@ -141,7 +144,8 @@ func (r runtime) delegate(linux *specs.Linux, h artifact.Host) []string {
 }
 
 func bindMounts(config *specs.Spec, run artifact.Run, h artifact.Host, launch *artifact.Launch) {
-	own := len(config.Mounts) - len(run.Mounts)
+	binds := run.Binds("", h.Source)
+	own := len(config.Mounts) - len(binds)
 	var mounts []specs.Mount
 	for _, m := range config.Mounts[:own] {
 		switch {
@@ -161,10 +165,8 @@ func bindMounts(config *specs.Spec, run artifact.Run, h artifact.Host, launch *a
 	}
 	granted := config.Mounts[own:]
 	for i := range granted {
-		granted[i].Source = h.Source(run.Mounts[i])
+		granted[i].Source = binds[i].Source
 	}
-	// A parent must be mounted before what lies in it.
-	slices.SortStableFunc(granted, func(a, b specs.Mount) int { return cmp.Compare(a.Destination, b.Destination) })
 	config.Mounts = slices.Concat(mounts, granted)
 	// Nothing lies below a file, and crun fails on a recursive option for one.
 	for i, m := range config.Mounts {

@@ -125,7 +125,7 @@ func special(destination, kind string, options ...string) specs.Mount {
 	return specs.Mount{Destination: destination, Type: kind, Source: kind, Options: append([]string{"nosuid"}, options...)}
 }
 
-// mounts lists the spec's own mounts last, in the order of run.Mounts.
+// mounts lists the run's binds last, in their order.
 func (r runtime) mounts(run *artifact.Run) []specs.Mount {
 	mounts := []specs.Mount{
 		special("/proc", "proc", "nodev", "noexec"),
@@ -140,11 +140,9 @@ func (r runtime) mounts(run *artifact.Run) []specs.Mount {
 	for _, p := range run.HostPaths {
 		mounts = append(mounts, r.bindMount(p, p, plan.ReadOnly))
 	}
-	mounts = append(mounts,
-		r.bindMount(inside.Guest, artifact.GuestFile, plan.ReadOnly),
-		r.bindMount(inside.Workspace, artifact.WorkspaceDir, plan.ReadWrite))
-	for _, m := range run.Mounts {
-		mounts = append(mounts, r.bindMount(m.Path, family.SourceParameter(m), m.Mode))
+	mounts = append(mounts, r.bindMount(inside.Guest, artifact.GuestFile, plan.ReadOnly))
+	for _, b := range run.Binds("", family.SourceParameter) {
+		mounts = append(mounts, r.bindMount(b.Path, b.Source, map[bool]plan.Mode{true: plan.ReadOnly, false: plan.ReadWrite}[b.ReadOnly]))
 	}
 	return mounts
 }

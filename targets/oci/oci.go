@@ -37,6 +37,7 @@ func Runtimes() []artifact.Target {
 			Table:    r.table(),
 			Run:      true,
 			Bundles:  true,
+			Overlays: true,
 			Inherit:  []string{"XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"}, // for systemd-run
 			Tried:    tried[r],
 			Programs: []string{r.program},

@@ -100,6 +100,9 @@ func commands(f facts) artifact.Commands {
 
 func lower(run *artifact.Run) (map[string][]byte, error) {
 	family.LowerHosted(run, inPlace, macPath)
+	for i, v := range run.Volumes {
+		run.Volumes[i].Dir = inside.Root(".").Path(v.Path)
+	}
 	run.HostPaths = slices.Concat(systemPaths, toolPaths)
 	f := facts{program: program, dir: artifact.DirParameter, guest: "${guest}", port: "${port}", private: []string{"${private}"}}
 	for _, m := range run.Mounts {

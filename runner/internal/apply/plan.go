@@ -19,8 +19,8 @@ import (
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
-// maxMergeSize bounds a file that is merged in memory. A larger one that both sides changed is a conflict.
-const maxMergeSize = 32 << 20
+// MaxMergeSize bounds a file that is merged in memory. A larger one that both sides changed is a conflict.
+const MaxMergeSize = 32 << 20
 
 // A Conflict is a change that the work tree has no clean place for.
 type Conflict struct {
@@ -201,7 +201,7 @@ func (p *Plan) merge(ctx context.Context, c store.Change, here store.Entry, s *s
 	if here.OID == c.Old.OID || here.OID == c.New.OID {
 		return true, nil
 	}
-	if max(s.old.Size(), p.sizes[c.Old.OID], p.sizes[c.New.OID]) > maxMergeSize {
+	if max(s.old.Size(), p.sizes[c.Old.OID], p.sizes[c.New.OID]) > MaxMergeSize {
 		return false, nil
 	}
 	s.merged, p.Merged = new(string), append(p.Merged, c.Path)

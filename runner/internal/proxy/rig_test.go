@@ -60,7 +60,7 @@ func newRig(t *testing.T, server int, rules ...egress.Rule) *rig {
 
 func newRigWith(t *testing.T, server int, source plan.SecretSource, rules ...egress.Rule) *rig {
 	r := &rig{t: t, server: server, logFile: filepath.Join(t.TempDir(), "log"), names: map[string][]string{}}
-	vault, err := secret.Open(t.Context(), []plan.Secret{{Name: "TOKEN", Broker: []egress.Pattern{"api.test"}}}, map[string]plan.SecretSource{"TOKEN": source}, t.TempDir())
+	vault, err := secret.Open(t.Context(), []plan.Secret{{Name: "TOKEN", Broker: []egress.Pattern{"api.test"}}}, map[string]plan.SecretSource{"TOKEN": source}, t.TempDir(), "")
 	testenv.Check(t, err)
 	r.token = vault.Env()[0][len("TOKEN="):]
 	log := audit.NewLog(r.logFile, vault.Needles().MaskString)

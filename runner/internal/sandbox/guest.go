@@ -1,7 +1,9 @@
 package sandbox
 
 import (
+	"errors"
 	"io"
+	"sync"
 
 	"golang.org/x/crypto/ssh"
 
@@ -28,4 +30,39 @@ func (g Guest) Dial(port uint16) (*channel.Stream, error) {
 		return nil, err
 	}
 	return channel.NewStream(ch, requests), nil
+}
+
+// Open starts a command, and returns its channel.
+func (g Guest) Open(start channel.Start) (ssh.Channel, <-chan *ssh.Request, error) {
+	ch, requests, err := g.conn.OpenChannel(channel.CommandChannel, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	return ch, requests, channel.Write(ch, start)
+}
+
+// Run runs a command with no input to its end. Both of its outputs go to out, which must be safe for that.
+func (g Guest) Run(start channel.Start, out io.Writer) (exit channel.Exit, err error) {
+	ch, requests, err := g.Open(start)
+	if err != nil {
+		return exit, err
+	}
+	defer ch.Close()
+	_ = ch.CloseWrite()
+	var output sync.WaitGroup
+	output.Go(func() { _, _ = io.Copy(out, ch) })
+	output.Go(func() { _, _ = io.Copy(out, ch.Stderr()) })
+	err = errors.New("the sandbox ended before its command did")
+	for r := range requests {
+		if r.Type == channel.ExitRequest {
+			err = ssh.Unmarshal(r.Payload, &exit)
+		}
+	}
+	output.Wait()
+	return exit, err
+}
+
+// SendSecret gives a file its new value.
+func (g Guest) SendSecret(f channel.SecretFile) {
+	_, _, _ = g.conn.SendRequest(channel.SecretRequest, false, ssh.Marshal(f))
 }

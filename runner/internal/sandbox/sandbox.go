@@ -34,13 +34,14 @@ type Job struct {
 	Dir       string
 	Launch    *artifact.Launch
 	Notify    func(string)
-	Started   func(Guest)
+	Before    func(context.Context, Guest) error // once the sandbox has its files; a failure ends the job
+	Started   func(context.Context, Guest)       // once the command has; the context ends with the job
+	Stop      <-chan struct{}                    // has the effect of SIGTERM
 	Preflight channel.Preflight
 	Cleared   func(wrong string) error // is told what the preflight found, and may stop the job
 	Files     Files                    // nil if the sandbox sees the host's
 	Start     channel.Start
 	Egress    Egress
-	KeepFresh func(ctx context.Context, send func(channel.SecretFile))
 	Stdio     Stdio
 	Limit     time.Duration // zero for none
 }
@@ -87,16 +88,15 @@ func Run(ctx context.Context, job Job) (Outcome, error) {
 		}
 		return Outcome{}, p.failure("the sandbox did not start", err)
 	}
-	job.Started(Guest{s.conn})
 	running, ended := context.WithCancel(context.WithoutCancel(ctx))
 	defer ended()
-	job.KeepFresh(running, func(f channel.SecretFile) { _, _, _ = s.conn.SendRequest(channel.SecretRequest, false, ssh.Marshal(f)) })
+	job.Started(running, Guest{s.conn})
 	var kept *checkpoints
 	if job.Files != nil {
 		kept = startCheckpoints(running, job.Files, s.conn)
 	}
 	began := time.Now()
-	outcome, forced, err := s.supervise(job.Limit, caught)
+	outcome, forced, err := s.supervise(job.Limit, caught, job.Stop)
 	s.release()
 	var cut error
 	if kept != nil {
@@ -170,18 +170,22 @@ func connect(ctx context.Context, p *runtime, job Job) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
+	inTime() // a large workspace takes as long as it takes, and so does prepare
 	if err = job.Cleared(text.Clip(string(wrong), 1000)); err == nil && job.Files != nil {
-		inTime() // a large workspace takes as long as it takes
 		err = job.Files.Send(ctx, Guest{conn}.Files)
+	}
+	if err == nil {
+		err = job.Before(ctx, Guest{conn})
 	}
 	if err != nil {
 		return nil, refusal{err}
 	}
+	defer time.AfterFunc(startTimeout, hangUp).Stop()
 	return openSession(conn, job)
 }
 
 // supervise passes signals on and holds the time limit. It reports whether the sandbox must be stopped by force.
-func (s *session) supervise(limit time.Duration, caught <-chan os.Signal) (_ Outcome, forced bool, _ error) {
+func (s *session) supervise(limit time.Duration, caught <-chan os.Signal, asked <-chan struct{}) (_ Outcome, forced bool, _ error) {
 	var timeUp, graceOver <-chan time.Time
 	if limit > 0 {
 		timeUp = time.After(limit)
@@ -194,6 +198,10 @@ func (s *session) supervise(limit time.Duration, caught <-chan os.Signal) (_ Out
 		}
 	}
 	exited := s.exited
+	var resized <-chan struct{}
+	if s.stdio.Console != nil {
+		resized = s.stdio.Console.Resized()
+	}
 	for {
 		select {
 		case <-exited:
@@ -209,6 +217,12 @@ func (s *session) supervise(limit time.Duration, caught <-chan os.Signal) (_ Out
 		case <-timeUp:
 			s.signal(syscall.SIGTERM)
 			stop(Outcome{Status: channel.StatusTimeLimit, TimedOut: true}, stopGrace)
+		case <-resized:
+			s.resize()
+		case <-asked:
+			asked = nil
+			s.signal(syscall.SIGTERM)
+			stop(Outcome{Status: channel.StatusSignal + int(syscall.SIGTERM)}, stopGrace)
 		case <-graceOver:
 			return stopped, true, nil
 		case received := <-caught:

@@ -17,11 +17,14 @@ import (
 )
 
 // Stdio is the user's standard input, output and error.
-type Stdio struct{ In, Out, Err *os.File }
+type Stdio struct {
+	In, Out, Err *os.File
+	Console      *terminal.Console // if set, it takes the place of all three
+}
 
 // Interactive reports whether the command gets a terminal.
 func (s Stdio) Interactive() bool {
-	return terminal.Is(s.In) && terminal.Is(s.Out) && !terminal.InBackground(s.In)
+	return s.Console != nil || terminal.Is(s.In) && terminal.Is(s.Out) && !terminal.InBackground(s.In)
 }
 
 // A session is the channel of one command.
@@ -39,26 +42,25 @@ type session struct {
 
 // openSession starts the job's command, and returns once it runs or has failed to.
 func openSession(conn ssh.Conn, job Job) (*session, error) {
-	ch, requests, err := conn.OpenChannel(channel.CommandChannel, nil)
-	if err != nil {
-		return nil, err
-	}
-	s := &session{conn: conn, ch: ch, stdio: job.Stdio, requests: make(chan func(), 16), exited: make(chan struct{}), done: make(chan channel.Exit, 1)}
+	s := &session{conn: conn, stdio: job.Stdio, requests: make(chan func(), 16), exited: make(chan struct{}), done: make(chan channel.Exit, 1)}
 	var in io.Reader = job.Stdio.In
 	var out io.Writer = job.Stdio.Out
-	if job.Stdio.Interactive() {
+	if c := job.Stdio.Console; c != nil {
+		job.Start.Terminal, in, out = new(c.Size()), c, c
+	} else if job.Stdio.Interactive() {
 		job.Start.Terminal, job.Start.StderrApart = new(s.size()), !terminal.Is(job.Stdio.Err)
 	} else if terminal.InBackground(job.Stdio.In) {
 		in = strings.NewReader("")
 	}
-	if err := channel.Write(ch, job.Start); err != nil {
+	ch, requests, err := Guest{conn}.Open(job.Start)
+	if s.ch = ch; err != nil {
 		return nil, err
 	}
 	first, ok := <-requests
 	if !ok {
 		return nil, io.ErrUnexpectedEOF
 	}
-	if job.Start.Terminal != nil {
+	if job.Start.Terminal != nil && job.Stdio.Console == nil {
 		if s.terminal, err = terminal.Open(job.Stdio.In, job.Stdio.Out); err != nil {
 			return nil, err
 		}
@@ -119,12 +121,15 @@ func (s *session) signal(sig syscall.Signal) {
 }
 
 func (s *session) size() (size channel.Size) {
+	if s.stdio.Console != nil {
+		return s.stdio.Console.Size()
+	}
 	size.Columns, size.Rows = terminal.Size(s.stdio.Out)
 	return size
 }
 
 func (s *session) resize() {
-	if s.terminal != nil {
+	if s.terminal != nil || s.stdio.Console != nil {
 		s.request(channel.ResizeRequest, ssh.Marshal(s.size()))
 	}
 }

@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"path/filepath"
 	"regexp"
 	"time"
+
+	"github.com/agentspec/agentspec/internal/fsutil"
 )
 
 const vsockRetry = 10 * time.Millisecond
@@ -18,14 +19,12 @@ var vsockAccepted = regexp.MustCompile(`^OK \d+\n$`)
 // dialVsock reaches a port of the guest by way of Firecracker's socket. Until
 // the machine is up there is no socket, and until the guest listens it hangs up.
 func dialVsock(ctx context.Context, socket string, port uint32, ended <-chan struct{}) (net.Conn, error) {
-	// A socket's path may be only 107 bytes, so it is named by its directory's descriptor.
-	dir, err := os.Open(filepath.Dir(socket))
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
 	for {
-		if conn, err := net.Dial("unix", fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(socket))); err == nil {
+		var conn net.Conn
+		if fsutil.WithShortPath(filepath.Dir(socket), func(dir string) (err error) {
+			conn, err = net.Dial("unix", filepath.Join(dir, filepath.Base(socket)))
+			return err
+		}) == nil {
 			stop := context.AfterFunc(ctx, func() { conn.Close() })
 			fmt.Fprintf(conn, "CONNECT %d\n", port)
 			line := readLine(conn)

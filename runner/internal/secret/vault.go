@@ -4,7 +4,7 @@ package secret
 
 import (
 	"context"
-	"crypto/rand"
+	"crypto/sha256"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -47,12 +47,13 @@ type entry struct {
 
 // Open reads each secret from its source, by name. Commands run in dir. A secret
 // that is optional and absent is left out; any other failure is an error.
-func Open(ctx context.Context, secrets []plan.Secret, sources map[string]plan.SecretSource, dir string) (*Vault, error) {
+// The placeholders follow from run, so that they stay the same when that is resumed.
+func Open(ctx context.Context, secrets []plan.Secret, sources map[string]plan.SecretSource, dir, run string) (*Vault, error) {
 	v := &Vault{dir: dir}
 	var failures []error
 	for _, s := range secrets {
 		s.From = sources[s.Name]
-		e := &entry{Secret: s, placeholder: "agentspec-placeholder-" + strings.ToLower(rand.Text())}
+		e := &entry{Secret: s, placeholder: "agentspec-placeholder-" + fmt.Sprintf("%.13x", sha256.Sum256([]byte(run+" "+s.Name)))}
 		_, err := v.current(ctx, e)
 		if err == nil {
 			v.entries = append(v.entries, e)

@@ -60,6 +60,19 @@ func (r *Reader) Copy(w io.Writer, oid OID) error {
 	return err
 }
 
+// Commit returns the text of a commit of at most limit bytes.
+func (r *Reader) Commit(oid OID, limit int) (string, error) {
+	fmt.Fprintln(r.in, oid)
+	header, _ := r.out.ReadString('\n')
+	var size int
+	if _, err := fmt.Sscanf(header, string(oid)+" commit %d", &size); err != nil || size > limit {
+		return "", fmt.Errorf("%s is not a commit of at most %d KiB", oid, limit>>10)
+	}
+	data := make([]byte, size+1)
+	_, err := io.ReadFull(r.out, data)
+	return string(data[:size]), err
+}
+
 // Text returns a small blob, such as a symlink's target.
 func (r *Reader) Text(oid OID) (string, error) {
 	var b strings.Builder
@@ -78,7 +91,7 @@ func Hash(content io.Reader, size int64, like OID) (OID, error) {
 	return OID(hex.EncodeToString(h.Sum(nil))), err
 }
 
-// Sizes returns the size of each blob that the changes name.
+// Sizes returns the size of each blob that the changes name. It is negative for one that the store lacks.
 func (s Store) Sizes(ctx context.Context, changes []Change) (map[OID]int64, error) {
 	var query strings.Builder
 	for _, c := range changes {
@@ -92,7 +105,9 @@ func (s Store) Sizes(ctx context.Context, changes []Change) (map[OID]int64, erro
 	sizes := map[OID]int64{}
 	for line := range strings.Lines(out) {
 		oid, size, _ := strings.Cut(strings.TrimSpace(line), " ")
-		sizes[OID(oid)], _ = strconv.ParseInt(size, 10, 64)
+		if sizes[OID(oid)], _ = strconv.ParseInt(size, 10, 64); size == "missing" {
+			sizes[OID(oid)] = -1
+		}
 	}
 	return sizes, err
 }

@@ -94,6 +94,17 @@ func (s Store) Create(objectFormat string) error {
 
 func (s Store) git() git.Git { return git.Private(string(s)) }
 
+// borrowed is a symlink to the objects of another repository, which outlasts the store.
+const borrowed = "borrowed"
+
+// Borrow makes the objects in a directory part of the store.
+func (s Store) Borrow(objects string) error {
+	target, err := filepath.Rel(string(s), objects)
+	info := filepath.Join(string(s), "objects", "info")
+	return errors.Join(err, os.Symlink(target, filepath.Join(string(s), borrowed)), os.MkdirAll(info, 0o755),
+		os.WriteFile(filepath.Join(info, "alternates"), []byte("../"+borrowed+"\n"), 0o644))
+}
+
 // Packs lists the files that hold the store's objects.
 func (s Store) Packs() ([]string, error) {
 	dir := filepath.Join(string(s), "objects", "pack")
@@ -108,7 +119,8 @@ func (s Store) Packs() ([]string, error) {
 // Sync makes the store's objects outlast a power cut.
 func (s Store) Sync() error {
 	files, err := s.Packs()
-	for _, name := range files {
+	lent, _ := filepath.Glob(filepath.Join(fsutil.QuoteGlob(string(s)), borrowed, "pack", "*"))
+	for _, name := range append(files, lent...) {
 		err = errors.Join(err, fsutil.Sync(name))
 	}
 	return err
@@ -116,6 +128,9 @@ func (s Store) Sync() error {
 
 // IsGitDir reports whether some file system would take name for ".git".
 func IsGitDir(name string) bool {
+	if !strings.ContainsAny(name, "gG") {
+		return false
+	}
 	name = strings.Map(func(r rune) rune {
 		if r >= 0x200c && r <= 0x200f || r >= 0x202a && r <= 0x202e || r >= 0x206a && r <= 0x206f || r == 0xfeff {
 			return -1 // HFS+ ignores these
@@ -129,10 +144,10 @@ func IsGitDir(name string) bool {
 
 // CheckPath refuses a path that leaves a work tree or enters its .git.
 func CheckPath(p string) error {
-	if slices.ContainsFunc(strings.Split(p, "/"), func(name string) bool {
-		return name == "" || name == "." || name == ".." || IsGitDir(name)
-	}) {
-		return fmt.Errorf("%q is not a path inside the workspace", p)
+	for name := range strings.SplitSeq(p, "/") {
+		if name == "" || name == "." || name == ".." || IsGitDir(name) {
+			return fmt.Errorf("%q is not a path inside the workspace", p)
+		}
 	}
 	return nil
 }
@@ -168,7 +183,12 @@ func (s Store) Changes(ctx context.Context, from, to OID) ([]Change, error) {
 
 // Files returns all the files of a commit.
 func (s Store) Files(ctx context.Context, commit OID) (map[string]Entry, error) {
-	lines, err := s.git().List(ctx, "ls-tree", "-r", "-z", string(commit))
+	return FilesOf(ctx, s.git(), commit)
+}
+
+// FilesOf is [Store.Files] for any repository, within the directory that git is in.
+func FilesOf(ctx context.Context, g git.Git, commit OID) (map[string]Entry, error) {
+	lines, err := g.List(ctx, "ls-tree", "-r", "-z", string(commit))
 	files := make(map[string]Entry, len(lines))
 	for _, line := range lines {
 		head, path, _ := strings.Cut(line, "\t")

@@ -9,11 +9,12 @@ import (
 
 // A screen is what a command's output has done to the terminal that outlasts the command.
 type screen struct {
-	pending  []byte // an escape sequence that the last write cut short
-	modes    map[string]bool
-	keyboard bool // the kitty protocol or xterm's modifyOtherKeys
-	styled   bool
-	queried  bool
+	pending      []byte // an escape sequence that the last write cut short
+	modes        map[string]bool
+	keyboard     bool   // the kitty protocol or xterm's modifyOtherKeys
+	keyboardMode string // the sequence that set it
+	styled       bool
+	queried      bool
 }
 
 // modeDefaults lists the DEC private modes that would hinder a shell, and their usual state:
@@ -56,6 +57,9 @@ func (s *screen) observe(p []byte) {
 }
 
 func (s *screen) control(parameters, final string) {
+	if strings.HasPrefix(parameters, ">") && (final == "m" || final == "u") {
+		s.keyboardMode = "\x1b[" + parameters + final
+	}
 	modes, private := strings.CutPrefix(parameters, "?")
 	switch {
 	case final == "m" && strings.HasPrefix(parameters, ">"):
@@ -91,6 +95,20 @@ func (s *screen) reset() string {
 	}
 	if s.styled {
 		b.WriteString("\x1b[m")
+	}
+	return b.String()
+}
+
+// restore returns the sequences that set the same modes on another terminal.
+func (s *screen) restore() string {
+	var b strings.Builder
+	for _, d := range modeDefaults {
+		if on, seen := s.modes[d.mode]; seen && on != d.on && d.mode != "2026" {
+			b.WriteString("\x1b[?" + d.mode + map[bool]string{true: "h", false: "l"}[on])
+		}
+	}
+	if s.keyboard {
+		b.WriteString(s.keyboardMode)
 	}
 	return b.String()
 }

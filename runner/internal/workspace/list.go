@@ -11,9 +11,11 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/git"
 	"github.com/agentspec/agentspec/runner/internal/store"
@@ -23,22 +25,63 @@ const ignoreFile = ".gitignore"
 
 // A listing is the files that a sandbox may see, before the spec's excludes.
 type listing struct {
-	root    string // the real workspace
-	store   store.Store
-	scratch string
+	Source
+	store store.Store
+	began time.Time
 
-	files          []string
+	found          []file
 	trackedIgnored []string
 	rules          []Rules
-	isDir          map[string]bool // for parents: a real directory, reached through no symlink
+}
+
+// list returns a baseline that has only its rules yet, and its files in order.
+func list(ctx context.Context, src Source, s store.Store) (*Baseline, []file, error) {
+	l := listing{Source: src, store: s, began: time.Now()}
+	if err := l.add(ctx, "", src.Repo); err != nil {
+		return nil, nil, fmt.Errorf("cannot list the workspace's files: %w", err)
+	}
+	b := &Baseline{
+		Version: baselineVersion, Rules: l.rules,
+		Exclude: Rules{Global: []byte(strings.Join(src.Spec.Exclude, "\n")), IgnoreCase: l.rules[len(l.rules)-1].IgnoreCase},
+	}
+	files, byPath := l.found, func(a, b file) int { return strings.Compare(a.path, b.path) }
+	if !slices.IsSortedFunc(files, byPath) {
+		slices.SortFunc(files, byPath)
+	}
+	files, err := without(ctx, b.Exclude, s, slices.CompactFunc(files, func(a, b file) bool { return a.path == b.path }))
+	if len(files) > maxFiles {
+		return nil, nil, advice.Errorf("leave some out with  workspace: exclude: [...]", "the workspace has more than %d files", maxFiles)
+	}
+	m := manifest{files: files}
+	b.TrackedIgnored = slices.DeleteFunc(l.trackedIgnored, func(p string) bool { return !m.has(p) })
+	return b, files, err
+}
+
+// without drops the files that rules ignore.
+func without(ctx context.Context, rules Rules, s store.Store, files []file) ([]file, error) {
+	if len(rules.Files)+len(rules.Global) == 0 {
+		return files, nil
+	}
+	m := matcher{Rules: rules, scratch: string(s)}
+	defer m.close()
+	ignored, err := m.ignored(ctx, pathsOf(files))
+	kept := files[:0]
+	for i := range ignored {
+		if !ignored[i] {
+			kept = append(kept, files[i])
+		}
+	}
+	return kept, err
 }
 
 // add lists the directory dir ("" or "sub/") by the rules of its own repository.
 func (l *listing) add(ctx context.Context, dir string, repo git.Repo) error {
-	abs := filepath.Join(l.root, dir)
+	abs := filepath.Join(l.Dir, dir)
 	g := git.User(abs)
 	if repo.Top == "" {
 		g = g.With(string(l.store), abs) // an empty repository lets git apply the .gitignore files
+	} else if l.Checkout != nil {
+		g = l.Checkout.git
 	}
 	var tagged, trackedIgnored []string
 	var rules Rules
@@ -59,50 +102,62 @@ func (l *listing) add(ctx context.Context, dir string, repo git.Repo) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	rules.Dir = dir
+	rules.Dir = store.Path(dir)
 	for _, p := range slices.Compact(trackedIgnored) {
 		l.trackedIgnored = append(l.trackedIgnored, dir+p)
 	}
-
-	var doubtful []string
-	for _, line := range slices.Compact(tagged) { // a conflicted file is listed once for each side
-		untracked, name := line[0] == '?', strings.TrimSuffix(line[2:], "/")
-		p := dir + name
-		if store.CheckPath(p) != nil || !l.realDir(path.Dir(p)) {
-			continue
+	doubted := map[string]bool{}
+	files := make([]file, len(tagged))
+	for i, line := range tagged {
+		name := strings.TrimSuffix(line[2:], "/")
+		if files[i].path = dir + name; line[0] == '?' && slices.Contains(strings.Split(name, "/"), ignoreFile) {
+			doubted[files[i].path] = true
 		}
-		info, err := os.Lstat(filepath.Join(l.root, p))
+	}
+	if err := l.stat(files); err != nil {
+		return err
+	}
+	var doubtful []file
+	var nested []string
+	kept := files[:0]
+	for _, f := range files {
 		switch {
-		case errors.Is(err, fs.ErrNotExist): // deleted, or outside a sparse checkout
-		case err != nil:
-			return err
-		case info.IsDir():
-			if err := l.addRepository(ctx, p); err != nil {
-				return err
-			}
-		case store.ModeOf(info.Mode()) == store.Absent:
-		case untracked && slices.Contains(strings.Split(name, "/"), ignoreFile):
-			doubtful = append(doubtful, p)
+		case f.mode.IsDir():
+			nested = append(nested, f.path)
+		case f.mode&fs.ModeIrregular != 0: // deleted, outside a sparse checkout, or special
+		case len(doubted) > 0 && doubted[f.path]:
+			doubtful = append(doubtful, f)
 		default:
-			l.files = append(l.files, p)
+			kept = append(kept, f)
 		}
-		if err == nil && path.Base(p) == ignoreFile && info.Mode().IsRegular() {
-			if rules.Files[rules.Prefix+name], err = readRules(filepath.Join(l.root, p)); err != nil {
+		if f.mode.IsRegular() && strings.HasSuffix(f.path, ignoreFile) && path.Base(f.path) == ignoreFile {
+			var err error
+			if rules.Files[rules.Prefix+store.Path(f.path[len(dir):])], err = readRules(filepath.Join(l.files(), f.path)); err != nil {
 				return err
 			}
 		}
 	}
-	l.rules = append(l.rules, rules)
-	m := matcher{Rules: rules, scratch: l.scratch}
-	defer m.close()
-	kept, err := m.keep(ctx, doubtful)
-	l.files = append(l.files, kept...)
+	if l.found == nil {
+		l.found = kept
+	} else {
+		l.found = append(l.found, kept...)
+	}
+	for _, p := range nested {
+		if err := l.addRepository(ctx, p); err != nil {
+			return err
+		}
+	}
+	doubtful, err := without(ctx, rules, l.store, doubtful)
+	l.rules, l.found = append(l.rules, rules), append(l.found, doubtful...)
 	return err
 }
 
 // addRepository lists a submodule or a nested clone, which git shows as one entry.
 func (l *listing) addRepository(ctx context.Context, p string) error {
-	abs := filepath.Join(l.root, p)
+	if l.Checkout != nil {
+		return nil
+	}
+	abs := filepath.Join(l.Dir, p)
 	repo, err := git.Discover(ctx, abs)
 	if err != nil || repo.Top != abs {
 		return err // not checked out, or a tracked file that has become a directory
@@ -110,20 +165,9 @@ func (l *listing) addRepository(ctx context.Context, p string) error {
 	return l.add(ctx, p+"/", repo)
 }
 
-func (l *listing) realDir(dir string) bool {
-	ok, known := l.isDir[dir]
-	if !known {
-		info, err := os.Lstat(filepath.Join(l.root, dir))
-		// Any other error is left for the file's own look-up to report.
-		ok = l.realDir(path.Dir(dir)) && (err == nil && info.IsDir() || errors.Is(err, fs.ErrPermission))
-		l.isDir[dir] = ok
-	}
-	return ok
-}
-
 // outerRules reads the rules that lie outside dir: the user's, the repository's, and those of its parents.
 func outerRules(ctx context.Context, g git.Git, repo git.Repo, dir string) (Rules, error) {
-	rules := Rules{Files: map[string][]byte{}}
+	rules := Rules{Files: map[store.Path][]byte{}}
 	settings, err := g.List(ctx, "config", "-z", "--type=path", "--get-regexp", `^core\.(excludesfile|ignorecase)$`)
 	if err != nil && git.Status(err) != 1 {
 		return rules, err
@@ -160,9 +204,9 @@ func outerRules(ctx context.Context, g git.Git, repo git.Repo, dir string) (Rule
 		}
 	}
 	for at := dir; at != top && fsutil.Within(at, top); {
-		rules.Prefix, at = filepath.Base(at)+"/"+rules.Prefix, filepath.Dir(at)
+		rules.Prefix, at = store.Path(filepath.Base(at))+"/"+rules.Prefix, filepath.Dir(at)
 		name, _ := filepath.Rel(top, filepath.Join(at, ignoreFile))
-		if rules.Files[name], err = readRules(filepath.Join(at, ignoreFile)); err != nil {
+		if rules.Files[store.Path(name)], err = readRules(filepath.Join(at, ignoreFile)); err != nil {
 			return rules, err
 		}
 	}

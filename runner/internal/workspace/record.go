@@ -2,7 +2,9 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -12,6 +14,7 @@ import (
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/runner/internal/volume"
 )
 
 // The limits of a workspace. Past one, recording is refused and the copy is kept.
@@ -28,30 +31,41 @@ type Result struct {
 	Special []string // sockets, named pipes and nested .git directories
 }
 
-// Record commits the state of the copy in dir to the store. The sandbox must
-// have ended. The copy is hostile: no symlink in it is followed, and nothing in
-// it is given to git but the bytes of its files.
-func (b *Baseline) Record(ctx context.Context, dir string, s store.Store) (Result, error) {
-	if err := os.Chmod(dir, 0o755); err != nil {
-		return Result{}, err
+// Record commits the state of dir to the store. live says that the sandbox is still running.
+// The directory is hostile: no symlink in it is followed, and nothing in it is given to git but the bytes of its files.
+func (b *Baseline) Record(ctx context.Context, dir volume.Dir, s store.Store, live bool) (r Result, err error) {
+	if info, err := os.Lstat(dir.Top()); err != nil || !info.IsDir() {
+		return r, errors.Join(err, errors.New("the workspace itself is gone"))
 	}
-	root, err := os.OpenRoot(dir)
+	if !live {
+		if err := os.Chmod(dir.Top(), 0o755); err != nil {
+			return r, err
+		}
+	}
+	for range attempts {
+		r, err = b.record(ctx, dir, s, live)
+		if !live || !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, io.EOF) && !errors.Is(err, fsutil.ErrNotRegular) {
+			break
+		}
+	}
+	return r, err
+}
+
+func (b *Baseline) record(ctx context.Context, dir volume.Dir, s store.Store, live bool) (Result, error) {
+	root, err := os.OpenRoot(dir.Top())
 	if err != nil {
 		return Result{}, err
 	}
 	defer root.Close()
 	sc := b.newScan(s)
 	defer sc.close()
+	if sc.live, sc.layered = live, dir.Layered(); !sc.layered {
+		sc.whole = []string{""}
+	}
 	if err := sc.walk(ctx, root, ""); err != nil {
 		return Result{}, err
 	}
-
-	var deleted []string
-	for p := range b.Stamps {
-		if !sc.seen[p] && !slices.ContainsFunc(b.Mounted, func(m string) bool { return fsutil.Within(p, m) }) {
-			deleted = append(deleted, p)
-		}
-	}
+	deleted := sc.deleted()
 	if sc.result.Commit = b.Commit; len(deleted)+len(sc.touched) == 0 {
 		return sc.result, nil
 	}
@@ -60,7 +74,7 @@ func (b *Baseline) Record(ctx context.Context, dir string, s store.Store) (Resul
 			w.Set(p, store.Entry{})
 		}
 		for _, p := range sc.touched {
-			if _, err := put(w, root, p); err != nil {
+			if err := put(w, root, p); err != nil {
 				return err
 			}
 		}
@@ -69,13 +83,14 @@ func (b *Baseline) Record(ctx context.Context, dir string, s store.Store) (Resul
 	return sc.result, err
 }
 
-// A scan finds the files of a copy that may differ from its baseline.
+// A scan finds the files of a copy, or of an upper layer, that may differ from its baseline.
 type scan struct {
 	*Baseline
-	dirs     map[string]bool // those of the baseline
-	matchers []*matcher
-	exclude  *matcher
+	matchers      []*matcher
+	exclude       *matcher
+	live, layered bool
 
+	whole   []string // files, and directories with a final slash, of which nothing is left but what was seen
 	seen    map[string]bool
 	touched []string
 	entries int
@@ -84,16 +99,26 @@ type scan struct {
 }
 
 func (b *Baseline) newScan(s store.Store) *scan {
-	sc := &scan{Baseline: b, seen: map[string]bool{}, dirs: map[string]bool{}, exclude: &matcher{Rules: b.Exclude, scratch: string(s)}}
+	sc := &scan{Baseline: b, seen: map[string]bool{}, exclude: &matcher{Rules: b.Exclude, scratch: string(s)}}
 	for _, r := range b.Rules {
 		sc.matchers = append(sc.matchers, &matcher{Rules: r, scratch: string(s)})
 	}
-	for p := range b.Stamps {
-		for p = path.Dir(p); p != "." && !sc.dirs[p]; p = path.Dir(p) {
-			sc.dirs[p] = true
+	return sc
+}
+
+func (sc *scan) deleted() (paths []string) {
+	for _, p := range sc.whole {
+		files := []file{{path: p}}
+		if p == "" || strings.HasSuffix(p, "/") {
+			files = sc.manifest.below(p)
+		}
+		for i := range files {
+			if p := files[i].path; !sc.seen[p] && !slices.ContainsFunc(sc.Mounted, func(m string) bool { return fsutil.Within(p, m) }) {
+				paths, sc.seen[p] = append(paths, p), true
+			}
 		}
 	}
-	return sc
+	return paths
 }
 
 func (sc *scan) close() {
@@ -103,13 +128,7 @@ func (sc *scan) close() {
 }
 
 // has reports whether the baseline holds a file, or a directory if p ends in a slash. No rule ignores those.
-func (sc *scan) has(p string) bool {
-	if dir, ok := strings.CutSuffix(p, "/"); ok {
-		return sc.dirs[dir]
-	}
-	_, known := sc.Stamps[p]
-	return known
-}
+func (sc *scan) has(p string) bool { return sc.manifest.has(p) }
 
 // walk reads dir, whose path in the workspace is prefix ("" or "a/b/").
 func (sc *scan) walk(ctx context.Context, dir *os.Root, prefix string) error {
@@ -117,9 +136,11 @@ func (sc *scan) walk(ctx context.Context, dir *os.Root, prefix string) error {
 	if err != nil {
 		return err
 	}
-	entries, err := f.ReadDir(-1)
-	f.Close()
-	if err != nil {
+	entries, err := f.ReadDir(2*maxFiles + 1)
+	if sc.layered && volume.Opaque(f) {
+		sc.whole = append(sc.whole, prefix)
+	}
+	if f.Close(); err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	if sc.entries += len(entries); sc.entries > 2*maxFiles {
@@ -130,13 +151,18 @@ func (sc *scan) walk(ctx context.Context, dir *os.Root, prefix string) error {
 	var visit, fresh []string // paths, a directory's ending in a slash
 	for _, e := range entries {
 		p := prefix + e.Name()
+		if sc.layered && sc.has(p) {
+			sc.whole = append(sc.whole, p)
+		} else if sc.layered && !e.IsDir() && sc.has(p+"/") {
+			sc.whole = append(sc.whole, p+"/")
+		}
 		switch {
-		case p == ".git" || slices.Contains(sc.Mounted, p):
+		case p == ".git" || slices.Contains(sc.Mounted, p) || sc.layered && volume.IsWhiteout(e.Type()):
 		case len(p) > maxPathBytes:
 			return fmt.Errorf("a path is longer than %d bytes: %s", maxPathBytes, text.Clip(p, 80))
 		case store.IsGitDir(e.Name()) || !e.IsDir() && store.ModeOf(e.Type()) == store.Absent:
 			sc.result.Special = append(sc.result.Special, p)
-		case e.IsDir() && sc.dirs[p]:
+		case e.IsDir() && sc.has(p+"/"):
 			visit = append(visit, p+"/")
 		case e.IsDir():
 			fresh = append(fresh, p+"/")
@@ -160,12 +186,15 @@ func (sc *scan) walk(ctx context.Context, dir *os.Root, prefix string) error {
 
 func (sc *scan) visit(ctx context.Context, dir *os.Root, p, name string) error {
 	info, err := dir.Lstat(name)
-	if err != nil {
+	if sc.live && errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	if !info.IsDir() {
 		sc.seen[p] = true
-		if stamp := fsutil.StampOf(info); stamp == sc.Stamps[p] && stamp.Changed < sc.Cutoff {
+		stamp := fsutil.StampOf(info)
+		if i, known := sc.manifest.search(p); known && stamp == sc.manifest.files[i].stamp && stamp.Changed < sc.Cutoff {
 			return nil
 		}
 		sc.touched = append(sc.touched, p)
@@ -191,7 +220,7 @@ func (sc *scan) visit(ctx context.Context, dir *os.Root, p, name string) error {
 func (sc *scan) unignored(ctx context.Context, prefix string, paths []string) ([]string, error) {
 	var own *matcher
 	for _, m := range sc.matchers {
-		if strings.HasPrefix(prefix, m.Dir) && (own == nil || len(m.Dir) > len(own.Dir)) {
+		if strings.HasPrefix(prefix, string(m.Dir)) && (own == nil || len(m.Dir) > len(own.Dir)) {
 			own = m
 		}
 	}
@@ -211,4 +240,34 @@ func (sc *scan) unignored(ctx context.Context, prefix string, paths []string) ([
 		paths = kept
 	}
 	return paths, nil
+}
+
+// put stores the file or symlink at p.
+func put(w store.Writer, root *os.Root, p string) error {
+	info, err := root.Lstat(p)
+	if err != nil {
+		return err
+	}
+	mode := store.ModeOf(info.Mode())
+	if mode == store.Symlink {
+		target, err := root.Readlink(p)
+		if err != nil {
+			return err
+		}
+		return w.Put(p, mode, int64(len(target)), strings.NewReader(target))
+	}
+	if mode == store.Absent {
+		return &fs.PathError{Op: "read", Path: p, Err: fsutil.ErrNotRegular}
+	}
+	if info.Mode()&0o400 == 0 {
+		if err := root.Chmod(p, info.Mode()|0o400); err != nil {
+			return err
+		}
+	}
+	f, err := root.OpenFile(p, fsutil.NoFollow, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return w.Put(p, mode, info.Size(), f)
 }

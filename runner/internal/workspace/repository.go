@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -17,9 +18,6 @@ import (
 // The owner in the index differs inside the sandbox, so only times and sizes are compared.
 const repositoryConfig = `	checkStat = minimal
 	trustCtime = false
-[user]
-	name = agent
-	email = agent@sandbox.invalid
 [gc]
 	auto = 0
 `
@@ -27,47 +25,39 @@ const repositoryConfig = `	checkStat = minimal
 // The baseline holds files as they are on disk. Converting them would make all look modified.
 const repositoryAttributes = "* -text -filter -ident -working-tree-encoding\n"
 
-// makeRepository gives the copy a .git of its own. This is the last time that the host runs git on it.
-func makeRepository(ctx context.Context, src Source, dir string, s store.Store, baseline store.OID) error {
-	gitDir, branch, tip := filepath.Join(dir, ".git"), "main", string(baseline)
-	if src.Spec.History {
-		if src.Repo.Top != src.Dir {
-			return advice.Errorf("remove  history: true  or move the spec there", "history needs the spec to be at the top of a git repository")
-		}
-		if name, err := git.User(src.Dir).Line(ctx, "symbolic-ref", "--quiet", "--short", "HEAD"); err == nil {
-			branch = name
-		}
+const defaultBranch = "main"
+
+func packDir(gitDir string) string { return filepath.Join(gitDir, "objects", "pack") }
+
+func branchOf(ctx context.Context, src Source) (string, error) {
+	if !src.Spec.History {
+		return defaultBranch, nil
 	}
-	packs, err := s.Packs()
-	errs := []error{err,
-		git.Init(gitDir, src.Repo.ObjectFormat, branch, repositoryConfig),
-		os.WriteFile(filepath.Join(gitDir, "info", "attributes"), []byte(repositoryAttributes), 0o644),
+	if src.Repo.Top != src.Dir {
+		return "", advice.Errorf("remove  history: true  or move the spec there", "history needs the spec to be at the top of a git repository")
 	}
-	for _, pack := range packs {
-		errs = append(errs, fsutil.CopyFile(filepath.Join(gitDir, "objects", "pack", filepath.Base(pack)), pack, 0o444))
-	}
-	if err := errors.Join(errs...); err != nil {
-		return err
-	}
-	g := git.Private(gitDir).With(gitDir, dir)
-	if src.Spec.History {
-		if tip, err = addHistory(ctx, src, g, gitDir, tip); err != nil {
-			return err
-		}
-	}
+	name, _ := git.User(src.Dir).Line(ctx, "symbolic-ref", "--quiet", "--short", "HEAD") // HEAD may be detached
+	return cmp.Or(name, defaultBranch), nil
+}
+
+// initRepository gives the sandbox a .git of its own.
+func initRepository(gitDir, format, branch string) error {
+	return errors.Join(git.Init(gitDir, format, branch, repositoryConfig), os.WriteFile(filepath.Join(gitDir, "info", "attributes"), []byte(repositoryAttributes), 0o644))
+}
+
+func setBranch(gitDir, branch string, tip store.OID) error {
 	ref := filepath.Join(gitDir, "refs", "heads", branch)
-	if err := errors.Join(os.MkdirAll(filepath.Dir(ref), 0o755), os.WriteFile(ref, []byte(tip+"\n"), 0o644)); err != nil {
-		return err
-	}
-	_, err = g.Line(ctx, "reset", "--quiet", "--mixed") // writes the index
-	return err
+	return errors.Join(os.MkdirAll(filepath.Dir(ref), 0o755), os.WriteFile(ref, []byte(tip+"\n"), 0o644))
 }
 
 // addHistory copies the objects that HEAD reaches, and nothing else of the
 // user's repository. It returns HEAD, or a commit on top of it that holds the baseline.
-func addHistory(ctx context.Context, src Source, g git.Git, gitDir, baseline string) (string, error) {
-	user := git.User(src.Dir)
-	head, err := user.Line(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
+func addHistory(ctx context.Context, src Source, gitDir string, baseline store.OID) (store.OID, error) {
+	user, g, revision := git.User(src.Dir), git.Private(gitDir), "HEAD"
+	if src.Checkout != nil {
+		revision = src.Checkout.Commit
+	}
+	head, err := user.Line(ctx, "rev-parse", "--quiet", "--verify", revision)
 	if git.Status(err) == 1 {
 		return baseline, nil // no commits yet
 	} else if err != nil {
@@ -89,8 +79,9 @@ func addHistory(ctx context.Context, src Source, g git.Git, gitDir, baseline str
 	if err := errors.Join(err, stream.Close(), pack.Explain(pack.Wait())); err != nil {
 		return "", err
 	}
-	if _, err := g.Line(ctx, "diff-tree", "--quiet", head, baseline); git.Status(err) != 1 {
-		return head, err
+	if _, err := g.Line(ctx, "diff-tree", "--quiet", head, string(baseline)); git.Status(err) != 1 {
+		return store.OID(head), err
 	}
-	return g.Line(ctx, "commit-tree", "-p", head, "-m", "Uncommitted changes at the start of the run", baseline+"^{tree}")
+	tip, err := g.Line(ctx, "commit-tree", "-p", head, "-m", "Uncommitted changes at the start of the run", string(baseline)+"^{tree}")
+	return store.OID(tip), err
 }

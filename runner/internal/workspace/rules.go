@@ -14,15 +14,16 @@ import (
 
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
 // Rules are one repository's ignore rules as they stood at the baseline. The
 // agent cannot hide a file by writing rules of its own.
 type Rules struct {
-	Dir        string            // where they apply, within the workspace: "" or "sub/module/"
-	Prefix     string            // where that is within their repository: "" or "services/api/"
-	Files      map[string][]byte // each .gitignore, by its path in the repository
-	Global     []byte            // core.excludesFile, then info/exclude
+	Dir        store.Path            // where they apply, within the workspace: "" or "sub/module/"
+	Prefix     store.Path            // where that is within their repository: "" or "services/api/"
+	Files      map[store.Path][]byte // each .gitignore, by its path in the repository
+	Global     []byte                // core.excludesFile, then info/exclude
 	IgnoreCase bool
 }
 
@@ -47,7 +48,7 @@ func (m *matcher) start(ctx context.Context) (err error) {
 		os.WriteFile(filepath.Join(gitDir, "info", "exclude"), m.Global, 0o600),
 	}
 	for name, data := range m.Files {
-		name = filepath.Join(m.tree, name)
+		name := filepath.Join(m.tree, string(name))
 		errs = append(errs, os.MkdirAll(filepath.Dir(name), 0o700), os.WriteFile(name, data, 0o600))
 	}
 	p := git.Private(gitDir).With(gitDir, m.tree).Command(ctx, "check-ignore", "--no-index", "--stdin", "-z", "--verbose", "--non-matching")
@@ -86,7 +87,7 @@ func (m *matcher) ignored(ctx context.Context, paths []string) ([]bool, error) {
 	}
 	var query strings.Builder
 	for _, p := range paths {
-		p = m.Prefix + strings.TrimPrefix(p, m.Dir)
+		p = string(m.Prefix) + strings.TrimPrefix(p, string(m.Dir))
 		if strings.HasSuffix(p, "/") {
 			// git looks at the disk to tell a directory. If this fails, it takes
 			// one for a file, and the files within are judged one by one.
@@ -106,16 +107,4 @@ func (m *matcher) ignored(ctx context.Context, paths []string) ([]bool, error) {
 		answers[i] = fields[2] != "\x00" && fields[2][0] != '!'
 	}
 	return answers, nil
-}
-
-// keep returns the paths that are not ignored.
-func (m *matcher) keep(ctx context.Context, paths []string) ([]string, error) {
-	ignored, err := m.ignored(ctx, paths)
-	var kept []string
-	for i := range ignored {
-		if !ignored[i] {
-			kept = append(kept, paths[i])
-		}
-	}
-	return kept, err
 }

@@ -18,10 +18,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/fsutil"
-	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/internal/tree"
 	"github.com/agentspec/agentspec/runner/internal/store"
@@ -35,11 +33,10 @@ type Guest = func(channel.FileOrder) (io.ReadWriteCloser, error)
 //
 // Only a complete listing deletes anything, and a checkpoint that is cut short changes nothing.
 type Stream struct {
-	Root     inside.Root
-	Baseline *Baseline
-	Dir      string // the copy
+	Baseline *Baseline // or what [Plain] returns
+	At       string    // in the sandbox
+	Dir      string    // the copy
 	Store    store.Store
-	Mounts   []plan.Mount // read-only, with real paths for sources
 
 	Left Result // what the last checkpoint left in the sandbox
 
@@ -49,10 +46,15 @@ type Stream struct {
 	foldsCase bool // the copy's disk does
 }
 
+// Plain stands for the baseline of a directory that is no workspace: it ignores nothing, and leaves out only some paths.
+func Plain(without []string) *Baseline {
+	return &Baseline{Rules: []Rules{{}}, Mounted: without, manifest: &manifest{}}
+}
+
 // Send fills the sandbox.
 func (s *Stream) Send(ctx context.Context, guest Guest) error {
-	if err := send(guest, s.Dir, channel.FileOrder{Put: s.Root.Path(inside.Workspace)}); err != nil {
-		return fmt.Errorf("cannot send the workspace: %w", err)
+	if err := send(guest, s.Dir, channel.FileOrder{Put: s.At}); err != nil {
+		return fmt.Errorf("cannot send %s: %w", s.At, err)
 	}
 	s.skip, s.fetched, s.foldsCase = s.Baseline.Mounted, map[string]bool{}, fsutil.FoldsCase(s.Dir)
 	entries, err := s.list(ctx, guest, false)
@@ -60,25 +62,34 @@ func (s *Stream) Send(ctx context.Context, guest Guest) error {
 	for _, e := range entries {
 		s.known[e.Path] = e
 	}
-	// A parent must be there before what lies in it.
-	for _, m := range slices.SortedFunc(slices.Values(s.Mounts), func(a, b plan.Mount) int { return strings.Compare(a.Path, b.Path) }) {
-		if err := send(guest, m.Source, channel.FileOrder{Put: s.Root.Path(m.Path), ReadOnly: true}); err != nil {
-			return fmt.Errorf("cannot send %s: %w", m.Source, err)
-		}
-	}
 	return err
 }
 
+// SendCopy puts a file or a tree of the host in the sandbox, for good.
+func SendCopy(guest Guest, source, at string, readOnly bool) error {
+	if err := send(guest, source, channel.FileOrder{Put: at, ReadOnly: readOnly}); err != nil {
+		return fmt.Errorf("cannot send %s: %w", source, err)
+	}
+	return nil
+}
+
 func send(guest Guest, source string, order channel.FileOrder) error {
+	return SendArchive(guest, order, func(w io.Writer) error {
+		archive := tree.Archive{Writer: tar.NewWriter(w)}
+		return errors.Join(archive.AddTree(source, "."), archive.Close())
+	})
+}
+
+// SendArchive carries out an order that an archive follows.
+func SendArchive(guest Guest, order channel.FileOrder, write func(io.Writer) error) error {
 	stream, err := guest(order)
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
 	buffered := bufio.NewWriterSize(stream, 64<<10)
-	archive := tree.Archive{Writer: tar.NewWriter(buffered)}
 	// A guest that fails hangs up, and has said why.
-	if err := errors.Join(archive.AddTree(source, "."), archive.Close(), buffered.Flush()); err != nil && !errors.Is(err, io.EOF) {
+	if err := errors.Join(write(buffered), buffered.Flush()); err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	if reply, _ := io.ReadAll(io.LimitReader(stream, 500)); string(reply) != channel.Done {
@@ -89,7 +100,7 @@ func send(guest Guest, source string, order channel.FileOrder) error {
 
 // list returns what the sandbox has and the baseline's rules do not ignore, each directory before its content.
 func (s *Stream) list(ctx context.Context, guest Guest, final bool) ([]tree.Entry, error) {
-	stream, err := guest(channel.FileOrder{List: s.Root.Path(inside.Workspace), Skip: s.skip, Final: final})
+	stream, err := guest(channel.FileOrder{List: s.At, Skip: s.skip, Final: final})
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +122,7 @@ func (s *Stream) list(ctx context.Context, guest Guest, final bool) ([]tree.Entr
 			case len(e.Path) > maxPathBytes:
 				return nil, fmt.Errorf("a path is longer than %d bytes: %s", maxPathBytes, text.Clip(e.Path, 80))
 			case slices.Contains(s.Baseline.Mounted, e.Path):
-			case fsutil.Within(e.Path, ".git") && e.Kind != tree.Special, known && old.Kind == e.Kind, s.known == nil:
+			case (fsutil.Within(e.Path, ".git") || s.Baseline.Commit == "") && e.Kind != tree.Special, known && old.Kind == e.Kind, s.known == nil:
 				kept = append(kept, name)
 			case store.IsGitDir(path.Base(e.Path)) || e.Kind == tree.Special:
 				sc.result.Special = append(sc.result.Special, e.Path)
@@ -163,9 +174,9 @@ func (s *Stream) Checkpoint(ctx context.Context, guest Guest, final bool) error 
 			wanted[e.Path] = true
 		}
 	}
-	incoming := filepath.Join(filepath.Dir(s.Dir), "incoming")
+	incoming := s.Dir + ".incoming"
 	defer os.RemoveAll(incoming)
-	staged, err := fetch(guest, s.Root.Path(inside.Workspace), wanted, incoming)
+	staged, err := fetch(guest, s.At, wanted, incoming)
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/agentspec/agentspec/internal/testenv"
 	"github.com/agentspec/agentspec/internal/tree"
 	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/runner/internal/volume"
 )
 
 // A far sandbox is a directory, which answers as the guest does unless tamper says otherwise.
@@ -32,8 +33,8 @@ func newFar(t *testing.T, script string) *far {
 	p.Sh(script)
 	repo, err := git.Discover(t.Context(), p.Dir)
 	testenv.Check(t, err)
-	s := &Stream{Dir: p.Root + "/copy", Store: store.Store(p.Root + "/store")}
-	s.Baseline, err = Copy(t.Context(), Source{Dir: p.Dir, Repo: repo}, s.Dir, s.Store)
+	s := &Stream{At: "/workspace", Dir: p.Root + "/copy", Store: store.Store(p.Root + "/store")}
+	s.Baseline, err = Provide(t.Context(), Source{Dir: p.Dir, Repo: repo}, volume.Dir(s.Dir), s.Store)
 	testenv.Check(t, err)
 	p.Dir = p.Root + "/sandbox"
 	f := &far{Stream: s, Project: p}

@@ -1,222 +1,202 @@
-// Package workspace gives a sandbox its private copy of the user's files, and
+// Package workspace gives a sandbox its private view of the user's files, and
 // records what became of them.
 //
-// [Copy] makes the copy and a [Baseline]; [Baseline.Record] compares the two.
-// These are the seam for any other way of providing a workspace: what follows
-// them reads only the store.
+// [Provide] makes the view and a [Baseline]; [Baseline.Record] compares the two.
+// The view is a copy, or an overlay on a snapshot. What follows them reads only the store.
 package workspace
 
 import (
+	"cmp"
 	"context"
-	"encoding/gob"
+	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
-	"runtime"
-	"slices"
-	"strings"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/runner/internal/pool"
 	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/runner/internal/volume"
 )
 
 // A Source is the real workspace and what the spec says of it.
 type Source struct {
-	Dir  string // a real path
-	Repo git.Repo
-	Spec plan.Workspace
+	Dir      string // a real path
+	Repo     git.Repo
+	Spec     plan.Workspace
+	Checkout *Checkout // if set, it is taken in the place of the work tree
+
+	// Snapshots is the directory of their pool. An overlay is used if Overlay, which is asked about a large workspace, agrees.
+	Snapshots string
+	Overlay   func(large bool) bool
 }
 
-// A Baseline is the copy as the sandbox received it.
+func (s Source) files() string {
+	if s.Checkout != nil {
+		return s.Checkout.dir
+	}
+	return s.Dir
+}
+
+const baselineVersion = 1
+
+// A Baseline is the workspace as the sandbox received it.
 type Baseline struct {
+	Version int
 	Commit  store.OID
-	Stamps  map[string]fsutil.Stamp // of each file of the copy
-	Cutoff  int64                   // a stamp this recent could survive a change
+	Branch  string    // of the sandbox's own repository
+	Tip     store.OID // of that branch
+	Cutoff  int64     // a copy's stamp this recent could survive a change
 	Rules   []Rules
 	Exclude Rules
-	Mounted []string // mount points, which are not the copy's own files; the caller sets them
+	Mounted []string // mount points, which are not the workspace's own files; the caller sets them
+	Listed  string   // the manifest, relative to the store
 
-	Links          []string // the files that are symlinks
-	TrackedIgnored []string // copied although an ignore rule matches them
+	TrackedIgnored []string // given although an ignore rule matches them
+
+	manifest *manifest
 }
 
-// Copy fills dir, which must not exist, with the files that git tracks or does
-// not ignore and a fresh .git, and commits the same bytes to a new store.
-func Copy(ctx context.Context, src Source, dir string, s store.Store) (*Baseline, error) {
-	if err := errors.Join(s.Create(src.Repo.ObjectFormat), os.Mkdir(dir, 0o755)); err != nil {
+// attempts is how often a workspace is listed and copied while the user's changes get in the way.
+const attempts = 5
+
+// Provide fills dir, which must not exist, with the files that git tracks or does
+// not ignore and a fresh .git, and makes a store that has the same bytes as a commit.
+func Provide(ctx context.Context, src Source, dir volume.Dir, s store.Store) (b *Baseline, err error) {
+	if err := s.Create(src.Repo.ObjectFormat); err != nil {
 		return nil, err
 	}
-	l := listing{root: src.Dir, store: s, scratch: string(s), isDir: map[string]bool{".": true}}
-	if err := l.add(ctx, "", src.Repo); err != nil {
-		return nil, fmt.Errorf("cannot list the workspace's files: %w", err)
+	for range attempts {
+		var files []file
+		if b, files, err = list(ctx, src, s); err != nil {
+			return nil, err
+		}
+		var size int64
+		for i := range files {
+			size += files[i].stamp.Size
+		}
+		if src.Overlay != nil && src.Checkout == nil && !src.Spec.History && src.Overlay(len(files) > volume.ManyFiles || size > volume.ManyBytes) {
+			err = b.layer(ctx, src, files, dir, s)
+		} else {
+			err = b.copy(ctx, src, files, string(dir), s)
+		}
+		if !errors.Is(err, errMoved) {
+			return b, err
+		}
+		if err := errors.Join(fsutil.RemoveAll(string(dir)), os.RemoveAll(string(s)), s.Create(src.Repo.ObjectFormat)); err != nil {
+			return nil, err
+		}
 	}
-	b := &Baseline{
-		Stamps: map[string]fsutil.Stamp{}, Rules: l.rules,
-		Exclude: Rules{Global: []byte(strings.Join(src.Spec.Exclude, "\n")), IgnoreCase: l.rules[len(l.rules)-1].IgnoreCase},
-	}
-	exclude := matcher{Rules: b.Exclude, scratch: string(s)}
-	defer exclude.close()
-	slices.Sort(l.files)
-	files, err := exclude.keep(ctx, slices.Compact(l.files))
+	return nil, advice.Wrap(err, "stop what is writing there, or have git ignore it")
+}
+
+func (b *Baseline) layer(ctx context.Context, src Source, files []file, dir volume.Dir, s store.Store) error {
+	p, err := pool.Open(ctx, src.Snapshots)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if len(files) > maxFiles {
-		return nil, advice.Errorf("leave some out with  workspace: exclude: [...]", "the workspace has more than %d files", maxFiles)
+	defer p.Close()
+	entry, m, err := snapshot(ctx, p, src, files)
+	if err != nil {
+		p.Forget() // it may be what is wrong
+		return errors.Join(err, p.Sweep())
 	}
-	if b.Commit, err = s.Commit(ctx, "", func(w store.Writer) error { return b.copyAll(ctx, src.Dir, dir, files, w) }); err != nil {
-		return nil, err
+	b.manifest, b.Commit, b.Tip, b.Branch = m, m.Commit, m.Commit, defaultBranch
+	b.Listed, err = filepath.Rel(string(s), filepath.Join(entry, manifestFile))
+	return errors.Join(err, p.Use(entry, string(s)), s.Borrow(filepath.Join(entry, treeDir, ".git", "objects")),
+		dir.Layer(filepath.Join(entry, treeDir), filepath.Join(src.Snapshots, m.Base, treeDir)))
+}
+
+func (b *Baseline) copy(ctx context.Context, src Source, files []file, dir string, s store.Store) error {
+	gitDir := filepath.Join(dir, ".git")
+	b.manifest, b.Listed = newManifest(files, src.Repo.ObjectFormat), manifestFile
+	branch, err := branchOf(ctx, src)
+	if err := cmp.Or(err, initRepository(gitDir, src.Repo.ObjectFormat, branch)); err != nil {
+		return err
 	}
-	b.TrackedIgnored = slices.DeleteFunc(l.trackedIgnored, func(p string) bool { _, copied := b.Stamps[p]; return !copied })
-	if err := makeRepository(ctx, src, dir, s, b.Commit); err != nil {
-		return nil, err
+	build := &build{manifest: b.manifest, from: src.files(), to: dir, packs: packDir(string(s)), restamp: true}
+	if err := build.run(ctx); err != nil {
+		return err
+	}
+	if err := build.commit(filepath.Join(gitDir, "index")); err != nil {
+		return err
+	}
+	b.Commit, b.Tip, b.Branch = build.Commit, build.Commit, branch
+	packs, err := s.Packs()
+	for _, pack := range packs {
+		err = errors.Join(err, fsutil.CopyFile(filepath.Join(packDir(gitDir), filepath.Base(pack)), pack, 0o444))
+	}
+	if err == nil && src.Spec.History {
+		b.Tip, err = addHistory(ctx, src, gitDir, b.Commit)
+	}
+	if err := cmp.Or(err, setBranch(gitDir, branch, b.Tip), b.manifest.save(filepath.Join(string(s), manifestFile))); err != nil {
+		return err
 	}
 	// The index was written after every file, so its time is the file system's own "now".
-	info, err := os.Stat(filepath.Join(dir, ".git", "index"))
-	if err != nil {
-		return nil, err
-	}
-	if fsutil.StampsHold(dir) {
+	info, err := os.Stat(filepath.Join(gitDir, "index"))
+	if err == nil && fsutil.StampsHold(dir) {
 		b.Cutoff = fsutil.StampOf(info).Changed
 	}
-	return b, nil
+	return err
 }
 
-// copyAll copies in parallel, and stores each file from the copy, so that the
-// two agree even if the user is saving it at that moment.
-func (b *Baseline) copyAll(ctx context.Context, from, to string, files []string, w store.Writer) error {
-	group, ctx := errgroup.WithContext(ctx)
-	copied := make(chan string, 256)
-	group.Go(func() error {
-		defer close(copied)
-		var copiers errgroup.Group
-		copiers.SetLimit(2 * runtime.GOMAXPROCS(0))
-		for batch := range slices.Chunk(files, 64) {
-			copiers.Go(func() error { return copyBatch(ctx, from, to, batch, copied) })
+// Len returns the number of files.
+func (b *Baseline) Len() int { return len(b.manifest.files) }
+
+// Has reports whether a file is among them.
+func (b *Baseline) Has(path string) bool { return b.manifest.has(path) }
+
+// Links returns those that are symlinks.
+func (b *Baseline) Links() (links []string) {
+	for i := range b.manifest.files {
+		if f := &b.manifest.files[i]; f.mode&fs.ModeSymlink != 0 {
+			links = append(links, f.path)
 		}
-		return copiers.Wait()
-	})
-	group.Go(func() error {
-		root, err := os.OpenRoot(to)
-		if err != nil {
-			return err
-		}
-		defer root.Close()
-		for p := range copied {
-			info, err := put(w, root, p)
-			if err != nil {
-				return err
+	}
+	return links
+}
+
+const baselineFile = "baseline.json"
+
+// Save writes b beside its commit, so that another process can record the run if this one dies.
+func (b *Baseline) Save(s store.Store) error {
+	data, err := json.Marshal(b)
+	return errors.Join(err, os.WriteFile(filepath.Join(string(s), baselineFile), data, 0o600))
+}
+
+// Load reads what [Baseline.Save] wrote.
+func Load(s store.Store) (*Baseline, error) {
+	b, err := fsutil.ReadJSON[Baseline](filepath.Join(string(s), baselineFile), baselineVersion, 1<<30)
+	if err == nil {
+		b.manifest, err = loadManifest(filepath.Join(string(s), b.Listed))
+	}
+	return &b, err
+}
+
+// Capture commits the user's files as they are now to a store that exists.
+func Capture(ctx context.Context, src Source, s store.Store) (store.OID, error) {
+	_, files, err := list(ctx, src, s)
+	if err != nil {
+		return "", err
+	}
+	root, err := os.OpenRoot(src.Dir)
+	if err != nil {
+		return "", err
+	}
+	defer root.Close()
+	return s.Commit(ctx, "", func(w store.Writer) error {
+		for i := range files {
+			if files[i].mode.IsRegular() && files[i].mode&0o400 == 0 {
+				return &fs.PathError{Op: "read", Path: files[i].path, Err: fs.ErrPermission}
 			}
-			if b.Stamps[p] = fsutil.StampOf(info); info.Mode()&fs.ModeSymlink != 0 {
-				b.Links = append(b.Links, p)
+			if err := put(w, root, files[i].path); err != nil {
+				return err
 			}
 		}
 		return nil
 	})
-	return group.Wait()
-}
-
-func copyBatch(ctx context.Context, from, to string, batch []string, copied chan<- string) error {
-	made := "."
-	for _, p := range batch {
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		if dir := path.Dir(p); dir != made {
-			if err := os.MkdirAll(filepath.Join(to, dir), 0o755); err != nil {
-				return err
-			}
-			made = dir
-		}
-		switch err := copyFile(filepath.Join(to, p), filepath.Join(from, p)); {
-		case errors.Is(err, fs.ErrNotExist):
-			continue // deleted since it was listed
-		case errors.Is(err, fs.ErrPermission):
-			return advice.Wrap(err, "make it readable, or leave it out with  workspace: exclude: [...]")
-		case err != nil:
-			return err
-		}
-		select {
-		case copied <- p:
-		case <-ctx.Done():
-		}
-	}
-	return nil
-}
-
-// copyFile keeps the time of modification, which make and its like go by.
-func copyFile(to, from string) error {
-	f, err := os.OpenFile(from, fsutil.NoFollow, 0)
-	if err != nil {
-		if target, linkErr := os.Readlink(from); linkErr == nil {
-			return os.Symlink(target, to)
-		}
-		return err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	if err := fsutil.Clone(to, f, info.Mode().Perm()|0o400); err != nil {
-		return err
-	}
-	return os.Chtimes(to, info.ModTime(), info.ModTime())
-}
-
-// put stores the file or symlink at p.
-func put(w store.Writer, root *os.Root, p string) (info fs.FileInfo, err error) {
-	if info, err = root.Lstat(p); err != nil {
-		return nil, err
-	}
-	mode := store.ModeOf(info.Mode())
-	if mode == store.Symlink {
-		target, err := root.Readlink(p)
-		if err != nil {
-			return nil, err
-		}
-		return info, w.Put(p, mode, int64(len(target)), strings.NewReader(target))
-	}
-	if mode == store.Absent {
-		return nil, &fs.PathError{Op: "read", Path: p, Err: fsutil.ErrNotRegular}
-	}
-	if info.Mode()&0o400 == 0 {
-		if err := root.Chmod(p, info.Mode()|0o400); err != nil {
-			return nil, err
-		}
-	}
-	f, err := root.OpenFile(p, fsutil.NoFollow, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return info, w.Put(p, mode, info.Size(), f)
-}
-
-// Save writes b to a file, so that another process can record the run if this one dies.
-func (b *Baseline) Save(file string) error {
-	f, err := os.Create(file)
-	if err != nil {
-		return err
-	}
-	return errors.Join(gob.NewEncoder(f).Encode(b), f.Close())
-}
-
-// Load reads what [Baseline.Save] wrote.
-func Load(file string) (*Baseline, error) {
-	f, err := os.Open(file)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	var b Baseline
-	return &b, gob.NewDecoder(f).Decode(&b)
 }

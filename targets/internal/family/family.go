@@ -85,7 +85,7 @@ func SourceParameter(m plan.Mount) string {
 
 // HasSecretFiles reports whether the sandbox needs the tmpfs for secrets.
 func HasSecretFiles(run artifact.Run) bool {
-	return slices.ContainsFunc(run.Secrets, plan.Secret.InFile)
+	return slices.ContainsFunc(slices.Concat(run.Secrets, run.Prepare.Secrets), plan.Secret.InFile)
 }
 
 // CommandFile is the native file of a target that is configured by its command line.

@@ -30,7 +30,7 @@ func InHome(m plan.Mount) bool {
 // CheckHosted reports what would take mapping a path. fits says which mounts do not.
 func CheckHosted(p *plan.Plan, t plan.Target, fits func(plan.Mount) bool, instead string) (diags diag.List) {
 	for _, m := range p.Mounts {
-		if !fits(m) && !plan.Mounts.WaivedBy(p.Overrides[t].Waive) {
+		if (!fits(m) || m.Mode == plan.Copy && !InHome(m)) && !plan.Mounts.WaivedBy(p.Overrides[t].Waive) {
 			diags = append(diags, p.Source.AtLabel(m.Field, fmt.Sprintf("target %s cannot put a mount at %q: it maps no paths", t, m.Path),
 				fmt.Sprintf(`%s, or go without it:  overrides: %s: waive: ["mounts"]`, instead, t)))
 		}
@@ -44,6 +44,10 @@ func CheckHosted(p *plan.Plan, t plan.Target, fits func(plan.Mount) bool, instea
 // LowerHosted drops the mounts that were waived, and gives the command a PATH.
 func LowerHosted(run *artifact.Run, fits func(plan.Mount) bool, path string) {
 	run.Mounts = slices.DeleteFunc(run.Mounts, func(m plan.Mount) bool { return !fits(m) })
+	// A cache is only a saving, so one that cannot be had is left out.
+	run.Volumes = slices.DeleteFunc(run.Volumes, func(v artifact.Volume) bool {
+		return v.Kind != artifact.WorkspaceVolume && !fsutil.Within(v.Path, inside.DefaultHome)
+	})
 	run.Env["PATH"], run.VM = cmp.Or(run.Env["PATH"], path), plan.VM{}
 }
 

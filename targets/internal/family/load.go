@@ -28,15 +28,15 @@ func Load(run artifact.Run, h artifact.Host, uid, gid int) *artifact.Load {
 // ownDirs lists the directories that must be the guest's. An engine gives to root both "/" and any parent that it makes for a mount.
 func ownDirs(run artifact.Run, h artifact.Host) []string {
 	dirs := []string{"/etc", "/tmp", "/var", "/run", inside.Workspace, run.Env["HOME"]}
-	for _, m := range run.Mounts {
-		if fsutil.Within(m.Path, inside.Workspace) {
+	for _, b := range run.Binds("", h.Source) {
+		if fsutil.Within(b.Path, inside.Workspace) {
 			continue
 		}
-		if dirs = append(dirs, m.Path); h.Files[h.Source(m)] {
-			dirs[len(dirs)-1] = path.Dir(m.Path)
+		if dirs = append(dirs, b.Path); h.Files[b.Source] {
+			dirs[len(dirs)-1] = path.Dir(b.Path)
 		}
 	}
-	for _, s := range run.Secrets {
+	for _, s := range slices.Concat(run.Secrets, run.Prepare.Secrets) {
 		if s.File != "" {
 			dirs = append(dirs, path.Dir(s.File))
 		}

@@ -1,0 +1,149 @@
+package control
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/sys/unix"
+
+	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/signals"
+	"github.com/agentspec/agentspec/runner/internal/sandbox"
+	"github.com/agentspec/agentspec/runner/internal/terminal"
+)
+
+// Dial connects to the server in dir.
+func Dial(dir string) (conn *net.UnixConn, err error) {
+	err = fsutil.WithShortPath(dir, func(short string) (err error) {
+		conn, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: filepath.Join(short, socketFile)})
+		return err
+	})
+	return conn, err
+}
+
+// A Client is a connection to a run. It must be closed.
+type Client struct{ *ssh.Client }
+
+// Connect returns a Client that lasts no longer than ctx.
+func Connect(ctx context.Context, dir string) (Client, error) {
+	conn, err := Dial(dir)
+	if err != nil {
+		return Client{}, err
+	}
+	context.AfterFunc(ctx, func() { conn.Close() })
+	c, channels, requests, err := ssh.NewClientConn(conn, "", &ssh.ClientConfig{Config: channel.Config(), HostKeyCallback: ssh.InsecureIgnoreHostKey()}) // the socket is the user's own
+	if err != nil {
+		return Client{}, err
+	}
+	return Client{ssh.NewClient(c, channels, requests)}, nil
+}
+
+func (c Client) ask(request string) error {
+	ok, why, err := c.SendRequest(request, true, nil)
+	if err == nil && !ok {
+		return Refusal(why)
+	}
+	return err
+}
+
+// A Refusal is the run's own answer.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
+// Checkpoint has the run record its changes so far.
+func (c Client) Checkpoint() error { return c.ask(checkpointRequest) }
+
+// Stop asks the run to end, as SIGTERM to its runner does.
+func (c Client) Stop() error { return c.ask(stopRequest) }
+
+// Exec runs a command beside the sandbox's own, and returns its status.
+func (c Client) Exec(e Exec, stdio sandbox.Stdio) (int, error) {
+	var payload bytes.Buffer
+	if err := channel.Write(&payload, e); err != nil {
+		return 0, err
+	}
+	status, err := c.session(argvRequest, payload.Bytes(), stdio, func(keys io.Reader) io.Reader { return keys })
+	if err == nil && status < 0 {
+		err = errors.New("the run ended before the command did")
+	}
+	return status, err
+}
+
+// ErrNoConsole is the error for attaching to a run that has no terminal of its own.
+var ErrNoConsole = errors.New("it has no console")
+
+// Attach shows the run's console until it ends, or until the user detaches, which it reports.
+func (c Client) Attach(stdio sandbox.Stdio) (detached bool, err error) {
+	var left atomic.Bool
+	_, err = c.session(attachRequest, nil, stdio, func(keys io.Reader) io.Reader {
+		return terminal.UntilDetach(keys, func() { left.Store(true); c.Close() })
+	})
+	return left.Load(), err
+}
+
+// session returns a negative status if it gets none.
+func (c Client) session(request string, payload []byte, stdio sandbox.Stdio, filter func(io.Reader) io.Reader) (status int, err error) {
+	ch, requests, err := c.OpenChannel("session", nil)
+	if err != nil {
+		return 0, err
+	}
+	defer ch.Close()
+	var in io.Reader = stdio.In
+	var out io.Writer = stdio.Out
+	if stdio.Interactive() {
+		t, err := terminal.Open(stdio.In, stdio.Out)
+		if err != nil {
+			return 0, err
+		}
+		defer t.Close()
+		columns, rows := terminal.Size(stdio.Out)
+		in, out = t, t
+		_, _ = ch.SendRequest("pty-req", false, ssh.Marshal(ptyRequest{Columns: columns, Rows: rows}))
+	} else if terminal.InBackground(stdio.In) {
+		in = strings.NewReader("")
+	}
+	if ok, err := ch.SendRequest(request, true, payload); err != nil || !ok {
+		return 0, cmp.Or(err, ErrNoConsole)
+	}
+	caught := make(chan os.Signal, 4)
+	signals.Notify(caught, unix.SIGWINCH, unix.SIGINT)
+	defer close(caught)
+	defer signal.Stop(caught)
+	go func() {
+		for sig := range caught {
+			if columns, rows := terminal.Size(stdio.Out); sig == unix.SIGWINCH {
+				_, _ = ch.SendRequest("window-change", false, ssh.Marshal(windowChange{Columns: columns, Rows: rows}))
+			} else {
+				_, _ = ch.SendRequest("signal", false, ssh.Marshal(oneString{"INT"}))
+			}
+		}
+	}()
+	go func() {
+		_, _ = io.Copy(ch, filter(in))
+		_ = ch.CloseWrite()
+	}()
+	var output sync.WaitGroup
+	output.Go(func() { _, _ = io.Copy(out, ch); _, _ = io.Copy(io.Discard, ch) })
+	output.Go(func() { _, _ = io.Copy(stdio.Err, ch.Stderr()) })
+	status = -1
+	for r := range requests {
+		if exit := (exitStatus{}); r.Type == "exit-status" && ssh.Unmarshal(r.Payload, &exit) == nil {
+			status = int(exit.Status)
+		}
+	}
+	output.Wait()
+	return status, nil
+}

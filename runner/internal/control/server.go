@@ -1,0 +1,137 @@
+// Package control is how the user's other commands reach a run that is going on: an SSH
+// server on a socket in the run's directory, which only that user can enter.
+//
+// It leads into the sandbox and never out of it. Forwarding an agent, X11 or a port of the client's is refused.
+package control
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/runner/internal/terminal"
+)
+
+const (
+	socketFile = "control"
+	version    = "SSH-2.0-agentspec"
+
+	checkpointRequest = "checkpoint@agentspec"
+	stopRequest       = "stop@agentspec"
+	argvRequest       = "argv@agentspec"   // in a session: an Exec, as [channel.Write] frames it
+	attachRequest     = "attach@agentspec" // in a session
+)
+
+// An Exec is a command that runs beside the sandbox's own.
+type Exec struct {
+	Command  []string
+	Dir      string // relative to the workspace
+	Terminal *channel.Size
+}
+
+// A Run is what a server gives access to.
+type Run interface {
+	Checkpoint() error
+	Stop()
+	// Exec returns the command's channel, as the guest speaks it.
+	Exec(Exec) (ssh.Channel, <-chan *ssh.Request, error)
+	Dial(port uint16) (*channel.Stream, error)
+	Console() *terminal.Console // nil unless it was started apart from any terminal
+}
+
+// Listen serves run in dir until the result is closed.
+func Listen(dir string, run Run) (io.Closer, error) {
+	_ = os.Remove(filepath.Join(dir, socketFile))
+	var l *net.UnixListener
+	if err := fsutil.WithShortPath(dir, func(short string) (err error) {
+		l, err = net.ListenUnix("unix", &net.UnixAddr{Name: filepath.Join(short, socketFile)})
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	l.SetUnlinkOnClose(false)
+	go func() {
+		for {
+			if conn, err := l.Accept(); err == nil {
+				go serve(conn, run)
+			} else if errors.Is(err, net.ErrClosed) {
+				return
+			} else { // out of descriptors, for now
+				time.Sleep(10 * time.Millisecond)
+			}
+		}
+	}()
+	return l, nil
+}
+
+func serve(conn net.Conn, run Run) {
+	defer conn.Close()
+	config, err := channel.ServerConfig(version)
+	if err != nil {
+		return
+	}
+	config.Config = ssh.Config{} // OpenSSH warns of a server that lacks its newest algorithms
+	_, channels, requests, err := ssh.NewServerConn(conn, config)
+	if err != nil {
+		return
+	}
+	go func() {
+		for r := range requests {
+			err := errors.ErrUnsupported
+			switch r.Type {
+			case checkpointRequest:
+				err = run.Checkpoint()
+			case stopRequest:
+				run.Stop()
+				err = nil
+			}
+			_ = r.Reply(err == nil, []byte(strings.TrimPrefix(fmt.Sprint(err), "<nil>")))
+		}
+	}()
+	for next := range channels {
+		switch next.ChannelType() {
+		case "session":
+			go serveSession(next, run)
+		case "direct-tcpip":
+			go serveForward(next, run)
+		default:
+			_ = next.Reject(ssh.Prohibited, "")
+		}
+	}
+}
+
+func serveForward(next ssh.NewChannel, run Run) {
+	var to struct {
+		Host       string
+		Port       uint32
+		Origin     string
+		OriginPort uint32
+	}
+	if ssh.Unmarshal(next.ExtraData(), &to) != nil || !egress.Host(to.Host).IsLocal() || to.Port > math.MaxUint16 {
+		_ = next.Reject(ssh.Prohibited, "only the sandbox's own loopback can be reached")
+		return
+	}
+	stream, err := run.Dial(uint16(to.Port))
+	if err != nil {
+		_ = next.Reject(ssh.ConnectionFailed, "nothing listens there")
+		return
+	}
+	ch, requests, err := next.Accept()
+	if err != nil {
+		stream.Close()
+		return
+	}
+	go ssh.DiscardRequests(requests)
+	_ = channel.Splice(ch, stream)
+}

@@ -1,0 +1,47 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/git"
+)
+
+// A Checkout is a commit's files in a scratch directory, as the user's git would write them.
+type Checkout struct {
+	Commit string
+	dir    string // the workspace within it
+	git    git.Git
+}
+
+// CheckOut writes the workspace as it was at a revision into scratch. The user's work tree and index are not touched.
+func CheckOut(ctx context.Context, workspace string, repo git.Repo, revision, scratch string) (*Checkout, error) {
+	if repo.Top == "" {
+		return nil, advice.Errorf("leave out --from", "%s is not in a git repository", workspace)
+	}
+	user := git.User(workspace)
+	commit, err := user.Line(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", revision+"^{commit}")
+	if err != nil {
+		return nil, advice.Errorf("name a branch, a tag or a commit", "git does not know the revision %q", revision)
+	}
+	top := filepath.Join(scratch, "tree")
+	c := &Checkout{Commit: commit, dir: top + workspace[len(repo.Top):]}
+	gitDir, err := user.Line(ctx, "rev-parse", "--absolute-git-dir")
+	if err := errors.Join(err, os.MkdirAll(top, 0o700)); err != nil {
+		return nil, err
+	}
+	g := user.With(gitDir, top).WithIndex(filepath.Join(scratch, "index"))
+	if _, err := g.Line(ctx, "read-tree", "--no-sparse-checkout", "--no-recurse-submodules", "--reset", "-u", commit); err != nil {
+		return nil, err
+	}
+	if fsutil.RealPath(c.dir) != c.dir {
+		return nil, fmt.Errorf("at %s, the workspace is a symlink", revision)
+	}
+	c.git = g.In(c.dir)
+	return c, os.MkdirAll(c.dir, 0o700)
+}

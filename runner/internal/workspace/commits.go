@@ -1,0 +1,213 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/runner/internal/volume"
+)
+
+const (
+	maxCommits      = 500
+	maxMessage      = 64 << 10
+	maxObjectBytes  = 4 << 30
+	commitsPatience = 2 * time.Minute
+)
+
+// A Commit is one that the agent made, rebuilt in the store by the baseline's rules.
+type Commit struct {
+	OID     store.OID `json:"oid"`
+	Message string    `json:"message"`
+	Time    int64     `json:"time"`
+}
+
+var (
+	objectName = regexp.MustCompile(`^[0-9a-f]{40}([0-9a-f]{24})?$`)
+	objectFile = regexp.MustCompile(`^objects/([0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-[0-9a-f]+\.pack)$`)
+)
+
+// Commits returns those that lead from the baseline to the sandbox's HEAD, by first parents and oldest first.
+//
+// git never runs on the sandbox's .git. Its objects are copied to a repository of agentspec's
+// own, as a fetch would bring them, and only files that pass every check go on to the store.
+func (b *Baseline) Commits(ctx context.Context, dir volume.Dir, s store.Store) ([]Commit, error) {
+	top, err := os.OpenRoot(dir.Top())
+	if err != nil {
+		return nil, err
+	}
+	defer top.Close()
+	tip := b.headOf(top)
+	if tip == "" || tip == b.Tip {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, commitsPatience)
+	defer cancel()
+	scratch, err := os.MkdirTemp(string(s), "theirs-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(scratch)
+	theirs := store.Store(scratch)
+	if err := cmp.Or(theirs.Create(string(b.manifest.Format)), theirs.Borrow(filepath.Join(string(s), "objects")), b.fetchObjects(ctx, top, theirs)); err != nil {
+		return nil, err
+	}
+	commits, err := b.walkCommits(ctx, theirs, tip)
+	sc := b.newScan(s)
+	defer sc.close()
+	for i, from, parent := 0, b.Commit, b.Commit; i < len(commits) && err == nil; i++ {
+		to := commits[i].OID
+		commits[i].OID, err = sc.rebuild(ctx, theirs, from, to, s, parent)
+		from, parent = to, commits[i].OID
+	}
+	return commits, err
+}
+
+func readIn(root *os.Root, name string) string {
+	f, err := root.OpenFile(name, fsutil.NoFollow, 0)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	data, _ := fsutil.ReadAll(f, 1<<20)
+	return strings.TrimSpace(string(data))
+}
+
+// headOf returns "" if it finds nothing. An upper layer holds only what has moved.
+func (b *Baseline) headOf(top *os.Root) store.OID {
+	head := cmp.Or(readIn(top, ".git/HEAD"), "ref: refs/heads/"+b.Branch)
+	if ref, symbolic := strings.CutPrefix(head, "ref: "); symbolic {
+		head = readIn(top, path.Join(".git", ref))
+		for line := range strings.Lines(readIn(top, ".git/packed-refs")) {
+			if packed, ok := strings.CutSuffix(strings.TrimSpace(line), " "+ref); ok && head == "" {
+				head = packed
+			}
+		}
+	}
+	if !objectName.MatchString(head) {
+		return ""
+	}
+	return store.OID(head)
+}
+
+func (b *Baseline) fetchObjects(ctx context.Context, top *os.Root, to store.Store) error {
+	left := int64(maxObjectBytes)
+	return fs.WalkDir(top.FS(), ".git/objects", func(p string, e fs.DirEntry, err error) error {
+		name := strings.TrimPrefix(p, ".git/")
+		if err = cmp.Or(err, ctx.Err()); err != nil || !e.Type().IsRegular() || !objectFile.MatchString(name) || slices.Contains(b.manifest.Shards, strings.TrimSuffix(e.Name(), ".pack")) {
+			return err
+		}
+		f, err := top.OpenFile(p, fsutil.NoFollow, 0)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		info, err := f.Stat()
+		if err != nil {
+			return err
+		}
+		if left -= min(info.Size(), left+1); left < 0 {
+			return fmt.Errorf("their objects hold more than %d GiB", maxObjectBytes>>30)
+		}
+		if strings.HasSuffix(name, ".pack") {
+			_, err = git.Private(string(to)).Output(ctx, io.LimitReader(f, info.Size()), "index-pack", "--stdin")
+			return err
+		}
+		name = filepath.Join(string(to), name)
+		return errors.Join(os.MkdirAll(filepath.Dir(name), 0o700), fsutil.Create(name, io.LimitReader(f, info.Size()), 0o400))
+	})
+}
+
+func (b *Baseline) walkCommits(ctx context.Context, theirs store.Store, tip store.OID) (commits []Commit, err error) {
+	objects, err := theirs.Reader(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer objects.Close()
+	for tip != b.Tip {
+		if !objectName.MatchString(string(tip)) {
+			return nil, errors.New("they do not start from the baseline")
+		} else if len(commits) == maxCommits {
+			return nil, fmt.Errorf("there are more than %d", maxCommits)
+		}
+		raw, err := objects.Commit(tip, maxMessage)
+		if err != nil {
+			return nil, err
+		}
+		headers, message, _ := strings.Cut(raw, "\n\n")
+		c := Commit{OID: tip, Message: message}
+		tip = ""
+		for line := range strings.Lines(headers) {
+			if words := strings.Fields(line); len(words) == 2 && words[0] == "parent" && tip == "" {
+				tip = store.OID(words[1])
+			} else if len(words) > 2 && words[0] == "author" {
+				c.Time, _ = strconv.ParseInt(words[len(words)-2], 10, 33)
+			}
+		}
+		commits = append(commits, c)
+	}
+	slices.Reverse(commits)
+	return commits, nil
+}
+
+// rebuild commits, on top of parent, what differs between two of their commits.
+func (sc *scan) rebuild(ctx context.Context, theirs store.Store, from, to store.OID, s store.Store, parent store.OID) (store.OID, error) {
+	changes, err := theirs.Changes(ctx, from, to)
+	if err != nil {
+		return "", err
+	}
+	var added []store.Change
+	for _, c := range changes {
+		kept := []string{c.Path}
+		if !sc.has(c.Path) {
+			if kept, err = sc.unignored(ctx, c.Path, kept); err != nil {
+				return "", err
+			}
+		}
+		if len(kept) > 0 && (c.New.Mode.IsFile() || c.New.Mode == store.Symlink) {
+			added = append(added, c)
+		}
+	}
+	sizes, err := theirs.Sizes(ctx, added)
+	for _, size := range sizes {
+		if sc.bytes += min(size, maxChangedBytes+1); sc.bytes > maxChangedBytes {
+			err = fmt.Errorf("their files hold more than %d GiB", maxChangedBytes>>30)
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+	blobs, err := theirs.Reader(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer blobs.Close()
+	return s.Commit(ctx, parent, func(w store.Writer) error {
+		for _, c := range changes {
+			w.Set(c.Path, store.Entry{})
+		}
+		for _, c := range added {
+			if err := w.Copy(c.Path, c.New, sizes[c.New.OID], blobs); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,194 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/runner/internal/pack"
+	"github.com/agentspec/agentspec/runner/internal/pool"
+	"github.com/agentspec/agentspec/runner/internal/volume"
+)
+
+// A snapshot is a baseline that many runs lie on. It is two entries of a pool: a base with every file
+// as it once was, and a delta with a .git and with what differs from that base. Neither ever changes.
+const (
+	treeDir      = "tree"
+	manifestFile = "manifest"
+	settledFile  = "settled" // it has been on the disk for long enough to have outlasted a power cut
+	settlingTime = 2 * time.Minute
+
+	// With more than this in the delta, there is a new base.
+	deltaShare, smallDelta = 10, 2000
+)
+
+// snapshot returns the entry of the pool that holds exactly files, making it if need be.
+func snapshot(ctx context.Context, p *pool.Pool, src Source, files []file) (string, *manifest, error) {
+	latest := p.Latest()
+	old, err := loadManifest(filepath.Join(latest, manifestFile))
+	if latest == "" || err != nil || old.Format != pack.Format(src.Repo.ObjectFormat) || !durable(latest, old) {
+		return newBase(ctx, p, src, files)
+	}
+	m := &manifest{files, header{Format: old.Format, Shards: make([]string, len(old.Shards)), Base: old.Base, Boot: fsutil.BootID()}}
+	dirty, restamped := m.inherit(old, src.files())
+	if !slices.Contains(dirty, true) {
+		if m.header = old.header; restamped {
+			err = m.save(filepath.Join(latest, manifestFile))
+		}
+		return latest, m, err
+	}
+	inDelta := len(m.Hidden)
+	for i := range m.files {
+		if m.files[i].inDelta {
+			inDelta++
+		}
+	}
+	if inDelta > max(smallDelta, len(files)/deltaShare) {
+		return newBase(ctx, p, src, files)
+	}
+	entry, err := p.Add()
+	if err != nil {
+		return "", nil, err
+	}
+	b := &build{manifest: m, from: src.files(), to: filepath.Join(entry, treeDir), oldPacks: packDir(filepath.Join(latest, treeDir, ".git")), oldShards: old.Shards, dirty: dirty}
+	if err := m.carryDelta(filepath.Join(latest, treeDir), b.to); err != nil {
+		return "", nil, err
+	}
+	return entry, m, publish(ctx, p, entry, b)
+}
+
+func newBase(ctx context.Context, p *pool.Pool, src Source, files []file) (string, *manifest, error) {
+	base, baseErr := p.Add()
+	entry, err := p.Add()
+	if err := errors.Join(baseErr, err, os.Mkdir(filepath.Join(base, treeDir), 0o755)); err != nil {
+		return "", nil, err
+	}
+	for i := range files {
+		files[i].blob, files[i].inBase, files[i].inDelta = pack.Object{}, true, false
+	}
+	m := newManifest(files, src.Repo.ObjectFormat)
+	m.Base, m.Boot = filepath.Base(base), fsutil.BootID()
+	return entry, m, publish(ctx, p, entry, &build{manifest: m, from: src.files(), to: filepath.Join(base, treeDir)})
+}
+
+func publish(ctx context.Context, p *pool.Pool, entry string, b *build) error {
+	gitDir := filepath.Join(entry, treeDir, ".git")
+	b.packs = packDir(gitDir)
+	if err := initRepository(gitDir, string(b.Format), defaultBranch); err != nil {
+		return err
+	}
+	if err := b.run(ctx); err != nil {
+		return err
+	}
+	if err := b.commit(filepath.Join(gitDir, "index")); err != nil {
+		return err
+	}
+	if err := errors.Join(setBranch(gitDir, defaultBranch, b.Commit), b.save(filepath.Join(entry, manifestFile)), p.Use(filepath.Join(filepath.Dir(entry), b.Base), entry)); err != nil {
+		return err
+	}
+	return p.Publish(entry)
+}
+
+// durable reports whether a snapshot is whole. Flushing one would take longer than making it, so one
+// that was made just before the machine last went down is not trusted.
+func durable(entry string, m *manifest) bool {
+	if _, err := os.Stat(filepath.Join(entry, settledFile)); err == nil {
+		return true
+	}
+	info, err := os.Stat(filepath.Join(entry, manifestFile))
+	if err == nil && m.Boot == fsutil.BootID() && time.Since(info.ModTime()) > settlingTime {
+		_ = os.WriteFile(filepath.Join(entry, settledFile), nil, 0o600)
+	}
+	return err == nil && m.Boot == fsutil.BootID()
+}
+
+// inherit takes over what old knows of the files that are unchanged, and says which shards hold others.
+func (m *manifest) inherit(old *manifest, dir string) (dirty []bool, restamped bool) {
+	dirty = make([]bool, len(m.Shards))
+	hidden := map[string]bool{}
+	for _, p := range old.Hidden {
+		hidden[p] = true
+	}
+	rest := old.files
+	drop := func() {
+		if dirty[m.shardOf(&rest[0])] = true; rest[0].inBase {
+			hidden[rest[0].path] = true
+		}
+		rest = rest[1:]
+	}
+	for i := range m.files {
+		f := &m.files[i]
+		for len(rest) > 0 && rest[0].path < f.path {
+			drop()
+		}
+		if len(rest) > 0 && rest[0].path == f.path {
+			was := &rest[0]
+			trusted := was.stamp == f.stamp && was.stamp.Changed != 0
+			if was.mode == f.mode && was.modified == f.modified && (trusted || was.stamp.Size == f.stamp.Size && m.holds(dir, f, was.blob.ID)) {
+				f.blob, f.inBase, f.inDelta, restamped, rest = was.blob, was.inBase, was.inDelta, restamped || was.stamp != f.stamp, rest[1:]
+				continue
+			}
+			drop()
+		}
+		f.inBase, f.inDelta, dirty[m.shardOf(f)] = hidden[f.path], true, true
+		delete(hidden, f.path)
+	}
+	for len(rest) > 0 {
+		drop()
+	}
+	m.Hidden = slices.Sorted(maps.Keys(hidden))
+	return dirty, restamped
+}
+
+// holds reads a file whose stamp proves nothing.
+func (m *manifest) holds(dir string, f *file, want pack.ID) bool {
+	var content io.Reader
+	if target, err := os.Readlink(filepath.Join(dir, f.path)); err == nil {
+		content = strings.NewReader(target)
+	} else if open, err := os.OpenFile(filepath.Join(dir, f.path), fsutil.NoFollow, 0); err == nil {
+		defer open.Close()
+		content = open
+	} else {
+		return false
+	}
+	id, err := m.Format.Hash(f.stamp.Size, content)
+	return err == nil && id == want
+}
+
+// carryDelta links what is still good of the last delta, and hides what the base has too much.
+func (m *manifest) carryDelta(from, to string) error {
+	for i := range m.files {
+		if f := &m.files[i]; f.inDelta {
+			err := os.MkdirAll(filepath.Join(to, path.Dir(f.path)), 0o755)
+			if err == nil && f.blob.Length > 0 {
+				err = unix.Linkat(unix.AT_FDCWD, filepath.Join(from, f.path), unix.AT_FDCWD, filepath.Join(to, f.path), 0)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	for _, p := range m.Hidden {
+		for dir := path.Dir(p); dir != "." && !m.has(dir+"/"); dir = path.Dir(dir) {
+			p = dir
+		}
+		if m.has(p) || m.has(p+"/") { // the delta covers it
+			continue
+		}
+		if err := errors.Join(os.MkdirAll(filepath.Join(to, path.Dir(p)), 0o755), volume.Whiteout(filepath.Join(to, p))); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return nil
+}

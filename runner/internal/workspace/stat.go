@@ -1,0 +1,119 @@
+package workspace
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/runner/internal/store"
+)
+
+const (
+	statBatch = 2048
+	// A file that changed this shortly before it was listed could change again and keep its stamp.
+	fineTick, coarseTick = 25 * time.Millisecond, 2 * time.Second
+)
+
+// stat fills in files from their paths. One that is absent or special, or lies behind a symlink, is left irregular.
+func (l *listing) stat(files []file) error {
+	holds := fsutil.StampsHold(l.files())
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for batch := range slices.Chunk(files, statBatch) {
+		group.Go(func() error {
+			dirs := dirStack{top: l.files()}
+			defer dirs.leaveFor("/")
+			for i := range batch {
+				f := &batch[i]
+				if err := dirs.stat(f); err != nil {
+					return &fs.PathError{Op: "lstat", Path: filepath.Join(l.files(), f.path), Err: err}
+				}
+				tick := fineTick
+				if f.stamp.Changed%1e9 == 0 {
+					tick = coarseTick
+				}
+				if !holds || f.stamp.Changed > l.began.Add(-tick).UnixNano() {
+					f.stamp.Changed = 0
+				}
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// A dirStack holds the directories open that lead to the last file.
+type dirStack struct {
+	top  string
+	open []openDir
+}
+
+type openDir struct {
+	prefix string
+	fd     int // negative if it is not a real directory
+}
+
+func (d *dirStack) leaveFor(path string) {
+	for n := len(d.open) - 1; n >= 0 && (path == "/" || !strings.HasPrefix(path, d.open[n].prefix)); n-- {
+		unix.Close(d.open[n].fd)
+		d.open = d.open[:n]
+	}
+}
+
+func absent(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
+}
+
+func (d *dirStack) stat(f *file) error {
+	const flags = unix.O_RDONLY | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
+	f.mode = fs.ModeIrregular
+	if d.leaveFor(f.path); len(d.open) == 0 {
+		fd, err := unix.Open(d.top, flags, 0)
+		if err != nil {
+			return err
+		}
+		d.open = append(d.open, openDir{"", fd})
+	}
+	for {
+		dir := d.open[len(d.open)-1]
+		name, _, deeper := strings.Cut(f.path[len(dir.prefix):], "/")
+		if dir.fd < 0 || store.CheckPath(name) != nil {
+			return nil
+		}
+		if !deeper {
+			return statAt(dir.fd, name, f)
+		}
+		fd, err := unix.Openat(dir.fd, name, flags, 0)
+		if err != nil && !absent(err) {
+			return err
+		}
+		d.open = append(d.open, openDir{f.path[:len(dir.prefix)+len(name)+1], fd})
+	}
+}
+
+func statAt(dir int, name string, f *file) error {
+	var st unix.Stat_t
+	if err := unix.Fstatat(dir, name, &st, unix.AT_SYMLINK_NOFOLLOW); absent(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	switch st.Mode & unix.S_IFMT {
+	case unix.S_IFREG:
+		f.mode = fs.FileMode(st.Mode) & fs.ModePerm
+	case unix.S_IFLNK:
+		f.mode = fs.ModeSymlink
+	case unix.S_IFDIR:
+		f.mode = fs.ModeDir
+	}
+	f.stamp, f.modified = fsutil.StampAt(&st), st.Mtim.Nano()
+	return nil
+}

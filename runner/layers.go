@@ -1,0 +1,146 @@
+package runner
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/image"
+	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/runner/internal/sandbox"
+	"github.com/agentspec/agentspec/runner/internal/workspace"
+	"github.com/agentspec/agentspec/targets"
+	"github.com/agentspec/agentspec/targets/artifact"
+)
+
+// A layer adds to an image. It is built once, in a sandbox with neither the workspace nor mounts nor secrets.
+type layer struct {
+	title string // as in "setup"
+	key   string // differs whenever the files would
+	// files, if set, returns directories of the host by where they go. It is called only for a build.
+	// What goes below /tmp is not part of the result.
+	files  func(context.Context) (map[string]string, error)
+	run    []string // lines for sh, run as root in /
+	shown  []string // what the user is told for each, if not the line itself
+	env    map[string]string
+	egress egress.Policy
+}
+
+// layersOf lists those of a job, in order. Each is asked for only when the image below it is there.
+func (r *Runner) layersOf(job Job) (layers []func(below string) *layer) {
+	if setup := job.Artifact.Run.Setup; len(setup.Run) > 0 {
+		layers = append(layers, func(string) *layer {
+			return &layer{title: "setup", run: setup.Run, env: setup.Env, egress: setup.Egress}
+		})
+	}
+	return layers
+}
+
+// finishedImage returns the job's image with all its layers, and holds it until release. From then on the job names that image.
+func (r *Runner) finishedImage(ctx context.Context, job *Job, h artifact.Host, release func(func())) (string, error) {
+	if job.imageDir != "" {
+		return job.imageDir, nil
+	}
+	held := func(get func() (string, error)) (string, error) {
+		for retried := false; ; retried = true { // it may be pruned between the two
+			dir, err := get()
+			if err != nil || dir == "" {
+				return dir, err
+			}
+			hold, err := image.Hold(ctx, dir)
+			if err == nil {
+				release(func() { hold.Close() })
+			}
+			if retried || !errors.Is(err, fs.ErrNotExist) {
+				return dir, err
+			}
+		}
+	}
+	dir, err := held(func() (string, error) { return r.unpackedImage(ctx, *job, h.Platform) })
+	for _, next := range r.layersOf(*job) {
+		if err != nil || dir == "" {
+			break
+		}
+		l, below := next(dir), dir
+		if l == nil {
+			continue
+		}
+		run := job.Artifact.Run
+		data, _ := json.Marshal([]any{run.Variant(h.Platform), l.key, l.run, l.env, l.egress, run.Env})
+		key := plan.Digest(digest.FromBytes(data))
+		dir, err = held(func() (string, error) {
+			return r.images().Derived(ctx, key, below, func(file string) error { return r.build(ctx, *job, l, below, file) })
+		})
+		variant := run.Variant(h.Platform)
+		variant.Digest, job.Artifact = key, new(*job.Artifact)
+		job.Artifact.Run.Image.Pin = &plan.Pin{Digest: run.Image.Pin.Digest, Platforms: map[plan.Platform]plan.Variant{h.Platform: variant}}
+	}
+	return dir, err
+}
+
+func (r *Runner) images() image.Cache { return image.Cache(filepath.Join(r.dirs.Cache, "images")) }
+
+// builder returns the target that builds for t: itself, unless its sandboxes cannot write their image.
+func builder(t artifact.Target, vm plan.VM) (artifact.Target, error) {
+	for _, other := range append([]artifact.Target{t}, targets.All()...) {
+		if other.Name == t.Name && !t.Borrows || !other.Borrows && other.Table[plan.Setup].Enforced && Available(other) && (vm.Kernel != nil || !slices.Contains(other.Programs, mkfs)) {
+			return other, nil
+		}
+	}
+	return t, advice.Errorf("install one, such as runc or Docker", "for target %s, images are added to on this machine, which has no runtime", t.Name)
+}
+
+// build writes a layer to a file.
+func (r *Runner) build(ctx context.Context, job Job, l *layer, below, file string) error {
+	run := job.Artifact.Run
+	own, _ := targets.Lookup(run.Target)
+	t, err := builder(own, run.VM)
+	if err != nil {
+		return err
+	}
+	p := &plan.Plan{Image: run.Image, Env: maps.Clone(run.Env), Egress: l.egress, Limits: plan.Limits{Time: run.Limits.Time}, VM: run.VM, Source: job.Artifact.Source}
+	if t.Name == own.Name {
+		p.Limits, p.Overrides = run.Limits, map[plan.Target]plan.Override{t.Name: {Waive: run.Waive}}
+	}
+	maps.Copy(p.Env, map[string]string{"APT_CONFIG": inside.AptConfig, "DEBIAN_FRONTEND": "noninteractive"})
+	maps.Copy(p.Env, l.env)
+	a, err := targets.Lower(p, t)
+	if err != nil {
+		return err
+	}
+	var files map[string]string
+	if l.files != nil {
+		if files, err = l.files(ctx); err != nil {
+			return err
+		}
+	}
+	_, err = r.inScratch(ctx, Job{
+		Artifact: a, KernelSource: job.KernelSource, Command: []string{inside.Guest, "find", "/"}, imageDir: below,
+		build: func(ctx context.Context, s *supervisor, g sandbox.Guest) error {
+			start, skip := s.work.Start, slices.Concat(systemPaths, []string{inside.Workspace, "/tmp", "/var/tmp"})
+			start.AsRoot, start.Dir = true, "/"
+			if err := mark(g, start, []string{"/"}, skip); err != nil {
+				return err
+			}
+			for _, at := range slices.Sorted(maps.Keys(files)) {
+				if err := workspace.SendCopy(g.Files, files[at], at, false); err != nil {
+					return err
+				}
+			}
+			if err := s.takeSteps(g, steps{l.title, l.run, l.shown, start, s.vault, r.notify, job.Stderr}); err != nil {
+				return err
+			}
+			return saveLayer(g, skip, file, func(string) bool { return true })
+		},
+	})
+	return err
+}

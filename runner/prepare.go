@@ -1,0 +1,175 @@
+package runner
+
+import (
+	"archive/tar"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/runner/internal/sandbox"
+	"github.com/agentspec/agentspec/runner/internal/secret"
+)
+
+// prepare runs the spec's steps, or lays what they wrote for the same inputs before.
+func (s *supervisor) prepare(ctx context.Context, g sandbox.Guest) error {
+	run := s.job.Artifact.Run
+	if s.job.Resume != "" {
+		return s.layAgain(g)
+	} else if len(run.Prepare.Run) == 0 {
+		return nil
+	}
+	kept, err := s.preparedPath(ctx)
+	if err != nil {
+		return err
+	}
+	if kept != "" && !s.coldCaches && os.Link(kept, s.path(preparedFile)) == nil {
+		s.runner.notify("prepare: its inputs are unchanged, so its result is reused")
+		if err := errors.Join(os.Chtimes(kept, time.Now(), time.Now()), layFile(g, kept, nil)); err != nil {
+			return errors.Join(fmt.Errorf("cannot reuse what prepare wrote: %w", err), os.Remove(kept))
+		}
+		return s.edit(ctx, func() error { s.record.Unprepared = false; return nil })
+	}
+	if err := s.prepareAnew(ctx, g); err != nil {
+		return err
+	}
+	// What it wrote is where the agent starts from.
+	tracked := false
+	if err := s.streams.checkpointAnd(ctx, g.Files, true, func() error {
+		for _, run := range slices.Backward(s.family()) {
+			if err := run.edit(ctx, func() error {
+				result, _, err := run.recordFiles(ctx, true)
+				tracked = tracked || result.Commit != run.record.Baseline || run != s.Run
+				run.record.Baseline, run.record.Applied, run.record.Unprepared = result.Commit, result.Commit, false
+				return err
+			}); err != nil {
+				return err
+			}
+		}
+		return nil
+	}); err != nil || s.record.Foreign || s.job.Foreign {
+		return err
+	}
+	if err := s.keepCaches(ctx); err != nil || kept == "" || tracked {
+		return err
+	}
+	_, _ = os.MkdirAll(filepath.Dir(kept), 0o700), os.Remove(kept)
+	_ = os.Link(s.path(preparedFile), kept) // another run may have been quicker
+	return nil
+}
+
+// preparedPath returns where the result for the present inputs is kept, or "" if none may be.
+func (s *supervisor) preparedPath(ctx context.Context) (string, error) {
+	run := s.job.Artifact.Run
+	if len(run.Prepare.Inputs) == 0 || s.target.Hosted {
+		return "", nil
+	}
+	var named []string
+	for word := range strings.FieldsFuncSeq(strings.Join(run.Prepare.Run, " "), func(r rune) bool { return strings.ContainsRune(" \t\n;&|<>()='\"", r) }) {
+		named = append(named, path.Clean(word))
+	}
+	inputs, err := s.baseline.Digest(ctx, s.store(), run.Prepare.Inputs, named)
+	data, _ := json.Marshal([]any{inputs, run.Variant(s.host.Platform), s.host.Platform, run.Prepare, run.Env, run.Volumes, run.Mounts, s.target.Borrows})
+	return filepath.Join(s.runner.dir(), preparedDir, digest.FromBytes(data).Encoded()), err
+}
+
+func (s *supervisor) prepareAnew(ctx context.Context, g sandbox.Guest) error {
+	run := s.job.Artifact.Run
+	vault, err := s.runner.openVault(ctx, s.job, run.Prepare.Secrets, newID())
+	if err != nil {
+		return err
+	}
+	job := s.job
+	job.Artifact, job.Dir = new(*job.Artifact), ""
+	job.Artifact.Run.Env = maps.Clone(run.Prepare.Env)
+	if job.Artifact.Run.Env == nil {
+		job.Artifact.Run.Env = map[string]string{}
+	}
+	maps.Copy(job.Artifact.Run.Env, run.Env)
+	p := process(job, s.host.Platform, "")
+	rehome(&p, s.launch.Root)
+	start, stopProxy, err := s.startProxy(run.Prepare.Egress, vault, p)
+	if err != nil {
+		return err
+	}
+	defer stopProxy()
+
+	// The search for secrets covers all that can be written. The layer leaves out what is kept in other ways.
+	roots, unsearched := []string{"/"}, slices.Concat(systemPaths, slices.Collect(maps.Keys(s.host.Paths)))
+	if s.target.Hosted {
+		roots, unsearched = []string{s.launch.Root.Path(inside.Workspace), s.launch.Root.Path(inside.DefaultHome), s.launch.Root.Path("/tmp")}, []string{s.launch.Root.Path(inside.SecretsDir)}
+	}
+	unkept := []string{inside.Workspace + "/.git", "/tmp"}
+	for _, b := range run.Binds("", s.host.Source) {
+		if b.ReadOnly {
+			unsearched = append(unsearched, b.Path)
+		} else if b.Path != inside.Workspace && b.Path != run.Env["HOME"] {
+			unkept = append(unkept, b.Path)
+		}
+	}
+	unkept = append(unkept, unsearched...)
+	handedOver := slices.ContainsFunc(run.Prepare.Secrets, func(s plan.Secret) bool { return s.Broker == nil })
+	if err := mark(g, start, roots, map[bool][]string{true: unsearched, false: unkept}[handedOver]); err != nil {
+		return err
+	}
+	if err := s.takeSteps(g, steps{"prepare", run.Prepare.Run, nil, start, vault, s.runner.notify, s.job.Stderr}); err != nil {
+		return err
+	}
+	if stopProxy(); handedOver {
+		if err := searchLayer(g, unsearched, vault); err != nil {
+			return err
+		}
+	}
+	if s.target.Hosted {
+		return nil
+	}
+	return saveLayer(g, unkept, s.path(preparedFile), func(p string) bool {
+		rel, inWorkspace := strings.CutPrefix(p, inside.Workspace+"/")
+		return !inWorkspace || !s.baseline.Has(rel)
+	})
+}
+
+// searchLayer refuses to go on if prepare has left a secret where the agent would find it.
+func searchLayer(g sandbox.Guest, skip []string, vault *secret.Vault) error {
+	return readLayer(g, skip, func(h *tar.Header, content io.Reader) error {
+		finder := &secret.Finder{Needles: vault.Needles()}
+		if _, err := io.Copy(finder, io.MultiReader(strings.NewReader(h.Name+"\x00"+h.Linkname+"\x00"), content)); err != nil || finder.Found == "" {
+			return err
+		}
+		return advice.Errorf("remove that file in prepare's last step, or broker the secret",
+			"prepare left the value of %s in /%s, where the agent would find it", finder.Found, vault.Needles().MaskString(h.Name))
+	})
+}
+
+// layAgain gives a resumed run what prepare wrote outside the volumes that it still has. prepare itself
+// never runs again: it has secrets of its own, and the workspace is now the agent's.
+func (s *supervisor) layAgain(g sandbox.Guest) error {
+	if _, err := os.Stat(s.path(preparedFile)); err != nil || s.target.Hosted {
+		return nil
+	}
+	skip := s.job.Artifact.Run.Places()
+	if s.streams != nil { // whose ignored files stayed in the last sandbox
+		skip = slices.DeleteFunc(skip, func(p string) bool { return p == inside.Workspace })
+		changes, err := s.store().Changes(context.Background(), s.baseline.Commit, s.record.Baseline)
+		if err != nil {
+			return err
+		}
+		for _, c := range changes {
+			skip = append(skip, path.Join(inside.Workspace, c.Path))
+		}
+	}
+	return layFile(g, s.path(preparedFile), skip)
+}
