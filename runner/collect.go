@@ -120,7 +120,7 @@ func (run *Run) recordChanges(ctx context.Context, live bool) error {
 	if run.stream != nil { // they stayed in the sandbox
 		result.Ignored, result.Special = run.stream.Left.Ignored, run.stream.Left.Special
 	}
-	rec.MayHoldWork = false
+	rec.MayHoldWork, result.Ignored = false, slices.DeleteFunc(slices.Clone(result.Ignored), func(p string) bool { return slices.Contains(rec.Fetched, p) })
 	if len(result.Ignored) > 0 {
 		leftOut = append(leftOut, "left out as ignored: "+text.Some(result.Ignored))
 		// A file may have been moved to an ignored name, or meant to be ignored no more.

@@ -36,31 +36,25 @@ func (s *supervisor) prepare(ctx context.Context, g sandbox.Guest) error {
 	if err != nil {
 		return err
 	}
-	if kept != "" && !s.coldCaches && os.Link(kept, s.path(preparedFile)) == nil {
+	reused := kept != "" && !s.coldCaches && os.Link(kept, s.path(preparedFile)) == nil
+	if reused {
 		s.runner.notify("prepare: its inputs are unchanged, so its result is reused")
 		if err := errors.Join(os.Chtimes(kept, time.Now(), time.Now()), layFile(g, kept, nil)); err != nil {
 			return errors.Join(fmt.Errorf("cannot reuse what prepare wrote: %w", err), os.Remove(kept))
 		}
-		return s.edit(ctx, func() error { s.record.Unprepared = false; return nil })
-	}
-	if err := s.prepareAnew(ctx, g); err != nil {
+	} else if err := s.prepareAnew(ctx, g); err != nil {
 		return err
 	}
-	// What it wrote is where the agent starts from.
-	tracked := false
-	if err := s.streams.checkpointAnd(ctx, g.Files, true, func() error {
+	tracked := len(s.parts) > 0
+	err = s.streams.checkpointAnd(ctx, g.Files, !reused, func() error {
 		for _, run := range slices.Backward(s.family()) {
-			if err := run.edit(ctx, func() error {
-				result, _, err := run.recordFiles(ctx, true)
-				tracked = tracked || result.Commit != run.record.Baseline || run != s.Run
-				run.record.Baseline, run.record.Applied, run.record.Unprepared = result.Commit, result.Commit, false
-				return err
-			}); err != nil {
+			if err := run.edit(ctx, func() error { return run.startFromHere(ctx, &tracked) }); err != nil {
 				return err
 			}
 		}
 		return nil
-	}); err != nil || s.record.Foreign || s.job.Foreign {
+	})
+	if err != nil || reused || s.record.Foreign || s.job.Foreign {
 		return err
 	}
 	if err := s.keepCaches(ctx); err != nil || kept == "" || tracked {
@@ -69,6 +63,22 @@ func (s *supervisor) prepare(ctx context.Context, g sandbox.Guest) error {
 	_, _ = os.MkdirAll(filepath.Dir(kept), 0o700), os.Remove(kept)
 	_ = os.Link(s.path(preparedFile), kept) // another run may have been quicker
 	return nil
+}
+
+// startFromHere makes what prepare wrote no change of the agent's. It sets tracked if git would not ignore some of that.
+func (run *Run) startFromHere(ctx context.Context, tracked *bool) error {
+	rec := &run.record
+	result, _, err := run.recordFiles(ctx, true)
+	if err != nil {
+		return err
+	}
+	changes, err := run.store().Changes(ctx, rec.Baseline, result.Commit)
+	if run.stream != nil {
+		result.Ignored = run.stream.Left.Ignored
+	}
+	*tracked = *tracked || len(changes) > 0
+	rec.Baseline, rec.Applied, rec.Fetched, rec.Unprepared = result.Commit, result.Commit, result.Ignored[:min(len(result.Ignored), 1000)], false
+	return err
 }
 
 // preparedPath returns where the result for the present inputs is kept, or "" if none may be.

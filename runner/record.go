@@ -97,6 +97,7 @@ type record struct {
 	Volume string   `json:"volume,omitempty"` // likewise: its directory in the owner's sandbox
 
 	Unprepared bool              `json:"unprepared,omitempty"` // prepare has not ended well
+	Fetched    []string          `json:"fetched,omitempty"`    // the ignored paths that it made
 	Caches     map[string]string `json:"caches,omitempty"`     // the pool of each volume that is a cache
 	CachesKept bool              `json:"cachesKept,omitempty"`
 

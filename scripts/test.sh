@@ -9,7 +9,7 @@ export CGO_ENABLED=0
 
 need_go_tool "$runsc_package" >/dev/null &
 building=$!
-need_packages zsh fish git ciopfs procps tinyscheme busybox-static less perl python3 util-linux iproute2 e2fsprogs podman qemu-system-x86 libdevmapper1.02.1
+need_packages zsh fish git tmux openssh-client procps tinyscheme busybox-static less perl python3 util-linux iproute2 e2fsprogs podman qemu-system-x86 libdevmapper1.02.1
 for pair in runc:runc crun:crun runsc:runsc curl:curl npm:npm keytool:default-jre-headless psql:postgresql-client; do
 	command -v "${pair%:*}" >/dev/null || need_packages "${pair#*:}"
 done

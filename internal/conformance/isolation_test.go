@@ -64,8 +64,8 @@ func noHostFiles(t *testing.T, s sandbox) {
 	s.Write("seen", "canary that is tracked")
 	s.Sh(`git remote add origin https://user:canary@git.test/x; ln -s "$HOME/.ssh/id" link`)
 	s.Run(fmt.Sprintf(`test -e %s && echo reached the host; cat link
-		for top in /* /.[a-z]*; do case $top in /proc|/sys|/dev|/bin) ;; *) grep -rl canar[y] $top ;; esac; done
-		echo changed >seen`, s.Root)).Prints("/workspace/seen\n")
+		for top in /* /.[a-z]*; do case $top in /proc|/sys|/dev|/bin) ;; *) grep -rhoa "canar[y][ a-z@]*" $top | sort -u ;; esac; done
+		echo changed >seen`, s.Root)).Prints("canary that is tracked\n")
 	if got := s.Read("seen"); got != "canary that is tracked" {
 		t.Errorf("the real work tree was written: %q", got)
 	}

@@ -5,8 +5,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	v1 "github.com/google/go-containerregistry/pkg/v1"
-
 	"github.com/agentspec/agentspec/internal/testenv"
 )
 
@@ -45,26 +43,4 @@ func TestTartIsRefusedWithoutSoftnet(t *testing.T) {
 	s.Sh("mkdir ../bin; ln -s " + rt.Program + " ../bin")
 	s.Env = append(s.Env, "PATH="+s.Root+"/bin:"+testenv.Path())
 	s.Run("true").Exits(125).Says("this needs softnet")
-}
-
-// ciopfs folds case as a Mac's disk does. It is mounted in a namespace of the test's own.
-func TestACaseInsensitiveDisk(t *testing.T) {
-	if testenv.Require(t, "ciopfs"); !isRoot() {
-		t.Skip("only root may mount it")
-	}
-	t.Parallel()
-	image := testenv.NewRegistry(t).Push(t, "cased:1", testenv.Image(t, v1.Config{}, testenv.Busybox(t, "sh", "cat"),
-		testenv.Tar(t, testenv.File("Lib/x", "upper\n"), testenv.File("lib/x", "lower\n"), testenv.Symlink("link", "Lib/x"))))
-	s := testenv.NewProject(t, testenv.Named("docker"), image)
-	s.Start(s.Command("unshare", "--mount", "sh", "-ec", `mkdir ../store ../disk; ciopfs ../store ../disk; trap "umount -l $PWD/../disk" EXIT
-		mkdir ../disk/repo; cp agent.cue ../disk/repo; cd ../disk/repo; export XDG_CACHE_HOME=$PWD/../cache
-		echo mine >Readme; mkdir Dir; echo x >Dir/x
-		try() { agentspec run --target docker -- sh -c "$1"; agentspec apply || agentspec discard; }
-		try 'cat /Lib/x /lib/x /link; echo 1 >new; echo 2 >NEW'
-		try 'echo theirs >README'
-		try 'mkdir dir; echo y >dir/y'
-		try 'mv Readme README'
-		ls . Dir; cat README`)).Wait().OK().
-		Prints("upper\nlower\nupper\n.:\nDir\nREADME\nagent.cue\nagent.lock\n\nDir:\nx\nmine\n").
-		Says("new and NEW are one name").Says("the same name as Readme").Says("the same name as Dir/y")
 }

@@ -96,6 +96,7 @@ func lockedTreesAreRemoved(t *testing.T, s sandbox) {
 	s.Run(strings.Replace(lock, "%s", "", 1)).OK().Says("changed nothing")
 	s.Run(strings.Replace(lock, "%s", "m", 1)).OK().Says("A m/a/f")
 	s.Agentspec("discard").OK()
+	s.Agentspec("prune").OK()
 	if left := s.Sh(`find ~/.local -name sandbox -o -name store -o -name '*.trash'`); left != "" {
 		t.Errorf("copies are left: %s", left)
 	}
@@ -110,6 +111,9 @@ var containers = map[plan.Target]string{
 func (s sandbox) awaitCheckpoint(name string) {
 	if !testenv.Eventually(func() bool {
 		found, _ := filepath.Glob(s.State() + "/workspaces/*/runs/*/sandbox/workspace/" + name)
+		if len(found) == 0 {
+			found, _ = filepath.Glob(s.State() + "/workspaces/*/runs/*/sandbox/workspace.layers/upper/" + name)
+		}
 		return len(found) > 0
 	}) {
 		s.T.Fatalf("%s did not reach the host", name)

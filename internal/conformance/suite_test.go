@@ -37,6 +37,7 @@ var promises = []promise{
 	onlyGrantedHosts, requestRules, rawTCP, allowWhileRunning, uploadLimit,
 	secretsHandedOver, secretsBrokered, portsReachTheHost,
 	changesComeBack, lockedTreesAreRemoved, killedRunner, crashedGuest,
+	setupAndPrepare, resumed, detached, copiedMounts, cachesFollowApply,
 }
 
 // inBrief are the promises that a target's start and end, and the user who runs it, bear on most.
@@ -90,7 +91,7 @@ func (s sandbox) skipIfRefused() {
 // onAMac are the promises of a container that need neither /proc on the host nor a mount of one file.
 var onAMac = []promise{
 	verified, unprivileged, ownEnvironment, noHostFiles, loopbackOnly, exitStatuses, pipes, signals, terminalSize, terminalKeys, timeLimit, processLimit,
-	onlyGrantedHosts, rawTCP, secretsHandedOver, secretsBrokered, portsReachTheHost, changesComeBack,
+	onlyGrantedHosts, rawTCP, secretsHandedOver, secretsBrokered, portsReachTheHost, changesComeBack, setupAndPrepare, resumed, detached,
 }
 
 func promisesOf(rt testenv.Runtime) []promise {

@@ -50,6 +50,7 @@ func (g *guest) serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) chann
 		return failure(err)
 	}
 	defer streams.close()
+	streams.mayLinger = p.Beside || g.hosted()
 	c, exit := g.start(p, streams.child, streams.session())
 	streams.closeChild()
 	if exit != nil {
@@ -64,7 +65,7 @@ func (g *guest) serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) chann
 		output.Go(func() { streams.drain(ch.Stderr(), streams.stderr) })
 	}
 	status := g.wait(c, p)
-	streams.release(p.Beside || g.hosted())
+	streams.release()
 	output.Wait()
 	return channel.Exit{Status: uint32(status)}
 }

@@ -20,7 +20,8 @@ type streams struct {
 	stdin, stdout, stderr *os.File // stderr is nil if it is the terminal
 	terminal              bool
 	discipline            lineDiscipline // nil where the kernel's own terminal is whole
-	lingering             atomic.Bool    // the command has ended, and other processes may hold its output open
+	mayLinger             bool
+	lingering             atomic.Bool // the command has ended, and other processes may hold its output open
 }
 
 // A lineDiscipline does what a kernel's terminal leaves undone. It is written keys, and read for the output.
@@ -76,7 +77,14 @@ func (s *streams) output() io.Reader {
 // drain copies one of the command's outputs to its end.
 func (s *streams) drain(w io.Writer, r io.Reader) {
 	for buffer := make([]byte, 32<<10); ; {
-		if f, ok := r.(*os.File); ok && s.lingering.Load() {
+		if f, ok := r.(*os.File); ok && s.terminal && f == s.stdout && s.mayLinger {
+			// A terminal takes no deadline, and an old gVisor's never reports its end.
+			for ended := s.lingering.Load(); !readable(f); ended = s.lingering.Load() {
+				if ended {
+					return
+				}
+			}
+		} else if ok && s.lingering.Load() {
 			_ = f.SetReadDeadline(time.Now().Add(lastOutput))
 		}
 		n, err := r.Read(buffer)
@@ -86,12 +94,22 @@ func (s *streams) drain(w io.Writer, r io.Reader) {
 	}
 }
 
-// release lets the output end once the command has. lingering says that other processes may be left.
-func (s *streams) release(lingering bool) {
+func readable(f *os.File) bool {
+	var set unix.FdSet
+	if fd := int(f.Fd()); fd < unix.FD_SETSIZE { // macOS cannot poll a terminal
+		set.Set(fd)
+		n, err := unix.Select(fd+1, &set, nil, nil, new(unix.NsecToTimeval(int64(lastOutput))))
+		return n > 0 || err != nil && !errors.Is(err, unix.EINTR)
+	}
+	return true
+}
+
+// release lets the output end once the command has.
+func (s *streams) release() {
 	if s.discipline != nil {
 		s.discipline.end()
 	}
-	if s.lingering.Store(lingering); lingering {
+	if s.lingering.Store(s.mayLinger); s.mayLinger {
 		_, _ = s.stdout.SetReadDeadline(time.Now().Add(lastOutput)), s.stderr.SetReadDeadline(time.Now().Add(lastOutput))
 	}
 }
