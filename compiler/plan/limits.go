@@ -16,6 +16,13 @@ type Limits struct {
 	Time   Seconds `json:"time,omitempty"`
 }
 
+// What a virtual machine has if the spec sets no limit.
+const (
+	MachineCPUs         = 2
+	MachineMemory Bytes = 2 << 30
+	MachineDisk   Bytes = 32 << 30
+)
+
 // AllLimits lists the limits that there are.
 func AllLimits() []Feature { return []Feature{CPUs, Memory, Pids, Disk, Time} }
 

@@ -96,12 +96,16 @@ func (c *comparison) caches() {
 
 func (c *comparison) limits() {
 	before, now := c.before.Limits, c.now.Limits
+	unset := plan.Limits{CPUs: plan.MachineCPUs, Memory: plan.MachineMemory, Disk: plan.MachineDisk}
+	onMachine := slices.ContainsFunc(c.before.Targets, func(t plan.Target) bool { return isolations[t] == machine })
 	for _, f := range plan.AllLimits() {
 		field, name := diag.Field(f), strings.TrimPrefix(string(f), "limits.")
 		switch was, is := before.Value(f), now.Value(f); {
 		case was == is:
 		case is == 0:
 			c.addGone(Widened, "limit", field, plain(fmt.Sprintf("%s is no longer limited to %s", name, before.Describe(f))))
+		case was == 0 && onMachine && unset.Value(f) > 0 && is > unset.Value(f):
+			c.add(Widened, "limit", field, plain(fmt.Sprintf("%s is raised from a virtual machine's %s to %s", name, unset.Describe(f), now.Describe(f))))
 		case was == 0:
 			c.add(Narrowed, "limit", field, plain(fmt.Sprintf("%s is now limited to %s", name, now.Describe(f))))
 		case is > was:

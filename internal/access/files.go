@@ -93,45 +93,60 @@ func (c *comparison) workspace() {
 	if slices.Equal(before, now) {
 		return
 	}
+	was, is := newPatterns(before), newPatterns(now)
 	for i, pattern := range before {
+		_, stays := is.last[pattern]
 		switch {
-		case excludes(now, before, i):
-		case slices.Contains(now, pattern):
+		case is.exclude(was, i):
+		case stays:
 			c.add(Widened, "exclude", exclude, Say("%s has a new exception, so some of it may now be read", pattern))
 		default:
 			c.addGone(Widened, "exclude", exclude.Index(i), Say("%s is no longer kept out", pattern))
 		}
 	}
 	for i, pattern := range now {
-		if !excludes(before, now, i) {
+		if !was.exclude(is, i) {
 			c.add(Narrowed, "exclude", exclude.Index(i), Say("%s is now kept out", pattern))
 		}
 	}
 }
 
-// excludes reports whether patterns evidently keep out all that other[i] does. In
-// gitignore syntax the last match decides, so only the exceptions after a pattern count.
-func excludes(patterns, other []string, i int) bool {
-	if strings.HasPrefix(other[i], "!") {
+// patterns are a list in gitignore syntax, where the last match decides.
+type patterns struct {
+	list       []string
+	last       map[string]int  // the index of each
+	exceptions []int           // the indices of those that start with "!"
+	dirs       map[string]bool // that one names outright, with all that is in them
+}
+
+func newPatterns(list []string) patterns {
+	p := patterns{list: list, last: map[string]int{}, dirs: map[string]bool{}}
+	for i, pattern := range list {
+		p.last[pattern] = i
+		if dir := strings.Trim(strings.TrimSuffix(pattern, "/**"), "/"); strings.HasPrefix(pattern, "!") {
+			p.exceptions = append(p.exceptions, i)
+		} else if !strings.ContainsAny(dir, `*?[\ `) && !strings.Contains(pattern, "//") {
+			p.dirs[dir] = true
+		}
+	}
+	return p
+}
+
+// exclude reports whether p evidently keeps out all that the ith of other does.
+func (p patterns) exclude(other patterns, i int) bool {
+	pattern := other.list[i]
+	if strings.HasPrefix(pattern, "!") {
 		return true
 	}
-	for _, pattern := range slices.Backward(patterns) {
-		if strings.HasPrefix(pattern, "!") {
-			if !slices.Contains(other[i:], pattern) {
-				return false
-			}
-		} else if pattern == other[i] || holds(pattern, other[i]) && !slices.ContainsFunc(patterns, isException) {
-			return true
+	if at, ok := p.last[pattern]; ok {
+		// Each exception that follows it here must follow it there too.
+		return !slices.ContainsFunc(p.exceptions, func(e int) bool { return e > at && other.last[p.list[e]] <= i })
+	}
+	inner := strings.TrimRight(strings.TrimPrefix(pattern, "/"), "/ ")
+	for end, c := range inner {
+		if c == '/' && p.dirs[inner[:end]] {
+			return len(p.exceptions) == 0
 		}
 	}
 	return false
-}
-
-func isException(pattern string) bool { return strings.HasPrefix(pattern, "!") }
-
-// holds reports whether a pattern names a directory outright, and other lies within it.
-func holds(pattern, other string) bool {
-	dir := strings.Trim(strings.TrimSuffix(pattern, "/**"), "/")
-	rest, ok := strings.CutPrefix(strings.TrimPrefix(other, "/"), dir+"/")
-	return ok && strings.Trim(rest, "/ ") != "" && !strings.ContainsAny(dir, `*?[\ `) && !strings.Contains(pattern, "//")
 }

@@ -62,23 +62,26 @@ func (c *comparison) example(before, now egress.Policy, host egress.Host, port u
 					}
 				}
 			}
-			was, is := allowing(before, method, path), allowing(now, method, path)
-			if route, old := is.Route(), was.Route(); len(is) > 0 && (len(was) == 0 || route.Address != old.Address || route.Private && !old.Private) {
-				return &Example{host, port, method, path, route.Address, route.Private && len(was) > 0}
+			was, is := before.ForRequest(method, path), now.ForRequest(method, path)
+			if e := (Example{Host: host, Port: port, Method: method, Path: path}).showing(was, is); e != nil {
+				return e
 			}
 		}
-		if q == anything {
-			was, is := before.Open(), now.Open()
-			if route, old := is.Route(), was.Route(); len(was) == 0 || route.Address != old.Address || route.Private && !old.Private {
-				return &Example{host, port, http.MethodConnect, "", route.Address, route.Private && len(was) > 0}
-			}
+		if e := (Example{Host: host, Port: port, Method: http.MethodConnect}).showing(before.Open(), now.Open()); e != nil && q == anything {
+			return e
 		}
 	}
 	return nil
 }
 
-func allowing(p egress.Policy, method, path string) egress.Policy {
-	return forRequests(p).ForRequest(method, path)
+// showing returns e with its route, if the rules that allow it now go further than those that did.
+func (e Example) showing(was, is egress.Policy) *Example {
+	route, old := is.Route(), was.Route()
+	if len(is) == 0 || len(was) > 0 && route.Address == old.Address && (old.Private || !route.Private) {
+		return nil
+	}
+	e.Address, e.Private = route.Address, route.Private && len(was) > 0
+	return &e
 }
 
 // instances yields requests that q matches, the most natural first.

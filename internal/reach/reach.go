@@ -97,9 +97,9 @@ func Gains(before, now egress.Policy) []Gain {
 				narrower = append(narrower, c.gains(rule, class)...)
 			}
 		}
-		gains = slices.Concat(gains, own, slices.DeleteFunc(narrower, func(g Gain) bool {
+		gains = append(append(gains, own...), slices.DeleteFunc(narrower, func(g Gain) bool {
 			return slices.ContainsFunc(own, func(o Gain) bool { return o.includes(g) })
-		}))
+		})...)
 	}
 	return gains
 }
@@ -122,14 +122,11 @@ func (c *comparison) gains(rule egress.Rule, class class) (gains []Gain) {
 			return []Gain{{Rule: rule, Host: rule.Host, Ports: rule.Ports, Requests: rule.Requests}}
 		}
 		c.work += len(class.before) + len(class.now) + len(rule.Ports)
-		before, now := class.before.ForPort(port), class.now.ForPort(port)
+		before, now := deciding(class.before.ForPort(port)), deciding(class.now.ForPort(port))
 		gained := map[Reason][]egress.Request{}
 		for _, q := range requests(rule) {
-			for _, view := range views {
-				if reason, ok := c.gain(view(before), view(now), rule, q); ok {
-					gained[reason] = append(gained[reason], q)
-					break
-				}
+			if reason, ok := c.gain(before, now, rule, q); ok {
+				gained[reason] = append(gained[reason], q)
 			}
 		}
 		for _, reason := range slices.Sorted(maps.Keys(gained)) {
@@ -151,10 +148,8 @@ func (c *comparison) gains(rule egress.Rule, class class) (gains []Gain) {
 	return gains
 }
 
-// views are the rules from which the proxy takes a route: for a request, and for a connection that it does not look into.
-var views = []func(egress.Policy) egress.Policy{forRequests, egress.Policy.Open}
-
-func forRequests(p egress.Policy) egress.Policy {
+// deciding returns those of the rules for one host and port from which the proxy takes a route.
+func deciding(p egress.Policy) egress.Policy {
 	if p.NeedsRequests() {
 		return p
 	}

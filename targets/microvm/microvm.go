@@ -21,12 +21,9 @@ import (
 const (
 	mkfs = "mkfs.ext4"
 
-	defaultCPUs              = 2
-	maxCPUs                  = 32
-	defaultMemory plan.Bytes = 2 << 30
-	minMemory     plan.Bytes = 128 << 20
-	defaultDisk   plan.Bytes = 32 << 30
-	maxDisk       plan.Bytes = 8 << 40
+	maxCPUs              = 32
+	minMemory plan.Bytes = 128 << 20
+	maxDisk   plan.Bytes = 8 << 40
 )
 
 // Targets returns the family.
@@ -60,9 +57,9 @@ func check(name plan.Target) func(*plan.Plan) diag.List {
 	}
 }
 
-func cores(l plan.Limits) int { return min(int(math.Ceil(cmp.Or(l.CPUs, defaultCPUs))), maxCPUs) }
+func cores(l plan.Limits) int { return min(int(math.Ceil(cmp.Or(l.CPUs, plan.MachineCPUs))), maxCPUs) }
 
-func mebibytes(l plan.Limits) int { return int(cmp.Or(l.Memory, defaultMemory) >> 20) }
+func mebibytes(l plan.Limits) int { return int(cmp.Or(l.Memory, plan.MachineMemory) >> 20) }
 
 // kernelArguments make a panic, and so the guest's end, the end of the machine.
 func kernelArguments(console string, l plan.Limits) string {
@@ -81,5 +78,5 @@ func launch(run artifact.Run, h artifact.Host) (*artifact.Launch, error) {
 	if k := run.VM.Kernel; k.Platform != h.Platform {
 		return nil, advice.Errorf("name a kernel for this machine in vm.kernel", "the kernel %s is for %s, and this machine is %s", k.Ref, k.Platform, h.Platform)
 	}
-	return &artifact.Launch{Streamed: true, Drives: &artifact.Drives{Scratch: min(cmp.Or(run.Limits.Disk, defaultDisk), maxDisk)}}, nil
+	return &artifact.Launch{Streamed: true, Drives: &artifact.Drives{Scratch: min(cmp.Or(run.Limits.Disk, plan.MachineDisk), maxDisk)}}, nil
 }
