@@ -1,14 +1,6 @@
 package runner
 
 import (
-	"context"
-	"errors"
-	"io/fs"
-	"path/filepath"
-	"strings"
-
-	"github.com/agentspec/agentspec/internal/fsutil"
-	"github.com/agentspec/agentspec/runner/internal/volume"
 	"github.com/agentspec/agentspec/targets/artifact"
 )
 
@@ -21,19 +13,4 @@ func (s *supervisor) home() string {
 		}
 	}
 	return ""
-}
-
-// furnishHome gives git an identity, unless an earlier start of this run did.
-func (s *supervisor) furnishHome(context.Context) error {
-	if s.home() == "" || s.job.Resume != "" || s.job.build != nil {
-		return nil
-	}
-	dir, err := volume.MakeDir(s.home(), ".config/git")
-	if err == nil {
-		err = fsutil.Create(filepath.Join(dir, "config"), strings.NewReader("[user]\n\tname = agent\n\temail = agent@sandbox.invalid\n"), 0o644)
-	}
-	if errors.Is(err, fs.ErrExist) {
-		return nil
-	}
-	return err
 }

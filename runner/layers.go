@@ -36,11 +36,14 @@ type layer struct {
 }
 
 // layersOf lists those of a job, in order. Each is asked for only when the image below it is there.
-func (r *Runner) layersOf(job Job) (layers []func(below string) *layer) {
+func (r *Runner) layersOf(job Job, platform plan.Platform) (layers []func(below string) *layer) {
 	if setup := job.Artifact.Run.Setup; len(setup.Run) > 0 {
 		layers = append(layers, func(string) *layer {
 			return &layer{title: "setup", run: setup.Run, env: setup.Env, egress: setup.Egress}
 		})
+	}
+	if job.Artifact.Run.Agent != nil {
+		layers = append(layers, func(below string) *layer { return r.agentLayer(job, platform, below) })
 	}
 	return layers
 }
@@ -66,7 +69,7 @@ func (r *Runner) finishedImage(ctx context.Context, job *Job, h artifact.Host, r
 		}
 	}
 	dir, err := held(func() (string, error) { return r.unpackedImage(ctx, *job, h.Platform) })
-	for _, next := range r.layersOf(*job) {
+	for _, next := range r.layersOf(*job, h.Platform) {
 		if err != nil || dir == "" {
 			break
 		}

@@ -54,6 +54,7 @@ func (r *Runner) Prune(ctx context.Context, how Pruning) (Pruned, error) {
 	for _, e := range r.images().Entries() {
 		all = append(all, keepsake{e.Dir, e.LastUse, &done.Images, e.Remove})
 	}
+	all = append(all, r.packages(&done.Images)...)
 	workspaces, _ := filepath.Glob(filepath.Join(fsutil.QuoteGlob(r.dirs.State), "workspaces", "*"))
 	for _, dir := range workspaces {
 		other := &Runner{dirs: r.dirs, notify: func(string) {}, state: dir}

@@ -68,6 +68,7 @@ type Info struct {
 	Name    string            `json:"name"`
 	State   State             `json:"state"`
 	Target  plan.Target       `json:"target"`
+	Agent   string            `json:"agent,omitempty"`
 	Command []string          `json:"command"`
 	Started time.Time         `json:"started"`
 	Ended   time.Time         `json:"ended,omitzero"`

@@ -118,6 +118,9 @@ func (s *supervisor) open(ctx context.Context, r *Runner) (err error) {
 		}
 	}
 	s.record.Target, s.record.Command = info.Target, info.Command
+	if agent := s.job.Artifact.Run.Agent; agent != nil {
+		s.record.Agent = agent.Name
+	}
 	s.vault, s.record.HasSecrets = vault, s.record.HasSecrets || len(vault.Needles()) > 0
 	s.host.ID, s.host.Dir, s.site.dir = id, s.sandboxDir(), s.sandboxDir()
 	return nil

@@ -24,13 +24,14 @@ mkdir "$shared/runsc" "$shared/src"
 cp -r bin "$shared/bin"
 tar -c --exclude=./.git --exclude=./bin . | tar -x -C "$shared/src"
 lay_out_engines "$shared/engines"
+scripts/agents.sh "$shared/agents"
 wait $building
 cp "$(need_go_tool "$runsc_package")/runsc" "$shared/runsc"
 chmod -R a+rX "$shared"/*
 as_root chgrp 61000 "$shared"
 chmod 750 "$shared"
 as_root scripts/engines.sh start "$shared/engines"
-export AGENTSPEC_TEST_BIN="$shared/bin" AGENTSPEC_TEST_RUNSC="$shared/runsc" AGENTSPEC_TEST_ENGINES="$shared/engines" AGENTSPEC_TEST_STRICT=1
+export AGENTSPEC_TEST_BIN="$shared/bin" AGENTSPEC_TEST_RUNSC="$shared/runsc" AGENTSPEC_TEST_ENGINES="$shared/engines" AGENTSPEC_TEST_AGENTS="$shared/agents" AGENTSPEC_TEST_STRICT=1
 
 if [ "$(id -u)" = 0 ] && [ -z "${LONG-}" ]; then export AGENTSPEC_TEST_HALVES=1; fi
 

@@ -55,6 +55,19 @@ func (f *agentFlags) split(rest []string) (command, agentArgs []string, err erro
 	return rest, nil, nil
 }
 
+// agentOf returns the agent of the run that is to be resumed, if that is not the spec's.
+func (p *project) agentOf(resumed string) string {
+	r, err := runner.New(p.Workspace, notify)
+	if resumed == "" || err != nil {
+		return ""
+	}
+	run, err := r.Find(resumed) // its absence is reported when it is opened
+	if err != nil || p.Plan.Agent != nil && p.Plan.Agent.Name == run.Info().Agent {
+		return ""
+	}
+	return run.Info().Agent
+}
+
 // personalLock is where the pins of the user's own additions to the spec are kept.
 func (p *project) personalLock() string {
 	return filepath.Join(p.dirs.State, "pins", fmt.Sprintf("%.16x.lock", sha256.Sum256([]byte(p.Path))))

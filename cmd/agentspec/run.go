@@ -78,7 +78,7 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	if err := p.pin(ctx, compiler.PinMissing); err != nil {
 		return err
 	}
-	if err := p.personalize(ctx, f.agent, true); err != nil {
+	if err := p.personalize(ctx, cmp.Or(f.agent, p.agentOf(f.resume)), true); err != nil {
 		return err
 	}
 	r, err := runner.New(p.Workspace, notify)

@@ -1,0 +1,164 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/targets/artifact"
+)
+
+// furnishHome writes the user's git identity and the agent's settings into the
+// sandbox's home. An agent that finds no conversation there starts a new one.
+func (s *supervisor) furnishHome(ctx context.Context) error {
+	run := s.job.Artifact.Run
+	if s.home() == "" || s.job.build != nil {
+		if run.Agent != nil {
+			s.runner.notifyf("warning: agent %s goes without its settings, since HOME is in the workspace or a mount", run.Agent.Name)
+		}
+		return nil
+	}
+	home, err := os.OpenRoot(s.home())
+	if err != nil {
+		return err
+	}
+	defer home.Close()
+	resumed := s.job.Resume != ""
+	files := map[string]string{}
+	if !resumed {
+		files[".config/git/config"] = gitIdentity(ctx, s.runner.workspace)
+	}
+	if run.Agent != nil {
+		values := seedValues(run, slices.Concat(s.base.Env, s.vault.Env()))
+		for name, template := range run.Agent.Files {
+			files[name] = expandSeed(template, values)
+		}
+		if pattern := run.Agent.Conversations; resumed && len(s.job.Command) == 0 && pattern != "" && len(globDirs(home, pattern)) == 0 {
+			s.base.Command = agentCommand(s.job, false)
+			s.record.Command = masked(s.base.Command, s.vault)
+		}
+	}
+	for name, content := range files {
+		if err := seed(home, name, content, !resumed); err != nil {
+			return fmt.Errorf("cannot write ~/%s for the sandbox: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// seed writes a file unless something is in its way. The home holds the image's
+// or the agent's work, so no symlink may lead out of it. With merge, content is added to a file of JSON that is there.
+func seed(home *os.Root, name, content string, merge bool) error {
+	if info, err := home.Lstat(name); merge && err == nil && info.Mode().IsRegular() && info.Size() < maxSettings {
+		old, _ := home.ReadFile(name)
+		if both, ok := mergeJSON(old, []byte(content)); ok && home.Remove(name) == nil { // it may share its inode with the image's
+			content = string(both)
+		}
+	}
+	_ = home.MkdirAll(path.Dir(name), 0o700)
+	f, err := home.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, syscall.ENOSPC) {
+		return err
+	} else if err != nil {
+		return nil //nolint:nilerr // what is in the way stays
+	}
+	_, err = f.WriteString(content)
+	return errors.Join(err, f.Close())
+}
+
+const maxSettings = 1 << 20
+
+// mergeJSON lays one object over another, at each depth of the upper one.
+func mergeJSON(below, above json.RawMessage) (json.RawMessage, bool) {
+	var lower, upper map[string]json.RawMessage
+	if json.Unmarshal(below, &lower) != nil || json.Unmarshal(above, &upper) != nil || lower == nil {
+		return above, false
+	}
+	for key, value := range upper {
+		lower[key], _ = mergeJSON(lower[key], value)
+	}
+	both, err := json.Marshal(lower)
+	return both, err == nil
+}
+
+// gitIdentity returns a git configuration with the name and the address under which the user commits in dir.
+func gitIdentity(ctx context.Context, dir string) string {
+	config := "[user]\n"
+	for _, field := range []struct{ key, variable, otherwise string }{
+		{"name", "GIT_AUTHOR_NAME", "agent"}, {"email", "GIT_AUTHOR_EMAIL", "agent@sandbox.invalid"},
+	} {
+		set, _ := git.User(dir).Line(ctx, "config", "--get", "user."+field.key) // it fails if there is none
+		value := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", " ").Replace(cmp.Or(os.Getenv(field.variable), set, field.otherwise))
+		config += "\t" + field.key + ` = "` + value + "\"\n"
+	}
+	return config
+}
+
+// seedValues returns what a template may name. Of the secrets that is only a placeholder, since a seed lies on the host's disk.
+func seedValues(run artifact.Run, env []string) map[string]string {
+	variables := map[string]string{}
+	for _, e := range env {
+		name, value, _ := strings.Cut(e, "=")
+		variables[name] = value
+	}
+	values := map[string]string{"workspace": variables[inside.WorkspaceVariable], "home": variables["HOME"]}
+	for _, name := range run.Agent.Credentials {
+		if values[name] = variables[name]; slices.ContainsFunc(run.Secrets, func(s plan.Secret) bool { return s.Name == name && s.Broker == nil }) {
+			values[name] = ""
+		}
+	}
+	return values
+}
+
+var seedParameter = regexp.MustCompile(`\$\{(\w+)(?::(\d{1,4}))?\}`)
+
+func expandSeed(template string, values map[string]string) string {
+	return seedParameter.ReplaceAllStringFunc(template, func(parameter string) string {
+		m := seedParameter.FindStringSubmatch(parameter)
+		value, known := values[m[1]]
+		if !known {
+			return parameter // it is for the agent to expand
+		}
+		if last, err := strconv.Atoi(m[2]); err == nil {
+			value = value[max(0, len(value)-last):]
+		}
+		quoted, _ := json.Marshal(value)
+		return string(quoted[1 : len(quoted)-1])
+	})
+}
+
+// globDirs is fs.Glob for a tree that may be hostile: it opens nothing but directories, since a named pipe would block.
+func globDirs(root *os.Root, pattern string) []string {
+	const maxNames = 10_000
+	found := []string{"."}
+	for part := range strings.SplitSeq(pattern, "/") {
+		var next []string
+		for _, dir := range found {
+			f, err := root.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NONBLOCK, 0)
+			if err != nil {
+				continue
+			}
+			names, _ := f.Readdirnames(maxNames)
+			f.Close()
+			for _, name := range names {
+				if ok, _ := path.Match(part, name); ok && len(next) < maxNames {
+					next = append(next, path.Join(dir, name))
+				}
+			}
+		}
+		found = next
+	}
+	return found
+}

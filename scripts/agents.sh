@@ -1,0 +1,27 @@
+#!/bin/sh
+# Fetches the real agents for internal/conformance/agents, once, and copies them into DIR:
+# Claude Code, and with LONG set the others. Nothing is installed, and no script is run.
+set -eu
+. scripts/setup.sh
+out=$1
+
+# need_agent NAME PACKAGE BUILD keeps the metadata of both, and the archive of the latter.
+need_agent() {
+	dir=$tools/agents/$1-${2##*@}
+	if [ ! -d "$dir" ]; then
+		echo "Downloading $3" >&2
+		rm -rf "$dir.partial"
+		mkdir -p "$dir.partial"
+		(cd "$dir.partial" && npm view --json "$2" >top.json && npm view --json "$3" >build.json && mv "$(npm pack --silent --ignore-scripts "$3")" build.tgz)
+		mv "$dir.partial" "$dir"
+	fi
+	mkdir -p "$out"
+	cp -r "$dir" "$out/$1"
+}
+
+need_agent claude @anthropic-ai/claude-code@2.1.358 @anthropic-ai/claude-code-linux-x64@2.1.358
+if [ -n "${LONG-}" ]; then
+	need_agent codex @openai/codex@0.177.3 @openai/codex@0.177.3-linux-x64
+	need_agent gemini @google/gemini-cli@0.72.0 @google/gemini-cli@0.72.0
+	need_agent opencode opencode-ai@1.19.5 opencode-linux-x64-baseline@1.19.5
+fi
