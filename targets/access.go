@@ -62,8 +62,6 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		switch {
 		case m.Writable() && !t.Table[plan.Writable].Enforced:
 			mode = "none: it is waived"
-		case m.Mode == plan.Copy:
-			mode = "a copy, without ignored files; changes come back as a diff"
 		case !t.Table[plan.Writable].Enforced:
 			mode = "a copy; the host's files stay as they are"
 		case m.Writable():
@@ -95,9 +93,6 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		md.row("`/`", text.Code(run.Image.Ref)+" at "+text.Code(string(run.Image.Pin.Digest)), "writes are thrown away")
 	}
 
-	for _, dir := range p.Caches {
-		md.row(text.Code(dir), "A cache of this workspace", "read and write; **kept for later runs**, outside the diff")
-	}
 	md.network("Network", run.Egress)
 	if len(run.Ports) > 0 {
 		md.line("\nThe host can reach its servers on port " + egress.Rule{Ports: run.Ports}.PortList() + ".")

@@ -15,7 +15,7 @@ import (
 // glance opens access.md with the answers that a reviewer wants first. The sections after it give the detail.
 func (p *page) glance(spec *plan.Plan, run artifact.Run, t artifact.Target) {
 	var read, written, seen, brokered, open, limited, limits []string
-	for _, m := range run.Mounts {
+	for _, m := range spec.Mounts {
 		if m.Writable() && t.Table[plan.Writable].Enforced {
 			written = append(written, m.Source)
 		} else if !m.Writable() {
@@ -44,6 +44,9 @@ func (p *page) glance(spec *plan.Plan, run artifact.Run, t artifact.Target) {
 	p.section("At a glance", "The agent can", "")
 	p.row("Read on the host, besides its copy of the workspace", few(read, "nothing"))
 	p.row("Change on the host, without review", few(written, "nothing"))
+	if len(spec.Caches) > 0 {
+		p.row("Leave files for later runs in", few(spec.Caches, ""))
+	}
 	p.row("Send anything to", few(open, "no host"))
 	p.row("Send only listed requests to", few(limited, "no host"))
 	p.row("Read the value of", few(seen, "no secret"))

@@ -48,7 +48,7 @@ func allow(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
-	approved, err := approvedPart(store, now)
+	approved, err := approvedPart(store, now, len(now.Grants)+len(unpinned) == 0)
 	if err != nil {
 		return err
 	}
@@ -92,10 +92,14 @@ func allow(ctx context.Context, in invocation) error {
 	return err
 }
 
-// approvedPart returns the approval to which a host is added: the closest to now, or else now without its grants.
-func approvedPart(store trust.Store, now access.Summary) (access.Summary, error) {
+// approvedPart returns the approval to which a host is added: now itself if it needs
+// none, else the closest to it, else now without its grants.
+func approvedPart(store trust.Store, now access.Summary, needsNone bool) (access.Summary, error) {
 	closest, _, err := store.Closest(now)
-	if closest == nil || len(now.Grants) == 0 {
+	switch {
+	case needsNone:
+		return now, err
+	case closest == nil:
 		return now.Ungranted(), err
 	}
 	return *closest, err

@@ -6,6 +6,7 @@
 package access
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -62,6 +63,12 @@ func Summarize(p *plan.Plan, facts Facts) Summary {
 	}
 	for i, m := range s.Mounts {
 		s.Mounts[i].Source = facts.Path(m.Source)
+	}
+	// A cache alone needs no approval, but whoever approves the rest should see it.
+	for i, dir := range p.Caches {
+		if len(s.Grants) > 0 {
+			s.Grants = append(s.Grants, plan.Grant{Kind: "cache", Text: fmt.Sprintf("keep %q between runs", dir), Field: diag.Field("caches").Index(i)})
+		}
 	}
 	for t, o := range p.Overrides {
 		s.Waivers[t] = o.Waive
