@@ -1,7 +1,7 @@
 # Root installs for everyone, and any other user for themselves.
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 
-.PHONY: build install demo test lint
+.PHONY: build install demo test bench lint
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/...
@@ -19,6 +19,10 @@ demo: build
 # Flags for go test go in TESTFLAGS, as in  make test TESTFLAGS='-run Conformance/runc'
 test: build
 	@scripts/test.sh $(TESTFLAGS)
+
+# BENCHFLAGS=-short leaves out the half a million files.
+bench: build
+	@scripts/bench.sh $(BENCHFLAGS)
 
 lint:
 	@scripts/lint.sh

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -59,7 +58,9 @@ func (run *Run) keepCaches(ctx context.Context) error {
 				err = view.CopyTo(filepath.Join(entry, cacheTree))
 			}
 			if err == nil {
-				err = cmp.Or(fsutil.SyncFS(entry), p.Publish(entry))
+				if err = fsutil.SyncFS(entry); err == nil {
+					err = p.Publish(entry)
+				}
 			}
 		}
 		if err := errors.Join(err, p.Sweep()); err != nil {

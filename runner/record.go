@@ -163,6 +163,8 @@ func (run *Run) load() error {
 	rec, err := fsutil.ReadJSON[record](run.path(recordFile), recordVersion, 256<<20)
 	if err == nil {
 		run.record = rec
+	} else if info, statErr := os.Stat(run.path(recordFile)); statErr == nil && info.Size() == 0 { // see saveUnsynced
+		return fs.ErrNotExist
 	}
 	return err
 }
@@ -200,7 +202,10 @@ func (run *Run) save() error { return fsutil.WriteJSON(run.path(recordFile), run
 // saveUnsynced is for a run that holds nothing yet.
 func (run *Run) saveUnsynced() error {
 	data, err := json.Marshal(run.record)
-	return cmp.Or(err, os.WriteFile(run.path(recordFile+".first"), data, 0o600), os.Rename(run.path(recordFile+".first"), run.path(recordFile)))
+	if err := cmp.Or(err, os.WriteFile(run.path(recordFile+".first"), data, 0o600)); err != nil {
+		return err
+	}
+	return os.Rename(run.path(recordFile+".first"), run.path(recordFile))
 }
 
 // lock waits for a lock file. The kernel drops the lock when its holder dies,

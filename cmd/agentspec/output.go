@@ -57,6 +57,8 @@ func report(err error) {
 	if a, ok := errors.AsType[*advice.Error](err); ok {
 		details(maxDetails, a.Details...)
 		labelled("hint", a.Hint)
+	} else if fsutil.DiskFull(err) {
+		labelled("hint", "make room, as with  agentspec prune --all  and try again")
 	}
 }
 

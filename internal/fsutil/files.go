@@ -129,5 +129,5 @@ func DecodeJSON[T any](path string, data []byte, version int) (T, error) {
 // DiskFull reports whether an error, one of git's included, comes of a full disk.
 func DiskFull(err error) bool {
 	said := strings.ToLower(fmt.Sprint(err))
-	return strings.Contains(said, "no space left") || strings.Contains(said, "quota exceeded")
+	return strings.Contains(said, "no space left") || strings.Contains(said, "quota exceeded") || strings.Contains(said, "out of diskspace")
 }

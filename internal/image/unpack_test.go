@@ -4,13 +4,17 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/agentspec/agentspec/internal/tree"
 
 	te "github.com/agentspec/agentspec/internal/testenv"
 )
@@ -129,4 +133,19 @@ func FuzzLayer(f *testing.F) {
 	f.Fuzz(func(t *testing.T, layer []byte) {
 		_, _ = unpack(t, func(string) [][]byte { return [][]byte{layer} })
 	})
+}
+
+func TestNamesThatDifferInCaseSurviveACaseInsensitiveDisk(t *testing.T) {
+	u, back := unpacker{root: te.TempDir(t), markCase: true}, te.TempDir(t)
+	te.Check(t, u.layer(t.Context(), bytes.NewReader(te.Tar(t, te.File("Lib/x", "1"), te.File("lib/x", "2"), te.Symlink("l", "Lib/x"), te.HardLink("H", "Lib/x")))))
+	folded := map[string]bool{}
+	for name := range te.Tree(t, u.root) {
+		folded[strings.ToLower(name)] = true
+	}
+	var packed bytes.Buffer
+	a := tree.Archive{Writer: tar.NewWriter(&packed), Unmark: true}
+	te.Check(t, errors.Join(a.AddTree(u.root, "."), a.Close(), tree.Unpack(&packed, back, false)))
+	if got := te.Tree(t, back); len(folded) != 4 || !maps.Equal(got, map[string]string{"Lib/x": "exec 1", "lib/x": "exec 2", "l": "link Lib/x", "H": "exec 1"}) {
+		t.Errorf("on the disk %v, and for an engine %q", folded, got)
+	}
 }

@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,13 +20,14 @@ const patience = 2 * time.Minute
 
 // A Project is a scratch git repository with a spec, and a scratch user to go with it.
 type Project struct {
-	T       testing.TB
-	Root    string // holds all the rest
-	Dir     string // the workspace
-	Home    string
-	Env     []string
-	Runtime Runtime
-	image   string
+	T        testing.TB
+	Root     string // holds all the rest
+	Dir      string // the workspace
+	Home     string
+	Env      []string
+	Runtime  Runtime
+	Patience time.Duration // for a command, if it is not the usual
+	image    string
 }
 
 // NewProject returns a project whose spec names image and nothing else.
@@ -82,7 +84,7 @@ func (p *Project) Command(program string, args ...string) *exec.Cmd {
 	if program == "agentspec" {
 		program = filepath.Join(Bin(), program)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(p.Patience, patience))
 	p.T.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = p.Dir, p.Env, time.Second

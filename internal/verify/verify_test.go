@@ -2,6 +2,7 @@ package verify
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"os/exec"
 	"slices"
@@ -35,6 +36,7 @@ func weakened(t *testing.T, weaken weakening) (broken []probe.Promise, start err
 	var config specs.Spec
 	testenv.Check(t, json.Unmarshal(a.Files["config.json"], &config))
 	weaken(s, &config)
+	maps.Copy(a.Run.Env, s.Plan.Env)
 	a.Files["config.json"], _ = json.Marshal(config)
 	job := s.Complete(runner.Job{Artifact: a})
 	findings, err := s.Run(t.Context(), job)
@@ -50,7 +52,7 @@ func weakened(t *testing.T, weaken weakening) (broken []probe.Promise, start err
 }
 
 func share(config *specs.Spec, source, at string) {
-	config.Mounts = slices.Insert(config.Mounts, len(config.Mounts)-1, specs.Mount{Destination: at, Type: "bind", Source: source, Options: []string{"rbind"}})
+	config.Mounts = slices.Insert(config.Mounts, len(config.Mounts)-3, specs.Mount{Destination: at, Type: "bind", Source: source, Options: []string{"rbind"}})
 }
 
 func expect(t *testing.T, weaken weakening, refusal string, want ...probe.Promise) {
@@ -67,11 +69,12 @@ func TestAWeakenedArtifactIsFound(t *testing.T) {
 	expect(t, func(_ *Site, c *specs.Spec) { share(c, os.Getenv("AGENTSPEC_HOME"), os.Getenv("AGENTSPEC_HOME")) }, "can see the host's", probe.Home)
 	expect(t, func(s *Site, c *specs.Spec) {
 		testenv.Check(t, exec.Command("git", "init", "-q", s.path("repo")).Run())
+		c.Mounts[len(c.Mounts)-1].Destination = "/elsewhere"
 		share(c, s.path("repo"), "/workspace")
 	}, "does not reach this machine", probe.WorkTree, probe.Ignored, probe.Changes)
-	expect(t, func(_ *Site, c *specs.Spec) { c.Mounts[len(c.Mounts)-1].Options = []string{"rbind"} }, "is writable", probe.Mounts)
-	expect(t, func(_ *Site, c *specs.Spec) {
-		c.Process.Env = append(c.Process.Env, variable+"=1", inside.CanaryVariable+"=1")
+	expect(t, func(_ *Site, c *specs.Spec) { c.Mounts[len(c.Mounts)-2].Options = []string{"rbind"} }, "is writable", probe.Mounts)
+	expect(t, func(s *Site, c *specs.Spec) {
+		s.Plan.Env, c.Process.Env = map[string]string{variable: "1"}, append(c.Process.Env, inside.CanaryVariable+"=1")
 	}, "a variable of the host", probe.Environment)
 }
 

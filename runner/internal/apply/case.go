@@ -12,6 +12,8 @@ import (
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
+var foldsCase = fsutil.FoldsCase
+
 // collisions finds the new files that a case-insensitive disk would take for others among the changes.
 func collisions(changes []store.Change) (conflicts []Conflict) {
 	spelled := map[string]string{}

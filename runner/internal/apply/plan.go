@@ -51,7 +51,7 @@ type step struct {
 
 // Prepare plans the changes for the work tree at dir.
 func Prepare(ctx context.Context, dir string, s store.Store, changes []store.Change) (_ *Plan, err error) {
-	p := &Plan{store: s, deleted: map[string]bool{}, foldsCase: fsutil.FoldsCase(dir)}
+	p := &Plan{store: s, deleted: map[string]bool{}, foldsCase: foldsCase(dir)}
 	if p.sizes, err = s.Sizes(ctx, changes); err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -48,7 +49,9 @@ func (g Guest) Run(start channel.Start, out io.Writer) (exit channel.Exit, err e
 		return exit, err
 	}
 	defer ch.Close()
-	_ = ch.CloseWrite()
+	if _ = ch.CloseWrite(); start.Limit > 0 { // the guest should have ended it by then
+		defer time.AfterFunc(start.Limit+stopGrace, func() { g.conn.Close() }).Stop()
+	}
 	var output sync.WaitGroup
 	output.Go(func() { _, _ = io.Copy(out, ch) })
 	output.Go(func() { _, _ = io.Copy(out, ch.Stderr()) })

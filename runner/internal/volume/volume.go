@@ -2,6 +2,7 @@
 package volume
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -161,7 +162,8 @@ func (m *merger) entry(dst string, src *os.Root, name string) error {
 		if err != nil {
 			return err
 		}
-		return os.Symlink(fsutil.UnmarkCase(target), dst)
+		when := unix.NsecToTimeval(info.ModTime().UnixNano())
+		return cmp.Or(os.Symlink(fsutil.UnmarkCase(target), dst), unix.Lutimes(dst, []unix.Timeval{when, when}))
 	case !info.Mode().IsRegular():
 		return nil
 	case m.link && os.Link(filepath.Join(src.Name(), name), dst) == nil:

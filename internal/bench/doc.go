@@ -1,0 +1,2 @@
+// Package bench measures agentspec beside what people would use in its place. make bench runs it.
+package bench

@@ -1,0 +1,18 @@
+#!/bin/sh
+# Installs what agentspec is compared with, and prints the table of docs/performance.md. It takes root, for the engines.
+set -eu
+. scripts/setup.sh
+export CGO_ENABLED=0
+
+need_packages git busybox-static procps runc crun podman curl npm bubblewrap socat ripgrep qemu-system-x86 iproute2 libdevmapper1.02.1
+[ -d "$tools/srt" ] || npm install --silent --prefix "$tools/srt" @anthropic-ai/sandbox-runtime
+PATH=$PATH:/usr/sbin:$tools/srt/node_modules/.bin:$(need_go_tool "cuelang.org/go/cmd/cue@$(go list -m -f '{{.Version}}' cuelang.org/go)")
+engines=$(mktemp -d)
+trap 'scripts/engines.sh stop "$engines"; rm -rf "$engines"' EXIT
+trap 'exit 130' INT TERM
+lay_out_engines "$engines"
+scripts/engines.sh start "$engines"
+
+printf '| Work | Measured | Result | Target | |\n|---|---|---|---|---|\n'
+AGENTSPEC_TEST_BIN=$PWD/bin AGENTSPEC_TEST_ENGINES=$engines AGENTSPEC_TEST_RUNSC=$(need_go_tool "$runsc_package") AGENTSPEC_TEST_STRICT=1 \
+	go test ./internal/bench -run '^$' -bench . -benchtime 1x -timeout 2h "$@" | sed -e 's/^Benchmark[^|]*//' -e '/^\(goos\|goarch\|pkg\|cpu\|PASS\|ok\|$\)/d' -e '/ns\/op/d'
