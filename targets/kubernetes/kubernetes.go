@@ -49,7 +49,7 @@ func Target() artifact.Target {
 	t[plan.Disk] = artifact.Enforced("The kubelet evicts the pod some seconds after it has written more")
 	return artifact.Target{
 		Name: Name, Table: t, Network: inside.Filtered, Run: true,
-		Tried:    "Kubernetes 1.34 on one node, with containerd and runc. A firewall rule stood in for a policy controller, and neither gVisor nor Kata was its runtime class",
+		Tried:    "Kubernetes 1.34 on one node, with containerd and runc. A firewall rule stood in for a policy controller, and neither gVisor's shim nor Kata's was run",
 		Programs: []string{program}, Install: "see kubernetes.io/docs/tasks/tools, or  brew install kubectl",
 		// A context's login is a program of the user's choice, which may read any variable.
 		Inherit: []string{artifact.WholeEnvironment, "HOME", "KUBECONFIG"},
