@@ -39,7 +39,8 @@ type Job struct {
 	Name    string   // of the run; its number if empty
 	Command []string // the artifact's own if empty
 	Agent   AgentStart
-	Dir     string // where the command starts, relative to the workspace
+	Env     []string // on top of the artifact's
+	Dir     string   // where the command starts, relative to the workspace
 
 	Resume string // the name of a run to go on with
 	Sync   bool   // with Resume: first bring in what the user has changed since
@@ -53,6 +54,7 @@ type Job struct {
 
 	Unchecked bool // the command starts whatever the guest's first probes find; only for a command that is a probe itself
 
+	untidy   bool   // it leaves the dropping of old runs to another
 	imageDir string // for building a layer: the image below it
 	build    func(context.Context, *supervisor, sandbox.Guest) error
 }
@@ -172,7 +174,7 @@ func process(job Job, platform plan.Platform, term string) channel.Process {
 	run := job.Artifact.Run
 	p := channel.Process{
 		Command: job.Command,
-		Env:     run.Environ(platform, term),
+		Env:     append(run.Environ(platform, term), job.Env...),
 		Dir:     path.Join(inside.Workspace, job.Dir),
 		User:    run.Variant(platform).User,
 		Home:    run.Env["HOME"],

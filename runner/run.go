@@ -221,7 +221,9 @@ func (s *supervisor) before(ctx context.Context, g sandbox.Guest) error {
 func (s *supervisor) supervise(ctx context.Context) (*Run, error) {
 	r := s.runner
 	var tidying sync.WaitGroup
-	tidying.Go(func() { r.tidy(ctx) })
+	if !s.job.untidy {
+		tidying.Go(func() { r.tidy(ctx) })
+	}
 	defer tidying.Wait()
 	var outcome sandbox.Outcome
 	start, stopProxy, runErr := s.startProxy(s.job.Artifact.Run.Egress, s.vault, s.base)

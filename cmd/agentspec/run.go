@@ -28,10 +28,11 @@ type runFlags struct {
 	detach, sync bool
 	resume, from string
 	agentFlags
+	bulk bulkFlags
 }
 
 var runCommand = command{
-	name: "run", arguments: "[--target T] [--name N] [--trust] [--agent A] [--prompt TEXT] [-d] [--resume N [--sync]] [--from REV] [-- COMMAND...]",
+	name: "run", arguments: "[--target T] [--name N] [--trust] [--agent A] [--prompt TEXT] [-d] [--resume N [--sync]] [--from REV] [--count N] [--prompts FILE] [--jobs N] [-- COMMAND...]",
 	summary:   "Run the spec's agent, or a command, on a private copy of the workspace",
 	example:   "agentspec run -- sh -c 'sed -i s/foo/bar/ *.go'",
 	takesRest: true,
@@ -43,10 +44,11 @@ var runCommand = command{
 		flags.StringVar(&f.name, "name", "", "call the run `N` (default: its number)")
 		flags.BoolVar(&f.trust, "trust", false, "approve the spec's grants for this run only")
 		flags.BoolVarP(&f.detach, "detach", "d", false, "go on in the background, and print the run's name")
-		flags.StringVar(&f.resume, "resume", "", "go on with run `N`: its workspace, home and conversation")
+		flags.StringVar(&f.resume, "resume", "", "go on with run `N`: its workspace, home and conversation; or with a batch")
 		flags.BoolVar(&f.sync, "sync", false, "with --resume, first bring in your newer edits")
 		flags.StringVar(&f.from, "from", "", "start from commit `REV` in the place of the work tree")
 		f.define(flags)
+		f.bulk.define(flags)
 		specFrom := flags.String("spec-from", "", specFromUsage)
 		return func(ctx context.Context, in invocation) error {
 			if in.specFrom = *specFrom; in.specFrom == "" && flags.Changed("spec-from") { // an unset variable must not mean the work tree's spec
@@ -58,6 +60,9 @@ var runCommand = command{
 }
 
 func (f *runFlags) run(ctx context.Context, in invocation) error {
+	if err := f.bulk.settle(&in, &f.resume); err != nil {
+		return err
+	}
 	named, err := lookupTargets(strings.Fields(f.target)...)
 	if err != nil {
 		return err
@@ -98,7 +103,7 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	if err == nil {
 		job, err = f.ready(ctx, p, job, in.rest)
 	}
-	if err != nil {
+	if err := cmp.Or(err, f.bulk.check(job)); err != nil {
 		return err
 	}
 	if err := p.requireApproval(ctx, f.trust); err != nil {
@@ -114,6 +119,9 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	}
 	if dir, ok := strings.CutPrefix(fsutil.RealPath("."), p.Workspace+"/"); ok && len(job.Command) > 0 {
 		job.Dir = dir
+	}
+	if f.bulk.wanted() {
+		return f.bulk.run(ctx, in, p.Workspace, job)
 	}
 
 	run, err := r.Run(ctx, job)

@@ -17,13 +17,16 @@ import (
 
 var discardCommand = command{
 	name: "discard", arguments: "[N]",
-	summary: "Drop a run and its changes",
+	summary: "Drop a run and its changes, or a batch and its runs",
 	example: "agentspec discard 3",
 	maxArgs: 1,
 	define: func(*pflag.FlagSet) action {
 		return func(ctx context.Context, in invocation) error {
 			r, _, err := in.runner()
 			if err != nil {
+				return err
+			}
+			if was, err := discardBatch(ctx, r, in.name()); was || err != nil {
 				return err
 			}
 			run, err := choose(r, in.name(), "discard")
@@ -36,33 +39,6 @@ var discardCommand = command{
 			notifyf("discarded run %s", run.Info().Name)
 			mentionUnapplied(r)
 			return nil
-		}
-	},
-}
-
-var lsCommand = command{
-	name: "ls", arguments: "[--json]",
-	summary: "List this workspace's runs",
-	example: "agentspec ls",
-	define: func(flags *pflag.FlagSet) action {
-		asJSON := flags.Bool("json", false, "print them as JSON")
-		return func(_ context.Context, in invocation) error {
-			r, _, err := in.runner()
-			if err != nil {
-				return err
-			}
-			runs, err := r.List()
-			if err != nil {
-				return err
-			}
-			infos := make([]runner.Info, len(runs))
-			for i, run := range runs {
-				infos[i] = run.Info()
-			}
-			if *asJSON {
-				return printJSON(infos)
-			}
-			return printRuns(infos)
 		}
 	},
 }

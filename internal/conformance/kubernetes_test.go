@@ -18,7 +18,7 @@ import (
 // inACluster are the promises of the kubernetes target alone. The rest of them take too long for all but make test LONG=1.
 var (
 	inACluster     = []promise{manifestsAccepted, ignoredPolicy, cutExecAndEviction, podsThatCannotStart}
-	longInACluster = []promise{reopenedPolicy, nothingStoredInTheCluster, imagePushedOnce, noNodeHasRoom}
+	longInACluster = []promise{reopenedPolicy, nothingStoredInTheCluster, imagePushedOnce, noNodeHasRoom, setupTravels, batchOfPods}
 )
 
 func (s sandbox) inPod() bool { return s.Runtime.Target == "kubernetes" }
@@ -172,4 +172,16 @@ func imagePushedOnce(t *testing.T, s sandbox) {
 	s.Run("true").OK().Omits("pushing")
 	s.SpecWith(s.registry.Push(t, "other:1", testenv.Image(t, v1.Config{}, testenv.Busybox(t), testenv.Tar(t, testenv.File("other", "")))), "")
 	s.Run("test -e /other").OK().Says("pushing")
+}
+
+func setupTravels(_ *testing.T, s sandbox) {
+	s.Spec(`setup: run: ["id -u >/etc/made"]` + "\n" + `prepare: run: ["hostname >~/prepared"]`)
+	s.Run(`cat /etc/made; test $(cat ~/prepared) = $(hostname)`).OK().Prints("0\n")
+}
+
+func batchOfPods(_ *testing.T, s sandbox) {
+	s.spyOnKubectl()
+	s.Agentspec("run", "--trust", "--target", "kubernetes", "--count", "3", "--", "sh", "-c", "echo task $AGENTSPEC_TASK >f").OK().Says("3 done")
+	s.Agentspec("diff", "b1-3").OK().Says("+task 3")
+	s.leavesNothing()
 }

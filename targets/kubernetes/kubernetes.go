@@ -41,6 +41,7 @@ func Target() artifact.Target {
 	t[plan.Network] = artifact.Enforced("A NetworkPolicy that denies all; if a probe from the pod gets through, or another policy reopens it, the run is refused")
 	t[plan.Privileges] = artifact.Enforced("The restricted Pod Security profile: an ordinary user, with no capabilities and no new privileges")
 	t[plan.Syscalls] = artifact.Enforced("The runtime's default seccomp profile, and the runtime class if there is one")
+	t[plan.Setup] = artifact.Enforced("A sandbox on this machine, since a pod has no root. Its files are pushed with the image")
 	t[plan.Mounts] = artifact.Enforced("Copies, made at the start")
 	t[plan.Writable] = artifact.Unsupported("A pod shares no directory with the host")
 	t[plan.CPUs] = artifact.Enforced("The container's resource limits")
@@ -48,7 +49,7 @@ func Target() artifact.Target {
 	t[plan.Pids] = artifact.Unsupported("A pod has no field for it; only the kubelet's podPidsLimit bounds it")
 	t[plan.Disk] = artifact.Enforced("The kubelet evicts the pod some seconds after it has written more")
 	return artifact.Target{
-		Name: Name, Table: t, Network: inside.Filtered, Run: true,
+		Name: Name, Table: t, Network: inside.Filtered, Run: true, Borrows: true,
 		Tried:    "Kubernetes 1.34 on one node, with containerd and runc. A firewall rule stood in for a policy controller, and neither gVisor's shim nor Kata's was run",
 		Programs: []string{program}, Install: "see kubernetes.io/docs/tasks/tools, or  brew install kubectl",
 		// A context's login is a program of the user's choice, which may read any variable.

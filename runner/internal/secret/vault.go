@@ -71,7 +71,7 @@ func (v *Vault) current(ctx context.Context, e *entry) (Value, error) {
 	if e.value != nil && (e.From.Refresh == 0 || time.Since(e.read) < e.From.Refresh.Duration()) {
 		return e.value, nil
 	}
-	s, err := read(ctx, e.From, v.dir)
+	s, at, err := readShared(ctx, e.From, v.dir)
 	if e.File == "" || len(e.From.Command) > 0 { // a file that is handed over as a file keeps its bytes
 		s = strings.TrimRight(strings.TrimPrefix(s, "\ufeff"), "\r\n")
 	}
@@ -87,7 +87,7 @@ func (v *Vault) current(ctx context.Context, e *entry) (Value, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the secret %s from %v: %w", e.Name, e.From, err)
 	}
-	e.value, e.read = valueOf(s), time.Now()
+	e.value, e.read = valueOf(s), at
 	v.remember(e.Name, strings.TrimSpace(strings.TrimPrefix(s, "\ufeff")))
 	return e.value, nil
 }
