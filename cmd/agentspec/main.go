@@ -58,7 +58,7 @@ var commands = []command{
 	initCommand, checkCommand, lockCommand, buildCommand, trustCommand, loginCommand,
 	runCommand, attachCommand, execCommand, waitCommand, stopCommand, sshConfigCommand, pruneCommand,
 	diffCommand, applyCommand, discardCommand, lsCommand, logCommand, allowCommand,
-	reviewCommand, targetsCommand, doctorCommand, verifyCommand, completionCommand,
+	reviewCommand, targetsCommand, doctorCommand, verifyCommand, schemaCommand, completionCommand,
 }
 
 // An exitStatus ends the program with nothing more to say.

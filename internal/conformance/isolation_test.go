@@ -85,13 +85,13 @@ func loopbackOnly(t *testing.T, s sandbox) {
 
 func writableRoot(t *testing.T, s sandbox) {
 	s.Run("true").OK()
-	cache := filepath.Join(s.Home, ".cache")
-	before, names := testenv.Tree(t, cache), s.Sh("find ~/.cache")
+	cache := filepath.Join(s.Home, ".cache/agentspec/images")
+	before, names := testenv.Tree(t, cache), s.Sh("find "+cache)
 	if program := s.Runtime.Target; !s.inPod() && (program != "docker" || isRoot()) { // a rootful engine keeps "/" itself
 		s.Run(`mkdir /new`).OK()
 	}
 	s.Run(`echo x >/bin/new && echo x >/tmp/x && echo x >~/x && rm /bin/vi && chmod 700 /bin/ls && mv /bin/cat /tmp`).OK()
-	if !maps.Equal(before, testenv.Tree(t, cache)) || names != s.Sh("find ~/.cache") || strings.Contains(names, "workspace") {
+	if !maps.Equal(before, testenv.Tree(t, cache)) || names != s.Sh("find "+cache) || strings.Contains(names, "workspace") {
 		t.Error("a run changed the image cache")
 	}
 	s.Run(`test ! -e /bin/new && test ! -e ~/x && test -e /bin/vi && test -e /bin/cat`).OK()

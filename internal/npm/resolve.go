@@ -21,8 +21,8 @@ import (
 const maxMetadata = 128 << 20
 
 var (
-	packageName = regexp.MustCompile(`^(@[a-z0-9][a-z0-9._-]{0,100}/)?[a-z0-9][a-z0-9._-]{0,100}$`)
-	versionName = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z.+_-]{0,100}$`)
+	packageName = regexp.MustCompile(`^(@[a-z0-9][a-z0-9._-]*/)?[a-z0-9][a-z0-9._-]*$`)
+	versionName = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z.+_-]*$`)
 	integrity   = regexp.MustCompile(`sha512-[A-Za-z0-9+/]{86}==`)
 )
 

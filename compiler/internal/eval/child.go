@@ -87,7 +87,7 @@ func confine() {
 // Run evaluates the spec in src. The error is for a child that could not be
 // started; all that the spec causes is a diagnostic.
 func Run(ctx context.Context, kind Kind, src *diag.Source) (Result, error) {
-	return run(ctx, kind, src, "")
+	return remembered(kind, src, func() (Result, error) { return run(ctx, kind, src, "") })
 }
 
 // run gives a child some input, and then the text of src.
