@@ -15,7 +15,8 @@ import (
 
 // specFields is an evaluated spec, as the schema shapes it.
 type specFields struct {
-	Image          string
+	Image          imageFields
+	Path           []string
 	Agent          *agentFields
 	Command        []string
 	Env            map[string]string
@@ -52,9 +53,10 @@ func (c *checker) report(d diag.Diagnostic) { c.diags = append(c.diags, d) }
 
 func (c *checker) plan(s specFields) *plan.Plan {
 	p := &plan.Plan{
-		Image:      c.image("image", s.Image),
+		Image:      c.anyImage("image", s.Image),
 		Command:    s.Command,
 		Env:        s.Env,
+		Path:       c.path(s.Path, s.Env),
 		Workspace:  s.Workspace,
 		Mounts:     c.mounts("mounts", s.Mounts),
 		Egress:     egress.Policy{},

@@ -7,16 +7,13 @@
 package compiler
 
 import (
-	"bytes"
 	"context"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"unicode/utf16"
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/internal/eval"
@@ -36,11 +33,13 @@ type Spec struct {
 	Workspace string          // the real path of the directory that holds it
 	Plan      *plan.Plan      // nil if there are errors
 	JSON      json.RawMessage // the spec with its defaults filled in; nil if there are errors
+	Warnings  diag.List       // those that [Spec.Pin] adds
 
-	mirrored []preset     // whose rules wait for the lock
-	agent    *agentFields // as the spec has it
-	agentAt  diag.Field   // where the Plan's agent is named
-	past     *past        // nil for a spec of the work tree
+	features []plan.DevFeature // as the spec lists them
+	mirrored []preset          // whose rules wait for the lock
+	agent    *agentFields      // as the spec has it
+	agentAt  diag.Field        // where the Plan's agent is named
+	past     *past             // nil for a spec of the work tree
 }
 
 // Find returns the path of the nearest agent.cue in dir or above it.
@@ -80,7 +79,7 @@ func fromBytes(ctx context.Context, path string, data []byte, err error) (*Spec,
 func compile(ctx context.Context, path string, data []byte) (*Spec, diag.List, error) {
 	spec := &Spec{Workspace: fsutil.RealPath(filepath.Dir(path))}
 	spec.Path = filepath.Join(spec.Workspace, filepath.Base(path))
-	src := diag.NewSource(path, string(decodeText(data)))
+	src := diag.NewSource(path, string(fsutil.DecodeText(data)))
 	result, err := eval.Run(ctx, eval.Spec, src)
 	if err != nil || result.Spec == nil {
 		return spec, result.Diagnostics, err
@@ -103,23 +102,4 @@ func compile(ctx context.Context, path string, data []byte) (*Spec, diag.List, e
 		spec.agent, spec.agentAt = fields.Agent, agentField
 	}
 	return spec, c.diags.Sorted(), nil
-}
-
-// decodeText gives the same text however an editor saved it: with a byte order
-// mark, with CRLF or CR, or in the UTF-16 of Windows PowerShell.
-func decodeText(data []byte) []byte {
-	for _, order := range []interface {
-		binary.ByteOrder
-		binary.AppendByteOrder
-	}{binary.LittleEndian, binary.BigEndian} {
-		if !bytes.HasPrefix(data, order.AppendUint16(nil, 0xfeff)) {
-			continue
-		}
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		data = []byte(string(utf16.Decode(units)))
-	}
-	return bytes.ReplaceAll(fsutil.Text(data), []byte("\r"), []byte("\n")) // to CUE, a lone CR does not end a comment
 }

@@ -52,7 +52,7 @@ func LoadConfig(ctx context.Context, dir, home string) (Config, error) {
 		Repos  map[string]grantFields
 		Agents map[string]agentFields
 	}
-	src := diag.NewSource(path, string(decodeText(data)))
+	src := diag.NewSource(path, string(fsutil.DecodeText(data)))
 	result, err := eval.Run(ctx, eval.Config, src)
 	if err == nil && result.Spec != nil {
 		err = json.Unmarshal(result.Spec, &fields)

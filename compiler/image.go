@@ -1,16 +1,117 @@
 package compiler
 
 import (
+	"cmp"
+	"context"
+	"encoding/json"
 	"fmt"
 	"path"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/google/go-containerregistry/pkg/name"
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/dockerfile"
+	"github.com/agentspec/agentspec/internal/image"
 )
+
+// imageFields is the name of an image, or how to build one.
+type imageFields struct {
+	name  string
+	build *plan.Recipe
+}
+
+func (i *imageFields) UnmarshalJSON(data []byte) error {
+	if json.Unmarshal(data, &i.name) == nil {
+		return nil
+	}
+	return json.Unmarshal(data, &i.build)
+}
+
+var stageName = regexp.MustCompile(`^[A-Za-z0-9_][\w.-]*$`)
+
+func (c *checker) anyImage(f diag.Field, in imageFields) plan.Image {
+	b := in.build
+	if b == nil {
+		return c.image(f, in.name)
+	}
+	b.Dockerfile, b.Context = c.inWorkspace(f.Key("dockerfile"), b.Dockerfile), c.inWorkspace(f.Key("context"), cmp.Or(b.Context, "."))
+	if b.Target != "" && !stageName.MatchString(b.Target) {
+		c.report(c.src.AtValue(f.Key("target"), fmt.Sprintf("%q is not the name of a stage", b.Target), "write the word that follows AS in a FROM line"))
+	}
+	for name, value := range b.Args {
+		c.variable(f.Key("args").Key(name), name)
+		c.argument(f.Key("args").Key(name), value)
+	}
+	return plan.Image{Kind: plan.BuiltImage, Ref: plan.BuiltPrefix + b.Dockerfile, Build: b, Field: f}
+}
+
+// inWorkspace checks and cleans a path that must lie in the workspace.
+func (c *checker) inWorkspace(f diag.Field, p string) string {
+	if !filepath.IsLocal(p) || strings.HasPrefix(p, "~") || strings.ContainsFunc(p, unicode.IsControl) || strings.Contains(p, "://") {
+		c.report(c.src.AtValue(f, fmt.Sprintf("%q is not a path inside the workspace", p), `give one below this file's directory, such as ".devcontainer/Dockerfile"`))
+	}
+	return path.Clean(p)
+}
+
+// pinRecipe notes what the Dockerfile says, where the spec came from, so that approval is of that text. The build reports one that is absent.
+func (s *Spec) pinRecipe(ctx context.Context) {
+	b := s.Plan.Image.Build
+	if b == nil {
+		return
+	}
+	file, err := dockerfile.Read(s.Workspace, *b)
+	if s.past != nil {
+		var data []byte
+		data, err = s.past.ReadRegular(ctx, filepath.Join(s.Workspace, s.TrackedPath(ctx, b.Dockerfile)), dockerfile.MaxSize)
+		file = dockerfile.Parse(data, b.Target, b.Args)
+	}
+	if err == nil {
+		b.Digest = file.Digest()
+	}
+}
+
+// askable returns an image that can be asked for its mirrors. A build may not
+// be approved yet, so the image that its Dockerfile starts from stands in for it.
+func (s *Spec) askable(ctx context.Context) (plan.Image, error) {
+	b := s.Plan.Image.Build
+	if b == nil {
+		return s.Plan.Image, nil
+	}
+	file, err := dockerfile.Read(s.Workspace, *b)
+	if err != nil {
+		return plan.Image{}, err
+	}
+	base := plan.Image{Kind: plan.RegistryImage, Ref: file.Base}
+	if base.Ref == "" {
+		return base, fmt.Errorf("%s starts from no image", b.Dockerfile)
+	}
+	base.Pin, err = image.Resolve(ctx, s.Workspace, base)
+	return base, err
+}
+
+// path checks the directories for PATH, and gives the image's own their place among them.
+func (c *checker) path(dirs []string, env map[string]string) []string {
+	if _, set := env["PATH"]; set && len(dirs) > 0 {
+		c.report(c.src.AtLabel("path", "path has no effect, since env sets PATH", "remove one"))
+	}
+	for i, dir := range dirs {
+		if dir != plan.OwnPath && (!path.IsAbs(dir) && !strings.HasPrefix(dir, "~/") || strings.ContainsAny(dir, ":$\x00")) {
+			c.report(c.src.AtValue(diag.Field("path").Index(i), fmt.Sprintf("%q is not a directory for PATH", dir), `give each its own string, from "/" or "~/", with no variable`))
+		}
+	}
+	if len(dirs) == 0 {
+		return nil
+	} else if !slices.Contains(dirs, plan.OwnPath) {
+		dirs = append(dirs, plan.OwnPath)
+	}
+	return dirs
+}
 
 // image reads the name of an image and spells it in full.
 func (c *checker) image(f diag.Field, s string) plan.Image {

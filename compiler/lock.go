@@ -14,6 +14,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/feature"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/image"
 	"github.com/agentspec/agentspec/internal/kernel"
@@ -27,11 +28,12 @@ const (
 
 // lockFile is agent.lock.
 type lockFile struct {
-	Version int                       `json:"version"`
-	Images  map[string]*plan.Pin      `json:"images"`
-	Kernels map[string]plan.KernelPin `json:"kernels,omitempty"`
-	Agents  agentPins                 `json:"agents,omitempty"`
-	Mirrors map[string]mirror.Mirror  `json:"mirrors,omitempty"` // by preset
+	Version  int                       `json:"version"`
+	Images   map[string]*plan.Pin      `json:"images"`
+	Kernels  map[string]plan.KernelPin `json:"kernels,omitempty"`
+	Agents   agentPins                 `json:"agents,omitempty"`
+	Features map[string]feature.Pin    `json:"features,omitempty"`
+	Mirrors  map[string]mirror.Mirror  `json:"mirrors,omitempty"` // by preset
 }
 
 // A PinMode says when [Spec.Pin] may ask a registry and write the lock.
@@ -42,6 +44,7 @@ const (
 	PinFrozen  PinMode = iota // never: what the lock lacks is an error
 	PinMissing                // only for what the lock lacks
 	PinAll                    // for everything, whatever the lock says
+	pinKnown                  // never, and what the lock lacks stays unpinned
 )
 
 // LockPath returns the path of the spec's lock: agent.lock for agent.cue.
@@ -89,6 +92,11 @@ func (s *Spec) Pin(ctx context.Context, mode PinMode, ask Asker) (wrote bool, er
 	if missing = missing || newAgent; err != nil {
 		return false, err
 	}
+	s.pinRecipe(ctx)
+	fetched, err := s.pinFeatures(ctx, mode, known, &lock)
+	if missing = missing || fetched; err != nil {
+		return false, err
+	}
 	for _, p := range s.mirrored {
 		m, ok := known.Mirrors[p.name]
 		if !ok {
@@ -117,7 +125,13 @@ func (s *Spec) Pin(ctx context.Context, mode PinMode, ask Asker) (wrote bool, er
 func (s *Spec) findMirror(ctx context.Context, preset string, ask Asker) (mirror.Mirror, error) {
 	var inImage mirror.Ask
 	if s.Plan.Image.Kind != plan.HostImage && ask != nil {
-		inImage = func(ctx context.Context, command []string) (string, error) { return ask(ctx, s.Plan.Image, command) }
+		inImage = func(ctx context.Context, command []string) (string, error) {
+			img, err := s.askable(ctx)
+			if err != nil {
+				return "", err
+			}
+			return ask(ctx, img, command)
+		}
 	}
 	return mirror.Find(ctx, preset, mirror.OnHost, inImage)
 }
@@ -141,7 +155,7 @@ func (s *Spec) images() []*plan.Image {
 	for _, t := range slices.Sorted(maps.Keys(s.Plan.Overrides)) {
 		images = append(images, s.Plan.Overrides[t].Image)
 	}
-	return slices.DeleteFunc(images, func(i *plan.Image) bool { return i == nil || i.Kind == plan.HostImage })
+	return slices.DeleteFunc(images, func(i *plan.Image) bool { return i == nil || !i.Kind.Locked() })
 }
 
 // readLock reads a lock, which is no more trusted than its spec.

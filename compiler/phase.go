@@ -8,6 +8,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/feature"
 	"github.com/agentspec/agentspec/internal/fsutil"
 )
 
@@ -17,10 +18,11 @@ const (
 )
 
 type phaseFields struct {
-	Run     []string
-	Egress  egressFields
-	Secrets map[string]secretFields
-	Inputs  []string
+	Features map[string]map[string]feature.Value
+	Run      []string
+	Egress   egressFields
+	Secrets  map[string]secretFields
+	Inputs   []string
 }
 
 // A scope is a part of a Plan with egress and secrets of its own.
@@ -34,7 +36,7 @@ type scope struct {
 func runScope(p *plan.Plan) scope { return scope{"", &p.Egress, &p.Secrets, p.PresetEnv} }
 
 func (c *checker) phase(p *plan.Plan, phase *plan.Phase, f diag.Field, in phaseFields) {
-	*phase = plan.Phase{Run: in.Run, Egress: egress.Policy{}, Env: map[string]string{}}
+	*phase = plan.Phase{Features: c.features(f.Key("features"), in.Features), Run: in.Run, Egress: egress.Policy{}, Env: map[string]string{}}
 	if len(in.Run) > maxSteps {
 		c.report(c.src.AtLabel(f.Key("run"), fmt.Sprintf("there are more than %d steps", maxSteps), "move them to a script"))
 	}

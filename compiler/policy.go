@@ -72,7 +72,7 @@ func LoadPolicy(ctx context.Context, files ...string) (Policy, error) {
 			}
 			return Policy{}, advice.Errorf(hint, "cannot read the policy %s: %w", path, cmp.Or(errors.Unwrap(err), err))
 		}
-		layer, err := compilePolicy(ctx, diag.NewSource(path, string(decodeText(data))))
+		layer, err := compilePolicy(ctx, diag.NewSource(path, string(fsutil.DecodeText(data))))
 		if err != nil {
 			return Policy{}, err
 		}

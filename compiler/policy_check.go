@@ -87,6 +87,10 @@ func (in *inspection) hosts(rules egress.Policy) {
 }
 
 func (in *inspection) images() {
+	if image := in.plan.Image; in.Images == nil && image.Build != nil && (in.Egress != nil || len(in.denied) > 0) {
+		bound := map[bool]diag.Field{false: "denyHosts", true: "egress"}[in.Egress != nil]
+		in.refuse(image.Field, bound, "name an image that is built already", "a Dockerfile is built outside the egress rules, and the policy's images do not list %q", plan.BuiltPrefix)
+	}
 	if in.Images == nil {
 		return
 	}
@@ -99,6 +103,11 @@ func (in *inspection) images() {
 	for _, t := range slices.Sorted(maps.Keys(in.plan.Overrides)) {
 		if image := in.plan.Overrides[t].Image; image != nil {
 			check(image.Field, image.Ref)
+		}
+	}
+	for _, f := range in.plan.Setup.Features {
+		if _, local := f.Dir(); !local {
+			check(f.Field, f.Ref)
 		}
 	}
 	if k := in.plan.VM.Kernel; k != nil {
@@ -116,7 +125,7 @@ func comesFrom(ref, origin string) bool {
 	switch {
 	case !ok || origin == "" || strings.Contains(ref, "/../") || strings.Contains(ref, "%"):
 		return false
-	case rest == "" || origin == "oci:":
+	case rest == "" || origin == "oci:" || origin == plan.BuiltPrefix:
 		return true
 	case origin == "host":
 		return false

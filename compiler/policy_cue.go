@@ -94,11 +94,15 @@ func (r *rendering) spec(target plan.Target) object {
 		vm["kernel"] = p.VM.Kernel.Ref
 	}
 	optional(vm, "hypervisor", p.VM.Hypervisor)
+	features := object{}
+	for _, f := range p.Setup.Features {
+		features[f.Ref] = merged(f.Options, nil)
+	}
 	spec := object{
-		"image": p.Image.Ref, "env": merged(p.Env, nil), "mounts": mounts, "caches": items(p.Caches), "ports": items(p.Ports),
+		"image": p.Image.Ref, "path": items(p.Path), "env": merged(p.Env, nil), "mounts": mounts, "caches": items(p.Caches), "ports": items(p.Ports),
 		"workspace": object{"exclude": items(p.Workspace.Exclude), "history": p.Workspace.History},
 		"egress":    r.rules(p.Egress, ""), "secrets": r.secretFields(p.Secrets),
-		"setup":   object{"run": items(p.Setup.Run), "egress": r.rules(p.Setup.Egress, "setup")},
+		"setup":   object{"features": features, "run": items(p.Setup.Run), "egress": r.rules(p.Setup.Egress, "setup")},
 		"prepare": object{"run": items(p.Prepare.Run), "egress": r.rules(p.Prepare.Egress, "prepare"), "secrets": r.secretFields(p.Prepare.Secrets), "inputs": items(p.Prepare.Inputs)},
 		"limits":  limits, "vm": vm, "targets": items(withTarget(p.Targets, target)), "overrides": overrides,
 	}

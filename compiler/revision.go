@@ -58,7 +58,7 @@ func (s *Spec) readLock() (lockFile, error) {
 
 // PinKnown fills in what the lock has, in place of [Spec.Pin], and asks nobody for the
 // rest. It returns the presets whose hosts stay unknown, by where the spec names them.
-func (s *Spec) PinKnown() (unpinned map[diag.Field]string, err error) {
+func (s *Spec) PinKnown(ctx context.Context) (unpinned map[diag.Field]string, err error) {
 	lock, err := s.readLock()
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
@@ -72,6 +72,8 @@ func (s *Spec) PinKnown() (unpinned map[diag.Field]string, err error) {
 	if key := s.agentKey(); key != "" {
 		s.Plan.Agent.Install.Pin = lock.Agents[key]
 	}
+	s.pinRecipe(ctx)
+	_, _ = s.pinFeatures(ctx, pinKnown, lock, &lockFile{}) // if it fails, they stay as the spec lists them
 	unpinned = map[diag.Field]string{}
 	s.mirrored = slices.DeleteFunc(s.mirrored, func(p preset) bool {
 		_, known := lock.Mirrors[p.name]
@@ -85,6 +87,20 @@ func (s *Spec) PinKnown() (unpinned map[diag.Field]string, err error) {
 		return unpinned, mirrorErr
 	}
 	return unpinned, advice.Wrap(err, "write it anew with  agentspec lock")
+}
+
+// Strangers lists the files of the workspace that are not as in the revision that s came from, if it came from one.
+func (s *Spec) Strangers(ctx context.Context) ([]string, error) {
+	if s.past == nil {
+		return nil, nil
+	}
+	g := git.User(s.Workspace)
+	changed, err := g.List(ctx, "diff", "-z", "--name-only", "--no-renames", "--no-ext-diff", "--ignore-submodules=none", "--relative", s.past.Commit, "--")
+	if err != nil {
+		return nil, err
+	}
+	added, err := g.List(ctx, "ls-files", "-z", "--others", "--exclude-standard")
+	return append(changed, added...), err
 }
 
 // TrackedPath returns a host path of the spec as every clone sees it: relative to the

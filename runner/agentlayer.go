@@ -42,14 +42,14 @@ func (r *Runner) agentLayer(job Job, platform plan.Platform, below string) *laye
 		r.notifyf("warning: %v", err)
 		return nil
 	case err != nil:
-		l.key, l.files = "refused", func(context.Context) (map[string]string, error) { return nil, err }
+		l.key, l.files = "refused", func(context.Context, string) (map[string]string, error) { return nil, err }
 	case install.Pin == nil:
 		l.run, l.env, l.egress = install.Script.Run, install.Script.Env, install.Script.Egress
 	default:
 		at, link := path.Join(agentsDir, agent.Name), path.Join(img.binDir(), agent.Program())
 		l.key, l.shown = pkg.Integrity, []string{fmt.Sprintf("%s@%s, as %s", install.NPM, install.Pin.Version, link)}
 		l.run = []string{fmt.Sprintf(`set -- %s; chmod 755 "$1"; mkdir -p %s; ln -sf "$1" %s`, shellPattern(path.Join(at, install.Program)), text.Shell(path.Dir(link)), text.Shell(link))}
-		l.files = func(ctx context.Context) (map[string]string, error) {
+		l.files = func(ctx context.Context, _ string) (map[string]string, error) {
 			dir, err := r.fetchPackage(ctx, job, pkg)
 			if err == nil {
 				err = img.canRun(agent, dir)

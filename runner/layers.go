@@ -26,26 +26,33 @@ import (
 type layer struct {
 	title string // as in "setup"
 	key   string // differs whenever the files would
-	// files, if set, returns directories of the host by where they go. It is called only for a build.
+	// files, if set, returns directories of the host by where they go. It is called only for a build,
+	// and may make them in scratch.
 	// What goes below /tmp is not part of the result.
-	files  func(context.Context) (map[string]string, error)
+	files  func(ctx context.Context, scratch string) (map[string]string, error)
 	run    []string // lines for sh, run as root in /
 	shown  []string // what the user is told for each, if not the line itself
 	env    map[string]string
 	egress egress.Policy
+
+	imageEnv []string // as in [artifact.Run], as far as it applies by then
 }
 
 // layersOf lists those of a job, in order. Each is asked for only when the image below it is there.
-func (r *Runner) layersOf(job Job, platform plan.Platform) (layers []func(below string) *layer) {
+func (r *Runner) layersOf(ctx context.Context, job Job, platform plan.Platform) (layers []func(below string) *layer, err error) {
+	features, err := r.featureLayers(ctx, job)
+	for _, l := range features {
+		layers = append(layers, func(string) *layer { return l })
+	}
 	if setup := job.Artifact.Run.Setup; len(setup.Run) > 0 {
 		layers = append(layers, func(string) *layer {
-			return &layer{title: "setup", run: setup.Run, env: setup.Env, egress: setup.Egress}
+			return &layer{title: "setup", run: setup.Run, env: setup.Env, egress: setup.Egress, imageEnv: job.Artifact.Run.ImageEnv}
 		})
 	}
 	if job.Artifact.Run.Agent != nil {
 		layers = append(layers, func(below string) *layer { return r.agentLayer(job, platform, below) })
 	}
-	return layers
+	return layers, err
 }
 
 // finishedImage returns the job's image with all its layers, and holds it until release. From then on the job names that image.
@@ -68,8 +75,12 @@ func (r *Runner) finishedImage(ctx context.Context, job *Job, h artifact.Host, r
 			}
 		}
 	}
+	layers, err := r.layersOf(ctx, *job, h.Platform)
+	if err != nil {
+		return "", err
+	}
 	dir, err := held(func() (string, error) { return r.unpackedImage(ctx, *job, h.Platform) })
-	for _, next := range r.layersOf(*job, h.Platform) {
+	for _, next := range layers {
 		if err != nil || dir == "" {
 			break
 		}
@@ -78,7 +89,7 @@ func (r *Runner) finishedImage(ctx context.Context, job *Job, h artifact.Host, r
 			continue
 		}
 		run := job.Artifact.Run
-		data, _ := json.Marshal([]any{run.Variant(h.Platform), l.key, l.run, l.env, l.egress, run.Env})
+		data, _ := json.Marshal([]any{run.Variant(h.Platform), l.key, l.run, l.env, l.egress, l.imageEnv, run.Env})
 		key := plan.Digest(digest.FromBytes(data))
 		dir, err = held(func() (string, error) {
 			return r.images().Derived(ctx, key, below, func(file string) error { return r.build(ctx, *job, l, below, file) })
@@ -120,9 +131,10 @@ func (r *Runner) build(ctx context.Context, job Job, l *layer, below, file strin
 	if err != nil {
 		return err
 	}
+	a.Run.ImageEnv = l.imageEnv
 	var files map[string]string
 	if l.files != nil {
-		if files, err = l.files(ctx); err != nil {
+		if files, err = l.files(ctx, filepath.Dir(file)); err != nil {
 			return err
 		}
 	}

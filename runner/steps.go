@@ -48,6 +48,9 @@ func (s *supervisor) takeSteps(g sandbox.Guest, all steps) error {
 			shown = all.shown[i]
 		}
 		step := fmt.Sprintf("%s %d/%d", all.title, i+1, len(all.run))
+		if len(all.run) == 1 && len(all.shown) == 1 { // whose title says it all
+			step = all.title
+		}
 		all.notify(step + ": " + text.Clip(strings.Join(strings.Fields(shown), " "), 200))
 		start, out := all.start, terminal.NewTail(all.progress, all.vault.Needles().MaskString)
 		start.Command, start.Again, start.Limit = []string{"sh", "-ec", line}, true, s.work.Limit

@@ -12,9 +12,11 @@ package schema
 	// Hosts and "*." wildcards that no rule may include, whatever `egress` says.
 	denyHosts?: [...string] @want("a list of hosts") @example("denyHosts: [\"*.paste.example\"]")
 
-	// Where images and kernels may come from. Each is a registry or a path within
-	// one, in full, as "docker.io/library"; "host"; "oci:" for any layout; or the
-	// start of a kernel's URL or path. It bounds kubernetes.registry too.
+	// Where images, Features and kernels may come from. Each is a registry or a path
+	// within one, in full, as "docker.io/library"; "host"; "oci:" for any layout;
+	// "dockerfile:" for any build; or the start of a kernel's URL or path. It bounds
+	// kubernetes.registry too. A policy that bounds egress allows builds only if it
+	// lists them here.
 	images?: [...string] @want("a list of registries") @example("images: [\"ghcr.io/acme\", \"host\"]")
 
 	// The targets that may be listed, built and run.

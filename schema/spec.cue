@@ -14,8 +14,9 @@ package schema
 	//   - "oci:./dir" or "oci:./dir:tag", an OCI image layout inside the workspace;
 	//   - "host": this machine's /usr and its like, read-only, with a minimal
 	//     /etc and none of its /home, /root, /var, /run, /opt or /srv. It suits
-	//     gvisor, runc, crun and seatbelt.
-	image!: string @want("a string") @example("image: \"docker.io/library/debian:13\"  or  image: \"host\"")
+	//     gvisor, runc, crun and seatbelt;
+	//   - a Dockerfile to build, as in {dockerfile: "Dockerfile"}.
+	image!: string | #Build @want("a string, or a struct with a dockerfile") @example("image: \"docker.io/library/debian:13\"  or  image: \"host\"")
 
 	// The coding agent that `agentspec run` starts: a preset's name, or an
 	// #Agent. It is installed if the image lacks it.
@@ -31,6 +32,10 @@ package schema
 	// Environment variables, on top of the image's. Values are literal: `$NAME`
 	// is not expanded, and nothing is taken from the host.
 	env: {[string]: string} @want("a struct of strings") @example("env: GOFLAGS: \"-count=1\"")
+
+	// Directories to add to PATH, before the image's own. Those after an entry
+	// "$PATH" come behind them.
+	path: [...string] @want("a list of directories") @example("path: [\"/workspace/node_modules/.bin\"]")
 
 	// The sandbox works on a private copy of the directory that holds this file:
 	// the files that git tracks or does not ignore, as they are on disk.
@@ -67,6 +72,14 @@ package schema
 	// commands, `env` and this egress. It runs as root, with neither the workspace
 	// nor mounts nor secrets.
 	setup: {
+		// Dev Container Features, each with its options. A name is that of a
+		// registry, pinned in agent.lock, or of a folder such as "./features/tools".
+		// They are installed before `run`: each after those that it depends on, and
+		// else as they are listed. None gets the privileges or mounts that it asks for.
+		features: {
+			[string]: {[string]: string | bool | number @want("a string, a number, true or false") @example("version: \"22\"")} @want("a struct of options") @example("\"ghcr.io/devcontainers/features/node:1\": {}")
+		} @want("a struct") @example("features: \"ghcr.io/devcontainers/features/node:1\": version: \"22\"")
+
 		// Lines for `sh -ec`, in order. The first that fails stops the run.
 		run: [...string] @want("a list of shell commands") @example("run: [\"apt-get update && apt-get install -y ripgrep\"]")
 
@@ -179,6 +192,24 @@ package schema
 			waive: [...#Waiver] @want("a list of waivers") @example("waive: [\"limits.memory\"]")
 		}
 	} @want("a struct") @example("overrides: runc: waive: [\"limits.memory\"]")
+}
+
+// An image that the installed Docker, Podman or Buildah builds, once for each
+// state of its inputs. That happens outside the sandbox and its egress rules, so
+// it needs approval.
+#Build: {
+	// The Dockerfile, relative to this file.
+	dockerfile!: string @want("a path") @example("dockerfile: \".devcontainer/Dockerfile\"")
+
+	// The directory that COPY reads from, relative to this file. The build sees
+	// of it only what the sandbox would: no ignored or excluded file.
+	context: *"." | string @want("a path") @example("context: \".devcontainer\"")
+
+	// Values for its ARG lines. They are literal.
+	args: {[string]: string} @want("a struct of strings") @example("args: VERSION: \"1.26\"")
+
+	// The stage to build. The default is the last.
+	target?: string @want("a string") @example("target: \"dev\"")
 }
 
 #Mounts: {

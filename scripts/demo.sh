@@ -29,7 +29,7 @@ step() {
 	printf '\n$ %s\n' "$1"
 	eval "$1"
 }
-step 'agentspec init'
+step 'agentspec init --agent none'
 step "agentspec build --target $target"
 step "agentspec run -- sh -c 'id; ls -A; sed -i s/foo/bar/ *.go' </dev/null"
 step 'agentspec diff'

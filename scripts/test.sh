@@ -15,6 +15,11 @@ for pair in runc:runc crun:crun runsc:runsc curl:curl npm:npm keytool:default-jr
 done
 [ -z "${LONG-}" ] || need_packages tmux dbus-daemon gnome-keyring
 ls /usr/lib/postgresql/*/bin/postgres >/dev/null 2>&1 || need_packages postgresql
+if [ -n "${LONG-}" ]; then # the tools that import is compared with
+	[ -d "$tools/devcontainers" ] || npm install --silent --prefix "$tools/devcontainers" @devcontainers/cli@0.91.0
+	[ -d "$tools/compose" ] || ! command -v micromamba >/dev/null || micromamba create -q -y -p "$tools/compose" -c conda-forge docker-compose
+	PATH=$PATH:$tools/devcontainers/node_modules/.bin:$tools/compose/bin
+fi
 
 # The checkout and the tools may lie where the other user cannot read them. No third user may enter: the engines' sockets are here.
 shared=$(mktemp -d)

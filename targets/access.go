@@ -87,7 +87,9 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		workspace += ", and with no git history"
 	}
 	md.row(text.Code(inside.Workspace), workspace, "read and write; changes come back as a diff")
-	if run.Image.Pin == nil {
+	if b := run.Image.Build; b != nil {
+		md.row("`/`", text.Code(b.Dockerfile)+", **built outside the sandbox and its egress rules** from "+text.Code(b.Context)+" without ignored files", "writes are thrown away")
+	} else if run.Image.Pin == nil {
 		md.row("`/`", "The host's system directories, as `hostPaths` in run.json lists them", map[bool]string{false: "read-only; writes elsewhere are thrown away", true: "read-only"}[t.Hosted])
 	} else {
 		md.row("`/`", text.Code(run.Image.Ref)+" at "+text.Code(string(run.Image.Pin.Digest)), "writes are thrown away")
@@ -107,6 +109,10 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		md.row("Command", text.Code(text.ShellLine(run.Command)))
 	} else {
 		md.row("Command", "The image's own, or else `sh`")
+	}
+	for _, assignment := range run.ImageEnv {
+		name, value, _ := strings.Cut(assignment, "=")
+		md.row("The image's variable "+text.Code(name), text.Code(value))
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
 		md.row("Variable "+text.Code(name), text.Code(p.Env[name]))

@@ -3,6 +3,7 @@ package targets
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -75,10 +76,20 @@ func few[S ~string](names []S, none string) string {
 
 // phase describes setup or prepare, if the spec has it.
 func (p *page) phase(title, about string, phase plan.Phase) {
-	if len(phase.Run) == 0 {
+	if phase.Idle() {
 		return
 	}
 	p.line("\n## " + title + "\n\n" + about + "\n")
+	for _, f := range phase.Features {
+		line := "1. The Feature " + text.Code(strings.TrimSuffix(f.Ref+"@"+string(f.Digest), "@"))
+		for _, option := range slices.Sorted(maps.Keys(f.Options)) {
+			line += ", " + text.Code(option+"="+f.Options[option])
+		}
+		if len(f.Refused) > 0 {
+			line += ". It asks for, and does not get: " + codes(f.Refused)
+		}
+		p.line(line)
+	}
 	for _, step := range phase.Run {
 		p.line("1. " + text.Code(step))
 	}

@@ -108,7 +108,7 @@ func Lower(p *plan.Plan, t artifact.Target) (*artifact.Artifact, error) {
 		return nil, err
 	}
 	image := p.ImageFor(t.Name)
-	if image.Kind != plan.HostImage && image.Pin == nil {
+	if image.Kind.Locked() && image.Pin == nil {
 		return nil, fmt.Errorf("%s has not been pinned", image.Ref)
 	}
 	home := cmp.Or(p.Env["HOME"], imageHome(image))
@@ -135,13 +135,14 @@ func Lower(p *plan.Plan, t artifact.Target) (*artifact.Artifact, error) {
 		maps.Copy(run.Env, p.Agent.Env)
 	}
 	maps.Copy(run.Env, p.Env)
-	if len(p.Setup.Run) > 0 {
+	if !p.Setup.Idle() {
 		run.Setup = p.Setup
 	}
 	if len(p.Prepare.Run) > 0 {
 		run.Prepare = p.Prepare
 	}
 	placeFiles(&run, p, home)
+	run.ImageEnv = imageEnv(p, home)
 	files, err := t.Lower(&run)
 	if err != nil {
 		return nil, err
@@ -149,6 +150,17 @@ func Lower(p *plan.Plan, t artifact.Target) (*artifact.Artifact, error) {
 	files["access.md"] = accessPage(p, run, t)
 	files["run.json"], err = fsutil.JSON(run)
 	return &artifact.Artifact{Run: run, Files: files, Source: p.Source}, err
+}
+
+// imageEnv returns what the Features and the spec's path add to the image's variables.
+func imageEnv(p *plan.Plan, home string) (env []string) {
+	for _, f := range p.Setup.Features {
+		env = append(env, f.Env...)
+	}
+	if p.Path != nil {
+		env = append(env, "PATH="+strings.ReplaceAll(":"+strings.Join(p.Path, ":"), ":~/", ":"+home+"/")[1:])
+	}
+	return env
 }
 
 // proxyEnv is set with or without egress rules: a denial explains itself, and a host can be allowed while the sandbox runs.

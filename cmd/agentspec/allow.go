@@ -40,7 +40,7 @@ func allow(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
-	unpinned, err := p.PinKnown()
+	unpinned, err := p.PinKnown(ctx)
 	if err != nil {
 		return err
 	}

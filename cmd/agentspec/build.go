@@ -168,6 +168,9 @@ func (f *buildFlags) writeBundle(ctx context.Context, p *project, t artifact.Tar
 	if err != nil {
 		return err
 	}
+	if job, err = p.withBuiltImage(ctx, r, job); err != nil {
+		return err
+	}
 	command, err := r.Bundle(ctx, job, f.bundle)
 	if err != nil {
 		return err

@@ -39,7 +39,7 @@ func (in invocation) check(ctx context.Context) (*project, diag.List, error) {
 	if err != nil || p.Plan == nil || p.policy.Empty() || !p.FollowsMirrors() {
 		return p, diags, err
 	}
-	if _, err := p.PinKnown(); err != nil {
+	if _, err := p.PinKnown(ctx); err != nil {
 		return nil, nil, err
 	}
 	violations, err := p.withinPolicy(ctx, "")

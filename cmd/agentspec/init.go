@@ -3,48 +3,50 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io/fs"
+	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/agentspec/agentspec/compiler"
-	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/git"
 	"github.com/agentspec/agentspec/internal/scaffold"
 )
 
 var initCommand = command{
-	name: "init", arguments: "[--image IMAGE]",
+	name: "init", arguments: "[--image IMAGE] [--agent NAME]",
 	summary: "Write a commented agent.cue that fits this repository",
-	example: "agentspec init --image docker.io/library/golang:1.26",
+	example: "agentspec init --image host",
 	define: func(flags *pflag.FlagSet) action {
-		image := flags.String("image", "host", "the sandbox's `IMAGE`")
+		var o scaffold.Options
+		flags.StringVar(&o.Image, "image", "", "use this `IMAGE`, and grant nothing for the repository's languages (default: from its dev container, Compose file or languages, else host)")
+		flags.StringVar(&o.Agent, "agent", "", "the agent's `NAME`, or none (default: the first that is installed)")
 		return func(ctx context.Context, in invocation) error {
-			path := in.specFile
-			if path == "" {
+			if in.specFile == "" {
 				here := fsutil.RealPath(".")
 				repo, err := git.Discover(ctx, here)
 				if err != nil {
 					return err
 				}
-				path = relative(filepath.Join(cmp.Or(repo.Top, here), compiler.FileName))
+				in.specFile = relative(filepath.Join(cmp.Or(repo.Top, here), compiler.FileName))
 			}
-			err := fsutil.Create(path, strings.NewReader(scaffold.Spec(filepath.Dir(path), *image)), 0o644)
-			if errors.Is(err, fs.ErrExist) {
-				return advice.Errorf("edit it, or remove it to start again", "%s exists already", path)
-			} else if err != nil {
+			if _, err := os.Lstat(in.specFile); err == nil {
+				return specExists(in.specFile)
+			}
+			o.Dir, o.Home = fsutil.RealPath(filepath.Dir(in.specFile)), realHome()
+			spec, err := scaffold.Spec(ctx, o, notify)
+			if err != nil {
 				return err
 			}
-			notifyf("wrote %s", path)
-			in.specFile = path
+			if err := createSpec(in.specFile, spec.Bytes()); err != nil {
+				return err
+			}
+			showNotes(spec.Notes)
 			if _, err := in.load(ctx, false); err != nil {
 				return err
 			}
-			labelled("next", "agentspec run  for a shell in the sandbox, or  agentspec run -- COMMAND")
+			labelled("next", "read it, then  agentspec run  or  agentspec run -- COMMAND")
 			return nil
 		}
 	},

@@ -55,7 +55,7 @@ type invocation struct {
 func (in invocation) name() string { return strings.Join(in.args, "") }
 
 var commands = []command{
-	initCommand, checkCommand, lockCommand, buildCommand, trustCommand, loginCommand,
+	initCommand, importCommand, checkCommand, lockCommand, buildCommand, trustCommand, loginCommand,
 	runCommand, attachCommand, execCommand, waitCommand, stopCommand, sshConfigCommand, pruneCommand,
 	diffCommand, applyCommand, discardCommand, lsCommand, logCommand, allowCommand,
 	reviewCommand, targetsCommand, doctorCommand, verifyCommand, schemaCommand, completionCommand,

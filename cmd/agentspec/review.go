@@ -75,7 +75,7 @@ func review(ctx context.Context, in invocation) error {
 
 // summary returns a spec's access as it is in every clone, offline.
 func summary(ctx context.Context, spec *compiler.Spec) (access.Summary, error) {
-	unpinned, err := spec.PinKnown()
+	unpinned, err := spec.PinKnown(ctx)
 	return access.Summarize(spec.Plan, access.Facts{Path: func(p string) string { return spec.TrackedPath(ctx, p) }, Unpinned: unpinned}), err
 }
 

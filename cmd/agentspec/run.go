@@ -113,6 +113,9 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	if t, _ := targets.Lookup(job.Artifact.Run.Target); !t.Run {
 		notifyf("warning: the project has not run target %s on real hardware; check it on yours with  agentspec verify --target %[1]s", t.Name)
 	}
+	if job, err = p.withBuiltImage(ctx, r, job); err != nil {
+		return err
+	}
 	job.Name, job.Resume, job.Sync, job.From = f.name, f.resume, f.sync, f.from
 	if f.detach {
 		job.Apart, job.Started = map[bool]runner.Apart{true: runner.OnConsole, false: runner.ToFile}[f.prompt == ""], leaveTerminal

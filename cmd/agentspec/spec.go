@@ -109,6 +109,7 @@ func (in invocation) runner() (*runner.Runner, string, error) {
 
 func (p *project) pin(ctx context.Context, mode compiler.PinMode) error {
 	wrote, err := p.Pin(ctx, mode, p.ask)
+	showDiagnostics(p.Warnings)
 	if wrote && err == nil {
 		notifyf("wrote %s", relative(p.LockPath()))
 	}

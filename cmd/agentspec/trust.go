@@ -60,7 +60,7 @@ func (f *trustFlags) load(ctx context.Context, in invocation) (*project, error) 
 		}
 		return p, p.personalizeAll(ctx, f.agent)
 	}
-	if _, err := p.PinKnown(); err != nil {
+	if _, err := p.PinKnown(ctx); err != nil {
 		return nil, err
 	}
 	personal := *p

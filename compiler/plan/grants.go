@@ -18,6 +18,7 @@ const (
 	MountGrant   GrantKind = "mount"
 	SecretGrant  GrantKind = "secret"
 	EgressGrant  GrantKind = "egress"
+	BuildGrant   GrantKind = "build"
 	PortGrant    GrantKind = "port"
 	HistoryGrant GrantKind = "history"
 	ClusterGrant GrantKind = "cluster"
@@ -54,6 +55,9 @@ func (p *Plan) Grants(realPath func(string) string) []Grant {
 	}
 	for _, port := range p.Ports {
 		grants = append(grants, Grant{PortGrant, fmt.Sprintf("serve port %d to this machine", port), "ports"})
+	}
+	if b := p.Image.Build; b != nil {
+		grants = append(grants, Grant{BuildGrant, b.String(), "image"})
 	}
 	if p.Workspace.History {
 		grants = append(grants, Grant{HistoryGrant, "read every commit of the current branch", "workspace.history"})

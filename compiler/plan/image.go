@@ -1,6 +1,12 @@
 package plan
 
-import "github.com/agentspec/agentspec/compiler/diag"
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+)
 
 // An ImageKind says where a root file system comes from.
 type ImageKind string
@@ -11,6 +17,7 @@ const (
 	RegistryImage ImageKind = "registry"
 	EmptyImage    ImageKind = "empty" // no file at all; no spec can name it
 	LayoutImage   ImageKind = "layout"
+	BuiltImage    ImageKind = "dockerfile"
 	MachineImage  ImageKind = "machine" // the disk of a whole machine, in a registry
 )
 
@@ -20,9 +27,37 @@ type Image struct {
 	Ref   string     `json:"ref"`           // in full, as agent.lock names it
 	Dir   string     `json:"dir,omitempty"` // of a layout, relative to the workspace
 	Tag   string     `json:"tag,omitempty"` // within a layout
-	Pin   *Pin       `json:"pin,omitempty"` // nil until locked, and for the host
+	Build *Recipe    `json:"build,omitempty"`
+	Pin   *Pin       `json:"pin,omitempty"` // nil until locked or built, and for the host
 	Field diag.Field `json:"-"`
 }
+
+// BuiltPrefix starts the Ref of a [BuiltImage], before the path of its Dockerfile.
+const BuiltPrefix = "dockerfile:"
+
+// A Recipe says how an image is made from a Dockerfile. Its paths are relative to the workspace.
+type Recipe struct {
+	Dockerfile string            `json:"dockerfile"`
+	Context    string            `json:"context"`
+	Args       map[string]string `json:"args,omitempty"`
+	Digest     Digest            `json:"digest,omitempty"` // of the Dockerfile's text, once the Plan is pinned
+	Target     string            `json:"target,omitempty"`
+}
+
+// String words the build as a grant.
+func (b Recipe) String() string {
+	s := fmt.Sprintf("build %q from %q", b.Dockerfile, b.Context)
+	if b.Target != "" {
+		s += ", stage " + b.Target
+	}
+	for _, name := range slices.Sorted(maps.Keys(b.Args)) {
+		s += fmt.Sprintf(", %s=%q", name, b.Args[name])
+	}
+	return s + ", outside the sandbox and its egress rules"
+}
+
+// Locked reports whether the lock pins images of this kind.
+func (k ImageKind) Locked() bool { return k != HostImage && k != BuiltImage }
 
 // A Digest is "sha256:" and 64 hexadecimal digits.
 type Digest string

@@ -2,18 +2,37 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
+	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/egress"
 )
 
 // A Phase is commands that run before the agent, with access of their own that ends when they do.
 type Phase struct {
-	Run     []string          `json:"run"` // lines for sh
-	Egress  egress.Policy     `json:"egress"`
-	Secrets []Secret          `json:"secrets,omitempty"`
-	Env     map[string]string `json:"env,omitempty"`    // what the presets' clients need
-	Inputs  []string          `json:"inputs,omitempty"` // of prepare: the files that its result depends on, in gitignore syntax
+	Features []DevFeature      `json:"features,omitempty"` // of setup; once the Plan is pinned, with their dependencies and in order
+	Run      []string          `json:"run"`                // lines for sh
+	Egress   egress.Policy     `json:"egress"`
+	Secrets  []Secret          `json:"secrets,omitempty"`
+	Env      map[string]string `json:"env,omitempty"`    // what the presets' clients need
+	Inputs   []string          `json:"inputs,omitempty"` // of prepare: the files that its result depends on, in gitignore syntax
 }
+
+// A DevFeature is a Dev Container Feature, with the options that it is installed with.
+type DevFeature struct {
+	Ref     string            `json:"ref"`              // a registry's name in full, or "./" and a folder of the workspace
+	Digest  Digest            `json:"digest,omitempty"` // of a registry's manifest
+	Options map[string]string `json:"options,omitempty"`
+	Env     []string          `json:"env,omitempty"`     // its containerEnv, as NAME=VALUE; a value may refer to the image's variables
+	Refused []string          `json:"refused,omitempty"` // what it asks for and does not get
+	Field   diag.Field        `json:"-"`
+}
+
+// Dir returns the folder of a Feature that is part of the workspace.
+func (f DevFeature) Dir() (dir string, local bool) { return strings.CutPrefix(f.Ref, "./") }
+
+// Idle reports whether the phase has nothing to do.
+func (p Phase) Idle() bool { return len(p.Run)+len(p.Features) == 0 }
 
 // AllSecrets lists the secrets of the run, and then those of prepare.
 func (p *Plan) AllSecrets() []Secret { return slices.Concat(p.Secrets, p.Prepare.Secrets) }

@@ -16,6 +16,7 @@ type Plan struct {
 	Agent          *Agent   // nil if there is none
 	Command        []string // the agent's interactive one, if there is an agent; empty for the image's own
 	Env            map[string]string
+	Path           []string // directories around [OwnPath]
 	Workspace      Workspace
 	Mounts         []Mount           // sorted by Path
 	Secrets        []Secret          // sorted by Name
@@ -31,6 +32,9 @@ type Plan struct {
 	Overrides      map[Target]Override
 	Source         *diag.Source
 }
+
+// OwnPath stands in [Plan.Path] for the directories of the image.
+const OwnPath = "$PATH"
 
 // A Target names a kind of sandbox.
 type Target string
@@ -138,7 +142,7 @@ func (p *Plan) Features() []Feature {
 	if slices.ContainsFunc(p.AllSecrets(), Secret.InFile) {
 		features = append(features, SecretFiles)
 	}
-	if len(p.Setup.Run) > 0 {
+	if !p.Setup.Idle() {
 		features = append(features, Setup)
 	}
 	if len(p.Ports) > 0 {

@@ -30,7 +30,7 @@ func summarize(t *testing.T, fields string) access.Summary {
 	testenv.WriteFile(t, path, fields)
 	spec, diags, err := compiler.Load(t.Context(), path)
 	testenv.Check(t, cmp.Or(err, diags.Err()))
-	unpinned, err := spec.PinKnown()
+	unpinned, err := spec.PinKnown(t.Context())
 	testenv.Check(t, err)
 	return access.Summarize(spec.Plan, access.Facts{Path: func(p string) string { return p }, Unpinned: unpinned})
 }

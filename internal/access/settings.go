@@ -60,6 +60,7 @@ func settings(p *plan.Plan, facts Facts) []Setting {
 		l.agent(*p.Agent)
 	}
 	l.add(Code, "command", "command", map[bool]diag.Field{false: "command", true: "agent"}[p.Agent != nil], text.ShellLine(p.Command))
+	l.add(Code, "path", "path", "path", p.Path...)
 	l.env("env", p.Env, diag.Field("env").Key)
 	l.env("egress.presets.env", p.PresetEnv, func(string) diag.Field { return "egress.presets" })
 	l.phase("setup", p.Setup)
@@ -100,6 +101,9 @@ func (l *settingList) image(name string, image plan.Image) {
 	if image.Kind == plan.HostImage { // which shows the host's own programs
 		w = Granting
 	}
+	if b := image.Build; b != nil { // which runs outside the sandbox
+		value, w = pinned(image.Ref, b.Digest), Granting
+	}
 	*l = append(*l, Setting{Kind: "image", Name: name, Weight: w, Values: []string{value}, Digest: digest(image), Field: image.Field})
 }
 
@@ -123,6 +127,18 @@ func (l *settingList) env(within diag.Field, env map[string]string, field func(s
 }
 
 func (l *settingList) phase(f diag.Field, phase plan.Phase) {
+	var features []string
+	for _, feature := range phase.Features {
+		name := pinned(feature.Ref, feature.Digest)
+		for _, option := range slices.Sorted(maps.Keys(feature.Options)) {
+			name += fmt.Sprintf(" %s=%s", option, text.Shell(feature.Options[option]))
+		}
+		features = append(features, name)
+	}
+	if features != nil {
+		l.add(Code, string(f), string(f.Key("features")), f.Key("features"), features...)
+		(*l)[len(*l)-1].Digest = digest(phase.Features)
+	}
 	l.add(Code, string(f), string(f.Key("run")), f.Key("run"), phase.Run...)
 	l.add(Code, string(f), string(f.Key("inputs")), f.Key("inputs"), phase.Inputs...)
 	l.env(f+".egress.presets.env", phase.Env, func(string) diag.Field { return f + ".egress.presets" })

@@ -15,13 +15,13 @@ import (
 
 // accounted lists, for each struct within a Plan, the fields whose meaning the comparison knows.
 var accounted = map[reflect.Type]string{
-	reflect.TypeFor[plan.Plan]():         "Image Agent Command Env Workspace Mounts Secrets Egress PresetEnv Caches Setup Prepare Ports Limits VM Kubernetes Targets Overrides Source",
+	reflect.TypeFor[plan.Plan]():         "Image Agent Command Env Path Workspace Mounts Secrets Egress PresetEnv Caches Setup Prepare Ports Limits VM Kubernetes Targets Overrides Source",
 	reflect.TypeFor[plan.Workspace]():    "Exclude History",
 	reflect.TypeFor[plan.Mount]():        "Path Source Mode Field",
 	reflect.TypeFor[plan.Secret]():       "Name From Optional Env File Broker Field",
 	reflect.TypeFor[plan.SecretSource](): "Env File Command Keyring Refresh",
 	reflect.TypeFor[egress.Rule]():       "Host Ports Private Address Requests MaxUpload Preset Field",
-	reflect.TypeFor[plan.Phase]():        "Run Egress Secrets Env Inputs",
+	reflect.TypeFor[plan.Phase]():        "Features Run Egress Secrets Env Inputs",
 	reflect.TypeFor[plan.Limits]():       "CPUs Memory Pids Disk Time",
 	reflect.TypeFor[plan.VM]():           "Kernel KVM Hypervisor",
 	reflect.TypeFor[plan.Kubernetes]():   "Registry Namespace RuntimeClass PullSecret NodeSelector",

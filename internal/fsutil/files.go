@@ -2,6 +2,7 @@ package fsutil
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"unicode/utf16"
 
 	"github.com/google/renameio/v2"
 
@@ -130,4 +132,23 @@ func DecodeJSON[T any](path string, data []byte, version int) (T, error) {
 func DiskFull(err error) bool {
 	said := strings.ToLower(fmt.Sprint(err))
 	return strings.Contains(said, "no space left") || strings.Contains(said, "quota exceeded") || strings.Contains(said, "out of diskspace")
+}
+
+// DecodeText gives the same text however an editor saved it: with a byte order
+// mark, with CRLF or CR, or in the UTF-16 of Windows PowerShell.
+func DecodeText(data []byte) []byte {
+	for _, order := range []interface {
+		binary.ByteOrder
+		binary.AppendByteOrder
+	}{binary.LittleEndian, binary.BigEndian} {
+		if !bytes.HasPrefix(data, order.AppendUint16(nil, 0xfeff)) {
+			continue
+		}
+		units := make([]uint16, len(data)/2)
+		for i := range units {
+			units[i] = order.Uint16(data[2*i:])
+		}
+		data = []byte(string(utf16.Decode(units)))
+	}
+	return bytes.ReplaceAll(Text(data), []byte("\r"), []byte("\n")) // to CUE, a lone CR does not end a comment
 }

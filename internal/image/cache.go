@@ -39,12 +39,18 @@ type Cache string
 // Unpacked returns the root file system of img for a platform, pulling it if
 // need be. The caller must not change it.
 func (c Cache) Unpacked(ctx context.Context, workspace string, img plan.Image, platform plan.Platform, progress Progress) (string, error) {
+	if img.Pin == nil {
+		return "", fmt.Errorf("%s has not been pinned or built", img.Ref)
+	}
 	variant, ok := img.Pin.Platforms[platform]
 	if !ok {
 		return "", advice.Errorf("choose an image that is built for this machine", "%s has no variant for %s", img.Ref, platform)
 	}
 	if err := checkDigest(variant.Digest); err != nil {
 		return "", err
+	}
+	if img.Kind == plan.BuiltImage {
+		return c.built(variant.Digest)
 	}
 	if img.Kind == plan.EmptyImage {
 		dir := filepath.Join(string(c), string(img.Kind))

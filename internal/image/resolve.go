@@ -34,15 +34,12 @@ func CheckPin(ref string, pin *plan.Pin) error {
 	if pin == nil || len(pin.Platforms) == 0 {
 		return errors.New("no platform is pinned")
 	}
-	if _, named, ok := strings.Cut(ref, "@"); ok && !strings.HasPrefix(ref, "oci:") && named != string(pin.Digest) {
-		return errors.New("the pinned digest is not the one in the name")
-	}
 	for _, v := range pin.Platforms {
 		if err := checkDigest(v.Digest); err != nil {
 			return err
 		}
 	}
-	return checkDigest(pin.Digest)
+	return CheckDigest(ref, pin.Digest)
 }
 
 // A manifest is an image's manifest or an index of them.

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/agentspec/agentspec/compiler/plan"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 	"github.com/klauspost/compress/gzip"
@@ -37,7 +40,8 @@ const (
 // disk, names are spelled by [fsutil.MarkCase], since Linux has files that differ only in case.
 type unpacker struct {
 	root           string
-	markCase       bool // the disk is case-insensitive
+	markCase       bool  // the disk is case-insensitive
+	limit          int64 // on bytes, if it is lower than an image's
 	bytes, entries int64
 	written        map[string]bool // by this layer, whose whiteouts hide only lower ones
 }
@@ -69,8 +73,8 @@ func (u *unpacker) layer(ctx context.Context, packed io.Reader) error {
 			return err
 		}
 		u.bytes, u.entries = u.bytes+min(max(h.Size, 0), maxBytes+1), u.entries+1
-		if u.bytes > maxBytes || u.entries > maxEntries {
-			return fmt.Errorf("the image unpacks to more than %d GiB or %d files", maxBytes>>30, maxEntries)
+		if limit := cmp.Or(u.limit, maxBytes); u.bytes > limit || u.entries > min(maxEntries, limit>>12) {
+			return fmt.Errorf("it unpacks to more than %v or %d files", plan.Bytes(limit), min(maxEntries, limit>>12))
 		}
 		if err := u.entry(h, archive); err != nil {
 			return fmt.Errorf("entry %q: %w", h.Name, err)

@@ -49,7 +49,7 @@ func Symlink(name, target string) Entry {
 
 // HardLink returns a hard link.
 func HardLink(name, target string) Entry {
-	return Entry{Header: tar.Header{Typeflag: tar.TypeLink, Name: name, Linkname: target}}
+	return Entry{Header: tar.Header{Typeflag: tar.TypeLink, Name: name, Linkname: target, Mode: 0o755}}
 }
 
 // Tar returns an archive of the entries.

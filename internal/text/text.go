@@ -67,6 +67,14 @@ func Shell(s string) string {
 	return "$'" + b.String() + "'"
 }
 
+// AnyShell quotes s as one word of a script for any sh, which may lack $'...'. It is not for a terminal.
+func AnyShell(s string) string {
+	if plainWord.MatchString(s) {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
+
 // ShellLine quotes an argument list.
 func ShellLine(args []string) string {
 	words := make([]string, len(args))

@@ -13,6 +13,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/dockerfile"
 )
 
 // Version is that of run.json's format.
@@ -33,8 +34,9 @@ type Run struct {
 	HostPaths []string          `json:"hostPaths,omitempty"` // what image "host" takes from the host, where present
 	Agent     *plan.Agent       `json:"agent,omitempty"`
 	Command   []string          `json:"command,omitempty"`
-	Env       map[string]string `json:"env"`      // on top of the image's
-	ProxyEnv  map[string]string `json:"proxyEnv"` // likewise, and below Env; they lead tools to the proxy
+	ImageEnv  []string          `json:"imageEnv,omitempty"` // NAME=VALUE in order, on top of the image's, to which a value may refer
+	Env       map[string]string `json:"env"`                // on top of the image's
+	ProxyEnv  map[string]string `json:"proxyEnv"`           // likewise, and below Env; they lead tools to the proxy
 	Workspace plan.Workspace    `json:"workspace"`
 	Volumes   []Volume          `json:"volumes"`
 	Setup     plan.Phase        `json:"setup,omitzero"`
@@ -107,6 +109,7 @@ func (r Run) Environ(p plan.Platform, term string) []string {
 			env[name] = value
 		}
 	}
+	dockerfile.Extend(env, r.ImageEnv)
 	if term != "" {
 		env["TERM"] = cmp.Or(env["TERM"], term)
 	}

@@ -1,0 +1,15 @@
+package fsutil
+
+import (
+	"fmt"
+	"path/filepath"
+)
+
+// ReadWithin is [ReadRegular] for a name below root, whose symlinks are followed only as long as they stay there.
+func ReadWithin(root, name string, limit int64) ([]byte, error) {
+	actual := RealPath(filepath.Join(root, name))
+	if !Within(actual, RealPath(root)) {
+		return nil, fmt.Errorf("%s leads out of %s", name, root)
+	}
+	return ReadRegular(actual, limit)
+}

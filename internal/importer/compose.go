@@ -1,0 +1,260 @@
+package importer
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/loader"
+	"github.com/compose-spec/compose-go/v2/types"
+	"github.com/sirupsen/logrus"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/text"
+)
+
+// A project is Compose files, merged and in their long syntax.
+type project struct {
+	dir      string
+	env      map[string]string // for interpolation
+	model    settings
+	services map[string]map[string]any
+}
+
+// composeProject imports the Compose files that the user named, and the override file that Compose would add to a usual name.
+func (im *importer) composeProject(ctx context.Context) error {
+	files := im.Files
+	if len(files) == 1 && slices.Contains(composeNames, filepath.Base(files[0])) {
+		stem := strings.TrimSuffix(files[0], filepath.Ext(files[0]))
+		for _, override := range []string{stem + ".override.yaml", stem + ".override.yml"} {
+			switch _, err := os.Stat(override); {
+			case err != nil || len(files) > 1:
+			case im.files.private(ctx, override):
+				im.omit(override, refusal{"git ignores it, so it is yours alone", "name both files to merge them"})
+			default:
+				files = append(files, override)
+			}
+		}
+	}
+	return im.compose(ctx, files, true)
+}
+
+// compose reads one service into the container. If findRoot is set, the workspace grows to hold what the service works on.
+func (im *importer) compose(ctx context.Context, files []string, findRoot bool) error {
+	im.read = append(im.read, files...)
+	p, err := im.loadProject(ctx, files)
+	if err != nil {
+		return advice.Wrap(err, "mend the file;  docker compose config  shows whether Compose can read it")
+	}
+	if im.Service, err = im.chooseService(p); err != nil {
+		return err
+	}
+	if findRoot && im.root != im.SpecDir {
+		im.raiseRoot(p.services[im.Service])
+		im.files.widen(im.root)
+	}
+	im.noteNeighbours(p)
+	return im.service(ctx, p, settings{values: maps.Clone(p.services[im.Service]), err: p.model.err})
+}
+
+// raiseRoot moves the workspace up, as for a file in docker/ that builds or mounts "..".
+func (im *importer) raiseRoot(service map[string]any) {
+	build, _ := service["build"].(map[string]any)
+	wanted := []string{brief(build["context"])}
+	if filepath.Base(filepath.Dir(im.Files[0])) != ".devcontainer" { // which mounts the directory above the workspace
+		for _, m := range serviceMounts(service) {
+			if fsutil.Within(im.root, m.source) {
+				wanted = append(wanted, m.source)
+			}
+		}
+	}
+	top := im.files.top
+	if im.files.scratch != "" { // no repository says where the project ends
+		top = filepath.Dir(filepath.Dir(im.root))
+	}
+	for _, dir := range wanted {
+		for at := im.root; filepath.IsAbs(dir) && fsutil.Within(at, top) && at != "/" && at != im.Home; at = filepath.Dir(at) {
+			if fsutil.Within(dir, at) {
+				im.root = at
+				break
+			}
+		}
+	}
+}
+
+func (im *importer) loadProject(ctx context.Context, files []string) (p *project, err error) {
+	p = &project{dir: filepath.Dir(files[0]), services: map[string]map[string]any{}}
+	in := &interpolator{vouched: map[variable]bool{}}
+	if p.env, err = im.projectEnv(ctx, in, map[string]string{"PWD": p.dir}, p.dir, nil); err != nil {
+		return nil, err
+	}
+	details := types.ConfigDetails{WorkingDir: p.dir, Environment: maps.Clone(p.env)}
+	visits := 0
+	for _, file := range files {
+		data, err := im.survey(ctx, in, p.env, p.dir, file, &visits)
+		if err != nil {
+			return nil, err
+		}
+		details.ConfigFiles = append(details.ConfigFiles, types.ConfigFile{Filename: file, Content: data})
+	}
+	// A bare name in an included service gets its value with no interpolation, and these win over that project's own.
+	for name := range im.files.holder {
+		if _, set := p.env[name]; !set {
+			details.Environment[name] = reference{inPrivate, name}.String()
+		}
+	}
+	model, err := loadModel(ctx, details, in, true)
+	if err != nil && in.open { // Compose's schema knows no references
+		model, err = loadModel(ctx, details, in, false)
+	}
+	if err != nil {
+		if start := envFileError.FindString(err.Error()); start != "" { // the rest quotes the line, which may hold a secret
+			return nil, advice.Errorf("save the env file of an include as UTF-8", "%s", im.shown(start))
+		}
+		return nil, errors.New(text.Clip(im.shown(err.Error()), 1000))
+	}
+	p.model = settings{values: model, err: new(error)}
+	for name, service := range p.model.object("services").all() {
+		p.services[name], _ = service.(map[string]any)
+	}
+	return p, nil
+}
+
+var envFileError = regexp.MustCompile(`failed to read [^:]*: line \d+`)
+
+func loadModel(ctx context.Context, details types.ConfigDetails, in *interpolator, validate bool) (model map[string]any, err error) {
+	logrus.SetOutput(io.Discard) // compose-go warns there of what no spec is affected by
+	defer func() {
+		// It trusts its schema, which some files have not been through.
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%s is not a Compose file: %v", details.ConfigFiles[0].Filename, cause)
+		}
+	}()
+	return loader.LoadModelWithContext(ctx, details, func(o *loader.Options) {
+		o.SetProjectName(cmp.Or(loader.NormalizeProjectName(filepath.Base(details.WorkingDir)), "project"), false)
+		o.SkipValidation, o.SkipNormalization = !validate, true
+		in.configure(o.Interpolate)
+	})
+}
+
+// projectEnv adds a project's env files, by default the .env in dir, to the variables that it is given.
+func (im *importer) projectEnv(ctx context.Context, in *interpolator, given map[string]string, dir string, files []string) (map[string]string, error) {
+	if info, err := os.Stat(filepath.Join(dir, ".env")); len(files) == 0 && err == nil && !info.IsDir() {
+		files = []string{filepath.Join(dir, ".env")}
+	}
+	env := maps.Clone(given)
+	for _, file := range slices.DeleteFunc(files, func(file string) bool { return file == os.DevNull }) {
+		values, err := im.readEnvFile(ctx, file, false, env)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(env, values)
+	}
+	maps.Copy(env, given)
+	in.vouch(env)
+	return env, nil
+}
+
+// survey returns a Compose file's text. It goes ahead of compose-go through the files that this one
+// includes or extends, to see that each is a small regular file and which env files are private.
+func (im *importer) survey(ctx context.Context, in *interpolator, env map[string]string, dir, file string, visits *int) ([]byte, error) {
+	if *visits++; *visits > maxFiles {
+		return nil, fmt.Errorf("%s includes itself, or more than %d files are included", im.shown(file), maxFiles)
+	}
+	data, err := readText(file)
+	if err != nil {
+		return nil, advice.Wrap(err, "name a devcontainer.json or a Compose file that is on this disk; nothing is downloaded")
+	}
+	data, documents, err := parseYAML(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", im.shown(file), err)
+	}
+	if !slices.ContainsFunc(documents, func(top map[string]any) bool { return len(top) > 0 }) && *visits == 1 {
+		return nil, fmt.Errorf("%s is empty", im.shown(file))
+	}
+	for _, top := range documents {
+		if err := im.surveyDocument(ctx, in, env, dir, settings{values: top}, visits); err != nil {
+			return nil, err
+		}
+	}
+	return data, nil
+}
+
+func (im *importer) surveyDocument(ctx context.Context, in *interpolator, env map[string]string, dir string, top settings, visits *int) error {
+	paths := func(dir string, names []string) []string {
+		for i, name := range names {
+			in.mapping = types.Mapping(env).Resolve
+			name, _ = in.expand(name, false, 0) // compose-go reports what is wrong with it
+			names[i] = resolve(dir, name)
+		}
+		return names
+	}
+	for _, service := range top.object("services").all() {
+		service, _ := service.(map[string]any)
+		extends, _ := service["extends"].(map[string]any)
+		for _, base := range paths(dir, settings{values: extends}.texts("file")) {
+			if _, err := readText(base); err != nil {
+				return err
+			}
+		}
+	}
+	for _, item := range top.list("include") {
+		entry := settings{values: map[string]any{"path": item}}
+		if long, ok := item.(map[string]any); ok {
+			entry.values = long
+		}
+		included, own := paths(dir, entry.texts("path")), paths(dir, entry.texts("project_directory"))
+		if len(included) == 0 {
+			continue
+		}
+		own = append(own, filepath.Dir(included[0]))
+		inner, err := im.projectEnv(ctx, in, env, own[0], paths(dir, entry.texts("env_file")))
+		for i := 0; i < len(included) && err == nil; i++ {
+			_, err = im.survey(ctx, in, inner, own[0], included[i], visits)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var indentation = regexp.MustCompile(`(?m)^[ \t]*\t`)
+
+// parseYAML reads a file's documents. YAML forbids tabs for indentation, so if need be they become the widest that makes sense.
+func parseYAML(data []byte) ([]byte, []map[string]any, error) {
+	var first error
+	for _, width := range []int{0, 8, 4, 2} {
+		spaced := data
+		if width > 0 {
+			spaced = indentation.ReplaceAllFunc(data, func(tabs []byte) []byte {
+				return bytes.ReplaceAll(tabs, []byte("\t"), bytes.Repeat([]byte(" "), width))
+			})
+		}
+		var documents []map[string]any
+		var err error
+		for decoder := yaml.NewDecoder(bytes.NewReader(spaced)); err == nil; {
+			documents = append(documents, nil)
+			err = decoder.Decode(&documents[len(documents)-1])
+		}
+		if errors.Is(err, io.EOF) {
+			return spaced, documents, nil
+		}
+		first = cmp.Or(first, err)
+	}
+	if strings.Contains(first.Error(), "into map[string]interface") {
+		first = errors.New("it is neither a Compose file nor a devcontainer.json")
+	}
+	return nil, nil, first
+}

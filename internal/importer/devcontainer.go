@@ -1,0 +1,252 @@
+package importer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/jsonc"
+)
+
+// settings is a JSON object from which each setting is taken once. What is left at the end is noted.
+type settings struct {
+	values map[string]any
+	prefix string
+	err    *error // the first setting of a wrong type
+}
+
+// take removes a setting and returns it as a T. want words a T.
+func take[T any](s settings, name, want string) T {
+	value, ok := s.values[name].(T)
+	if !ok && s.values[name] != nil && s.err != nil && *s.err == nil {
+		*s.err = fmt.Errorf("%s%s must be %s", s.prefix, name, want)
+	}
+	delete(s.values, name)
+	return value
+}
+
+func (s settings) text(name string) string { return take[string](s, name, "a string") }
+
+func (s settings) object(name string) settings {
+	return settings{take[map[string]any](s, name, "an object"), s.prefix + name + ".", s.err}
+}
+
+// list takes a list, or a single value as a list of one.
+func (s settings) list(name string) []any {
+	value := take[any](s, name, "")
+	if list, ok := value.([]any); ok || value == nil {
+		return list
+	}
+	return []any{value}
+}
+
+func (s settings) texts(name string) []string { return texts(s.list(name)) }
+
+func texts(list []any) (all []string) {
+	for _, item := range list {
+		all = append(all, brief(item))
+	}
+	return all
+}
+
+// all yields what is left, by name.
+func (s settings) all() iter.Seq2[string, any] {
+	return func(yield func(string, any) bool) {
+		for _, name := range slices.Sorted(maps.Keys(s.values)) {
+			if !yield(name, s.values[name]) {
+				return
+			}
+		}
+	}
+}
+
+// devcontainer reads the format of https://containers.dev/implementors/json_reference/.
+func (im *importer) devcontainer(ctx context.Context, file string) error {
+	data, err := readText(file)
+	if err != nil {
+		return advice.Wrap(err, "name a devcontainer.json or a Compose file")
+	}
+	s, dir, folder := settings{err: new(error)}, filepath.Dir(file), projectDir(file)
+	if err = jsonc.Unmarshal(data, &s.values); err != nil {
+		return advice.Errorf("mend its JSON; comments and trailing commas are fine", "%s: %w", im.shown(file), err)
+	}
+	im.read = []string{file}
+	im.substituteAll(s.values, folder)
+	delete(s.values, "$schema")
+	if files := s.texts("dockerComposeFile"); len(files) > 0 {
+		err = im.composeBase(ctx, dir, files, s)
+	} else {
+		err = im.ownBase(ctx, dir, folder, s)
+	}
+	if err != nil {
+		return err
+	}
+	im.workDir = cmp.Or(s.text("workspaceFolder"), im.workDir)
+	im.command = im.shell()
+	im.devcontainerEnv(s)
+	im.devcontainerMounts(folder, s.list("mounts"))
+	im.addFeatures(dir, s.object("features").values, s.texts("overrideFeatureInstallOrder"))
+	im.forwardPorts(s)
+	im.requirements(s.object("hostRequirements"))
+	im.lifecycle(s)
+	for name, value := range s.all() {
+		im.refuse(name, name, value)
+	}
+	if *s.err != nil {
+		return advice.Errorf("see https://containers.dev/implementors/json_reference/", "%s: %w", im.shown(file), *s.err)
+	}
+	return nil
+}
+
+func (im *importer) composeBase(ctx context.Context, dir string, files []string, s settings) error {
+	for i, file := range files {
+		if err := im.needed("dockerComposeFile", file); err != nil {
+			return err
+		}
+		files[i] = resolve(dir, file)
+	}
+	im.Service = cmp.Or(im.Service, s.text("service"))
+	delete(s.values, "service")
+	s.list("runServices") // each of the others is noted anyway
+	err := im.compose(ctx, files, false)
+	if len(im.command) > 0 {
+		im.omit("the service's command", forEngine)
+	}
+	return err
+}
+
+// ownBase reads the settings of a dev container that is not a Compose service.
+func (im *importer) ownBase(ctx context.Context, dir, folder string, s settings) error {
+	if im.Service != "" || len(im.Profiles) > 0 {
+		return advice.Errorf("leave out --service and --profile", "%s uses no Compose file", im.shown(im.read[0]))
+	}
+	b := s.object("build")
+	dockerfile := cmp.Or(b.text("dockerfile"), b.text("dockerFile"), s.text("dockerFile"), s.text("dockerfile"))
+	context := cmp.Or(b.text("context"), s.text("context"))
+	switch im.image = s.text("image"); {
+	case dockerfile != "":
+		im.build = &build{dockerfile: resolve(dir, dockerfile), context: resolve(dir, cmp.Or(context, filepath.Dir(dockerfile))), target: b.text("target"), args: map[string]string{}}
+		for name, value := range b.object("args").all() {
+			im.build.args[name] = brief(value)
+		}
+		if im.image != "" {
+			im.omit("image "+im.image, refusal{reason: "the Dockerfile is built in its place"})
+		}
+	case im.image == "" && *s.err == nil:
+		return advice.Errorf(`add one, such as  "image": "mcr.microsoft.com/devcontainers/base:debian"`, "%s has none of image, build.dockerfile and dockerComposeFile", im.shown(im.read[0]))
+	}
+	for name := range b.all() {
+		im.omit("build."+name, buildOption)
+	}
+	if own := s.text("workspaceMount"); own != "" {
+		im.addMount(folder, parseMount(own))
+	}
+	if !slices.ContainsFunc(im.mounts, im.holdsWorkspace) {
+		// The default mount goes without saying, so it is only a move.
+		rel, _ := im.local(folder)
+		im.alsoAt = move{path.Join("/workspaces", filepath.Base(folder)), path.Join(inside.Workspace, rel)}
+		if own, _ := s.values["workspaceFolder"].(string); path.Dir(own) == "/workspaces" || len(im.mounts) > 0 {
+			im.alsoAt.from = own
+		}
+		im.workDir = im.alsoAt.from
+	}
+	return im.runArgs(ctx, folder, s.texts("runArgs"))
+}
+
+func (im *importer) devcontainerEnv(s settings) {
+	for name, value := range s.object("containerEnv").all() {
+		im.env = append(im.env, variable{name, im.substituteContainerEnv(brief(value))})
+	}
+	var remote []variable
+	for name, value := range s.object("remoteEnv").all() {
+		if value != nil {
+			remote = append(remote, variable{name, im.substituteContainerEnv(brief(value))})
+			continue
+		}
+		im.env = slices.DeleteFunc(im.env, func(v variable) bool { return v.name == name })
+		im.omit("remoteEnv."+name, refusal{reason: "a variable of the image cannot be unset"})
+	}
+	im.env = append(im.env, remote...)
+	for name := range s.object("secrets").all() {
+		if _, set := im.lookupEnv(name); !set {
+			im.setEnv(name)
+		}
+	}
+}
+
+func (im *importer) devcontainerMounts(folder string, mounts []any) {
+	for _, item := range mounts {
+		m := parseMount(brief(item))
+		if o, ok := item.(map[string]any); ok {
+			m = mount{mountKind(cmp.Or(brief(o["type"]), "volume")), brief(o["source"]), brief(o["target"]), brief(cmp.Or(o["readonly"], o["readOnly"], o["read_only"])) == "true"}
+		}
+		im.addMount(folder, m)
+	}
+}
+
+func (im *importer) forwardPorts(s settings) {
+	for _, port := range s.texts("forwardPorts") {
+		host, number, named := strings.Cut(port, ":")
+		if n, err := strconv.Atoi(number); named && err == nil && !slices.Contains([]string{"localhost", "127.0.0.1", im.Service}, host) {
+			im.omit("forwardPorts "+port, refusal{"it is a port of another service", "start that on the host, and add  " + addressRule(host, n)})
+		} else {
+			im.addPort("forwardPorts "+port, cmp.Or(number, host))
+		}
+	}
+	for _, port := range s.texts("appPort") {
+		im.addPort("appPort "+port, port)
+	}
+}
+
+func (im *importer) requirements(s settings) {
+	for name, value := range s.all() {
+		switch setting := s.prefix + name; {
+		case name == "storage":
+			im.omit(setting, refusal{"only firecracker and qemu have a disk of their own", fmt.Sprintf("for those,  limits: disk: %q", brief(value))})
+		case name != "cpus" && name != "memory":
+			im.refuse(setting, name, value)
+		case im.d.At("limits", name).Empty():
+			im.setLimit(setting, name, brief(value))
+			im.d.At("limits").Comment = "What the dev container asks for at least is here the most that it gets."
+		default:
+			im.omit(setting, refusal{reason: "the container's own limit is used"})
+		}
+	}
+}
+
+func (im *importer) lifecycle(s settings) {
+	for _, h := range im.commands("initializeCommand", take[any](s, "initializeCommand", "")) {
+		im.omit(h.setting+" "+h.line, refusal{"it runs on the host, and a spec never does that", "run it yourself, or move it to  prepare: run: [...]"})
+	}
+	for _, name := range []string{"onCreateCommand", "updateContentCommand", "postCreateCommand", "postStartCommand", "postAttachCommand"} {
+		im.hooks = append(im.hooks, im.commands(name, take[any](s, name, ""))...)
+	}
+}
+
+// commands reads a line for a shell, a program's arguments, or an object of either.
+func (im *importer) commands(setting string, value any) (hooks []hook) {
+	switch v := value.(type) {
+	case map[string]any:
+		for name, command := range (settings{values: v}).all() {
+			hooks = append(hooks, im.commands(setting+"."+name, command)...)
+		}
+	case []any:
+		args := texts(v)
+		for i := range args {
+			args[i] = im.substituteContainerEnv(args[i])
+		}
+		hooks = []hook{{setting, shellLine(args)}}
+	default:
+		hooks = []hook{{setting, im.substituteContainerEnv(brief(v))}}
+	}
+	return slices.DeleteFunc(hooks, func(h hook) bool { return strings.TrimSpace(h.line) == "" })
+}

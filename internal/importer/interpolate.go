@@ -1,0 +1,150 @@
+package importer
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/interpolation"
+	"github.com/compose-spec/compose-go/v2/template"
+	"github.com/compose-spec/compose-go/v2/tree"
+
+	"github.com/agentspec/agentspec/internal/text"
+)
+
+// An interpolator expands Compose's ${...} with no environment. Where Compose
+// would take a value from the host or from a private file, it leaves a reference.
+type interpolator struct {
+	// vouched holds the variables of the env files that have been read here. compose-go
+	// reads those of an include by itself, and no other value of its finding is used.
+	vouched map[variable]bool
+	open    bool // whether any reference was left
+
+	// compose-go tells the path of a text only to a cast, which it calls straight after substitute.
+	last    string
+	mapping template.Mapping
+}
+
+func (in *interpolator) vouch(values map[string]string) {
+	for name, value := range values {
+		in.vouched[variable{name, value}] = true
+	}
+}
+
+// configure has compose-go's interpolation go through in.
+func (in *interpolator) configure(o *interpolation.Options) {
+	o.Substitute = func(s string, mapping template.Mapping) (string, error) {
+		in.last, in.mapping = s, mapping
+		return in.expand(s, false, 0)
+	}
+	casts := map[tree.Path]interpolation.Cast{}
+	for at, cast := range o.TypeCastMapping {
+		casts[at] = func(s string) (any, error) {
+			if len(references(s)) > 0 {
+				return s, nil
+			}
+			return cast(s)
+		}
+	}
+	service := func(parts ...string) tree.Path { return tree.NewPath(append([]string{"services", "*"}, parts...)...) }
+	casts[service("environment", "*")] = func(string) (any, error) { return in.expand(in.last, true, 0) } // in a list or a map
+	casts[service("ports", "[]")] = in.port
+	o.TypeCastMapping = casts
+}
+
+// port makes a text that compose-go can parse of a port with references. Only the container's side of it matters.
+func (in *interpolator) port(s string) (any, error) {
+	own := s[strings.LastIndex(s, ":")+1:]
+	switch {
+	case len(references(s)) == 0:
+		return s, nil
+	case len(references(own)) == 0:
+		return own, nil
+	}
+	return map[string]any{"target": own}, nil
+}
+
+var composeVariable = regexp.MustCompile(`^([A-Za-z_][A-Za-z0-9_]*)(:?[-+?])?`)
+
+const maxNesting = 32
+
+// expand follows https://compose-spec.io/#interpolation. In a variable's
+// value, forEnv, a reference can become a secret, so it wins over an empty default.
+func (in *interpolator) expand(s string, forEnv bool, depth int) (string, error) {
+	var b strings.Builder
+	for {
+		before, rest, found := strings.Cut(s, "$")
+		b.WriteString(before)
+		name := composeVariable.FindStringSubmatch(rest)
+		switch {
+		case !found:
+			return b.String(), nil
+		case b.Len() > maxFileSize || depth > maxNesting:
+			return "", errors.New("its variables expand to too much")
+		case strings.HasPrefix(rest, "{"):
+			end := closingBrace(rest)
+			if name = composeVariable.FindStringSubmatch(rest[1:]); strings.HasPrefix(rest, "{templateOption:") && end > 0 {
+				b.WriteString(reference{placeholder, rest[len("{templateOption:"):end]}.String())
+				s, in.open = rest[end+1:], true
+				continue
+			}
+			if end < 0 || name == nil || name[2] == "" && len(name[1]) != end-1 {
+				return "", fmt.Errorf("%q is no variable; a dollar sign is written $$", text.Clip("$"+rest, 60))
+			}
+			argument, err := in.expand(rest[1+len(name[0]):end], forEnv, depth+1)
+			if err != nil {
+				return "", err
+			}
+			b.WriteString(in.value(name[1], name[2], argument, forEnv))
+			s = rest[end+1:]
+		case name != nil:
+			b.WriteString(in.value(name[1], "", "", forEnv))
+			s = rest[len(name[1]):]
+		default:
+			b.WriteByte('$')
+			s = strings.TrimPrefix(rest, "$")
+		}
+	}
+}
+
+// closingBrace returns the index of the brace that closes the one at the start of s, or -1.
+func closingBrace(s string) int {
+	depth := 0
+	for i, c := range s {
+		switch c {
+		case '{':
+			depth++
+		case '}':
+			if depth--; depth == 0 {
+				return i
+			}
+		}
+	}
+	return -1
+}
+
+// value returns the text for ${name operator argument}.
+func (in *interpolator) value(name, operator, argument string, forEnv bool) string {
+	value, set := in.mapping(name)
+	if set && !in.vouched[variable{name, value}] && name != "COMPOSE_PROJECT_NAME" {
+		value = reference{inPrivate, name}.String()
+	}
+	filled := set && (value != "" || !strings.HasPrefix(operator, ":"))
+	switch operator = strings.TrimPrefix(operator, ":"); {
+	case operator == "+" && filled:
+		return argument
+	case operator == "+":
+		return ""
+	case operator == "-" && !forEnv && (!filled || len(references(value)) > 0), operator == "-" && set && !filled:
+		return argument
+	case operator == "-" && !set && argument != "":
+		return reference{defaulted, name}.String() + argument
+	case operator == "?" && !filled:
+		value = reference{required, name}.String()
+	case !set:
+		value = reference{onHost, name}.String()
+	}
+	in.open = in.open || len(references(value)) > 0
+	return value
+}

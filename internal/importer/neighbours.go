@@ -1,0 +1,110 @@
+package importer
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/feature"
+	"github.com/agentspec/agentspec/internal/text"
+)
+
+// servers holds the usual port of images that an application talks to, and that nobody works in.
+var servers = map[string]int{
+	"postgres": 5432, "postgresql": 5432, "postgis": 5432, "pgvector": 5432, "timescaledb": 5432, "mysql": 3306, "mariadb": 3306, "mssql": 1433,
+	"redis": 6379, "valkey": 6379, "memcached": 11211, "mongo": 27017, "mongodb": 27017, "rabbitmq": 5672, "kafka": 9092, "nats": 4222,
+	"elasticsearch": 9200, "opensearch": 9200, "minio": 9000, "localstack": 4566, "neo4j": 7687, "ollama": 11434,
+	"mailhog": 1025, "mailpit": 1025, "mailcatcher": 1025, "nginx": 80, "traefik": 80, "caddy": 80, "adminer": 8080,
+}
+
+// usualPort returns the port of a service that runs a well-known server, or 0.
+func usualPort(service map[string]any) int {
+	for _, part := range slices.Backward(strings.Split(feature.Name(brief(service["image"])), "/")) {
+		if port := servers[part]; port != 0 {
+			return port
+		}
+	}
+	return 0
+}
+
+// chooseService returns the service that the user named, or the one in which people evidently work.
+func (im *importer) chooseService(p *project) (string, error) {
+	all := slices.Sorted(maps.Keys(p.services))
+	hint := "choose one with --service: " + text.Some(all)
+	if len(all) <= 40 {
+		hint = "choose one with --service: " + text.Join(all, "or")
+	}
+	if len(all) == 0 {
+		return "", advice.Errorf("name a Compose file with services, or a devcontainer.json", "%s has no services", im.shown(im.read[len(im.read)-1]))
+	}
+	if im.Service != "" {
+		if slices.Contains(all, im.Service) {
+			return im.Service, nil
+		}
+		if guess, ok := text.Nearest(im.Service, all); ok {
+			hint = "did you mean " + guess + "?"
+		}
+		return "", advice.Errorf(hint, "there is no service %q", im.Service)
+	}
+	profiles := slices.Concat(im.Profiles, strings.Split(p.env["COMPOSE_PROFILES"], ","))
+	inProfile := func(name string) bool {
+		own, _ := p.services[name]["profiles"].([]any)
+		return slices.ContainsFunc(texts(own), func(profile string) bool { return slices.Contains(profiles, profile) || slices.Contains(profiles, "*") })
+	}
+	named := func(names string) func(string) bool {
+		return func(name string) bool { return slices.Contains(strings.Fields(names), name) }
+	}
+	mountsCode := func(name string) bool { return slices.ContainsFunc(serviceMounts(p.services[name]), im.holdsWorkspace) }
+	// Each test narrows the choice, unless no service would pass it.
+	left := all
+	for _, test := range []func(string) bool{
+		func(name string) bool { return p.services[name]["profiles"] == nil || inProfile(name) },
+		func(name string) bool { return usualPort(p.services[name]) == 0 || p.services[name]["build"] != nil },
+		func(name string) bool { return mountsCode(name) || p.services[name]["build"] != nil },
+		named("dev devcontainer development workspace"),
+		named("app web"),
+		mountsCode,
+		func(name string) bool { return p.services[name]["develop"] != nil },
+	} {
+		if passed := slices.DeleteFunc(slices.Clone(left), func(name string) bool { return !test(name) }); len(passed) > 0 {
+			left = passed
+		}
+	}
+	if len(left) > 1 {
+		return "", advice.Errorf(hint, "there are %d services, and none is the obvious one to work in", len(all))
+	}
+	return left[0], nil
+}
+
+// noteNeighbours tells how to reach each of the other services.
+func (im *importer) noteNeighbours(p *project) {
+	for _, name := range slices.Sorted(maps.Keys(p.services)) {
+		if name == im.Service {
+			continue
+		}
+		service := p.services[name]
+		list, _ := service["ports"].([]any)
+		exposed, _ := service["expose"].([]any)
+		var written []string
+		for _, port := range objects(list) {
+			written = append(written, cmp.Or(brief(port["published"]), brief(port["target"])))
+		}
+		if len(written) == 0 {
+			written = append(texts(exposed), strconv.Itoa(usualPort(service)))
+		}
+		var ports []int
+		for _, s := range written {
+			if port, err := strconv.Atoi(s); err == nil && port > 0 && len(ports) < 8 && !slices.Contains(ports, port) {
+				ports = append(ports, port)
+			}
+		}
+		r := refusal{"a sandbox is one container", "start it on the host, and add  " + addressRule(name, ports...)}
+		if len(ports) == 0 {
+			r.instead = "start it on the host, and add its name and port as in  " + addressRule("db", 5432)
+		}
+		im.omit("service "+name, r)
+	}
+}

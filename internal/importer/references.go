@@ -1,0 +1,125 @@
+package importer
+
+import (
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/agentspec/agentspec/internal/advice"
+)
+
+// A reference stands in a text for a value that the importer must not or cannot
+// know. It is written between two code points that Unicode reserves for such use.
+type reference struct {
+	kind referenceKind
+	name string
+}
+
+type referenceKind byte
+
+const (
+	onHost      referenceKind = 'h' // a variable of the host
+	required    referenceKind = 'r' // one that must be set
+	inPrivate   referenceKind = 'p' // one whose value is in an env file that is not checked in
+	defaulted   referenceKind = 'd' // one whose default follows; it stands for no text
+	inImage     referenceKind = 'i' // a variable of the image
+	placeholder referenceKind = 't' // an option of a template that was never applied
+)
+
+var referencePattern = regexp.MustCompile("\ufdd0([hrpdit])([^\ufdd0\ufdd1]*)\ufdd1")
+
+func (r reference) String() string { return "\ufdd0" + string(r.kind) + r.name + "\ufdd1" }
+
+func references(s string) (found []reference) {
+	for _, m := range referencePattern.FindAllStringSubmatch(s, -1) {
+		found = append(found, reference{referenceKind(m[1][0]), m[2]})
+	}
+	return found
+}
+
+func replaceReferences(s string, by func(reference) string) string {
+	return referencePattern.ReplaceAllStringFunc(s, func(m string) string { return by(references(m)[0]) })
+}
+
+// spell writes the references in s for people.
+func spell(s string) string {
+	return replaceReferences(s, func(r reference) string {
+		switch r.kind {
+		case defaulted:
+			return ""
+		case placeholder:
+			return "${templateOption:" + r.name + "}"
+		}
+		return "${" + r.name + "}"
+	})
+}
+
+// unresolved says why s cannot be written as it is, if it holds a reference.
+func unresolved(s string) (refusal, bool) {
+	for _, r := range references(s) {
+		switch r.kind {
+		case placeholder:
+			return refusal{"it holds the placeholder of a template that was never applied", "write the value in its place, and import again"}, true
+		case inImage:
+			return refusal{"it depends on a variable of the image, and values in a spec are literal", "see the value with  agentspec run -- env  and write it out"}, true
+		case inPrivate:
+			return refusal{"it depends on an env file that is not checked in, whose values are never written to a spec", "write the value out, if it is no secret"}, true
+		case onHost, required:
+			return refusal{"it depends on a variable of the host, whose values are never written to a spec", "write the value out, if it is no secret"}, true
+		}
+	}
+	return refusal{}, false
+}
+
+// known reports whether s is free of references, and else notes the setting.
+func (im *importer) known(setting, s string) bool {
+	r, open := unresolved(s)
+	if open {
+		im.omit(setting, r)
+	}
+	return !open
+}
+
+// needed is known for a setting without which there is no spec.
+func (im *importer) needed(setting, s string) error {
+	if r, open := unresolved(s); open {
+		return advice.Errorf("write the value in its place, or give the variable a default, and import again", "%s is %q: %s", setting, im.shown(s), r.reason)
+	}
+	return nil
+}
+
+func (im *importer) noteDefault(name string) {
+	im.omit("${"+name+"}", refusal{reason: "the host's variables are not read, so the default is used"})
+}
+
+// replacePath replaces the directory from by to, wherever a path in s starts with it.
+func replacePath(s, from, to string) string { return moves{{from, to}}.apply(s) }
+
+// moves lists directories that have another path in the sandbox, the longest first.
+type moves []move
+
+type move struct{ from, to string }
+
+func (m moves) apply(s string) string {
+	inName := func(i int) bool {
+		return i >= 0 && i < len(s) && (s[i] >= utf8.RuneSelf || unicode.IsLetter(rune(s[i])) || unicode.IsDigit(rune(s[i])) || strings.ContainsRune("._-~", rune(s[i])))
+	}
+	var b strings.Builder
+next:
+	for i := 0; i < len(s); {
+		if s[i] == '/' && !inName(i-1) && (i == 0 || s[i-1] != '}' && s[i-1] != ')') {
+			for _, move := range m {
+				isHost := i > 0 && s[i-1] == '/' && strings.Count(move.from, "/") == 1 // as in http://app
+				if len(move.from) > 1 && !isHost && strings.HasPrefix(s[i:], move.from) && !inName(i+len(move.from)) {
+					b.WriteString(move.to)
+					i += len(move.from)
+					continue next
+				}
+			}
+		}
+		b.WriteByte(s[i])
+		i++
+	}
+	return b.String()
+}

@@ -1,0 +1,210 @@
+package importer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/mattn/go-shellwords"
+
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/inside"
+)
+
+// service reads a Compose service into the container.
+func (im *importer) service(ctx context.Context, p *project, s settings) error {
+	if err := im.serviceImage(p, s); err != nil {
+		return err
+	}
+	for _, file := range objects(s.list("env_file")) {
+		outer := maps.Clone(p.env)
+		for _, v := range im.env {
+			outer[v.name] = cmp.Or(p.env[v.name], v.value)
+		}
+		if err := im.addEnvFile(ctx, brief(file["path"]), brief(file["format"]) == "raw", outer); err != nil {
+			return err
+		}
+	}
+	im.env = append(im.env, im.variables(p, take[any](s, "environment", ""))...)
+	for _, m := range serviceMounts(s.values) {
+		im.addMount(p.dir, m)
+	}
+	s.list("volumes")
+	for _, port := range objects(s.list("ports")) {
+		written := strings.TrimPrefix(brief(port["published"])+":"+brief(port["target"]), ":") + strings.TrimSuffix("/"+cmp.Or(brief(port["protocol"]), "tcp"), "/tcp")
+		im.addPort("port "+written, written)
+	}
+	for _, host := range pairs(take[any](s, "extra_hosts", "")) {
+		im.addHost("extra_hosts", host)
+	}
+	im.workDir = s.text("working_dir")
+	im.command = append(words(s, "entrypoint"), words(s, "command")...)
+	for _, h := range objects(s.list("post_start")) {
+		im.hooks = append(im.hooks, hook{"post_start", shellLine(words(settings{values: h}, "command"))})
+	}
+	im.serviceLimits(s)
+	im.serviceFiles(p, s)
+	for name, value := range s.all() {
+		switch {
+		case name == "depends_on" || name == "profiles": // the note on the other services covers these
+		case name == "network_mode" && strings.HasPrefix(brief(value), "service:"):
+			im.omit(name+" "+brief(value), refusal{"localhost is the sandbox's alone", "reach that service by its name, not as localhost"})
+		default:
+			im.refuse(name, name, value)
+		}
+	}
+	return *s.err
+}
+
+func (im *importer) serviceImage(p *project, s settings) error {
+	im.image = s.text("image")
+	b := s.object("build")
+	context, inline := b.text("context"), b.text("dockerfile_inline")
+	unbuildable := inline != "" || !filepath.IsAbs(context)
+	switch {
+	case b.values == nil && im.image == "":
+		return advice.Errorf("give it one, or name the file that does as well", "service %s has neither an image nor a build", im.Service)
+	case b.values == nil:
+		return nil
+	case unbuildable && im.image == "":
+		return advice.Errorf("put the Dockerfile in a file of the workspace", "service %s is built from an inline Dockerfile or a remote context", im.Service)
+	case unbuildable:
+		im.omit("build", refusal{"its Dockerfile is inline or its context remote, so the image is pulled by its name", "put the Dockerfile in the workspace, and write  image: dockerfile: \"Dockerfile\""})
+		return nil
+	case im.image != "":
+		im.omit("image "+im.image, refusal{reason: "the Dockerfile is built in its place"})
+	}
+	im.build = &build{context: context, dockerfile: resolve(context, cmp.Or(b.text("dockerfile"), "Dockerfile")), target: b.text("target"), args: map[string]string{}}
+	for _, arg := range im.variables(p, take[any](b, "args", "")) {
+		im.build.args[arg.name] = arg.value
+	}
+	for name := range b.all() {
+		im.omit("build."+name, buildOption)
+	}
+	return nil
+}
+
+// variables reads a list or a map of them. A name alone has the project's value, or the host's.
+func (im *importer) variables(p *project, value any) (all []variable) {
+	for _, pair := range pairs(value) {
+		name, value, set := strings.Cut(pair, "=")
+		if !set {
+			if value, set = p.env[name]; !set {
+				value = reference{onHost, name}.String()
+			}
+		}
+		all = append(all, variable{name, value})
+	}
+	return all
+}
+
+// pairs gives a list or a map as NAME=VALUE, or NAME for one that has no value.
+func pairs(value any) []string {
+	list, _ := value.([]any)
+	all := texts(list)
+	object, _ := value.(map[string]any)
+	for name, item := range (settings{values: object}).all() {
+		if item != nil {
+			name += "=" + brief(item)
+		}
+		all = append(all, name)
+	}
+	return all
+}
+
+func objects(list []any) (all []map[string]any) {
+	for _, item := range list {
+		if object, ok := item.(map[string]any); ok {
+			all = append(all, object)
+		}
+	}
+	return all
+}
+
+// words reads a command, which Compose splits as a shell would but gives to none.
+func words(s settings, name string) []string {
+	line, isLine := s.values[name].(string)
+	list := s.texts(name)
+	if split, err := shellwords.Parse(line); isLine && err == nil {
+		return split
+	}
+	return list
+}
+
+func serviceMounts(service map[string]any) (mounts []mount) {
+	list, _ := service["volumes"].([]any)
+	for _, v := range objects(list) {
+		mounts = append(mounts, mount{mountKind(brief(v["type"])), brief(v["source"]), brief(v["target"]), brief(v["read_only"]) == "true"})
+	}
+	return mounts
+}
+
+func (im *importer) serviceLimits(s settings) {
+	deploy := s.object("deploy")
+	resources := deploy.object("resources")
+	limits := resources.object("limits")
+	for _, l := range []variable{{"cpus", "cpus"}, {"mem_limit", "memory"}, {"pids_limit", "pids"}} {
+		if value := take[any](s, l.name, ""); value != nil {
+			im.setLimit(l.name, l.value, brief(value))
+		}
+		if value := take[any](limits, l.value, ""); value != nil {
+			im.setLimit(limits.prefix+l.value, l.value, brief(value))
+		}
+	}
+	for name := range resources.object("reservations").all() {
+		r := tuning
+		if name == "devices" {
+			r = devices
+		}
+		im.omit("deploy.resources.reservations."+name, r)
+	}
+	for name := range deploy.all() {
+		im.omit(deploy.prefix+name, forEngine)
+	}
+}
+
+var notInName = regexp.MustCompile(`[^A-Za-z0-9_]`)
+
+// serviceFiles reads the secrets and configs that a service uses.
+func (im *importer) serviceFiles(p *project, s settings) {
+	configs, secrets := p.model.object("configs"), p.model.object("secrets")
+	for _, use := range objects(s.list("configs")) {
+		name := brief(use["source"])
+		if file := configs.object(name).text("file"); file != "" {
+			im.addMount(p.dir, mount{bind, file, path.Join("/", cmp.Or(brief(use["target"]), name)), true})
+		} else {
+			im.omit("config "+name, refusal{"it is in no file", "write the file in  prepare: run: [...]"})
+		}
+	}
+	for _, use := range objects(s.list("secrets")) {
+		name := brief(use["source"])
+		defined, _ := secrets.values[name].(map[string]any)
+		setting, file, from := "secret "+name, brief(defined["file"]), brief(defined["environment"])
+		target := resolve(inside.SecretsDir, cmp.Or(brief(use["target"]), name))
+		if !im.known(setting, name+file+from+target) {
+			continue
+		}
+		rel, within := im.local(file)
+		if file != "" && (!within || !fsutil.Within(fsutil.RealPath(file), im.root)) {
+			im.omit(setting+" from "+im.shownPath(file), refusal{"the file is outside the workspace", fmt.Sprintf("broker a narrow token, or hand it over:  secrets: NAME: {from: file: %q, file: %q}", im.shownPath(file), target)})
+			continue
+		}
+		name = strings.ToUpper(notInName.ReplaceAllString(name, "_"))
+		for _, taken := im.lookupEnv(name); taken || !im.d.At("secrets", name).Empty(); _, taken = im.lookupEnv(name) {
+			name += "_SECRET"
+		}
+		f := im.d.At("secrets", name)
+		if f.Origin = setting; file != "" {
+			f.At("from", "file").Set(rel)
+		} else if from != "" && from != name {
+			f.At("from", "env").Set(from)
+		}
+		f.At("file").Set(target)
+	}
+}

@@ -1,0 +1,139 @@
+package scaffold
+
+import (
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/inside"
+)
+
+// A language is what a repository needs for one.
+type language struct {
+	name, image, program, preset string
+	prepare                      []string
+	path                         []string
+}
+
+// A repository is a directory whose files are only looked at.
+type repository string
+
+func (r repository) read(name string) string {
+	data, _ := fsutil.ReadWithin(string(r), name, 1<<20) // one that cannot be read says nothing
+	return string(fsutil.DecodeText(data))
+}
+
+// has reports whether a file matches any of the patterns.
+func (r repository) has(patterns ...string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		names, _ := fs.Glob(os.DirFS(string(r)), pattern)
+		return len(names) > 0
+	})
+}
+
+// version returns the first group of pattern in the first file that has it, or else fallback.
+func (r repository) version(fallback, pattern string, files ...string) string {
+	for _, name := range files {
+		if m := regexp.MustCompile(pattern).FindStringSubmatch(r.read(name)); m != nil {
+			return m[1]
+		}
+	}
+	return fallback
+}
+
+const library = "docker.io/library/"
+
+// languages lists those in use. Node comes late, as many a project has a package.json only for its tools.
+func (r repository) languages() (found []language) {
+	for _, l := range []struct {
+		markers []string
+		fit     func() language
+	}{
+		{[]string{"go.mod", "go.work"}, r.golang},
+		{[]string{"Cargo.toml"}, r.rust},
+		{[]string{"pyproject.toml", "requirements.txt", "setup.py", "Pipfile"}, r.python},
+		{[]string{"Gemfile"}, r.ruby},
+		{[]string{"pom.xml", "build.gradle*", "settings.gradle*"}, r.java},
+		{[]string{"package.json"}, r.node},
+	} {
+		if r.has(l.markers...) {
+			found = append(found, l.fit())
+		}
+	}
+	return found
+}
+
+func (r repository) golang() language {
+	version := r.version(r.version("1", `(?m)^go (1\.\d+)`, "go.work", "go.mod"), `(?m)^toolchain go(1\.\d+)`, "go.work", "go.mod")
+	return language{name: "Go", image: library + "golang:" + version, program: "go", preset: "go", prepare: []string{"go mod download"}}
+}
+
+func (r repository) rust() language {
+	version := r.version("1", `(?m)^(?:channel *= *")?(1\.\d+(?:\.\d+)?)`, "rust-toolchain.toml", "rust-toolchain")
+	return language{name: "Rust", image: library + "rust:" + version, program: "cargo", preset: "crates", prepare: []string{"cargo fetch"}}
+}
+
+// python keeps its environment in the home, where it cannot become part of the diff.
+func (r repository) python() language {
+	const venv = inside.DefaultHome + "/.venv"
+	l := language{name: "Python", program: "python3", preset: "pypi", path: []string{venv + "/bin"}, prepare: []string{"python3 -m venv " + venv}}
+	l.image = library + "python:" + r.version(r.version("3", `requires-python *= *["'](?:==|~=) *(3\.\d+)`, "pyproject.toml"), `^(3\.\d+)`, ".python-version")
+	project := r.read("pyproject.toml")
+	switch {
+	case r.has("uv.lock"):
+		l.prepare = append(l.prepare, "pip install uv && UV_PROJECT_ENVIRONMENT="+venv+" uv sync --frozen --inexact")
+	case r.has("poetry.lock") || strings.Contains(project, "[tool.poetry"):
+		l.prepare = append(l.prepare, "pip install poetry && VIRTUAL_ENV="+venv+" poetry install")
+	case r.has("Pipfile"):
+		l.prepare = append(l.prepare, "pip install pipenv && VIRTUAL_ENV="+venv+" pipenv install --dev")
+	case r.has("requirements.txt"):
+		l.prepare = append(l.prepare, "pip install -r requirements.txt")
+	case r.has("setup.py") || strings.Contains(project, "[project]") || strings.Contains(project, "[build-system]"):
+		l.prepare = append(l.prepare, "pip install -e .")
+	}
+	return l
+}
+
+func (r repository) ruby() language {
+	version := r.version("3", `^(?:ruby-)?(\d\.\d+(?:\.\d+)?)`, ".ruby-version")
+	return language{name: "Ruby", image: library + "ruby:" + version, program: "ruby", preset: "rubygems", prepare: []string{"bundle install"}}
+}
+
+func (r repository) java() language {
+	if r.has("pom.xml") {
+		return language{name: "Java", image: library + "maven:3", program: "mvn", preset: "maven", prepare: []string{"mvn --batch-mode dependency:go-offline"}}
+	}
+	return language{name: "Java", image: library + "gradle:jdk21", program: "gradle", preset: "maven", prepare: []string{"gradle --no-daemon dependencies"}}
+}
+
+func (r repository) node() language {
+	version := r.version(r.version("lts", `"node" *: *"[~^]?(\d\d)`, "package.json"), `^v?(\d\d)`, ".nvmrc", ".node-version")
+	l := language{name: "Node", image: library + "node:" + version, program: "node", preset: "npm", prepare: []string{"npm install --no-package-lock"}}
+	switch {
+	case r.has("pnpm-lock.yaml"):
+		l.prepare = []string{"npx --yes pnpm@" + r.version("latest", `"packageManager" *: *"pnpm@([\d.]+)`, "package.json") + " install --frozen-lockfile"}
+	case r.has("yarn.lock") && r.has(".yarnrc.yml"):
+		l.prepare = []string{"npx --yes corepack yarn install --immutable"}
+	case r.has("yarn.lock"):
+		l.prepare = []string{"yarn install --frozen-lockfile"}
+	case r.has("bun.lock", "bun.lockb"):
+		l.prepare = []string{"npx --yes bun install --frozen-lockfile"}
+	case r.has("package-lock.json", "npm-shrinkwrap.json"):
+		l.prepare = []string{"npm ci"}
+	}
+	return l
+}
+
+// toolPath returns the directory of program, if it is among the host's system files but not on the usual PATH.
+func toolPath(program string) []string {
+	found, err := exec.LookPath(program)
+	if dir := filepath.Dir(found); err == nil && fsutil.Within(dir, "/usr") && !slices.Contains([]string{"/usr/local/bin", "/usr/bin"}, dir) {
+		return []string{dir}
+	}
+	return nil
+}
