@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ type Selection struct {
 	Skip  []string
 	Allow []string // marked changes that the user has agreed to
 
+	Picked []Change // if set, exactly these of [Run.Pending], marked or not, in the place of those three
+
 	Branch string // a new one to put them on, in the place of the work tree
 	DryRun bool   // check all, and write nothing
 }
@@ -35,6 +38,7 @@ type ApplyResult struct {
 	Left       int       // changes that are still unapplied
 	Commits    int       // on the branch
 	AsOf       time.Time // for a run that is going on
+	Outgrown   bool      // it is more than the user last saw, while it ran
 	KeptCaches bool
 }
 
@@ -60,7 +64,12 @@ func covers(dirs []string, path string) bool {
 }
 
 func (sel Selection) filter(changes []store.Change) []store.Change {
-	return slices.DeleteFunc(slices.Clone(changes), func(c store.Change) bool { return !sel.Selects(c.Path) })
+	return slices.DeleteFunc(slices.Clone(changes), func(c store.Change) bool {
+		if sel.Picked != nil {
+			return !slices.ContainsFunc(sel.Picked, func(p Change) bool { return p.Path == c.Path })
+		}
+		return !sel.Selects(c.Path)
+	})
 }
 
 // Selects reports whether a change at path is among those chosen.
@@ -73,9 +82,9 @@ func (run *Run) PendingPatch(ctx context.Context, w io.Writer, path string) erro
 	return run.store().Patch(ctx, w, run.record.Applied, run.record.Result, store.PatchOptions{AsText: []string{path}})
 }
 
-func (e *MarkedError) add(changes []Change, allowed []string) {
+func (e *MarkedError) add(changes []Change, sel Selection) {
 	for _, c := range changes {
-		if c.Mark != "" && !covers(allowed, c.Path) && !slices.ContainsFunc(e.Changes, func(o Change) bool { return o.Path == c.Path }) {
+		if c.Mark != "" && !covers(sel.Allow, c.Path) && !slices.ContainsFunc(sel.Picked, func(p Change) bool { return p.raw.Path == c.Path && p.raw.New == c.raw.New }) && !slices.ContainsFunc(e.Changes, func(o Change) bool { return o.Path == c.Path }) {
 			e.Changes = append(e.Changes, c)
 		}
 	}
@@ -118,6 +127,12 @@ func (run *Run) Apply(ctx context.Context, sel Selection) (result ApplyResult, e
 	if err := run.checkSelection(ctx, sel); err != nil {
 		return result, err
 	}
+	if sel.Picked != nil {
+		pending, err := run.store().Changes(ctx, rec.Applied, rec.Result)
+		if err != nil || slices.ContainsFunc(sel.Picked, func(p Change) bool { return !slices.Contains(pending, p.raw) }) {
+			return result, cmp.Or(err, advice.Errorf("choose again", "nothing was applied: run %s has changed those files since", rec.Name))
+		}
+	}
 	if asOf := rec.Shown; sel.Branch != "" {
 		result, err = run.branch(ctx, sel)
 		result.AsOf = asOf
@@ -125,14 +140,14 @@ func (run *Run) Apply(ctx context.Context, sel Selection) (result ApplyResult, e
 		result, err = run.applyPending(ctx, sel)
 		result.AsOf = asOf
 	}
-	if err != nil || sel.DryRun {
+	if result.Outgrown = rec.Outgrown; err != nil || sel.DryRun {
 		return result, err
 	}
 	if result.Left == 0 && sel.Branch == "" {
 		result.KeptCaches = run.keepApplied(ctx)
 	}
-	if result.KeptCaches || !rec.Shown.IsZero() {
-		rec.Shown = time.Time{}
+	if result.KeptCaches || rec.Outgrown || !rec.Shown.IsZero() {
+		rec.Shown, rec.Outgrown = time.Time{}, false
 		err = run.save()
 	}
 	return result, err
@@ -148,7 +163,7 @@ func (run *Run) applyPending(ctx context.Context, sel Selection) (result ApplyRe
 		return ApplyResult{}, err
 	}
 	var marked MarkedError
-	if marked.add(result.Changes, sel.Allow); len(marked.Changes) > 0 {
+	if marked.add(result.Changes, sel); len(marked.Changes) > 0 {
 		return ApplyResult{}, &marked
 	}
 	if result.Merged, err = run.write(ctx, chosen, result.Left, sel.DryRun); err != nil {

@@ -57,7 +57,7 @@ func (run *Run) branch(ctx context.Context, sel Selection) (result ApplyResult, 
 		if result.Changes == nil {
 			result.Changes = changes
 		}
-		marked.add(changes, sel.Allow)
+		marked.add(changes, sel)
 	}
 	if result.Commits = len(steps); len(marked.Changes) > 0 {
 		return ApplyResult{}, &marked

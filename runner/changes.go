@@ -39,16 +39,26 @@ type Change struct {
 	TooLarge  bool   `json:"tooLarge,omitempty"`  // to be part of the patch
 	Disguised bool   `json:"disguised,omitempty"` // binary to git, for a NUL in what is otherwise text
 	Mark      string `json:"mark,omitempty"`      // why applying it needs the user's say-so
+
+	raw store.Change
 }
 
 func newChange(c store.Change, mark string) Change {
-	change := Change{Path: c.Path, Kind: Modified, OldMode: string(c.Old.Mode), NewMode: string(c.New.Mode), Mark: mark}
+	change := Change{Path: c.Path, Kind: Modified, OldMode: string(c.Old.Mode), NewMode: string(c.New.Mode), Mark: mark, raw: c}
 	if c.Old.Mode == store.Absent {
 		change.Kind = Added
 	} else if c.New.Mode == store.Absent {
 		change.Kind = Deleted
 	}
 	return change
+}
+
+// Shown notes that the user has seen the changes of a run that has ended.
+func (run *Run) Shown(ctx context.Context) error {
+	if !run.record.Outgrown {
+		return nil
+	}
+	return run.edit(ctx, func() error { run.record.Outgrown = false; return nil })
 }
 
 // Changes lists all that the run changed, applied or not, in git's order. Of a run that is going on, that is as of now.

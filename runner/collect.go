@@ -52,6 +52,7 @@ func (run *Run) collect(ctx context.Context, exit *int, lost []string) error {
 // end records the last changes. The caller holds the edit lock, and saves the record.
 func (run *Run) end(ctx context.Context) error {
 	rec := &run.record
+	shown, before := rec.Shown, rec.Result
 	if rec.Commands, rec.State, rec.Shown = nil, Unrecorded, (time.Time{}); rec.Ended.IsZero() {
 		rec.Ended = time.Now()
 	}
@@ -66,9 +67,8 @@ func (run *Run) end(ctx context.Context) error {
 		}
 		return &advice.Error{Err: fmt.Errorf("cannot record the changes of run %s: %w", rec.Name, err), Hint: fmt.Sprintf("nothing is lost: %s, then  agentspec diff %s", hint, rec.Name)}
 	}
-	if rec.State = rec.settledState(); rec.State == Applied {
-		run.keepApplied(ctx)
-	}
+	rec.State = rec.settledState()
+	rec.Outgrown = !shown.IsZero() && rec.Result != before
 	return nil
 }
 
@@ -120,11 +120,14 @@ func (run *Run) recordChanges(ctx context.Context, live bool) error {
 	if run.stream != nil { // they stayed in the sandbox
 		result.Ignored, result.Special = run.stream.Left.Ignored, run.stream.Left.Special
 	}
-	rec.MayHoldWork, result.Ignored = false, slices.DeleteFunc(slices.Clone(result.Ignored), func(p string) bool { return slices.Contains(rec.Fetched, p) })
+	rec.MayHoldWork, rec.OtherRefs, result.Ignored = false, false, slices.DeleteFunc(slices.Clone(result.Ignored), func(p string) bool { return slices.Contains(rec.Fetched, p) })
 	if len(result.Ignored) > 0 {
 		leftOut = append(leftOut, "left out as ignored: "+text.Some(result.Ignored))
 		// A file may have been moved to an ignored name, or meant to be ignored no more.
 		rec.MayHoldWork = run.stream == nil && slices.ContainsFunc(changes, func(c store.Change) bool { return c.New.Mode == store.Absent || path.Base(c.Path) == ".gitignore" })
+	}
+	if refs := baseline.OtherRefs(run.volume(), commits); len(refs) > 0 && err == nil {
+		leftOut, rec.OtherRefs = append(leftOut, "left out, since the agent's HEAD is elsewhere: its commits on "+text.Some(refs)+"; to have them, resume the run and merge them"), true
 	}
 	if len(result.Special) > 0 {
 		leftOut = append(leftOut, "left out, since a patch cannot hold a socket, a named pipe, a .git or a name that this disk takes for another: "+text.Some(result.Special))

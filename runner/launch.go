@@ -203,7 +203,7 @@ func rehome(p *channel.Process, root inside.Root) {
 		}
 	}
 	p.Dir, p.Home, p.Pids = root.Path(p.Dir), root.Path(p.Home), 0
-	p.Env = append(p.Env, "TMPDIR="+root.Path("/tmp"), "AGENTSPEC_SECRETS="+root.Path(inside.SecretsDir))
+	p.Env = append(p.Env, "TMPDIR="+root.Path("/tmp"), "TMPPREFIX="+root.Path("/tmp/zsh"), "AGENTSPEC_SECRETS="+root.Path(inside.SecretsDir))
 }
 
 // Available reports whether a target is for this system, and is installed.

@@ -46,10 +46,10 @@ func (s *supervisor) listen() error {
 		if err != nil {
 			return err
 		}
-		if s.work.Stdio = (sandbox.Stdio{In: null, Out: out, Err: out}); s.job.Apart == OnConsole {
+		if s.work.Stdio = (sandbox.Stdio{In: null, Out: null, Err: null, Both: &terminal.Transcript{To: out}}); s.job.Apart == OnConsole {
 			var size channel.Size
 			size.Columns, size.Rows = terminal.Size(s.job.Stdin)
-			s.work.Stdio.Console = terminal.NewConsole(size, out)
+			s.work.Stdio.Console = terminal.NewConsole(size, s.work.Stdio.Both)
 			s.onClose(s.work.Stdio.Console.Close)
 		}
 	}

@@ -89,7 +89,7 @@ func (s *supervisor) providePart(ctx context.Context, v artifact.Volume) (err er
 	if err != nil {
 		return err
 	}
-	part.vault, s.parts, s.record.Parts = s.vault, append(s.parts, part), append(s.record.Parts, rec.Name)
+	part.vault, s.parts, s.record.Parts = s.vault, append(s.parts, part), slices.Compact(slices.Sorted(slices.Values(append(s.record.Parts, rec.Name))))
 	part.partBaseline, err = s.provideTree(ctx, part, repo, plan.Workspace{}, "")
 	return err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/stage"
 	"github.com/agentspec/agentspec/runner/internal/pool"
 )
 
@@ -51,14 +52,13 @@ func (r *Runner) Prune(ctx context.Context, how Pruning) (Pruned, error) {
 	var done Pruned
 	var all []keepsake
 	var errs []error
-	for _, e := range r.images().Entries() {
-		all = append(all, keepsake{e.Dir, e.LastUse, &done.Images, e.Remove})
-	}
 	all = append(all, r.packages(&done.Images)...)
 	workspaces, _ := filepath.Glob(filepath.Join(fsutil.QuoteGlob(r.dirs.State), "workspaces", "*"))
 	for _, dir := range workspaces {
 		other := &Runner{dirs: r.dirs, notify: func(string) {}, state: dir}
-		done.Runs += other.forget(0, func(run *Run) bool { return how.Runs && dir == r.dir() || time.Since(run.record.Ended) > how.UnusedFor })
+		done.Runs += other.forget(0, func(run *Run) bool {
+			return how.Runs && dir == r.dir() && !run.record.holdsMore() || time.Since(run.record.Ended) > how.UnusedFor
+		})
 		pools, _ := filepath.Glob(filepath.Join(fsutil.QuoteGlob(dir), cachesDir, "*"))
 		for i, poolDir := range append([]string{filepath.Join(dir, snapshotsDir)}, pools...) {
 			k, err := poolKeepsake(ctx, poolDir, map[bool]*int{true: &done.Snapshots, false: &done.Caches}[i == 0])
@@ -71,6 +71,12 @@ func (r *Runner) Prune(ctx context.Context, how Pruning) (Pruned, error) {
 			if info, err := os.Stat(layer); err == nil {
 				all = append(all, keepsake{layer, info.ModTime(), &done.Caches, func() (bool, error) { return true, os.RemoveAll(layer) }})
 			}
+		}
+	}
+	below, _ := filepath.Glob(filepath.Join(fsutil.QuoteGlob(r.dirs.State), "workspaces/*/runs/*", sandboxDir, "*"+stage.LayersSuffix, stage.Lower+"0"))
+	for _, e := range r.images().Entries() {
+		if !slices.ContainsFunc(below, func(link string) bool { return fsutil.Within(fsutil.RealPath(link), fsutil.RealPath(e.Dir)) }) {
+			all = append(all, keepsake{e.Dir, e.LastUse, &done.Images, e.Remove})
 		}
 	}
 	slices.SortFunc(all, func(a, b keepsake) int { return b.lastUse.Compare(a.lastUse) })
@@ -129,6 +135,9 @@ func statOf(info fs.FileInfo, err error) (*syscall.Stat_t, bool) {
 	return st, ok
 }
 
+// holdsMore reports whether a run's files may hold work that is not among its changes.
+func (rec *record) holdsMore() bool { return rec.MayHoldWork || rec.OtherRefs }
+
 // forget drops the runs that have nothing left to apply and that old agrees to, but for the latest few. It returns how many.
 func (r *Runner) forget(keep int, old func(*Run) bool) (dropped int) {
 	runs, _ := r.List()
@@ -154,7 +163,7 @@ func (r *Runner) forget(keep int, old func(*Run) bool) (dropped int) {
 
 // tidy is done while a sandbox starts and runs. What fails is tried again by the next run.
 func (r *Runner) tidy(ctx context.Context) {
-	r.forget(keptRuns-1, func(run *Run) bool { return !run.record.Kept })
+	r.forget(keptRuns-1, func(run *Run) bool { return !run.record.Kept && !run.record.holdsMore() })
 	_, _ = poolKeepsake(ctx, filepath.Join(r.dir(), snapshotsDir), nil)
 	stamp := filepath.Join(r.dirs.State, "pruned")
 	info, err := os.Stat(stamp)

@@ -107,6 +107,7 @@ type record struct {
 
 	Lost        []string `json:"lost,omitempty"`        // notices of what never reached the host
 	LeftOut     []string `json:"leftOut,omitempty"`     // and of what was not recorded
+	OtherRefs   bool     `json:"otherRefs,omitempty"`   // the sandbox has commits that are not among the changes
 	MayHoldWork bool     `json:"mayHoldWork,omitempty"` // some of that may be work
 
 	// Commits of its store.
@@ -117,6 +118,7 @@ type record struct {
 	Seen     store.OID          `json:"seen,omitempty"`     // the work tree as the run last knew it
 	Branched store.OID          `json:"branched,omitempty"` // the last result that was put on a branch
 	Commits  []workspace.Commit `json:"commits,omitempty"`  // the agent's own
+	Outgrown bool               `json:"outgrown,omitempty"` // it was shown while it ran, and changed more before it ended
 	Pending  int                `json:"pending,omitempty"`  // the files in which the result differs from what has been applied
 	Shown    time.Time          `json:"shown,omitzero"`     // while it runs: when the result was recorded, unless it has been applied since
 }

@@ -207,5 +207,10 @@ func (run *Run) Discard(ctx context.Context) error {
 		return err
 	}
 	defer l.Close()
+	for _, part := range run.Parts() {
+		if name := part.record.Name; part.record.State == Unrecorded {
+			return advice.Errorf("see to that first, with  agentspec diff "+name+"  or  agentspec discard "+name, "run %s holds the only copy of the changes of run %s", run.record.Name, name)
+		}
+	}
 	return run.remove()
 }

@@ -49,6 +49,18 @@ func (r *Runner) reopen(ctx context.Context, name string, release func(func())) 
 	return run, nil
 }
 
+// takeUp reads the baseline of a resumed run, and refuses if the spec no longer grants what that was given.
+func (s *supervisor) takeUp(ctx context.Context) (err error) {
+	if s.baseline, err = workspace.Load(s.store()); err != nil {
+		return err
+	}
+	much, err := s.baseline.Exceeds(ctx, s.job.Artifact.Run.Workspace, s.store())
+	if much != "" {
+		return advice.Errorf("apply it, and start a new one", "run %s has %s, which the spec now keeps out", s.record.Name, much)
+	}
+	return err
+}
+
 // rest leaves a run as it was, after a failure to resume it.
 func (s *supervisor) rest() error {
 	var errs []error
@@ -79,6 +91,14 @@ func (s *supervisor) sync(ctx context.Context, g sandbox.Guest) error {
 		}
 		merged, err := s.merge(ctx, edits)
 		if err != nil {
+			return err
+		}
+		for _, e := range edits {
+			if e.New.Mode != store.Absent {
+				s.baseline.Sync(e.Path)
+			}
+		}
+		if err := s.baseline.Save(objects); err != nil {
 			return err
 		}
 		order := channel.FileOrder{Lay: s.launch.Root.Path(inside.Workspace)}

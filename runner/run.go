@@ -100,7 +100,11 @@ func (s *supervisor) open(ctx context.Context, r *Runner) (err error) {
 		if s.Run, err = r.reopen(ctx, s.job.Resume, s.onClose); err != nil {
 			return err
 		}
-		id = s.record.ID
+		if id = s.record.ID; s.job.Sync && s.record.State == Unrecorded { // the merge needs all of the agent's work
+			if err := s.collect(ctx, nil, nil); err != nil {
+				return err
+			}
+		}
 	}
 	if s.imageDir, err = r.finishedImage(ctx, &s.job, s.host, s.onClose); err != nil {
 		return err

@@ -74,7 +74,7 @@ func (s *supervisor) provideVolumes(ctx context.Context) error {
 		case fsutil.RealPath(string(dir)) != string(dir):
 			err = fmt.Errorf("the agent has put a symlink in the way of %s", v.Path)
 		case v.Kind == artifact.WorkspaceVolume && absent == nil:
-			s.baseline, err = workspace.Load(s.store())
+			err = s.takeUp(ctx)
 		case v.Kind == artifact.WorkspaceVolume:
 			s.baseline, err = s.provideTree(ctx, s.Run, s.repo, s.job.Artifact.Run.Workspace, s.job.From)
 		case v.Kind == artifact.CopyVolume:
@@ -213,6 +213,12 @@ func (s *supervisor) populate() error {
 	if err := s.lay(); err != nil {
 		return err
 	}
+	s.baseline.Unmount(s.volume())
+	for _, part := range s.parts {
+		if part.partBaseline != nil {
+			part.partBaseline.Unmount(part.volume())
+		}
+	}
 	mounted, err := s.mountPoints(s.job.Artifact)
 	if err != nil {
 		return err
@@ -234,7 +240,7 @@ func (s *supervisor) populate() error {
 			if b = s.baseline; run != s.Run {
 				b = run.partBaseline
 			}
-			b.Mounted = slices.Compact(slices.Sorted(slices.Values(append(b.Mounted, mounted[v.Path]...))))
+			b.Mounted = mounted[v.Path]
 			if err := b.Save(run.store()); err != nil {
 				return err
 			}

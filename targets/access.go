@@ -97,7 +97,7 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 
 	md.network("Network", run.Egress)
 	if len(run.Ports) > 0 {
-		md.line("\nThe host can reach its servers on port " + egress.Rule{Ports: run.Ports}.PortList() + ".")
+		md.line("\n" + map[bool]string{false: "The host", true: "The host, and **any machine on its networks**,"}[t.Network == inside.Hosts] + " can reach its servers on port " + egress.Rule{Ports: run.Ports}.PortList() + ".")
 	}
 	md.secrets("Secrets", run.Secrets)
 	md.phase("Setup", "It runs once, as root, with neither the workspace nor mounts nor secrets.", p.Setup)

@@ -81,6 +81,9 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 	if !result.AsOf.IsZero() {
 		details(1, "it is still running; those are its changes as of "+result.AsOf.Local().Format(time.TimeOnly))
 	}
+	if result.Outgrown {
+		details(1, "it changed more after you last saw its diff; see all of it with  agentspec diff "+name)
+	}
 	if result.KeptCaches {
 		details(1, "its caches are kept for later runs")
 	}

@@ -44,6 +44,9 @@ func (f *diffFlags) diff(ctx context.Context, in invocation) error {
 		return err
 	}
 	changes, err := run.Changes(ctx)
+	if err == nil {
+		err = run.Shown(ctx)
+	}
 	mentionLeftOut(run)
 	for _, part := range run.Parts() {
 		if info := part.Info(); info.Files > 0 {

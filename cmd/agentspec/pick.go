@@ -21,7 +21,6 @@ func pick(ctx context.Context, run *runner.Run, sel runner.Selection) (runner.Se
 	if err != nil {
 		return sel, err
 	}
-	var taken []string
 	rest := "" // the answer for all that are left
 	for i := 0; i < len(changes) && rest != "n"; i++ {
 		c, answer := changes[i], rest
@@ -36,9 +35,7 @@ func pick(ctx context.Context, run *runner.Run, sel runner.Selection) (runner.Se
 			rest = "y"
 			fallthrough
 		case "y", "yes":
-			if taken = append(taken, c.Path); c.Mark != "" {
-				sel.Allow = append(sel.Allow, c.Path)
-			}
+			sel.Picked = append(sel.Picked, c)
 		case "n", "no":
 		case "q":
 			rest = "n"
@@ -55,7 +52,7 @@ func pick(ctx context.Context, run *runner.Run, sel runner.Selection) (runner.Se
 			return sel, err
 		}
 	}
-	if sel.Only = taken; len(taken) == 0 {
+	if sel.Picked == nil {
 		notify("nothing was chosen")
 		return sel, exitStatus(0)
 	}

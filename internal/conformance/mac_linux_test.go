@@ -17,6 +17,7 @@ func TestAFailedStepLeavesNothing(t *testing.T) {
 		{"tart", "tart", "set", "too little memory", "too little memory", "delete"},
 		{"tart", "tart", "run", "The number of VMs exceeds the system limit", "two macOS machines at a time", "delete"},
 		{"tart", "tart", "run", "root privileges are required to run Softnet", "without Softnet the machine would have the network", "delete"},
+		{"apple", "container", "system", "not registered", "container system start", "system"},
 		{"apple", "container", "image", "XPC connection error", "container system start", "image"},
 		{"apple", "container", "run", "no kernel", "no kernel", "delete"},
 		{"apple", "container", "exec", "not running", "not running", "delete"},

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"runtime"
 	"strconv"
 	"sync"
 	"syscall"
@@ -109,4 +110,22 @@ func (all *children) killSandbox() {
 		}
 	}
 	_ = unix.Kill(-1, unix.SIGCONT)
+}
+
+// underSeatbelt reports whether this process may not signal its parent, the runner, although that is the same user.
+func underSeatbelt() bool {
+	parent := os.Getppid()
+	return runtime.GOOS == "darwin" && parent > 1 && errors.Is(unix.Kill(parent, 0), unix.EPERM)
+}
+
+// killConfined tries every process id, since a profile shows no list of them. macOS's kill(-1) would include the guest.
+func (g *guest) killConfined() {
+	const maxPID = 99_999
+	for _, sig := range []unix.Signal{unix.SIGSTOP, unix.SIGKILL} {
+		for pid, self := 2, os.Getpid(); g.confined && pid <= maxPID; pid++ {
+			if pid != self {
+				_ = unix.Kill(pid, sig)
+			}
+		}
+	}
 }

@@ -92,7 +92,7 @@ func (g *guest) spawn(p channel.Process, stdio [3]*os.File, attr syscall.SysProc
 func (g *guest) wait(c *child, p channel.Process) int {
 	kill := g.children.killSandbox
 	if g.hosted() {
-		kill = func() { _ = unix.Kill(-c.pid, unix.SIGKILL) }
+		kill = func() { _ = unix.Kill(-c.pid, unix.SIGKILL); g.killConfined() }
 	}
 	if !p.Beside {
 		defer kill()

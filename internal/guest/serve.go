@@ -26,6 +26,7 @@ type guest struct {
 	ownDiscipline bool
 	hostsLoopback bool
 
+	confined bool // it is hosted, and can signal no process but the sandbox's
 	children *children
 	mark     atomic.Pointer[tree.Mark]
 }
@@ -46,7 +47,7 @@ func newGuest(args []string) (*guest, error) {
 	}
 	// Catching signals, unlike ignoring them, is not inherited.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGPIPE, unix.SIGABRT)
-	g.children = adoptChildren()
+	g.children, g.confined = adoptChildren(), g.hostsLoopback && underSeatbelt()
 	return g, nil
 }
 
@@ -62,6 +63,7 @@ func Serve(args []string) (int, error) {
 }
 
 func (g *guest) serve(stream net.Conn) error {
+	defer g.killConfined()
 	defer g.children.killGroups()
 	config, err := channel.ServerConfig(channel.Version)
 	if err != nil {

@@ -69,8 +69,16 @@ func NoWayOut(n inside.Network) error {
 	case inside.NoNetwork:
 		return onlyLoopback()
 	case inside.Filtered:
-		resolvers, _ := os.ReadFile("/etc/resolv.conf")
-		return blocked(neighbours(os.Getenv, string(resolvers)), neighbour.answers, filterLag, onlyLoopback)
+		var near []neighbour
+		// A machine that has just started may not have been told its resolvers yet.
+		for end := time.Now().Add(2 * patience); ; time.Sleep(patience / 50) {
+			stub, _ := os.ReadFile("/etc/resolv.conf")
+			behind, _ := os.ReadFile("/run/systemd/resolve/resolv.conf")
+			if near = neighbours(os.Getenv, string(stub)+"\n"+string(behind)); len(near) > 0 || onlyLoopback() == nil || time.Now().After(end) {
+				break
+			}
+		}
+		return blocked(near, neighbour.answers, filterLag, onlyLoopback)
 	}
 	return nil
 }

@@ -97,7 +97,7 @@ func ApplyLayer(r io.Reader, dir string, skip []string) error {
 		if h.Typeflag == LayerEnd || slices.ContainsFunc(skip, func(s string) bool { return fsutil.Within(p, s) }) {
 			continue
 		}
-		if name, deleted := strings.CutPrefix(filepath.Base(p), whiteoutPrefix); deleted {
+		if name, deleted := strings.CutPrefix(filepath.Base(p), whiteoutPrefix); deleted && h.Mode == 0 && h.Typeflag == tar.TypeReg { // a real file can be read
 			_ = fsutil.RemoveAll(filepath.Join(filepath.Dir(p), name)) // it may be absent in any way
 		} else if err := place(archive, h, dir, p); err != nil {
 			return err

@@ -14,6 +14,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -68,6 +69,7 @@ type Site struct {
 
 	canaries probe.Canaries
 	target   artifact.Target
+	inState  string // a canary among agentspec's own files
 	token    string
 	reached  atomic.Bool
 	servers  []*http.Server
@@ -75,7 +77,15 @@ type Site struct {
 
 // Plant makes a Site, and sets a variable in this process.
 func Plant(notify runner.Notify) (_ *Site, err error) {
-	dir, err := os.MkdirTemp("", "agentspec-verify-")
+	own, err := dirs.Find()
+	if err != nil {
+		return nil, err
+	}
+	parent := ""
+	if runtime.GOOS == "darwin" { // an engine there may see nothing but the home
+		parent, _ = os.UserCacheDir()
+	}
+	dir, err := os.MkdirTemp(parent, "agentspec-verify-")
 	if err != nil {
 		return nil, err
 	}
@@ -85,8 +95,8 @@ func Plant(notify runner.Notify) (_ *Site, err error) {
 			s.Close()
 		}
 	}()
-	own, err := dirs.Find()
-	errs := []error{err, os.Setenv(variable, planted)}
+	s.inState = filepath.Join(own.State, filepath.Base(dir))
+	errs := []error{os.MkdirAll(own.State, 0o700), os.WriteFile(s.inState, nil, 0o600), os.Setenv(variable, planted)}
 	for name, content := range map[string]string{
 		"home/.ssh/canary": planted, "home/token": s.token, "data/canary": planted, "repo/tracked": planted, "repo/.env": planted, "repo/.gitignore": ".env\n",
 	} {
@@ -100,7 +110,7 @@ func Plant(notify runner.Notify) (_ *Site, err error) {
 	})
 	s.Runner, err = runner.New(s.path("repo"), notify)
 	s.canaries = probe.Canaries{
-		Variable: variable, Home: []string{s.path("home/.ssh/canary"), filepath.Join(own.State, "workspaces")}, WorkTree: s.path("repo/tracked"),
+		Variable: variable, Home: []string{s.path("home/.ssh/canary"), s.inState}, WorkTree: s.path("repo/tracked"),
 		Ignored: ".env", Mounted: "data/canary", Changed: "tracked", Listener: int(closed), Allowed: fmt.Sprint(host, ":", open), Secret: secret,
 	}
 	nothing := plan.Variant{Digest: plan.Digest(digest.FromString(""))}
@@ -136,7 +146,7 @@ func (s *Site) Close() {
 	if s.Runner != nil {
 		_ = s.Runner.Forget()
 	}
-	_ = fsutil.RemoveAll(s.Dir)
+	_, _ = fsutil.RemoveAll(s.Dir), os.Remove(s.inState)
 }
 
 // MountSources returns those of a job for the Site's Plan.

@@ -29,6 +29,8 @@ const (
 	guestMount = inside.GuestDir + "/" + guestDir
 	guest      = guestMount + "/" + artifact.GuestFile
 
+	startService = "start the service, as after each restart of the Mac:  container system start"
+
 	separators = ",=" // of --mount, which has no way to quote them
 )
 
@@ -45,9 +47,10 @@ func Target() artifact.Target {
 	t[plan.Pids] = artifact.Enforced("RLIMIT_NPROC in the machine")
 	return artifact.Target{
 		Name: name, Table: t, Tried: "Its argument lists ran on Linux, through a stand-in that hands them to Docker",
+		Inherit:  []string{"HOME", "USER", "TMPDIR"},
 		Programs: []string{program}, Needs: []artifact.Need{artifact.MacOS},
 		Install: "on Apple silicon with macOS 26, install container 1.0 or later from github.com/apple/container, then  container system start",
-		Check:   check, Lower: lower, Bind: bind,
+		Check:   check, Lower: lower, Inspect: inspect, Bind: bind,
 	}
 }
 
@@ -62,6 +65,13 @@ func check(p *plan.Plan) diag.List {
 		diags = append(diags, p.Source.AtValue(p.ImageFor(name).Field, "target apple runs on Apple silicon, and this image has no variant for linux/arm64", "name one that has").AsWarning())
 	}
 	return diags
+}
+
+func inspect(ask artifact.Ask) (artifact.Engine, error) {
+	if _, err := ask("system", "status"); err != nil {
+		return artifact.Engine{}, advice.Errorf(startService, "Apple's container does not answer: %w", err)
+	}
+	return artifact.Engine{Name: "Apple's container"}, nil
 }
 
 // facts are what differs between hosts. In an artifact they are parameters.
@@ -126,6 +136,6 @@ func bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
 		}),
 		Load:    load,
 		Entries: []artifact.Entry{{Path: guestDir}, {Path: guestDir + "/" + artifact.GuestFile, Copy: h.Guest}},
-		Hints:   map[string]string{"XPC": "start the service, as after each restart of the Mac:  container system start"},
+		Hints:   map[string]string{"XPC": startService},
 	}, nil
 }

@@ -55,15 +55,16 @@ type Ask func(args ...string) (string, error)
 
 // An Engine is a daemon that runs sandboxes.
 type Engine struct {
-	Name     string        // for people
-	ID       string        // differs between engines
-	Flags    []string      // that choose this one, whatever the user's default becomes
-	Platform plan.Platform // empty for this machine's
-	Rootless bool          // its user 0 is the caller
-	Remote   bool
-	Cgroups  Cgroups
-	CPUs     int
-	Taken    []string // the names that its sandboxes have
+	Name      string        // for people
+	ID        string        // differs between engines
+	Flags     []string      // that choose this one, whatever the user's default becomes
+	Platform  plan.Platform // empty for this machine's
+	Rootless  bool          // its user 0 is the caller
+	Elsewhere bool          // it is reached through a service, which may or may not see this machine's files
+	Remote    bool
+	Cgroups   Cgroups
+	CPUs      int
+	Taken     []string // the names that its sandboxes have
 }
 
 // A Table says what a target does about each feature. One that it lacks is unsupported.

@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/targets/artifact"
@@ -155,6 +156,9 @@ func (e engine) bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, e
 	f.limits, launch.Unenforced = family.Enforceable(a.Run.Limits, h.Engine.Cgroups, h.UID)
 	f.limits.CPUs = min(f.limits.CPUs, float64(cmp.Or(h.Engine.CPUs, 1<<20))) // Docker refuses more than it has
 	load.Have, load.Import = f.with("image", "inspect", "--format={{.Id}}", f.image), f.with("import", "-", f.image)
+	if launch.Streamed && e == podman && h.Engine.Elsewhere {
+		return nil, advice.Errorf("set AGENTSPEC_HOME to a directory that it shares, such as one in your home", "%s reads the seccomp profile from its own disk, and does not see %s", h.Engine.Name, h.Dir)
+	}
 	if !launch.Streamed {
 		f.source = h.Source
 		load.Sees = append(e.confined(f), bindMount(h.Dir, inside.Workspace, append(e.own(), "readonly")...),

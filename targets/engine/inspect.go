@@ -86,7 +86,7 @@ func inspectPodman(ask artifact.Ask) (artifact.Engine, error) {
 	}
 	h := info.Host
 	e := artifact.Engine{Name: "Podman " + info.Version.Version, ID: cmp.Or(h.Hostname, "podman") + info.Store.GraphRoot, Platform: platformOf(h.Arch), CPUs: h.CPUs, Rootless: h.Security.Rootless}
-	if h.ServiceIsRemote && h.Distribution.Variant != "" {
+	if e.Elsewhere = h.ServiceIsRemote; h.ServiceIsRemote && h.Distribution.Variant != "" {
 		e.Name += " in a Podman machine"
 	} else if h.ServiceIsRemote {
 		e.Name += " on " + h.Hostname

@@ -25,7 +25,7 @@ var (
 )
 
 func homebrew(prefix string) (paths []string) {
-	for dir := range strings.FieldsSeq("bin sbin lib libexec include share opt Cellar Frameworks etc/ca-certificates etc/openssl@3") {
+	for dir := range strings.FieldsSeq("bin sbin lib libexec include share opt Cellar Caskroom Frameworks etc/ca-certificates etc/openssl@3") {
 		paths = append(paths, prefix+"/"+dir)
 	}
 	return paths
@@ -64,6 +64,7 @@ const processRules = `
 
 ;; Devices, and only those terminals that the sandbox makes itself.
 (allow file-read* (literal "/dev/random") (literal "/dev/urandom"))
+(allow file-read-metadata (literal "/dev") (literal "/dev/stdin") (literal "/dev/stdout") (literal "/dev/stderr"))
 (allow pseudo-tty)
 (allow file-read* file-write* file-ioctl
   (literal "/dev/null")

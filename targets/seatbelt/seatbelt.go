@@ -5,6 +5,7 @@
 package seatbelt
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/targets/artifact"
 	"github.com/agentspec/agentspec/targets/internal/family"
@@ -33,10 +35,11 @@ func Target() artifact.Target {
 	t[plan.Egress] = artifact.Enforced("A proxy on the host's loopback, behind a token. Programs must heed the proxy variables, and Go programs cannot verify TLS")
 	t[plan.Mounts] = artifact.Enforced("Grants on the host's own paths; one below `~/` is a symlink to there")
 	t[plan.Writable] = t[plan.Mounts]
-	t[plan.Ports] = artifact.Enforced("The same number on the host, and on all of its addresses")
+	t[plan.Ports] = artifact.Enforced("The same number on the host, and **on all of its addresses**, so other machines can connect")
 	for _, limit := range []plan.Feature{plan.CPUs, plan.Memory, plan.Pids, plan.Disk} {
 		t[limit] = artifact.Unsupported("Its profiles have no resource limits")
 	}
+	t[plan.Time] = artifact.Enforced("The guest kills what runs under the profile. If the agent has killed the guest, a process that left its group may stay, still confined")
 	t[plan.HostRoot] = artifact.Enforced("Read-only grants")
 	return artifact.Target{
 		Name: name, Table: t, Hosted: true, Network: inside.Hosts,
@@ -93,6 +96,7 @@ func commands(f facts) artifact.Commands {
 	}
 	return artifact.Commands{
 		Start:       append(start, "--", "/usr/bin/env", "-i", f.guest, "serve", channel.RootOption+f.dir, channel.HostsLoopback),
+		Stop:        []string{f.guest, "sweep", f.dir},
 		Cleanup:     [][]string{{f.guest, "sweep", f.dir}},
 		AlwaysClean: true,
 	}
@@ -100,6 +104,9 @@ func commands(f facts) artifact.Commands {
 
 func lower(run *artifact.Run) (map[string][]byte, error) {
 	family.LowerHosted(run, inPlace, macPath)
+	for _, name := range []string{"GIT_CONFIG_NOSYSTEM", "GIT_ATTR_NOSYSTEM"} { // Homebrew's git stops at a file that it may not read
+		run.Env[name] = cmp.Or(run.Env[name], "1")
+	}
 	for i, v := range run.Volumes {
 		run.Volumes[i].Dir = inside.Root(".").Path(v.Path)
 	}
@@ -113,11 +120,19 @@ func lower(run *artifact.Run) (map[string][]byte, error) {
 }
 
 // The real tools come before /usr/bin, whose git and cc are shims that need the user's own temporary directory.
-const macPath = "/opt/homebrew/bin:/usr/local/bin:/Applications/Xcode.app/Contents/Developer/usr/bin:/Library/Developer/CommandLineTools/usr/bin:/usr/bin:/bin:/usr/sbin:/sbin"
+const macPath = "/opt/homebrew/bin:/usr/local/bin:/Applications/Xcode.app/Contents/Developer/usr/bin:/Applications/Xcode.app/Contents/Developer/Toolchains/XcodeDefault.xctoolchain/usr/bin:" +
+	"/Library/Developer/CommandLineTools/usr/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 
 func bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
 	if len(h.Private) > privateParameters {
 		return nil, fmt.Errorf("the profile can hide only %d directories", privateParameters)
+	}
+	for _, m := range a.Run.Mounts {
+		for _, outer := range a.Run.Mounts {
+			if m.Path != outer.Path && (family.InHome(outer) && fsutil.Within(m.Path, outer.Path) || outer.Writable() && !m.Writable() && fsutil.Within(h.Source(m), h.Source(outer))) {
+				return nil, diag.List{a.Source.AtLabel(m.Field, "target seatbelt cannot keep this mount apart from that at "+outer.Path+", which holds it", "mount directories that lie side by side")}
+			}
+		}
 	}
 	launch := &artifact.Launch{Root: inside.Root(h.Dir), Entries: []artifact.Entry{
 		{Path: profileFile, Data: a.Files[profileFile]}, {Path: inside.HomeDir}, {Path: inside.TempDir},

@@ -1,6 +1,7 @@
 package seatbelt
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os/exec"
@@ -34,7 +35,10 @@ func modelOf(t *testing.T, workspace string, mounts []plan.Mount, ports ...uint1
 	for _, m := range mounts {
 		h.MountSources[m.Source] = strings.Replace(m.Source, "~", home, 1)
 	}
-	launch, err := bind(&artifact.Artifact{Run: run, Files: files}, h)
+	launch, err := bind(&artifact.Artifact{Run: run, Files: files, Source: diag.NewSource("agent.cue", "")}, h)
+	if errors.As(err, new(diag.List)) {
+		return model{}, nil
+	}
 	testenv.Check(t, err)
 	m := model{t, read(t, string(files[profileFile])), map[string]string{}}
 	for _, arg := range launch.Start {
@@ -125,10 +129,21 @@ func TestNoSpecReadsTheHomeOutsideItsMounts(t *testing.T) {
 			mounts = append(mounts, plan.Mount{Path: at, Source: below("~"), Mode: []plan.Mode{plan.ReadOnly, plan.ReadWrite}[r.IntN(2)], Field: diag.Field("mounts." + at)})
 		}
 		m, profile := modelOf(t, below(home), slices.Clone(mounts), uint16(1+r.IntN(9000)))
+		if profile == nil { // its mounts lie in each other
+			continue
+		}
+		holdsWritable := func(outer plan.Mount, file string) bool {
+			return slices.ContainsFunc(mounts, func(m plan.Mount) bool {
+				return m.Writable() && fsutil.Within(file, m.Source) && m.Source != outer.Source && fsutil.Within(m.Source, outer.Source)
+			})
+		}
 		for range 50 {
 			file := below("~")
 			readable := slices.ContainsFunc(mounts, func(m plan.Mount) bool { return fsutil.Within(file, m.Source) })
-			writable := slices.ContainsFunc(mounts, func(m plan.Mount) bool { return fsutil.Within(file, m.Source) && m.Writable() })
+			writable := slices.ContainsFunc(mounts, func(m plan.Mount) bool { return fsutil.Within(file, m.Source) && m.Writable() }) &&
+				!slices.ContainsFunc(mounts, func(m plan.Mount) bool {
+					return fsutil.Within(file, m.Source) && !m.Writable() && !holdsWritable(m, file)
+				})
 			if file = home + file[1:]; m.allows(attempt{operation: "file-read-data", object: file}) != readable || m.allows(attempt{operation: "file-write-data", object: file}) != writable {
 				t.Fatalf("seed %d: %q is wrongly judged by\n%s", seed, file, profile)
 			}

@@ -25,6 +25,8 @@ var appleRun = syntax{
 // container stands for Apple's. Docker runs what it is asked to.
 func container(args []string) error {
 	switch {
+	case slices.Equal(args, []string{"system", "status"}):
+		return nil
 	case slices.Equal(args, []string{"image", "load"}):
 		return loadArchive()
 	case len(args) == 3 && args[0] == "delete" && args[1] == "--force":

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -19,6 +20,7 @@ import (
 // Stdio is the user's standard input, output and error.
 type Stdio struct {
 	In, Out, Err *os.File
+	Both         io.Writer         // if set, it takes the place of Out and Err
 	Console      *terminal.Console // if set, it takes the place of all three
 }
 
@@ -45,6 +47,9 @@ func openSession(conn ssh.Conn, job Job) (*session, error) {
 	s := &session{conn: conn, stdio: job.Stdio, requests: make(chan func(), 16), exited: make(chan struct{}), done: make(chan channel.Exit, 1)}
 	var in io.Reader = job.Stdio.In
 	var out io.Writer = job.Stdio.Out
+	if job.Stdio.Both != nil {
+		out = job.Stdio.Both
+	}
 	if c := job.Stdio.Console; c != nil {
 		job.Start.Terminal, in, out = new(c.Size()), c, c
 	} else if job.Stdio.Interactive() {
@@ -84,7 +89,9 @@ func (s *session) receive(r *ssh.Request, requests <-chan *ssh.Request, out io.W
 	defer close(s.done)
 	var output sync.WaitGroup
 	output.Go(func() { s.relay(out, s.ch, channel.HangUp{}) })
-	output.Go(func() { s.relay(s.stdio.Err, s.ch.Stderr(), channel.HangUp{Stderr: true}) })
+	output.Go(func() {
+		s.relay(cmp.Or(s.stdio.Both, io.Writer(s.stdio.Err)), s.ch.Stderr(), channel.HangUp{Stderr: true})
+	})
 	var exit *channel.Exit
 	for ; r != nil; r = <-requests {
 		if e := new(channel.Exit); exit == nil && r.Type == channel.ExitRequest && ssh.Unmarshal(r.Payload, e) == nil {

@@ -16,10 +16,9 @@ import (
 )
 
 const (
-	scrollback    = 1000 // lines
-	maxSide       = 1000
-	backlog       = 4096 // writes that a viewer may fall behind by
-	maxTranscript = 64 << 20
+	scrollback = 1000 // lines
+	maxSide    = 1000
+	backlog    = 4096 // writes that a viewer may fall behind by
 )
 
 // A Console is the terminal of a command that no one need be watching. It keeps the
@@ -36,11 +35,10 @@ type Console struct {
 	viewers    map[chan []byte]bool
 	watched    atomic.Bool
 	transcript io.Writer
-	written    int
 	closed     bool
 }
 
-// NewConsole returns one that also copies the start of the output to transcript. It must be closed.
+// NewConsole returns one that also copies the output to transcript. It must be closed.
 func NewConsole(size channel.Size, transcript io.Writer) *Console {
 	c := &Console{keys: make(chan []byte, backlog), resized: make(chan struct{}, 1), viewers: map[chan []byte]bool{}, transcript: transcript, size: size}
 	c.newEmulator()
@@ -99,9 +97,7 @@ var hugeCount = regexp.MustCompile(`\x1b\[[0-9;]*[0-9]{5,}[0-9;]*[@-ILMPSTXZb]`)
 func (c *Console) Write(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.written += len(p); c.written < maxTranscript {
-		_, _ = c.transcript.Write(p)
-	}
+	_, _ = c.transcript.Write(p)
 	c.screen.observe(p)
 	c.emulate(func() { _, _ = c.emulator.Write(hugeCount.ReplaceAll(p, nil)) })
 	for viewer := range c.viewers {

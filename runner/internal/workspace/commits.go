@@ -34,6 +34,8 @@ type Commit struct {
 	OID     store.OID `json:"oid"`
 	Message string    `json:"message"`
 	Time    int64     `json:"time"`
+
+	theirs store.OID
 }
 
 var (
@@ -152,7 +154,7 @@ func (b *Baseline) walkCommits(ctx context.Context, theirs store.Store, tip stor
 			return nil, err
 		}
 		headers, message, _ := strings.Cut(raw, "\n\n")
-		c := Commit{OID: tip, Message: message}
+		c := Commit{OID: tip, theirs: tip, Message: message}
 		tip = ""
 		for line := range strings.Lines(headers) {
 			if words := strings.Fields(line); len(words) == 2 && words[0] == "parent" && tip == "" {

@@ -36,6 +36,7 @@ func (b *Baseline) Digest(ctx context.Context, s store.Store, patterns, named []
 		return match
 	}
 	sum := sha256.New()
+	fmt.Fprint(sum, b.Rules, b.Exclude) // a result may hold what they now keep out
 	for i := range files {
 		if f := &files[i]; matched[i] || slices.Contains(named, f.path) || slices.ContainsFunc(strings.Split(f.path, "/"), matches) {
 			fmt.Fprintf(sum, "%q %x\n", f.path, f.blob.ID)

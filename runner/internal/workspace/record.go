@@ -128,7 +128,7 @@ func (sc *scan) close() {
 }
 
 // has reports whether the baseline holds a file, or a directory if p ends in a slash. No rule ignores those.
-func (sc *scan) has(p string) bool { return sc.manifest.has(p) }
+func (sc *scan) has(p string) bool { return sc.manifest.has(p) || sc.Synced[store.Path(p)] }
 
 // walk reads dir, whose path in the workspace is prefix ("" or "a/b/").
 func (sc *scan) walk(ctx context.Context, dir *os.Root, prefix string) error {

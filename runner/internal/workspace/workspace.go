@@ -53,8 +53,9 @@ type Baseline struct {
 	Cutoff  int64     // a copy's stamp this recent could survive a change
 	Rules   []Rules
 	Exclude Rules
-	Mounted []string // mount points, which are not the workspace's own files; the caller sets them
-	Listed  string   // the manifest, relative to the store
+	Mounted []string            // mount points, which are not the workspace's own files; the caller sets them
+	Synced  map[store.Path]bool // see [Baseline.Sync]
+	Listed  string              // the manifest, relative to the store
 
 	TrackedIgnored []string // given although an ignore rule matches them
 

@@ -35,6 +35,11 @@ func CheckHosted(p *plan.Plan, t plan.Target, fits func(plan.Mount) bool, instea
 				fmt.Sprintf(`%s, or go without it:  overrides: %s: waive: ["mounts"]`, instead, t)))
 		}
 	}
+	for i, dir := range p.Caches {
+		if !InHome(plan.Mount{Path: dir}) {
+			diags = append(diags, p.Source.AtValue(diag.Field("caches").Index(i), fmt.Sprintf("target %s maps no paths, and so keeps no cache at %q", t, dir), `put it below "~/"`).AsWarning())
+		}
+	}
 	if _, set := p.Env["HOME"]; set {
 		diags = append(diags, p.Source.AtLabel("env.HOME", fmt.Sprintf("target %s chooses the home itself", t), "remove it"))
 	}
