@@ -52,6 +52,9 @@ func (p *page) glance(spec *plan.Plan, run artifact.Run, t artifact.Target) {
 	p.row("Send only listed requests to", few(limited, "no host"))
 	p.row("Read the value of", few(seen, "no secret"))
 	p.row("Use without seeing", few(brokered, "no secret"))
+	if b := run.Image.Build; b != nil {
+		p.row("Start from an image that is built outside the sandbox, by", text.Code(b.Dockerfile))
+	}
 	p.row("Use at most", cmp.Or(strings.Join(limits, ", "), "no limit is set"))
 	if len(run.Waive) > 0 {
 		p.row("Run without", few(run.Waive, ""))

@@ -87,6 +87,9 @@ func confine() {
 // Run evaluates the spec in src. The error is for a child that could not be
 // started; all that the spec causes is a diagnostic.
 func Run(ctx context.Context, kind Kind, src *diag.Source) (Result, error) {
+	if kind == Policy { // a memo is the user's to edit, and an administrator's policy is not
+		return run(ctx, kind, src, "")
+	}
 	return remembered(kind, src, func() (Result, error) { return run(ctx, kind, src, "") })
 }
 
