@@ -100,6 +100,7 @@ func (s *supervisor) open(ctx context.Context, r *Runner) (err error) {
 		if s.Run, err = r.reopen(ctx, s.job.Resume, s.onClose); err != nil {
 			return err
 		}
+		s.host.Again = id[len(id)-5:]
 		if id = s.record.ID; s.job.Sync && s.record.State == Unrecorded { // the merge needs all of the agent's work
 			if err := s.collect(ctx, nil, nil); err != nil {
 				return err

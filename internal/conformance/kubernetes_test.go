@@ -18,7 +18,7 @@ import (
 // inACluster are the promises of the kubernetes target alone. The rest of them take too long for all but make test LONG=1.
 var (
 	inACluster     = []promise{manifestsAccepted, ignoredPolicy, cutExecAndEviction, podsThatCannotStart}
-	longInACluster = []promise{reopenedPolicy, nothingStoredInTheCluster, imagePushedOnce, noNodeHasRoom, setupTravels, batchOfPods}
+	longInACluster = []promise{reopenedPolicy, nothingStoredInTheCluster, imagePushedOnce, noNodeHasRoom, setupTravels, batchOfPods, resumedBesideALostPod}
 )
 
 func (s sandbox) inPod() bool { return s.Runtime.Target == "kubernetes" }
@@ -35,7 +35,7 @@ func (s sandbox) runID() string { return strings.TrimSpace(s.Sh("ls " + s.State(
 // leavesNothing wants the cluster to have no object of any run of the project.
 func (s sandbox) leavesNothing() {
 	s.T.Helper()
-	ids := strings.Fields(s.Sh(`grep -o 'agentspec-[a-z2-7]\{12\}\b' ../kubectl.log | sort -u`))
+	ids := strings.Fields(s.Sh(`grep -o 'agentspec-[a-z2-7]\{12\}\(-[a-z2-7]\{5\}\)\?\b' ../kubectl.log | sort -u`))
 	if len(ids) == 0 {
 		s.T.Fatal("no run has reached kubectl")
 	}
@@ -94,19 +94,19 @@ END`)
 
 func cutExecAndEviction(t *testing.T, s sandbox) {
 	s.spyOnKubectl()
-	cmd := s.RunCommand(`echo ready; read -r _; seq 200000; read -r word; echo $word >f; sleep 600`)
+	cmd := s.RunCommand(`echo kept >f; echo ready; read -r _; seq 200000; read -r word; echo $word; sleep 600`)
 	stdin, _ := cmd.StdinPipe()
 	p := s.Start(cmd)
 	p.Await("ready")
-	want := "ready\n" + s.Sh("seq 200000")
-	for _, line := range []string{"go\n", "kept\n"} { // each time with data on its way
-		_, _ = io.WriteString(stdin, line)
+	s.awaitCheckpoint("f")
+	want := "ready\n" + s.Sh("seq 200000") + "heard\n"
+	for _, line := range []string{"\n200000\n", "heard\n"} { // each time with data on its way
+		_, _ = io.WriteString(stdin, strings.TrimSpace(line)+"\n")
 		pid, err := strconv.Atoi(strings.TrimSpace(s.Sh(`awk '$2 == "exec" {pid = $1} END {print pid}' ../kubectl.log`)))
 		testenv.Check(t, err)
 		testenv.Check(t, syscall.Kill(pid, syscall.SIGKILL))
-		p.Await("\n200000\n")
+		p.Await(line)
 	}
-	s.awaitCheckpoint("f")
 
 	pod := strings.TrimSpace(s.admin("get pods -n agents -o jsonpath={..metadata.name} -l agentspec/run=" + s.runID()))
 	if owner := s.admin("get networkpolicy -n agents -o jsonpath={..ownerReferences[0].name} " + s.runID()); owner != pod {
@@ -184,4 +184,19 @@ func batchOfPods(_ *testing.T, s sandbox) {
 	s.Agentspec("run", "--trust", "--target", "kubernetes", "--count", "3", "--", "sh", "-c", "echo task $AGENTSPEC_TASK >f").OK().Says("3 done")
 	s.Agentspec("diff", "b1-3").OK().Says("+task 3")
 	s.leavesNothing()
+}
+
+func resumedBesideALostPod(_ *testing.T, s sandbox) {
+	p := s.Start(s.RunCommand("echo work >f; echo ready; sleep 600"))
+	p.Await("ready")
+	s.awaitCheckpoint("f")
+	id := s.runID()
+	pod := strings.TrimSpace(s.admin("get pods -n agents -o name -l agentspec/run=" + id))
+	// The finalizer keeps it, as a node that does not answer would.
+	s.admin(`patch -n agents -p '{"metadata": {"finalizers": ["example.test/lost"]}}' ` + pod)
+	defer s.admin(`patch -n agents --type merge -p '{"metadata": {"finalizers": null}}' ` + pod)
+	s.admin("delete -n agents --wait=false " + pod)
+	p.Wait().Exits(125).Says("the pod was deleted")
+	s.admin("get -n agents networkpolicy " + id) // for as long as there is a pod
+	s.Agentspec("run", "--trust", "--resume", "1", "--", "cat", "f").OK().Prints("work\n")
 }

@@ -9,6 +9,7 @@ import (
 // A Host is what Bind needs to know of a machine and of one run on it.
 type Host struct {
 	ID       string // of the run; unique, and fit to name a container
+	Again    string // if the run is resumed: a few letters that differ each time
 	Dir      string // the sandbox's directory
 	UID, GID int
 	Platform plan.Platform     // of the sandbox

@@ -135,6 +135,9 @@ func bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
 		return nil, advice.Errorf(`name a repository that you can push to and the cluster can pull from, in the spec:  kubernetes: registry: "registry.example.org/team/agentspec"`,
 			"target kubernetes needs a registry, by which the image and agentspec's guest reach the cluster")
 	}
+	if h.Again != "" { // the cluster may still have the last pod, on a node that is lost, and it keeps events by name
+		h.ID += "-" + h.Again
+	}
 	files, err := manifests(a.Run, h.ID, spec.Registry+"@"+string(h.Pushed), h.Platform)
 	if err != nil {
 		return nil, err
