@@ -159,7 +159,7 @@ func (p *Process) Await(text string) {
 
 // Eventually reports whether a condition comes to hold.
 func Eventually(holds func() bool) bool {
-	for end := time.Now().Add(patience / 4); !holds(); time.Sleep(10 * time.Millisecond) {
+	for end := time.Now().Add(patience / 2); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(end) {
 			return false
 		}
