@@ -107,8 +107,9 @@ var containers = map[plan.Target]string{
 	"kubernetes": "kubectl get jobs,pods,networkpolicies",
 }
 
-// awaitCheckpoint waits until the host has a file that the running sandbox wrote.
-func (s sandbox) awaitCheckpoint(name string) {
+// awaitCheckpoint waits until the host has the file f, which the running sandbox wrote.
+func (s sandbox) awaitCheckpoint() {
+	const name = "f"
 	if !testenv.Eventually(func() bool {
 		found, _ := filepath.Glob(s.State() + "/workspaces/*/runs/*/sandbox/workspace/" + name)
 		if len(found) == 0 {
@@ -126,7 +127,7 @@ func crashedGuest(_ *testing.T, s sandbox) {
 	cmd := s.RunCommand("echo work >f; read -r _; kill -SEGV 1; sleep 600")
 	stdin, _ := cmd.StdinPipe()
 	p := s.Start(cmd)
-	s.awaitCheckpoint("f")
+	s.awaitCheckpoint()
 	stdin.Close()
 	if r := p.Wait().Exits(125).Says("ended before its command did").Says("changed 1 file").Says("A f"); s.Runtime.Streamed {
 		r.Says("what changed after the checkpoint")
@@ -141,7 +142,7 @@ func killedRunner(t *testing.T, s sandbox) {
 	if s.processes() == "" {
 		t.Fatal("the sandbox's processes cannot be seen")
 	}
-	s.awaitCheckpoint("f")
+	s.awaitCheckpoint()
 	s.Agentspec("ls").OK().Says("running")
 	s.Agentspec("discard").Exits(1).Says("still running")
 	id := strings.TrimSpace(s.Sh("ls " + s.State() + "/active"))
