@@ -46,9 +46,10 @@ type installFields struct {
 
 // A Credential is one of the secrets with which an agent can log in.
 type Credential struct {
-	Hosts  []string // that get its value
-	Prefix string   // of its values, if they have one
-	About  string
+	Hosts   []string // that get its value
+	Prefix  string   // of its values, if they have one
+	Checked bool     // the agent takes no value without the prefix
+	About   string
 }
 
 func (a *agentFields) UnmarshalJSON(data []byte) error {
@@ -130,7 +131,7 @@ func (c *checker) agent(p *plan.Plan, f diag.Field, in agentFields, own []string
 		return
 	}
 	a := &plan.Agent{Name: in.Name, Args: in.Args, Commands: *in.Commands, Env: in.Env, Files: map[string]string{}}
-	p.Agent, p.Command = a, a.Command("", false)
+	p.Agent, p.Command = a, a.Command("", "")
 	for name, value := range in.Env {
 		c.variable(f.Key("env").Key(name), name)
 		if c.argument(f.Key("env").Key(name), name+"="+value); name == "HOME" {
@@ -171,6 +172,8 @@ func (c *checker) agentCommands(f diag.Field, in agentFields) bool {
 			c.report(c.src.AtValue(at, fmt.Sprintf("%s names no program", at), `for example:  ["acme", "--yes"]`))
 		case prompted != strings.HasSuffix(name, "eadless"):
 			c.report(c.src.AtValue(at, plan.PromptParameter+" belongs in the headless commands, and in no other", `for example:  headless: ["acme", "--task=${prompt}"]`))
+		case strings.Contains(strings.Join(words, " "), plan.ConversationParameter) && (in.Conversations == "" || !strings.HasPrefix(name, "resume")):
+			c.report(c.src.AtValue(at, plan.ConversationParameter+" belongs in the commands that resume, and needs conversations", `for example:  conversations: "~/.acme/chats/*"`))
 		}
 		for i, word := range words {
 			c.argument(at.Index(i), word)
@@ -207,11 +210,16 @@ func (c *checker) agentHosts(p *plan.Plan, f diag.Field, in agentFields) {
 	}
 }
 
+var placeholderPrefix = regexp.MustCompile(`^[\w.-]{0,32}$`)
+
 func (c *checker) credential(p *plan.Plan, f diag.Field, name string, in Credential) {
 	if !c.secretName(f, name) {
 		return
 	}
 	s := plan.Secret{Name: name, From: plan.SecretSource{Env: name}, Optional: true, Broker: c.brokerHosts(f.Key("hosts"), in.Hosts), Field: f}
+	if s.Prefix = map[bool]string{true: in.Prefix}[in.Checked]; !placeholderPrefix.MatchString(s.Prefix) {
+		c.report(c.src.AtValue(f.Key("prefix"), fmt.Sprintf("a placeholder cannot start with %q", s.Prefix), "use up to 32 letters, digits, dots, hyphens and underscores"))
+	}
 	if p.Secrets = append(p.Secrets, s); c.diags.Err() == nil && len(c.mirrored) == 0 {
 		c.diags = append(c.diags, unreachableBrokers(c.src, []plan.Secret{s}, p.Egress)...)
 	}

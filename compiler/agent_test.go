@@ -33,14 +33,14 @@ func TestEveryAgentCompilesAndReachesOnlyItsAPI(t *testing.T) {
 				}
 			}
 		}
-		for _, resume := range []bool{false, true} {
-			command := p.Agent.Command("--a prompt", resume, "--more")
+		for _, conversation := range []string{"", "saved"} {
+			command := p.Agent.Command("--a prompt", conversation, "--more")
 			at := slices.IndexFunc(command, func(word string) bool { return strings.HasSuffix(word, "--a prompt") })
 			if at < 1 || command[at] == "--a prompt" && (command[at-1] != "--" || slices.Index(command, "--more") > at) {
 				t.Errorf("in %q, the prompt could be taken for a flag, or the flag for the prompt", command)
 			}
 		}
-		if slices.Equal(p.Agent.Command("", true), p.Command) {
+		if slices.Equal(p.Agent.Command("", "saved"), p.Command) {
 			t.Errorf("%s cannot resume", name)
 		}
 	}

@@ -12,12 +12,12 @@ type AgentStart struct {
 }
 
 // agentCommand returns what starts the job's agent, or nil if it has none.
-func agentCommand(job Job, resume bool) []string {
+func agentCommand(job Job, conversation string) []string {
 	agent := job.Artifact.Run.Agent
 	if agent == nil {
 		return nil
 	}
-	command := agent.Command(job.Agent.Prompt, resume, job.Agent.Args...)
+	command := agent.Command(job.Agent.Prompt, conversation, job.Agent.Args...)
 	if job.Agent.Launcher != nil && len(command) > 0 && command[0] == agent.Program() {
 		return slices.Concat(job.Agent.Launcher, command[1:])
 	}

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/git"
@@ -21,7 +22,7 @@ import (
 )
 
 // furnishHome writes the user's git identity and the agent's settings into the
-// sandbox's home. An agent that finds no conversation there starts a new one.
+// sandbox's home. A resumed agent is pointed at the conversation that it has there.
 func (s *supervisor) furnishHome(ctx context.Context) error {
 	run := s.job.Artifact.Run
 	if s.home() == "" || s.job.build != nil {
@@ -45,8 +46,8 @@ func (s *supervisor) furnishHome(ctx context.Context) error {
 		for name, template := range run.Agent.Files {
 			files[name] = expandSeed(template, values)
 		}
-		if pattern := run.Agent.Conversations; resumed && len(s.job.Command) == 0 && pattern != "" && len(globDirs(home, pattern)) == 0 {
-			s.base.Command = agentCommand(s.job, false)
+		if resumed && len(s.job.Command) == 0 {
+			s.base.Command = agentCommand(s.job, lastConversation(home, run.Agent.Conversations))
 			s.record.Command = masked(s.base.Command, s.vault)
 		}
 	}
@@ -137,6 +138,20 @@ func expandSeed(template string, values map[string]string) string {
 		quoted, _ := json.Marshal(value)
 		return string(quoted[1 : len(quoted)-1])
 	})
+}
+
+// lastConversation returns the name of the newest match of an agent's pattern, or "" if there is none.
+func lastConversation(home *os.Root, pattern string) (name string) {
+	if pattern == "" {
+		return "last" // the agent will have to find it
+	}
+	var newest time.Time
+	for _, match := range globDirs(home, pattern) {
+		if info, err := home.Lstat(match); err == nil && (name == "" || info.ModTime().After(newest)) {
+			name, newest = cmp.Or(strings.TrimSuffix(info.Name(), path.Ext(match)), info.Name()), info.ModTime()
+		}
+	}
+	return name
 }
 
 // globDirs is fs.Glob for a tree that may be hostile: it opens nothing but directories, since a named pipe would block.

@@ -181,7 +181,7 @@ func process(job Job, platform plan.Platform, term string) channel.Process {
 		Pids:    uint64(run.Limits.Pids),
 	}
 	if len(p.Command) == 0 {
-		p.Command = agentCommand(job, job.Resume != "")
+		p.Command = agentCommand(job, "")
 	}
 	if len(p.Command) == 0 {
 		p.Command = run.DefaultCommand(platform)

@@ -24,7 +24,8 @@ package schema
 		// For `run --prompt`, whose text replaces "${prompt}".
 		headless?: [...string] @want("a list of strings") @example("headless: [\"acme\", \"--yes\", \"--task=${prompt}\"]")
 
-		// The same two, for `run --resume`.
+		// The same two, for `run --resume`. "${conversation}" is the name of the
+		// newest of `conversations`, less its extension.
 		resume?: [...string] @want("a list of strings") @example("resume: [\"acme\", \"--yes\", \"--continue\"]")
 		resumeHeadless?: [...string] @want("a list of strings") @example("resumeHeadless: [\"acme\", \"--continue\", \"--task=${prompt}\"]")
 	} @want("a struct") @example("commands: interactive: [\"acme\", \"--yes\"]")
@@ -54,6 +55,9 @@ package schema
 
 			// How its values start, so that `login` can tell the kinds apart.
 			prefix?: string @want("a string") @example("prefix: \"acme-\"")
+
+			// Whether the placeholder starts with the prefix too, for an agent that checks.
+			checked?: bool @want("true or false") @example("checked: true")
 
 			// What it is, as `login` asks for it.
 			about?: string @want("a string") @example("about: \"an API key\"")

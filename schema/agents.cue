@@ -31,7 +31,7 @@ _anyProvider: _anthropic & _openai & _google & _openrouter
 	commands: {
 		interactive: start
 		headless: [for word in start {word}, "${args}", "--print", "--", "${prompt}"]
-		resume: [for word in start {word}, "--continue"]
+		resume: [for word in start {word}, "--resume=${conversation}"] // --continue overlooks those begun with --print
 		resumeHeadless: [for word in resume {word}, "${args}", "--print", "--", "${prompt}"]
 	}
 	conversations: "~/.claude/projects/*/*.jsonl"
@@ -43,6 +43,7 @@ _anyProvider: _anthropic & _openai & _google & _openrouter
 		DISABLE_TELEMETRY:                        "1"
 		ENABLE_CLAUDEAI_MCP_SERVERS:              "false"
 	}
+	env: CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1"
 	files: "~/.claude.json": """
 		{
 		  "hasCompletedOnboarding": true,
@@ -91,8 +92,17 @@ _anyProvider: _anthropic & _openai & _google & _openrouter
 	files: "~/.codex/config.toml": """
 		check_for_update_on_startup = false
 
+		[tui]
+		show_tooltips = false
+
 		[analytics]
 		enabled = false
+
+		# These fetch from hosts that are not allowed, or outlive the terminal.
+		[features]
+		api_key_model_discovery = false
+		daemon_auto_start = false
+		plugins = false
 
 		[projects."${workspace}"]
 		trust_level = "trusted"
@@ -150,6 +160,10 @@ _anyProvider: _anthropic & _openai & _google & _openrouter
 		  "disabled_providers": ["opencode"]
 		}
 		"""
+
+	// Unless it seems to be there, it fetches its library for plugins at each start.
+	files: "~/.config/opencode/node_modules/.keep": ""
+	files: "~/.config/opencode/package-lock.json":  #"{"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}"#
 	_anyProvider
 	install: {
 		npm:     "opencode-ai"
@@ -195,25 +209,30 @@ _anyProvider: _anthropic & _openai & _google & _openrouter
 
 #Agents: copilot: {
 	commands: {
-		interactive: ["copilot", "--allow-all", "--trust-folder", "--no-auto-update", "--disable-client-telemetry"]
+		interactive: ["copilot", "--allow-all", "--no-auto-update", "--disable-client-telemetry", "--disable-builtin-mcps", "--no-remote-export"]
 		headless: [for word in interactive {word}, "--prompt=${prompt}"]
 		resume: [for word in interactive {word}, "--continue"]
 		resumeHeadless: [for word in resume {word}, "--prompt=${prompt}"]
 	}
 	conversations: "~/.copilot/session-state/*/events.jsonl"
+	files: "~/.copilot/config.json": #"{"trustedFolders": ["${workspace}"]}"#
 	let api = ["api.githubcopilot.com", for plan in ["individual", "business", "enterprise"] {"api.\(plan).githubcopilot.com"}]
 
 	// The token may be good for repositories too, so GitHub's own tools are left out.
 	hosts: {
 		for host in api {
-			(host): requests: ["GET /models/**", "POST /models/**", "POST /chat/completions", "GET /responses", "POST /responses/**", "POST /v1/messages/**"]
+			(host): requests: [
+				"GET /models/**", "POST /models/**", "GET /agents/swe/internal/memory/*/enabled",
+				"POST /chat/completions", "GET /responses", "POST /responses/**", "POST /v1/messages/**",
+			]
 		}
-		"api.github.com": requests: ["GET /user", "GET /copilot_internal/**"]
+		"api.github.com": requests: ["GET /user", for page in ["user", "managed_settings", "team_customizations"] {"GET /copilot_internal/\(page)"}]
 	}
 	credentials: COPILOT_GITHUB_TOKEN: {
 		hosts: [for host in api {host}, "api.github.com"]
-		prefix: "github_pat_"
-		about:  "a fine-grained GitHub token with the permission Copilot Requests"
+		prefix:  "github_pat_"
+		checked: true
+		about:   "a fine-grained GitHub token with the permission Copilot Requests"
 	}
 	install: {
 		npm:     "@github/copilot"

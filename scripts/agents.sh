@@ -24,4 +24,5 @@ if [ -n "${LONG-}" ]; then
 	need_agent codex @openai/codex@0.177.3 @openai/codex@0.177.3-linux-x64
 	need_agent gemini @google/gemini-cli@0.72.0 @google/gemini-cli@0.72.0
 	need_agent opencode opencode-ai@1.19.5 opencode-linux-x64-baseline@1.19.5
+	need_agent copilot @github/copilot@1.0.102 @github/copilot-linux-x64@1.0.102
 fi

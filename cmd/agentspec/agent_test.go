@@ -15,11 +15,11 @@ import (
 
 const acmeSpec = `agent: {
 	name: "acme"
-	commands: {interactive: ["acme"], resume: ["acme", "again"]}
+	commands: {interactive: ["acme"], resume: ["acme", "again", "${conversation}"]}
 	conversations: "~/.acme/chats/*"
 	files: "~/.acme/settings": "${workspace} ${KEY:5} ${OTHER}"
 	hosts: "api.acme.test": {}
-	credentials: KEY: hosts: ["api.acme.test"]
+	credentials: KEY: {hosts: ["api.acme.test"], prefix: "acme_", checked: true}
 	install: {npm: "acme", program: "for */acme", builds: {for arch in ["amd64", "arm64"] {"linux/\(arch)": "acme-glibc", "linux/\(arch)/musl": "acme-musl"}}}
 }
 `
@@ -114,7 +114,7 @@ func TestSettingsAreAddedToTheImages(t *testing.T) {
 }
 
 func TestAgentsHome(t *testing.T) {
-	for _, runtime := range []string{"runc", "firecracker"} {
+	for _, runtime := range []string{"runc", "docker", "firecracker"} {
 		t.Run(runtime, func(t *testing.T) {
 			t.Parallel()
 			if testenv.OnceOnly(t); runtime != "runc" && os.Getenv("LONG") == "" {
@@ -124,14 +124,14 @@ func TestAgentsHome(t *testing.T) {
 			p.Sh(`git config user.name 'A "B" \ C'; mkdir ../outside`)
 			p.Write("script", `cat ~/.acme/settings; echo " $KEY"; cat ~/.config/git/config`)
 			out := runAgent(p).OK().Says(`name = "A \"B\" \\ C"`).Says(`email = "test@example.test"`).Stdout
-			if m := regexp.MustCompile(`/workspace (\w{5}) \$\{OTHER\} agentspec-placeholder-\w+(\w{5})\n`).FindStringSubmatch(out); m == nil || m[1] != m[2] {
+			if m := regexp.MustCompile(`/workspace (\w{5}) \$\{OTHER\} acme_agentspec-placeholder-\w+(\w{5})\n`).FindStringSubmatch(out); m == nil || m[1] != m[2] {
 				t.Errorf("the settings are in %q", out)
 			}
 
 			// What the agent changed stays, and it resumes only once it has a conversation.
 			runAgent(p, "--resume", "1").OK().Says("glibc 1.0.0\n")
-			runAgent(p, "--resume", "1", "--", "sh", "-c", "cd ~/.acme; mkdir chats; touch chats/1; printf changed > settings").OK()
-			runAgent(p, "--resume", "1").OK().Says("glibc 1.0.0 again\nchanged")
+			runAgent(p, "--resume", "1", "--", "sh", "-c", "cd ~/.acme; mkdir chats; touch chats/b.json; touch -t 200001010000 chats/a chats/c; printf changed > settings").OK()
+			runAgent(p, "--resume", "1").OK().Says("glibc 1.0.0 again b\nchanged")
 
 			runAgent(p, "--resume", "1", "--", "sh", "-c", "cd; rm -r .acme .config/git/config; ln -s $0 .acme; ln -s $0/git .config/git/config", p.Root+"/outside").OK()
 			runAgent(p, "--resume", "1", "--", "true").OK()
@@ -142,6 +142,22 @@ func TestAgentsHome(t *testing.T) {
 			// A value that is handed over is not written to the host's disk.
 			p.Spec(acmeSpec + "secrets: KEY: env: true")
 			runAgent(p).OK().Says("/workspace  ${OTHER} the-real-value")
+		})
+	}
+}
+
+// A hosted sandbox maps no paths, so the settings must name the real ones.
+func TestOwnInstallationInTheHome(t *testing.T) {
+	for _, runtime := range []string{"gvisor", "seatbelt"} {
+		t.Run(runtime, func(t *testing.T) {
+			t.Parallel()
+			testenv.OnceOnly(t)
+			p := testenv.NewProject(t, testenv.Named(runtime), "host")
+			p.Spec(acmeSpec)
+			testenv.WriteFile(t, p.Home+"/.local/share/acme/versions/1", "#!/bin/sh\nread -r workspace rest < ~/.acme/settings; [ $workspace = $PWD ] && echo trusted")
+			p.Sh("cd; mkdir bin; chmod +x .local/share/acme/versions/1; ln -s ~/.local/share/acme/versions/1 bin/acme")
+			p.Env = append(p.Env, "KEY=the-real-value", p.Env[0]+":"+p.Home+"/bin")
+			runAgent(p).OK().Prints("trusted\n")
 		})
 	}
 }

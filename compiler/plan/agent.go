@@ -29,8 +29,9 @@ type AgentCommands struct {
 
 // The parameters of an agent's commands.
 const (
-	ArgsParameter   = "${args}"
-	PromptParameter = "${prompt}"
+	ArgsParameter         = "${args}"
+	PromptParameter       = "${prompt}"
+	ConversationParameter = "${conversation}"
 )
 
 // An Install says how an agent is added to an image: as a package that the host fetches, or by a script.
@@ -66,9 +67,9 @@ type Package struct {
 // Program returns the name of the agent's executable.
 func (a *Agent) Program() string { return a.Commands.Interactive[0] }
 
-// Command returns what starts the agent: on a prompt unless that is empty, and
-// in its last conversation if it can resume. It is nil if the agent takes no prompt.
-func (a *Agent) Command(prompt string, resume bool, moreArgs ...string) []string {
+// Command returns what starts the agent: on a prompt and in a saved conversation,
+// each unless it is empty. It is nil if the agent takes no prompt.
+func (a *Agent) Command(prompt, conversation string, moreArgs ...string) []string {
 	words, resumed := a.Commands.Interactive, a.Commands.Resume
 	if prompt != "" {
 		words, resumed = a.Commands.Headless, a.Commands.ResumeHeadless
@@ -76,7 +77,7 @@ func (a *Agent) Command(prompt string, resume bool, moreArgs ...string) []string
 	if words == nil {
 		return nil
 	}
-	if resume && resumed != nil {
+	if conversation != "" && resumed != nil {
 		words = resumed
 	}
 	if !slices.Contains(words, ArgsParameter) {
@@ -87,7 +88,7 @@ func (a *Agent) Command(prompt string, resume bool, moreArgs ...string) []string
 		if word == ArgsParameter {
 			command = slices.Concat(command, a.Args, moreArgs)
 		} else {
-			command = append(command, strings.ReplaceAll(word, PromptParameter, prompt))
+			command = append(command, strings.NewReplacer(PromptParameter, prompt, ConversationParameter, conversation).Replace(word))
 		}
 	}
 	return command

@@ -16,6 +16,7 @@ type Secret struct {
 	Env      bool             `json:"env,omitempty"`    // the variable Name holds the value
 	File     string           `json:"file,omitempty"`   // this file of the sandbox holds the value
 	Broker   []egress.Pattern `json:"broker,omitempty"` // the variable Name holds a placeholder, good for these hosts
+	Prefix   string           `json:"prefix,omitempty"` // of that placeholder
 	Field    diag.Field       `json:"-"`
 }
 

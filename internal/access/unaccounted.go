@@ -18,7 +18,7 @@ var accounted = map[reflect.Type]string{
 	reflect.TypeFor[plan.Plan]():         "Image Agent Command Env Path Workspace Mounts Secrets Egress PresetEnv Caches Setup Prepare Ports Limits VM Kubernetes Targets Overrides Source",
 	reflect.TypeFor[plan.Workspace]():    "Exclude History",
 	reflect.TypeFor[plan.Mount]():        "Path Source Mode Field",
-	reflect.TypeFor[plan.Secret]():       "Name From Optional Env File Broker Field",
+	reflect.TypeFor[plan.Secret]():       "Name From Optional Env File Broker Prefix Field",
 	reflect.TypeFor[plan.SecretSource](): "Env File Command Keyring Refresh",
 	reflect.TypeFor[egress.Rule]():       "Host Ports Private Address Requests MaxUpload Preset Field",
 	reflect.TypeFor[plan.Phase]():        "Features Run Egress Secrets Env Inputs",

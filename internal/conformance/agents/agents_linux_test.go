@@ -16,6 +16,7 @@ var (
 	codex    = agent{name: "codex", host: "api.openai.com", key: "sk-proj-" + marker}
 	gemini   = agent{name: "gemini", host: "generativelanguage.googleapis.com", key: "AIza" + marker, needs: []string{"node"}}
 	opencode = agent{name: "opencode", host: "api.anthropic.com", key: "sk-ant-api03-" + marker}
+	copilot  = agent{name: "copilot", host: "api.github.com api.githubcopilot.com api.individual.githubcopilot.com", key: "github_pat_" + marker, needs: []string{"node"}}
 )
 
 func runtimeName() string { return cmp.Or(os.Getenv("AGENTSPEC_TEST_AGENT_RUNTIME"), "runc") }
@@ -32,10 +33,10 @@ func checkTask(t *testing.T, p *testenv.Project) {
 
 func TestAgentDoesATask(t *testing.T) {
 	testenv.OnceOnly(t)
-	for _, a := range []agent{claude, codex, gemini, opencode} {
+	for _, a := range []agent{claude, codex, gemini, opencode, copilot} {
 		t.Run(a.name, func(t *testing.T) {
 			p, v := a.project(t, runtimeName())
-			first := p.Agentspec("run", "--prompt", "--first task").OK().Says(farewell).Says("fetching").Omits(marker)
+			first := p.Agentspec("run", "--prompt", "--first task").OK().Says(farewell).Says("fetching").Omits(marker).Omits("denied")
 			t.Log(first.Stderr, p.Agentspec("log").Stdout)
 			if !v.saw(a.key, "--first task") {
 				t.Fatal("the stand-in did not see the prompt with the real key")
@@ -44,6 +45,9 @@ func TestAgentDoesATask(t *testing.T) {
 			p.Agentspec("run", "--resume", "1", "--prompt", "second task").OK().Says(farewell).Omits("fetching")
 			if !v.saw(a.key, "--first task", "second task") {
 				t.Error("the resumed run did not go on with the conversation")
+			}
+			if os.Getenv("LONG") != "" {
+				newScreen(p, "agentspec run --resume 1").await("second task")
 			}
 		})
 	}
@@ -69,7 +73,7 @@ func (s screen) tmux(args ...string) string {
 
 func (s screen) await(text string) (shown string) {
 	s.T.Helper()
-	for end := time.Now().Add(2 * time.Minute); !strings.Contains(shown, text); time.Sleep(100 * time.Millisecond) {
+	for end := time.Now().Add(100 * time.Second); !strings.Contains(shown, text); time.Sleep(300 * time.Millisecond) {
 		if shown = s.tmux("capture-pane", "-p"); time.Now().After(end) || strings.Contains(shown, "ended with") {
 			s.T.Fatalf("no %q on the screen:\n%s", text, shown)
 		}
@@ -93,6 +97,7 @@ func TestFirstScreenIsThePrompt(t *testing.T) {
 		"codex":               {codex, "Ask Codex"},
 		"gemini":              {gemini, "Type your message"},
 		"opencode":            {opencode, "Ask anything"},
+		"copilot":             {copilot, "/ commands"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p, v := c.project(t, runtimeName())

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/agentspec/agentspec/internal/testenv"
@@ -77,7 +78,7 @@ func stockImage(t *testing.T, programs ...string) string {
 		for _, library := range regexp.MustCompile(`/\S+`).FindAllString(string(libraries), -1) {
 			files[library] = library
 			if filepath.Base(library) == "libc.so.6" {
-				for _, part := range []string{"libm.so.6", "librt.so.1", "libdl.so.2", "libpthread.so.0"} {
+				for _, part := range []string{"libm.so.6", "librt.so.1", "libdl.so.2", "libpthread.so.0", "libutil.so.1"} {
 					files[filepath.Join(filepath.Dir(library), part)] = filepath.Join(filepath.Dir(library), part)
 				}
 			}
@@ -94,7 +95,7 @@ func stockImage(t *testing.T, programs ...string) string {
 
 // An agent is a preset, and the credential with which it is tried.
 type agent struct {
-	name, host, key string
+	name, host, key string // host may list several
 	needs           []string
 }
 
@@ -116,7 +117,11 @@ git config user.email >> found.txt
 func (a agent) project(t *testing.T, runtime string) (*testenv.Project, *vendor) {
 	registry, v := npmRegistry(t, a.name), newVendor(t)
 	p := testenv.NewProject(t, testenv.Named(runtime), stockImage(t, append([]string{"bash", "git", "grep"}, a.needs...)...))
-	p.Spec(fmt.Sprintf("agent: %q\negress: hosts: %q: {address: %q, requests: [\"GET /never\"]}\ntargets: [%q]", a.name, a.host, v.address, p.Runtime.Target))
+	spec := fmt.Sprintf("agent: %q\ntargets: [%q]\n", a.name, p.Runtime.Target)
+	for host := range strings.FieldsSeq(a.host) { // only the preset's own rules let anything through
+		spec += fmt.Sprintf("egress: hosts: %q: {address: %q, requests: [\"GET /never\"]}\n", host, v.address)
+	}
+	p.Spec(spec)
 	p.Write("task.sh", task)
 	p.Write("notes.txt", "original\n")
 	testenv.WriteFile(t, p.Root+"/ca.pem", testenv.Authority())

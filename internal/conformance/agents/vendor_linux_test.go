@@ -82,6 +82,10 @@ func (v *vendor) serve(w http.ResponseWriter, r *http.Request) {
 	switch p := r.URL.Path; {
 	case p == "/v1/messages":
 		events = anthropic(body)
+	case github[p] != "":
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, github[p])
+		return
 	case p == "/v1/responses":
 		events = openAI(body)
 	case strings.HasSuffix(p, ":streamGenerateContent"):
@@ -144,6 +148,14 @@ func openAI(body string) []string {
 		events = append(events, `{"type":"response.output_item.done","output_index":0,"item":`+item+`}`)
 	}
 	return append(events, `{"type":"response.completed","response":{"id":"`+id+`","usage":{"input_tokens":1,"output_tokens":1,"total_tokens":2}}}`)
+}
+
+// github is enough of an account for Copilot, whose one model speaks Anthropic's protocol.
+var github = map[string]string{
+	"/user":                  `{"login":"test","id":1}`,
+	"/copilot_internal/user": `{"login":"test","copilot_plan":"individual","chat_enabled":true,"cli_enabled":true,"endpoints":{"api":"https://api.individual.githubcopilot.com"}}`,
+	"/models": `{"data":[{"id":"claude-sonnet-4.6","name":"Stand-in","vendor":"Anthropic","model_picker_enabled":true,"policy":{"state":"enabled"},"supported_endpoints":["/v1/messages"],
+		"capabilities":{"type":"chat","family":"claude-sonnet-4.6","supports":{"streaming":true,"tool_calls":true},"limits":{"max_context_window_tokens":200000,"max_prompt_tokens":128000,"max_output_tokens":64000}}}]}`,
 }
 
 const googleReply = `{"candidates":[{"content":{"role":"model","parts":[%s]},"finishReason":"STOP"}],"usageMetadata":{"promptTokenCount":1,"totalTokenCount":2}}`

@@ -53,7 +53,7 @@ func Open(ctx context.Context, secrets []plan.Secret, sources map[string]plan.Se
 	var failures []error
 	for _, s := range secrets {
 		s.From = sources[s.Name]
-		e := &entry{Secret: s, placeholder: "agentspec-placeholder-" + fmt.Sprintf("%.13x", sha256.Sum256([]byte(run+" "+s.Name)))}
+		e := &entry{Secret: s, placeholder: s.Prefix + "agentspec-placeholder-" + fmt.Sprintf("%.13x", sha256.Sum256([]byte(run+" "+s.Name)))}
 		_, err := v.current(ctx, e)
 		if err == nil {
 			v.entries = append(v.entries, e)
