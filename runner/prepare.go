@@ -92,7 +92,7 @@ func (s *supervisor) preparedPath(ctx context.Context) (string, error) {
 		named = append(named, path.Clean(word))
 	}
 	inputs, err := s.baseline.Digest(ctx, s.store(), run.Prepare.Inputs, named)
-	data, _ := json.Marshal([]any{inputs, run.Variant(s.host.Platform), s.host.Platform, run.Prepare, run.Env, run.Volumes, run.Mounts, s.target.Borrows})
+	data, _ := json.Marshal([]any{inputs, run.Variant(s.host.Platform), s.host.Platform, run.Prepare, run.ImageEnv, run.Env, run.Volumes, run.Mounts, s.target.Borrows})
 	return filepath.Join(s.runner.dir(), preparedDir, digest.FromBytes(data).Encoded()), err
 }
 

@@ -187,7 +187,7 @@ func (im *importer) devcontainerMounts(folder string, mounts []any) {
 	for _, item := range mounts {
 		m := parseMount(brief(item))
 		if o, ok := item.(map[string]any); ok {
-			m = mount{mountKind(cmp.Or(brief(o["type"]), "volume")), brief(o["source"]), brief(o["target"]), brief(cmp.Or(o["readonly"], o["readOnly"], o["read_only"])) == "true"}
+			m = mount{mountKind(cmp.Or(strings.ToLower(strings.TrimSpace(brief(o["type"]))), "volume")), brief(o["source"]), brief(o["target"]), brief(cmp.Or(o["readonly"], o["readOnly"], o["read_only"])) == "true"}
 		}
 		im.addMount(folder, m)
 	}

@@ -36,10 +36,10 @@ func shellLine(args []string) string {
 
 var (
 	// sudo cannot work in a sandbox, and is not needed: setup is root, and the command owns the image's files.
-	sudo = regexp.MustCompile(`(^|&&|\|\||[;|(\n])(\s*)sudo(?: +-[EHn]+)* +([^-\s])`)
+	sudo = regexp.MustCompile(`(^|&&|\|\||[;|(\n])(\s*)sudo(?: +-[EHn]+| +-u +[\w$-]+)* +([^-\s])`)
 
 	// systemInstall matches a first command that needs root and nothing of the workspace.
-	systemInstall = regexp.MustCompile(`^\s*((?:(?:export +)?DEBIAN_FRONTEND=\w+ +(?:&& *)?)?(?:apt-get|apt|apk|dnf|yum|microdnf)(?: +[\w=:+-][\w=:+.-]*)+|rm -rf /var/lib/apt/lists/\*) *(?:&&|;|$)`)
+	systemInstall = regexp.MustCompile(`^\s*((?:(?:export +)?DEBIAN_FRONTEND=\w+ +(?:&& *)?)?(?:apt-get|apt|apk|dnf|yum|microdnf)(?: +[\w=:+-][\w=:+.-]*)+|rm -rf /var/lib/apt/lists/\*) *(?:&&|[;\n]|$)`)
 
 	// server matches what does not end by itself.
 	server = regexp.MustCompile(`\b((npm|pnpm|yarn|bun)( run)? (start|dev|serve|watch)|runserver|rails s(erver)?|flask( \S+ \S+)? run|streamlit run|(jekyll|mkdocs|ng|hugo|artisan) serve[r]?|http\.server|(uvicorn|gunicorn) \S+:\S+|jupyter[ -](lab|notebook)|sleep infinity|tail -f)(\s|$)`)

@@ -186,7 +186,7 @@ func TestBuildFeaturesAndLifecycle(t *testing.T) {
  "features": {"ghcr.io/a/b/z:1": {"n": 2, "t": "${templateOption:t}", "b": true}, "../tools": "3", "git": "latest", "ghcr.io/a/b/off": false},
  "overrideFeatureInstallOrder": ["ghcr.io/a/b/z"], "forwardPorts": [3000, "localhost:3001", "db:5432", 3128], "appPort": "8080:80", "hostRequirements": {"cpus": 2, "memory": "8gb"},
  "postAttachCommand": "npm start", "postStartCommand": ["echo", "it's", "${localEnv:TOKEN}", ""],
- "onCreateCommand": "sudo apt-get update && sudo apt-get install -y jq && ./setup.sh", "postCreateCommand": {"b": "sudo chown x y", "a": ["go", "mod", "download"]}}
+ "onCreateCommand": "sudo apt-get update && sudo apt-get install -y jq\n./setup.sh", "postCreateCommand": {"b": "sudo -u dev chown x y", "a": ["go", "mod", "download"]}}
 -- .devcontainer/Dockerfile --
 FROM ubuntu:24.04 AS dev
 -- setup.sh --
@@ -221,7 +221,7 @@ services:
     ports: ["${PORT}:80", "9000-9001", "53:53/udp"]
     volumes: ["..:/app"]
     working_dir: /app
-    command: sh -c "cd /app/src && make"
+    command: sh -c "cd /app/src && make" && lost
     mem_limit: 512m
     deploy: {resources: {limits: {cpus: "0.5", pids: 100}}}
     secrets: [{source: db-password, target: pw}, token]
@@ -253,7 +253,7 @@ func TestCompose(t *testing.T) {
 	equal(t, s.Ports, []uint16{80, 9000, 9001})
 	equal(t, s.Limits, plan.Limits{CPUs: 0.5, Memory: 512 << 20, Pids: 100})
 	s.says(t, `from: file: "deploy/pw.txt"`, `file: "/run/secrets/pw"`, `from: env: "CI_TOKEN"`, `NEEDED: {from: env: "ON_HOST", env: true}`,
-		`"cache": {address: "127.0.0.1", ports: [16379]}`, "service debug", "absent.env", "53/udp")
+		`"cache": {address: "127.0.0.1", ports: [16379]}`, "service debug", "absent.env", "53/udp", "the end of command")
 }
 
 func TestPrivateValuesAreNeverWritten(t *testing.T) {
@@ -341,6 +341,7 @@ func TestErrorsNameTheirCause(t *testing.T) {
 		{"devcontainer.json", strings.Repeat("[", 100_000), "more than 20000"},
 		{"devcontainer.json", strings.Repeat(" ", maxFileSize+1), "larger than 1 MiB"},
 		{"compose.yaml", "", "compose.yaml"},
+		{"compose.yaml", "services:\n          a:\n\t image: x\n            user: y", "line 3 is indented by a tab"},
 		{"compose.yaml", "- a", "neither a Compose file"},
 		{"compose.yaml", "services:\n  a: [", "line 2"},
 		{"compose.yaml", "services: {a: {image: x}, b: {image: y}}", "--service: a or b"},

@@ -134,6 +134,8 @@ func (in *interpolator) value(name, operator, argument string, forEnv bool) stri
 	switch operator = strings.TrimPrefix(operator, ":"); {
 	case operator == "+" && filled:
 		return argument
+	case operator == "+" && forEnv && !set:
+		return reference{defaulted, name}.String()
 	case operator == "+":
 		return ""
 	case operator == "-" && !forEnv && (!filled || len(references(value)) > 0), operator == "-" && set && !filled:

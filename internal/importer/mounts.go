@@ -75,8 +75,9 @@ func (im *importer) addMount(dir string, m mount) {
 			return r.String()
 		})
 	}
+	m.source = strings.ReplaceAll(m.source, `\`, "/")
 	first, _ := utf8.DecodeRuneInString(m.source)
-	if m.kind == volume && (strings.ContainsAny(m.source, `/\`) || strings.ContainsRune(".~\ufdd0", first)) {
+	if m.kind == volume && (strings.Contains(m.source, "/") || strings.ContainsRune(".~\ufdd0", first)) {
 		m.kind = bind
 	}
 	if m.kind == bind && m.source != "" && !strings.ContainsRune("~\ufdd0", first) {
@@ -221,7 +222,7 @@ var (
 	desktopFiles = regexp.MustCompile(`\.X11-unix|\.Xauthority|wslg|wayland|pulse|/dbus`)
 	sshFiles     = regexp.MustCompile(`(^|/)\.ssh(/|$)|SSH_AUTH_SOCK|ssh-auth\.sock|ssh-agent`)
 	loginFiles   = regexp.MustCompile(`/\.(aws|azure|kube|minikube|docker|gnupg|netrc|npmrc|pypirc|git-credentials|config|claude|claude\.json|codex|gemini)(/|$)`)
-	anyHome      = regexp.MustCompile(`^(~|/root|/home|/Users)(/|$)`)
+	anyHome      = regexp.MustCompile(`^~|^(/root|/home|/Users)(/|$)`)
 	systemFiles  = regexp.MustCompile(`^/(etc|usr|lib|lib64|bin|sbin|boot|proc|sys|run|var/(run|lib|log))(/|$)|^/(var|tmp)?$`)
 )
 

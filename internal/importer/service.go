@@ -44,15 +44,17 @@ func (im *importer) service(ctx context.Context, p *project, s settings) error {
 		im.addHost("extra_hosts", host)
 	}
 	im.workDir = s.text("working_dir")
-	im.command = append(words(s, "entrypoint"), words(s, "command")...)
+	im.command = append(im.words(s, "entrypoint"), im.words(s, "command")...)
 	for _, h := range objects(s.list("post_start")) {
-		im.hooks = append(im.hooks, hook{"post_start", shellLine(words(settings{values: h}, "command"))})
+		im.hooks = append(im.hooks, hook{"post_start", shellLine(im.words(settings{values: h}, "command"))})
 	}
 	im.serviceLimits(s)
 	im.serviceFiles(p, s)
 	for name, value := range s.all() {
 		switch {
 		case name == "depends_on" || name == "profiles": // the note on the other services covers these
+		case strings.HasPrefix(name, "x-"):
+			im.omit(name, refusal{reason: "an extension for other tools"})
 		case name == "network_mode" && strings.HasPrefix(brief(value), "service:"):
 			im.omit(name+" "+brief(value), refusal{"localhost is the sandbox's alone", "reach that service by its name, not as localhost"})
 		default:
@@ -128,10 +130,14 @@ func objects(list []any) (all []map[string]any) {
 }
 
 // words reads a command, which Compose splits as a shell would but gives to none.
-func words(s settings, name string) []string {
+func (im *importer) words(s settings, name string) []string {
 	line, isLine := s.values[name].(string)
 	list := s.texts(name)
-	if split, err := shellwords.Parse(line); isLine && err == nil {
+	parser := shellwords.NewParser()
+	if split, err := parser.Parse(line); isLine && err == nil {
+		if parser.Position >= 0 {
+			im.omit("the end of "+name+" "+line, refusal{"Compose gives it to no shell, and stops at the first operator", `command: ["sh", "-c", "..."]`})
+		}
 		return split
 	}
 	return list
