@@ -81,6 +81,8 @@ func TestABuildThatCannotBeTrustedOrDone(t *testing.T) {
 	p.Sh("rm .gitignore; git add .; git commit -qm base; echo x >unused")
 	fromBase := []string{"run", "--trust", "--target", "runc", "--spec-from", "HEAD", "--", "true"}
 	p.Agentspec(fromBase...).OK()
+	p.Sh("rm -r " + p.Home + "/.cache/agentspec/images/*/") // as prune would
+	p.Agentspec(fromBase...).OK().Says("building")
 	p.Write("script", "changed")
 	p.Agentspec(fromBase...).Exits(125).Says("would use script")
 	p.Sh("git checkout -q script; echo 'RUN true' >>Dockerfile")

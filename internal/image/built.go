@@ -36,11 +36,13 @@ func (c Cache) Built(ctx context.Context, inputs digest.Digest, platform plan.Pl
 		}
 		return &plan.Pin{Digest: config.Variant.Digest, Platforms: map[plan.Platform]plan.Variant{platform: config.Variant}}, err
 	}
-	if pin, err := read(); err == nil {
-		return pin, nil
-	}
-	if err := os.RemoveAll(record); err != nil { // its image has been pruned
-		return nil, err
+	if _, err := os.Stat(record); err == nil {
+		if pin, err := read(); err == nil {
+			return pin, nil
+		}
+		if err := os.RemoveAll(record); err != nil { // its image has been pruned
+			return nil, err
+		}
 	}
 	err := fsutil.Once(ctx, record, func(entry string) error {
 		if err := build(entry + ".tar"); err != nil {
