@@ -92,9 +92,6 @@ _anyProvider: _anthropic & _openai & _google & _openrouter
 	files: "~/.codex/config.toml": """
 		check_for_update_on_startup = false
 
-		[tui]
-		show_tooltips = false
-
 		[analytics]
 		enabled = false
 
