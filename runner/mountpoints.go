@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/agentspec/agentspec/internal/inside"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 
@@ -60,11 +63,18 @@ func (v view) Readlink(path string) (string, error) {
 // of the host: runsc makes it there for real.
 func (at site) mountPoints(a *artifact.Artifact) (map[string][]string, error) {
 	v := view{{at: "/", sources: []string{cmp.Or(at.imageDir, filepath.Join(at.dir, artifact.RootDir))}}}
+	binds := a.Run.Binds(at.dir, at.host.Source)
+	if at.launch.CopyRoot { // a daemon would make its mount points as root
+		v[0].sources = []string{filepath.Join(at.dir, artifact.RootDir)}
+		if err := at.ownPoints(v[0].sources[0], binds); err != nil {
+			return nil, err
+		}
+	}
 	for path, source := range at.host.Paths {
 		v = append(v, mounted{at: path, sources: []string{source}, readOnly: true})
 	}
 	within, paths := map[string][]string{}, map[string]string{}
-	for _, b := range a.Run.Binds(at.dir, at.host.Source) {
+	for _, b := range binds {
 		point, err := securejoin.SecureJoinVFS("/", b.Path, v)
 		if err != nil {
 			return nil, err
@@ -94,6 +104,23 @@ func (at site) mountPoints(a *artifact.Artifact) (map[string][]string, error) {
 		v, paths[point] = append(v, mounted{point, sources, b.ReadOnly, b.Volume}), b.Path
 	}
 	return within, nil
+}
+
+func (at site) ownPoints(root string, binds []artifact.Bind) error {
+	dirs := []string{inside.GuestDir, path.Dir(inside.SecretsDir)}
+	for _, b := range binds {
+		dirs = append(dirs, path.Dir(b.Path))
+	}
+	for _, dir := range dirs {
+		resolved, err := securejoin.SecureJoin(root, dir)
+		if err == nil {
+			err = os.MkdirAll(resolved, 0o755)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func makePoint(top, rel string, file bool) error {

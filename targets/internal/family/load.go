@@ -37,7 +37,7 @@ func ownDirs(run artifact.Run, h artifact.Host) []string {
 		}
 	}
 	for _, s := range slices.Concat(run.Secrets, run.Prepare.Secrets) {
-		if s.File != "" {
+		if s.File != "" && path.Dir(s.File) != inside.SecretsDir { // whose mode a runtime would give to the tmpfs
 			dirs = append(dirs, path.Dir(s.File))
 		}
 	}
