@@ -23,7 +23,7 @@ import (
 
 // furnishHome writes the user's git identity and the agent's settings into the
 // sandbox's home. A resumed agent is pointed at the conversation that it has there.
-func (s *supervisor) furnishHome(ctx context.Context) error {
+func (s *supervisor) furnishHome() error {
 	run := s.job.Artifact.Run
 	if s.home() == "" || s.job.build != nil {
 		if run.Agent != nil {
@@ -39,7 +39,7 @@ func (s *supervisor) furnishHome(ctx context.Context) error {
 	resumed := s.job.Resume != ""
 	files := map[string]string{}
 	if !resumed {
-		files[".config/git/config"] = gitIdentity(ctx, s.runner.workspace)
+		files[".config/git/config"] = s.identity()
 	}
 	if run.Agent != nil {
 		values := seedValues(run, slices.Concat(s.base.Env, s.vault.Env()))
@@ -96,12 +96,17 @@ func mergeJSON(below, above json.RawMessage) (json.RawMessage, bool) {
 
 // gitIdentity returns a git configuration with the name and the address under which the user commits in dir.
 func gitIdentity(ctx context.Context, dir string) string {
+	settings, _ := git.User(dir).List(ctx, "config", "-z", "--get-regexp", `^user\.(name|email)$`) // it fails if there are none
+	set := map[string]string{}
+	for _, setting := range settings {
+		key, value, _ := strings.Cut(setting, "\n")
+		set[key] = value
+	}
 	config := "[user]\n"
 	for _, field := range []struct{ key, variable, otherwise string }{
 		{"name", "GIT_AUTHOR_NAME", "agent"}, {"email", "GIT_AUTHOR_EMAIL", "agent@sandbox.invalid"},
 	} {
-		set, _ := git.User(dir).Line(ctx, "config", "--get", "user."+field.key) // it fails if there is none
-		value := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", " ").Replace(cmp.Or(os.Getenv(field.variable), set, field.otherwise))
+		value := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", " ").Replace(cmp.Or(os.Getenv(field.variable), set["user."+field.key], field.otherwise))
 		config += "\t" + field.key + ` = "` + value + "\"\n"
 	}
 	return config

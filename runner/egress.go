@@ -41,7 +41,7 @@ func (s *supervisor) startProxy(rules egress.Policy, vault *secret.Vault, p chan
 		return start, nil, err
 	}
 	before := s.board.current.Swap(out)
-	start = channel.Start{Process: p, Roots: append(proxy.HostRoots(os.Getenv), out.Certificate()...), Secrets: vault.Files()}
+	start = channel.Start{Process: p, Roots: slices.Concat(s.roots(), out.Certificate()), Secrets: vault.Files()}
 	start.Env = slices.Clone(p.Env)
 	if s.gate != nil && before == nil {
 		go s.gate.Serve(s.board.ServeProxy)

@@ -140,7 +140,7 @@ func (r *Runner) build(ctx context.Context, job Job, l *layer, below, file strin
 	}
 	_, err = r.inScratch(ctx, Job{
 		Artifact: a, KernelSource: job.KernelSource, Command: []string{inside.Guest, "find", "/"}, imageDir: below,
-		build: func(ctx context.Context, s *supervisor, g sandbox.Guest) error {
+		build: func(_ context.Context, s *supervisor, g sandbox.Guest) error {
 			start, skip := s.work.Start, slices.Concat(systemPaths, []string{inside.Workspace, "/tmp", "/var/tmp"})
 			start.AsRoot, start.Dir = true, "/"
 			if err := mark(g, start, []string{"/"}, skip); err != nil {

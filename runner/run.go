@@ -34,6 +34,9 @@ type supervisor struct {
 	target artifact.Target
 	repo   git.Repo
 
+	identity func() string // the user's, as a git configuration
+	roots    func() []byte // the certificates that the host trusts
+
 	work     sandbox.Job
 	base     channel.Process // the command, without any secret
 	board    switchboard
@@ -60,6 +63,8 @@ func (r *Runner) Run(ctx context.Context, job Job) (*Run, error) {
 	defer s.close()
 	stopped := make(chan struct{})
 	s.work.Stop, s.stop = stopped, sync.OnceFunc(func() { cancel(errors.New("the run was stopped")); close(stopped) })
+	s.identity = ahead(func() string { return gitIdentity(ctx, r.workspace) })
+	s.roots = ahead(func() []byte { return proxy.HostRoots(os.Getenv) })
 	if err := s.open(ctx, r); err != nil {
 		return nil, err
 	}
@@ -69,6 +74,13 @@ func (r *Runner) Run(ctx context.Context, job Job) (*Run, error) {
 		return nil, errors.Join(err, s.removeWithParts())
 	}
 	return s.supervise(ctx)
+}
+
+// ahead starts on a value that will be needed later, and returns the function that waits for it.
+func ahead[T any](compute func() T) func() T {
+	value := sync.OnceValue(compute)
+	go value()
+	return value
 }
 
 func (s *supervisor) onClose(f func()) { s.closers = append(s.closers, f) }
@@ -182,7 +194,7 @@ func (s *supervisor) ready(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := cmp.Or(s.checkBrokered(ctx), s.furnishHome(ctx), s.listen()); err != nil {
+	if err := cmp.Or(s.checkBrokered(ctx), s.furnishHome(), s.listen()); err != nil {
 		return err
 	}
 	s.work.Dir, s.work.Launch, s.work.Notify, s.work.Limit = s.site.dir, s.launch, r.notify, run.Limits.Time.Duration()

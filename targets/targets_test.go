@@ -99,7 +99,7 @@ func TestTheHostImageHidesAWorkspaceBelowUsr(t *testing.T) {
 			got = append(got, m.Type+" "+m.Destination)
 		}
 	}
-	if want := []string{"bind /usr", "tmpfs /usr/src/app"}; !slices.Equal(got, want) {
+	if want := []string{"bind /usr", "tmpfs /usr/src/app", "bind /home/agent"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -52,7 +52,10 @@ func medians(turns int, all ...contender) []float64 {
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func row(work, figures string, got float64, unit, sign string, target float64) {
-	verdict := map[bool]string{true: "holds", false: "**missed**"}[sign == "≤" && got <= target || sign == "≥" && got >= target]
+	verdict := "**missed**"
+	if sign == "≤" && got <= target || sign == "≥" && got >= target {
+		verdict = "holds"
+	}
 	fmt.Printf("| %s | %s | %.3g%s | %s %g%[4]s | %[7]s |\n", work, figures, got, unit, sign, target, verdict)
 }
 
@@ -84,10 +87,17 @@ func BenchmarkStart(b *testing.B) {
 	image := testenv.NewRegistry(b).Push(b, "busybox:1", testenv.Image(b, v1.Config{}, testenv.Busybox(b)))
 	for _, runtime := range []string{"runc", "gvisor-current"} {
 		p := project(b, runtime, image, 100)
-		bare := filepath.Base(p.Runtime.Program) + " --root ../state " + map[bool]string{true: "--network=none --ignore-cgroups"}[runtime != "runc"] + " run --bundle ../bundle bare"
+		bare := "runc --root ../state run --bundle ../bundle bare"
+		if runtime != "runc" {
+			bare = "runsc --root ../state --network=none --ignore-cgroups run --bundle ../bundle bare"
+		}
 		p.Sh(`mkdir -p ../bundle/rootfs/bin; cd ../bundle; cp $(command -v busybox) rootfs/bin/true; runc spec; sed -i 's/"sh"/"true"/; s/"terminal": true/"terminal": false/' config.json`)
-		t := medians(21, contender{p, "", run(p)}, contender{p, "", bare})
+		p.Write("own.cue", fmt.Sprintf("image: %q\ncommand: [\"true\"]\n", image))
+		p.Sh("agentspec build -f own.cue --bundle ../own --target " + string(p.Runtime.Target))
+		own := strings.Replace(bare, "../bundle", "../own", 1)
+		t := medians(21, contender{p, "", run(p)}, contender{p, "", bare}, contender{p, "", own}, contender{p, "", "agentspec help"})
 		row("`run -- true`, 100 files, beyond bare "+filepath.Base(p.Runtime.Program), against(t[0], t[1], "ms"), t[0]-t[1], " ms", "≤", 50)
+		fmt.Printf("| Of that: the sandbox's profile and guest; starting agentspec; the rest | %.0f; %.0f; %.0f ms | | | |\n", t[2]-t[1], t[3], t[0]-t[2]-t[3])
 	}
 	p := project(b, "crun", image, 100)
 	withSrt(p)
@@ -186,11 +196,13 @@ func BenchmarkCompile(b *testing.B) {
 	p.Spec(fmt.Sprintf(`egress: {presets: ["github"], hosts: "api.test": {}}, secrets: TOKEN: broker: hosts: ["api.test"], limits: time: "1h"
 		kubernetes: registry: "registry.test/team", overrides: {seatbelt: image: "host", tart: image: %q}`, testenv.MachineImage(b, registry)))
 	p.Sh("agentspec lock; { agentspec schema; echo '#Spec'; } >../schema.cue")
-	// A new comment each time, so that nothing is remembered.
-	const edit = "echo // $$ >>agent.cue"
-	t := medians(21, contender{p, edit, "agentspec build --target " + strings.Join(names, ",")}, contender{p, edit, "agentspec check"}, contender{p, edit, "cue vet agent.cue ../schema.cue"})
-	row("`build` for all targets, against `cue vet`", against(t[0], t[2], "ms"), t[0]/t[2], "×", "≤", 3)
-	row("`check`, against `cue vet`", against(t[1], t[2], "ms"), t[1]/t[2], "×", "≤", 3)
+	p.Sh("mkdir -p " + p.State())
+	// After a new comment, the last evaluation is of no use.
+	for _, c := range []struct{ when, before string }{{"", ""}, {" after an edit", "echo // $$ >>agent.cue"}} {
+		t := medians(21, contender{p, c.before, "agentspec build --target " + strings.Join(names, ",")}, contender{p, c.before, "agentspec check"}, contender{p, "", "cue vet agent.cue ../schema.cue"})
+		row("`build` for all targets"+c.when+", against `cue vet`", against(t[0], t[2], "ms"), t[0]/t[2], "×", "≤", 3)
+		row("`check`"+c.when+", against `cue vet`", against(t[1], t[2], "ms"), t[1]/t[2], "×", "≤", 3)
+	}
 }
 
 func BenchmarkIdle(b *testing.B) {

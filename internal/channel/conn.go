@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"bufio"
 	"errors"
 	"io"
 	"net"
@@ -21,3 +22,13 @@ func (conn) RemoteAddr() net.Addr             { return &net.UnixAddr{Net: "chann
 func (conn) SetDeadline(time.Time) error      { return errors.ErrUnsupported }
 func (conn) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
 func (conn) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }
+
+// Buffered reads many packets at once. SSH by itself takes two system calls for each.
+func Buffered(c net.Conn) net.Conn { return buffered{c, bufio.NewReaderSize(c, 256<<10)} }
+
+type buffered struct {
+	net.Conn
+	in *bufio.Reader
+}
+
+func (b buffered) Read(p []byte) (int, error) { return b.in.Read(p) }

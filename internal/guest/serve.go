@@ -69,7 +69,7 @@ func (g *guest) serve(stream net.Conn) error {
 	if err != nil {
 		return err
 	}
-	conn, channels, requests, err := ssh.NewServerConn(stream, config)
+	conn, channels, requests, err := ssh.NewServerConn(channel.Buffered(stream), config)
 	if err != nil {
 		return err
 	}

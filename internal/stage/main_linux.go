@@ -27,8 +27,17 @@ func Main(args []string) (int, error) {
 	}
 	steps, command := args[:split], args[split+1:]
 	runtime.LockOSThread() // the signal at a parent's death belongs to a thread, on both sides
-	if !slices.Contains(steps, inside) {
-		return reenter(args, slices.Contains(steps, HideProcesses))
+	switch hide := slices.Contains(steps, HideProcesses); {
+	case slices.Contains(steps, inside):
+	case hide || os.Geteuid() != 0 || slices.Contains(steps, Supervise):
+		return reenter(args, hide)
+	default: // root needs only a mount namespace, which this thread can have by itself
+		if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+			return 0, fmt.Errorf("cannot make namespaces for the runtime: %w", err)
+		}
+		if err := unix.Mount("none", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+			return 0, fmt.Errorf("cannot keep the runtime's mounts from the host: %w", err)
+		}
 	}
 	if slices.Contains(steps, OverlayRoot) {
 		if err := overlayRoot(); err != nil {

@@ -8,7 +8,7 @@ import (
 )
 
 func TestNamesThatAreOneOnACaseInsensitiveDisk(t *testing.T) {
-	defer func(real func(string) bool) { foldsCase = real }(foldsCase)
+	defer func(was func(string) bool) { foldsCase = was }(foldsCase)
 	foldsCase = func(string) bool { return true }
 	for _, c := range []struct{ add, remove, want string }{
 		{"new NEW", "", "new and NEW are one name"},

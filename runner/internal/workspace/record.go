@@ -194,8 +194,10 @@ func (sc *scan) visit(ctx context.Context, dir *os.Root, p, name string) error {
 	if !info.IsDir() {
 		sc.seen[p] = true
 		stamp := fsutil.StampOf(info)
-		if i, known := sc.manifest.search(p); known && stamp == sc.manifest.files[i].stamp && stamp.Changed < sc.Cutoff {
-			return nil
+		if i, known := sc.manifest.search(p); known && stamp == sc.manifest.files[i].stamp {
+			if stamp.Changed < sc.Cutoff || sc.unchanged(dir, name, info, &sc.manifest.files[i]) {
+				return nil
+			}
 		}
 		sc.touched = append(sc.touched, p)
 		if sc.bytes += min(info.Size(), maxChangedBytes+1); sc.bytes > maxChangedBytes {
@@ -214,6 +216,20 @@ func (sc *scan) visit(ctx context.Context, dir *os.Root, p, name string) error {
 	}
 	defer sub.Close()
 	return sc.walk(ctx, sub, p)
+}
+
+// unchanged reads a file that was copied too late for its stamp to prove anything. That spares most runs that change nothing a commit.
+func (sc *scan) unchanged(dir *os.Root, name string, info fs.FileInfo, was *file) bool {
+	if !info.Mode().IsRegular() || !was.mode.IsRegular() || info.Mode()&0o100 != was.mode&0o100 {
+		return false
+	}
+	f, err := dir.OpenFile(name, fsutil.NoFollow, 0)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	id, err := sc.manifest.Format.Hash(info.Size(), f)
+	return err == nil && id == was.blob.ID
 }
 
 // unignored filters the new paths of one directory, by the rules of the innermost repository and the spec's.

@@ -113,7 +113,7 @@ func TestAStreamThatIsCutShortChangesNothing(t *testing.T) {
 
 func TestAHostileStreamWritesNothingOutside(t *testing.T) {
 	f := newFar(t, "echo 1 >a")
-	outside := filepath.Join(f.Project.Root, "outside")
+	outside := filepath.Join(f.Root, "outside")
 	testenv.Check(t, os.Mkdir(outside, 0o755))
 	end := testenv.Entry{Header: tar.Header{Typeflag: tree.End, Name: "."}}
 	for listing, files := range map[string][]testenv.Entry{
