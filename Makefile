@@ -1,12 +1,16 @@
 # Root installs for everyone, and any other user for themselves.
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 
-.PHONY: build install demo test bench lint
+# Every build has the same settings, so that they share Go's cache.
+export CGO_ENABLED = 0
+export GOFLAGS += -trimpath
+
+.PHONY: build install demo test unit bench lint dist
 
 build:
-	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/...
+	go build -o bin/ ./cmd/...
 ifeq ($(shell go env GOOS),darwin)
-	for arch in arm64 amd64; do CGO_ENABLED=0 GOOS=linux GOARCH=$$arch go build -trimpath -o bin/agentspec-guest-linux-$$arch ./cmd/agentspec-guest || exit; done
+	for arch in arm64 amd64; do GOOS=linux GOARCH=$$arch go build -o bin/agentspec-guest-linux-$$arch ./cmd/agentspec-guest || exit; done
 endif
 
 install: build
@@ -17,12 +21,21 @@ demo: build
 	@scripts/demo.sh
 
 # Flags for go test go in TESTFLAGS, as in  make test TESTFLAGS='-run Conformance/runc'
+# LONG=1 adds the slow tests, and RACE=1 the race detector.
 test: build
 	@scripts/test.sh $(TESTFLAGS)
+
+# The tests that start no sandbox, and so can run inside one: see agent.cue.
+unit:
+	go test $(TESTFLAGS) $$(go list ./... | grep -v -e /cmd/ -e /internal/conformance -e /internal/faults -e /internal/packages -e /internal/stored)
 
 # BENCHFLAGS=-short leaves out the half a million files.
 bench: build
 	@scripts/bench.sh $(BENCHFLAGS)
 
-lint:
+lint: build
 	@scripts/lint.sh
+
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+dist:
+	@scripts/dist.sh $(PLATFORMS)

@@ -8,4 +8,4 @@ shift
 chown $id:$id "$home"
 cd "$SHARED/src${PWD#"$CHECKOUT"}"
 # Of root's PATH, only the system's directories and Go's are sure to be open to this user.
-exec setpriv --reuid $id --regid $id --clear-groups env HOME="$home" PATH="$GOROOT/bin":/usr/local/bin:/usr/bin:/bin "$home/test" "$@"
+exec setpriv --reuid $id --regid $id --clear-groups env AGENTSPEC_TEST_SECOND=1 HOME="$home" PATH="$GOROOT/bin":/usr/local/bin:/usr/bin:/bin "$home/test" "$@"

@@ -17,7 +17,6 @@ import (
 	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/signals"
-	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner"
 )
 
@@ -53,13 +52,6 @@ type invocation struct {
 
 // name returns the run that the user named, or "".
 func (in invocation) name() string { return strings.Join(in.args, "") }
-
-var commands = []command{
-	initCommand, importCommand, checkCommand, lockCommand, buildCommand, trustCommand, loginCommand,
-	runCommand, attachCommand, execCommand, waitCommand, stopCommand, sshConfigCommand, pruneCommand,
-	diffCommand, applyCommand, discardCommand, lsCommand, logCommand, allowCommand,
-	reviewCommand, targetsCommand, doctorCommand, verifyCommand, schemaCommand, completionCommand,
-}
 
 // An exitStatus ends the program with nothing more to say.
 type exitStatus int
@@ -120,6 +112,10 @@ func dispatch(ctx context.Context, args []string) (command, error) {
 	if len(args) > 0 && args[0] == completeVerb {
 		return command{}, complete(ctx, args[1:])
 	}
+	if len(args) == 2 && args[0] == manVerb {
+		manPage(os.Stdout, args[1])
+		return command{}, nil
+	}
 	// -f may also come before the command's name.
 	if len(args) > 2 && (args[0] == "-f" || args[0] == "--file") {
 		args = slices.Concat(args[2:3], args[:2], args[3:])
@@ -135,17 +131,15 @@ func dispatch(ctx context.Context, args []string) (command, error) {
 		}
 		args = []string{args[1], "--help"}
 	}
-	var names []string
+	if args[0] == "--version" {
+		args[0] = versionCommand.name
+	}
 	for _, cmd := range commands {
-		if names = append(names, cmd.name); cmd.name == args[0] {
+		if cmd.name == args[0] {
 			return cmd, cmd.invoke(ctx, args[1:])
 		}
 	}
-	hint := "see  agentspec help"
-	if guess, ok := text.Nearest(args[0], names); ok {
-		hint = "did you mean  agentspec " + guess + "  ?"
-	}
-	return command{}, usagef(hint, "unknown command %q", args[0])
+	return command{}, usagef(commandHint(args[0]), "unknown command %q", args[0])
 }
 
 // flags returns the command's flags, of which the common ones are read into in, and what it does.
@@ -164,42 +158,19 @@ func (cmd command) flags(in *invocation) (*pflag.FlagSet, action) {
 func (cmd command) invoke(ctx context.Context, args []string) error {
 	var in invocation
 	flags, act := cmd.flags(&in)
-	usage := strings.TrimSpace("agentspec " + cmd.name + " " + cmd.arguments)
 	if err := flags.Parse(args); errors.Is(err, pflag.ErrHelp) {
-		fmt.Printf("%s.\n\nUsage:\n  %s\n\nFlags:\n%s\nExample:\n  %s\n", cmd.summary, usage, flags.FlagUsages(), cmd.example)
+		cmd.help(os.Stdout, flags)
 		return nil
 	} else if err != nil {
-		return usagef(flagHint(flags, err, usage), "%w", err)
+		return usagef(cmd.flagHint(flags, err), "%w", err)
 	}
 	in.args = flags.Args()
 	if dash := flags.ArgsLenAtDash(); dash >= 0 && cmd.takesRest {
 		in.args, in.rest = in.args[:dash], in.args[dash:]
 	}
 	if len(in.args) > cmd.maxArgs {
-		return usagef("usage:  "+usage, "unexpected argument %q", in.args[cmd.maxArgs])
+		return usagef("usage:  "+cmd.usage(), "unexpected argument %q", in.args[cmd.maxArgs])
 	}
 	runner.Recover(ctx, notify)
 	return act(ctx, in)
-}
-
-func flagHint(flags *pflag.FlagSet, err error, usage string) string {
-	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
-		var names []string
-		flags.VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
-		if guess, ok := text.Nearest(unknown.GetSpecifiedName(), names); ok {
-			return "did you mean --" + guess + "?"
-		}
-	}
-	if strings.Contains(usage, "[-- COMMAND") {
-		return "put -- before the command:  " + usage
-	}
-	return "usage:  " + usage
-}
-
-func overview(w io.Writer) {
-	fmt.Fprint(w, "agentspec runs a coding agent in the sandbox that agent.cue describes, and brings back a diff.\n\nCommands:\n")
-	for _, cmd := range commands {
-		fmt.Fprintf(w, "  %-10s %s\n", cmd.name, cmd.summary)
-	}
-	fmt.Fprint(w, "\nagentspec help COMMAND  shows a command's flags and an example.\n")
 }

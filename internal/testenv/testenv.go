@@ -21,6 +21,7 @@ const (
 	clusterVariable  = "AGENTSPEC_TEST_CLUSTER"  // the directory of scripts/cluster.sh
 	hardwareVariable = "AGENTSPEC_TEST_HARDWARE" // the targets' own programs are installed, and no stand-in is used
 	halvesVariable   = "AGENTSPEC_TEST_HALVES"
+	secondVariable   = "AGENTSPEC_TEST_SECOND"
 	strictVariable   = "AGENTSPEC_TEST_STRICT" // a missing program is a failure
 )
 
@@ -47,6 +48,23 @@ func Main(m *testing.M) {
 
 // Halves reports whether make test shares out the slow tests between its run as root and its run as an ordinary user.
 func Halves() bool { return os.Getenv(halvesVariable) != "" }
+
+// SecondHalf reports whether this is the ordinary user that root's make test made up, who has no caches and no network.
+func SecondHalf() bool { return os.Getenv(secondVariable) != "" }
+
+// Long reports whether the slow tests were asked for, by make test LONG=1.
+func Long() bool { return os.Getenv("LONG") != "" }
+
+// Top returns the directory of the module's go.mod.
+func Top() string {
+	dir := fsutil.RealPath(".")
+	for ; dir != "/"; dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			break
+		}
+	}
+	return dir
+}
 
 // OnceOnly leaves a slow test, to which the user makes little difference, to the ordinary user's half.
 func OnceOnly(t testing.TB) {
