@@ -24,9 +24,11 @@ package schema
 		// For `run --prompt`, whose text replaces "${prompt}".
 		headless?: [...string] @want("a list of strings") @example("headless: [\"acme\", \"--yes\", \"--task=${prompt}\"]")
 
-		// The same two, for `run --resume`. "${conversation}" is the name of the
-		// newest of `conversations`, less its extension.
+		// For `run --resume`. "${conversation}" is the name of the newest of
+		// `conversations`, less its extension.
 		resume?: [...string] @want("a list of strings") @example("resume: [\"acme\", \"--yes\", \"--continue\"]")
+
+		// For `run --resume --prompt`.
 		resumeHeadless?: [...string] @want("a list of strings") @example("resumeHeadless: [\"acme\", \"--continue\", \"--task=${prompt}\"]")
 	} @want("a struct") @example("commands: interactive: [\"acme\", \"--yes\"]")
 

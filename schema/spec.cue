@@ -18,14 +18,13 @@ package schema
 	//   - a Dockerfile to build, as in {dockerfile: "Dockerfile"}.
 	image!: string | #Build @want("a string, or a struct with a dockerfile") @example("image: \"docker.io/library/debian:13\"  or  image: \"host\"")
 
-	// The coding agent that `agentspec run` starts: a preset's name, or an
-	// #Agent. It is installed if the image lacks it.
-	// Its API hosts and brokered credentials need approval like any others.
+	// The coding agent that `agentspec run` starts: a preset's name, or a struct
+	// that changes a preset or defines another. It is installed if the image lacks
+	// it. Its API hosts and brokered credentials need approval like any others.
 	agent?: string | #Agent @want("a name or a struct") @example("agent: \"claude\"")
 
-	// Without an agent, what `agentspec run` starts when it is given no
-	// command: a program and
-	// its arguments, run without a shell at the top of the workspace. The
+	// Without an agent, what `agentspec run` starts when it is given no command:
+	// a program and its arguments, run without a shell at the top of the workspace. The
 	// default is the image's ENTRYPOINT and CMD, or else `sh`.
 	command?: [...string] @want("a list of strings") @example("command: [\"make\", \"test\"]")
 

@@ -117,7 +117,7 @@ func TestAgentsHome(t *testing.T) {
 	for _, runtime := range []string{"runc", "docker", "firecracker"} {
 		t.Run(runtime, func(t *testing.T) {
 			t.Parallel()
-			if testenv.OnceOnly(t); runtime != "runc" && os.Getenv("LONG") == "" {
+			if testenv.OnceOnly(t); runtime != "runc" && !testenv.Long() {
 				t.Skip("it runs under make test LONG=1")
 			}
 			p, _ := acmeProject(t, runtime)

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -45,7 +44,7 @@ func TestLoginAtATerminalShowsNothing(t *testing.T) {
 
 // The bus and the keyring are the test's own, in its scratch home.
 func TestLoginUsesTheKeyring(t *testing.T) {
-	if os.Getenv("LONG") == "" {
+	if !testenv.Long() {
 		t.Skip("it runs under make test LONG=1")
 	}
 	testenv.Require(t, "gnome-keyring-daemon")

@@ -42,9 +42,9 @@ func TestScripts(t *testing.T) {
 			registry := testenv.NewRegistry(t)
 			env.Values["registry"] = registry
 			env.Cd = filepath.Join(env.WorkDir, "repo")
-			specs, err := filepath.Abs("../../specs")
+			docs, err := filepath.Abs("../../docs")
 			home := filepath.Join(env.WorkDir, "home")
-			env.Vars = append(env.Vars, "PATH="+testenv.Path(), "HOME="+home, "BIN="+testenv.Bin(), "SPECS="+specs, "DOCS="+specs+"/../docs",
+			env.Vars = append(env.Vars, "PATH="+testenv.Path(), "HOME="+home, "BIN="+testenv.Bin(), "DOCS="+docs,
 				"STATE="+home+"/.local/state/agentspec", "REGISTRY="+registry.Host, "GIT_CONFIG_NOSYSTEM=1",
 				"GIT_AUTHOR_NAME=Test", "GIT_AUTHOR_EMAIL=test@example.test", "GIT_COMMITTER_NAME=Test", "GIT_COMMITTER_EMAIL=test@example.test")
 			return errors.Join(err, os.MkdirAll(env.Cd, 0o755), os.MkdirAll(home, 0o755))

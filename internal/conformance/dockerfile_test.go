@@ -1,7 +1,6 @@
 package conformance
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -52,7 +51,7 @@ func TestADockerfileFromImportToApply(t *testing.T) {
 func TestABuiltImageRunsOnEveryLinuxTarget(t *testing.T) {
 	testenv.OnceOnly(t)
 	names := []string{"gvisor", "docker"}
-	if os.Getenv("LONG") != "" {
+	if testenv.Long() {
 		names = append(names, "podman", "containerd", "kata", "qemu", "firecracker")
 	}
 	for _, name := range names {

@@ -3,7 +3,6 @@ package conformance
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -29,7 +28,7 @@ func pushFeature(t *testing.T, r *testenv.Registry, tag, metadata, script string
 
 func TestFeaturesFromImportToApply(t *testing.T) {
 	names := []string{"runc"}
-	if os.Getenv("LONG") != "" {
+	if testenv.Long() {
 		names = append(names, "gvisor", "docker", "podman")
 	}
 	for _, name := range names {

@@ -96,7 +96,7 @@ var onAMac = []promise{
 
 func promisesOf(rt testenv.Runtime) []promise {
 	switch target, _ := targets.Lookup(rt.Target); {
-	case rt.Target == "kubernetes" && os.Getenv("LONG") == "":
+	case rt.Target == "kubernetes" && !testenv.Long():
 		return append([]promise{verified, killedRunner}, inACluster...)
 	case rt.Target == "kubernetes":
 		return slices.Concat(promises, inACluster, longInACluster)

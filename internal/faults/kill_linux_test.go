@@ -18,7 +18,7 @@ import (
 func TestMain(m *testing.M) { testenv.Main(m) }
 
 func scale[T int | string](short, long T) T {
-	if os.Getenv("LONG") != "" {
+	if testenv.Long() {
 		return long
 	}
 	return short
@@ -41,8 +41,8 @@ type victim struct {
 const files = 300
 
 // strike kills agentspec at a random moment between a sign of a stage and its usual end. The first time, it only measures that.
-func (v *victim) strike(stage string, cmd *exec.Cmd, sign func(*testenv.Process) bool) (p *testenv.Process, killed bool) {
-	p = v.Start(cmd)
+func (v *victim) strike(stage string, cmd *exec.Cmd, sign func(*testenv.Process) bool) *testenv.Process {
+	p := v.Start(cmd)
 	ended := make(chan struct{})
 	go func() { _ = p.Cmd.Wait(); close(ended) }()
 	for waiting := true; waiting && !sign(p); {
@@ -63,12 +63,12 @@ func (v *victim) strike(stage string, cmd *exec.Cmd, sign func(*testenv.Process)
 		_ = p.Process.Kill()
 		<-ended
 	}
-	if killed = !p.ProcessState.Exited(); killed {
+	if !p.ProcessState.Exited() {
 		v.hits[stage]++
 	} else if !p.ProcessState.Success() {
 		v.T.Fatalf("%s: %s", stage, p.Errs.String())
 	}
-	return p, killed
+	return p
 }
 
 func (v *victim) holds() string {
@@ -94,7 +94,7 @@ func (v *victim) round(t *testing.T, n int, stage string) {
 		v.Run(script).OK()
 		v.strike(stage, v.Command("agentspec", "apply"), sign)
 	} else {
-		p, _ = v.strike(stage, v.RunCommand(script), sign)
+		p = v.strike(stage, v.RunCommand(script), sign)
 	}
 	ids := v.Sh("ls " + v.State() + "/active 2>/dev/null | cut -d. -f1 | xargs")
 	listing := v.Agentspec("ls").OK().Omits("needs attention").Omits("unrecorded").Omits("running").Omits("preparing")

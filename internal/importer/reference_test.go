@@ -17,6 +17,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/testenv"
 	"github.com/agentspec/agentspec/internal/text"
 )
 
@@ -105,7 +106,7 @@ func readDevcontainer(t *testing.T, c realCase) (reading, error) {
 // TestAgainstTheReferenceTools wants each image, variable and mount that they see either in the spec or named in its notes.
 func TestAgainstTheReferenceTools(t *testing.T) {
 	for _, tool := range []string{"devcontainer", "docker-compose"} {
-		if _, err := exec.LookPath(tool); err != nil || os.Getenv("LONG") == "" {
+		if _, err := exec.LookPath(tool); err != nil || !testenv.Long() {
 			t.Skip("make test LONG=1 installs the reference tools for its own user, if npm and micromamba are there")
 		}
 	}

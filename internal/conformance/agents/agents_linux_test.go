@@ -46,7 +46,7 @@ func TestAgentDoesATask(t *testing.T) {
 			if !v.saw(a.key, "--first task", "second task") {
 				t.Error("the resumed run did not go on with the conversation")
 			}
-			if os.Getenv("LONG") != "" {
+			if testenv.Long() {
 				newScreen(p, "agentspec run --resume 1").await("second task")
 			}
 		})
@@ -83,7 +83,7 @@ func (s screen) await(text string) (shown string) {
 
 // Nothing but the task is typed, so any question on the way would fail the test.
 func TestFirstScreenIsThePrompt(t *testing.T) {
-	if os.Getenv("LONG") == "" {
+	if !testenv.Long() {
 		t.Skip("it runs under make test LONG=1")
 	}
 	subscriber := claude

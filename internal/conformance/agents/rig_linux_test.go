@@ -43,7 +43,7 @@ func TestMain(m *testing.M) {
 func npmRegistry(t *testing.T, agent string) string {
 	dir := filepath.Join("/", os.Getenv(packagesVariable), agent)
 	manifests, _ := filepath.Glob(dir + "/*.json")
-	if len(manifests) == 0 && (agent == "claude" || os.Getenv("LONG") != "") {
+	if len(manifests) == 0 && (agent == "claude" || testenv.Long()) {
 		testenv.Missing(t, "the package of "+agent)
 	} else if len(manifests) == 0 {
 		t.Skip("it runs under make test LONG=1")
