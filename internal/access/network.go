@@ -156,8 +156,13 @@ func (c *comparison) secret(was, is plan.Secret) {
 	case was.Env != is.Env || was.File != is.File:
 		note(Changed, plain(" is now in "), handover(is))
 	}
-	if was.Optional != is.Optional {
-		note(Changed, plain(map[bool]string{true: " is now optional", false: " is now required"}[is.Optional]))
+	if was.Prefix != is.Prefix { // the placeholder is no secret, however it starts
+		note(Changed, Say(" now has a placeholder that starts with %s, not %s", is.Prefix, was.Prefix))
+	}
+	if is.Optional && !was.Optional {
+		note(Changed, plain(" is now optional"))
+	} else if was.Optional && !is.Optional {
+		note(Changed, plain(" is now required"))
 	}
 }
 
