@@ -1,105 +1,62 @@
-// Package compiler turns agent.cue into a [plan.Plan].
+// Package compiler turns an agent.cue into a [plan.Plan].
 //
-// [Load] reads and checks a spec, offline. [Spec.Pin] then fills in the images and
-// mirrors from agent.lock, and [Spec.ResolveMounts] checks the mounts against this host.
-// A spec is not trusted: it is evaluated in a child process, within a deadline
-// and a memory cap, and can read no other file.
+// Use [Load] to check a spec or to see what it grants, and [LoadPinned] for a Plan
+// that a target can lower. Neither uses the network, reads a secret or writes in the
+// workspace. The Plan is the checked-in spec's alone: personal grants, the
+// administrator's policy, approval and the checks of mounts against this host
+// belong to the agentspec command.
+//
+// # The child process
+//
+// A spec is not trusted, and two lines of CUE can exhaust time or memory. So it is
+// evaluated in a child process, within a deadline and a memory cap, and can read no
+// other file. The child is the calling program itself, by [os.Executable], which
+// importing this package takes over before main runs. That needs no set-up, but:
+//
+//   - the program must be a Go executable, not a plugin or a library for another language;
+//   - the initializers of its other packages may run in the child too, with no
+//     environment, and must not fail or read standard input there.
+//
+// If the user has run agentspec, the result for an unchanged spec is kept in its cache directory.
 package compiler
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 
 	"github.com/agentspec/agentspec/compiler/diag"
-	"github.com/agentspec/agentspec/compiler/internal/eval"
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/advice"
-	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/specfile"
 )
 
-// FileName is the name under which a spec is found.
-const FileName = "agent.cue"
-
-const maxSpecSize = 1 << 20
-
-// A Spec is a checked spec file.
-type Spec struct {
-	Path      string          // absolute
-	Workspace string          // the real path of the directory that holds it
-	Plan      *plan.Plan      // nil if there are errors
-	JSON      json.RawMessage // the spec with its defaults filled in; nil if there are errors
-	Warnings  diag.List       // those that [Spec.Pin] adds
-
-	features []plan.DevFeature // as the spec lists them
-	mirrored []preset          // whose rules wait for the lock
-	agent    *agentFields      // as the spec has it
-	agentAt  diag.Field        // where the Plan's agent is named
-	past     *past             // nil for a spec of the work tree
+// Load checks the spec at path, which diagnostics name as it is given, and does not
+// read its lock. So the Plan has no pins, and no rules for presets that follow mirrors.
+//
+// It returns either a Plan and its warnings, or an error. If the spec is at fault, the
+// error is a [diag.List] of all its mistakes and warnings.
+func Load(ctx context.Context, path string) (*plan.Plan, diag.List, error) {
+	spec, warnings, err := load(ctx, path)
+	if err != nil {
+		return nil, nil, err
+	}
+	return spec.Plan, warnings, nil
 }
 
-// Find returns the path of the nearest agent.cue in dir or above it.
-func Find(dir string) (string, error) {
-	for at := dir; ; at = filepath.Dir(at) {
-		path := filepath.Join(at, FileName)
-		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-			return path, err
-		}
-		if at == filepath.Dir(at) {
-			return "", advice.Errorf("write one with  agentspec init  or name one with -f", "there is no %s here or in any directory above", FileName)
-		}
+// LoadPinned is [Load], and fills in what the lock beside the spec says: images, the agent's
+// packages, Features, the kernel and mirrors. Whatever the lock lacks is a mistake of the spec,
+// which "agentspec lock" mends. A spec that needs no pin needs no lock.
+func LoadPinned(ctx context.Context, path string) (*plan.Plan, diag.List, error) {
+	spec, warnings, err := load(ctx, path)
+	if err != nil {
+		return nil, nil, err
 	}
+	if _, err := spec.Pin(ctx, specfile.PinFrozen, nil); err != nil {
+		return nil, nil, err
+	}
+	return spec.Plan, append(warnings, spec.Warnings...).Sorted(), nil
 }
 
-// Load compiles the spec at path, which diagnostics name as it is given. Mistakes
-// in the spec are diagnostics; the error is for a file that cannot be read.
-func Load(ctx context.Context, path string) (*Spec, diag.List, error) {
-	data, err := fsutil.ReadRegular(path, maxSpecSize)
-	return fromBytes(ctx, path, data, err)
-}
-
-// fromBytes goes on from the result of reading a spec.
-func fromBytes(ctx context.Context, path string, data []byte, err error) (*Spec, diag.List, error) {
-	spec, src := &Spec{}, diag.NewSource(path, "")
-	switch {
-	case errors.Is(err, fsutil.ErrTooLarge):
-		return spec, diag.List{src.At(diag.Pos{}, fmt.Sprintf("the spec is larger than %d MiB", maxSpecSize>>20), "keep large data in other files")}, nil
-	case errors.Is(err, fsutil.ErrNotRegular):
-		return spec, diag.List{src.At(diag.Pos{}, "the spec is not a regular file", "put the file itself here: a symlink could lead to one that no reviewer sees")}, nil
-	case err != nil:
-		return nil, nil, advice.Wrap(err, "write a spec with  agentspec init  or name another with -f")
-	}
-	return compile(ctx, path, data)
-}
-
-func compile(ctx context.Context, path string, data []byte) (*Spec, diag.List, error) {
-	spec := &Spec{Workspace: fsutil.RealPath(filepath.Dir(path))}
-	spec.Path = filepath.Join(spec.Workspace, filepath.Base(path))
-	src := diag.NewSource(path, string(fsutil.DecodeText(data)))
-	result, err := eval.Run(ctx, eval.Spec, src)
-	if err != nil || result.Spec == nil {
-		return spec, result.Diagnostics, err
-	}
-	if result.Places != nil {
-		src.Places = result.Places
-	}
-	var fields specFields
-	if err := json.Unmarshal(result.Spec, &fields); err != nil {
-		return nil, nil, fmt.Errorf("decoding the evaluated spec: %w", err)
-	}
-	c := &checker{src: src, diags: result.Diagnostics}
-	if result.Presets != nil {
-		if err := json.Unmarshal(result.Presets, &c.presets); err != nil {
-			return nil, nil, fmt.Errorf("decoding the presets: %w", err)
-		}
-	}
-	if p := c.plan(fields); c.diags.Err() == nil {
-		spec.Plan, spec.JSON, spec.mirrored = p, result.Spec, c.mirrored
-		spec.agent, spec.agentAt = fields.Agent, agentField
-	}
-	return spec, c.diags.Sorted(), nil
+func load(ctx context.Context, path string) (*specfile.Spec, diag.List, error) {
+	spec, diags, err := specfile.Load(ctx, path)
+	return spec, diags, cmp.Or(err, diags.Err())
 }

@@ -34,7 +34,7 @@ func (b *switchboard) ServeDirect(conn net.Conn, host string, port uint16) {
 }
 
 // startProxy gives a process its way out, and returns what it needs to use it. stop ends the proxy, and goes back to the one before.
-func (s *supervisor) startProxy(rules egress.Policy, vault *secret.Vault, p channel.Process) (start channel.Start, stop func(), err error) {
+func (s *supervisor) startProxy(rules egress.Rules, vault *secret.Vault, p channel.Process) (start channel.Start, stop func(), err error) {
 	log := audit.NewLog(s.path(logFile), func(text string) string { return vault.Needles().Folded().MaskString(text) })
 	out, err := proxy.New(proxy.Config{Rules: rules, Added: s.addedRules(), Vault: vault, Log: log, Network: proxy.HostNetwork()})
 	if err != nil {
@@ -64,8 +64,8 @@ func (s *supervisor) startProxy(rules egress.Policy, vault *secret.Vault, p chan
 
 // added is the rules that the user has allowed a run since it began.
 type added struct {
-	Version int           `json:"version"`
-	Rules   egress.Policy `json:"rules"`
+	Version int          `json:"version"`
+	Rules   egress.Rules `json:"rules"`
 }
 
 func (run *Run) readAdded() (added, error) {
@@ -77,11 +77,11 @@ func (run *Run) readAdded() (added, error) {
 }
 
 // addedRules returns a function that follows the file which [Runner.Allow] writes.
-func (run *Run) addedRules() func() egress.Policy {
+func (run *Run) addedRules() func() egress.Rules {
 	var mu sync.Mutex
 	var seen fsutil.Stamp
-	var rules egress.Policy
-	return func() egress.Policy {
+	var rules egress.Rules
+	return func() egress.Rules {
 		mu.Lock()
 		defer mu.Unlock()
 		if info, err := os.Stat(run.path(addedFile)); err == nil && fsutil.StampOf(info) != seen {

@@ -33,7 +33,7 @@ type layer struct {
 	run    []string // lines for sh, run as root in /
 	shown  []string // what the user is told for each, if not the line itself
 	env    map[string]string
-	egress egress.Policy
+	egress egress.Rules
 
 	imageEnv []string // as in [artifact.Run], as far as it applies by then
 }

@@ -1,36 +1,46 @@
-// Package schema holds the CUE definitions of agent.cue, config.cue and the
-// presets. Their comments are the reference for each field, and they are the
+// Package schema holds the CUE definitions of agent.cue, config.cue, a policy and
+// the presets. Their comments are the reference for each field, and they are the
 // only place that states a default.
+//
+// Each function returns one CUE file, with no package clause and no imports, that
+// holds all that its definition refers to. Later releases may add optional fields.
 package schema
 
-import _ "embed"
+import (
+	_ "embed" // for the files below
+	"strings"
+)
 
-// Spec is the CUE source that defines #Spec.
-//
-//go:embed spec.cue
-var Spec string
+var (
+	//go:embed spec.cue
+	spec string
+	//go:embed agent.cue
+	agent string
+	//go:embed config.cue
+	config string
+	//go:embed policy.cue
+	policy string
+	//go:embed agents.cue
+	agents string
+	//go:embed presets.cue
+	presets string
+)
 
-// Config is the CUE source that defines #Config.
-//
-//go:embed config.cue
-var Config string
+// Spec returns the source of #Spec, which agent.cue must fit.
+func Spec() string { return join(spec, agent) }
 
-// Presets is the CUE source that defines #Presets.
-//
-//go:embed presets.cue
-var Presets string
+// Config returns the source of #Config, which a user's config.cue must fit.
+func Config() string { return join(spec, agent, config) }
 
-// Agent is the CUE source that defines #Agent. It refers to #Spec, and #Spec to it.
-//
-//go:embed agent.cue
-var Agent string
+// Policy returns the source of #Policy, which an administrator's policy must fit.
+func Policy() string { return join(spec, agent, policy) }
 
-// Agents is the CUE source that defines #Agents, the agents' presets.
-//
-//go:embed agents.cue
-var Agents string
+// Agents returns the source of #Agents: the agents that a spec can name, by name.
+func Agents() string { return join(spec, agent, agents) }
 
-// Policy is the CUE source that defines #Policy. It refers to the definitions of [Spec].
-//
-//go:embed policy.cue
-var Policy string
+// Presets returns the source of #Presets: what each of egress.presets allows, by name.
+func Presets() string { return join(presets) }
+
+func join(files ...string) string {
+	return strings.ReplaceAll(strings.Join(files, "\n"), "\npackage schema\n", "\n")
+}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/grant"
 	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/targets/artifact"
@@ -128,7 +129,7 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		md.row("Hypervisor", text.Code(string(run.VM.Hypervisor)))
 	}
 
-	for _, g := range run.Kubernetes.Grants() {
+	for _, g := range grant.OfCluster(run.Kubernetes) {
 		md.row("Cluster", text.Code(g.Text))
 	}
 	md.section("Restrictions", "Restriction", "On "+string(t.Name), "How")
@@ -153,7 +154,7 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 	return md.Bytes()
 }
 
-func (p *page) network(title string, rules egress.Policy) {
+func (p *page) network(title string, rules egress.Rules) {
 	if len(rules) == 0 {
 		p.line("\n## " + title + "\n\nNone.")
 		return
@@ -220,7 +221,7 @@ func (p *page) agent(a *plan.Agent) {
 	}
 	p.row("Agent", text.Code(a.Name)+": "+origin)
 	for _, r := range a.InstallEgress() {
-		p.row("Its installation may", text.Code(plan.GrantOf(r).Text))
+		p.row("Its installation may", text.Code(grant.OfRule(r).Text))
 	}
 	for _, name := range slices.Sorted(maps.Keys(a.Files)) {
 		p.row("Its settings", text.Code("~/"+name)+", as in run.json")

@@ -121,7 +121,7 @@ func Lower(p *plan.Plan, t artifact.Target) (*artifact.Artifact, error) {
 		Env:       map[string]string{"HOME": home, inside.WorkspaceVariable: inside.Workspace},
 		Workspace: p.Workspace,
 		ProxyEnv:  proxyEnv(),
-		Egress:    append(egress.Policy{}, p.Egress...),
+		Egress:    append(egress.Rules{}, p.Egress...),
 		Ports:     p.Ports,
 		Limits:    p.Limits,
 		VM:        p.VM,

@@ -50,7 +50,7 @@ func TestTheSchemaNamesEveryTarget(t *testing.T) {
 	for _, target := range All() {
 		names = append(names, `"`+string(target.Name)+`"`)
 	}
-	if want := "#Target: " + strings.Join(names, " | ") + "\n"; !strings.Contains(schema.Spec, want) {
+	if want := "#Target: " + strings.Join(names, " | ") + "\n"; !strings.Contains(schema.Spec(), want) {
 		t.Errorf("the schema lacks %s", want)
 	}
 }

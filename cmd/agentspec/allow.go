@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/egress"
-	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access"
+	"github.com/agentspec/agentspec/internal/grant"
 	"github.com/agentspec/agentspec/internal/reach"
+	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/internal/trust"
 	"github.com/agentspec/agentspec/runner"
@@ -32,7 +32,7 @@ func allow(ctx context.Context, in invocation) error {
 	if len(in.args) == 0 {
 		return usagef("for example:  agentspec allow api.example.org", "allow needs a host")
 	}
-	host, port, err := compiler.ParseDestination(in.args[0])
+	host, port, err := specfile.ParseDestination(in.args[0])
 	if err != nil {
 		return usageError{err}
 	}
@@ -53,20 +53,20 @@ func allow(ctx context.Context, in invocation) error {
 		return err
 	}
 	old, _ := p.OwnRule(host)
-	rule, edited, err := p.Allow(ctx, host, port, func(after *compiler.Spec, rule egress.Rule) error {
+	rule, edited, err := p.Allow(ctx, host, port, func(after *specfile.Spec, rule egress.Rule) error {
 		if diags, err := p.policy.Check(ctx, after, p.dirs.Home, ""); err != nil || diags.Err() != nil {
 			return cmp.Or(err, diags.Err())
 		}
 		// Naming a host agrees to that host, and not to an address or other ports that the spec gives it.
 		agreed := approved.With(egress.Rule{Host: host, Ports: []uint16{port}})
-		if old.Host != "" && len(reach.Gains(approved.Run.Egress, egress.Policy{old})) == 0 {
+		if old.Host != "" && len(reach.Gains(approved.Run.Egress, egress.Rules{old})) == 0 {
 			old.Ports = append(slices.Clone(old.Ports), port)
 			agreed = approved.With(old)
 		}
 		if len(access.Compare(agreed, approved.With(rule)).Only(access.Widened)) == 0 {
 			return nil
 		}
-		return p.askApproval(ctx, approved.With(rule), " asks that the agent may:", p.describe([]plan.Grant{plan.GrantOf(rule)}))
+		return p.askApproval(ctx, approved.With(rule), " asks that the agent may:", p.describe([]grant.Grant{grant.OfRule(rule)}))
 	})
 	if err != nil {
 		return err
@@ -74,7 +74,7 @@ func allow(ctx context.Context, in invocation) error {
 	if err := errors.Join(store.Extend(now, rule), store.Approve(approved.With(rule))); err != nil {
 		return err
 	}
-	notifyf("the agent may now %s", plan.GrantOf(rule).Text)
+	notifyf("the agent may now %s", grant.OfRule(rule).Text)
 	if edited {
 		details(1, "added to "+p.Plan.Source.File)
 		if _, err := os.Stat(p.artifactDir().Path("")); err == nil {

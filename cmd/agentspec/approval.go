@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
-	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/grant"
 	"github.com/agentspec/agentspec/internal/login"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/internal/trust"
@@ -29,15 +29,10 @@ func (p *project) approvals(ctx context.Context, unpinned map[diag.Field]string)
 	}), err
 }
 
-func (p *project) describe(grants []plan.Grant) []string {
+func (p *project) describe(grants []grant.Grant) []string {
 	lines := make([]string, len(grants))
 	for i, g := range grants {
-		at := p.Plan.Source.Place(g.Field).Label
-		where := access.Place{File: at.File, Line: at.Line}
-		if strings.HasPrefix(string(g.Field), "--agent") {
-			where = access.Place{File: "--agent"}
-		}
-		lines[i] = fmt.Sprintf("%-8s %s  (%v)%s", g.Kind, g.Text, where.Where(), p.rebound(g.Field))
+		lines[i] = fmt.Sprintf("%-8s %s  (%v)%s", g.Kind, g.Text, access.PlaceOf(p.Plan.Source, g.Field).Where(), p.rebound(g.Field))
 	}
 	return lines
 }
@@ -45,7 +40,8 @@ func (p *project) describe(grants []plan.Grant) []string {
 func (p *project) describeWider(widened access.Findings) []string {
 	lines := make([]string, len(widened))
 	for i, f := range widened {
-		if lines[i] = fmt.Sprintf("%-8s %v", f.Kind, f.Text); f.File != "" {
+		lines[i] = fmt.Sprintf("%-8s %v", f.Kind, f.Text)
+		if f.File != "" {
 			lines[i] += fmt.Sprintf("  (%v)", f.Where())
 		}
 		lines[i] += p.rebound(f.Field)
@@ -77,7 +73,7 @@ func warnOfDangers(s access.Summary) {
 
 // requireApproval returns nil only if the user has approved all of the Plan's access: before, by a flag, or now at a terminal.
 func (p *project) requireApproval(ctx context.Context, byFlag bool) error {
-	if byFlag || len(p.Plan.Grants(func(path string) string { return path })) == 0 {
+	if byFlag || !grant.Any(p.Plan) {
 		return nil
 	}
 	store, now, err := p.approvals(ctx, nil)

@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/annotate"
 	"github.com/agentspec/agentspec/internal/outdir"
+	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/targets"
@@ -54,9 +54,9 @@ func (f *buildFlags) build(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
-	mode := compiler.PinMissing
+	mode := specfile.PinMissing
 	if f.check {
-		mode = compiler.PinFrozen
+		mode = specfile.PinFrozen
 	}
 	if err := p.pin(ctx, mode); err != nil {
 		return err
@@ -129,12 +129,16 @@ func (p *project) defaultBuild(out outdir.Dir) ([]artifact.Target, error) {
 // maxDiffLines bounds what is shown of one file.
 const maxDiffLines = 200
 
+// patchStyles holds the style of a line of a diff, by its first byte.
+var patchStyles = map[byte]text.Style{'-': text.Red, '+': text.Green, '@': text.Cyan}
+
 func checkArtifacts(in invocation, out outdir.Dir, artifacts []*artifact.Artifact, strays []outdir.Difference) error {
 	var stale []outdir.Difference
 	for _, a := range artifacts {
 		stale = append(stale, out.Compare(a)...)
 	}
-	if stale = append(stale, strays...); len(stale) == 0 {
+	stale = append(stale, strays...)
+	if len(stale) == 0 {
 		return nil
 	}
 	err := &advice.Error{Err: outdir.ErrStale, Hint: "write them anew with  agentspec build  and commit them"}
@@ -146,7 +150,7 @@ func checkArtifacts(in invocation, out outdir.Dir, artifacts []*artifact.Artifac
 		}
 		err.Details = append(err.Details, d.String())
 		for _, line := range patch {
-			fmt.Println(palette(os.Stdout).Paint(map[byte]text.Style{'-': text.Red, '+': text.Green, '@': text.Cyan}[line[0]], text.Escape(line)))
+			fmt.Println(palette(os.Stdout).Paint(patchStyles[line[0]], text.Escape(line)))
 		}
 	}
 	return err
@@ -178,4 +182,16 @@ func (f *buildFlags) writeBundle(ctx context.Context, p *project, t artifact.Tar
 	notifyf("wrote %s; what the command changes stays in %s", f.bundle, filepath.Join(f.bundle, artifact.WorkspaceDir))
 	labelled("next", "cd "+text.Shell(f.bundle)+" && "+text.ShellLine(command))
 	return nil
+}
+
+// warnIfStale mentions a checked-in artifact that is not what the spec gives.
+func (p *project) warnIfStale(name plan.Target) {
+	out := p.artifactDir()
+	if _, err := os.Lstat(out.Path(name)); err != nil || p.FromRevision() {
+		return
+	}
+	t, _ := targets.Lookup(name)
+	if a, err := targets.Lower(p.checkedIn, t); err != nil || len(out.Compare(a)) > 0 {
+		notifyf("warning: %s does not match the spec and is not what runs; update it with  agentspec build --target %s", out.Path(name), name)
+	}
 }

@@ -15,8 +15,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner"
 )
@@ -235,7 +235,7 @@ func summarizeBatch(in invocation, tasks []runner.Task) {
 		}
 	}
 	name, spec := tasks[0].Batch, ""
-	if in.specFile != "" && in.specFile != compiler.FileName {
+	if in.specFile != "" && in.specFile != specfile.Name {
 		spec = " -f " + text.Shell(in.specFile)
 	}
 	notify(tally(tasks))

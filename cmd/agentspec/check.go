@@ -5,11 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"os"
 
 	"github.com/spf13/pflag"
 
-	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/diag"
 )
 
@@ -36,7 +34,7 @@ var checkCommand = command{
 // check is compile, and holds the hosts that the lock gives the presets to the policy too.
 func (in invocation) check(ctx context.Context) (*project, diag.List, error) {
 	p, diags, err := in.compile(ctx, false)
-	if err != nil || p.Plan == nil || p.policy.Empty() || !p.FollowsMirrors() {
+	if err != nil || p.Plan == nil || p.policy.Empty() || len(p.Mirrored()) == 0 {
 		return p, diags, err
 	}
 	if _, err := p.PinKnown(ctx); err != nil {
@@ -64,20 +62,4 @@ func checkAsJSON(ctx context.Context, in invocation) error {
 		return err
 	}
 	return exitStatus(exitFinding)
-}
-
-var lockCommand = command{
-	name:    "lock",
-	summary: "Pin what the spec's images, agent and mirrors are now in agent.lock",
-	example: "agentspec lock",
-	bounded: true,
-	define: func(*pflag.FlagSet) action {
-		return func(ctx context.Context, in invocation) error {
-			p, err := in.load(ctx, false)
-			if err != nil {
-				return err
-			}
-			return errors.Join(p.pin(ctx, compiler.PinAll), os.RemoveAll(p.personalLock()))
-		}
-	},
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/internal/dirs"
+	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/targets"
 )
 
@@ -175,7 +175,7 @@ func (in invocation) values(ctx context.Context, kind string) (found []candidate
 		}
 	case "A", "AGENT":
 		d, _ := dirs.Find()
-		config, _ := compiler.LoadConfig(ctx, d.Config, d.Home) // a broken one still leaves the presets
+		config, _ := specfile.LoadConfig(ctx, d.Config, d.Home) // a broken one still leaves the presets
 		found = plainCandidates(config.AgentNames()...)
 	case "FILE", "DIR", "PATH":
 		files = true

@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/git"
 	"github.com/agentspec/agentspec/internal/scaffold"
+	"github.com/agentspec/agentspec/internal/specfile"
 )
 
 var initCommand = command{
@@ -29,7 +29,7 @@ var initCommand = command{
 				if err != nil {
 					return err
 				}
-				in.specFile = relative(filepath.Join(cmp.Or(repo.Top, here), compiler.FileName))
+				in.specFile = relative(filepath.Join(cmp.Or(repo.Top, here), specfile.Name))
 			}
 			if _, err := os.Lstat(in.specFile); err == nil {
 				return specExists(in.specFile)

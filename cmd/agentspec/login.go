@@ -15,12 +15,12 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/dirs"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/login"
+	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/internal/text"
 )
 
@@ -51,7 +51,7 @@ func (f *loginFlags) login(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
-	config, err := compiler.LoadConfig(ctx, d.Config, d.Home)
+	config, err := specfile.LoadConfig(ctx, d.Config, d.Home)
 	if err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func (f *loginFlags) login(ctx context.Context, in invocation) error {
 	for _, host := range credentials[name].Hosts {
 		pattern, err := egress.ParsePattern(host)
 		if err != nil {
-			return advice.Wrap(err, "correct the credential's hosts in "+filepath.Join(d.Config, compiler.ConfigName))
+			return advice.Wrap(err, "correct the credential's hosts in "+filepath.Join(d.Config, specfile.ConfigName))
 		}
 		hosts = append(hosts, pattern)
 	}
@@ -120,7 +120,7 @@ func logOut(ctx context.Context, store login.Store, names []string) error {
 }
 
 // readCredential takes it from standard input, and on a terminal does not show it.
-func readCredential(ctx context.Context, names []string, credentials map[string]compiler.Credential) (string, error) {
+func readCredential(ctx context.Context, names []string, credentials map[string]specfile.Credential) (string, error) {
 	read := func() ([]byte, error) { return fsutil.ReadAll(os.Stdin, 2*maxCredential) }
 	if state, err := term.GetState(int(os.Stdin.Fd())); err == nil {
 		defer func() { _ = term.Restore(int(os.Stdin.Fd()), state); fmt.Fprintln(os.Stderr) }()
@@ -165,7 +165,7 @@ func checkCredential(value string, tooLarge bool) error {
 }
 
 // kindOf returns the only one of names, or else the one with the longest prefix that value has.
-func kindOf(value string, names []string, credentials map[string]compiler.Credential) (string, error) {
+func kindOf(value string, names []string, credentials map[string]specfile.Credential) (string, error) {
 	if len(names) == 1 {
 		return names[0], nil
 	}

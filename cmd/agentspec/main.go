@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/policy"
 	"github.com/agentspec/agentspec/internal/signals"
 	"github.com/agentspec/agentspec/runner"
 )
@@ -150,7 +150,7 @@ func (cmd command) flags(in *invocation) (*pflag.FlagSet, action) {
 	act := cmd.define(flags)
 	flags.StringVarP(&in.specFile, "file", "f", "", "the spec `FILE` (default: agent.cue, here or in a directory above)")
 	if cmd.bounded {
-		flags.StringArrayVar(&in.policies, "policy", nil, "keep to the policy in `FILE`, as well as to "+compiler.SystemPolicy)
+		flags.StringArrayVar(&in.policies, "policy", nil, "keep to the policy in `FILE`, as well as to "+policy.System)
 	}
 	return flags, act
 }

@@ -10,11 +10,12 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/dirs"
+	"github.com/agentspec/agentspec/internal/policy"
+	"github.com/agentspec/agentspec/internal/specfile"
 )
 
 // exitWidened is review's status when the agent can do something that it could not.
@@ -42,7 +43,7 @@ func review(ctx context.Context, in invocation) error {
 	if base == "" {
 		return usagef("for example:  agentspec review origin/main", "review needs the revision to compare with")
 	}
-	policy, err := compiler.LoadPolicy(ctx, in.policies...)
+	ceiling, err := policy.Load(ctx, in.policies...)
 	if err != nil {
 		return err
 	}
@@ -50,7 +51,7 @@ func review(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
-	now, diags, err := present(ctx, path, policy)
+	now, diags, err := present(ctx, path, ceiling)
 	if err != nil {
 		return err
 	}
@@ -58,10 +59,11 @@ func review(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
-	report := access.NewReport(base, findings, nil)
+	var dangers []access.Danger
 	if now != nil {
-		report = access.NewReport(base, findings, now.Dangers())
+		dangers = now.Dangers()
 	}
+	report := access.NewReport(base, findings, dangers)
 	if err := printReport(report, in.format); err != nil {
 		return err
 	}
@@ -74,14 +76,14 @@ func review(ctx context.Context, in invocation) error {
 }
 
 // summary returns a spec's access as it is in every clone, offline.
-func summary(ctx context.Context, spec *compiler.Spec) (access.Summary, error) {
+func summary(ctx context.Context, spec *specfile.Spec) (access.Summary, error) {
 	unpinned, err := spec.PinKnown(ctx)
 	return access.Summarize(spec.Plan, access.Facts{Path: func(p string) string { return spec.TrackedPath(ctx, p) }, Unpinned: unpinned}), err
 }
 
 // present returns the access of the work tree's spec, or nil if there is none, and the ways in which it passes the policy.
-func present(ctx context.Context, path string, policy compiler.Policy) (*access.Summary, diag.List, error) {
-	spec, diags, err := compiler.Load(ctx, path)
+func present(ctx context.Context, path string, ceiling policy.Policy) (*access.Summary, diag.List, error) {
+	spec, diags, err := specfile.Load(ctx, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, nil
 	} else if err := cmp.Or(err, diags.Err()); err != nil {
@@ -92,7 +94,7 @@ func present(ctx context.Context, path string, policy compiler.Policy) (*access.
 		return nil, nil, err
 	}
 	d, _ := dirs.Find() // without a home, "~/" is "/" to spec and policy alike
-	diags, err = policy.Check(ctx, spec, d.Home, "")
+	diags, err = ceiling.Check(ctx, spec, d.Home, "")
 	return &now, diags, err
 }
 
@@ -101,7 +103,7 @@ func sinceBase(ctx context.Context, path, base string, now *access.Summary) (acc
 	about := func(change access.Change, format string, words ...string) access.Findings {
 		return access.Findings{{Change: change, Kind: "spec", Text: access.Say(format, words...), Place: access.Place{File: path}}}
 	}
-	spec, diags, err := compiler.LoadAt(ctx, path, base)
+	spec, diags, err := specfile.LoadAt(ctx, path, base)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && now == nil:
 		return nil, advice.Errorf("check the path after -f", "neither the work tree nor %s has %s", base, path)

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/targets"
@@ -49,13 +49,7 @@ var runCommand = command{
 		flags.StringVar(&f.from, "from", "", "start from commit `REV` in the place of the work tree")
 		f.define(flags)
 		f.bulk.define(flags)
-		specFrom := flags.String("spec-from", "", specFromUsage)
-		return func(ctx context.Context, in invocation) error {
-			if in.specFrom = *specFrom; in.specFrom == "" && flags.Changed("spec-from") { // an unset variable must not mean the work tree's spec
-				return usagef("name a branch, tag or commit", "--spec-from is empty")
-			}
-			return f.run(ctx, in)
-		}
+		return withSpecFrom(flags, f.run)
 	},
 }
 
@@ -80,7 +74,7 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
-	if err := p.pin(ctx, compiler.PinMissing); err != nil {
+	if err := p.pin(ctx, specfile.PinMissing); err != nil {
 		return err
 	}
 	if err := p.personalize(ctx, cmp.Or(f.agent, p.agentOf(f.resume)), true); err != nil {

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -16,7 +15,7 @@ var schemaCommand = command{
 	example: "{ agentspec schema; echo '#Spec'; } >/tmp/schema.cue; cue vet -c agent.cue /tmp/schema.cue",
 	define: func(*pflag.FlagSet) action {
 		return func(context.Context, invocation) error {
-			_, err := fmt.Print(strings.ReplaceAll("\n"+schema.Spec+"\n"+schema.Agent, "\npackage schema\n", "\n")[1:])
+			_, err := fmt.Print(schema.Spec())
 			return err
 		}
 	},

@@ -6,13 +6,14 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/dirs"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/internal/policy"
+	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/targets"
 	"github.com/agentspec/agentspec/targets/artifact"
@@ -20,39 +21,23 @@ import (
 
 // A project is a spec that has been checked, against this host too.
 type project struct {
-	*compiler.Spec
+	*specfile.Spec
 	checkedIn     *plan.Plan // as it was before the user's own additions
 	dirs          dirs.Dirs
-	host          compiler.Host
+	host          specfile.Host
 	mountSources  map[string]string
 	secretSources map[string]plan.SecretSource
-	policy        compiler.Policy
+	policy        policy.Policy
 	trustArgs     []string
-}
-
-// relative spells a real path as the user would from the current directory.
-func relative(path string) string {
-	if rel, err := filepath.Rel(fsutil.RealPath("."), path); err == nil && len(rel) <= len(path) {
-		return rel
-	}
-	return path
-}
-
-func (in invocation) specPath() (string, error) {
-	if in.specFile != "" {
-		return in.specFile, nil
-	}
-	path, err := compiler.Find(fsutil.RealPath("."))
-	return relative(path), err
 }
 
 // compile returns the project and all its diagnostics. starting says that a sandbox is about to use its mounts.
 func (in invocation) compile(ctx context.Context, starting bool) (*project, diag.List, error) {
-	policy, err := compiler.LoadPolicy(ctx, in.policies...)
+	ceiling, err := policy.Load(ctx, in.policies...)
 	if err != nil {
 		return nil, nil, err
 	}
-	p := &project{policy: policy, trustArgs: in.trustArgs()}
+	p := &project{policy: ceiling, trustArgs: in.trustArgs()}
 	var diags diag.List
 	if p.Spec, diags, err = in.loadSpec(ctx); err != nil || p.Plan == nil {
 		return p, diags, err
@@ -69,7 +54,8 @@ func (in invocation) compile(ctx context.Context, starting bool) (*project, diag
 	}
 	// This comes before any pinning, which would contact a registry that the policy may forbid.
 	violations, err := p.withinPolicy(ctx, "")
-	if diags = slices.Concat(diags, violations, p.Redirected(ctx, p.dirs.Home)); err != nil || len(p.Plan.Mounts)+len(p.Plan.AllSecrets()) == 0 {
+	diags = slices.Concat(diags, violations, p.Redirected(ctx, p.dirs.Home))
+	if err != nil || len(p.Plan.Mounts)+len(p.Plan.AllSecrets()) == 0 {
 		return p, diags, err
 	}
 	if err := p.findHost(ctx); err != nil {
@@ -107,15 +93,6 @@ func (in invocation) runner() (*runner.Runner, string, error) {
 	return r, workspace, err
 }
 
-func (p *project) pin(ctx context.Context, mode compiler.PinMode) error {
-	wrote, err := p.Pin(ctx, mode, p.ask)
-	showDiagnostics(p.Warnings)
-	if wrote && err == nil {
-		notifyf("wrote %s", relative(p.LockPath()))
-	}
-	return err
-}
-
 func (p *project) job(t artifact.Target) (runner.Job, error) {
 	a, err := p.lower(t)
 	return runner.Job{
@@ -130,23 +107,8 @@ func (p *project) findHost(ctx context.Context) error {
 		return nil
 	}
 	repo, err := git.Discover(ctx, p.Workspace)
-	p.host = compiler.Host{Home: p.dirs.Home, Own: p.dirs.Own(), Repos: []string{repo.CommonDir}, Programs: runner.Programs()}
+	p.host = specfile.Host{Home: p.dirs.Home, Own: p.dirs.Own(), Repos: []string{repo.CommonDir}, Programs: runner.Programs()}
 	return err
-}
-
-// ask runs a command in an image that has been granted nothing.
-func (p *project) ask(ctx context.Context, image plan.Image, command []string) (string, error) {
-	bare := &project{policy: p.policy.OnlyTargets(), Spec: &compiler.Spec{Plan: &plan.Plan{Image: image, Limits: plan.Limits{Time: 60}, Source: p.Plan.Source}}}
-	r, err := runner.New(p.Workspace, notify)
-	if err != nil {
-		return "", err
-	}
-	job, err := bare.chooseTarget(ctx, r, nil)
-	if err != nil {
-		return "", err
-	}
-	job.Command = command
-	return r.Ask(ctx, job)
 }
 
 // lookupTargets finds the targets that the user named on the command line.

@@ -8,16 +8,16 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/internal/dirs"
 	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/internal/trust"
 )
 
 type trustFlags struct {
 	list, revoke, asJSON bool
-	specFrom, agent      string
+	agent                string
 }
 
 var trustCommand = command{
@@ -31,8 +31,7 @@ var trustCommand = command{
 		flags.BoolVar(&f.asJSON, "json", false, "print the list as JSON")
 		flags.BoolVar(&f.revoke, "revoke", false, "forget all that you have approved for this spec")
 		flags.StringVar(&f.agent, "agent", "", agentUsage)
-		flags.StringVar(&f.specFrom, "spec-from", "", specFromUsage)
-		return func(ctx context.Context, in invocation) error {
+		return withSpecFrom(flags, func(ctx context.Context, in invocation) error {
 			switch {
 			case f.list && f.revoke, f.asJSON && !f.list:
 				return usagef("usage:  agentspec trust [--list [--json] | --revoke]", "--revoke and --list exclude each other, and --json is for --list")
@@ -42,20 +41,19 @@ var trustCommand = command{
 				return revoke(ctx, in)
 			}
 			return f.approve(ctx, in)
-		}
+		})
 	},
 }
 
 // load returns the project as a run would have it.
 func (f *trustFlags) load(ctx context.Context, in invocation) (*project, error) {
-	in.specFrom = f.specFrom
 	p, err := in.load(ctx, false)
 	if err != nil {
 		return nil, err
 	}
 	// What the lock says is approved too: a preset's hosts, and the image that gets a secret.
-	if p.FollowsMirrors() {
-		if err := p.pin(ctx, compiler.PinMissing); err != nil {
+	if len(p.Mirrored()) > 0 {
+		if err := p.pin(ctx, specfile.PinMissing); err != nil {
 			return nil, err
 		}
 		return p, p.personalizeAll(ctx, f.agent)
@@ -67,7 +65,7 @@ func (f *trustFlags) load(ctx context.Context, in invocation) (*project, error) 
 	if err := personal.personalizeAll(ctx, f.agent); err != nil || len(personal.Plan.AllSecrets()) == 0 {
 		return &personal, err
 	}
-	if err := p.pin(ctx, compiler.PinMissing); err != nil {
+	if err := p.pin(ctx, specfile.PinMissing); err != nil {
 		notifyf("warning: %v; run will ask about what it pins", err)
 	}
 	return p, p.personalizeAll(ctx, f.agent)

@@ -9,8 +9,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/policy"
+	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/internal/verify"
 	"github.com/agentspec/agentspec/targets"
@@ -45,21 +46,22 @@ func verifyTarget(ctx context.Context, in invocation, named []artifact.Target) (
 		return "", nil, err
 	}
 	defer site.Close()
-	probes := &project{Spec: &compiler.Spec{Plan: site.Plan}, mountSources: site.MountSources()}
+	probes := &project{Spec: &specfile.Spec{Plan: site.Plan}, mountSources: site.MountSources()}
 	site.Plan.Overrides = map[plan.Target]plan.Override{}
 	for _, t := range targets.All() {
 		if t.Hosted { // it runs no container's image, not even an empty one
 			site.Plan.Overrides[t.Name] = plan.Override{Image: &plan.Image{Kind: plan.HostImage}}
 		}
 	}
-	policy, err := compiler.LoadPolicy(ctx)
-	if probes.policy = policy.OnlyTargets(); err != nil {
+	ceiling, err := policy.Load(ctx)
+	if err != nil {
 		return "", nil, err
 	}
+	probes.policy = ceiling.OnlyTargets()
 	if _, err := in.specPath(); err == nil {
 		p, err := in.load(ctx, false)
 		if err == nil && (p.Plan.VM.Kernel != nil || len(p.Plan.Overrides) > 0) {
-			err = p.pin(ctx, compiler.PinMissing)
+			err = p.pin(ctx, specfile.PinMissing)
 		}
 		if err != nil {
 			return "", nil, err

@@ -28,6 +28,7 @@ type Pos struct {
 	Length int    `json:"length,omitempty"`
 }
 
+// String returns "file:line:column".
 func (p Pos) String() string { return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column) }
 
 // A Field is a path into the spec as CUE writes it: mounts."/data".mode, command[0].
@@ -55,7 +56,10 @@ type Note struct {
 	Message string `json:"message"`
 }
 
-// A Diagnostic is one mistake and its fix.
+// String returns the position and the message. It is not escaped for a terminal.
+func (n Note) String() string { return n.Pos.String() + ": " + n.Message }
+
+// A Diagnostic is one mistake and its fix. Programs may rely on its position and its field; the wording may change.
 type Diagnostic struct {
 	Severity Severity `json:"severity"`
 	Pos
@@ -65,6 +69,9 @@ type Diagnostic struct {
 	Notes   []Note `json:"notes,omitempty"`
 	Hint    string `json:"hint,omitempty"`
 }
+
+// String returns d on one line: "agent.cue:3:1: error: ...". It is not escaped for a terminal.
+func (d Diagnostic) String() string { return fmt.Sprintf("%v: %s: %s", d.Pos, d.Severity, d.Message) }
 
 // AsWarning returns d as a warning.
 func (d Diagnostic) AsWarning() Diagnostic {
@@ -83,10 +90,11 @@ func (l List) Err() error {
 	return nil
 }
 
+// Error returns the position and the message of the first error. [List.Write] shows them all.
 func (l List) Error() string {
 	for _, d := range l {
 		if d.Severity == Error {
-			return d.String() + ": " + d.Message
+			return d.Pos.String() + ": " + d.Message
 		}
 	}
 	return "no errors"

@@ -1,7 +1,6 @@
 package diag
 
 import (
-	"maps"
 	"strings"
 )
 
@@ -11,29 +10,11 @@ type Place struct {
 	Value Pos `json:"value"`
 }
 
-// A Source is a spec's text and the place of each field in it.
+// A Source is a spec's text and the place of each field in it. Diagnostics are made from one.
 type Source struct {
-	File   string
-	Lines  []string
+	File   string   // as the user named it
+	Lines  []string // without their line breaks
 	Places map[Field]Place
-
-	other string // a file in which some of the places lie
-}
-
-// With returns a copy of s that also has the places of another file, if there
-// is one. That file's lines are never shown, as they may hold secrets.
-func (s *Source) With(other *Source) *Source {
-	if other == nil {
-		return s
-	}
-	both := &Source{File: s.File, Lines: s.Lines, Places: map[Field]Place{}, other: other.File}
-	for f, place := range other.Places {
-		if !strings.HasPrefix(string(f), "secrets") { // the one field that both kinds of file have
-			both.Places[f] = place
-		}
-	}
-	maps.Copy(both.Places, s.Places)
-	return both
 }
 
 // NewSource returns the source for a file's text, with no places yet.
@@ -53,9 +34,10 @@ func (s *Source) Place(f Field) Place {
 	return Place{start, start}
 }
 
-// At returns an error at pos.
+// At returns an error at pos, which is in the spec if it names no file. The line of
+// another file is left out: that is the user's own configuration, and may hold secrets.
 func (s *Source) At(pos Pos, message, hint string) Diagnostic {
-	if s.other != "" && pos.File == s.other {
+	if pos.File != "" && pos.File != s.File {
 		return Diagnostic{Severity: Error, Pos: pos, Message: message, Hint: hint}
 	}
 	pos.File, pos.Line, pos.Column = s.File, max(1, pos.Line), max(1, pos.Column)

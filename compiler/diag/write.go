@@ -15,7 +15,7 @@ const (
 	maxMessage = 600 // bytes
 )
 
-// Write renders l for a terminal, in source order. Text from the spec is escaped.
+// Write renders l for a terminal, in source order: the first 20, and a count of the rest. Text from the spec is escaped.
 func (l List) Write(w io.Writer, colour bool) {
 	l = l.Sorted()
 	for _, d := range l[:min(len(l), maxShown)] {
@@ -32,7 +32,7 @@ func (d Diagnostic) write(w io.Writer, p text.Palette) {
 		style = text.Yellow
 	}
 	safe := func(s string) string { return text.Escape(text.Clip(s, maxMessage)) }
-	fmt.Fprintf(w, "%s %s %s\n", p.Paint(text.Bold, safe(d.String())+":"), p.Paint(style, string(d.Severity)+":"), safe(d.Message))
+	fmt.Fprintf(w, "%s %s %s\n", p.Paint(text.Bold, safe(d.Pos.String())+":"), p.Paint(style, string(d.Severity)+":"), safe(d.Message))
 	if start := d.Column - 1; strings.TrimSpace(d.Source) != "" && start >= 0 && start <= len(d.Source) {
 		end := min(len(d.Source), start+min(d.Length, maxContext))
 		before := display(d.Source[max(0, start-maxContext):start])
@@ -42,7 +42,7 @@ func (d Diagnostic) write(w io.Writer, p text.Palette) {
 			p.Paint(style, strings.Repeat("^", max(1, utf8.RuneCountInString(span)))))
 	}
 	for _, n := range d.Notes {
-		fmt.Fprintf(w, "  note: %s: %s\n", safe(n.String()), safe(n.Message))
+		fmt.Fprintf(w, "  note: %s: %s\n", safe(n.Pos.String()), safe(n.Message))
 	}
 	if d.Hint != "" {
 		fmt.Fprintf(w, "  %s %s\n", p.Paint(text.Cyan, "hint:"), safe(d.Hint))

@@ -72,7 +72,7 @@ func FuzzCleanPath(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if again, err := CleanPath(clean); again != clean && len(clean) <= MaxPath {
+		if again, err := CleanPath(clean); again != clean && len(clean) <= maxPath {
 			t.Fatalf("%q gives %q, and then %q (%v)", raw, clean, again, err)
 		}
 		if !Request("GET /public/**").Matches("GET", clean) {

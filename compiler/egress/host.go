@@ -1,7 +1,11 @@
 // Package egress decides what a sandbox may reach. It is the one matcher, for the
 // proxy and for anything that reasons about a spec.
 //
-// Rules only add: a request passes if any rule allows it. The zero [Policy] allows nothing.
+// Rules only add: a request passes if any rule allows it. Empty [Rules] allow nothing.
+//
+// To judge a request, give it one spelling with [ParseHost] and [CleanPath], and narrow the rules
+// with [Rules.ForHost], [Rules.ForPort] and [Rules.ForRequest]. It passes if any is left, and may
+// then go only where their [Rules.Route] permits. Text that has not been parsed may match wrongly.
 package egress
 
 import (

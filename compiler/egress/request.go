@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// MaxPath bounds a request's path, and a pattern for one.
-const MaxPath = 8 << 10
+// maxPath bounds a request's path, and a pattern for one.
+const maxPath = 8 << 10
 
 // A Request is a method or "*", a space, and a path. In the path, "*" stands for
 // any text within one segment, and a segment "**" for any number of segments.
@@ -55,10 +55,10 @@ func EscapePath(path string) string {
 
 // CleanPath returns the path that is judged, which must then be the one sent on.
 // It resolves "." and ".." however they are encoded, and keeps every other escape.
-// It refuses a path in which some server could find a further "..".
+// It refuses a path in which some server could find a further "..", and one of over 8 KiB.
 func CleanPath(path string) (string, error) {
-	if !strings.HasPrefix(path, "/") || len(path) > MaxPath {
-		return "", fmt.Errorf("a path must start with a slash and be at most %d bytes", MaxPath)
+	if !strings.HasPrefix(path, "/") || len(path) > maxPath {
+		return "", fmt.Errorf("a path must start with a slash and be at most %d bytes", maxPath)
 	}
 	var kept []string
 	segments := strings.Split(EscapePath(path)[1:], "/")

@@ -57,12 +57,12 @@ func subset[T comparable](some, all []T) bool {
 	return !slices.ContainsFunc(some, func(v T) bool { return !slices.Contains(all, v) })
 }
 
-// A Policy is a set of rules. Its methods return the part of it that applies, most specific rule first.
-type Policy []Rule
+// Rules is a set of rules. Its methods return the part of it that applies, and never change it.
+type Rules []Rule
 
-func (p Policy) filter(keep func(Rule) bool) Policy {
-	var kept Policy
-	for _, r := range p {
+func (rules Rules) filter(keep func(Rule) bool) Rules {
+	var kept Rules
+	for _, r := range rules {
 		if keep(r) {
 			kept = append(kept, r)
 		}
@@ -70,54 +70,54 @@ func (p Policy) filter(keep func(Rule) bool) Policy {
 	return kept
 }
 
-// ForHost returns the rules that name h.
-func (p Policy) ForHost(h Host) Policy {
-	rules := p.filter(func(r Rule) bool { return r.Host.Matches(h) })
-	slices.SortStableFunc(rules, func(a, b Rule) int { return cmp.Compare(b.Host.specificity(), a.Host.specificity()) })
-	return rules
+// ForHost returns the rules that name h, the most specific first. The other methods keep that order.
+func (rules Rules) ForHost(h Host) Rules {
+	named := rules.filter(func(r Rule) bool { return r.Host.Matches(h) })
+	slices.SortStableFunc(named, func(a, b Rule) int { return cmp.Compare(b.Host.specificity(), a.Host.specificity()) })
+	return named
 }
 
 // ForPort returns the rules that list a port.
-func (p Policy) ForPort(port uint16) Policy {
-	return p.filter(func(r Rule) bool { return slices.Contains(r.Ports, port) })
+func (rules Rules) ForPort(port uint16) Rules {
+	return rules.filter(func(r Rule) bool { return slices.Contains(r.Ports, port) })
 }
 
 // Open returns the rules that allow any traffic.
-func (p Policy) Open() Policy { return p.filter(Rule.Open) }
+func (rules Rules) Open() Rules { return rules.filter(Rule.Open) }
 
 // ForRequest returns the rules that allow a method on a path that [CleanPath] returned.
-func (p Policy) ForRequest(method, path string) Policy {
-	return p.filter(func(r Rule) bool {
+func (rules Rules) ForRequest(method, path string) Rules {
+	return rules.filter(func(r Rule) bool {
 		return r.Open() || slices.ContainsFunc(r.Requests, func(q Request) bool { return q.Matches(method, path) })
 	})
 }
 
 // Ports returns every port that a rule lists, sorted.
-func (p Policy) Ports() []uint16 {
+func (rules Rules) Ports() []uint16 {
 	var ports []uint16
-	for _, r := range p {
+	for _, r := range rules {
 		ports = append(ports, r.Ports...)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(ports)))
 }
 
 // NeedsRequests reports whether the rules for one host and port can only be told apart request by request.
-func (p Policy) NeedsRequests() bool {
-	return len(p.Open()) == 0 || slices.ContainsFunc(p, func(r Rule) bool { return !r.Open() && (r.Private || r.Address.IsValid()) })
+func (rules Rules) NeedsRequests() bool {
+	return len(rules.Open()) == 0 || slices.ContainsFunc(rules, func(r Rule) bool { return !r.Open() && (r.Private || r.Address.IsValid()) })
 }
 
 // A Route says which addresses may be dialled for a host.
 type Route struct {
 	Address netip.Addr // this one alone, if it is valid
-	Private bool
+	Private bool       // else public addresses, and private ones too if this is set
 }
 
-// Route returns the route of the rules that allow some traffic. The most specific one decides on a fixed address.
-func (p Policy) Route() Route {
-	if len(p) > 0 && p[0].Address.IsValid() {
-		return Route{Address: p[0].Address}
+// Route returns the route of the rules that allow some traffic to one host, in the order of [Rules.ForHost]. The most specific one decides on a fixed address.
+func (rules Rules) Route() Route {
+	if len(rules) > 0 && rules[0].Address.IsValid() {
+		return Route{Address: rules[0].Address}
 	}
-	return Route{Private: slices.ContainsFunc(p, func(r Rule) bool { return r.Private })}
+	return Route{Private: slices.ContainsFunc(rules, func(r Rule) bool { return r.Private })}
 }
 
 // Permits reports whether an address of a class may be dialled on a route that has no fixed one.

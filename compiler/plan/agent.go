@@ -27,7 +27,7 @@ type AgentCommands struct {
 	ResumeHeadless []string `json:"resumeHeadless,omitempty"`
 }
 
-// The parameters of an agent's commands.
+// The parameters of an agent's commands, which [Agent.Command] replaces.
 const (
 	ArgsParameter         = "${args}"
 	PromptParameter       = "${prompt}"
@@ -64,7 +64,7 @@ type Package struct {
 	Integrity string `json:"integrity"` // "sha512-" and the archive's digest in base64
 }
 
-// Program returns the name of the agent's executable.
+// Program returns the name of the agent's executable: the first word of its interactive command.
 func (a *Agent) Program() string { return a.Commands.Interactive[0] }
 
 // Command returns what starts the agent: on a prompt and in a saved conversation,
@@ -95,7 +95,7 @@ func (a *Agent) Command(prompt, conversation string, moreArgs ...string) []strin
 }
 
 // InstallEgress returns what the script that installs the agent may reach. a may be nil.
-func (a *Agent) InstallEgress() egress.Policy {
+func (a *Agent) InstallEgress() egress.Rules {
 	if a == nil {
 		return nil
 	}

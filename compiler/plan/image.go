@@ -1,10 +1,6 @@
 package plan
 
 import (
-	"fmt"
-	"maps"
-	"slices"
-
 	"github.com/agentspec/agentspec/compiler/diag"
 )
 
@@ -42,18 +38,6 @@ type Recipe struct {
 	Args       map[string]string `json:"args,omitempty"`
 	Digest     Digest            `json:"digest,omitempty"` // of the Dockerfile's text, once the Plan is pinned
 	Target     string            `json:"target,omitempty"`
-}
-
-// String words the build as a grant.
-func (b Recipe) String() string {
-	s := fmt.Sprintf("build %q from %q", b.Dockerfile, b.Context)
-	if b.Target != "" {
-		s += ", stage " + b.Target
-	}
-	for _, name := range slices.Sorted(maps.Keys(b.Args)) {
-		s += fmt.Sprintf(", %s=%q", name, b.Args[name])
-	}
-	return s + ", outside the sandbox and its egress rules"
 }
 
 // Locked reports whether the lock pins images of this kind.

@@ -1,12 +1,5 @@
 package plan
 
-import (
-	"cmp"
-	"fmt"
-	"maps"
-	"slices"
-)
-
 // Kubernetes says where in a cluster a sandbox runs, and how its image gets there.
 type Kubernetes struct {
 	Registry     string            `json:"registry,omitempty"`  // a repository
@@ -25,20 +18,4 @@ func (k Kubernetes) Platform() Platform {
 		return Platform("linux/" + arch)
 	}
 	return ""
-}
-
-// Grants lists what k needs approved: it has the user's logins used on a registry and in a cluster.
-func (k Kubernetes) Grants() []Grant {
-	if k.Registry == "" {
-		return nil
-	}
-	s := fmt.Sprintf("push the image to %s, and run it in namespace %s with runtime class %s",
-		k.Registry, cmp.Or(k.Namespace, "(the context's)"), cmp.Or(k.RuntimeClass, "(the default)"))
-	if k.PullSecret != "" {
-		s += ", pulled with the Secret " + k.PullSecret
-	}
-	for _, label := range slices.Sorted(maps.Keys(k.NodeSelector)) {
-		s += fmt.Sprintf(", on nodes with %s=%s", label, k.NodeSelector[label])
-	}
-	return []Grant{{Kind: ClusterGrant, Text: s, Field: "kubernetes"}}
 }

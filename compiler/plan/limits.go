@@ -37,9 +37,21 @@ func (l Limits) Features() []Feature {
 	return set
 }
 
-// Value returns one limit as a number: of cores, bytes, processes or seconds.
+// Value returns one limit as a number: of cores, bytes, processes or seconds. It is 0 if that is not set.
 func (l Limits) Value(f Feature) float64 {
-	return map[Feature]float64{CPUs: l.CPUs, Memory: float64(l.Memory), Pids: float64(l.Pids), Disk: float64(l.Disk), Time: float64(l.Time)}[f]
+	switch f {
+	case CPUs:
+		return l.CPUs
+	case Memory:
+		return float64(l.Memory)
+	case Pids:
+		return float64(l.Pids)
+	case Disk:
+		return float64(l.Disk)
+	case Time:
+		return float64(l.Time)
+	}
+	return 0
 }
 
 // Describe returns the value of one limit, or "" if it is not set.
@@ -77,9 +89,10 @@ func (b Bytes) String() string {
 // Seconds is a length of time.
 type Seconds float64
 
-// Duration converts s.
+// Duration returns the same length as a [time.Duration].
 func (s Seconds) Duration() time.Duration { return time.Duration(float64(s) * float64(time.Second)) }
 
+// String spells s as a spec would: "45s", "1h30m".
 func (s Seconds) String() string {
 	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(s.Duration().String())
 }

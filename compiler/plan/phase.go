@@ -12,7 +12,7 @@ import (
 type Phase struct {
 	Features []DevFeature      `json:"features,omitempty"` // of setup; once the Plan is pinned, with their dependencies and in order
 	Run      []string          `json:"run"`                // lines for sh
-	Egress   egress.Policy     `json:"egress"`
+	Egress   egress.Rules      `json:"egress"`
 	Secrets  []Secret          `json:"secrets,omitempty"`
 	Env      map[string]string `json:"env,omitempty"`    // what the presets' clients need
 	Inputs   []string          `json:"inputs,omitempty"` // of prepare: the files that its result depends on, in gitignore syntax
@@ -21,7 +21,7 @@ type Phase struct {
 // A DevFeature is a Dev Container Feature, with the options that it is installed with.
 type DevFeature struct {
 	Ref     string            `json:"ref"`              // a registry's name in full, or "./" and a folder of the workspace
-	Digest  Digest            `json:"digest,omitempty"` // of a registry's manifest
+	Digest  Digest            `json:"digest,omitempty"` // once pinned: of a registry's manifest, or of a folder's metadata and script
 	Options map[string]string `json:"options,omitempty"`
 	Env     []string          `json:"env,omitempty"`     // its containerEnv, as NAME=VALUE; a value may refer to the image's variables
 	Refused []string          `json:"refused,omitempty"` // what it asks for and does not get

@@ -1,5 +1,9 @@
 // Package plan holds a compiled spec: plain values, target-neutral, with
 // defaults filled in and source positions kept.
+//
+// Package compiler makes a [Plan], and package targets lowers one. Nothing here checks
+// a Plan, so one that is made by hand must keep to what its fields' comments say.
+// Later releases may add fields and constants, so write struct literals with keys.
 package plan
 
 import (
@@ -10,17 +14,17 @@ import (
 	"github.com/agentspec/agentspec/compiler/egress"
 )
 
-// A Plan is everything that a spec grants and limits.
+// A Plan is everything that a spec grants and limits. It never holds a secret's value.
 type Plan struct {
 	Image          Image
-	Agent          *Agent   // nil if there is none
-	Command        []string // the agent's interactive one, if there is an agent; empty for the image's own
-	Env            map[string]string
-	Path           []string // directories around [OwnPath]
+	Agent          *Agent            // nil if there is none
+	Command        []string          // the agent's interactive one, if there is an agent; empty for the image's own
+	Env            map[string]string // literal values, on top of the image's
+	Path           []string          // directories around [OwnPath]
 	Workspace      Workspace
 	Mounts         []Mount           // sorted by Path
 	Secrets        []Secret          // sorted by Name
-	Egress         egress.Policy     // with presets expanded; those that follow mirrors, once the Plan is pinned
+	Egress         egress.Rules      // with presets expanded; those that follow mirrors, once the Plan is pinned
 	PresetEnv      map[string]string // what the presets' clients need; Env replaces it
 	Caches         []string          // paths of the sandbox, as in [Mount.Path]
 	Setup, Prepare Phase
@@ -28,21 +32,21 @@ type Plan struct {
 	Limits         Limits
 	VM             VM
 	Kubernetes     Kubernetes
-	Targets        []Target
+	Targets        []Target // in the order in which they are tried; empty for any
 	Overrides      map[Target]Override
-	Source         *diag.Source
+	Source         *diag.Source // where each field was written, for diagnostics
 }
 
 // OwnPath stands in [Plan.Path] for the directories of the image.
 const OwnPath = "$PATH"
 
-// A Target names a kind of sandbox.
+// A Target names a kind of sandbox, as in the spec's targets: "gvisor", "docker".
 type Target string
 
 // Workspace says what of the spec's directory is copied into the sandbox.
 type Workspace struct {
-	Exclude []string `json:"exclude"`
-	History bool     `json:"history"`
+	Exclude []string `json:"exclude"` // in gitignore syntax, on top of git's own rules
+	History bool     `json:"history"` // the copy has the current branch's commits
 }
 
 // A Mode says what the sandbox may do with a mount.
@@ -51,20 +55,9 @@ type Mode string
 // The modes of a mount.
 const (
 	ReadOnly  Mode = "ro"
-	ReadWrite Mode = "rw"
+	ReadWrite Mode = "rw"   // writes reach the host at once
 	Copy      Mode = "copy" // a private copy, whose changes come back as a diff
 )
-
-// Describe returns the mode in words.
-func (m Mode) Describe() string {
-	if m == ReadWrite {
-		return "read and write"
-	}
-	if m == Copy {
-		return "work on a copy of"
-	}
-	return "read"
-}
 
 // A Mount shows a file or directory of the host inside the sandbox.
 type Mount struct {
@@ -79,12 +72,12 @@ func (m Mount) Writable() bool { return m.Mode == ReadWrite }
 
 // An Override is what differs on one target.
 type Override struct {
-	Image *Image
-	Waive []Feature
+	Image *Image    // nil for the Plan's own
+	Waive []Feature // what the run may go without; sorted
 }
 
-// A Feature is a restriction or a facility that a target may lack. It is named
-// after the field that asks for it; "limits" stands for all that it holds.
+// A Feature, not to be confused with a [DevFeature], is a restriction or a facility that a target
+// may lack. It is named after the field that asks for it; "limits" stands for all that it holds.
 type Feature string
 
 // The features that a spec can ask for.
@@ -151,7 +144,7 @@ func (p *Plan) Features() []Feature {
 	return features
 }
 
-// ImageFor returns the image that target t runs.
+// ImageFor returns the image that target t runs. It is part of p, and never nil.
 func (p *Plan) ImageFor(t Target) *Image {
 	if image := p.Overrides[t].Image; image != nil {
 		return image

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/egress"
@@ -29,6 +28,7 @@ type SecretSource struct {
 	Refresh Seconds  `json:"refresh,omitempty"` // how long a value is good for; zero for the whole run
 }
 
+// String words s for people. Of a command it gives only the program.
 func (s SecretSource) String() string {
 	switch {
 	case s.File != "":
@@ -39,24 +39,6 @@ func (s SecretSource) String() string {
 		return fmt.Sprintf("the command %q", s.Command[0]) // its arguments may be secrets themselves
 	}
 	return "the variable " + s.Env
-}
-
-// Use says what the sandbox may do with s.
-func (s Secret) Use() string {
-	var ways []string
-	for _, host := range s.Broker {
-		ways = append(ways, string(host))
-	}
-	if len(ways) > 0 {
-		return "have it sent to " + strings.Join(ways, ", ") + " without seeing it"
-	}
-	if s.Env {
-		ways = append(ways, "a variable")
-	}
-	if s.File != "" {
-		ways = append(ways, fmt.Sprintf("the file %q", s.File))
-	}
-	return "read its value in " + strings.Join(ways, " and ")
 }
 
 // InFile reports whether the sandbox gets the value in a file.

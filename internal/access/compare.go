@@ -9,6 +9,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/grant"
 )
 
 type comparison struct {
@@ -36,15 +37,14 @@ func Compare(before, now Summary) Findings {
 
 // add notes a finding at a field of the later spec.
 func (c *comparison) add(change Change, kind string, f diag.Field, text Phrase) *Finding {
-	at := c.now.place(f)
-	c.found = append(c.found, Finding{Change: change, Kind: kind, Text: text, Field: f, Place: Place{File: at.File, Line: at.Line}})
+	c.found = append(c.found, Finding{Change: change, Kind: kind, Text: text, Field: f, Place: PlaceOf(c.now.source, f)})
 	return &c.found[len(c.found)-1]
 }
 
 // addGone notes a finding at a field that the later spec may lack.
 func (c *comparison) addGone(change Change, kind string, f diag.Field, text Phrase) {
 	finding := c.add(change, kind, f, text)
-	if at := c.before.place(f); at.Line > 0 && !c.now.has(f) {
+	if at := PlaceOf(c.before.source, f); at.Line > 0 && !c.now.has(f) {
 		finding.Place = Place{at.File, at.Line, true}
 	}
 }
@@ -124,14 +124,14 @@ func (c *comparison) waivers() {
 	for _, t := range slices.Sorted(maps.Keys(c.now.Waivers)) {
 		for _, w := range c.now.Waivers[t] {
 			if !waived(w, c.before.Waivers[t]) {
-				c.add(Widened, "waiver", plan.WaiverField(t), Say("%s may now run without %s being enforced", string(t), string(w)))
+				c.add(Widened, "waiver", grant.WaiverField(t), Say("%s may now run without %s being enforced", string(t), string(w)))
 			}
 		}
 	}
 	for _, t := range slices.Sorted(maps.Keys(c.before.Waivers)) {
 		for _, w := range c.before.Waivers[t] {
 			if !waived(w, c.now.Waivers[t]) {
-				c.addGone(Narrowed, "waiver", plan.WaiverField(t), Say("%s no longer has the waiver %s", string(t), string(w)))
+				c.addGone(Narrowed, "waiver", grant.WaiverField(t), Say("%s no longer has the waiver %s", string(t), string(w)))
 			}
 		}
 	}

@@ -7,17 +7,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/txtar"
 
-	"github.com/agentspec/agentspec/compiler"
-	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access"
+	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/internal/testenv"
-	"github.com/agentspec/agentspec/targets"
 )
 
 // summarize compiles some fields, with an image unless they name one.
@@ -26,9 +23,9 @@ func summarize(t *testing.T, fields string) access.Summary {
 	if !strings.HasPrefix(fields, "image:") {
 		fields += "\nimage: \"registry.test/app:1\""
 	}
-	path := filepath.Join(t.TempDir(), compiler.FileName)
+	path := filepath.Join(t.TempDir(), specfile.Name)
 	testenv.WriteFile(t, path, fields)
-	spec, diags, err := compiler.Load(t.Context(), path)
+	spec, diags, err := specfile.Load(t.Context(), path)
 	testenv.Check(t, cmp.Or(err, diags.Err()))
 	unpinned, err := spec.PinKnown(t.Context())
 	testenv.Check(t, err)
@@ -68,6 +65,9 @@ func TestDangers(t *testing.T) {
 		`mounts: "/m": source: "~/m", prepare: {run: ["x"], egress: hosts: "a.test": {}}`:                       "in prepare, the sandbox can read the host's ~/m, and upload it to a.test",
 		`secrets: K: {}, egress: {presets: ["github"], hosts: "a.test": requests: ["GET /**"]}`:                 "",
 		`secrets: K: broker: hosts: ["a.example.org"], egress: hosts: "*.example.org": {}`:                      "",
+		`secrets: K: {}, agent: "claude"`:                                                                       "",
+		`secrets: K: {}, agent: {name: "claude", hosts: "a.test": requests: ["POST /x"]}`:                       "the sandbox can read the real value of K, and upload it to a.test",
+		`agent: {name: "aider", install: {run: ["x"], egress: hosts: "*": {}}}`:                                 "while the agent is installed, * is every public host, so anyone can receive what the sandbox sends",
 		`egress: hosts: "*.acme.github.io": {}`:                                                                 "",
 		`egress: hosts: "*.amazonaws.com": {}`:                                                                  "anyone can get a name under *.amazonaws.com, and so receive what the sandbox sends",
 		`secrets: K: broker: hosts: ["*.workers.dev"], egress: hosts: "acme.workers.dev": requests: ["GET /*"]`: "anyone can get a name under *.workers.dev, and so receive the real value of K",
@@ -79,15 +79,5 @@ func TestDangers(t *testing.T) {
 		if got != want {
 			t.Errorf("%s: got %q, want %q", fields, got, want)
 		}
-	}
-}
-
-func TestEveryTargetIsRanked(t *testing.T) {
-	var names []plan.Target
-	for _, target := range targets.All() {
-		names = append(names, target.Name)
-	}
-	if !slices.Equal(names, access.DefaultTargets) {
-		t.Errorf("DefaultTargets is %v, and run tries %v", access.DefaultTargets, names)
 	}
 }

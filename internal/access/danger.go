@@ -24,12 +24,11 @@ func (s Summary) Dangers() (dangers []Danger) {
 		during string
 		Scope
 		mounts []plan.Mount
-	}{{"", s.Run, s.Mounts}, {"in setup, ", s.Setup, nil}, {"in prepare, ", s.Prepare, s.Mounts}} {
+	}{{"", s.Run, s.Mounts}, {"in setup, ", s.Setup, nil}, {"while the agent is installed, ", s.Install, nil}, {"in prepare, ", s.Prepare, s.Mounts}} {
 		add := func(f diag.Field, text ...Phrase) {
-			at := s.place(f)
-			dangers = append(dangers, Danger{plain(phase.during).then(text...), Place{File: at.File, Line: at.Line}})
+			dangers = append(dangers, Danger{plain(phase.during).then(text...), PlaceOf(s.source, f)})
 		}
-		if sinks := uploadSinks(phase.Egress); len(sinks) > 0 {
+		if sinks := s.uploadSinks(phase.Egress); len(sinks) > 0 {
 			const named = 3
 			to := plain(", and upload it to ").then(list(sinks[:min(len(sinks), named)]))
 			if len(sinks) > named {
@@ -62,10 +61,12 @@ func (s Summary) Dangers() (dangers []Danger) {
 	return dangers
 }
 
-// uploadSinks returns the hosts that take a request's body. The few POSTs of a preset only fetch.
-func uploadSinks(rules egress.Policy) (hosts []egress.Pattern) {
+// uploadSinks returns the hosts that take a request's body. The few POSTs of a preset only fetch
+// or ask a model, unless the spec itself has added them to its agent.
+func (s Summary) uploadSinks(rules egress.Rules) (hosts []egress.Pattern) {
 	for _, r := range rules {
-		if r.Open() || r.Preset == "" && slices.ContainsFunc(r.Requests, func(q egress.Request) bool {
+		own := r.Preset == "" || s.has(r.Field)
+		if r.Open() || own && slices.ContainsFunc(r.Requests, func(q egress.Request) bool {
 			method, _, _ := strings.Cut(string(q), " ")
 			return method != http.MethodGet && method != http.MethodHead && method != http.MethodOptions
 		}) {

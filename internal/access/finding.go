@@ -2,6 +2,7 @@ package access
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -35,6 +36,26 @@ type Place struct {
 	File   string `json:"file,omitempty"`
 	Line   int    `json:"line,omitempty"`
 	Before bool   `json:"before,omitempty"` // it is the earlier spec's, since the later one has no such line
+}
+
+// PlaceOf returns where f was written, which may be a flag. A summary that was stored has no source, and so no places.
+func PlaceOf(src *diag.Source, f diag.Field) Place {
+	if src == nil {
+		return Place{}
+	}
+	if flag, _, _ := strings.Cut(string(f), "."); strings.HasPrefix(flag, "--") {
+		return Place{File: flag}
+	}
+	at := src.Place(f).Label
+	return Place{File: at.File, Line: at.Line}
+}
+
+// Where returns "file:line".
+func (p Place) Where() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
 }
 
 // Findings are the differences between two specs.

@@ -21,7 +21,7 @@ func (c *comparison) scope(during string, before, now Scope) {
 	}
 }
 
-func (c *comparison) egress(before, now egress.Policy) {
+func (c *comparison) egress(before, now egress.Rules) {
 	for _, g := range reach.Gains(before, now) {
 		var text Phrase
 		switch {
@@ -54,9 +54,9 @@ func (c *comparison) egress(before, now egress.Policy) {
 }
 
 // remainder reports whether a rule of now evidently keeps some of what g says is lost.
-func remainder(now egress.Policy, g reach.Gain) bool {
+func remainder(now egress.Rules, g reach.Gain) bool {
 	return slices.ContainsFunc(now.ForPort(g.Ports[0]), func(r egress.Rule) bool {
-		return (r.Host.Covers(g.Host) || g.Host.Covers(r.Host)) && (r.Open() || g.Requests == nil || slices.ContainsFunc(r.Requests[:min(len(r.Requests), 100)], g.Requests[0].Covers))
+		return reach.Overlap(r.Host, g.Host) && (r.Open() || g.Requests == nil || slices.ContainsFunc(r.Requests[:min(len(r.Requests), 100)], g.Requests[0].Covers))
 	})
 }
 
@@ -97,7 +97,7 @@ func origin(r egress.Rule) Phrase {
 	return Say(" (preset %s)", r.Preset)
 }
 
-func (c *comparison) uploads(before, now egress.Policy) {
+func (c *comparison) uploads(before, now egress.Rules) {
 	for _, r := range reach.Unbounded(before, now) {
 		text := plain(fmt.Sprintf(" can now be sent more than %v in a run", plan.Bytes(r.MaxUpload)))
 		c.addGone(Widened, "egress", r.Field, hosts(r.Host).then(text))

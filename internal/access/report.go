@@ -40,14 +40,6 @@ func (r Report) Verdict() Phrase {
 	return Say(verdict+strings.Join(counts, ", "), r.Base)
 }
 
-// Where returns "file:line".
-func (p Place) Where() string {
-	if p.Line == 0 {
-		return p.File
-	}
-	return fmt.Sprintf("%s:%d", p.File, p.Line)
-}
-
 var styles = map[Change]text.Style{Widened: text.Red, Narrowed: text.Green}
 
 // Text returns the findings and dangers for a terminal, one a line.

@@ -56,10 +56,12 @@ func settings(p *plan.Plan, facts Facts) []Setting {
 			l.image("overrides."+string(t)+".image", *image)
 		}
 	}
+	commandAt := diag.Field("command")
 	if p.Agent != nil {
 		l.agent(*p.Agent)
+		commandAt = "agent"
 	}
-	l.add(Code, "command", "command", map[bool]diag.Field{false: "command", true: "agent"}[p.Agent != nil], text.ShellLine(p.Command))
+	l.add(Code, "command", "command", commandAt, text.ShellLine(p.Command))
 	l.add(Code, "path", "path", "path", p.Path...)
 	l.env("env", p.Env, diag.Field("env").Key)
 	l.env("egress.presets.env", p.PresetEnv, func(string) diag.Field { return "egress.presets" })
@@ -155,70 +157,4 @@ func pinned(ref string, d plan.Digest) string {
 func digest(v any) string {
 	data, _ := json.Marshal(v) // plain values
 	return fmt.Sprintf("%x", sha256.Sum256(data))
-}
-
-func (c *comparison) settings() {
-	before, now := map[string]Setting{}, map[string]bool{}
-	for _, s := range c.before.Settings {
-		before[s.Name] = s
-	}
-	for _, s := range c.now.Settings {
-		was, existed := before[s.Name]
-		if now[s.Name] = true; !existed || !slices.Equal(was.Values, s.Values) || was.Digest != s.Digest {
-			change, why := c.weigh(s.Weight, Widened)
-			c.add(change, s.Kind, s.Field, s.difference(was).then(why))
-		}
-	}
-	for _, s := range c.before.Settings {
-		if !now[s.Name] {
-			change, why := c.weigh(s.Weight, Narrowed)
-			gone := map[bool]string{false: "%s is no longer set", true: "%s no longer reaches an unknown mirror"}[s.Kind == unpinned]
-			if s.Kind == "image" { // another takes its place
-				change, why = c.weigh(c.mainImage(), Widened)
-			}
-			c.addGone(change, s.Kind, s.Field, Say(gone, s.Name).then(why))
-		}
-	}
-}
-
-func (c *comparison) mainImage() Weight {
-	if i := slices.IndexFunc(c.now.Settings, func(s Setting) bool { return s.Name == "image" }); i >= 0 {
-		return c.now.Settings[i].Weight
-	}
-	return Code
-}
-
-// weigh returns the direction of a change to a setting, which for one that grants is the one given.
-func (c *comparison) weigh(w Weight, granting Change) (Change, Phrase) {
-	switch {
-	case w == Granting:
-		return granting, Phrase{}
-	case w != Code:
-		return Widened, Phrase{}
-	case c.now.hasSecrets():
-		return Widened, plain(", while secrets are granted")
-	}
-	return Changed, Phrase{}
-}
-
-// difference says how s differs from was, which is zero if there was none.
-func (s Setting) difference(was Setting) Phrase {
-	name, added, removed := Say("%s", s.Name), missing(s.Values, was.Values), missing(was.Values, s.Values)
-	switch {
-	case s.Kind == unpinned:
-		return name.then(plain(" is not in the lock, so it can now reach whichever mirror is found"))
-	case slices.Equal(s.Values, was.Values):
-		return name.then(Say(" is still %s, but what it stands for has changed", s.Values[0]))
-	case len(s.Values) == 1 && len(was.Values) == 1:
-		return name.then(Say(" is now %s, not %s", s.Values[0], was.Values[0]))
-	case len(s.Values) == 1 && len(was.Values) == 0:
-		return name.then(Say(" is now %s", s.Values[0]))
-	case len(added) > 0 && len(removed) > 0:
-		return name.then(plain(" now has "), list(added), plain(" in place of "), list(removed))
-	case len(added) > 0:
-		return name.then(plain(" now has "), list(added))
-	case len(removed) > 0:
-		return name.then(plain(" no longer has "), list(removed))
-	}
-	return name.then(plain(" is now in the order "), list(s.Values))
 }

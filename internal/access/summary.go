@@ -8,16 +8,16 @@ package access
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/grant"
 )
 
 // A Summary is all of a Plan that bears on access. The zero value grants nothing.
 type Summary struct {
-	Grants   []plan.Grant                   `json:"grants"` // in words; with none, there is nothing to approve
+	Grants   []grant.Grant                  `json:"grants"` // in words; with none, there is nothing to approve
 	Mounts   []plan.Mount                   `json:"mounts,omitempty"`
 	Run      Scope                          `json:"run"`
 	Setup    Scope                          `json:"setup,omitzero"`
@@ -37,7 +37,7 @@ type Summary struct {
 
 // A Scope is the egress and secrets of one phase.
 type Scope struct {
-	Egress  egress.Policy `json:"egress,omitempty"`
+	Egress  egress.Rules  `json:"egress,omitempty"`
 	Secrets []plan.Secret `json:"secrets,omitempty"`
 }
 
@@ -52,7 +52,7 @@ type Facts struct {
 // Summarize returns the summary of p.
 func Summarize(p *plan.Plan, facts Facts) Summary {
 	s := Summary{
-		Grants: p.Grants(facts.Path), Mounts: slices.Clone(p.Mounts), Caches: p.Caches, Ports: p.Ports,
+		Grants: grant.List(p, facts.Path), Mounts: slices.Clone(p.Mounts), Caches: p.Caches, Ports: p.Ports,
 		Run:     scope(p.Egress, p.Secrets, facts),
 		Setup:   scope(p.Setup.Egress, p.Setup.Secrets, facts),
 		Prepare: scope(p.Prepare.Egress, p.Prepare.Secrets, facts),
@@ -67,7 +67,7 @@ func Summarize(p *plan.Plan, facts Facts) Summary {
 	// A cache alone needs no approval, but whoever approves the rest should see it.
 	for i, dir := range p.Caches {
 		if len(s.Grants) > 0 {
-			s.Grants = append(s.Grants, plan.Grant{Kind: "cache", Text: fmt.Sprintf("keep %q between runs", dir), Field: diag.Field("caches").Index(i)})
+			s.Grants = append(s.Grants, grant.Grant{Kind: "cache", Text: fmt.Sprintf("keep %q between runs", dir), Field: diag.Field("caches").Index(i)})
 		}
 	}
 	for t, o := range p.Overrides {
@@ -76,7 +76,7 @@ func Summarize(p *plan.Plan, facts Facts) Summary {
 	return s
 }
 
-func scope(rules egress.Policy, secrets []plan.Secret, facts Facts) Scope {
+func scope(rules egress.Rules, secrets []plan.Secret, facts Facts) Scope {
 	s := Scope{slices.Clone(rules), slices.Clone(secrets)}
 	for i, secret := range s.Secrets {
 		if secret.From.File != "" {
@@ -103,22 +103,11 @@ func (s Summary) With(rule egress.Rule) Summary {
 	if i := slices.IndexFunc(s.Run.Egress, func(r egress.Rule) bool {
 		return r.Preset == "" && r.Host == rule.Host && r.MaxUpload == rule.MaxUpload && rule.Covers(r)
 	}); i >= 0 {
-		s.Grants = slices.DeleteFunc(s.Grants, func(g plan.Grant) bool { return g.Text == plan.GrantOf(s.Run.Egress[i]).Text })
+		s.Grants = slices.DeleteFunc(s.Grants, func(g grant.Grant) bool { return g.Text == grant.OfRule(s.Run.Egress[i]).Text })
 		s.Run.Egress = slices.Delete(s.Run.Egress, i, i+1)
 	}
-	s.Run.Egress, s.Grants = slices.Insert(s.Run.Egress, 0, rule), append(s.Grants, plan.GrantOf(rule))
+	s.Run.Egress, s.Grants = slices.Insert(s.Run.Egress, 0, rule), append(s.Grants, grant.OfRule(rule))
 	return s
 }
 
 func (s Summary) hasSecrets() bool { return len(s.Run.Secrets)+len(s.Prepare.Secrets) > 0 }
-
-// place returns where f was written, or nothing for a summary that was stored.
-func (s Summary) place(f diag.Field) diag.Pos {
-	if s.source == nil {
-		return diag.Pos{}
-	} else if strings.HasPrefix(string(f), "--") { // a flag
-		flag, _, _ := strings.Cut(string(f), ".")
-		return diag.Pos{File: flag}
-	}
-	return s.source.Place(f).Label
-}

@@ -26,8 +26,8 @@ var isolations = map[plan.Target]isolation{
 	"apple":      machine, "kata": machine, "firecracker": machine, "qemu": machine, "tart": machine,
 }
 
-// DefaultTargets is what an empty list of targets means: all, in the order in which run tries them.
-var DefaultTargets = []plan.Target{"gvisor", "runc", "crun", "apple", "podman", "docker", "containerd", "kata", "firecracker", "qemu", "tart", "seatbelt", "kubernetes"}
+// defaultTargets is what an empty list of targets means: all, in the order in which run tries them.
+var defaultTargets = []plan.Target{"gvisor", "runc", "crun", "apple", "podman", "docker", "containerd", "kata", "firecracker", "qemu", "tart", "seatbelt", "kubernetes"}
 
 func (c *comparison) targets() {
 	const field = diag.Field("targets")
@@ -37,10 +37,10 @@ func (c *comparison) targets() {
 	}
 	text := plain("the targets are now ").then(targetList(now), plain(", not "), targetList(before))
 	if len(before) == 0 {
-		before = DefaultTargets
+		before = defaultTargets
 	}
 	if len(now) == 0 {
-		now = DefaultTargets
+		now = defaultTargets
 	}
 	change := Changed
 	if len(missing(now, before)) == 0 && len(now) < len(before) {

@@ -59,7 +59,8 @@ func full(changed string) (s Summary, names []string) {
 			change = do
 		}
 	})
-	if change(); !strings.HasSuffix(changed, ".Broker") { // a secret is brokered or handed over, not both
+	change()
+	if !strings.HasSuffix(changed, ".Broker") { // a secret is brokered or handed over, not both
 		p.Secrets[0].Broker, p.Prepare.Secrets[0].Broker = nil, nil
 	}
 	return Summarize(&p, Facts{Path: func(path string) string { return path }}), names

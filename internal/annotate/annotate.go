@@ -3,13 +3,13 @@ package annotate
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/git"
 	"github.com/agentspec/agentspec/internal/text"
 )
 
@@ -57,13 +57,11 @@ func fromTop(path string) string {
 	if path == "" {
 		return ""
 	}
-	full := filepath.Join(fsutil.RealPath(filepath.Dir(path)), filepath.Base(path))
-	for dir := filepath.Dir(full); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
-			return full[len(dir)+1:]
-		}
+	dir := fsutil.RealPath(filepath.Dir(path))
+	if rel, err := filepath.Rel(git.Top(dir), dir); err == nil {
+		return filepath.Join(rel, filepath.Base(path))
 	}
-	return path
+	return path // it is in no repository
 }
 
 // Diagnostic returns the annotation for d.

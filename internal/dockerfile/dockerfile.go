@@ -65,7 +65,8 @@ func instructions(text string) (list []string) {
 			continue
 		}
 		part, continued := strings.CutSuffix(strings.TrimRight(part, " \t\n"), escape)
-		if line += part; continued {
+		line += part
+		if continued {
 			continue
 		}
 		for _, start := range hereDocument.FindAllStringSubmatch(line, -1) {
@@ -97,7 +98,8 @@ func Parse(data []byte, target string, args map[string]string) File {
 				globals[name] = cmp.Or(args[name], Expand(strings.Trim(value, `"'`), globals))
 			}
 		case keyword == "FROM" && (len(rest) == 1 || len(rest) == 3 && strings.EqualFold(rest[1], "AS")):
-			if stages++; reached {
+			stages++
+			if reached {
 				return f
 			}
 			f.Base = Expand(strings.Trim(rest[0], `"'`), globals)

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/specfile"
 )
 
 // Heading opens every spec.
@@ -110,12 +110,12 @@ func (d *Draft) Settle(ctx context.Context) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	path := filepath.Join(dir, compiler.FileName)
+	path := filepath.Join(dir, specfile.Name)
 	for {
 		if err := os.WriteFile(path, d.Bytes(), 0o600); err != nil {
 			return err
 		}
-		_, diags, err := compiler.Load(ctx, path)
+		_, diags, err := specfile.Load(ctx, path)
 		if err != nil || diags.Err() == nil {
 			return err
 		}

@@ -49,8 +49,9 @@ func (d *Draft) Bytes() []byte {
 // Lines words the note, with nothing in it that would end a comment or drive a terminal.
 func (n Note) Lines() []string {
 	var lines []string
-	for i, line := range wrap(strings.Join(n.Settings, ", ") + ": " + n.Reason + ".") {
-		lines = append(lines, []string{"- ", "  "}[min(i, 1)]+line)
+	indent := "- "
+	for _, line := range wrap(strings.Join(n.Settings, ", ") + ": " + n.Reason + ".") {
+		lines, indent = append(lines, indent+line), "  "
 	}
 	if n.Instead != "" {
 		lines = append(lines, "  Instead: "+text.Escape(n.Instead))

@@ -27,7 +27,8 @@ const (
 	Script       = "install.sh"
 )
 
-const maxMetadata = 1 << 20
+// MaxMetadata bounds a MetadataFile.
+const MaxMetadata = 1 << 20
 
 // A Value is that of an option. A script gets a number or a truth value as text.
 type Value string
@@ -46,7 +47,8 @@ type Options map[string]string
 // UnmarshalJSON reads an object of values, or a string that stands for the version.
 func (o *Options) UnmarshalJSON(data []byte) error {
 	var version string
-	if *o = (Options{}); json.Unmarshal(data, &version) == nil && version != "" {
+	*o = Options{}
+	if json.Unmarshal(data, &version) == nil && version != "" {
 		(*o)["version"] = version
 		return nil
 	}
@@ -91,8 +93,13 @@ type Metadata struct {
 }
 
 // Read returns the metadata of the Feature in dir, which cannot lead out of root.
-func Read(root, dir string) (m Metadata, err error) {
-	data, err := fsutil.ReadWithin(root, path.Join(dir, MetadataFile), maxMetadata)
+func Read(root, dir string) (Metadata, error) {
+	return Decode(fsutil.ReadWithin(root, path.Join(dir, MetadataFile), MaxMetadata))
+}
+
+// Decode goes on from the result of reading a MetadataFile.
+func Decode(data []byte, err error) (Metadata, error) {
+	var m Metadata
 	if err != nil {
 		return m, advice.Wrap(err, "a Feature is a folder with "+MetadataFile+" and "+Script)
 	}
@@ -113,7 +120,7 @@ type Pin struct {
 	Refused       []string           `json:"refused,omitempty"`
 }
 
-// Pin sums up the Feature whose manifest has this digest.
+// Pin sums up the Feature that has this digest.
 func (m Metadata) Pin(d plan.Digest) Pin {
 	p := Pin{Digest: d, Version: m.Version, InstallsAfter: slices.Concat(m.InstallsAfter), Options: slices.Sorted(maps.Keys(m.Options)), Env: m.ContainerEnv, Refused: m.refused()}
 	if len(m.DependsOn) > 0 {

@@ -13,3 +13,6 @@ func ReadWithin(root, name string, limit int64) ([]byte, error) {
 	}
 	return ReadRegular(actual, limit)
 }
+
+// Overlap reports whether either path is [Within] the other.
+func Overlap(a, b string) bool { return Within(a, b) || Within(b, a) }

@@ -23,12 +23,14 @@ type Repo struct {
 // Discover finds the repository of dir, which is a real path. If there is a .git
 // above it and git fails, that is an error: its ignore rules must not be skipped.
 func Discover(ctx context.Context, dir string) (Repo, error) {
-	for at := dir; ; at = filepath.Dir(at) {
-		if _, err := os.Lstat(filepath.Join(at, ".git")); err == nil {
-			break
-		}
-		if at == filepath.Dir(at) {
-			return Repo{ObjectFormat: "sha1"}, nil
+	top := Top(dir)
+	if top == "" {
+		return Repo{ObjectFormat: "sha1"}, nil
+	}
+	// Such a directory can arrive with a clone, and git would take its configuration and its revisions for the user's.
+	for at := dir; at != top; at = filepath.Dir(at) {
+		if holds(at, "HEAD") && (holds(at, "objects") || holds(at, "commondir")) {
+			return Repo{}, advice.Errorf("work in another directory, or remove its HEAD", "%s is laid out as a git directory, within the work tree %s", at, top)
 		}
 	}
 	out, err := User(dir).Line(ctx, "rev-parse", "--show-object-format", "--show-cdup", "--git-common-dir", "--git-path", "hooks")
@@ -40,6 +42,22 @@ func Discover(ctx context.Context, dir string) (Repo, error) {
 		return Repo{}, advice.Wrap(err, "make  git status  work in "+dir+": without git, ignored files cannot be told apart")
 	}
 	return Repo{ObjectFormat: lines[0], Top: from(dir, lines[1]), CommonDir: fsutil.RealPath(from(dir, lines[2])), Hooks: from(dir, lines[3])}, nil
+}
+
+// Top returns the nearest directory that has a .git: dir, which is a real path, or one above it. With none it returns "".
+func Top(dir string) string {
+	for !holds(dir, ".git") {
+		if dir == filepath.Dir(dir) {
+			return ""
+		}
+		dir = filepath.Dir(dir)
+	}
+	return dir
+}
+
+func holds(dir, name string) bool {
+	_, err := os.Lstat(filepath.Join(dir, name))
+	return err == nil
 }
 
 // ConfigFiles lists the files that the repository's configuration comes from, or would if they existed.

@@ -44,7 +44,7 @@ func (r Revision) relative(path string) string {
 	return strings.TrimPrefix(path, strings.TrimSuffix(r.Top, "/")+"/")
 }
 
-const symlinkMode = "120000"
+const symlinkMode, submoduleMode = "120000", "160000"
 
 // entry returns the mode, object and size of what the revision has at an absolute path.
 func (r Revision) entry(ctx context.Context, path string) (mode, object string, size int64, err error) {
@@ -70,6 +70,12 @@ func (r Revision) Has(ctx context.Context, path string) (bool, error) {
 		return false, nil
 	}
 	return err == nil, err
+}
+
+// IsSubmodule reports whether the revision has a submodule at an absolute path.
+func (r Revision) IsSubmodule(ctx context.Context, path string) bool {
+	mode, _, _, _ := r.entry(ctx, path)
+	return mode == submoduleMode
 }
 
 // ReadRegular is [fsutil.ReadRegular] within the revision.

@@ -28,6 +28,9 @@ type builtConfig struct {
 // Built returns the pin of the image that was made from the inputs with this digest. If
 // there is none, build is called to write one at archive, in the format of docker save.
 func (c Cache) Built(ctx context.Context, inputs digest.Digest, platform plan.Platform, progress Progress, build func(archive string) error) (*plan.Pin, error) {
+	if err := c.open(); err != nil {
+		return nil, err
+	}
 	record := filepath.Join(string(c), inputs.Encoded()+".built")
 	read := func() (*plan.Pin, error) {
 		config, err := fsutil.ReadJSON[builtConfig](record, builtVersion, maxDocument)
@@ -39,6 +42,8 @@ func (c Cache) Built(ctx context.Context, inputs digest.Digest, platform plan.Pl
 	if _, err := os.Stat(record); err == nil {
 		if pin, err := read(); err == nil {
 			return pin, nil
+		} else if errors.Is(err, fsutil.ErrNewerFormat) {
+			return nil, err
 		}
 		if err := os.RemoveAll(record); err != nil { // its image has been pruned
 			return nil, err

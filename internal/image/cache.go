@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"strconv"
 
 	"github.com/opencontainers/go-digest"
+
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
 
@@ -36,6 +38,12 @@ type Progress interface {
 // A Cache is a directory of unpacked images, each named by its manifest's digest.
 type Cache string
 
+// cacheVersion is that of how a Cache is laid out, and of how layers are unpacked into it.
+const cacheVersion = 1
+
+// open comes before any other use of the directory.
+func (c Cache) open() error { return fsutil.UseDirectory(string(c), cacheVersion) }
+
 // Unpacked returns the root file system of img for a platform, pulling it if
 // need be. The caller must not change it.
 func (c Cache) Unpacked(ctx context.Context, workspace string, img plan.Image, platform plan.Platform, progress Progress) (string, error) {
@@ -46,7 +54,7 @@ func (c Cache) Unpacked(ctx context.Context, workspace string, img plan.Image, p
 	if !ok {
 		return "", advice.Errorf("choose an image that is built for this machine", "%s has no variant for %s", img.Ref, platform)
 	}
-	if err := checkDigest(variant.Digest); err != nil {
+	if err := cmp.Or(checkDigest(variant.Digest), c.open()); err != nil {
 		return "", err
 	}
 	if img.Kind == plan.BuiltImage {
@@ -94,7 +102,7 @@ func (c Cache) verify(ctx context.Context, workspace string, img plan.Image, pla
 	if claim(actual) != claim(img.Pin) {
 		return advice.Errorf("write the lock anew with  agentspec lock", "what the lock says of %s is not part of %s", platform, img.Pin.Digest)
 	}
-	return errors.Join(os.MkdirAll(string(c), 0o700), os.WriteFile(proof, nil, 0o600))
+	return os.WriteFile(proof, nil, 0o600)
 }
 
 // pull unpacks manifest d into root, keeping the layers beside it meanwhile.
@@ -109,7 +117,8 @@ func pull(ctx context.Context, workspace string, img plan.Image, d digest.Digest
 	}
 	var total int64
 	for _, l := range m.Layers {
-		if total += min(l.Size, maxBytes+1); l.Size < 0 || total > maxBytes || len(m.Layers) > maxLayers {
+		total += min(l.Size, maxBytes+1)
+		if l.Size < 0 || total > maxBytes || len(m.Layers) > maxLayers {
 			return fmt.Errorf("it is over the limit of %d layers or %d GiB", maxLayers, maxBytes>>30)
 		}
 	}

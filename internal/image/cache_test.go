@@ -2,6 +2,7 @@ package image
 
 import (
 	"bytes"
+	"errors"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -11,6 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/agentspec/agentspec/internal/fsutil"
+
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
@@ -18,6 +21,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/agentspec/agentspec/compiler/plan"
+
 	te "github.com/agentspec/agentspec/internal/testenv"
 )
 
@@ -131,4 +135,19 @@ func TestAKilledPullAndThenSeveralAtOnce(t *testing.T) {
 		t.Errorf("the layer was fetched %d times, and %q is left", fetches.Load(), partial)
 	}
 	p.Run("echo works").OK().Prints("works\n")
+}
+
+func TestALaterReleasesCacheIsLeftAlone(t *testing.T) {
+	cache, img := Cache(t.TempDir()), plan.Image{Kind: plan.EmptyImage, Pin: &plan.Pin{
+		Platforms: map[plan.Platform]plan.Variant{here: {Digest: plan.Digest("sha256:" + strings.Repeat("0", 64))}},
+	}}
+	_, err := cache.Unpacked(t.Context(), "", img, here, silent{})
+	te.Check(t, err)
+	if len(cache.Entries()) != 1 {
+		t.Fatalf("it holds %v", cache.Entries())
+	}
+	te.WriteFile(t, string(cache)+"/format.json", `{"version": 2}`)
+	if _, err := cache.Unpacked(t.Context(), "", img, here, silent{}); !errors.Is(err, fsutil.ErrNewerFormat) || len(cache.Entries()) > 0 {
+		t.Errorf("got %v, and %v to prune", err, cache.Entries())
+	}
 }

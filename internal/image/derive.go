@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -14,7 +15,7 @@ import (
 // Derived returns the unpacked image called key, which is base with one more layer. If the cache
 // lacks it, build is asked to write that layer to a file. The layer is hostile.
 func (c Cache) Derived(ctx context.Context, key plan.Digest, base string, build func(file string) error) (string, error) {
-	if err := checkDigest(key); err != nil {
+	if err := cmp.Or(checkDigest(key), c.open()); err != nil {
 		return "", err
 	}
 	dir := filepath.Join(string(c), digest.Digest(key).Encoded())

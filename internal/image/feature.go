@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,7 +56,7 @@ func ResolveFeature(ctx context.Context, ref string) (feature.Pin, error) {
 
 // Feature returns the directory of a pinned Feature, pulling it if need be. The caller must not change it.
 func (c Cache) Feature(ctx context.Context, f plan.DevFeature) (string, error) {
-	if err := CheckDigest(f.Ref, f.Digest); err != nil {
+	if err := cmp.Or(CheckDigest(f.Ref, f.Digest), c.open()); err != nil {
 		return "", err
 	}
 	d := digest.Digest(f.Digest)

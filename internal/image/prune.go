@@ -37,9 +37,12 @@ type Entry struct {
 	LastUse time.Time
 }
 
-// Entries lists them.
+// Entries lists them. A cache that a later release laid out has none that this one may remove.
 func (c Cache) Entries() (all []Entry) {
-	names, _ := os.ReadDir(string(c))
+	names, err := os.ReadDir(string(c))
+	if err != nil || errors.Is(c.open(), fsutil.ErrNewerFormat) {
+		return nil
+	}
 	for _, e := range names {
 		dir := filepath.Join(string(c), e.Name())
 		info, err := os.Stat(dir + usedSuffix)

@@ -30,7 +30,8 @@ func Push(ctx context.Context, repository string, img v1.Image) (plan.Digest, er
 	err = remote.Write(repo.Tag("agentspec-"+d.Hex[:32]), img, append(remoteOptions(), remote.WithContext(ctx))...)
 	hint := "check the registry's name and your network"
 	if reply, ok := errors.AsType[*transport.Error](err); ok {
-		if hint = "check that the repository is there"; reply.StatusCode == http.StatusUnauthorized || reply.StatusCode == http.StatusForbidden {
+		hint = "check that the repository is there"
+		if reply.StatusCode == http.StatusUnauthorized || reply.StatusCode == http.StatusForbidden {
 			hint = "log in as someone who may push there:  docker login " + text.Shell(repo.RegistryStr())
 		}
 	}

@@ -75,6 +75,10 @@ func readManifest(ctx context.Context, src source, d digest.Digest) (manifest, e
 	return decode[manifest](d, func() ([]byte, error) { return src.manifest(ctx, d) })
 }
 
+func readConfig(ctx context.Context, src source, m manifest) (v1.Image, error) {
+	return decode[v1.Image](m.Config.Digest, func() ([]byte, error) { return readDocument(src.blob(ctx, m.Config.Digest)) })
+}
+
 // variants returns the digests of the manifests that top stands for: itself,
 // or the first that it lists for each supported platform.
 func variants(ctx context.Context, src source, top digest.Digest) ([]digest.Digest, error) {
@@ -123,7 +127,7 @@ func resolveMachine(ctx context.Context, src source, top digest.Digest) (*plan.P
 	if !slices.ContainsFunc(m.Layers, func(l v1.Descriptor) bool { return strings.Contains(l.MediaType, ".tart.") }) {
 		return nil, advice.Errorf(`name one such as "ghcr.io/cirruslabs/macos-sequoia-xcode:latest"`, "it is not the image of a Tart machine")
 	}
-	config, err := decode[v1.Image](m.Config.Digest, func() ([]byte, error) { return readDocument(src.blob(ctx, m.Config.Digest)) })
+	config, err := readConfig(ctx, src, m)
 	if p := platformOf(config.Platform); err == nil && p != plan.MacOS && !slices.Contains(platforms, p) {
 		err = fmt.Errorf("its platform is %q", p)
 	}
@@ -141,7 +145,7 @@ func resolveAt(ctx context.Context, src source, top digest.Digest) (*plan.Pin, e
 		if err != nil {
 			return nil, err
 		}
-		config, err := decode[v1.Image](m.Config.Digest, func() ([]byte, error) { return readDocument(src.blob(ctx, m.Config.Digest)) })
+		config, err := readConfig(ctx, src, m)
 		if err != nil {
 			return nil, err
 		}

@@ -3,9 +3,6 @@ package importer
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"iter"
-	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -16,58 +13,6 @@ import (
 	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/internal/jsonc"
 )
-
-// settings is a JSON object from which each setting is taken once. What is left at the end is noted.
-type settings struct {
-	values map[string]any
-	prefix string
-	err    *error // the first setting of a wrong type
-}
-
-// take removes a setting and returns it as a T. want words a T.
-func take[T any](s settings, name, want string) T {
-	value, ok := s.values[name].(T)
-	if !ok && s.values[name] != nil && s.err != nil && *s.err == nil {
-		*s.err = fmt.Errorf("%s%s must be %s", s.prefix, name, want)
-	}
-	delete(s.values, name)
-	return value
-}
-
-func (s settings) text(name string) string { return take[string](s, name, "a string") }
-
-func (s settings) object(name string) settings {
-	return settings{take[map[string]any](s, name, "an object"), s.prefix + name + ".", s.err}
-}
-
-// list takes a list, or a single value as a list of one.
-func (s settings) list(name string) []any {
-	value := take[any](s, name, "")
-	if list, ok := value.([]any); ok || value == nil {
-		return list
-	}
-	return []any{value}
-}
-
-func (s settings) texts(name string) []string { return texts(s.list(name)) }
-
-func texts(list []any) (all []string) {
-	for _, item := range list {
-		all = append(all, brief(item))
-	}
-	return all
-}
-
-// all yields what is left, by name.
-func (s settings) all() iter.Seq2[string, any] {
-	return func(yield func(string, any) bool) {
-		for _, name := range slices.Sorted(maps.Keys(s.values)) {
-			if !yield(name, s.values[name]) {
-				return
-			}
-		}
-	}
-}
 
 // devcontainer reads the format of https://containers.dev/implementors/json_reference/.
 func (im *importer) devcontainer(ctx context.Context, file string) error {
@@ -204,22 +149,6 @@ func (im *importer) forwardPorts(s settings) {
 	}
 	for _, port := range s.texts("appPort") {
 		im.addPort("appPort "+port, port)
-	}
-}
-
-func (im *importer) requirements(s settings) {
-	for name, value := range s.all() {
-		switch setting := s.prefix + name; {
-		case name == "storage":
-			im.omit(setting, refusal{"only firecracker and qemu have a disk of their own", fmt.Sprintf("for those,  limits: disk: %q", brief(value))})
-		case name != "cpus" && name != "memory":
-			im.refuse(setting, name, value)
-		case im.d.At("limits", name).Empty():
-			im.setLimit(setting, name, brief(value))
-			im.d.At("limits").Comment = "What the dev container asks for at least is here the most that it gets."
-		default:
-			im.omit(setting, refusal{reason: "the container's own limit is used"})
-		}
 	}
 }
 

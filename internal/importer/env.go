@@ -70,7 +70,8 @@ func (im *importer) writeEnv(m moves) {
 			im.writeSecret(im.d.At("secrets"), name, value)
 		case im.known(setting+"="+value, value):
 			f := im.d.At("env", name).Set(m.apply(value))
-			if f.Origin = setting; m.apply(value) != value && !strings.Contains(value, im.root) {
+			f.Origin = setting
+			if m.apply(value) != value && !strings.Contains(value, im.root) {
 				f.Remark = "was " + value
 			}
 		}

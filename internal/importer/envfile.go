@@ -7,8 +7,6 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,62 +14,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/dotenv"
 
 	"github.com/agentspec/agentspec/internal/advice"
-	"github.com/agentspec/agentspec/internal/fsutil"
-	"github.com/agentspec/agentspec/internal/git"
 )
-
-// privacy knows which files are the user's own, and so must not be quoted in a spec that others will read.
-type privacy struct {
-	top     string // of the repository, or else of the project
-	git     git.Git
-	scratch string            // an empty repository, by which git applies .gitignore outside any
-	holder  map[string]string // the private env file that sets each name
-}
-
-func newPrivacy(ctx context.Context, dir string) (*privacy, error) {
-	repo, err := git.Discover(ctx, dir)
-	p := &privacy{top: repo.Top, git: git.User(repo.Top), holder: map[string]string{}}
-	if err != nil || repo.Top != "" {
-		return p, err
-	}
-	if p.scratch, err = os.MkdirTemp("", "agentspec-import-"); err != nil {
-		return nil, err
-	}
-	p.widen(dir)
-	return p, git.Init(p.scratch, repo.ObjectFormat, "main", "")
-}
-
-// widen makes dir the top of a project that is in no repository.
-func (p *privacy) widen(dir string) {
-	if p.scratch != "" {
-		p.top, p.git = dir, git.User(dir).With(p.scratch, dir)
-	}
-}
-
-func (p *privacy) close() { os.RemoveAll(p.scratch) }
-
-// private reports whether a path, or what it leads to, is ignored or is no part of the project. If git cannot tell, it is.
-func (p *privacy) private(ctx context.Context, file string) bool {
-	for _, name := range slices.Compact([]string{file, fsutil.RealPath(file)}) {
-		rel, err := filepath.Rel(p.top, name)
-		if err != nil || !filepath.IsLocal(rel) || slices.Contains(strings.Split(rel, "/"), ".git") {
-			return true
-		}
-		if _, err := p.git.Output(ctx, strings.NewReader("./"+rel+"\x00"), "check-ignore", "--stdin", "-z"); git.Status(err) != 1 {
-			return true
-		}
-	}
-	return false
-}
-
-// untracked reports whether a file of a repository has yet to be added to it.
-func (p *privacy) untracked(ctx context.Context, file string) bool {
-	if p.scratch != "" {
-		return false
-	}
-	names, _ := p.git.List(ctx, "ls-files", "-z", "--", ":(literal)"+fsutil.RealPath(file))
-	return len(names) == 0
-}
 
 var (
 	credentialName = regexp.MustCompile(`(?i)secret|token|passw|credential|(^|_)(key|pass|pwd|apikey)($|_)`)
@@ -129,9 +72,10 @@ func parseRaw(data []byte) map[string]string {
 		if name = strings.TrimSpace(name); name == "" || name[0] == '#' || strings.ContainsAny(name, " \t") {
 			continue
 		}
-		if values[name] = value; !set {
-			values[name] = reference{onHost, name}.String()
+		if !set {
+			value = reference{onHost, name}.String()
 		}
+		values[name] = value
 	}
 	return values
 }

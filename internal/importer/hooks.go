@@ -105,10 +105,10 @@ func (im *importer) writeHooks(m moves) {
 
 func (im *importer) phase(name string) *draft.Field {
 	f := im.d.At(name)
-	f.Comment = map[string]string{
-		"setup":   "Runs once, as root and without the workspace.",
-		"prepare": "Runs in the workspace before the agent.",
-	}[name]
+	f.Comment = "Runs in the workspace before the agent."
+	if name == "setup" {
+		f.Comment = "Runs once, as root and without the workspace."
+	}
 	f.At("features") // these come first, as they do when it runs
 	f.At("run")
 	f.At("egress").Comment = "A guess: add any host that is denied."

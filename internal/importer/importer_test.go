@@ -14,11 +14,12 @@ import (
 	"cuelang.org/go/cue/literal"
 	"github.com/rogpeppe/go-internal/txtar"
 
-	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/draft"
 	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/internal/grant"
+	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/internal/testenv"
 )
 
@@ -49,9 +50,9 @@ func tryImport(t *testing.T, o Options) (spec, error) {
 	if err != nil {
 		return spec{}, err
 	}
-	file := filepath.Join(t.TempDir(), compiler.FileName)
+	file := filepath.Join(t.TempDir(), specfile.Name)
 	testenv.WriteFile(t, file, string(result.Bytes()))
-	compiled, diags, err := compiler.Load(t.Context(), file)
+	compiled, diags, err := specfile.Load(t.Context(), file)
 	if err := errors.Join(err, diags.Err()); err != nil {
 		t.Fatalf("%v, in:\n%s", err, result.Bytes())
 	}
@@ -78,7 +79,7 @@ func (s spec) says(t *testing.T, texts ...string) {
 }
 
 func (s spec) grants() (texts []string) {
-	for _, g := range s.Grants(func(p string) string { return p }) {
+	for _, g := range grant.List(s.Plan, func(p string) string { return p }) {
 		texts = append(texts, g.Text)
 	}
 	return texts
@@ -305,6 +306,26 @@ OUT=hidden-outside
 	s, err := tryImport(t, Options{Files: []string{dir + "/compose.yaml"}, Service: "app"})
 	testenv.Check(t, err)
 	s.says(t, "!hidden")
+}
+
+func TestAPrivateComposeFileIsNotQuoted(t *testing.T) {
+	const rest = `
+-- compose.yaml --
+services: {app: {image: debian, environment: {LEVEL: debug}}}
+-- .gitignore --
+own.yaml
+-- own.yaml --
+services: {app: {image: debian, environment: [KEY=hidden]}}
+`
+	for _, first := range []string{
+		"-- .devcontainer.json --\n" + `{"dockerComposeFile": ["compose.yaml", "own.yaml"], "service": "app"}`,
+		"-- includes.yaml --\ninclude: [{path: [compose.yaml, own.yaml]}]",
+		"-- extends.yaml --\nservices: {app: {extends: {file: own.yaml, service: app}, environment: {LEVEL: debug}}}",
+	} {
+		s := imported(t, first+rest)
+		s.says(t, "!hidden", "export it from ./own.yaml")
+		equal(t, s.Env, map[string]string{"LEVEL": "debug"})
+	}
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {

@@ -84,7 +84,8 @@ func (in *interpolator) expand(s string, forEnv bool, depth int) (string, error)
 			return "", errors.New("its variables expand to too much")
 		case strings.HasPrefix(rest, "{"):
 			end := closingBrace(rest)
-			if name = composeVariable.FindStringSubmatch(rest[1:]); strings.HasPrefix(rest, "{templateOption:") && end > 0 {
+			name = composeVariable.FindStringSubmatch(rest[1:])
+			if strings.HasPrefix(rest, "{templateOption:") && end > 0 {
 				b.WriteString(reference{placeholder, rest[len("{templateOption:"):end]}.String())
 				s, in.open = rest[end+1:], true
 				continue

@@ -84,21 +84,3 @@ func (im *importer) refuse(setting, name string, value any) {
 	}
 	im.omit(setting, r)
 }
-
-// brief words a value, or a list of them. Anything deeper gives "".
-func brief(value any) string {
-	switch v := value.(type) {
-	case nil, map[string]any:
-		return ""
-	case []any:
-		var words []string
-		for _, item := range v {
-			if device, ok := item.(map[string]any); ok {
-				item = device["source"]
-			}
-			words = append(words, brief(item))
-		}
-		return strings.TrimSpace(strings.Join(words, " "))
-	}
-	return fmt.Sprint(value)
-}

@@ -30,7 +30,8 @@ func (im *importer) runArgs(ctx context.Context, dir string, args []string) erro
 			}
 		case len(arg) > 1 && arg[0] == '-' && shortFlags[arg[1]] != "":
 			name, value = shortFlags[arg[1]], strings.TrimLeft(arg[2:], "= ")
-			if joined = value != ""; joined && slices.Contains(switches, name) { // -it
+			joined = value != ""
+			if joined && slices.Contains(switches, name) { // -it
 				args, value = slices.Insert(args, 0, "-"+value), ""
 			}
 		default:

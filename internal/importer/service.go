@@ -101,6 +101,9 @@ func (im *importer) variables(p *project, value any) (all []variable) {
 				value = reference{onHost, name}.String()
 			}
 		}
+		if file := im.files.inComposeFile[name]; file != "" && set && len(references(value)) == 0 {
+			value, im.files.holder[name] = reference{inPrivate, name}.String(), file
+		}
 		all = append(all, variable{name, value})
 	}
 	return all
@@ -151,30 +154,6 @@ func serviceMounts(service map[string]any) (mounts []mount) {
 	return mounts
 }
 
-func (im *importer) serviceLimits(s settings) {
-	deploy := s.object("deploy")
-	resources := deploy.object("resources")
-	limits := resources.object("limits")
-	for _, l := range []variable{{"cpus", "cpus"}, {"mem_limit", "memory"}, {"pids_limit", "pids"}} {
-		if value := take[any](s, l.name, ""); value != nil {
-			im.setLimit(l.name, l.value, brief(value))
-		}
-		if value := take[any](limits, l.value, ""); value != nil {
-			im.setLimit(limits.prefix+l.value, l.value, brief(value))
-		}
-	}
-	for name := range resources.object("reservations").all() {
-		r := tuning
-		if name == "devices" {
-			r = devices
-		}
-		im.omit("deploy.resources.reservations."+name, r)
-	}
-	for name := range deploy.all() {
-		im.omit(deploy.prefix+name, forEngine)
-	}
-}
-
 var notInName = regexp.MustCompile(`[^A-Za-z0-9_]`)
 
 // serviceFiles reads the secrets and configs that a service uses.
@@ -206,7 +185,8 @@ func (im *importer) serviceFiles(p *project, s settings) {
 			name += "_SECRET"
 		}
 		f := im.d.At("secrets", name)
-		if f.Origin = setting; file != "" {
+		f.Origin = setting
+		if file != "" {
 			f.At("from", "file").Set(rel)
 		} else if from != "" && from != name {
 			f.At("from", "env").Set(from)

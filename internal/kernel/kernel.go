@@ -5,6 +5,7 @@
 package kernel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,7 @@ import (
 const (
 	maxSize      = 512 << 20 // of a file, packed or unpacked
 	fetchTimeout = 10 * time.Minute
+	cacheVersion = 1
 )
 
 // What a directory of the cache holds.
@@ -95,7 +97,7 @@ func Resolve(ctx context.Context, source string) (plan.KernelPin, error) {
 
 // Unpacked returns the directory of cache that holds a pinned kernel, reading it from source if need be.
 func Unpacked(ctx context.Context, cache, source string, pin plan.KernelPin) (string, error) {
-	if err := CheckPin(pin); err != nil {
+	if err := cmp.Or(CheckPin(pin), fsutil.UseDirectory(cache, cacheVersion)); err != nil {
 		return "", err
 	}
 	dir := filepath.Join(cache, digest.Digest(pin.Digest).Encoded())

@@ -88,6 +88,10 @@ func (s Store) Has(name string) bool {
 // Save stores a credential: in the keyring if that is wanted and there is one, and else in a file.
 func (s Store) Save(ctx context.Context, name, value string, hosts []egress.Pattern, wantKeyring bool) (plan.SecretSource, error) {
 	l := Login{Version: version, Hosts: hosts, Keyring: wantKeyring && hasKeyring()}
+	old, oldErr := s.read(name)
+	if errors.Is(oldErr, fsutil.ErrNewerFormat) {
+		return plan.SecretSource{}, oldErr
+	}
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return plan.SecretSource{}, err
 	}
@@ -104,11 +108,10 @@ func (s Store) Save(ctx context.Context, name, value string, hosts []egress.Patt
 			return plan.SecretSource{}, err
 		}
 	}
-	old, err := s.read(name)
 	if err := fsutil.WriteJSON(s.record(name), l, 0o600); err != nil {
 		return plan.SecretSource{}, err
 	}
-	if err == nil && old.Keyring != l.Keyring {
+	if oldErr == nil && old.Keyring != l.Keyring {
 		_ = s.erase(ctx, name, old) // nothing leads to it any more
 	}
 	return s.source(name, l), nil
@@ -116,7 +119,10 @@ func (s Store) Save(ctx context.Context, name, value string, hosts []egress.Patt
 
 // Remove deletes a stored credential.
 func (s Store) Remove(ctx context.Context, name string) error {
-	l, _ := s.read(name) // with a damaged record, the file is all that can be found
+	l, err := s.read(name) // with a damaged record, the file is all that can be found
+	if errors.Is(err, fsutil.ErrNewerFormat) {
+		return err
+	}
 	if err := s.erase(ctx, name, l); err != nil {
 		return err
 	}

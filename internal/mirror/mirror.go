@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -49,7 +50,7 @@ func (m Mirror) Endpoints(preset string) ([]Endpoint, error) {
 	if len(m.URLs) == 0 || len(m.URLs) > maxURLs || strings.ContainsAny(m.SumDB, "\x00\n") {
 		return nil, fmt.Errorf("it must have from 1 to %d URLs", maxURLs)
 	}
-	urls := m.URLs[:len(m.URLs):len(m.URLs)]
+	urls := slices.Clone(m.URLs)
 	if _, location := m.sumDB(); location != "" {
 		urls = append(urls, location)
 	}
@@ -69,13 +70,18 @@ func endpoint(preset, s string) (Endpoint, error) {
 		return Endpoint{}, errors.New("a mirror must be an HTTP or HTTPS URL with no login and no query")
 	}
 	e := Endpoint{Path: strings.ReplaceAll(strings.TrimRight(u.EscapedPath(), "/"), "*", "%2A")}
-	port, portErr := strconv.ParseUint(cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]), 10, 16)
+	usualPort := "443"
+	if u.Scheme == "http" {
+		usualPort = "80"
+	}
+	port, portErr := strconv.ParseUint(cmp.Or(u.Port(), usualPort), 10, 16)
 	_, pathErr := egress.ParseRequest("GET " + e.Path + "/")
 	e.Host, err = egress.ParseHost(u.Hostname())
 	if err := errors.Join(err, portErr, pathErr); err != nil {
 		return e, err
 	}
-	if e.Port = uint16(port); e.Host.IsLocal() {
+	e.Port = uint16(port)
+	if e.Host.IsLocal() {
 		// In the sandbox, localhost is its own, so the host's gets another name.
 		if e.Address, _ = e.Host.Addr(); !e.Address.IsLoopback() {
 			e.Address = netip.AddrFrom4([4]byte{127, 0, 0, 1})

@@ -26,7 +26,7 @@ func FuzzParsers(f *testing.F) {
 				continue
 			}
 			for _, e := range endpoints {
-				if _, err := egress.ParseRequest("GET " + e.Path + "/**"); err != nil && len(e.Path) < egress.MaxPath/2 || strings.Contains(e.Path, "*") || e.Host.IsLocal() {
+				if _, err := egress.ParseRequest("GET " + e.Path + "/**"); err != nil && len(e.Path) < 4<<10 || strings.Contains(e.Path, "*") || e.Host.IsLocal() {
 					t.Fatalf("%s gives %+v (%v)", preset, e, err)
 				}
 			}

@@ -74,7 +74,8 @@ func unpack(packed io.Reader, dir string) error {
 		} else if err != nil {
 			return err
 		}
-		if bytes += min(h.Size, maxBytes+1); bytes > maxBytes || entries > maxEntries {
+		bytes += min(h.Size, maxBytes+1)
+		if bytes > maxBytes || entries > maxEntries {
 			return fmt.Errorf("it holds more than %d GiB or %d files", maxBytes>>30, maxEntries)
 		}
 		if h.Typeflag != tar.TypeReg {

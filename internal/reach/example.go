@@ -43,7 +43,7 @@ func (e Example) String() string {
 }
 
 // example looks for traffic that shows a gain, among instances of the patterns that gained.
-func (c *comparison) example(before, now egress.Policy, host egress.Host, port uint16, gained []egress.Request) *Example {
+func (c *comparison) example(before, now egress.Rules, host egress.Host, port uint16, gained []egress.Request) *Example {
 	// Traffic that has changed its route may be a small part of a pattern: that which another rule takes too.
 	candidates := slices.Clone(gained)
 	for _, r := range slices.Concat(before, now) {
@@ -75,7 +75,7 @@ func (c *comparison) example(before, now egress.Policy, host egress.Host, port u
 }
 
 // showing returns e with its route, if the rules that allow it now go further than those that did.
-func (e Example) showing(was, is egress.Policy) *Example {
+func (e Example) showing(was, is egress.Rules) *Example {
 	route, old := is.Route(), was.Route()
 	if len(is) == 0 || len(was) > 0 && route.Address == old.Address && (old.Private || !route.Private) {
 		return nil

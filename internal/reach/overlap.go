@@ -9,6 +9,9 @@ import (
 	"github.com/agentspec/agentspec/compiler/egress"
 )
 
+// Overlap reports whether some host matches both a and b.
+func Overlap(a, b egress.Pattern) bool { return a.Covers(b) || b.Covers(a) }
+
 // overlap reports whether some request may match both a and b, and returns a pattern for such requests.
 func (c *comparison) overlap(a, b egress.Request) (egress.Request, bool) {
 	if a == anything || b == anything {

@@ -45,7 +45,7 @@ const anything egress.Request = ""
 type class struct {
 	pattern     egress.Pattern
 	host        egress.Host // one of them
-	before, now egress.Policy
+	before, now egress.Rules
 }
 
 type comparison struct {
@@ -53,7 +53,7 @@ type comparison struct {
 	work    int
 }
 
-func compare(before, now egress.Policy) *comparison {
+func compare(before, now egress.Rules) *comparison {
 	patterns := map[egress.Pattern]bool{}
 	for _, r := range slices.Concat(before, now) {
 		patterns[r.Host] = true
@@ -82,7 +82,7 @@ func member(p egress.Pattern, patterns map[egress.Pattern]bool) egress.Host {
 }
 
 // Gains returns what now allows and before does not, in the order of now's rules. It leaves maxUpload to [Unbounded].
-func Gains(before, now egress.Policy) []Gain {
+func Gains(before, now egress.Rules) []Gain {
 	if slices.EqualFunc(before, now, same) {
 		return nil
 	}
@@ -149,7 +149,7 @@ func (c *comparison) gains(rule egress.Rule, class class) (gains []Gain) {
 }
 
 // deciding returns those of the rules for one host and port from which the proxy takes a route.
-func deciding(p egress.Policy) egress.Policy {
+func deciding(p egress.Rules) egress.Rules {
 	if p.NeedsRequests() {
 		return p
 	}
@@ -164,7 +164,7 @@ func requests(r egress.Rule) []egress.Request {
 }
 
 // gain judges the traffic q of a rule. Both policies are for one host and port, most specific rule first.
-func (c *comparison) gain(before, now egress.Policy, rule egress.Rule, q egress.Request) (Reason, bool) {
+func (c *comparison) gain(before, now egress.Rules, rule egress.Rule, q egress.Request) (Reason, bool) {
 	at := slices.IndexFunc(now, func(r egress.Rule) bool { return same(r, rule) })
 	if at < 0 {
 		return 0, false
@@ -196,7 +196,7 @@ func (c *comparison) gain(before, now egress.Policy, rule egress.Rule, q egress.
 }
 
 // cover returns the index of the first rule that allows all of q, or -1.
-func (c *comparison) cover(rules egress.Policy, q egress.Request) int {
+func (c *comparison) cover(rules egress.Rules, q egress.Request) int {
 	return slices.IndexFunc(rules, func(r egress.Rule) bool {
 		if _, found := slices.BinarySearch(r.Requests, q); found || r.Open() {
 			return true
@@ -220,7 +220,7 @@ func (c *comparison) afford(a, b egress.Request) bool {
 
 // Unbounded returns the rules of before whose maxUpload now does not keep to:
 // no limit of now that is as low spans all of their hosts that now can reach.
-func Unbounded(before, now egress.Policy) (lost egress.Policy) {
+func Unbounded(before, now egress.Rules) (lost egress.Rules) {
 	if !slices.ContainsFunc(before, func(r egress.Rule) bool { return r.MaxUpload > 0 }) {
 		return nil
 	}

@@ -25,8 +25,8 @@ func TestPatternsAreComparedByWhatTheyMatch(t *testing.T) {
 		{"POST /a", "* /a", "GET https://a.test/a"},
 		{"* /**", anything, "CONNECT a.test:443"},
 	} {
-		rules := func(q egress.Request) egress.Policy {
-			return egress.Policy{{Host: "a.test", Ports: []uint16{443}, Requests: slices.DeleteFunc([]egress.Request{q}, func(q egress.Request) bool { return q == anything })}}
+		rules := func(q egress.Request) egress.Rules {
+			return egress.Rules{{Host: "a.test", Ports: []uint16{443}, Requests: slices.DeleteFunc([]egress.Request{q}, func(q egress.Request) bool { return q == anything })}}
 		}
 		example := ""
 		for _, g := range Gains(rules(c.before), rules(c.now)) {
@@ -44,7 +44,7 @@ func TestWhatIsTooMuchWorkToProveIsAGain(t *testing.T) {
 		before.Requests = append(before.Requests, egress.Request(fmt.Sprintf("GET /%04d/**", i)))
 		now.Requests = append(now.Requests, egress.Request(fmt.Sprintf("GET /%04d/narrower", i)))
 	}
-	if gains := Gains(egress.Policy{before}, egress.Policy{now}); len(gains) != 1 || gains[0].Example != nil {
+	if gains := Gains(egress.Rules{before}, egress.Rules{now}); len(gains) != 1 || gains[0].Example != nil {
 		t.Errorf("got %d gains, want one without an example", len(gains))
 	}
 }

@@ -144,7 +144,8 @@ func List(stateDir string) ([]Record, error) {
 	files, err := recordFiles(directory(stateDir))
 	for _, file := range files {
 		record, readErr := read(file)
-		if err = errors.Join(err, readErr); len(record.Approvals) > 0 {
+		err = errors.Join(err, readErr)
+		if len(record.Approvals) > 0 {
 			records = append(records, record)
 		}
 	}

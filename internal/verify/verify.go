@@ -118,7 +118,7 @@ func Plant(notify runner.Notify) (_ *Site, err error) {
 		Image:   plan.Image{Kind: plan.EmptyImage, Ref: "an empty image", Pin: &plan.Pin{Platforms: map[plan.Platform]plan.Variant{plan.AMD64: nothing, plan.ARM64: nothing}}},
 		Mounts:  []plan.Mount{{Path: "~/data", Source: s.path("data"), Mode: plan.ReadOnly}},
 		Secrets: []plan.Secret{{Name: secret, Broker: []egress.Pattern{host}}},
-		Egress:  egress.Policy{{Host: host, Ports: []uint16{open}, Address: netip.AddrFrom4([4]byte{127, 0, 0, 1})}},
+		Egress:  egress.Rules{{Host: host, Ports: []uint16{open}, Address: netip.AddrFrom4([4]byte{127, 0, 0, 1})}},
 		Limits:  plan.Limits{Time: 120},
 		Source:  diag.NewSource("agent.cue", ""),
 	}

@@ -43,7 +43,7 @@ type Run struct {
 	Prepare   plan.Phase        `json:"prepare,omitzero"`
 	Mounts    []plan.Mount      `json:"mounts"`  // with absolute paths
 	Secrets   []plan.Secret     `json:"secrets"` // with absolute paths, and no values
-	Egress    egress.Policy     `json:"egress"`
+	Egress    egress.Rules      `json:"egress"`
 	Ports     []uint16          `json:"ports,omitempty"`
 	Limits    plan.Limits       `json:"limits"`
 	VM        plan.VM           `json:"vm,omitzero"` // what of it the target uses

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentspec/agentspec/internal/grant"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/targets/artifact"
 )
@@ -135,7 +136,7 @@ func profile(run artifact.Run) []byte {
 	s.rule(read, parameters("literal", guestParameter)...)
 	granted := append(slices.Clone(own), guestParameter)
 	for i, m := range run.Mounts {
-		s.comment("%s: %s %q", m.Field, m.Mode.Describe(), m.Source)
+		s.comment("%s: %s %q", m.Field, grant.Verb(m.Mode), m.Source)
 		s.rule(map[bool]string{false: read, true: write}[m.Writable()], parameters("subpath", mountParameter(i))...)
 		granted = append(granted, mountParameter(i))
 	}

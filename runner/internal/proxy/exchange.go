@@ -25,7 +25,7 @@ type exchange struct {
 	p     *Proxy
 	host  egress.Host
 	port  uint16
-	rules egress.Policy // those that still allow it
+	rules egress.Rules // those that still allow it
 
 	sent, received atomic.Int64
 	timer          *time.Timer
@@ -89,7 +89,7 @@ func (x *exchange) forget() {
 	x.end()
 }
 
-func (x *exchange) allow(rules egress.Policy) {
+func (x *exchange) allow(rules egress.Rules) {
 	x.rules = rules
 	x.note(func(e *audit.Entry) { e.Verdict, e.Rule = audit.Allow, rules[0].Name() })
 }
@@ -173,7 +173,7 @@ func (x *exchange) judgeHost() *refusal {
 }
 
 // ownRule returns the rule of egress.hosts for exactly this host, to which a fix must add.
-func ownRule(rules egress.Policy, host egress.Host) (egress.Rule, bool) {
+func ownRule(rules egress.Rules, host egress.Host) (egress.Rule, bool) {
 	for _, r := range rules {
 		if r.Preset == "" && r.Host == egress.Pattern(host) {
 			return r, true

@@ -30,8 +30,8 @@ const (
 
 // Config is what a proxy works with.
 type Config struct {
-	Rules   egress.Policy
-	Added   func() egress.Policy // rules that the user has allowed since the start
+	Rules   egress.Rules
+	Added   func() egress.Rules // rules that the user has allowed since the start
 	Vault   *secret.Vault
 	Log     *audit.Log
 	Network Network

@@ -43,7 +43,7 @@ func randomRule(r *rand.Rand) egress.Rule {
 }
 
 // randomEdit changes a little, as a pull request does.
-func randomEdit(r *rand.Rand, rules egress.Policy) egress.Policy {
+func randomEdit(r *rand.Rand, rules egress.Rules) egress.Rules {
 	rules, other, i := slices.Clone(rules), randomRule(r), r.IntN(len(rules))
 	switch r.IntN(7) {
 	case 0:
@@ -74,8 +74,8 @@ func (o outcome) exceeds(was outcome) bool {
 }
 
 // decide takes traffic through the proxy's own judgement, and dials nothing.
-func decide(rules egress.Policy, e reach.Example) (outcome, egress.Policy) {
-	p := &Proxy{Config: Config{Rules: rules, Added: func() egress.Policy { return nil }, Log: audit.NewLog("", nil)}}
+func decide(rules egress.Rules, e reach.Example) (outcome, egress.Rules) {
+	p := &Proxy{Config: Config{Rules: rules, Added: func() egress.Rules { return nil }, Log: audit.NewLog("", nil)}}
 	x := &exchange{p: p, port: e.Port, entry: audit.Entry{Host: string(e.Host)}}
 	if x.judgeHost() != nil {
 		return outcome{}, nil
@@ -88,7 +88,7 @@ func decide(rules egress.Policy, e reach.Example) (outcome, egress.Policy) {
 	return outcome{len(x.rules) > 0, x.rules.Route()}, p.limitsFor(x.host)
 }
 
-func mostUpload(limits egress.Policy) int64 {
+func mostUpload(limits egress.Rules) int64 {
 	most := int64(math.MaxInt64)
 	for _, r := range limits {
 		most = min(most, r.MaxUpload)
@@ -99,10 +99,10 @@ func mostUpload(limits egress.Policy) int64 {
 func TestReviewSaysWidenedWheneverTheProxyAllowsMore(t *testing.T) {
 	const pairs, requests = 5000, 60
 	r := rand.New(rand.NewPCG(1, 2))
-	summary := func(rules egress.Policy) access.Summary { return access.Summary{Run: access.Scope{Egress: rules}} }
+	summary := func(rules egress.Rules) access.Summary { return access.Summary{Run: access.Scope{Egress: rules}} }
 	var quiet, wider, shown int
 	for range pairs {
-		var before egress.Policy
+		var before egress.Rules
 		for range 1 + r.IntN(4) {
 			before = append(before, randomRule(r))
 		}

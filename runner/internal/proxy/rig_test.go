@@ -64,7 +64,7 @@ func newRigWith(t *testing.T, server int, source plan.SecretSource, rules ...egr
 	testenv.Check(t, err)
 	r.token = vault.Env()[0][len("TOKEN="):]
 	log := audit.NewLog(r.logFile, vault.Needles().MaskString)
-	r.Proxy, err = New(Config{Rules: rules, Added: func() egress.Policy { return nil }, Vault: vault, Log: log, Network: Network{
+	r.Proxy, err = New(Config{Rules: rules, Added: func() egress.Rules { return nil }, Vault: vault, Log: log, Network: Network{
 		Resolve:  r.resolve,
 		Dial:     r.record,
 		Upstream: func(*url.URL) (*url.URL, error) { return r.upstream, nil },

@@ -17,14 +17,14 @@ type uploads struct {
 }
 
 // limitsFor returns the rules that bound what is sent to a host, whichever rule allows it.
-func (p *Proxy) limitsFor(host egress.Host) egress.Policy {
+func (p *Proxy) limitsFor(host egress.Host) egress.Rules {
 	return slices.DeleteFunc(slices.Concat(p.Rules, p.Added()).ForHost(host), func(r egress.Rule) bool { return r.MaxUpload == 0 })
 }
 
 // check refuses n more bytes if they would pass a limit.
-func (u *uploads) check(limits egress.Policy, n int64) *refusal { return u.spend(limits, n, false) }
+func (u *uploads) check(limits egress.Rules, n int64) *refusal { return u.spend(limits, n, false) }
 
-func (u *uploads) spend(limits egress.Policy, n int64, commit bool) *refusal {
+func (u *uploads) spend(limits egress.Rules, n int64, commit bool) *refusal {
 	if len(limits) == 0 {
 		return nil
 	}
@@ -50,7 +50,7 @@ func (u *uploads) spend(limits egress.Policy, n int64, commit bool) *refusal {
 type metered struct {
 	net.Conn
 	uploads *uploads
-	limits  egress.Policy
+	limits  egress.Rules
 	stop    func() bool
 }
 

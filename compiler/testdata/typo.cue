@@ -1,0 +1,2 @@
+image: "host"
+limits: memroy: "4g"

@@ -1,0 +1,46 @@
+package eval
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/internal/dirs"
+	"github.com/agentspec/agentspec/internal/fsutil"
+)
+
+// A memo is the last clean result for one file. With it, an unchanged file costs no second process.
+// It needs no version: any other build of the program finds another key, and replaces it.
+type memo struct {
+	Key    string `json:"key"` // of this very program, and of the text
+	Result Result `json:"result"`
+}
+
+// remembered returns what evaluate does, or what it did. It keeps nothing for a user who has never run anything.
+func remembered(kind Kind, src *diag.Source, evaluate func() (Result, error)) (Result, error) {
+	d, dirErr := dirs.Find()
+	self, selfErr := os.Executable()
+	program, err := os.Stat(self)
+	if errors.Join(dirErr, selfErr, err) != nil {
+		return evaluate()
+	}
+	file := filepath.Join(d.Cache, "evaluated", fmt.Sprintf("%.12x", sha256.Sum256([]byte(fsutil.RealPath(src.File)))))
+	key := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%v %s %q %q", fsutil.StampOf(program), kind, src.File, src.Lines)))
+	var m memo
+	if data, _ := os.ReadFile(file); json.Unmarshal(data, &m) == nil && m.Key == key {
+		return m.Result, nil
+	}
+	result, err := evaluate()
+	if err != nil || result.JSON == nil || len(result.Diagnostics) > 0 {
+		return result, err
+	}
+	if _, err := os.Stat(d.State); err == nil && os.MkdirAll(filepath.Dir(file), 0o700) == nil {
+		data, _ := json.Marshal(memo{key, result})
+		_ = os.WriteFile(file, data, 0o600) // one that is torn does not parse
+	}
+	return result, nil
+}

@@ -1,0 +1,62 @@
+package specfile
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/npm"
+)
+
+// agentKey returns the name of the pin that the Plan's agent needs, or "" if it needs none.
+func (s *Spec) agentKey() string {
+	a := s.Plan.Agent
+	if a == nil || a.Install.NPM == "" || !slices.ContainsFunc(s.images(), func(i *plan.Image) bool { return i.Kind != plan.MachineImage }) {
+		return ""
+	}
+	return a.Install.NPM + "@" + a.Install.Version
+}
+
+func (p *pinning) pinAgent(ctx context.Context) error {
+	key := p.agentKey()
+	if key == "" {
+		return nil
+	}
+	agent, pin := p.Plan.Agent, p.known.Agents[key]
+	if pin == nil {
+		if p.mode == PinFrozen {
+			return p.notPinned(p.agentAt, key)
+		}
+		client, err := npm.NewClient(ctx)
+		if err == nil {
+			pin, err = client.Resolve(ctx, agent.Install)
+		}
+		if err != nil {
+			return p.failure(p.agentAt, "cannot pin agent "+agent.Name, err)
+		}
+		p.grew = true
+	}
+	if err := belongs(pin, agent.Install); err != nil {
+		return p.failure(p.agentAt, "cannot use the pin of agent "+agent.Name, advice.Wrap(err, lockAnew))
+	}
+	agent.Install.Pin = pin
+	put(&p.next.Agents, key, pin)
+	return nil
+}
+
+// belongs keeps a lock, which few reviewers read, from putting another package or version in the agent's place.
+func belongs(pin *plan.AgentPin, in plan.Install) error {
+	if unicode.IsDigit(rune(in.Version[0])) && pin.Version != in.Version {
+		return fmt.Errorf("it is of version %s", pin.Version)
+	}
+	for build, p := range pin.Packages {
+		if p.Name != in.NPM && p.Name != in.Builds[build] || !strings.HasPrefix(p.Version+"-", pin.Version+"-") {
+			return fmt.Errorf("%s@%s is no part of %s@%s", p.Name, p.Version, in.NPM, pin.Version)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,154 @@
+package specfile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/feature"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/image"
+	"github.com/agentspec/agentspec/internal/text"
+)
+
+// maxFeatureScript bounds the install.sh of a folder's Feature.
+const maxFeatureScript = 64 << 20
+
+// pinFeatures adds to setup what its Features depend on, and puts them all in order.
+func (p *pinning) pinFeatures(ctx context.Context) error {
+	p.Warnings = nil
+	var nodes []feature.Node
+	for _, f := range p.features {
+		nodes = append(nodes, feature.Node{DevFeature: f})
+	}
+	for i := 0; i < len(nodes); i++ {
+		f := nodes[i].DevFeature
+		pin, err := p.featurePin(ctx, f)
+		if err != nil {
+			return err
+		}
+		p.warnOfFeature(f, pin)
+		nodes[i].Digest, nodes[i].Env, nodes[i].Refused, nodes[i].After = pin.Digest, pin.Env, pin.Refused, pin.InstallsAfter
+		for _, written := range slices.Sorted(maps.Keys(pin.DependsOn)) {
+			need := plan.DevFeature{Options: pin.DependsOn[written], Field: f.Field}
+			if need.Ref, err = dependencyRef(f, written); err != nil {
+				return p.failure(f.Field, "cannot use "+f.Ref, advice.Wrap(err, "mend its dependsOn"))
+			}
+			// One that is there already will do, unless the dependency asks for other options.
+			at := slices.IndexFunc(nodes, func(n feature.Node) bool {
+				return n.Ref == need.Ref && maps.Equal(merged(n.Options, need.Options), n.Options)
+			})
+			if at < 0 {
+				at, nodes = len(nodes), append(nodes, feature.Node{DevFeature: need})
+			}
+			if len(nodes) > feature.Max {
+				return p.failure(f.Field, "cannot use "+f.Ref, advice.Errorf("use fewer", "with their dependencies there are more than %d Features", feature.Max))
+			}
+			nodes[i].Needs = append(nodes[i].Needs, at)
+		}
+	}
+	ordered, err := feature.Order(nodes)
+	if err != nil {
+		return p.failure("setup.features", "cannot order the Features", err)
+	}
+	p.Plan.Setup.Features = ordered
+	return nil
+}
+
+func (s *Spec) warnOfFeature(f plan.DevFeature, pin feature.Pin) {
+	warn := func(at diag.Field, message, hint string) {
+		s.Warnings = append(s.Warnings, s.Plan.Source.AtLabel(at, message, hint).AsWarning())
+	}
+	for _, option := range slices.Sorted(maps.Keys(f.Options)) {
+		if slices.Contains(pin.Options, option) {
+			continue
+		}
+		hint := "remove it"
+		if guess, ok := text.Nearest(option, pin.Options); ok {
+			hint = "did you mean " + guess + "?"
+		}
+		warn(f.Field.Key(option), fmt.Sprintf("%s has no option %q", f.Ref, option), hint)
+	}
+	if len(pin.Refused) > 0 {
+		warn(f.Field, fmt.Sprintf("%s asks for %s, which it does not get", f.Ref, text.Join(pin.Refused, "and")),
+			"it is installed all the same; add a directory that it needs to caches, and a command to prepare")
+	}
+}
+
+// dependencyRef spells in full a name in the dependsOn of f. A folder is one beside f's own, which only the workspace's Features have.
+func dependencyRef(f plan.DevFeature, written string) (string, error) {
+	dir, local := f.Dir()
+	switch {
+	case !strings.HasPrefix(written, "."):
+		return featureRef(written)
+	case !local:
+		return "", fmt.Errorf("it depends on the folder %q, and is itself from a registry", written)
+	case strings.HasPrefix(written, "../"):
+		return featureRef("./" + path.Join(dir, written))
+	}
+	// The reference tool starts from the folder of devcontainer.json.
+	if before, _, found := strings.Cut("/"+dir, "/.devcontainer/"); found {
+		return featureRef("./" + path.Join(".", before, ".devcontainer", written))
+	}
+	return featureRef("./" + path.Join(path.Dir(dir), written))
+}
+
+// featurePin reads a folder's Feature from beside the spec, and a registry's from the lock or else from the registry.
+func (p *pinning) featurePin(ctx context.Context, f plan.DevFeature) (pin feature.Pin, err error) {
+	if dir, local := f.Dir(); local {
+		if pin, err = p.folderPin(ctx, dir); err != nil {
+			return pin, p.failure(f.Field, "cannot read "+f.Ref, err)
+		}
+		return pin, nil
+	}
+	pin, ok := lookUp(f.Ref, p.next.Features, p.known.Features)
+	switch {
+	case ok:
+	case p.mode == pinKnown:
+		return pin, nil
+	case p.mode == PinFrozen:
+		return pin, p.notPinned(f.Field, f.Ref)
+	default:
+		if pin, err = image.ResolveFeature(ctx, f.Ref); err != nil {
+			return pin, p.failure(f.Field, "cannot pin "+f.Ref, advice.Wrap(err, "write the lock anew with  agentspec lock"))
+		}
+		p.grew = true
+	}
+	put(&p.next.Features, f.Ref, pin)
+	return pin, nil
+}
+
+// folderPin names a folder's Feature by its metadata and its script, so that review and approval see a change to either.
+func (p *pinning) folderPin(ctx context.Context, dir string) (feature.Pin, error) {
+	if p.mode != pinKnown { // it is the work tree's folder that will be installed
+		strangers, err := p.Strangers(ctx)
+		if err != nil {
+			return feature.Pin{}, err
+		}
+		folder := p.TrackedPath(ctx, dir)
+		if i := slices.IndexFunc(strangers, func(file string) bool { return folder == "." || fsutil.Overlap(file, folder) }); i >= 0 {
+			return feature.Pin{}, advice.Errorf("review the change, and run with the spec of the work tree", "%s is not as it is in %s", strangers[i], p.past.Name)
+		}
+	}
+	metadata, err := p.readFile(ctx, path.Join(dir, feature.MetadataFile), feature.MaxMetadata)
+	m, err := feature.Decode(metadata, err)
+	if err != nil {
+		return feature.Pin{}, err
+	}
+	script, err := p.readFile(ctx, path.Join(dir, feature.Script), maxFeatureScript)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) { // installing it reports that
+		return feature.Pin{}, err
+	}
+	// git may have checked either out with CRLF.
+	return m.Pin(plan.Digest(digest.FromBytes(slices.Concat(fsutil.Text(metadata), []byte{0}, fsutil.Text(script))))), nil
+}

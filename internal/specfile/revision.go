@@ -1,0 +1,74 @@
+package specfile
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/git"
+)
+
+// A past is where a spec came from, if not from the work tree.
+type past struct {
+	git.Revision
+	lock    []byte
+	lockErr error
+}
+
+// LoadAt is [Load] for the spec and lock that a git revision has at path. The
+// workspace is still the one on disk, and [Spec.Pin] writes no lock.
+func LoadAt(ctx context.Context, path, revision string) (*Spec, diag.List, error) {
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, nil, err
+	}
+	if at := diversion(ctx, dir, revision, 0); at != "" {
+		return nil, nil, advice.Errorf("make it what it is in "+revision+", or name the spec by its new path", "the way to %s leads through %s, a symlink or a repository that %s does not have", path, at, revision)
+	}
+	workspace := fsutil.RealPath(dir)
+	path = filepath.Join(workspace, filepath.Base(path))
+	rev, err := git.Resolve(ctx, fsutil.Existing(workspace), revision)
+	if err != nil {
+		return nil, nil, err
+	}
+	data, err := rev.ReadRegular(ctx, path, MaxSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, advice.Errorf("name a revision that has it, or another spec with -f", "%w", err)
+	}
+	spec, diags, err := fromBytes(ctx, rev.Label(path), data, err)
+	if err != nil {
+		return nil, nil, err
+	}
+	spec.Path, spec.Workspace, spec.past = path, workspace, &past{Revision: rev}
+	spec.past.lock, spec.past.lockErr = rev.ReadRegular(ctx, spec.LockPath(), maxLockSize)
+	return spec, diags, nil
+}
+
+// FromRevision reports whether s came from [LoadAt].
+func (s *Spec) FromRevision() bool { return s.past != nil }
+
+// readFile reads a file of the workspace from where the spec came from.
+func (s *Spec) readFile(ctx context.Context, name string, limit int64) ([]byte, error) {
+	if s.past != nil {
+		return s.past.ReadRegular(ctx, filepath.Join(s.Workspace, s.TrackedPath(ctx, name)), limit)
+	}
+	return fsutil.ReadWithin(s.Workspace, name, limit)
+}
+
+// Strangers lists the files of the workspace that are not as in the revision that s came from, if it came from one.
+func (s *Spec) Strangers(ctx context.Context) ([]string, error) {
+	if s.past == nil {
+		return nil, nil
+	}
+	g := git.User(s.Workspace)
+	changed, err := g.List(ctx, "diff", "-z", "--name-only", "--no-renames", "--no-ext-diff", "--ignore-submodules=none", "--relative", s.past.Commit, "--")
+	if err != nil {
+		return nil, err
+	}
+	added, err := g.List(ctx, "ls-files", "-z", "--others", "--exclude-standard")
+	return append(changed, added...), err
+}

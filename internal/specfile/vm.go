@@ -1,0 +1,43 @@
+package specfile
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/dirs"
+	"github.com/agentspec/agentspec/internal/kernel"
+)
+
+const kernelField = diag.Field("vm.kernel")
+
+type vmFields struct {
+	Kernel     *string
+	KVM        bool
+	Hypervisor plan.Hypervisor
+}
+
+func (c *checker) vm(f vmFields) plan.VM {
+	vm := plan.VM{KVM: f.KVM, Hypervisor: f.Hypervisor}
+	if f.Kernel == nil {
+		return vm
+	}
+	vm.Kernel = &plan.Kernel{Ref: *f.Kernel}
+	if ref := *f.Kernel; ref == "" || strings.Contains(ref, "://") && !kernel.IsURL(ref) || strings.ContainsAny(ref, "\x00\n") {
+		c.report(c.src.AtValue(kernelField, fmt.Sprintf("%q is neither a path nor an https URL without a login", ref), `for example:  kernel: "~/kernels/linux-image-cloud.deb"`))
+	}
+	return vm
+}
+
+// KernelSource returns the URL or the real path of the spec's kernel, or "" if it names none.
+func (s *Spec) KernelSource() string {
+	k := s.Plan.VM.Kernel
+	if k == nil {
+		return ""
+	} else if kernel.IsURL(k.Ref) {
+		return k.Ref
+	}
+	d, _ := dirs.Find() // without a home, the file is not found
+	return s.HostPath(k.Ref, d.Home)
+}
