@@ -76,8 +76,8 @@ type Override struct {
 	Waive []Feature // what the run may go without; sorted
 }
 
-// A Feature, not to be confused with a [DevFeature], is a restriction or a facility that a target
-// may lack. It is named after the field that asks for it; "limits" stands for all that it holds.
+// A Feature is a restriction or a facility that a target may lack. It is named after the
+// field that asks for it; "limits" stands for all that it holds. For those of setup, see [DevFeature].
 type Feature string
 
 // The features that a spec can ask for.
