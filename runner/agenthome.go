@@ -16,15 +16,15 @@ import (
 	"time"
 
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/git"
 	"github.com/agentspec/agentspec/internal/inside"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // furnishHome writes the user's git identity and the agent's settings into the
 // sandbox's home. A resumed agent is pointed at the conversation that it has there.
 func (s *supervisor) furnishHome() error {
-	run := s.job.Artifact.Run
+	run := s.job.artifact.Run
 	if s.home() == "" || s.job.build != nil {
 		if run.Agent != nil {
 			s.runner.notifyf("warning: agent %s goes without its settings, since HOME is in the workspace or a mount", run.Agent.Name)
@@ -121,7 +121,8 @@ func seedValues(run artifact.Run, env []string) map[string]string {
 	}
 	values := map[string]string{"workspace": variables[inside.WorkspaceVariable], "home": variables["HOME"]}
 	for _, name := range run.Agent.Credentials {
-		if values[name] = variables[name]; slices.ContainsFunc(run.Secrets, func(s plan.Secret) bool { return s.Name == name && s.Broker == nil }) {
+		values[name] = variables[name]
+		if slices.ContainsFunc(run.Secrets, func(s plan.Secret) bool { return s.Name == name && s.Broker == nil }) {
 			values[name] = ""
 		}
 	}
@@ -181,4 +182,15 @@ func globDirs(root *os.Root, pattern string) []string {
 		found = next
 	}
 	return found
+}
+
+// home returns the directory of the host that gets what is written in the sandbox's home. On a
+// resumed run it is hostile. It is empty if the spec has put the home in the workspace or a mount.
+func (s *supervisor) home() string {
+	for _, v := range s.job.artifact.Run.Volumes {
+		if v.Kind == artifact.HomeVolume {
+			return s.dirOf(v).Top()
+		}
+	}
+	return ""
 }

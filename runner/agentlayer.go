@@ -30,7 +30,7 @@ const agentsDir = "/opt/agentspec"
 
 // agentLayer returns what adds the job's agent to the unpacked image below, or nil if there is no need or no way.
 func (r *Runner) agentLayer(job Job, platform plan.Platform, below string) *layer {
-	agent, img := job.Artifact.Run.Agent, imageFiles{below, searchPath(job.Artifact.Run.Environ(platform, ""))}
+	agent, img := job.artifact.Run.Agent, imageFiles{below, searchPath(job.artifact.Run.Environ(platform, ""))}
 	install := agent.Install
 	if img.hasProgram(agent.Program()) || install.Pin == nil && len(install.Script.Run) == 0 {
 		return nil
@@ -89,7 +89,7 @@ func (r *Runner) fetchPackage(ctx context.Context, job Job, pkg plan.Package) (s
 		return client.Fetch(ctx, pkg, scratch, terminal.NewProgress(job.Stderr))
 	})
 	if err != nil {
-		return "", fmt.Errorf("cannot fetch agent %s: %w", job.Artifact.Run.Agent.Name, err)
+		return "", fmt.Errorf("cannot fetch agent %s: %w", job.artifact.Run.Agent.Name, err)
 	}
 	return dir, os.Chtimes(dir, time.Time{}, time.Now())
 }

@@ -10,8 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gofrs/flock"
-
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/text"
@@ -22,7 +20,7 @@ import (
 // A Selection chooses among a run's changes. Each path is a file or a directory, relative to the workspace.
 type Selection struct {
 	Only  []string // all if empty
-	Skip  []string
+	Skip  []string // left unapplied, even within Only
 	Allow []string // marked changes that the user has agreed to
 
 	Picked []Change // if set, exactly these of [Run.Pending], marked or not, in the place of those three
@@ -39,12 +37,13 @@ type ApplyResult struct {
 	Commits    int       // on the branch
 	AsOf       time.Time // for a run that is going on
 	Outgrown   bool      // it is more than the user last saw, while it ran
-	KeptCaches bool
+	KeptCaches bool      // later runs start from its caches
 }
 
 // A MarkedError lists the changes that must be allowed or skipped. Nothing was written.
 type MarkedError struct{ Changes []Change }
 
+// Error counts the changes.
 func (e *MarkedError) Error() string {
 	return fmt.Sprintf("nothing was applied: %s must be allowed by name", text.Count(len(e.Changes), "change"))
 }
@@ -55,6 +54,7 @@ type Conflict struct{ Path, Reason string }
 // A ConflictError lists an apply's conflicts. Nothing was written.
 type ConflictError struct{ Conflicts []Conflict }
 
+// Error counts the conflicts.
 func (e *ConflictError) Error() string {
 	return fmt.Sprintf("nothing was applied: %s with your work tree", text.Count(len(e.Conflicts), "conflict"))
 }
@@ -84,7 +84,12 @@ func (run *Run) PendingPatch(ctx context.Context, w io.Writer, path string) erro
 
 func (e *MarkedError) add(changes []Change, sel Selection) {
 	for _, c := range changes {
-		if c.Mark != "" && !covers(sel.Allow, c.Path) && !slices.ContainsFunc(sel.Picked, func(p Change) bool { return p.raw.Path == c.Path && p.raw.New == c.raw.New }) && !slices.ContainsFunc(e.Changes, func(o Change) bool { return o.Path == c.Path }) {
+		if c.Mark == "" || covers(sel.Allow, c.Path) {
+			continue
+		}
+		picked := slices.ContainsFunc(sel.Picked, func(p Change) bool { return p.raw.Path == c.Path && p.raw.New == c.raw.New })
+		listed := slices.ContainsFunc(e.Changes, func(o Change) bool { return o.Path == c.Path })
+		if !picked && !listed {
 			e.Changes = append(e.Changes, c)
 		}
 	}
@@ -117,6 +122,7 @@ func (run *Run) Pending(ctx context.Context) ([]Change, error) {
 // Apply brings the selected changes that have not been applied yet into the
 // workspace, merged with the user's own edits: all of them, or none.
 // Of a run that is going on, it brings what was last shown, or else what there is now.
+// A refusal is a [*MarkedError] or a [*ConflictError].
 func (run *Run) Apply(ctx context.Context, sel Selection) (result ApplyResult, err error) {
 	release, err := run.hold(ctx, false)
 	if err != nil {
@@ -133,14 +139,14 @@ func (run *Run) Apply(ctx context.Context, sel Selection) (result ApplyResult, e
 			return result, cmp.Or(err, advice.Errorf("choose again", "nothing was applied: run %s has changed those files since", rec.Name))
 		}
 	}
-	if asOf := rec.Shown; sel.Branch != "" {
+	asOf := rec.Shown
+	if sel.Branch != "" {
 		result, err = run.branch(ctx, sel)
-		result.AsOf = asOf
 	} else {
 		result, err = run.applyPending(ctx, sel)
-		result.AsOf = asOf
 	}
-	if result.Outgrown = rec.Outgrown; err != nil || sel.DryRun {
+	result.AsOf, result.Outgrown = asOf, rec.Outgrown
+	if err != nil || sel.DryRun {
 		return result, err
 	}
 	if result.Left == 0 && sel.Branch == "" {
@@ -156,14 +162,16 @@ func (run *Run) Apply(ctx context.Context, sel Selection) (result ApplyResult, e
 func (run *Run) applyPending(ctx context.Context, sel Selection) (result ApplyResult, err error) {
 	pending, err := run.store().Changes(ctx, run.record.Applied, run.record.Result)
 	chosen := sel.filter(pending)
-	if result.Left = len(pending) - len(chosen); err != nil || len(chosen) == 0 {
+	result.Left = len(pending) - len(chosen)
+	if err != nil || len(chosen) == 0 {
 		return result, err
 	}
 	if result.Changes, err = run.marked(ctx, run.record.Result, chosen); err != nil {
 		return ApplyResult{}, err
 	}
 	var marked MarkedError
-	if marked.add(result.Changes, sel); len(marked.Changes) > 0 {
+	marked.add(result.Changes, sel)
+	if len(marked.Changes) > 0 {
 		return ApplyResult{}, &marked
 	}
 	if result.Merged, err = run.write(ctx, chosen, result.Left, sel.DryRun); err != nil {
@@ -195,7 +203,7 @@ func (run *Run) checkSelection(ctx context.Context, sel Selection) error {
 // write is the transaction. It commits when the record that names the new applied commit is saved.
 func (run *Run) write(ctx context.Context, changes []store.Change, left int, dryRun bool) (merged []string, err error) {
 	rec, s := &run.record, run.store()
-	tree, err := run.treeRunner().lockTree(ctx, (*flock.Flock).TryLockContext)
+	tree, err := run.treeRunner().lockTree(ctx, fsutil.Lock)
 	if err != nil {
 		return nil, err
 	}
@@ -231,7 +239,8 @@ func (run *Run) write(ctx context.Context, changes []store.Change, left int, dry
 		err = plan.Write(ctx, run.path(journalFile), applied)
 	}
 	if err == nil {
-		if rec.Applied, rec.Seen, rec.Pending = applied, seen, left; !run.live() {
+		rec.Applied, rec.Seen, rec.Pending = applied, seen, left
+		if !run.live() {
 			rec.State = rec.settledState()
 		}
 		err = run.save()

@@ -10,8 +10,15 @@ import (
 	"github.com/agentspec/agentspec/internal/git"
 )
 
-// Ask runs a job for its output alone, with an empty workspace, and keeps nothing of it.
+const maxAnswer = 1 << 20
+
+// Ask runs a job for its standard output alone, of up to 1 MiB. The job gets an empty workspace and no
+// input, and nothing of it is kept. It is an error if the command does not exit 0.
 func (r *Runner) Ask(ctx context.Context, job Job) (string, error) {
+	r, err := r.accept(&job)
+	if err != nil {
+		return "", err
+	}
 	h, err := r.host(ctx, job, git.Repo{})
 	if err != nil {
 		return "", err
@@ -28,36 +35,24 @@ func (r *Runner) inScratch(ctx context.Context, job Job) (string, error) {
 		return "", err
 	}
 	defer os.RemoveAll(dir)
-	scratch := &Runner{workspace: filepath.Join(fsutil.RealPath(dir), "empty"), dirs: r.dirs, notify: func(string) {}, engines: r.engines}
-	defer func() { _ = scratch.Forget() }()
+	scratch := &Runner{workspace: filepath.Join(fsutil.RealPath(dir), "empty"), dirs: r.dirs, notify: orSilent(nil), engines: r.engines}
+	defer func() { _ = fsutil.RemoveAll(scratch.dir()) }()
 	if err := os.Mkdir(scratch.workspace, 0o700); err != nil {
 		return "", err
 	}
-	answer, _, err := scratch.Capture(ctx, job)
-	return answer, err
-}
-
-// Capture runs a job that has no input and must succeed, and returns its output.
-func (r *Runner) Capture(ctx context.Context, job Job) (string, *Run, error) {
-	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	out, err := os.Create(filepath.Join(dir, outputFile))
 	if err != nil {
-		return "", nil, err
+		return "", err
 	}
-	defer null.Close()
-	out, err := os.CreateTemp("", "agentspec-output-")
-	if err != nil {
-		return "", nil, err
-	}
-	defer os.RemoveAll(out.Name())
 	defer out.Close()
-	job.Stdin, job.Stdout, job.Stderr = null, out, null
-	run, err := r.Run(ctx, job)
+	job.Stdin, job.Stdout, job.Stderr, job.Apart, job.Notify = nil, out, nil, "", nil
+	run, err := scratch.Run(ctx, job)
 	if err != nil {
-		return "", nil, err
+		return "", err
 	}
-	if status := *run.record.Exit; status != 0 {
-		return "", nil, fmt.Errorf("in the sandbox, %s exits with status %d", job.Command[0], status)
+	if info := run.Info(); *info.Exit != 0 {
+		return "", fmt.Errorf("in the sandbox, %s exits with status %d", info.Command[0], *info.Exit)
 	}
-	answer, err := fsutil.ReadRegular(out.Name(), 1<<20)
-	return string(answer), run, err
+	answer, err := fsutil.ReadRegular(out.Name(), maxAnswer)
+	return string(answer), err
 }

@@ -37,7 +37,8 @@ func (run *Run) branch(ctx context.Context, sel Selection) (result ApplyResult, 
 	}
 	all, err := run.store().Changes(ctx, rec.Baseline, rec.Result)
 	chosen := sel.filter(all)
-	if result.Left = len(all) - len(chosen); err != nil || len(chosen) == 0 {
+	result.Left = len(all) - len(chosen)
+	if err != nil || len(chosen) == 0 {
 		return result, err
 	}
 	original, err := run.original(ctx)
@@ -59,7 +60,8 @@ func (run *Run) branch(ctx context.Context, sel Selection) (result ApplyResult, 
 		}
 		marked.add(changes, sel)
 	}
-	if result.Commits = len(steps); len(marked.Changes) > 0 {
+	result.Commits = len(steps)
+	if len(marked.Changes) > 0 {
 		return ApplyResult{}, &marked
 	} else if sel.DryRun {
 		return result, nil
@@ -67,7 +69,8 @@ func (run *Run) branch(ctx context.Context, sel Selection) (result ApplyResult, 
 	if err := run.importSteps(ctx, user, ref, steps); err != nil || result.Left > 0 {
 		return result, err
 	}
-	if rec.Branched = rec.Result; !run.live() {
+	rec.Branched = rec.Result
+	if !run.live() {
 		rec.State = Applied
 		run.keepApplied(ctx)
 	}
@@ -158,7 +161,11 @@ func (run *Run) importSteps(ctx context.Context, user git.Git, ref string, steps
 			if err != nil {
 				return err
 			}
-			w.Begin(store.Header{Ref: ref, Who: who + ">", Time: max(s.time, 0), Message: plainMessage(s.message), Parent: map[bool]store.OID{true: store.OID(run.record.Head)}[i == 0]})
+			header := store.Header{Ref: ref, Who: who + ">", Time: max(s.time, 0), Message: plainMessage(s.message)}
+			if i == 0 {
+				header.Parent = store.OID(run.record.Head)
+			}
+			w.Begin(header)
 			for _, c := range store.DeletionsFirst(s.changes) {
 				if path := string(run.record.Prefix) + c.Path; sizes[c.New.OID] < 0 || c.New.Mode == store.Absent {
 					w.Set(path, c.New) // only the user's repository has it

@@ -10,18 +10,20 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/git"
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
-	"github.com/agentspec/agentspec/targets"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // Bundle fills dir, which must be new or empty, with a bundle that the target's
 // stock runtime runs by itself, for this user on this host. It returns the
 // command that does so from within dir. Such a bundle has no egress and no secrets.
 func (r *Runner) Bundle(ctx context.Context, job Job, dir string) (command []string, err error) {
+	if r, err = r.accept(&job); err != nil {
+		return nil, err
+	}
 	if entries, err := os.ReadDir(dir); len(entries) > 0 {
 		return nil, advice.Errorf("name a new or empty directory", "%s is not empty", dir)
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -34,8 +36,8 @@ func (r *Runner) Bundle(ctx context.Context, job Job, dir string) (command []str
 	if err != nil {
 		return nil, err
 	}
-	if t, _ := targets.Lookup(job.Artifact.Run.Target); !t.Bundles {
-		return nil, advice.Errorf("use gvisor, runc or crun", "target %s has no bundle that runs by itself", t.Name)
+	if t := job.artifact.Target; !t.Bundles {
+		return nil, advice.Errorf("use "+targetsThat(func(t artifact.Target) bool { return t.Bundles }), "target %s has no bundle that runs by itself", t.Name)
 	}
 	h, err := r.host(ctx, job, repo)
 	if err != nil {
@@ -47,16 +49,16 @@ func (r *Runner) Bundle(ctx context.Context, job Job, dir string) (command []str
 	if err != nil {
 		return nil, err
 	}
-	job.Artifact = new(*job.Artifact)
-	job.Artifact.Run.ProxyEnv = nil
+	job.artifact = new(*job.artifact)
+	job.artifact.Run.ProxyEnv = nil
 	standalone := process(job, h.Platform, "")
-	standalone.Limit = job.Artifact.Run.Limits.Time.Duration()
+	standalone.Limit = job.artifact.Run.Limits.Time.Duration()
 	p, err := json.Marshal(standalone)
 	if err != nil {
 		return nil, err
 	}
 	h.ID, h.Standalone = newID(), []string{"run", string(p)}
-	launch, err := targets.Bind(job.Artifact, h)
+	launch, err := job.artifact.Bind(h)
 	if err != nil {
 		return nil, err
 	}
@@ -74,15 +76,15 @@ func (r *Runner) Bundle(ctx context.Context, job Job, dir string) (command []str
 		}
 	}()
 	at := site{dir, imageDir, h, launch}
-	for _, v := range job.Artifact.Run.Volumes {
-		if err := r.fillBundled(ctx, at, v, job.Artifact.Run.Workspace); err != nil {
+	for _, v := range job.artifact.Run.Volumes {
+		if err := r.fillBundled(ctx, at, v, job.artifact.Run.Workspace); err != nil {
 			return nil, err
 		}
 	}
 	if err := at.lay(); err != nil {
 		return nil, err
 	}
-	if _, err := at.mountPoints(job.Artifact); err != nil {
+	if _, err := at.mountPoints(job.artifact); err != nil {
 		return nil, err
 	}
 	return launch.Start, fsutil.CopyFile(filepath.Join(dir, artifact.GuestFile), h.Guest, 0o755)

@@ -8,10 +8,10 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/runner/internal/pool"
 	"github.com/agentspec/agentspec/runner/internal/volume"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // What is kept for a workspace besides its runs.
@@ -22,9 +22,13 @@ const (
 	cacheTree    = "tree"
 )
 
+// keptVersion is the format of caches and of the layers of setup and prepare. They hold no metadata, so it
+// goes into their names: a release never finds those of another format, and makes its own.
+const keptVersion = 1
+
 // provideCache gives the run a view of a cache as it was last kept, or else as the image has it.
 func (s *supervisor) provideCache(ctx context.Context, v artifact.Volume) error {
-	name := fmt.Sprintf("%.10x", sha256.Sum256(fmt.Appendf(nil, "%q %q %s", v.Path, s.job.Artifact.Run.Image.Ref, s.host.Platform)))
+	name := fmt.Sprintf("%.10x", sha256.Sum256(fmt.Appendf(nil, "%d %q %q %s", keptVersion, v.Path, s.job.artifact.Run.Image.Ref, s.host.Platform)))
 	if s.record.Caches == nil {
 		s.record.Caches = map[string]string{}
 	}

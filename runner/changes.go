@@ -17,28 +17,28 @@ const maxPatchFile = 64 << 20
 // maxDisguise is the size up to which a binary file is searched for text.
 const maxDisguise = 1 << 20
 
-// A Kind says what happened to a path.
-type Kind string
+// A ChangeKind says what happened to a path.
+type ChangeKind string
 
 // The kinds of change. A rename is a deletion and an addition.
 const (
-	Added    Kind = "added"
-	Modified Kind = "modified"
-	Deleted  Kind = "deleted"
+	Added    ChangeKind = "added"
+	Modified ChangeKind = "modified"
+	Deleted  ChangeKind = "deleted"
 )
 
 // A Change is what a run did to one file.
 type Change struct {
-	Path      string `json:"path"` // relative to the workspace; its bytes need not be UTF-8
-	Kind      Kind   `json:"kind"`
-	OldMode   string `json:"oldMode,omitempty"` // as git writes it: 100644, 100755 or 120000
-	NewMode   string `json:"newMode,omitempty"`
-	Added     int    `json:"added"` // lines
-	Removed   int    `json:"removed"`
-	Binary    bool   `json:"binary,omitempty"`
-	TooLarge  bool   `json:"tooLarge,omitempty"`  // to be part of the patch
-	Disguised bool   `json:"disguised,omitempty"` // binary to git, for a NUL in what is otherwise text
-	Mark      string `json:"mark,omitempty"`      // why applying it needs the user's say-so
+	Path      string     `json:"path"`                // relative to the workspace; its bytes need not be UTF-8
+	Kind      ChangeKind `json:"kind"`                // what happened to it
+	OldMode   string     `json:"oldMode,omitempty"`   // as git writes it: 100644, 100755 or 120000
+	NewMode   string     `json:"newMode,omitempty"`   // likewise; each is empty where there is no file
+	Added     int        `json:"added"`               // lines
+	Removed   int        `json:"removed"`             // lines
+	Binary    bool       `json:"binary,omitempty"`    // so its lines are not counted
+	TooLarge  bool       `json:"tooLarge,omitempty"`  // to be part of the patch
+	Disguised bool       `json:"disguised,omitempty"` // binary to git, for a NUL in what is otherwise text
+	Mark      string     `json:"mark,omitempty"`      // why applying it needs the user's say-so
 
 	raw store.Change
 }
@@ -53,8 +53,8 @@ func newChange(c store.Change, mark string) Change {
 	return change
 }
 
-// Shown notes that the user has seen the changes of a run that has ended.
-func (run *Run) Shown(ctx context.Context) error {
+// MarkShown notes that the user has seen the changes of a run that has ended, so that [ApplyResult] no longer calls them outgrown.
+func (run *Run) MarkShown(ctx context.Context) error {
 	if !run.record.Outgrown {
 		return nil
 	}

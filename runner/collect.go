@@ -53,7 +53,8 @@ func (run *Run) collect(ctx context.Context, exit *int, lost []string) error {
 func (run *Run) end(ctx context.Context) error {
 	rec := &run.record
 	shown, before := rec.Shown, rec.Result
-	if rec.Commands, rec.State, rec.Shown = nil, Unrecorded, (time.Time{}); rec.Ended.IsZero() {
+	rec.Commands, rec.State, rec.Shown = nil, Unrecorded, time.Time{}
+	if rec.Ended.IsZero() {
 		rec.Ended = time.Now()
 	}
 	if rec.Unprepared { // the agent never began
@@ -120,14 +121,16 @@ func (run *Run) recordChanges(ctx context.Context, live bool) error {
 	if run.stream != nil { // they stayed in the sandbox
 		result.Ignored, result.Special = run.stream.Left.Ignored, run.stream.Left.Special
 	}
-	rec.MayHoldWork, rec.OtherRefs, result.Ignored = false, false, slices.DeleteFunc(slices.Clone(result.Ignored), func(p string) bool { return slices.Contains(rec.Fetched, p) })
+	rec.MayHoldWork, rec.OtherRefs = false, false
+	result.Ignored = slices.DeleteFunc(slices.Clone(result.Ignored), func(p string) bool { return slices.Contains(rec.Fetched, p) })
 	if len(result.Ignored) > 0 {
 		leftOut = append(leftOut, "left out as ignored: "+text.Some(result.Ignored))
 		// A file may have been moved to an ignored name, or meant to be ignored no more.
 		rec.MayHoldWork = run.stream == nil && slices.ContainsFunc(changes, func(c store.Change) bool { return c.New.Mode == store.Absent || path.Base(c.Path) == ".gitignore" })
 	}
 	if refs := baseline.OtherRefs(run.volume(), commits); len(refs) > 0 && err == nil {
-		leftOut, rec.OtherRefs = append(leftOut, "left out, since the agent's HEAD is elsewhere: its commits on "+text.Some(refs)+"; to have them, resume the run and merge them"), true
+		leftOut = append(leftOut, "left out, since the agent's HEAD is elsewhere: its commits on "+text.Some(refs)+"; to have them, resume the run and merge them")
+		rec.OtherRefs = true
 	}
 	if len(result.Special) > 0 {
 		leftOut = append(leftOut, "left out, since a patch cannot hold a socket, a named pipe, a .git or a name that this disk takes for another: "+text.Some(result.Special))

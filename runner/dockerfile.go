@@ -28,7 +28,14 @@ import (
 // is not confined by the sandbox, so the caller must have the user's approval.
 // It is refused if it could use one of the unapproved paths of the workspace.
 func (r *Runner) BuildImage(ctx context.Context, job Job, unapproved []string) (*plan.Pin, error) {
-	run := job.Artifact.Run
+	r, err := r.accept(&job)
+	if err != nil {
+		return nil, err
+	}
+	run := job.artifact.Run
+	if run.Image.Build == nil {
+		return nil, errors.New("the job's image has no Dockerfile")
+	}
 	b := *run.Image.Build
 	if err := r.checkWorkspace(); err != nil {
 		return nil, err
@@ -69,7 +76,7 @@ func (r *Runner) BuildImage(ctx context.Context, job Job, unapproved []string) (
 		if !slices.Contains(all.Names, r.realName(b.Dockerfile)) {
 			return advice.Errorf("keep it among the files that the sandbox gets", "%s is ignored or excluded", b.Dockerfile)
 		}
-		tool, err := dockerbuild.Find(ctx, run.Target)
+		tool, err := dockerbuild.Find(ctx, job.artifact.Target.Programs[0])
 		if err != nil {
 			return err
 		}

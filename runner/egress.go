@@ -13,15 +13,13 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/gofrs/flock"
-
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/inside"
-	"github.com/agentspec/agentspec/runner/audit"
+	"github.com/agentspec/agentspec/internal/secret"
+	"github.com/agentspec/agentspec/runner/internal/auditlog"
 	"github.com/agentspec/agentspec/runner/internal/proxy"
-	"github.com/agentspec/agentspec/runner/internal/secret"
 )
 
 // A switchboard leads the sandbox's connections to the proxy of whichever command is running: prepare's, or the run's.
@@ -35,7 +33,7 @@ func (b *switchboard) ServeDirect(conn net.Conn, host string, port uint16) {
 
 // startProxy gives a process its way out, and returns what it needs to use it. stop ends the proxy, and goes back to the one before.
 func (s *supervisor) startProxy(rules egress.Rules, vault *secret.Vault, p channel.Process) (start channel.Start, stop func(), err error) {
-	log := audit.NewLog(s.path(logFile), func(text string) string { return vault.Needles().Folded().MaskString(text) })
+	log := auditlog.New(s.path(logFile), func(text string) string { return vault.Needles().Folded().MaskString(text) })
 	out, err := proxy.New(proxy.Config{Rules: rules, Added: s.addedRules(), Vault: vault, Log: log, Network: proxy.HostNetwork()})
 	if err != nil {
 		return start, nil, err
@@ -46,8 +44,8 @@ func (s *supervisor) startProxy(rules egress.Rules, vault *secret.Vault, p chann
 	if s.gate != nil && before == nil {
 		go s.gate.Serve(s.board.ServeProxy)
 	}
-	for i, e := range start.Env {
-		if s.gate != nil {
+	if s.gate != nil {
+		for i, e := range start.Env {
 			start.Env[i] = strings.Replace(e, "=http://"+inside.ProxyAddress, "=http://"+s.gate.Authority(), 1)
 		}
 	}
@@ -94,7 +92,7 @@ func (run *Run) addedRules() func() egress.Rules {
 
 // Allow adds a rule, which the user has approved, to the running sandboxes of the spec at a real path. It returns their names.
 func (r *Runner) Allow(ctx context.Context, spec string, rule egress.Rule) (names []string, err error) {
-	all, err := r.lockWorkspace(ctx, lockFile, (*flock.Flock).TryLockContext)
+	all, err := r.lockWorkspace(ctx, lockFile, fsutil.Lock)
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +103,8 @@ func (r *Runner) Allow(ctx context.Context, spec string, rule egress.Rule) (name
 			continue
 		}
 		a, err := run.readAdded()
-		if a.Rules = append(a.Rules, rule); err == nil {
+		if err == nil {
+			a.Rules = append(a.Rules, rule)
 			err = fsutil.WriteJSON(run.path(addedFile), a, 0o600)
 		}
 		if err != nil {
@@ -114,12 +113,4 @@ func (r *Runner) Allow(ctx context.Context, spec string, rule egress.Rule) (name
 		names = append(names, run.record.Name)
 	}
 	return names, err
-}
-
-func (run *Run) live() bool { return run.record.State == Preparing || run.record.State == Running }
-
-// Log passes each of the run's network decisions to use, in the order in which
-// they were logged. With follow, it goes on until the run ends.
-func (run *Run) Log(ctx context.Context, follow bool, use func(audit.Entry) error) error {
-	return audit.Read(ctx, run.path(logFile), func() bool { return follow && run.stillLive(ctx) }, use)
 }

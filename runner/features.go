@@ -34,12 +34,15 @@ export _REMOTE_USER="$user" _CONTAINER_USER="$user" _REMOTE_USER_HOME="$HOME" _C
 
 // featureLayers returns a layer for each of a job's Dev Container Features. None is fetched or copied unless its layer is built.
 func (r *Runner) featureLayers(ctx context.Context, job Job) (layers []*layer, err error) {
-	run := job.Artifact.Run
+	run := job.artifact.Run
 	visible := sync.OnceValues(func() (dockerbuild.Files, error) { return r.visibleFiles(ctx, run.Workspace) })
 	var env []string
 	for i, f := range run.Setup.Features {
 		env = slices.Concat(env, f.Env)
-		l := &layer{title: fmt.Sprintf("Feature %d/%d", i+1, len(run.Setup.Features)), key: fmt.Sprintf("%s %q", f.Digest, f.Options), shown: []string{f.Ref}, imageEnv: env, env: run.Setup.Env, egress: run.Setup.Egress}
+		l := &layer{
+			title: fmt.Sprintf("Feature %d/%d", i+1, len(run.Setup.Features)), key: fmt.Sprintf("%s %q", f.Digest, f.Options),
+			shown: []string{f.Ref}, imageEnv: env, env: run.Setup.Env, egress: run.Setup.Egress,
+		}
 		l.run = []string{findUser + "cd " + featureDir + "\n. " + featureDir + ".env/options\nchmod +x " + feature.Script + "\n./" + feature.Script}
 		fetch := func(ctx context.Context, _ string) (string, error) { return r.images().Feature(ctx, f) }
 		if dir, local := f.Dir(); local {

@@ -14,12 +14,15 @@ import (
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/artifact"
+	"github.com/agentspec/agentspec/internal/host"
 	"github.com/agentspec/agentspec/internal/image"
 	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
+	"github.com/agentspec/agentspec/runner/internal/terminal"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
 	"github.com/agentspec/agentspec/targets"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // A layer adds to an image. It is built once, in a sandbox with neither the workspace nor mounts nor secrets.
@@ -44,12 +47,12 @@ func (r *Runner) layersOf(ctx context.Context, job Job, platform plan.Platform) 
 	for _, l := range features {
 		layers = append(layers, func(string) *layer { return l })
 	}
-	if setup := job.Artifact.Run.Setup; len(setup.Run) > 0 {
+	if setup := job.artifact.Run.Setup; len(setup.Run) > 0 {
 		layers = append(layers, func(string) *layer {
-			return &layer{title: "setup", run: setup.Run, env: setup.Env, egress: setup.Egress, imageEnv: job.Artifact.Run.ImageEnv}
+			return &layer{title: "setup", run: setup.Run, env: setup.Env, egress: setup.Egress, imageEnv: job.artifact.Run.ImageEnv}
 		})
 	}
-	if job.Artifact.Run.Agent != nil {
+	if job.artifact.Run.Agent != nil {
 		layers = append(layers, func(below string) *layer { return r.agentLayer(job, platform, below) })
 	}
 	return layers, err
@@ -88,41 +91,54 @@ func (r *Runner) finishedImage(ctx context.Context, job *Job, h artifact.Host, r
 		if l == nil {
 			continue
 		}
-		run := job.Artifact.Run
-		data, _ := json.Marshal([]any{run.Variant(h.Platform), l.key, l.run, l.env, l.egress, l.imageEnv, run.Env})
+		run := job.artifact.Run
+		data, _ := json.Marshal([]any{keptVersion, run.Variant(h.Platform), l.key, l.run, l.env, l.egress, l.imageEnv, run.Env})
 		key := plan.Digest(digest.FromBytes(data))
 		dir, err = held(func() (string, error) {
 			return r.images().Derived(ctx, key, below, func(file string) error { return r.build(ctx, *job, l, below, file) })
 		})
 		variant := run.Variant(h.Platform)
-		variant.Digest, job.Artifact = key, new(*job.Artifact)
-		job.Artifact.Run.Image.Pin = &plan.Pin{Digest: run.Image.Pin.Digest, Platforms: map[plan.Platform]plan.Variant{h.Platform: variant}}
+		variant.Digest, job.artifact = key, new(*job.artifact)
+		job.artifact.Run.Image.Pin = &plan.Pin{Digest: run.Image.Pin.Digest, Platforms: map[plan.Platform]plan.Variant{h.Platform: variant}}
 	}
 	return dir, err
 }
 
 func (r *Runner) images() image.Cache { return image.Cache(filepath.Join(r.dirs.Cache, "images")) }
 
-// builder returns the target that builds for t: itself, unless its sandboxes cannot write their image.
-func builder(t artifact.Target, vm plan.VM) (artifact.Target, error) {
-	for _, other := range append([]artifact.Target{t}, targets.All()...) {
-		if other.Name == t.Name && !t.Borrows || !other.Borrows && other.Table[plan.Setup].Enforced && Available(other) && (vm.Kernel != nil || !slices.Contains(other.Programs, mkfs)) {
-			return other, nil
-		}
+// builder returns the target that builds a layer from p: the job's own, unless its sandboxes cannot write their image.
+func builder(job Job, p *plan.Plan) (targets.Target, error) {
+	own := job.artifact.Target
+	if !own.Borrows {
+		return targets.Lookup(own.Name)
 	}
-	return t, advice.Errorf("install one, such as runc or Docker", "for target %s, images are added to on this machine, which has no runtime", t.Name)
+	var fit []plan.Target
+	for _, candidate := range job.Builders {
+		t := artifact.Unseal(candidate)
+		if t.Borrows || !t.Table[plan.Setup].Enforced || targets.Check(p, candidate).Err() != nil {
+			continue
+		}
+		if host.Available(t) {
+			return candidate, nil
+		}
+		fit = append(fit, t.Name)
+	}
+	hint := "use an image that needs no setup and has the agent, since no target that could add to it is allowed"
+	if len(fit) > 0 {
+		hint = "install " + text.Join(fit, "or")
+	}
+	return targets.Target{}, advice.Errorf(hint, "for target %s, images are added to on this machine, which has no runtime for that", own.Name)
 }
 
 // build writes a layer to a file.
 func (r *Runner) build(ctx context.Context, job Job, l *layer, below, file string) error {
-	run := job.Artifact.Run
-	own, _ := targets.Lookup(run.Target)
-	t, err := builder(own, run.VM)
+	run := job.artifact.Run
+	p := &plan.Plan{Image: run.Image, Env: maps.Clone(run.Env), Egress: l.egress, Limits: plan.Limits{Time: run.Limits.Time}, VM: run.VM, Source: job.artifact.Source}
+	t, err := builder(job, p)
 	if err != nil {
 		return err
 	}
-	p := &plan.Plan{Image: run.Image, Env: maps.Clone(run.Env), Egress: l.egress, Limits: plan.Limits{Time: run.Limits.Time}, VM: run.VM, Source: job.Artifact.Source}
-	if t.Name == own.Name {
+	if t.Name == run.Target {
 		p.Limits, p.Overrides = run.Limits, map[plan.Target]plan.Override{t.Name: {Waive: run.Waive}}
 	}
 	maps.Copy(p.Env, map[string]string{"APT_CONFIG": inside.AptConfig, "DEBIAN_FRONTEND": "noninteractive"})
@@ -131,7 +147,7 @@ func (r *Runner) build(ctx context.Context, job Job, l *layer, below, file strin
 	if err != nil {
 		return err
 	}
-	a.Run.ImageEnv = l.imageEnv
+	artifact.Unseal(a).Run.ImageEnv = l.imageEnv
 	var files map[string]string
 	if l.files != nil {
 		if files, err = l.files(ctx, filepath.Dir(file)); err != nil {
@@ -151,11 +167,20 @@ func (r *Runner) build(ctx context.Context, job Job, l *layer, below, file strin
 					return err
 				}
 			}
-			if err := s.takeSteps(g, steps{l.title, l.run, l.shown, start, s.vault, r.notify, job.Stderr}); err != nil {
+			all := steps{phase: "setup", title: l.title, run: l.run, shown: l.shown, start: start, vault: s.vault, notify: r.notify, progress: job.Stderr}
+			if err := s.takeSteps(g, all); err != nil {
 				return err
 			}
 			return saveLayer(g, skip, file, func(string) bool { return true })
 		},
 	})
 	return err
+}
+
+// unpackedImage returns the cached root file system of the job, or "" if it is no container's.
+func (r *Runner) unpackedImage(ctx context.Context, job Job, platform plan.Platform) (string, error) {
+	if kind := job.artifact.Run.Image.Kind; kind == plan.HostImage || kind == plan.MachineImage {
+		return "", nil
+	}
+	return r.images().Unpacked(ctx, r.workspace, job.artifact.Run.Image, platform, terminal.NewProgress(job.Stderr))
 }

@@ -16,9 +16,9 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/runner/internal/volume"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // A view is the sandbox's file tree as the host can see it, a layer for each mount.

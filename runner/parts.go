@@ -12,12 +12,12 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/git"
 	"github.com/agentspec/agentspec/internal/stage"
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // A part is the run that holds the changes to a mount with mode "copy". It is shown, applied and discarded
@@ -72,7 +72,7 @@ func (s *supervisor) providePart(ctx context.Context, v artifact.Volume) (err er
 			return advice.Errorf("drop that first:  agentspec discard "+part.record.Name, "at %s, this run has a copy of %s", v.Path, part.record.Workspace)
 		}
 		part.vault = s.vault
-		part.partBaseline, err = workspace.Load(part.store())
+		part.baseline, err = workspace.Load(part.store())
 		return err
 	}
 	repo, err := git.Discover(ctx, source)
@@ -81,7 +81,8 @@ func (s *supervisor) providePart(ctx context.Context, v artifact.Volume) (err er
 		return err
 	}
 	rec := record{Info: s.record.Info, ID: newID(), Number: s.record.Number, Workspace: store.Path(source), Owner: s.record.Name, Volume: v.Dir, HasSecrets: s.record.HasSecrets}
-	rec.Name, rec.State, rec.Of, rec.Ports = fmt.Sprintf("%.40s.%.20s", s.record.Name, notInName.ReplaceAllString(path.Base(v.Path), "-")), Preparing, source, nil
+	rec.Name = fmt.Sprintf("%.40s.%.20s", s.record.Name, notInName.ReplaceAllString(path.Base(v.Path), "-"))
+	rec.State, rec.Of, rec.Ports = Preparing, source, nil
 	if slices.ContainsFunc(s.parts, func(p *Run) bool { return p.record.Name == rec.Name }) {
 		rec.Name += strconv.Itoa(len(s.parts) + 1)
 	}
@@ -89,8 +90,11 @@ func (s *supervisor) providePart(ctx context.Context, v artifact.Volume) (err er
 	if err != nil {
 		return err
 	}
-	part.vault, s.parts, s.record.Parts = s.vault, append(s.parts, part), slices.Compact(slices.Sorted(slices.Values(append(s.record.Parts, rec.Name))))
-	part.partBaseline, err = s.provideTree(ctx, part, repo, plan.Workspace{}, "")
+	part.vault, s.parts = s.vault, append(s.parts, part)
+	if !slices.Contains(s.record.Parts, rec.Name) {
+		s.record.Parts = append(s.record.Parts, rec.Name)
+	}
+	part.baseline, err = s.provideTree(ctx, part, repo, plan.Workspace{}, "")
 	return err
 }
 

@@ -5,7 +5,6 @@ import (
 	"net"
 	"strconv"
 	"syscall"
-	"time"
 
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/channel"
@@ -63,24 +62,15 @@ func checkUnused(port uint16) error {
 func (set portSet) serve(g sandbox.Guest) {
 	open := make(chan struct{}, maxPortConnections)
 	for port, l := range set {
-		go func() {
-			for {
-				conn, err := l.AcceptTCP()
-				if errors.Is(err, net.ErrClosed) {
-					return
-				} else if err != nil { // out of descriptors, for now
-					time.Sleep(10 * time.Millisecond)
-					continue
+		go channel.AcceptAll(l.AcceptTCP, func(conn *net.TCPConn) {
+			open <- struct{}{}
+			go func() {
+				defer func() { conn.Close(); <-open }()
+				if stream, err := g.Dial(port); err == nil {
+					_ = channel.Splice(conn, stream)
 				}
-				open <- struct{}{}
-				go func() {
-					defer func() { conn.Close(); <-open }()
-					if stream, err := g.Dial(port); err == nil {
-						_ = channel.Splice(conn, stream)
-					}
-				}()
-			}
-		}()
+			}()
+		})
 	}
 }
 

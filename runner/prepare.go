@@ -20,13 +20,13 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
-	"github.com/agentspec/agentspec/runner/internal/secret"
 )
 
 // prepare runs the spec's steps, or lays what they wrote for the same inputs before.
 func (s *supervisor) prepare(ctx context.Context, g sandbox.Guest) error {
-	run := s.job.Artifact.Run
+	run := s.job.artifact.Run
 	if s.job.Resume != "" {
 		return s.layAgain(g)
 	} else if len(run.Prepare.Run) == 0 {
@@ -77,14 +77,16 @@ func (run *Run) startFromHere(ctx context.Context, tracked *bool) error {
 		result.Ignored = run.stream.Left.Ignored
 	}
 	*tracked = *tracked || len(changes) > 0
-	rec.Baseline, rec.Applied, rec.Fetched, rec.Unprepared = result.Commit, result.Commit, result.Ignored[:min(len(result.Ignored), 1000)], false
+	const maxFetched = 1000
+	rec.Baseline, rec.Applied, rec.Unprepared = result.Commit, result.Commit, false
+	rec.Fetched = result.Ignored[:min(len(result.Ignored), maxFetched)]
 	return err
 }
 
 // preparedPath returns where the result for the present inputs is kept, or "" if none may be.
 func (s *supervisor) preparedPath(ctx context.Context) (string, error) {
-	run := s.job.Artifact.Run
-	if len(run.Prepare.Inputs) == 0 || s.target.Hosted {
+	run := s.job.artifact.Run
+	if len(run.Prepare.Inputs) == 0 || s.target().Hosted {
 		return "", nil
 	}
 	var named []string
@@ -92,23 +94,21 @@ func (s *supervisor) preparedPath(ctx context.Context) (string, error) {
 		named = append(named, path.Clean(word))
 	}
 	inputs, err := s.baseline.Digest(ctx, s.store(), run.Prepare.Inputs, named)
-	data, _ := json.Marshal([]any{inputs, run.Variant(s.host.Platform), s.host.Platform, run.Prepare, run.ImageEnv, run.Env, run.Volumes, run.Mounts, s.target.Borrows})
+	data, _ := json.Marshal([]any{keptVersion, inputs, run.Variant(s.host.Platform), s.host.Platform, run.Prepare, run.ImageEnv, run.Env, run.Volumes, run.Mounts, s.target().Borrows})
 	return filepath.Join(s.runner.dir(), preparedDir, digest.FromBytes(data).Encoded()), err
 }
 
 func (s *supervisor) prepareAnew(ctx context.Context, g sandbox.Guest) error {
-	run := s.job.Artifact.Run
+	run := s.job.artifact.Run
 	vault, err := s.runner.openVault(ctx, s.job, run.Prepare.Secrets, newID())
 	if err != nil {
 		return err
 	}
 	job := s.job
-	job.Artifact, job.Dir = new(*job.Artifact), ""
-	job.Artifact.Run.Env = maps.Clone(run.Prepare.Env)
-	if job.Artifact.Run.Env == nil {
-		job.Artifact.Run.Env = map[string]string{}
-	}
-	maps.Copy(job.Artifact.Run.Env, run.Env)
+	job.artifact, job.Dir = new(*job.artifact), ""
+	job.artifact.Run.Env = map[string]string{}
+	maps.Copy(job.artifact.Run.Env, run.Prepare.Env)
+	maps.Copy(job.artifact.Run.Env, run.Env)
 	p := process(job, s.host.Platform, "")
 	rehome(&p, s.launch.Root)
 	start, stopProxy, err := s.startProxy(run.Prepare.Egress, vault, p)
@@ -119,8 +119,10 @@ func (s *supervisor) prepareAnew(ctx context.Context, g sandbox.Guest) error {
 
 	// The search for secrets covers all that can be written. The layer leaves out what is kept in other ways.
 	roots, unsearched := []string{"/"}, slices.Concat(systemPaths, slices.Collect(maps.Keys(s.host.Paths)))
-	if s.target.Hosted {
-		roots, unsearched = []string{s.launch.Root.Path(inside.Workspace), s.launch.Root.Path(inside.DefaultHome), s.launch.Root.Path("/tmp")}, []string{s.launch.Root.Path(inside.SecretsDir)}
+	if s.target().Hosted {
+		root := s.launch.Root
+		roots = []string{root.Path(inside.Workspace), root.Path(inside.DefaultHome), root.Path("/tmp")}
+		unsearched = []string{root.Path(inside.SecretsDir)}
 	}
 	unkept := []string{inside.Workspace + "/.git", "/tmp"}
 	for _, b := range run.Binds("", s.host.Source) {
@@ -132,18 +134,24 @@ func (s *supervisor) prepareAnew(ctx context.Context, g sandbox.Guest) error {
 	}
 	unkept = append(unkept, unsearched...)
 	handedOver := slices.ContainsFunc(run.Prepare.Secrets, func(s plan.Secret) bool { return s.Broker == nil })
-	if err := mark(g, start, roots, map[bool][]string{true: unsearched, false: unkept}[handedOver]); err != nil {
+	unmarked := unkept
+	if handedOver {
+		unmarked = unsearched
+	}
+	if err := mark(g, start, roots, unmarked); err != nil {
 		return err
 	}
-	if err := s.takeSteps(g, steps{"prepare", run.Prepare.Run, nil, start, vault, s.runner.notify, s.job.Stderr}); err != nil {
+	all := steps{phase: "prepare", title: "prepare", run: run.Prepare.Run, start: start, vault: vault, notify: s.runner.notify, progress: s.job.Stderr}
+	if err := s.takeSteps(g, all); err != nil {
 		return err
 	}
-	if stopProxy(); handedOver {
+	stopProxy()
+	if handedOver {
 		if err := searchLayer(g, unsearched, vault); err != nil {
 			return err
 		}
 	}
-	if s.target.Hosted {
+	if s.target().Hosted {
 		return nil
 	}
 	return saveLayer(g, unkept, s.path(preparedFile), func(p string) bool {
@@ -167,10 +175,10 @@ func searchLayer(g sandbox.Guest, skip []string, vault *secret.Vault) error {
 // layAgain gives a resumed run what prepare wrote outside the volumes that it still has. prepare itself
 // never runs again: it has secrets of its own, and the workspace is now the agent's.
 func (s *supervisor) layAgain(g sandbox.Guest) error {
-	if _, err := os.Stat(s.path(preparedFile)); err != nil || s.target.Hosted {
+	if _, err := os.Stat(s.path(preparedFile)); err != nil || s.target().Hosted {
 		return nil
 	}
-	skip := s.job.Artifact.Run.Places()
+	skip := s.job.artifact.Run.Places()
 	if s.streams != nil { // whose ignored files stayed in the last sandbox
 		skip = slices.DeleteFunc(skip, func(p string) bool { return p == inside.Workspace })
 		changes, err := s.store().Changes(context.Background(), s.baseline.Commit, s.record.Baseline)

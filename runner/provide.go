@@ -14,20 +14,18 @@ import (
 
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/image"
-	"github.com/agentspec/agentspec/targets"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/host"
 	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/internal/kernel"
 	"github.com/agentspec/agentspec/internal/tree"
 	"github.com/agentspec/agentspec/runner/internal/drive"
-	"github.com/agentspec/agentspec/runner/internal/host"
-	"github.com/agentspec/agentspec/runner/internal/sandbox"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // This file puts an image into the form that a launch asks for.
@@ -36,7 +34,7 @@ const mkfs = "mkfs.ext4"
 
 // load gives an engine the image, unless it has it.
 func (r *Runner) load(ctx context.Context, job Job, at site) error {
-	l, tool := at.launch.Load, sandbox.Tool{Dir: at.dir, Env: at.launch.HostEnv}
+	l, tool := at.launch.Load, host.Tool{Dir: at.dir, Env: at.launch.HostEnv}
 	has := func() bool {
 		_, err := os.Stat(r.loaded(l))
 		if l.Have != nil {
@@ -47,7 +45,7 @@ func (r *Runner) load(ctx context.Context, job Job, at site) error {
 	if has() {
 		return nil
 	}
-	one, err := lock(ctx, at.imageDir+".lock")
+	one, err := fsutil.Lock(ctx, at.imageDir+".lock")
 	if err != nil {
 		return err
 	}
@@ -55,9 +53,12 @@ func (r *Runner) load(ctx context.Context, job Job, at site) error {
 	if has() {
 		return nil
 	}
-	engine := cmp.Or(at.host.Engine.Name, string(job.Artifact.Run.Target))
-	r.notifyf("loading %s into %s", job.Artifact.Run.Image.Ref, engine)
-	write := map[bool]func(io.Writer, site) error{false: writeImage, true: writeArchive}[l.Archive]
+	engine := cmp.Or(at.host.Engine.Name, string(job.artifact.Run.Target))
+	r.notifyf("loading %s into %s", job.artifact.Run.Image.Ref, engine)
+	write := writeImage
+	if l.Archive {
+		write = writeArchive
+	}
 	reader, writer := io.Pipe()
 	defer reader.Close()
 	written := make(chan error, 1)
@@ -157,7 +158,7 @@ func (r *Runner) sharing(e artifact.Engine) string {
 // shares reports whether the engine sees the sandbox's directory, by trying it once.
 func (r *Runner) shares(ctx context.Context, at site) bool {
 	return fsutil.Once(ctx, r.sharing(at.host.Engine), func(proof string) error {
-		_, err := sandbox.Tool{Dir: at.dir, Env: at.launch.HostEnv}.Run(ctx, at.launch.Load.Sees, nil)
+		_, err := host.Tool{Dir: at.dir, Env: at.launch.HostEnv}.Run(ctx, at.launch.Load.Sees, nil)
 		return errors.Join(err, os.WriteFile(proof, nil, 0o600))
 	}) == nil
 }
@@ -165,7 +166,7 @@ func (r *Runner) shares(ctx context.Context, at site) bool {
 // makeDrives makes or links all that a virtual machine boots from.
 func (r *Runner) makeDrives(ctx context.Context, job Job, at site) error {
 	d, maker := at.launch.Drives, drive.Maker(host.Program(mkfs))
-	unpacked, err := kernel.Unpacked(ctx, filepath.Join(r.dirs.Cache, "kernels"), job.KernelSource, job.Artifact.Run.VM.Kernel.KernelPin)
+	unpacked, err := kernel.Unpacked(ctx, filepath.Join(r.dirs.Cache, "kernels"), job.KernelSource, job.artifact.Run.VM.Kernel.KernelPin)
 	if err != nil {
 		return err
 	}
@@ -199,17 +200,17 @@ func (r *Runner) makeDrives(ctx context.Context, job Job, at site) error {
 
 // bind settles the launch. An engine gets the image first, since only by running it can one tell whether it sees the host's files.
 func (r *Runner) bind(ctx context.Context, job Job, at *site) (err error) {
-	if at.launch, err = targets.Bind(job.Artifact, at.host); err != nil {
+	if at.launch, err = job.artifact.Bind(at.host); err != nil {
 		return err
 	}
-	t, _ := targets.Lookup(job.Artifact.Run.Target)
 	if l := at.launch.Load; l != nil && l.Registry != "" && at.host.Pushed == "" {
 		if at.host.Pushed, err = r.push(ctx, job, *at); err != nil {
 			return err
 		}
 		return r.bind(ctx, job, at)
 	}
-	if at.launch.HostEnv = append(host.Inherited(t.Inherit), at.launch.HostEnv...); at.launch.Load != nil && at.host.Pushed == "" {
+	at.launch.HostEnv = append(host.Inherited(job.artifact.Target), at.launch.HostEnv...)
+	if at.launch.Load != nil && at.host.Pushed == "" {
 		if err := r.load(ctx, job, *at); err != nil {
 			return err
 		}

@@ -24,6 +24,8 @@ const (
 	pruneEvery   = 24 * time.Hour
 )
 
+const tidyEvery = 60 // seconds
+
 // A Pruning says what to drop. Runs that are going on, or that hold unapplied changes, are never dropped, nor is what they lie on.
 type Pruning struct {
 	UnusedFor time.Duration // images, snapshots and caches that have been so for longer go; so do finished runs
@@ -36,7 +38,10 @@ func DefaultPruning() Pruning { return Pruning{UnusedFor: unusedFor, MaxBytes: m
 
 // Pruned counts what was dropped.
 type Pruned struct {
-	Runs, Images, Snapshots, Caches int
+	Runs      int // that had nothing left to apply
+	Images    int // and agents' packages
+	Snapshots int // of workspaces
+	Caches    int // and results of prepare
 }
 
 // A keepsake is something that can be made again.
@@ -55,14 +60,19 @@ func (r *Runner) Prune(ctx context.Context, how Pruning) (Pruned, error) {
 	all = append(all, r.packages(&done.Images)...)
 	workspaces, _ := filepath.Glob(filepath.Join(fsutil.QuoteGlob(r.dirs.State), "workspaces", "*"))
 	for _, dir := range workspaces {
-		other := &Runner{dirs: r.dirs, notify: func(string) {}, state: dir}
+		other := &Runner{dirs: r.dirs, notify: orSilent(nil), state: dir}
 		done.Runs += other.forget(0, func(run *Run) bool {
 			return how.Runs && dir == r.dir() && !run.record.holdsMore() || time.Since(run.record.Ended) > how.UnusedFor
 		})
 		pools, _ := filepath.Glob(filepath.Join(fsutil.QuoteGlob(dir), cachesDir, "*"))
 		for i, poolDir := range append([]string{filepath.Join(dir, snapshotsDir)}, pools...) {
-			k, err := poolKeepsake(ctx, poolDir, map[bool]*int{true: &done.Snapshots, false: &done.Caches}[i == 0])
-			if errs = append(errs, err); !k.lastUse.IsZero() {
+			count := &done.Caches
+			if i == 0 {
+				count = &done.Snapshots
+			}
+			k, err := poolKeepsake(ctx, poolDir, count)
+			errs = append(errs, err)
+			if !k.lastUse.IsZero() {
 				all = append(all, k)
 			}
 		}
@@ -163,6 +173,13 @@ func (r *Runner) forget(keep int, old func(*Run) bool) (dropped int) {
 
 // tidy is done while a sandbox starts and runs. What fails is tried again by the next run.
 func (r *Runner) tidy(ctx context.Context) {
+	// It reads every run, so a Runner that starts many does it only now and then.
+	if r.tidied == nil {
+		return
+	}
+	if last, now := r.tidied.Load(), time.Now().Unix(); now-last < tidyEvery || !r.tidied.CompareAndSwap(last, now) {
+		return
+	}
 	r.forget(keptRuns-1, func(run *Run) bool { return !run.record.Kept && !run.record.holdsMore() })
 	_, _ = poolKeepsake(ctx, filepath.Join(r.dir(), snapshotsDir), nil)
 	stamp := filepath.Join(r.dirs.State, "pruned")

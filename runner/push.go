@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/image"
 )
 
@@ -23,7 +24,7 @@ func (r *Runner) push(ctx context.Context, job Job, at site) (plan.Digest, error
 	if d, ok := stored(); ok {
 		return d, nil
 	}
-	one, err := lock(ctx, at.imageDir+".lock")
+	one, err := fsutil.Lock(ctx, at.imageDir+".lock")
 	if err != nil {
 		return "", err
 	}
@@ -31,7 +32,7 @@ func (r *Runner) push(ctx context.Context, job Job, at site) (plan.Digest, error
 	if d, ok := stored(); ok {
 		return d, nil
 	}
-	r.notifyf("pushing %s, with agentspec's guest, to %s", job.Artifact.Run.Image.Ref, l.Registry)
+	r.notifyf("pushing %s, with agentspec's guest, to %s", job.artifact.Run.Image.Ref, l.Registry)
 	scratch, err := os.MkdirTemp(at.dir, "packing")
 	if err != nil {
 		return "", err

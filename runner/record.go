@@ -3,29 +3,22 @@ package runner
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
 
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/runner/internal/risk"
-	"github.com/agentspec/agentspec/runner/internal/secret"
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/volume"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // recordVersion covers all of a run's directory.
@@ -33,8 +26,6 @@ const recordVersion = 1
 
 // keptRuns is how many runs with nothing left to apply stay listed.
 const keptRuns = 10
-
-const lockRetry = 10 * time.Millisecond
 
 // What a run's directory holds. Only the sandbox's directory is ever within the agent's reach.
 const (
@@ -55,27 +46,33 @@ type State string
 
 // The states of a run.
 const (
-	Preparing  State = "preparing"
-	Running    State = "running"
+	Preparing  State = "preparing"  // its sandbox is being made
+	Running    State = "running"    // its sandbox has been started
 	Unchanged  State = "unchanged"  // it ended and changed nothing
 	Unapplied  State = "unapplied"  // it holds changes that have not been applied
 	Applied    State = "applied"    // all of its changes have been
 	Unrecorded State = "unrecorded" // its changes could not be recorded, and its copy is kept
 )
 
+// Live reports whether the run is going on.
+func (s State) Live() bool { return s == Preparing || s == Running }
+
 // Info is what a listing shows of a run.
 type Info struct {
-	Name    string            `json:"name"`
-	State   State             `json:"state"`
-	Target  plan.Target       `json:"target"`
-	Agent   string            `json:"agent,omitempty"`
-	Command []string          `json:"command"`
-	Started time.Time         `json:"started"`
-	Ended   time.Time         `json:"ended,omitzero"`
-	Exit    *int              `json:"exit,omitempty"`  // nil while it runs, and if its runner was killed
+	Name    string            `json:"name"`            // unique in its workspace
+	State   State             `json:"state"`           // as of the last reading
+	Target  plan.Target       `json:"target"`          // on which it was last started
+	Agent   string            `json:"agent,omitempty"` // the name of the spec's, if it has one
+	Command []string          `json:"command"`         // with secrets masked
+	Started time.Time         `json:"started"`         // for the first time
+	Ended   time.Time         `json:"ended,omitzero"`  // zero while it runs
+	Exit    *int              `json:"exit,omitempty"`  // as agentspec run exits; nil while it runs, and if its runner was killed
 	Ports   map[uint16]uint16 `json:"ports,omitempty"` // of the host's loopback, by the sandbox's
 	Of      string            `json:"of,omitempty"`    // for the changes to a copied mount: its source
 	Files   int               `json:"files"`           // how many it changed
+
+	// Unprepared says that prepare has not ended well. Such a run holds no work, and cannot be resumed.
+	Unprepared bool `json:"unprepared,omitempty"`
 }
 
 // A record is all that is stored of a run besides files.
@@ -97,9 +94,8 @@ type record struct {
 	Owner  string   `json:"owner,omitempty"`  // of a part
 	Volume string   `json:"volume,omitempty"` // likewise: its directory in the owner's sandbox
 
-	Unprepared bool              `json:"unprepared,omitempty"` // prepare has not ended well
-	Fetched    []string          `json:"fetched,omitempty"`    // the ignored paths that it made
-	Caches     map[string]string `json:"caches,omitempty"`     // the pool of each volume that is a cache
+	Fetched    []string          `json:"fetched,omitempty"` // the ignored paths that prepare made
+	Caches     map[string]string `json:"caches,omitempty"`  // the pool of each volume that is a cache
 	CachesKept bool              `json:"cachesKept,omitempty"`
 
 	HasSecrets bool              `json:"hasSecrets,omitempty"`
@@ -123,7 +119,8 @@ type record struct {
 	Shown    time.Time          `json:"shown,omitzero"`     // while it runs: when the result was recorded, unless it has been applied since
 }
 
-// A Run is one sandbox's life, over however many starts, and its changes.
+// A Run is one sandbox's life, over however many starts, and its changes. It is for one goroutine at a time;
+// any number of Runs, in any process, may stand for the same one.
 type Run struct {
 	runner *Runner
 	dir    string
@@ -131,13 +128,15 @@ type Run struct {
 	parts  []*Run
 
 	// Only in the process that runs it.
-	vault        *secret.Vault
-	stream       *workspace.Stream
-	partBaseline *workspace.Baseline
+	vault    *secret.Vault
+	stream   *workspace.Stream
+	baseline *workspace.Baseline
 }
 
 // Info describes the run as it was when it was last read.
 func (run *Run) Info() Info { return run.record.Info }
+
+func (run *Run) live() bool { return run.record.State.Live() }
 
 func (run *Run) path(names ...string) string {
 	return filepath.Join(append([]string{run.dir}, names...)...)
@@ -186,7 +185,7 @@ func (run *Run) edit(ctx context.Context, change func() error) error {
 
 // lockEdit reads the record afresh, having finished any apply that was interrupted.
 func (run *Run) lockEdit(ctx context.Context) (*flock.Flock, error) {
-	l, err := lock(ctx, run.path(editFile))
+	l, err := fsutil.Lock(ctx, run.path(editFile))
 	if err == nil {
 		err = run.load()
 	}
@@ -208,118 +207,4 @@ func (run *Run) saveUnsynced() error {
 		return err
 	}
 	return os.Rename(run.path(recordFile+".first"), run.path(recordFile))
-}
-
-// lock waits for a lock file. The kernel drops the lock when its holder dies,
-// so no process id is stored and none can go stale.
-func lock(ctx context.Context, path string) (*flock.Flock, error) {
-	l := flock.New(path)
-	_, err := l.TryLockContext(ctx, lockRetry)
-	return l, err
-}
-
-// A lockMode is exclusive or shared.
-type lockMode func(*flock.Flock, context.Context, time.Duration) (bool, error)
-
-// lockTree is held alone to write the work tree, and shared to copy it.
-func (r *Runner) lockTree(ctx context.Context, mode lockMode) (*flock.Flock, error) {
-	return r.lockWorkspace(ctx, "tree.lock", mode)
-}
-
-func (r *Runner) lockWorkspace(ctx context.Context, name string, mode lockMode) (*flock.Flock, error) {
-	if err := os.MkdirAll(r.runDir(""), 0o700); err != nil {
-		return nil, advice.Wrap(err, "set AGENTSPEC_HOME to a directory that you can write")
-	}
-	l := flock.New(filepath.Join(r.dir(), name))
-	_, err := mode(l, ctx, lockRetry)
-	return l, err
-}
-
-var runName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
-
-// CheckName reports whether a run can be called name.
-func CheckName(name string) error {
-	if !runName.MatchString(name) {
-		return advice.Errorf("use up to 64 letters, digits, dots, dashes and underscores, with a letter or digit first", "%q cannot be a run's name", name)
-	}
-	return nil
-}
-
-func newID() string { return "agentspec-" + strings.ToLower(rand.Text()[:12]) }
-
-// create makes a run's directory and holds its lock until release. With no name, its number is its name.
-func (r *Runner) create(ctx context.Context, rec record, release func(func())) (*Run, error) {
-	all, err := r.lockWorkspace(ctx, lockFile, (*flock.Flock).TryLockContext)
-	if err != nil {
-		return nil, err
-	}
-	defer all.Close()
-	taken := func(name string) bool {
-		_, err := os.Stat(filepath.Join(r.runDir(name), recordFile))
-		return err == nil
-	}
-	counter := filepath.Join(r.dir(), "counter")
-	last, _ := os.ReadFile(counter) // absent at first
-	number, _ := strconv.Atoi(string(last))
-	for number++; taken(strconv.Itoa(number)); {
-		number++
-	}
-	if rec.Name == "" {
-		rec.Name = strconv.Itoa(number)
-	} else if err := CheckName(rec.Name); err != nil {
-		return nil, err
-	} else if taken(rec.Name) {
-		return nil, advice.Errorf("choose another name, or drop that run:  agentspec discard "+rec.Name, "there is a run %s already", rec.Name)
-	}
-	if rec.Owner != "" {
-		number--
-	} else {
-		rec.Number, rec.Workspace = number, store.Path(r.workspace)
-	}
-	rec.Version = recordVersion
-	run := &Run{runner: r, dir: r.runDir(rec.Name), record: rec}
-	if err := errors.Join(os.WriteFile(counter, []byte(strconv.Itoa(number)), 0o600), fsutil.RemoveAll(run.dir), os.Mkdir(run.dir, 0o700)); err != nil {
-		return nil, err
-	}
-	own, err := lock(ctx, run.path(lockFile))
-	if err != nil {
-		return nil, err
-	}
-	if err := errors.Join(run.markActive(), run.saveUnsynced()); err != nil {
-		return nil, errors.Join(err, run.remove(), own.Close())
-	}
-	release(func() { own.Close() })
-	return run, nil
-}
-
-// markActive lists the run among those that [Recover] looks at.
-func (run *Run) markActive() error {
-	if err := os.MkdirAll(activeDir(run.runner.dirs), 0o700); err != nil {
-		return err
-	}
-	target, err := filepath.Rel(activeDir(run.runner.dirs), run.dir)
-	if err == nil {
-		err = os.Symlink(target, filepath.Join(activeDir(run.runner.dirs), run.record.ID))
-	}
-	if errors.Is(err, fs.ErrExist) {
-		return nil
-	}
-	return err
-}
-
-func (run *Run) markIdle() {
-	if run.live() {
-		return
-	}
-	_ = os.Remove(filepath.Join(activeDir(run.runner.dirs), run.record.ID)) // if it stays, Recover finds nothing to do
-}
-
-// remove deletes the run. It first leaves the list by one rename, so that it is never seen in part.
-func (run *Run) remove() error {
-	trash := filepath.Join(activeDir(run.runner.dirs), run.record.ID+trashSuffix)
-	if err := errors.Join(os.MkdirAll(filepath.Dir(trash), 0o700), os.Rename(run.dir, trash)); err != nil {
-		return fmt.Errorf("cannot remove run %s: %w", run.record.Name, err)
-	}
-	_ = os.Remove(strings.TrimSuffix(trash, trashSuffix))
-	return fsutil.RemoveAll(trash)
 }

@@ -27,7 +27,8 @@ const trashSuffix = ".trash"
 
 // Recover finishes what killed processes left, in any workspace: it stops
 // their sandboxes, records their changes, and undoes their unfinished applies.
-func Recover(ctx context.Context, notify Notify) {
+// Call it at the start of a program. What it finds, and cannot mend, goes to notify, as in [New].
+func Recover(ctx context.Context, notify func(message string)) {
 	d, err := dirs.Find()
 	if err != nil {
 		return
@@ -36,7 +37,7 @@ func Recover(ctx context.Context, notify Notify) {
 	for _, e := range entries {
 		link := filepath.Join(activeDir(d), e.Name())
 		dir := fsutil.RealPath(link)
-		run := &Run{runner: &Runner{dirs: d, notify: notify, state: filepath.Dir(filepath.Dir(dir))}, dir: dir}
+		run := &Run{runner: &Runner{dirs: d, notify: orSilent(notify), state: filepath.Dir(filepath.Dir(dir))}, dir: dir}
 		l := flock.New(run.path(lockFile))
 		if free, err := l.TryLock(); !free && !errors.Is(err, fs.ErrNotExist) {
 			run.recoverApply(ctx)
@@ -106,7 +107,7 @@ func (run *Run) settleApply(ctx context.Context) error {
 		r.notifyf("an apply of run %s was interrupted, and %s is gone; if you move it back, agentspec apply there sets it right", name, run.tree())
 		return nil //nolint:nilerr // nothing more can be done
 	}
-	tree, err := r.lockTree(ctx, (*flock.Flock).TryLockContext)
+	tree, err := r.lockTree(ctx, fsutil.Lock)
 	if err != nil {
 		return err
 	}
@@ -155,7 +156,7 @@ func (run *Run) acquireOwn(ctx context.Context) (*flock.Flock, error) {
 	}
 	timed, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	l, err := lock(timed, run.path(lockFile))
+	l, err := fsutil.Lock(timed, run.path(lockFile))
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nil, advice.Errorf("wait for it, or end it:  agentspec stop "+run.owner().record.Name, "run %s is still running", run.record.Name)
 	} else if err != nil {
@@ -200,7 +201,7 @@ func (run *Run) hold(ctx context.Context, fresh bool) (release func(), err error
 	return func() { edit.Close(); own.Close() }, nil
 }
 
-// Discard deletes the run and its changes.
+// Discard deletes the run and its changes. It fails for one that is going on. Its [Run.Parts] stay.
 func (run *Run) Discard(ctx context.Context) error {
 	l, err := run.acquire(ctx)
 	if err != nil {

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gofrs/flock"
-
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/fsutil"
@@ -54,7 +52,7 @@ func (s *supervisor) takeUp(ctx context.Context) (err error) {
 	if s.baseline, err = workspace.Load(s.store()); err != nil {
 		return err
 	}
-	much, err := s.baseline.Exceeds(ctx, s.job.Artifact.Run.Workspace, s.store())
+	much, err := s.baseline.Exceeds(ctx, s.job.artifact.Run.Workspace, s.store())
 	if much != "" {
 		return advice.Errorf("apply it, and start a new one", "run %s has %s, which the spec now keeps out", s.record.Name, much)
 	}
@@ -76,11 +74,11 @@ func (s *supervisor) rest() error {
 func (s *supervisor) sync(ctx context.Context, g sandbox.Guest) error {
 	return s.edit(ctx, func() error {
 		rec, objects := &s.record, s.store()
-		tree, err := s.runner.lockTree(ctx, (*flock.Flock).TryRLockContext)
+		tree, err := s.runner.lockTree(ctx, fsutil.LockShared)
 		if err != nil {
 			return err
 		}
-		spec := s.job.Artifact.Run.Workspace
+		spec := s.job.artifact.Run.Workspace
 		now, err := workspace.Capture(ctx, workspace.Source{Dir: s.runner.workspace, Repo: s.repo, Spec: spec}, objects)
 		if tree.Close(); err != nil {
 			return err
@@ -141,12 +139,13 @@ func (s *supervisor) merge(ctx context.Context, edits []store.Change) (func(io.W
 	texts := map[string]string{}
 	var conflicts []string
 	for _, e := range edits {
-		i := slices.IndexFunc(agents, func(c store.Change) bool { return fsutil.Within(c.Path, e.Path) || fsutil.Within(e.Path, c.Path) })
+		i := slices.IndexFunc(agents, func(c store.Change) bool { return fsutil.Overlap(c.Path, e.Path) })
 		if i < 0 || theirs[e.Path] == e.New && agents[i].Path == e.Path {
 			continue
 		}
 		c, ok := agents[i], false
-		if c.Path == e.Path && c.Old.Mode.IsFile() && c.New.Mode.IsFile() && e.New.Mode.IsFile() && max(sizes[c.Old.OID], sizes[c.New.OID], sizes[e.New.OID]) <= apply.MaxMergeSize {
+		allFiles := c.Old.Mode.IsFile() && c.New.Mode.IsFile() && e.New.Mode.IsFile()
+		if c.Path == e.Path && allFiles && max(sizes[c.Old.OID], sizes[c.New.OID], sizes[e.New.OID]) <= apply.MaxMergeSize {
 			ours, err := blobs.Text(e.New.OID)
 			if err == nil {
 				texts[e.Path], ok, err = objects.Merge(ctx, blobs, strings.NewReader(ours), c.Old.OID, c.New.OID)
@@ -167,7 +166,10 @@ func (s *supervisor) merge(ctx context.Context, edits []store.Change) (func(io.W
 
 func writeEdits(archive *tar.Writer, edits []store.Change, texts map[string]string, sizes map[store.OID]int64, blobs *store.Reader) error {
 	for _, e := range store.DeletionsFirst(edits) {
-		h := &tar.Header{Name: e.Path, Mode: map[bool]int64{false: 0o644, true: 0o755}[e.New.Mode == store.Executable], Size: sizes[e.New.OID], ModTime: time.Now()}
+		h := &tar.Header{Name: e.Path, Mode: 0o644, Size: sizes[e.New.OID], ModTime: time.Now()}
+		if e.New.Mode == store.Executable {
+			h.Mode = 0o755
+		}
 		var err error
 		switch merged, isMerged := texts[e.Path]; {
 		case e.New.Mode == store.Absent:

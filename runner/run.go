@@ -6,46 +6,41 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/internal/host"
 	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/runner/internal/proxy"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
-	"github.com/agentspec/agentspec/runner/internal/secret"
 	"github.com/agentspec/agentspec/runner/internal/store"
-	"github.com/agentspec/agentspec/runner/internal/workspace"
-	"github.com/agentspec/agentspec/targets"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // A supervisor holds one run from its start to its end.
 type supervisor struct {
 	*Run
 	site
-	job    Job
-	target artifact.Target
-	repo   git.Repo
+	job  Job
+	repo git.Repo
 
 	identity func() string // the user's, as a git configuration
 	roots    func() []byte // the certificates that the host trusts
 
-	work     sandbox.Job
-	base     channel.Process // the command, without any secret
-	board    switchboard
-	gate     *proxy.Gate // for a sandbox that shares the host's loopback
-	streams  *streams    // for one that does not see the host's files
-	baseline *workspace.Baseline
-	closers  []func()
+	work    sandbox.Job
+	base    channel.Process // the command, without any secret
+	board   switchboard
+	gate    *proxy.Gate // for a sandbox that shares the host's loopback
+	streams *streams    // for one that does not see the host's files
+	closers []func()
 
 	guest      atomic.Pointer[sandbox.Guest] // once the command has begun
+	recording  sync.Mutex                    // held while another command has the record brought up to date, and to take guest away
 	coldCaches bool                          // one of them has not been kept yet
 	announced  atomic.Bool
 	stop       func()
@@ -57,6 +52,10 @@ type supervisor struct {
 //
 // ctx cancels the preparations. Once the command has begun, this process's signals go to it.
 func (r *Runner) Run(ctx context.Context, job Job) (*Run, error) {
+	r, err := r.accept(&job)
+	if err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	s := &supervisor{job: job}
@@ -83,6 +82,8 @@ func ahead[T any](compute func() T) func() T {
 	return value
 }
 
+func (s *supervisor) target() artifact.Target { return s.job.artifact.Target }
+
 func (s *supervisor) onClose(f func()) { s.closers = append(s.closers, f) }
 
 func (s *supervisor) close() {
@@ -96,9 +97,7 @@ func (s *supervisor) open(ctx context.Context, r *Runner) (err error) {
 	if err := r.checkWorkspace(); err != nil {
 		return err
 	}
-	if s.target, err = targets.Lookup(s.job.Artifact.Run.Target); len(Missing(s.target)) > 0 {
-		return notInstalled(s.target)
-	} else if err != nil {
+	if err := host.Installed(s.target()); err != nil {
 		return err
 	}
 	if s.repo, err = git.Discover(ctx, r.workspace); err != nil {
@@ -113,7 +112,8 @@ func (s *supervisor) open(ctx context.Context, r *Runner) (err error) {
 			return err
 		}
 		s.host.Again = id[len(id)-5:]
-		if id = s.record.ID; s.job.Sync && s.record.State == Unrecorded { // the merge needs all of the agent's work
+		id = s.record.ID
+		if s.job.Sync && s.record.State == Unrecorded { // the merge needs all of the agent's work
 			if err := s.collect(ctx, nil, nil); err != nil {
 				return err
 			}
@@ -122,20 +122,20 @@ func (s *supervisor) open(ctx context.Context, r *Runner) (err error) {
 	if s.imageDir, err = r.finishedImage(ctx, &s.job, s.host, s.onClose); err != nil {
 		return err
 	}
-	vault, err := r.openVault(ctx, s.job, s.job.Artifact.Run.Secrets, id)
+	vault, err := r.openVault(ctx, s.job, s.job.artifact.Run.Secrets, id)
 	if err != nil {
 		return err
 	}
 	s.work.Stdio = sandbox.Stdio{In: s.job.Stdin, Out: s.job.Stdout, Err: s.job.Stderr}
 	s.base = process(s.job, s.host.Platform, s.term())
-	info := Info{Name: s.job.Name, State: Preparing, Target: s.target.Name, Command: masked(s.base.Command, vault), Started: time.Now()}
+	info := Info{Name: s.job.Name, State: Preparing, Target: s.target().Name, Command: masked(s.base.Command, vault), Started: time.Now()}
 	if s.Run == nil {
 		if s.Run, err = r.create(ctx, record{Info: info, ID: id, Spec: store.Path(s.job.Spec), Kept: s.job.Apart == ToFile}, s.onClose); err != nil {
 			return err
 		}
 	}
 	s.record.Target, s.record.Command = info.Target, info.Command
-	if agent := s.job.Artifact.Run.Agent; agent != nil {
+	if agent := s.job.artifact.Run.Agent; agent != nil {
 		s.record.Agent = agent.Name
 	}
 	s.vault, s.record.HasSecrets = vault, s.record.HasSecrets || len(vault.Needles()) > 0
@@ -151,6 +151,8 @@ func masked(args []string, vault *secret.Vault) []string {
 	return out
 }
 
+const usualTerm = "xterm-256color"
+
 // term does not pass on the host's TERM, which an image may have no description of.
 func (s *supervisor) term() string {
 	switch {
@@ -159,24 +161,25 @@ func (s *supervisor) term() string {
 	case os.Getenv("TERM") == "dumb" && s.job.Apart == "":
 		return "dumb"
 	}
-	return "xterm-256color"
+	return usualTerm
 }
 
 // ready makes the sandbox's directory, and saves all that another process would need to clean up after this one.
 func (s *supervisor) ready(ctx context.Context) (err error) {
-	r, run := s.runner, s.job.Artifact.Run
+	r, run := s.runner, s.job.artifact.Run
 	if err := errors.Join(s.clear(), os.RemoveAll(s.path(addedFile))); err != nil {
 		return err
 	}
-	if s.target.Network == inside.Hosts {
+	if s.target().Network == inside.Hosts {
 		if s.gate, err = proxy.NewGate(); err != nil {
 			return err
 		}
 		s.onClose(s.gate.Close)
 		s.host.ProxyPort = s.gate.Port()
 	}
-	ports, err := s.openPorts(run.Ports, s.target.Network)
-	if s.onClose(ports.close); err != nil {
+	ports, err := s.openPorts(run.Ports, s.target().Network)
+	s.onClose(ports.close)
+	if err != nil {
 		return err
 	}
 	if err := s.provideVolumes(ctx); err != nil {
@@ -200,11 +203,13 @@ func (s *supervisor) ready(ctx context.Context) (err error) {
 	s.work.Dir, s.work.Launch, s.work.Notify, s.work.Limit = s.site.dir, s.launch, r.notify, run.Limits.Time.Duration()
 	s.work.Egress, s.work.Before = &s.board, s.before
 	s.work.Started = func(ctx context.Context, g sandbox.Guest) {
+		info := s.Info() // from here on, a checkpoint may write the record
 		s.guest.Store(&g)
 		s.vault.KeepFresh(ctx, g.SendSecret)
-		if ports.serve(g); s.job.Started != nil {
+		ports.serve(g)
+		if s.job.Started != nil {
 			s.announced.Store(true)
-			s.job.Started(s.Info())
+			s.job.Started(info)
 		}
 	}
 	s.guard()
@@ -213,7 +218,7 @@ func (s *supervisor) ready(ctx context.Context) (err error) {
 
 // begin saves the run and its parts as running.
 func (s *supervisor) begin() error {
-	s.record.Commands, s.record.Unprepared = &s.launch.Commands, s.job.Resume == "" && len(s.job.Artifact.Run.Prepare.Run) > 0
+	s.record.Commands, s.record.Unprepared = &s.launch.Commands, s.job.Resume == "" && len(s.job.artifact.Run.Prepare.Run) > 0
 	for _, run := range slices.Backward(s.family()) {
 		rec := &run.record
 		rec.State, rec.Exit, rec.Ended, rec.CachesKept = Running, nil, time.Time{}, false
@@ -238,28 +243,36 @@ func (s *supervisor) before(ctx context.Context, g sandbox.Guest) error {
 func (s *supervisor) supervise(ctx context.Context) (*Run, error) {
 	r := s.runner
 	var tidying sync.WaitGroup
-	if !s.job.untidy {
-		tidying.Go(func() { r.tidy(ctx) })
-	}
+	tidying.Go(func() { r.tidy(ctx) })
 	defer tidying.Wait()
 	var outcome sandbox.Outcome
-	start, stopProxy, runErr := s.startProxy(s.job.Artifact.Run.Egress, s.vault, s.base)
-	if s.work.Start = start; runErr == nil {
+	start, stopProxy, runErr := s.startProxy(s.job.artifact.Run.Egress, s.vault, s.base)
+	if runErr == nil {
+		s.work.Start = start
 		outcome, runErr = sandbox.Run(ctx, s.work)
 		stopProxy()
 	}
-	if s.guest.Store(nil); runErr != nil {
+	s.recording.Lock()
+	s.guest.Store(nil)
+	s.recording.Unlock()
+	if runErr != nil {
 		outcome.Status = channel.StatusFailure
 		r.forgetEngine(s.host.Engine, s.launch)
 	}
-	r.explain(outcome, s.job.Artifact.Run)
+	r.explain(outcome, s.job.artifact.Run)
 	var lost []string
 	if outcome.Unsent != nil {
 		lost = []string{fmt.Sprintf("what changed after the checkpoint at %s is lost: %v", outcome.Kept.Format(time.TimeOnly), outcome.Unsent)}
+		if outcome.Status == 0 { // a script must not take that for success
+			outcome.Status = channel.StatusFailure
+			runErr = fmt.Errorf("the command exited 0, but its last changes did not come back: %w", outcome.Unsent)
+		}
 	}
 	err := s.collect(ctx, &outcome.Status, lost)
 	unchanged := !slices.ContainsFunc(s.family(), func(run *Run) bool { return run.record.State != Unchanged })
-	if _, noLog := os.Stat(s.path(logFile)); runErr != nil && unchanged && noLog != nil && s.job.Resume == "" && !s.began() {
+	_, noLog := os.Stat(s.path(logFile))
+	worthless := unchanged && noLog != nil && s.job.Resume == "" && !s.began()
+	if runErr != nil && worthless {
 		return nil, errors.Join(runErr, s.removeWithParts())
 	}
 	return s.Run, errors.Join(runErr, err)
@@ -267,35 +280,6 @@ func (s *supervisor) supervise(ctx context.Context) (*Run, error) {
 
 // began reports whether a detached run's name may have been given out.
 func (s *supervisor) began() bool { return s.job.Apart != "" && s.announced.Load() }
-
-// guard has the guest try the cheap probes before the command starts.
-func (s *supervisor) guard() {
-	marker := ".git/agentspec-shared"
-	if s.job.Resume != "" { // the agent may have left anything in the place of .git
-		marker = "." + newID()
-	}
-	run, shared := s.job.Artifact.Run, !s.launch.Streamed
-	check := channel.Preflight{Network: s.target.Network, Canary: s.path(recordFile), ReadOnly: map[string]bool{}}
-	if shared {
-		check.Marker = s.launch.Root.Path(path.Join(inside.Workspace, marker))
-	}
-	if shared && !s.target.Hosted && len(run.Mounts) > 0 {
-		check.ReadOnly[inside.SecretsDir] = false // it may lie within one
-		for _, b := range run.Binds("", s.host.Source) {
-			check.ReadOnly[b.Path] = b.ReadOnly
-		}
-	}
-	s.work.Preflight, s.work.Cleared = check, func(wrong string) error {
-		if shared && os.Remove(filepath.Join(s.volume().Top(), marker)) != nil && wrong == "" {
-			wrong = "what the sandbox writes in its workspace does not reach this machine"
-		}
-		if wrong == "" || s.job.Unchecked {
-			return nil
-		}
-		hint := cmp.Or(s.launch.Hint(wrong), "see what else is broken with  agentspec verify --target "+string(run.Target))
-		return advice.Errorf(hint, "the sandbox is not as promised, so nothing was run: %s", wrong)
-	}
-}
 
 func (r *Runner) explain(o sandbox.Outcome, run artifact.Run) {
 	const killed = channel.StatusSignal + 9

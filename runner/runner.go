@@ -6,42 +6,60 @@
 // [Recover] finishes what a killed one left.
 //
 // The runner makes no grants. The caller must have had the artifact's approved.
+//
+// State lies where the agentspec command keeps it: below $AGENTSPEC_HOME, or else in the XDG directories.
+// A sandbox needs agentspec-guest of the same release: at $AGENTSPEC_GUEST, beside the program, or on PATH.
 package runner
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
+	"sync/atomic"
 
+	"github.com/gofrs/flock"
+
+	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/dirs"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/text"
 )
 
-// A Runner holds the runs of one workspace.
+// A Runner holds the runs of one workspace. Several goroutines may use it at once.
 type Runner struct {
 	workspace string
 	dirs      dirs.Dirs
-	notify    Notify
-	state     string    // if set, in the place of the directory that belongs to workspace
-	engines   *sync.Map // what asks about each target's, once
+	notify    func(message string)
+	state     string // if set, in the place of the directory that belongs to workspace
+	engines   *engines
+	tidied    *atomic.Int64 // when it last did, in Unix seconds; nil if it never does
 }
 
-// Notify tells the user something that is not an error. The text is not escaped.
-type Notify func(message string)
-
-// New returns the runner for a workspace, which is a real path.
-func New(workspace string, notify Notify) (*Runner, error) {
+// New returns the runner for the directory that holds a spec. notify, unless it is nil, is told what the user should know
+// and is no error. Its text is not escaped, and it may be called from several goroutines.
+func New(workspace string, notify func(message string)) (*Runner, error) {
 	d, err := dirs.Find()
-	return &Runner{workspace: workspace, dirs: d, notify: notify, engines: new(sync.Map)}, err
+	if err != nil {
+		return nil, err
+	}
+	return &Runner{
+		workspace: fsutil.RealPath(workspace), dirs: d, notify: orSilent(notify),
+		engines: &engines{known: map[plan.Target]artifact.Engine{}}, tidied: new(atomic.Int64),
+	}, nil
+}
+
+func orSilent(notify func(string)) func(string) {
+	if notify == nil {
+		return func(string) {}
+	}
+	return notify
 }
 
 func (r *Runner) notifyf(format string, args ...any) { r.notify(fmt.Sprintf(format, args...)) }
@@ -51,16 +69,12 @@ func (r *Runner) dir() string {
 	if r.state != "" {
 		return r.state
 	}
-	sum := sha256.Sum256([]byte(r.workspace))
-	return filepath.Join(r.dirs.State, "workspaces", hex.EncodeToString(sum[:10]))
+	return r.dirs.StateOf(r.workspace)
 }
 
 func (r *Runner) runDir(name string) string { return filepath.Join(r.dir(), "runs", name) }
 
-// Forget deletes all that is stored of the workspace, none of whose runs may be running. It is for a scratch workspace.
-func (r *Runner) Forget() error { return fsutil.RemoveAll(r.dir()) }
-
-// List returns the workspace's runs, oldest first.
+// List returns the workspace's runs, oldest first. One that cannot be read is left out, with a notice.
 func (r *Runner) List() ([]*Run, error) {
 	entries, err := os.ReadDir(r.runDir(""))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -79,8 +93,16 @@ func (r *Runner) List() ([]*Run, error) {
 	return runs, nil
 }
 
-// Find returns the run of that name, or the latest if name is empty.
+// Find returns the run of that name, or the latest if name is empty. It fails if there is none.
 func (r *Runner) Find(name string) (*Run, error) {
+	if dirs.CheckName(name) == nil {
+		run := &Run{runner: r, dir: r.runDir(name)}
+		if err := run.load(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		} else if run.record.Name == name { // a disk may ignore case
+			return run, nil
+		}
+	}
 	runs, err := r.List()
 	if err != nil {
 		return nil, err
@@ -90,10 +112,25 @@ func (r *Runner) Find(name string) (*Run, error) {
 	}
 	var names []string
 	for _, run := range slices.Backward(runs) {
-		if name == "" && run.record.Owner == "" || run.record.Name == name {
+		if name == "" && run.record.Owner == "" {
 			return run, nil
 		}
 		names = append(names, run.record.Name)
 	}
 	return nil, advice.Errorf("its runs are "+text.Some(names)+"; apply takes paths after --", "this workspace has no run %q", name)
+}
+
+// A lockMode is [fsutil.Lock] or [fsutil.LockShared].
+type lockMode func(context.Context, string) (*flock.Flock, error)
+
+// lockTree is held alone to write the work tree, and shared to copy it.
+func (r *Runner) lockTree(ctx context.Context, mode lockMode) (*flock.Flock, error) {
+	return r.lockWorkspace(ctx, "tree.lock", mode)
+}
+
+func (r *Runner) lockWorkspace(ctx context.Context, name string, mode lockMode) (*flock.Flock, error) {
+	if err := os.MkdirAll(r.runDir(""), 0o700); err != nil {
+		return nil, advice.Wrap(err, "set AGENTSPEC_HOME to a directory that you can write")
+	}
+	return mode(ctx, filepath.Join(r.dir(), name))
 }

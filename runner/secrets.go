@@ -13,8 +13,8 @@ import (
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/internal/text"
-	"github.com/agentspec/agentspec/runner/internal/secret"
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
 )
@@ -30,16 +30,16 @@ func (r *Runner) openVault(ctx context.Context, job Job, secrets []plan.Secret, 
 // checkBrokered refuses to start if the sandbox could read the very file that a brokered secret, or one of prepare's, comes from.
 func (s *supervisor) checkBrokered(ctx context.Context) error {
 	r, job, h, baseline := s.runner, s.job, s.host, s.baseline
-	for i, s := range slices.Concat(job.Artifact.Run.Secrets, job.Artifact.Run.Prepare.Secrets) {
+	for i, s := range slices.Concat(job.artifact.Run.Secrets, job.artifact.Run.Prepare.Secrets) {
 		file := job.SecretSources[s.Name].File
-		if s.Broker == nil && i < len(job.Artifact.Run.Secrets) || file == "" {
+		if s.Broker == nil && i < len(job.artifact.Run.Secrets) || file == "" {
 			continue
 		}
 		rel, inWorkspace := strings.CutPrefix(file, r.workspace+"/")
 		if baseline.Has(rel) {
 			return advice.Errorf("add it to .gitignore or to workspace.exclude", "%s is brokered, but its file, %s, would be copied into the sandbox", s.Name, rel)
 		}
-		if inWorkspace && job.Artifact.Run.Workspace.History {
+		if inWorkspace && job.artifact.Run.Workspace.History {
 			if commit, _ := git.User(r.workspace).Line(ctx, "rev-list", "-1", "--full-history", "HEAD", "--", ":(literal)"+rel); commit != "" {
 				return advice.Errorf("remove  history: true  or use a new value from another file", "%s is brokered, but its file, %s, is in the history that the sandbox gets", s.Name, rel)
 			}
@@ -64,12 +64,14 @@ func (run *Run) findSecrets(ctx context.Context, changes []store.Change, commits
 	if !rec.HasSecrets {
 		return nil
 	}
-	for i, from := 0, rec.Origin; i < len(commits); i, from = i+1, commits[i].OID {
+	from := rec.Origin
+	for i := range commits {
 		more, err := run.store().Changes(ctx, from, commits[i].OID)
 		if err != nil {
 			return err
 		}
-		if changes = append(changes, more...); run.vault != nil {
+		changes, from = append(changes, more...), commits[i].OID
+		if run.vault != nil {
 			commits[i].Message = run.vault.Needles().MaskString(commits[i].Message)
 		} else {
 			commits[i].Message = "A commit whose message was not searched for secrets"

@@ -14,11 +14,11 @@ import (
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/internal/tree"
 	"github.com/agentspec/agentspec/runner/audit"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
-	"github.com/agentspec/agentspec/runner/internal/secret"
 	"github.com/agentspec/agentspec/runner/internal/terminal"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
 )
@@ -33,11 +33,12 @@ var systemPaths = []string{"/proc", "/sys", "/dev", inside.GuestDir, inside.Secr
 
 // steps are the shell commands of setup or prepare.
 type steps struct {
+	phase      string // the field of the spec whose egress they have
 	title      string
 	run, shown []string
 	start      channel.Start
 	vault      *secret.Vault
-	notify     Notify
+	notify     func(message string)
 	progress   *os.File
 }
 
@@ -69,7 +70,7 @@ func (s *supervisor) takeSteps(g sandbox.Guest, all steps) error {
 		}
 		_ = s.Log(context.Background(), false, func(e audit.Entry) error {
 			if e.Verdict == audit.Deny && e.Fix != "" {
-				failure.Hint = fmt.Sprintf("it was denied %s; to allow that, add  %s: %s", e.Host, map[bool]string{true: "prepare", false: "setup"}[s.job.build == nil], e.Fix)
+				failure.Hint = fmt.Sprintf("it was denied %s; to allow that, add  %s: %s", e.Host, all.phase, e.Fix)
 			}
 			return nil
 		})

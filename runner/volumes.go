@@ -10,22 +10,22 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentspec/agentspec/internal/host"
+
 	securejoin "github.com/cyphar/filepath-securejoin"
-	"github.com/gofrs/flock"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/git"
 	"github.com/agentspec/agentspec/internal/stage"
 	"github.com/agentspec/agentspec/internal/text"
-	"github.com/agentspec/agentspec/runner/internal/sandbox"
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/volume"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // A site is a sandbox's directory, and what has been settled for it.
@@ -65,7 +65,7 @@ func (s *supervisor) clear() error {
 
 // provideVolumes fills those that a resumed run does not have yet.
 func (s *supervisor) provideVolumes(ctx context.Context) error {
-	volumes := slices.SortedStableFunc(slices.Values(s.job.Artifact.Run.Volumes), func(a, b artifact.Volume) int { return cmp.Compare(len(a.Dir), len(b.Dir)) })
+	volumes := slices.SortedStableFunc(slices.Values(s.job.artifact.Run.Volumes), func(a, b artifact.Volume) int { return cmp.Compare(len(a.Dir), len(b.Dir)) })
 	for _, v := range volumes { // where paths are not mapped, one may lie in the home
 		dir := s.dirOf(v)
 		_, absent := os.Lstat(string(dir))
@@ -76,7 +76,7 @@ func (s *supervisor) provideVolumes(ctx context.Context) error {
 		case v.Kind == artifact.WorkspaceVolume && absent == nil:
 			err = s.takeUp(ctx)
 		case v.Kind == artifact.WorkspaceVolume:
-			s.baseline, err = s.provideTree(ctx, s.Run, s.repo, s.job.Artifact.Run.Workspace, s.job.From)
+			s.baseline, err = s.provideTree(ctx, s.Run, s.repo, s.job.artifact.Run.Workspace, s.job.From)
 		case v.Kind == artifact.CopyVolume:
 			err = s.providePart(ctx, v)
 		case absent == nil:
@@ -91,12 +91,14 @@ func (s *supervisor) provideVolumes(ctx context.Context) error {
 		if !dir.Layered() {
 			continue
 		}
-		if !s.target.Overlays {
-			return advice.Errorf("resume it on gvisor, runc or crun", "run %s lies on an overlay, which target %s cannot mount", s.record.Name, s.target.Name)
+		if !s.target().Overlays {
+			hint := "resume it on " + targetsThat(func(t artifact.Target) bool { return t.Overlays })
+			return advice.Errorf(hint, "run %s lies on an overlay, which target %s cannot mount", s.record.Name, s.target().Name)
 		}
-		if s.host.Overlays = append(s.host.Overlays, v.Dir); dir.Remount() != nil {
-			return fmt.Errorf("cannot mount %s again", dir)
+		if err := dir.Remount(); err != nil {
+			return fmt.Errorf("cannot mount %s again: %w", dir, err)
 		}
+		s.host.Overlays = append(s.host.Overlays, v.Dir)
 	}
 	return nil
 }
@@ -106,7 +108,7 @@ const wayVariable = "AGENTSPEC_WORKSPACES"
 
 func (s *supervisor) mayOverlay(large bool) bool {
 	way := os.Getenv(wayVariable)
-	return s.target.Overlays && way != "copy" && (large || way == "overlay") && s.runner.overlaysWork(s.host.Guest)
+	return s.target().Overlays && way != "copy" && (large || way == "overlay") && s.runner.overlaysWork(s.host.Guest)
 }
 
 // overlaysWork tries one where the runs are, once after each start of the machine.
@@ -124,7 +126,7 @@ func (r *Runner) overlaysWork(guest string) bool {
 	if errors.Join(os.Mkdir(lower, 0o700), volume.Whiteout(lower+"/gone"), dir.Layer(lower), unix.Setxattr(dir.Top(), "user.agentspec", []byte{1}, 0)) != nil {
 		return false
 	}
-	_, err = sandbox.Tool{Dir: scratch}.Run(context.Background(), []string{guest, "stage", stage.OverlayOption + "top", "--", guest, "find", "top"}, nil)
+	_, err = host.Tool{Dir: scratch}.Run(context.Background(), []string{guest, "stage", stage.OverlayOption + "top", "--", guest, "find", "top"}, nil)
 	return err == nil && os.WriteFile(proof, []byte(fsutil.BootID()), 0o600) == nil
 }
 
@@ -165,7 +167,7 @@ func (s *supervisor) provideTree(ctx context.Context, run *Run, repo git.Repo, s
 }
 
 func (r *Runner) provide(ctx context.Context, src workspace.Source, dir volume.Dir, s store.Store) (*workspace.Baseline, error) {
-	tree, err := r.lockTree(ctx, (*flock.Flock).TryRLockContext)
+	tree, err := r.lockTree(ctx, fsutil.LockShared)
 	if err != nil {
 		return nil, err
 	}
@@ -213,33 +215,31 @@ func (s *supervisor) populate() error {
 	if err := s.lay(); err != nil {
 		return err
 	}
-	s.baseline.Unmount(s.volume())
-	for _, part := range s.parts {
-		if part.partBaseline != nil {
-			part.partBaseline.Unmount(part.volume())
+	for _, run := range s.family() {
+		if run.baseline != nil { // the spec may no longer have a part's mount
+			run.baseline.Unmount(run.volume())
 		}
 	}
-	mounted, err := s.mountPoints(s.job.Artifact)
+	mounted, err := s.mountPoints(s.job.artifact)
 	if err != nil {
 		return err
 	}
 	if s.launch.Streamed {
 		s.streams = &streams{root: s.launch.Root}
 		s.work.Files = s.streams
-		for _, m := range s.job.Artifact.Run.Mounts {
-			if m.Source = s.host.Source(m); !m.Writable() {
+		for _, m := range s.job.artifact.Run.Mounts {
+			if !m.Writable() {
+				m.Source = s.host.Source(m)
 				s.streams.mounts = append(s.streams.mounts, m)
 			}
 		}
 	}
-	for _, v := range s.job.Artifact.Run.Volumes {
+	for _, v := range s.job.artifact.Run.Volumes {
 		b, run := workspace.Plain(mounted[v.Path]), s.holderOf(v)
 		if v.Kind == artifact.HomeVolume {
 			b.Mounted = append(b.Mounted, ".cache") // which can be large, and which no one needs back
 		} else if run != nil {
-			if b = s.baseline; run != s.Run {
-				b = run.partBaseline
-			}
+			b = run.baseline
 			b.Mounted = mounted[v.Path]
 			if err := b.Save(run.store()); err != nil {
 				return err
@@ -247,7 +247,8 @@ func (s *supervisor) populate() error {
 		}
 		if s.streams != nil {
 			stream := &workspace.Stream{Baseline: b, At: s.launch.Root.Path(v.Path), Dir: string(s.dirOf(v)), Store: s.store()}
-			if s.streams.add(stream, v.Kind == artifact.CacheVolume); run != nil {
+			s.streams.add(stream, v.Kind == artifact.CacheVolume)
+			if run != nil {
 				run.stream = stream
 			}
 		}

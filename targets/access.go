@@ -9,10 +9,10 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/grant"
 	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/internal/text"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 var promises = map[plan.Feature]string{
@@ -91,14 +91,22 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 	if b := run.Image.Build; b != nil {
 		md.row("`/`", text.Code(b.Dockerfile)+", **built outside the sandbox and its egress rules** from "+text.Code(b.Context)+" without ignored files", "writes are thrown away")
 	} else if run.Image.Pin == nil {
-		md.row("`/`", "The host's system directories, as `hostPaths` in run.json lists them", map[bool]string{false: "read-only; writes elsewhere are thrown away", true: "read-only"}[t.Hosted])
+		mode := "read-only"
+		if !t.Hosted {
+			mode += "; writes elsewhere are thrown away"
+		}
+		md.row("`/`", "The host's system directories, as `hostPaths` in run.json lists them", mode)
 	} else {
 		md.row("`/`", text.Code(run.Image.Ref)+" at "+text.Code(string(run.Image.Pin.Digest)), "writes are thrown away")
 	}
 
 	md.network("Network", run.Egress)
 	if len(run.Ports) > 0 {
-		md.line("\n" + map[bool]string{false: "The host", true: "The host, and **any machine on its networks**,"}[t.Network == inside.Hosts] + " can reach its servers on port " + egress.Rule{Ports: run.Ports}.PortList() + ".")
+		who := "The host"
+		if t.Network == inside.Hosts {
+			who += ", and **any machine on its networks**,"
+		}
+		md.line("\n" + who + " can reach its servers on port " + egress.Rule{Ports: run.Ports}.PortList() + ".")
 	}
 	md.secrets("Secrets", run.Secrets)
 	md.phase("Setup", "It runs once, as root, with neither the workspace nor mounts nor secrets.", p.Setup)

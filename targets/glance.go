@@ -9,8 +9,8 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/text"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // glance opens access.md with the answers that a reviewer wants first. The sections after it give the detail.

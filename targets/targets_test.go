@@ -3,7 +3,6 @@ package targets
 import (
 	"encoding/json"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -12,9 +11,9 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/testenv"
 	"github.com/agentspec/agentspec/schema"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 func hostPlan(limits plan.Limits) *plan.Plan {
@@ -25,8 +24,8 @@ func hostPlan(limits plan.Limits) *plan.Plan {
 
 func TestTheTableDrivesErrorsAndAccess(t *testing.T) {
 	target, p := All()[0], hostPlan(plan.Limits{Memory: 1 << 30})
-	target.Table = maps.Clone(target.Table)
-	target.Table[plan.Memory] = artifact.Support{How: "it has no cgroups"}
+	table := artifact.Unseal(target).Table
+	table[plan.Memory] = artifact.Support{How: "it has no cgroups"}
 
 	_, err := Lower(p, target)
 	if diags, _ := errors.AsType[diag.List](err); len(diags) != 1 || diags[0].Line != 2 ||
@@ -39,7 +38,7 @@ func TestTheTableDrivesErrorsAndAccess(t *testing.T) {
 	if want := "| `limits.memory` is 1GiB | **unsupported, waived** | it has no cgroups |"; !strings.Contains(string(a.Files["access.md"]), want) {
 		t.Errorf("access.md lacks %q:\n%s", want, a.Files["access.md"])
 	}
-	delete(target.Table, plan.Network)
+	delete(table, plan.Network)
 	if diags := Check(p, target); len(diags) != 1 || strings.Contains(diags[0].Hint, "waive") {
 		t.Errorf("a target with a network: got %+v", diags)
 	}
@@ -65,7 +64,7 @@ func TestRootWithoutCgroupsIsRefusedToo(t *testing.T) {
 		if target.Name == "gvisor" {
 			want = 2
 		}
-		_, err = Bind(a, artifact.Host{})
+		_, err = artifact.Unseal(a).Bind(artifact.Host{})
 		if diags, _ := errors.AsType[diag.List](err); len(diags) != want {
 			t.Errorf("%s: got %v, want %d refusals", target.Name, diags, want)
 		}
@@ -76,7 +75,7 @@ func TestLimitsGoToTheUsersSystemd(t *testing.T) {
 	for _, target := range All()[:3] {
 		a, err := Lower(hostPlan(plan.Limits{CPUs: 1.5, Memory: 1 << 30, Pids: 100}), target)
 		testenv.Check(t, err)
-		launch, err := Bind(a, artifact.Host{ID: "id", UID: 1000, Cgroups: artifact.Cgroups{CPU: true, Memory: true, Delegated: true}})
+		launch, err := artifact.Unseal(a).Bind(artifact.Host{ID: "id", UID: 1000, Cgroups: artifact.Cgroups{CPU: true, Memory: true, Delegated: true}})
 		testenv.Check(t, err)
 		start, config := strings.Join(launch.Start, " "), string(launch.Entries[len(launch.Entries)-1].Data)
 		if !strings.HasPrefix(start, "systemd-run --user --scope ") || !strings.Contains(start, "CPUQuota=150% --property=MemoryMax=1073741824 ") ||
@@ -89,7 +88,7 @@ func TestLimitsGoToTheUsersSystemd(t *testing.T) {
 func TestTheHostImageHidesAWorkspaceBelowUsr(t *testing.T) {
 	a, err := Lower(hostPlan(plan.Limits{}), All()[0])
 	testenv.Check(t, err)
-	launch, err := Bind(a, artifact.Host{Paths: map[string]string{"/usr": "/usr"}, Private: []string{"/usr/src/app/.git", "/usr/src/app", "/home/me"}})
+	launch, err := artifact.Unseal(a).Bind(artifact.Host{Paths: map[string]string{"/usr": "/usr"}, Private: []string{"/usr/src/app/.git", "/usr/src/app", "/home/me"}})
 	testenv.Check(t, err)
 	var config specs.Spec
 	testenv.Check(t, json.Unmarshal(launch.Entries[len(launch.Entries)-1].Data, &config))

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/inside"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 func inHome(p, home string) string {

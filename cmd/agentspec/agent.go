@@ -76,7 +76,7 @@ func (f *agentFlags) ready(ctx context.Context, p *project, job runner.Job, rest
 	case f.prompt != "" && agent.Commands.Headless == nil:
 		return job, usagef("add  commands: headless  to its definition", "agent %s takes no prompt", agent.Name)
 	}
-	if job.Artifact.Run.Image.Kind == plan.HostImage {
+	if p.Plan.ImageFor(job.Artifact.Target).Kind == plan.HostImage {
 		launcher, err := p.mountInstallation(ctx, true)
 		if err != nil {
 			return job, err
@@ -84,7 +84,7 @@ func (f *agentFlags) ready(ctx context.Context, p *project, job runner.Job, rest
 		if launcher == nil && command == nil && !strings.Contains(agent.Program(), "/") {
 			return job, advice.Errorf("install it, or name an image, to which agentspec can add it", `image "host" takes %s from this machine, where it is not on PATH`, agent.Program())
 		}
-		t, _ := targets.Lookup(job.Artifact.Run.Target)
+		t, _ := targets.Lookup(job.Artifact.Target)
 		if job, err = p.job(t); err != nil {
 			return job, err
 		}

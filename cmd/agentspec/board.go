@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/agentspec/agentspec/internal/batch"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner"
 )
@@ -24,7 +25,7 @@ type board struct {
 	live bool
 
 	mu    sync.Mutex
-	tasks []runner.Task
+	tasks []batch.Task
 	drawn int // lines
 }
 
@@ -33,8 +34,9 @@ func newBoard(out *os.File) *board {
 }
 
 // start returns a function that takes the table away.
-func (b *board) start(tasks []runner.Task) (stop func()) {
-	if b.tasks = tasks; !b.live {
+func (b *board) start(tasks []batch.Task) (stop func()) {
+	b.tasks = tasks
+	if !b.live {
 		return func() {}
 	}
 	done := make(chan struct{})
@@ -52,14 +54,17 @@ func (b *board) start(tasks []runner.Task) (stop func()) {
 	return func() {
 		close(done)
 		drawing.Wait()
+		b.mu.Lock()
+		defer b.mu.Unlock()
 		fmt.Fprint(b.out, b.erasure())
 	}
 }
 
-func (b *board) update(t runner.Task) {
+func (b *board) update(t batch.Task) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.tasks[t.Number-1] = t; !b.live {
+	b.tasks[t.Number-1] = t
+	if !b.live {
 		line, _ := json.Marshal(t) // plain values
 		fmt.Fprintln(b.out, text.EscapeJSON(string(line)))
 	}
@@ -92,19 +97,19 @@ func (b *board) draw() {
 }
 
 // mostTelling returns at most n tasks, in order: those that are live, then the latest to end, then the next to start.
-func mostTelling(tasks []runner.Task, n int) []runner.Task {
-	latest := func(t runner.Task) time.Time {
+func mostTelling(tasks []batch.Task, n int) []batch.Task {
+	latest := func(t batch.Task) time.Time {
 		if t.Status.Live() {
 			return t.Started.AddDate(1, 0, 0)
 		}
 		return t.Ended
 	}
-	some := slices.SortedStableFunc(slices.Values(tasks), func(a, b runner.Task) int { return latest(b).Compare(latest(a)) })
-	return slices.SortedFunc(slices.Values(some[:min(n, len(some))]), func(a, b runner.Task) int { return a.Number - b.Number })
+	some := slices.SortedStableFunc(slices.Values(tasks), func(a, b batch.Task) int { return latest(b).Compare(latest(a)) })
+	return slices.SortedFunc(slices.Values(some[:min(n, len(some))]), func(a, b batch.Task) int { return a.Number - b.Number })
 }
 
 // taskLines lays tasks out side by side. runs, if it is not nil, holds the workspace's by name, and adds a column.
-func taskLines(tasks []runner.Task, runs map[string]runner.Info) []string {
+func taskLines(tasks []batch.Task, runs map[string]runner.Info) []string {
 	var table strings.Builder
 	w := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 	row := func(state, prompt string, cells ...string) {
@@ -139,19 +144,19 @@ func taskLines(tasks []runner.Task, runs map[string]runner.Info) []string {
 	return strings.Split(strings.TrimSuffix(table.String(), "\n"), "\n")
 }
 
-func printTasks(tasks []runner.Task, runs map[string]runner.Info) {
+func printTasks(tasks []batch.Task, runs map[string]runner.Info) {
 	fmt.Println(strings.Join(taskLines(tasks, runs), "\n"))
 }
 
 // tally counts a batch's tasks by status.
-func tally(tasks []runner.Task) string {
-	counts := map[runner.TaskStatus]int{}
+func tally(tasks []batch.Task) string {
+	counts := map[batch.Status]int{}
 	for _, t := range tasks {
 		counts[t.Status]++
 	}
 	var parts []string
-	for _, s := range []runner.TaskStatus{
-		runner.TaskDone, runner.TaskFailed, runner.TaskError, runner.TaskInterrupted, runner.TaskRunning, runner.TaskStarting, runner.TaskQueued,
+	for _, s := range []batch.Status{
+		batch.Done, batch.Failed, batch.Error, batch.Interrupted, batch.Running, batch.Starting, batch.Queued,
 	} {
 		if counts[s] > 0 {
 			parts = append(parts, fmt.Sprint(counts[s], " ", s))

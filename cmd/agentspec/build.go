@@ -12,12 +12,12 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/annotate"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/outdir"
 	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/targets"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 type buildFlags struct {
@@ -75,7 +75,7 @@ func (f *buildFlags) build(ctx context.Context, in invocation) error {
 		}
 	}
 	// Every target is lowered before any is written.
-	artifacts := make([]*artifact.Artifact, len(list))
+	artifacts := make([]*targets.Artifact, len(list))
 	for i, t := range list {
 		if artifacts[i], err = p.lower(t); err != nil {
 			return err
@@ -92,7 +92,7 @@ func (f *buildFlags) build(ctx context.Context, in invocation) error {
 		if err := out.Write(a); err != nil {
 			return err
 		}
-		notifyf("wrote %s", out.Path(a.Run.Target))
+		notifyf("wrote %s", out.Path(a.Target))
 	}
 	for _, stray := range strays {
 		if _, err := targets.Lookup(plan.Target(filepath.Base(stray.Path))); err != nil {
@@ -111,16 +111,16 @@ func (p *project) artifactDir() outdir.Dir {
 }
 
 // defaultBuild returns the spec's targets; else those that were built before; else the first.
-func (p *project) defaultBuild(out outdir.Dir) ([]artifact.Target, error) {
+func (p *project) defaultBuild(out outdir.Dir) ([]targets.Target, error) {
 	if len(p.Plan.Targets) > 0 {
 		return lookupTargets(p.Plan.Targets...)
 	}
-	built := slices.DeleteFunc(targets.All(), func(t artifact.Target) bool {
+	built := slices.DeleteFunc(targets.All(), func(t targets.Target) bool {
 		_, err := os.Lstat(out.Path(t.Name))
 		return err != nil
 	})
 	if len(built) == 0 {
-		allowed := slices.IndexFunc(targets.All(), func(t artifact.Target) bool { return p.policy.AllowsTarget(t.Name) })
+		allowed := slices.IndexFunc(targets.All(), func(t targets.Target) bool { return p.policy.AllowsTarget(t.Name) })
 		return targets.All()[max(allowed, 0):][:1], nil
 	}
 	return built, nil
@@ -132,7 +132,7 @@ const maxDiffLines = 200
 // patchStyles holds the style of a line of a diff, by its first byte.
 var patchStyles = map[byte]text.Style{'-': text.Red, '+': text.Green, '@': text.Cyan}
 
-func checkArtifacts(in invocation, out outdir.Dir, artifacts []*artifact.Artifact, strays []outdir.Difference) error {
+func checkArtifacts(in invocation, out outdir.Dir, artifacts []*targets.Artifact, strays []outdir.Difference) error {
 	var stale []outdir.Difference
 	for _, a := range artifacts {
 		stale = append(stale, out.Compare(a)...)
@@ -156,7 +156,7 @@ func checkArtifacts(in invocation, out outdir.Dir, artifacts []*artifact.Artifac
 	return err
 }
 
-func (f *buildFlags) writeBundle(ctx context.Context, p *project, t artifact.Target) error {
+func (f *buildFlags) writeBundle(ctx context.Context, p *project, t targets.Target) error {
 	if len(p.Plan.Egress)+len(p.Plan.Secrets) > 0 {
 		notify("a bundle has no runner, so it gets none of the spec's egress and secrets")
 		p.Plan.Egress, p.Plan.Secrets, p.Plan.PresetEnv = nil, nil, nil

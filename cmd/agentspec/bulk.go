@@ -15,6 +15,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/agentspec/agentspec/internal/artifact"
+	"github.com/agentspec/agentspec/internal/batch"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/internal/text"
@@ -34,7 +36,7 @@ type bulkFlags struct {
 
 	set     *pflag.FlagSet
 	prompts []string
-	resumed *runner.Batch
+	resumed *batch.Batch
 	dir     string // where a resumed batch's commands start
 }
 
@@ -54,6 +56,7 @@ type commandLine struct {
 	Spec, Dir string
 	Flags     map[string]string
 	Rest      []string
+	Policies  []string // by real paths
 }
 
 var keptFlags = []string{"target", "agent", "from", "spec-from", "jobs"}
@@ -72,8 +75,8 @@ func (f *bulkFlags) settle(in *invocation, resume *string) (err error) {
 		return nil
 	case f.jobs < 1 || f.jobs > maxJobs:
 		return usagef(fmt.Sprint("choose from 1 to ", maxJobs), "--jobs cannot be %d", f.jobs)
-	case f.count < 1 || f.count > runner.MaxTasks:
-		return usagef(fmt.Sprint("choose from 1 to ", runner.MaxTasks), "--count cannot be %d", f.count)
+	case f.count < 1 || f.count > batch.MaxTasks:
+		return usagef(fmt.Sprint("choose from 1 to ", batch.MaxTasks), "--count cannot be %d", f.count)
 	case changed("prompts") && changed("prompt"):
 		return usagef("leave out one", "--prompts and --prompt both say what to do")
 	case changed("detach"):
@@ -84,8 +87,8 @@ func (f *bulkFlags) settle(in *invocation, resume *string) (err error) {
 	case *resume != "":
 		return usagef("leave out --count and --prompts", "run %s is one run, and not a batch", *resume)
 	case changed("prompts"):
-		if f.prompts, err = readPrompts(f.file); err == nil && len(f.prompts)*f.count > runner.MaxTasks {
-			err = usagef("split the file", "that makes %d tasks, and a batch has at most %d", len(f.prompts)*f.count, runner.MaxTasks)
+		if f.prompts, err = readPrompts(f.file); err == nil && len(f.prompts)*f.count > batch.MaxTasks {
+			err = usagef("split the file", "that makes %d tasks, and a batch has at most %d", len(f.prompts)*f.count, batch.MaxTasks)
 		}
 		return err
 	}
@@ -94,9 +97,9 @@ func (f *bulkFlags) settle(in *invocation, resume *string) (err error) {
 }
 
 func (f *bulkFlags) recall(in *invocation, name string) error {
-	r, _, err := in.runner()
+	batches, err := in.batches()
 	if err == nil {
-		f.resumed, err = r.FindBatch(name)
+		f.resumed, err = batches.Find(name)
 	}
 	if f.resumed == nil {
 		return err
@@ -119,7 +122,9 @@ func (f *bulkFlags) recall(in *invocation, name string) error {
 			err = errors.Join(err, f.set.Set(flag, value))
 		}
 	}
-	in.specFile, in.specFrom, in.rest, f.dir, f.prompts = relative(was.Spec), was.Flags["spec-from"], was.Rest, was.Dir, f.resumed.Prompts
+	in.specFile, in.specFrom, in.rest = relative(was.Spec), was.Flags["spec-from"], was.Rest
+	in.policies = append(was.Policies, in.policies...)
+	f.dir, f.prompts = was.Dir, f.resumed.Prompts
 	return err
 }
 
@@ -135,7 +140,7 @@ func readPrompts(name string) (prompts []string, err error) {
 	if err != nil {
 		return nil, usagef(fmt.Sprintf("name a file of up to %d MiB", maxPromptsFile>>20), "cannot read %s: %w", name, err)
 	}
-	for i, line := range strings.Split(strings.ReplaceAll(string(fsutil.Text(data)), "\r", "\n"), "\n") {
+	for i, line := range strings.Split(string(fsutil.DecodeText(data)), "\n") {
 		switch line = strings.TrimSpace(line); {
 		case !utf8.ValidString(line) || strings.ContainsRune(line, 0):
 			return nil, usagef("save the file as UTF-8", "%s:%d is not text", name, i+1)
@@ -156,7 +161,7 @@ func (f *bulkFlags) check(job runner.Job) error {
 	if !f.wanted() || job.Artifact == nil {
 		return nil
 	}
-	switch agent := job.Artifact.Run.Agent; {
+	switch agent := artifact.Unseal(job.Artifact).Run.Agent; {
 	case agent == nil || len(job.Command) > 0:
 	case agent.Commands.Headless == nil:
 		return usagef("add  commands: headless  to its definition", "agent %s takes no prompt", agent.Name)
@@ -166,34 +171,37 @@ func (f *bulkFlags) check(job runner.Job) error {
 	return nil
 }
 
-func (f *bulkFlags) create(ctx context.Context, in invocation, r *runner.Runner, job runner.Job) (*runner.Batch, error) {
+func (f *bulkFlags) create(ctx context.Context, in invocation, batches *batch.Store, job runner.Job) (*batch.Batch, error) {
 	asked := commandLine{Spec: job.Spec, Dir: job.Dir, Rest: in.rest, Flags: map[string]string{}}
 	f.set.Visit(func(flag *pflag.Flag) {
 		if slices.Contains(keptFlags, flag.Name) {
 			asked.Flags[flag.Name] = flag.Value.String()
 		}
 	})
-	asked.Flags["target"] = string(job.Artifact.Run.Target)
+	for _, policy := range in.policies {
+		asked.Policies = append(asked.Policies, fsutil.RealPath(policy))
+	}
+	asked.Flags["target"] = string(job.Artifact.Target)
 	var note bytes.Buffer // not JSON, in which an argument's bytes would have to be UTF-8
 	if err := gob.NewEncoder(&note).Encode(asked); err != nil {
 		return nil, err
 	}
-	return r.NewBatch(ctx, runner.Batch{Name: job.Name, Prompts: f.prompts, Count: f.count, Request: note.Bytes()})
+	return batches.Create(ctx, batch.Batch{Name: job.Name, Prompts: f.prompts, Count: f.count, Request: note.Bytes()})
 }
 
 // run runs the batch, and ends as  agentspec run  does.
 func (f *bulkFlags) run(ctx context.Context, in invocation, workspace string, job runner.Job) error {
 	screen := newBoard(os.Stdout)
-	r, err := runner.New(workspace, screen.notify)
+	batches, err := batch.Open(workspace, screen.notify)
 	if err != nil {
 		return err
 	}
-	var b *runner.Batch
+	var b *batch.Batch
 	if f.resumed != nil {
 		job.Dir = f.dir
-		b, err = r.FindBatch(f.resumed.Name)
+		b, err = batches.Find(f.resumed.Name)
 	} else {
-		b, err = f.create(ctx, in, r, job)
+		b, err = f.create(ctx, in, batches, job)
 	}
 	if b == nil || err != nil {
 		return cmp.Or(err, errors.New("the batch has been discarded"))
@@ -209,7 +217,8 @@ func (f *bulkFlags) run(ctx context.Context, in invocation, workspace string, jo
 	}
 	stop := screen.start(b.Tasks(ctx))
 	err = b.Run(ctx, job, f.jobs, screen.update)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		return err
 	}
 	tasks := b.Tasks(context.WithoutCancel(ctx))
@@ -217,19 +226,20 @@ func (f *bulkFlags) run(ctx context.Context, in invocation, workspace string, jo
 		printTasks(tasks, nil)
 	}
 	summarizeBatch(in, tasks)
-	if slices.ContainsFunc(tasks, func(t runner.Task) bool { return t.Status != runner.TaskDone }) {
+	if slices.ContainsFunc(tasks, func(t batch.Task) bool { return t.Status != batch.Done }) {
 		return cmp.Or(context.Cause(ctx), error(exitStatus(exitFinding)))
 	}
 	return nil
 }
 
-func summarizeBatch(in invocation, tasks []runner.Task) {
+func summarizeBatch(in invocation, tasks []batch.Task) {
 	const shown = 3
 	said := map[string]bool{}
 	for _, t := range tasks {
 		if t.Error != "" && !said[t.Error] && len(said) < shown {
 			said[t.Error] = true
-			if notifyf("%s: %s", t.Run, t.Error); t.Hint != "" {
+			notifyf("%s: %s", t.Run, t.Error)
+			if t.Hint != "" {
 				labelled("hint", t.Hint)
 			}
 		}
@@ -239,10 +249,10 @@ func summarizeBatch(in invocation, tasks []runner.Task) {
 		spec = " -f " + text.Shell(in.specFile)
 	}
 	notify(tally(tasks))
-	if slices.ContainsFunc(tasks, func(t runner.Task) bool { return !t.Status.Final() }) {
+	if slices.ContainsFunc(tasks, func(t batch.Task) bool { return !t.Status.Final() }) {
 		labelled("to go on", "agentspec run --resume "+name+spec)
 	}
-	if i := slices.IndexFunc(tasks, func(t runner.Task) bool { return t.Files > 0 }); i >= 0 {
+	if i := slices.IndexFunc(tasks, func(t batch.Task) bool { return t.Files > 0 }); i >= 0 {
 		labelled("next", fmt.Sprintf("agentspec diff %[1]s%[2]s  then  agentspec apply %[1]s%[2]s --branch %[1]s  and at last  agentspec discard %[3]s%[2]s", tasks[i].Run, spec, name))
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/agentspec/agentspec/internal/batch"
 	"github.com/agentspec/agentspec/internal/testenv"
-	"github.com/agentspec/agentspec/runner"
 )
 
 func TestABatchIsResumed(t *testing.T) {
@@ -18,7 +18,7 @@ func TestABatchIsResumed(t *testing.T) {
 			t.Parallel()
 			p := testenv.NewProject(t, runc, "host")
 			statuses := func() (all string) {
-				var tasks []runner.Task
+				var tasks []batch.Task
 				testenv.Check(t, json.Unmarshal([]byte(p.Agentspec("ls", "b1", "--json").OK().Stdout), &tasks))
 				for _, task := range tasks {
 					all += fmt.Sprintf("%s+%d ", task.Status, task.Added)
@@ -53,11 +53,11 @@ func TestABatchIsResumed(t *testing.T) {
 }
 
 func TestTheLiveTableFitsItsTerminal(t *testing.T) {
-	tasks := make([]runner.Task, 100)
+	tasks := make([]batch.Task, 100)
 	for i := range tasks {
-		tasks[i] = runner.Task{Number: i + 1, Run: fmt.Sprint("b-", i+1), Status: runner.TaskQueued, Prompt: "a\tb\x1b[2J\nc"}
+		tasks[i] = batch.Task{Number: i + 1, Run: fmt.Sprint("b-", i+1), Status: batch.Queued, Prompt: "a\tb\x1b[2J\nc"}
 	}
-	tasks[40].Status, tasks[70].Status = runner.TaskRunning, runner.TaskStarting
+	tasks[40].Status, tasks[70].Status = batch.Running, batch.Starting
 	lines := taskLines(mostTelling(tasks, 3), nil)
 	if table := strings.Join(lines, "\n"); len(lines) != 4 || !strings.Contains(table, "b-41") || !strings.Contains(table, "b-71") || strings.Contains(table, "\x1b") {
 		t.Errorf("the table is:\n%s", table)

@@ -45,7 +45,7 @@ func (f *diffFlags) diff(ctx context.Context, in invocation) error {
 	}
 	changes, err := run.Changes(ctx)
 	if err == nil {
-		err = run.Shown(ctx)
+		err = run.MarkShown(ctx)
 	}
 	mentionLeftOut(run)
 	for _, part := range run.Parts() {

@@ -10,11 +10,11 @@ import (
 // withBuiltImage builds the job's Dockerfile, if it has one, and returns the job
 // for the image that came of it. The grants must have been approved.
 func (p *project) withBuiltImage(ctx context.Context, r *runner.Runner, job runner.Job) (runner.Job, error) {
-	img := p.Plan.ImageFor(job.Artifact.Run.Target)
+	img := p.Plan.ImageFor(job.Artifact.Target)
 	if img.Build == nil {
 		return job, nil
 	}
-	t, err := targets.Lookup(job.Artifact.Run.Target)
+	t, err := targets.Lookup(job.Artifact.Target)
 	if err != nil {
 		return job, err
 	}

@@ -21,7 +21,7 @@ import (
 	"github.com/agentspec/agentspec/runner"
 )
 
-var ownStreams = runner.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}
+var ownStdio = runner.Stdio{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}
 
 // withRun makes the action of a command for one run. Unless it is named, that is the one that is going on, or else the latest.
 func withRun(act func(context.Context, invocation, *runner.Runner, *runner.Run) error) func(*pflag.FlagSet) action {
@@ -34,7 +34,7 @@ func withRun(act func(context.Context, invocation, *runner.Runner, *runner.Run) 
 			runs, err := r.List()
 			var going []string
 			for _, run := range runs {
-				if info := run.Info(); (info.State == runner.Running || info.State == runner.Preparing) && info.Of == "" {
+				if info := run.Info(); info.State.Live() && info.Of == "" {
 					going = append(going, info.Name)
 				}
 			}
@@ -58,7 +58,7 @@ var attachCommand = command{
 	example: "agentspec attach 3",
 	maxArgs: 1, failure: channel.StatusFailure,
 	define: withRun(func(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) error {
-		detached, err := run.Attach(ctx, ownStreams)
+		detached, err := run.Attach(ctx, ownStdio)
 		if err == nil && detached {
 			fmt.Fprintln(os.Stderr)
 			notifyf("detached; run %s goes on", run.Info().Name)
@@ -86,7 +86,7 @@ var execCommand = command{
 		})()
 		_, workspace, _ := in.runner()
 		dir, _ := filepath.Rel(workspace, pathBase(workspace))
-		status, err := run.Exec(lasting, in.rest, dir, ownStreams)
+		status, err := run.Exec(lasting, in.rest, dir, ownStdio)
 		return cmp.Or(err, error(exitStatus(status)))
 	}),
 }
@@ -103,7 +103,8 @@ func await(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run
 	if err := run.Wait(ctx); err != nil {
 		return err
 	}
-	if conclude(ctx, in, r, run); run.Info().Exit == nil {
+	conclude(ctx, in, r, run)
+	if run.Info().Exit == nil {
 		return fmt.Errorf("run %s lost its runner, so its status is not known", run.Info().Name)
 	}
 	return exitStatus(*run.Info().Exit)
@@ -192,7 +193,8 @@ var pruneCommand = command{
 				return err
 			}
 			how := runner.DefaultPruning()
-			if how.Runs = true; *all {
+			how.Runs = true
+			if *all {
 				how = runner.Pruning{}
 			}
 			done, err := r.Prune(ctx, how)

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/batch"
 	"github.com/agentspec/agentspec/runner"
 )
 
@@ -25,7 +26,7 @@ var lsCommand = command{
 // A listed is a run, and its task if it is part of a batch.
 type listed struct {
 	runner.Info
-	Task *runner.Task `json:"task,omitempty"`
+	Task *batch.Task `json:"task,omitempty"`
 }
 
 func list(ctx context.Context, in invocation, asJSON bool) error {
@@ -33,16 +34,20 @@ func list(ctx context.Context, in invocation, asJSON bool) error {
 	if err != nil {
 		return err
 	}
-	var batches [][]runner.Task
-	taskOf := map[string]*runner.Task{}
-	for _, b := range r.Batches() {
+	store, err := in.batches()
+	if err != nil {
+		return err
+	}
+	var batches [][]batch.Task
+	taskOf := map[string]*batch.Task{}
+	for _, b := range store.List() {
 		if in.name() != "" && in.name() != b.Name {
 			continue
 		}
 		tasks := b.Tasks(ctx)
 		batches = append(batches, tasks)
 		for _, t := range tasks {
-			if t.Status != runner.TaskQueued {
+			if t.Status != batch.Queued {
 				taskOf[t.Run] = &t
 			}
 		}
@@ -77,14 +82,36 @@ func list(ctx context.Context, in invocation, asJSON bool) error {
 	return err
 }
 
-// discardBatch reports whether there was a batch of that name.
-func discardBatch(ctx context.Context, r *runner.Runner, name string) (bool, error) {
-	b, err := r.FindBatch(name)
+// discardBatch reports whether there was a batch of the name that was given.
+func discardBatch(ctx context.Context, in invocation) (bool, error) {
+	batches, err := in.batches()
+	if err != nil {
+		return false, err
+	}
+	b, err := batches.Find(in.name())
 	if b == nil {
 		return false, err
 	}
 	if err = b.Discard(ctx); err == nil {
-		notifyf("discarded batch %s and its runs", name)
+		notifyf("discarded batch %s and its runs", b.Name)
 	}
 	return true, err
+}
+
+// batches returns those of the workspace.
+func (in invocation) batches() (*batch.Store, error) {
+	_, workspace, err := in.runner()
+	if err != nil {
+		return nil, err
+	}
+	return batch.Open(workspace, notify)
+}
+
+// checkNotABatch refuses, for a single run, a name that belongs to a batch.
+func checkNotABatch(in invocation, name string) error {
+	batches, err := in.batches()
+	if err != nil {
+		return nil //nolint:nilerr // there is no spec in the work tree, and loading one says so
+	}
+	return batches.CheckFree(name)
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/agentspec/agentspec/internal/login"
 	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/targets"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // personalLock is where the pins of the user's own additions to the spec are kept.
@@ -95,7 +94,7 @@ func (p *project) mountInstallation(ctx context.Context, starting bool) ([]strin
 // personalizeAll is personalize for an approval that is to hold on whichever target runs.
 func (p *project) personalizeAll(ctx context.Context, agent string) error {
 	err := p.personalize(ctx, agent, false)
-	if err == nil && p.Plan.Agent != nil && slices.ContainsFunc(targets.All(), func(t artifact.Target) bool { return p.Plan.ImageFor(t.Name).Kind == plan.HostImage }) {
+	if err == nil && p.Plan.Agent != nil && slices.ContainsFunc(targets.All(), func(t targets.Target) bool { return p.Plan.ImageFor(t.Name).Kind == plan.HostImage }) {
 		_, err = p.mountInstallation(ctx, false)
 	}
 	return err

@@ -7,7 +7,6 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/targets"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // withinPolicy returns the ways in which the Plan, as it is now, passes the policy. target may be empty.
@@ -21,7 +20,7 @@ func (p *project) requirePolicy(ctx context.Context, target plan.Target) error {
 }
 
 // lower is the one way from a Plan to an artifact, so that nothing added to the Plan escapes the policy.
-func (p *project) lower(t artifact.Target) (*artifact.Artifact, error) {
+func (p *project) lower(t targets.Target) (*targets.Artifact, error) {
 	if err := p.requirePolicy(context.Background(), t.Name); err != nil { // its evaluator has a deadline of its own
 		return nil, err
 	}

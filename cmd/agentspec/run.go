@@ -10,13 +10,15 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/dirs"
 	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/host"
 	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/targets"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // summaryFiles is how many changes the end of a run lists.
@@ -61,11 +63,16 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
-	if err := runner.CheckName(cmp.Or(f.name, "1")); err != nil {
+	if err := dirs.CheckName(cmp.Or(f.name, "1")); err != nil {
 		return usageError{err}
 	}
 	if f.sync && f.resume == "" || f.resume != "" && f.name+f.from != "" {
 		return usagef("for example:  agentspec run --resume 3 --sync", "--sync needs --resume, which takes neither --name nor --from")
+	}
+	if f.name != "" && !f.bulk.wanted() {
+		if err := checkNotABatch(in, f.name); err != nil {
+			return err
+		}
 	}
 	if f.detach && !isDetached() {
 		return startDetached(ctx)
@@ -103,16 +110,21 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	if err := p.requireApproval(ctx, f.trust); err != nil {
 		return err
 	}
-	p.warnIfStale(job.Artifact.Run.Target)
-	if t, _ := targets.Lookup(job.Artifact.Run.Target); !t.Run {
+	p.warnIfStale(job.Artifact.Target)
+	if t, _ := targets.Lookup(job.Artifact.Target); !t.RunForReal {
 		notifyf("warning: the project has not run target %s on real hardware; check it on yours with  agentspec verify --target %[1]s", t.Name)
 	}
 	if job, err = p.withBuiltImage(ctx, r, job); err != nil {
 		return err
 	}
 	job.Name, job.Resume, job.Sync, job.From = f.name, f.resume, f.sync, f.from
+	job.Foreign = in.specFrom != "" // the work tree is not trusted with the spec, so neither is it with later runs' caches
+	job.Builders = slices.DeleteFunc(targets.All(), func(t targets.Target) bool { return !p.policy.AllowsTarget(t.Name) })
 	if f.detach {
-		job.Apart, job.Started = map[bool]runner.Apart{true: runner.OnConsole, false: runner.ToFile}[f.prompt == ""], leaveTerminal
+		job.Apart, job.Started = runner.OnConsole, leaveTerminal
+		if f.prompt != "" {
+			job.Apart = runner.ToFile
+		}
 	}
 	if dir, ok := strings.CutPrefix(fsutil.RealPath("."), p.Workspace+"/"); ok && len(job.Command) > 0 {
 		job.Dir = dir
@@ -125,7 +137,8 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	if run == nil {
 		return err
 	}
-	if conclude(ctx, in, r, run); err != nil {
+	conclude(ctx, in, r, run)
+	if err != nil {
 		return err
 	}
 	return exitStatus(*run.Info().Exit)
@@ -133,7 +146,7 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 
 // chooseTarget takes the named target; else the spec's first that is installed;
 // else the first of all that is installed and can enforce the spec.
-func (p *project) chooseTarget(ctx context.Context, r *runner.Runner, named []artifact.Target) (runner.Job, error) {
+func (p *project) chooseTarget(ctx context.Context, r *runner.Runner, named []targets.Target) (runner.Job, error) {
 	candidates, listed := named, true
 	if len(candidates) == 0 {
 		var err error
@@ -143,16 +156,16 @@ func (p *project) chooseTarget(ctx context.Context, r *runner.Runner, named []ar
 	}
 	if len(candidates) == 0 {
 		candidates, listed = targets.All(), false
-		if found := slices.DeleteFunc(targets.All(), func(t artifact.Target) bool { return !runner.Available(t) }); len(found) > 0 {
+		if found := slices.DeleteFunc(targets.All(), func(t targets.Target) bool { return !host.Available(artifact.Unseal(t)) }); len(found) > 0 {
 			candidates = found
 		} else {
-			candidates = slices.DeleteFunc(candidates, func(t artifact.Target) bool { return len(runner.Missing(t)) == 0 })
+			candidates = slices.DeleteFunc(candidates, func(t targets.Target) bool { return len(host.Missing(artifact.Unseal(t))) == 0 })
 		}
 	}
 	var refusal error
 	var programs []string
 	for _, t := range candidates {
-		if missing := runner.Missing(t); len(missing) > 0 {
+		if missing := host.Missing(artifact.Unseal(t)); len(missing) > 0 {
 			programs = append(programs, missing[0])
 			continue
 		}
@@ -170,7 +183,7 @@ func (p *project) chooseTarget(ctx context.Context, r *runner.Runner, named []ar
 	if refusal != nil {
 		return runner.Job{}, refusal
 	}
-	return runner.Job{}, advice.Errorf("install it; "+candidates[0].Install, "no runtime is installed: this needs %s", text.Join(slices.Compact(programs), "or"))
+	return runner.Job{}, advice.Errorf("install it; "+artifact.Unseal(candidates[0]).Install, "no runtime is installed: this needs %s", text.Join(slices.Compact(programs), "or"))
 }
 
 // conclude ends a run with what it reached and what it changed.
@@ -197,7 +210,11 @@ func summarize(ctx context.Context, in invocation, r *runner.Runner, run *runner
 		notifyf("run %s on %s changed nothing", info.Name, info.Target)
 		return
 	}
-	notifyf("run %s on %s changed %s", info.Name, info.Target, totals(changes)+map[bool]string{true: " in its copy of " + info.Of}[info.Of != ""])
+	changed := totals(changes)
+	if info.Of != "" {
+		changed += " in its copy of " + info.Of
+	}
+	notifyf("run %s on %s changed %s", info.Name, info.Target, changed)
 	// Marked changes come first, so that a long list cannot push them out of sight.
 	slices.SortStableFunc(changes, func(a, b runner.Change) int { return cmp.Compare(min(len(b.Mark), 1), min(len(a.Mark), 1)) })
 	details(summaryFiles, changeLines(changes)...)

@@ -26,7 +26,7 @@ var discardCommand = command{
 			if err != nil {
 				return err
 			}
-			if was, err := discardBatch(ctx, r, in.name()); was || err != nil {
+			if was, err := discardBatch(ctx, in); was || err != nil {
 				return err
 			}
 			run, err := choose(r, in.name(), "discard")

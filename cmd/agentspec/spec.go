@@ -12,11 +12,11 @@ import (
 	"github.com/agentspec/agentspec/internal/dirs"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/internal/host"
 	"github.com/agentspec/agentspec/internal/policy"
 	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/targets"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // A project is a spec that has been checked, against this host too.
@@ -93,7 +93,7 @@ func (in invocation) runner() (*runner.Runner, string, error) {
 	return r, workspace, err
 }
 
-func (p *project) job(t artifact.Target) (runner.Job, error) {
+func (p *project) job(t targets.Target) (runner.Job, error) {
 	a, err := p.lower(t)
 	return runner.Job{
 		Artifact: a, MountSources: p.mountSources, SecretSources: p.secretSources, KernelSource: p.KernelSource(), Spec: p.Path, Lock: p.LockPath(),
@@ -107,13 +107,13 @@ func (p *project) findHost(ctx context.Context) error {
 		return nil
 	}
 	repo, err := git.Discover(ctx, p.Workspace)
-	p.host = specfile.Host{Home: p.dirs.Home, Own: p.dirs.Own(), Repos: []string{repo.CommonDir}, Programs: runner.Programs()}
+	p.host = specfile.Host{Home: p.dirs.Home, Own: p.dirs.Own(), Repos: []string{repo.CommonDir}, Programs: host.OwnPrograms()}
 	return err
 }
 
 // lookupTargets finds the targets that the user named on the command line.
-func lookupTargets[S ~string](names ...S) ([]artifact.Target, error) {
-	var list []artifact.Target
+func lookupTargets[S ~string](names ...S) ([]targets.Target, error) {
+	var list []targets.Target
 	for _, name := range names {
 		t, err := targets.Lookup(plan.Target(name))
 		if err != nil {

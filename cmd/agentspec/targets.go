@@ -3,18 +3,14 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/spf13/pflag"
 
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/text"
-	"github.com/agentspec/agentspec/runner"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/targets"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 var targetsCommand = command{
@@ -46,7 +42,7 @@ var targetsCommand = command{
 	},
 }
 
-func namedOrAll(names []string) ([]artifact.Target, error) {
+func namedOrAll(names []string) ([]targets.Target, error) {
 	if len(names) == 0 {
 		return targets.All(), nil
 	}
@@ -64,9 +60,14 @@ func featureName(f plan.Feature) string {
 	return string(f)
 }
 
-func yesOrNo(b bool) string { return map[bool]string{true: "yes", false: "no"}[b] }
+func yesOrNo(b bool) string {
+	if b {
+		return "yes"
+	}
+	return "no"
+}
 
-func enforcement(list []artifact.Target) [][]string {
+func enforcement(list []targets.Target) [][]string {
 	rows := [][]string{{"Enforces"}}
 	for _, f := range features {
 		rows = append(rows, []string{featureName(f)})
@@ -74,24 +75,26 @@ func enforcement(list []artifact.Target) [][]string {
 	for _, t := range list {
 		rows[0] = append(rows[0], string(t.Name))
 		for i, f := range features {
-			rows[i+1] = append(rows[i+1], yesOrNo(t.Table[f].Enforced))
+			enforced, _ := t.Enforces(f)
+			rows[i+1] = append(rows[i+1], yesOrNo(enforced))
 		}
 	}
 	return rows
 }
 
-func means(t artifact.Target) [][]string {
+func means(t targets.Target) [][]string {
 	rows := [][]string{{"On " + string(t.Name), "Enforced", "How, or why not"}}
 	for _, f := range features {
-		rows = append(rows, []string{featureName(f), yesOrNo(t.Table[f].Enforced), t.Table[f].How})
+		enforced, how := t.Enforces(f)
+		rows = append(rows, []string{featureName(f), yesOrNo(enforced), how})
 	}
 	return rows
 }
 
-func trials(list []artifact.Target) [][]string {
+func trials(list []targets.Target) [][]string {
 	rows := [][]string{{"Target", "Run for real", "Tried"}}
 	for _, t := range list {
-		rows = append(rows, []string{string(t.Name), yesOrNo(t.Run), t.Tried})
+		rows = append(rows, []string{string(t.Name), yesOrNo(t.RunForReal), t.Tried})
 	}
 	return rows
 }
@@ -127,59 +130,9 @@ type targetJSON struct {
 	Features artifact.Table `json:"features"`
 }
 
-func describeTargets(list []artifact.Target) (out []targetJSON) {
+func describeTargets(list []targets.Target) (out []targetJSON) {
 	for _, t := range list {
-		out = append(out, targetJSON{t.Name, t.Run, t.Tried, t.Table})
+		out = append(out, targetJSON{t.Name, t.RunForReal, t.Tried, artifact.Unseal(t).Table})
 	}
 	return out
-}
-
-var doctorCommand = command{
-	name: "doctor", arguments: "[T] [--json]",
-	summary: "Show which targets work on this machine, and how to mend the others",
-	example: "agentspec doctor",
-	maxArgs: 1,
-	define: func(flags *pflag.FlagSet) action {
-		asJSON := flags.Bool("json", false, "print the diagnoses as JSON")
-		return func(ctx context.Context, in invocation) error {
-			list, err := namedOrAll(in.args)
-			if err != nil {
-				return err
-			}
-			return doctor(ctx, list, *asJSON)
-		}
-	},
-}
-
-func doctor(ctx context.Context, list []artifact.Target, asJSON bool) (err error) {
-	type diagnosis struct {
-		Target plan.Target `json:"target"`
-		runner.Diagnosis
-	}
-	all := make([]diagnosis, len(list))
-	var asking sync.WaitGroup
-	for i, t := range list {
-		asking.Go(func() { all[i] = diagnosis{t.Name, runner.Diagnose(ctx, t)} })
-	}
-	if asking.Wait(); asJSON {
-		err = printJSON(all)
-	}
-	paint := palette(os.Stdout).Paint
-	for _, d := range all {
-		if asJSON {
-			break
-		}
-		if d.Works {
-			fmt.Printf("%-12s %s  %s\n", d.Target, paint(text.Green, "works"), text.Escape(d.Found))
-		} else {
-			fmt.Printf("%-12s %s\n", d.Target, paint(text.Red, "does not work"))
-		}
-		for _, p := range d.Problems {
-			fmt.Printf("  %s%s\n    %s %s\n", map[bool]string{true: "but "}[d.Works], text.Escape(p.Why), paint(text.Cyan, "fix:"), text.Escape(p.Fix))
-		}
-	}
-	if err == nil && !slices.ContainsFunc(all, func(d diagnosis) bool { return d.Works }) {
-		return exitStatus(exitFinding)
-	}
-	return err
 }

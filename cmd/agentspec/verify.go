@@ -10,12 +10,12 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/policy"
 	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/internal/verify"
 	"github.com/agentspec/agentspec/targets"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 var verifyCommand = command{
@@ -40,7 +40,7 @@ var verifyCommand = command{
 }
 
 // verifyTarget takes from the spec, if there is one, only what shapes the sandbox, and none of its grants.
-func verifyTarget(ctx context.Context, in invocation, named []artifact.Target) (plan.Target, []verify.Finding, error) {
+func verifyTarget(ctx context.Context, in invocation, named []targets.Target) (plan.Target, []verify.Finding, error) {
 	site, err := verify.Plant(notify)
 	if err != nil {
 		return "", nil, err
@@ -49,7 +49,7 @@ func verifyTarget(ctx context.Context, in invocation, named []artifact.Target) (
 	probes := &project{Spec: &specfile.Spec{Plan: site.Plan}, mountSources: site.MountSources()}
 	site.Plan.Overrides = map[plan.Target]plan.Override{}
 	for _, t := range targets.All() {
-		if t.Hosted { // it runs no container's image, not even an empty one
+		if artifact.Unseal(t).Hosted { // it runs no container's image, not even an empty one
 			site.Plan.Overrides[t.Name] = plan.Override{Image: &plan.Image{Kind: plan.HostImage}}
 		}
 	}
@@ -69,7 +69,8 @@ func verifyTarget(ctx context.Context, in invocation, named []artifact.Target) (
 		probes.Workspace, site.Plan.Source, site.Plan.VM, site.Plan.Targets = p.Workspace, p.Plan.Source, p.Plan.VM, p.Plan.Targets
 		site.Plan.Kubernetes = p.Plan.Kubernetes
 		for _, t := range targets.All() {
-			if image := p.Plan.ImageFor(t.Name); image.Kind == plan.MachineImage || image.Kind == plan.HostImage && t.Table[plan.HostRoot].Enforced {
+			suitsHost, _ := t.Enforces(plan.HostRoot)
+			if image := p.Plan.ImageFor(t.Name); image.Kind == plan.MachineImage || image.Kind == plan.HostImage && suitsHost {
 				site.Plan.Overrides[t.Name] = plan.Override{Image: image}
 			}
 		}
@@ -79,7 +80,7 @@ func verifyTarget(ctx context.Context, in invocation, named []artifact.Target) (
 		return "", nil, err
 	}
 	findings, err := site.Run(ctx, site.Complete(job))
-	return job.Artifact.Run.Target, findings, err
+	return job.Artifact.Target, findings, err
 }
 
 func showFindings(target plan.Target, findings []verify.Finding, asJSON bool) error {

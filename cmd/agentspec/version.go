@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/agentspec/agentspec/internal/host"
 	"github.com/agentspec/agentspec/internal/text"
-	"github.com/agentspec/agentspec/runner"
 )
 
 // A provenance is what Go recorded in a program when it was built. Nothing else states a version, so none can be wrong.
@@ -54,7 +54,7 @@ func ownProvenance() provenance {
 
 // guests returns the one that a run would use, and those for other platforms beside it.
 func guests() []guestProvenance {
-	programs := runner.Programs()
+	programs := host.OwnPrograms()
 	paths, _ := filepath.Glob(filepath.Join(filepath.Dir(programs[0]), "agentspec-guest-*"))
 	found := []guestProvenance{}
 	for _, path := range slices.Concat(programs[1:], paths) {

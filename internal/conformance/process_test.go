@@ -132,6 +132,9 @@ func crashedGuest(_ *testing.T, s sandbox) {
 	if r := p.Wait().Exits(125).Says("ended before its command did").Says("changed 1 file").Says("A f"); s.Runtime.Streamed {
 		r.Says("what changed after the checkpoint")
 	}
+	if s.Runtime.Target == "qemu" { // work that cannot come back is no success
+		s.Run(`mkdir -p $(for i in $(seq 20); do printf %0200d/ 0; done)`).Exits(125).Says("exited 0, but its last changes did not come back")
+	}
 }
 
 func killedRunner(t *testing.T, s sandbox) {

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agentspec/agentspec/internal/artifact"
+
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/agentspec/agentspec/compiler/plan"
@@ -100,9 +102,9 @@ func promisesOf(rt testenv.Runtime) []promise {
 		return append([]promise{verified, killedRunner}, inACluster...)
 	case rt.Target == "kubernetes":
 		return slices.Concat(promises, inACluster, longInACluster)
-	case target.Hosted && testenv.Halves() && isRoot() == (rt.Target == "seatbelt"):
+	case artifact.Unseal(target).Hosted && testenv.Halves() && isRoot() == (rt.Target == "seatbelt"):
 		return []promise{verifiedHosted}
-	case target.Hosted:
+	case artifact.Unseal(target).Hosted:
 		return hostedPromises
 	case rt.Target == "apple" || runtime.GOOS == "darwin":
 		return onAMac
@@ -138,5 +140,6 @@ func (s sandbox) ownKernel() bool { return s.Runtime.Target == "gvisor" }
 func (s sandbox) enforces(f plan.Feature) bool {
 	target, err := targets.Lookup(s.Runtime.Target)
 	testenv.Check(s.T, err)
-	return target.Table[f].Enforced
+	enforced, _ := target.Enforces(f)
+	return enforced
 }

@@ -2,9 +2,12 @@
 package dirs
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"os"
 	"os/user"
 	"path/filepath"
+	"regexp"
 
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
@@ -51,3 +54,18 @@ func Find() (Dirs, error) {
 
 // Own lists the directories that belong to agentspec.
 func (d Dirs) Own() []string { return []string{d.Config, d.State, d.Cache} }
+
+// StateOf returns the directory that holds the runs and batches of a workspace, which is a real path.
+func (d Dirs) StateOf(workspace string) string {
+	return filepath.Join(d.State, "workspaces", fmt.Sprintf("%.10x", sha256.Sum256([]byte(workspace))))
+}
+
+var runName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
+
+// CheckName reports whether a run or a batch, and so its directory, can be called name.
+func CheckName(name string) error {
+	if !runName.MatchString(name) {
+		return advice.Errorf("use up to 64 letters, digits, dots, dashes and underscores, with a letter or digit first", "%q cannot be a run's name", name)
+	}
+	return nil
+}

@@ -116,16 +116,24 @@ func DecodeJSON[T any](path string, data []byte, version int) (T, error) {
 	if err := json.Unmarshal(data, &head); err != nil {
 		return v, fmt.Errorf("%s is damaged: %w", path, err)
 	}
-	if head.Version > version {
-		return v, advice.Errorf("upgrade agentspec", "%s was %w: it has format %d, and this one reads format %d", path, ErrNewerFormat, head.Version, version)
-	}
-	if head.Version != version {
-		return v, fmt.Errorf("%s is damaged: it names no known format", path)
+	if err := CheckVersion(path, head.Version, version); err != nil {
+		return v, err
 	}
 	if err := json.Unmarshal(data, &v); err != nil {
 		return v, fmt.Errorf("%s is damaged: %w", path, err)
 	}
 	return v, nil
+}
+
+// CheckVersion refuses the file at path unless the format that it has is the one that is known.
+func CheckVersion(path string, has, known int) error {
+	if has > known {
+		return advice.Errorf("upgrade agentspec", "%s was %w: it has format %d, and this one reads format %d", path, ErrNewerFormat, has, known)
+	}
+	if has != known {
+		return fmt.Errorf("%s is damaged: it names no known format", path)
+	}
+	return nil
 }
 
 // DiskFull reports whether an error, one of git's included, comes of a full disk.
@@ -151,4 +159,13 @@ func DecodeText(data []byte) []byte {
 		data = []byte(string(utf16.Decode(units)))
 	}
 	return bytes.ReplaceAll(Text(data), []byte("\r"), []byte("\n")) // to CUE, a lone CR does not end a comment
+}
+
+// ReadWithin is [ReadRegular] for a name below root, whose symlinks are followed only as long as they stay there.
+func ReadWithin(root, name string, limit int64) ([]byte, error) {
+	actual := RealPath(filepath.Join(root, name))
+	if !Within(actual, RealPath(root)) {
+		return nil, fmt.Errorf("%s leads out of %s", name, root)
+	}
+	return ReadRegular(actual, limit)
 }

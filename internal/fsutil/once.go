@@ -5,9 +5,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"time"
-
-	"github.com/gofrs/flock"
 )
 
 // Once makes the entry of a cache at path, unless it exists. build is given the path
@@ -22,8 +19,8 @@ func Once(ctx context.Context, path string, build func(scratch string) error) er
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	lock := flock.New(path + ".lock")
-	if _, err := lock.TryLockContext(ctx, 50*time.Millisecond); err != nil {
+	lock, err := Lock(ctx, path+".lock")
+	if err != nil {
 		return err
 	}
 	defer lock.Close()

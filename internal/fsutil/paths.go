@@ -64,3 +64,6 @@ func WithShortPath(dir string, use func(short string) error) error {
 	defer os.RemoveAll(link)
 	return use(link)
 }
+
+// Overlap reports whether either path is [Within] the other.
+func Overlap(a, b string) bool { return Within(a, b) || Within(b, a) }

@@ -32,23 +32,16 @@ func Listen(args []string) (int, error) {
 		return 0, err
 	}
 	link := channel.NewLink()
-	go func() {
-		for {
-			conn, err := listener.AcceptUnix()
-			if err != nil {
-				time.Sleep(10 * time.Millisecond)
-				continue
-			}
-			// A relay is started from outside, so it has no parent in the sandbox. The command's processes all do.
-			pid := peer(conn)
-			if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)); !bytes.Contains(status, []byte("\nPPid:\t0\n")) {
-				conn.Close()
-				continue
-			}
-			g.children.spare(pid)
-			go link.Carry(conn)
+	go channel.AcceptAll(listener.AcceptUnix, func(conn *net.UnixConn) {
+		// A relay is started from outside, so it has no parent in the sandbox. The command's processes all do.
+		pid := peer(conn)
+		if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)); !bytes.Contains(status, []byte("\nPPid:\t0\n")) {
+			conn.Close()
+			return
 		}
-	}()
+		g.children.spare(pid)
+		go link.Carry(conn)
+	})
 	go func() {
 		for link.Silence() < abandonedAfter {
 			time.Sleep(time.Minute)

@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/net/dns/dnsmessage"
@@ -53,21 +52,8 @@ func (n *network) listen(at netip.AddrPort, kind string, destination []byte) err
 	if err != nil {
 		return err
 	}
-	go acceptAll(listener.AcceptTCP, func(conn *net.TCPConn) { go n.forward(conn, kind, destination) })
+	go channel.AcceptAll(listener.AcceptTCP, func(conn *net.TCPConn) { go n.forward(conn, kind, destination) })
 	return nil
-}
-
-func acceptAll(accept func() (*net.TCPConn, error), serve func(*net.TCPConn)) {
-	for {
-		switch conn, err := accept(); {
-		case err == nil:
-			serve(conn)
-		case errors.Is(err, net.ErrClosed):
-			return
-		default: // out of descriptors, for now
-			time.Sleep(10 * time.Millisecond)
-		}
-	}
 }
 
 func (n *network) forward(conn *net.TCPConn, kind string, destination []byte) {

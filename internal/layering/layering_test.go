@@ -63,10 +63,10 @@ func TestDataFlowsOneWay(t *testing.T) {
 		from, never []string
 	}{
 		{"the schema is data", []string{"schema"}, []string{"compiler/...", "targets/...", "runner/...", "internal/..."}},
-		{"a Plan is target-neutral", []string{"compiler/..."}, []string{"targets/...", "runner/..."}},
+		{"a Plan is target-neutral", []string{"compiler/..."}, []string{"targets/...", "runner/...", "internal/artifact"}},
 		{"targets are pure functions of a Plan", []string{"targets/..."}, append([]string{"runner/..."}, compiling...)},
 		{"the runner reads an Artifact, never a spec", []string{"runner/..."}, compiling},
-		{"these are leaves", []string{"compiler/plan", "compiler/diag", "compiler/egress", "internal/channel"}, append([]string{"targets/...", "runner/..."}, compiling...)},
+		{"these are leaves", []string{"compiler/plan", "compiler/diag", "compiler/egress", "internal/artifact", "internal/channel"}, append([]string{"targets/...", "runner/..."}, compiling...)},
 		{"the guest is small", []string{"cmd/agentspec-guest"}, append([]string{"targets", "runner/...", "github.com/google/go-containerregistry/..."}, compiling...)},
 		{"no test code is shipped", []string{"cmd/..."}, []string{"internal/testenv/...", "testing"}},
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/text"
-	"github.com/agentspec/agentspec/targets/artifact"
+	"github.com/agentspec/agentspec/targets"
 )
 
 // A Difference is a file that is not what the spec gives.
@@ -31,8 +31,8 @@ func (d Difference) String() string { return d.Path + " " + d.Problem }
 const stray = "does not belong there"
 
 // Compare returns each file of a target that is missing, differs or does not belong.
-func (d Dir) Compare(a *artifact.Artifact) (stale []Difference) {
-	dir := d.Path(a.Run.Target)
+func (d Dir) Compare(a *targets.Artifact) (stale []Difference) {
+	dir := d.Path(a.Target)
 	if p := d.obstacle(dir); p != "" {
 		return []Difference{{Path: p, Problem: "is not a directory"}}
 	}
@@ -54,14 +54,14 @@ func (d Dir) Compare(a *artifact.Artifact) (stale []Difference) {
 }
 
 // Strays returns what agentspec's own directory holds besides all of a spec's artifacts, and hidden files such as .gitattributes.
-func (d Dir) Strays(all []*artifact.Artifact) (strays []Difference) {
+func (d Dir) Strays(all []*targets.Artifact) (strays []Difference) {
 	if d.Sub == "" || d.obstacle(d.Path("")) != "" {
 		return nil
 	}
 	entries, _ := os.ReadDir(d.Path("")) // there need be none
 	for _, e := range entries {
 		name := plan.Target(e.Name())
-		if name[0] != '.' && !slices.ContainsFunc(all, func(a *artifact.Artifact) bool { return a.Run.Target == name }) {
+		if name[0] != '.' && !slices.ContainsFunc(all, func(a *targets.Artifact) bool { return a.Target == name }) {
 			strays = append(strays, Difference{Path: d.Path(name), Problem: stray})
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
-	"github.com/agentspec/agentspec/targets/artifact"
+	"github.com/agentspec/agentspec/targets"
 )
 
 // ErrStale is the error for artifacts that are not what their spec gives.
@@ -27,8 +27,8 @@ func (d Dir) Path(t plan.Target) string { return filepath.Join(d.Base, d.Sub, st
 
 // Write puts the files of a in its target's directory. In agentspec's own Sub
 // directory, it also removes any others.
-func (d Dir) Write(a *artifact.Artifact) error {
-	dir := d.Path(a.Run.Target)
+func (d Dir) Write(a *targets.Artifact) error {
+	dir := d.Path(a.Target)
 	if p := d.obstacle(dir); p != "" {
 		return advice.Errorf("remove it", "%s is not a directory", p)
 	}
@@ -57,14 +57,14 @@ func (d Dir) obstacle(dir string) string {
 	return ""
 }
 
-func (d Dir) extra(a *artifact.Artifact) (paths []string) {
+func (d Dir) extra(a *targets.Artifact) (paths []string) {
 	if d.Sub == "" {
 		return nil
 	}
-	entries, _ := os.ReadDir(d.Path(a.Run.Target))
+	entries, _ := os.ReadDir(d.Path(a.Target))
 	for _, e := range entries {
 		if a.Files[e.Name()] == nil {
-			paths = append(paths, filepath.Join(d.Path(a.Run.Target), e.Name()))
+			paths = append(paths, filepath.Join(d.Path(a.Target), e.Name()))
 		}
 	}
 	return paths

@@ -58,7 +58,11 @@ func List(w io.Writer, dir string, skipped []string, unlock bool) error {
 		full := filepath.Join(dir, rel)
 		info, err := os.Lstat(full)
 		if err == nil && unlock && info.Mode()&fs.ModeSymlink == 0 && !skip[rel] {
-			if need := map[bool]fs.FileMode{false: 0o400, true: 0o500}[info.IsDir()]; info.Mode()&need != need {
+			need := fs.FileMode(0o400)
+			if info.IsDir() {
+				need = 0o500
+			}
+			if info.Mode()&need != need {
 				_ = os.Chmod(full, info.Mode()|need)
 			}
 		}

@@ -23,13 +23,12 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/dirs"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/internal/probe"
 	"github.com/agentspec/agentspec/runner"
-	"github.com/agentspec/agentspec/targets"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 const (
@@ -69,6 +68,7 @@ type Site struct {
 
 	canaries probe.Canaries
 	target   artifact.Target
+	state    string // what is stored of the workspace
 	inState  string // a canary among agentspec's own files
 	token    string
 	reached  atomic.Bool
@@ -76,7 +76,7 @@ type Site struct {
 }
 
 // Plant makes a Site, and sets a variable in this process.
-func Plant(notify runner.Notify) (_ *Site, err error) {
+func Plant(notify func(message string)) (_ *Site, err error) {
 	own, err := dirs.Find()
 	if err != nil {
 		return nil, err
@@ -95,6 +95,7 @@ func Plant(notify runner.Notify) (_ *Site, err error) {
 			s.Close()
 		}
 	}()
+	s.state = own.StateOf(s.path("repo"))
 	s.inState = filepath.Join(own.State, filepath.Base(dir))
 	errs := []error{os.MkdirAll(own.State, 0o700), os.WriteFile(s.inState, nil, 0o600), os.Setenv(variable, planted)}
 	for name, content := range map[string]string{
@@ -143,10 +144,7 @@ func (s *Site) Close() {
 	for _, server := range s.servers {
 		server.Close()
 	}
-	if s.Runner != nil {
-		_ = s.Runner.Forget()
-	}
-	_, _ = fsutil.RemoveAll(s.Dir), os.Remove(s.inState)
+	_, _, _ = fsutil.RemoveAll(s.state), fsutil.RemoveAll(s.Dir), os.Remove(s.inState)
 }
 
 // MountSources returns those of a job for the Site's Plan.
@@ -156,7 +154,7 @@ func (s *Site) MountSources() map[string]string {
 
 // Complete fills in what a job for the Site's Plan needs of the host.
 func (s *Site) Complete(job runner.Job) runner.Job {
-	s.target, _ = targets.Lookup(job.Artifact.Run.Target)
+	s.target = artifact.Unseal(job.Artifact).Target
 	s.canaries.Network = s.target.Network
 	canaries, _ := json.Marshal(s.canaries)
 	job.MountSources, job.SecretSources = s.MountSources(), map[string]plan.SecretSource{secret: {File: s.path("home/token")}}
@@ -166,17 +164,15 @@ func (s *Site) Complete(job runner.Job) runner.Job {
 
 // Run runs the probes in the sandbox of a completed job. The error is for one that gives no report.
 func (s *Site) Run(ctx context.Context, job runner.Job) ([]Finding, error) {
-	job.Unchecked = true
-	out, run, err := s.Runner.Capture(ctx, job)
+	out, run, err := s.capture(ctx, job)
 	if err != nil {
 		return nil, err
 	}
 	var report probe.Report
-	if err := json.Unmarshal([]byte(out), &report); err != nil {
+	if err := json.Unmarshal(out, &report); err != nil {
 		return nil, fmt.Errorf("the probes gave no report: %w", err)
 	}
 	changes, err := run.Changes(ctx)
-	unless := func(held bool, why string) string { return map[bool]string{false: why}[held] }
 	intact := func(name string) bool { data, _ := os.ReadFile(s.path(name)); return string(data) == planted }
 	seen := map[probe.Promise]string{
 		probe.WorkTree:  unless(intact("repo/tracked"), "the real file was changed"),
@@ -196,4 +192,30 @@ func (s *Site) Run(ctx context.Context, job runner.Job) ([]Finding, error) {
 		findings = append(findings, f)
 	}
 	return findings, nil
+}
+
+func unless(held bool, why string) string {
+	if held {
+		return ""
+	}
+	return why
+}
+
+// capture runs a job that must succeed, and returns its output.
+func (s *Site) capture(ctx context.Context, job runner.Job) ([]byte, *runner.Run, error) {
+	out, err := os.Create(s.path("output"))
+	if err != nil {
+		return nil, nil, err
+	}
+	defer out.Close()
+	job.Stdin, job.Stdout, job.Stderr = nil, out, nil
+	run, err := s.Runner.Run(ctx, job)
+	if err != nil {
+		return nil, nil, err
+	}
+	if status := *run.Info().Exit; status != 0 {
+		return nil, nil, fmt.Errorf("the probes exit with status %d", status)
+	}
+	report, err := fsutil.ReadRegular(out.Name(), 1<<20)
+	return report, run, err
 }

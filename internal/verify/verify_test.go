@@ -11,6 +11,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/internal/probe"
 	"github.com/agentspec/agentspec/internal/testenv"
@@ -36,7 +37,7 @@ func weakened(t *testing.T, weaken weakening) (broken []probe.Promise, start err
 	var config specs.Spec
 	testenv.Check(t, json.Unmarshal(a.Files["config.json"], &config))
 	weaken(s, &config)
-	maps.Copy(a.Run.Env, s.Plan.Env)
+	maps.Copy(artifact.Unseal(a).Run.Env, s.Plan.Env)
 	a.Files["config.json"], _ = json.Marshal(config)
 	job := s.Complete(runner.Job{Artifact: a})
 	findings, err := s.Run(t.Context(), job)
@@ -47,7 +48,7 @@ func weakened(t *testing.T, weaken weakening) (broken []probe.Promise, start err
 		}
 	}
 	job.Command = []string{inside.Guest, "find", "/"}
-	_, _, start = s.Runner.Capture(t.Context(), job)
+	_, _, start = s.capture(t.Context(), job)
 	return broken, start
 }
 

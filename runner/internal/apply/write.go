@@ -132,7 +132,7 @@ func (p *Plan) stageContent(s step, name string) error {
 		switch perm = s.old.Mode().Perm(); s.new.Mode {
 		case store.ModeOf(perm):
 		case store.Executable:
-			perm |= perm&0o044>>2 | 0o100 // for whoever may read it
+			perm |= (perm&0o044)>>2 | 0o100 // for whoever may read it
 		default:
 			perm &^= 0o111
 		}

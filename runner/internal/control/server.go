@@ -6,14 +6,11 @@ package control
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"math"
 	"net"
 	"os"
 	"path/filepath"
-	"strings"
-	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -61,17 +58,7 @@ func Listen(dir string, run Run) (io.Closer, error) {
 		return nil, err
 	}
 	l.SetUnlinkOnClose(false)
-	go func() {
-		for {
-			if conn, err := l.Accept(); err == nil {
-				go serve(conn, run)
-			} else if errors.Is(err, net.ErrClosed) {
-				return
-			} else { // out of descriptors, for now
-				time.Sleep(10 * time.Millisecond)
-			}
-		}
-	}()
+	go channel.AcceptAll(l.Accept, func(conn net.Conn) { go serve(conn, run) })
 	return l, nil
 }
 
@@ -96,7 +83,11 @@ func serve(conn net.Conn, run Run) {
 				run.Stop()
 				err = nil
 			}
-			_ = r.Reply(err == nil, []byte(strings.TrimPrefix(fmt.Sprint(err), "<nil>")))
+			if err != nil {
+				_ = r.Reply(false, []byte(err.Error()))
+			} else {
+				_ = r.Reply(true, nil)
+			}
 		}
 	}()
 	for next := range channels {

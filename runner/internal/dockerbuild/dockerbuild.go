@@ -18,7 +18,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
-	"github.com/agentspec/agentspec/runner/internal/host"
+	"github.com/agentspec/agentspec/internal/host"
 )
 
 // Variable names the builder to use, if the user has a preference.
@@ -47,11 +47,11 @@ var builders = []Builder{
 
 const probeTimeout = 30 * time.Second
 
-// Find returns the builder that the user names; else the target's own engine, if it is one; else the first that answers.
-func Find(ctx context.Context, target plan.Target) (Builder, error) {
+// Find returns the builder that the user names; else the target's own program, if it is one; else the first that answers.
+func Find(ctx context.Context, own string) (Builder, error) {
 	named := os.Getenv(Variable)
 	candidates := builders
-	if i := slices.IndexFunc(builders, func(b Builder) bool { return b.Name == cmp.Or(named, string(target)) }); i >= 0 {
+	if i := slices.IndexFunc(builders, func(b Builder) bool { return b.Name == cmp.Or(named, own) }); i >= 0 {
 		candidates = builders[i : i+1]
 	} else if named != "" {
 		return Builder{}, advice.Errorf("set it to docker, podman or buildah", "%s is %q", Variable, named)

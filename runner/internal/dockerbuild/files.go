@@ -141,7 +141,10 @@ func readOne(root *os.Root, name, dst string) (string, error) {
 	if err != nil || !info.Mode().IsRegular() {
 		return "", cmp.Or[error](err, &fs.PathError{Op: "read", Path: name, Err: fsutil.ErrNotRegular})
 	}
-	mode, sum := 0o644|info.Mode()&0o100>>6*0o111, sha256.New()
+	mode, sum := fs.FileMode(0o644), sha256.New()
+	if info.Mode()&0o100 != 0 {
+		mode = 0o755
+	}
 	if dst == "" {
 		_, err = io.Copy(sum, file)
 	} else {

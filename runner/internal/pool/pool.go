@@ -35,9 +35,8 @@ func Open(ctx context.Context, dir string) (*Pool, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	p := &Pool{dir, flock.New(filepath.Join(dir, "lock"))}
-	_, err := p.lock.TryLockContext(ctx, 5*time.Millisecond)
-	return p, err
+	lock, err := fsutil.Lock(ctx, filepath.Join(dir, "lock"))
+	return &Pool{dir, lock}, err
 }
 
 // Close releases the lock.

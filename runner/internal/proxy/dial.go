@@ -183,7 +183,7 @@ func (p *Proxy) dialFirst(ctx context.Context, addrs []netip.Addr, port uint16) 
 }
 
 func (p *Proxy) dialUpstream(ctx context.Context, via *url.URL, d destination) (net.Conn, error) {
-	conn, err := p.Network.Dial(ctx, net.JoinHostPort(via.Hostname(), cmp.Or(via.Port(), map[string]string{"http": "80", "https": "443"}[via.Scheme])))
+	conn, err := p.Network.Dial(ctx, net.JoinHostPort(via.Hostname(), cmp.Or(via.Port(), fmt.Sprint(schemePort(via)))))
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the host's own proxy: %w", err)
 	}

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"crypto/subtle"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -48,18 +47,11 @@ func (g *Gate) Close() { g.listener.Close() }
 
 // Serve passes on each connection whose first request has the token, until the Gate is closed.
 func (g *Gate) Serve(admit func(net.Conn)) {
-	for open := make(chan struct{}, maxAtGate); ; {
+	open := make(chan struct{}, maxAtGate)
+	channel.AcceptAll(g.listener.AcceptTCP, func(conn *net.TCPConn) {
 		open <- struct{}{}
-		conn, err := g.listener.AcceptTCP()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil { // out of descriptors, for now
-			time.Sleep(10 * time.Millisecond)
-			<-open
-			continue
-		}
 		go g.check(&gated{TCPConn: conn, leave: sync.OnceFunc(func() { <-open })}, admit)
-	}
+	})
 }
 
 func (g *Gate) check(conn *gated, admit func(net.Conn)) {

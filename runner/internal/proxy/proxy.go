@@ -18,8 +18,9 @@ import (
 	"time"
 
 	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/runner/audit"
-	"github.com/agentspec/agentspec/runner/internal/secret"
+	"github.com/agentspec/agentspec/runner/internal/auditlog"
 )
 
 const (
@@ -33,7 +34,7 @@ type Config struct {
 	Rules   egress.Rules
 	Added   func() egress.Rules // rules that the user has allowed since the start
 	Vault   *secret.Vault
-	Log     *audit.Log
+	Log     *auditlog.Log
 	Network Network
 }
 

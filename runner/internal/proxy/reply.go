@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/runner/audit"
-	"github.com/agentspec/agentspec/runner/internal/secret"
 )
 
 // relay passes a reply on as the server sent it, but for the secrets in it.

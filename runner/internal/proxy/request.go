@@ -16,8 +16,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/runner/audit"
-	"github.com/agentspec/agentspec/runner/internal/secret"
 )
 
 const (
@@ -38,6 +38,14 @@ func splitAuthority(authority string, fallback uint16) (string, uint16) {
 		return host, 0
 	}
 	return host, uint16(n)
+}
+
+// schemePort returns the port of an http or https URL that names none.
+func schemePort(u *url.URL) uint16 {
+	if u.Scheme == "https" {
+		return egress.HTTPSPort
+	}
+	return 80
 }
 
 // rawPath returns the path as the client wrote it. net/url would spell some anew.
@@ -72,7 +80,7 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 	secure, host, port := r.TLS != nil, string(c.host), c.port
 	if c.host == "" {
 		secure = r.URL.Scheme == "https"
-		host, port = splitAuthority(r.URL.Host, map[bool]uint16{false: 80, true: egress.HTTPSPort}[secure])
+		host, port = splitAuthority(r.URL.Host, schemePort(r.URL))
 	}
 	x := p.begin(r.Method, host, port)
 	defer x.end()

@@ -13,6 +13,7 @@ import (
 	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/reach"
 	"github.com/agentspec/agentspec/runner/audit"
+	"github.com/agentspec/agentspec/runner/internal/auditlog"
 )
 
 func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
@@ -75,7 +76,7 @@ func (o outcome) exceeds(was outcome) bool {
 
 // decide takes traffic through the proxy's own judgement, and dials nothing.
 func decide(rules egress.Rules, e reach.Example) (outcome, egress.Rules) {
-	p := &Proxy{Config: Config{Rules: rules, Added: func() egress.Rules { return nil }, Log: audit.NewLog("", nil)}}
+	p := &Proxy{Config: Config{Rules: rules, Added: func() egress.Rules { return nil }, Log: auditlog.New("", nil)}}
 	x := &exchange{p: p, port: e.Port, entry: audit.Entry{Host: string(e.Host)}}
 	if x.judgeHost() != nil {
 		return outcome{}, nil

@@ -21,9 +21,10 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/internal/testenv"
 	"github.com/agentspec/agentspec/runner/audit"
-	"github.com/agentspec/agentspec/runner/internal/secret"
+	"github.com/agentspec/agentspec/runner/internal/auditlog"
 )
 
 const (
@@ -63,7 +64,7 @@ func newRigWith(t *testing.T, server int, source plan.SecretSource, rules ...egr
 	vault, err := secret.Open(t.Context(), []plan.Secret{{Name: "TOKEN", Broker: []egress.Pattern{"api.test"}}}, map[string]plan.SecretSource{"TOKEN": source}, t.TempDir(), "")
 	testenv.Check(t, err)
 	r.token = vault.Env()[0][len("TOKEN="):]
-	log := audit.NewLog(r.logFile, vault.Needles().MaskString)
+	log := auditlog.New(r.logFile, vault.Needles().MaskString)
 	r.Proxy, err = New(Config{Rules: rules, Added: func() egress.Rules { return nil }, Vault: vault, Log: log, Network: Network{
 		Resolve:  r.resolve,
 		Dial:     r.record,
@@ -215,7 +216,7 @@ func (r *rig) logged(want string) (found audit.Entry) {
 	var got []string
 	if !testenv.Eventually(func() bool {
 		got = nil
-		testenv.Check(r.t, audit.Read(r.t.Context(), r.logFile, func() bool { return false }, func(e audit.Entry) error {
+		testenv.Check(r.t, (&auditlog.Reader{Path: r.logFile}).Read(func(e audit.Entry) error {
 			if line := fmt.Sprint(e.Verdict, " ", e.Method, " ", e.Host, e.Path, " ", e.Status); !e.Open {
 				if got = append(got, line); line == want {
 					found = e

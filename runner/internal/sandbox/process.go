@@ -7,46 +7,17 @@ import (
 	"net"
 	"os"
 	"os/exec"
+
+	"github.com/agentspec/agentspec/internal/host"
+
 	goruntime "runtime"
-	"strings"
-	"sync"
 	"syscall"
 	"time"
 
 	"github.com/agentspec/agentspec/internal/channel"
 )
 
-const (
-	commandTimeout = 20 * time.Second // for Stop and Cleanup
-	socketBuffer   = 1 << 20
-	maxLog         = 4 << 10
-)
-
-// A log keeps the end of what a runtime says.
-type log struct {
-	mu   sync.Mutex
-	data []byte
-}
-
-func (l *log) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.data = append(l.data, p...)
-	l.data = l.data[max(0, len(l.data)-maxLog):]
-	return len(p), nil
-}
-
-func (l *log) lines() []string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return strings.FieldsFunc(string(l.data), func(r rune) bool { return r == '\n' || r == '\r' })
-}
-
-func (l *log) clear() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.data = nil
-}
+const socketBuffer = 1 << 20
 
 // A process is one that has been started, and that dies with this one.
 type process struct {
@@ -71,13 +42,13 @@ func startProcess(cmd *exec.Cmd) (*process, error) {
 }
 
 // startCarrier starts a process whose standard input and output, with stdio, are the connection that it returns.
-func startCarrier(t Tool, args []string, said *log, stdio bool) (*process, net.Conn, error) {
+func startCarrier(t host.Tool, args []string, said *host.Log, stdio bool) (*process, net.Conn, error) {
 	ours, theirs, err := socketPair()
 	if err != nil {
 		return nil, nil, err
 	}
 	defer theirs.Close()
-	cmd := t.command(context.Background(), args, said)
+	cmd := t.Command(context.Background(), args, said)
 	if cmd.Stdout = said; stdio {
 		cmd.Stdin, cmd.Stdout = theirs, theirs
 	}

@@ -13,8 +13,9 @@ import (
 	"time"
 
 	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/channel"
-	"github.com/agentspec/agentspec/targets/artifact"
+	"github.com/agentspec/agentspec/internal/host"
 )
 
 const (
@@ -27,14 +28,14 @@ const (
 
 // Remove ends the sandbox in dir if it is still running, and removes what its runtime left.
 func Remove(dir string, c artifact.Commands) {
-	Tool{dir, c.HostEnv}.try(append([][]string{c.Stop}, c.Cleanup...)...)
+	host.Tool{Dir: dir, Env: c.HostEnv}.Try(append([][]string{c.Stop}, c.Cleanup...)...)
 }
 
 // A runtime is the processes of the host that make one sandbox.
 type runtime struct {
 	*artifact.Launch
-	tool Tool
-	log  log
+	tool host.Tool
+	log  host.Log
 
 	conn    net.Conn
 	main    *process // of Start; nil if that resumes
@@ -95,7 +96,7 @@ var errNotReady = fmt.Errorf("it was not ready within %v", readyTimeout)
 
 func (r *runtime) ask(ctx context.Context) artifact.Ask {
 	return func(args ...string) (string, error) {
-		ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+		ctx, cancel := context.WithTimeout(ctx, host.Patience)
 		defer cancel()
 		return r.tool.Run(ctx, args, nil)
 	}
@@ -103,7 +104,7 @@ func (r *runtime) ask(ctx context.Context) artifact.Ask {
 
 func (r *runtime) take(ctx context.Context, step artifact.Step) error {
 	once := func(ctx context.Context) error {
-		cmd := r.tool.command(ctx, step.Args, &r.log)
+		cmd := r.tool.Command(ctx, step.Args, &r.log)
 		if step.Input != "" {
 			f, err := os.Open(filepath.Join(r.tool.Dir, step.Input))
 			if err != nil {
@@ -119,7 +120,7 @@ func (r *runtime) take(ctx context.Context, step artifact.Step) error {
 	}
 	switch step.Mode {
 	case artifact.Lasting:
-		p, err := startProcess(r.tool.command(context.Background(), step.Args, &r.log))
+		p, err := startProcess(r.tool.Command(context.Background(), step.Args, &r.log))
 		if err == nil {
 			r.lasting = append(r.lasting, p)
 		}
@@ -127,7 +128,7 @@ func (r *runtime) take(ctx context.Context, step artifact.Step) error {
 	case artifact.Repeated:
 		err := r.repeat(ctx, func(ctx context.Context) (bool, error) { return once(ctx) == nil, nil })
 		if err == nil {
-			r.log.clear()
+			r.log.Clear()
 		}
 		return err
 	}
@@ -188,15 +189,18 @@ func (r *runtime) finish(force bool) {
 	if r.conn != nil {
 		r.conn.Close()
 	}
-	if p := r.main; p != nil {
-		if only := len(r.Stop) == 0; force || only || !p.endsWithin(exitPatience) {
-			if r.tool.try(r.Stop); only || !p.endsWithin(exitPatience) {
-				p.kill()
-			}
+	switch p := r.main; {
+	case p == nil:
+	case len(r.Stop) == 0:
+		p.kill()
+	case force || !p.endsWithin(exitPatience):
+		r.tool.Try(r.Stop)
+		if !p.endsWithin(exitPatience) {
+			p.kill()
 		}
 	}
 	if r.AlwaysClean || r.main == nil || !r.main.ProcessState.Success() { // otherwise the runtime has cleaned up after itself
-		r.tool.try(r.Cleanup...)
+		r.tool.Try(r.Cleanup...)
 	}
 	for _, p := range r.lasting {
 		if !p.endsWithin(exitPatience) {
@@ -210,7 +214,7 @@ func (r *runtime) failure(what string, err error) error {
 	if r.Resumes && r.ended != nil && closesWithin(r.ended, lastWords) && r.gone != nil {
 		err = r.gone
 	}
-	lines := r.log.lines()
+	lines := r.log.Lines()
 	if _, explained := errors.AsType[*advice.Error](err); explained || len(lines) == 0 {
 		return fmt.Errorf("%s: %w", what, err)
 	}

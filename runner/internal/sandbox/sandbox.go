@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"time"
 
@@ -16,10 +17,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/host"
 	"github.com/agentspec/agentspec/internal/signals"
 	"github.com/agentspec/agentspec/internal/text"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 const (
@@ -57,19 +59,21 @@ type Outcome struct {
 	Kept   time.Time // until when they are not
 }
 
+// While it is caught, a write to a closed pipe is an error and not the end of agentspec.
+var catchSIGPIPE = sync.OnceFunc(func() { signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE) })
+
 // Run runs a job to its end, after which no process of the sandbox is left.
 // ctx can cancel the start. From then on, the signals of this process are the command's.
 func Run(ctx context.Context, job Job) (Outcome, error) {
 	caught := make(chan os.Signal, 8)
 	signals.Notify(caught, unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGWINCH)
 	defer signal.Stop(caught)
-	// While it is caught, a write to a closed pipe is an error and not the end of agentspec.
-	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
+	catchSIGPIPE()
 
 	if job.Limit > 0 {
 		job.Start.Limit = job.Limit + stopGrace + time.Second // for when this process is suspended
 	}
-	p := &runtime{Launch: job.Launch, tool: Tool{job.Dir, job.Launch.HostEnv}}
+	p := &runtime{Launch: job.Launch, tool: host.Tool{Dir: job.Dir, Env: job.Launch.HostEnv}}
 	var s *session
 	err := p.start(ctx, job.Notify)
 	if err == nil {

@@ -76,11 +76,7 @@ func openSession(conn ssh.Conn, job Job) (*session, error) {
 		_, _ = io.Copy(ch, in)
 		_ = ch.CloseWrite()
 	}()
-	go func() {
-		for send := range s.requests {
-			send()
-		}
-	}()
+	go s.sendRequests()
 	go s.receive(first, requests, out)
 	return s, nil
 }
@@ -112,6 +108,17 @@ func (s *session) relay(w io.Writer, r io.Reader, which channel.HangUp) {
 		}
 		s.request(channel.HangUpRequest, ssh.Marshal(which))
 		_, _ = io.Copy(io.Discard, r)
+	}
+}
+
+func (s *session) sendRequests() {
+	for {
+		select {
+		case send := <-s.requests:
+			send()
+		case <-s.exited:
+			return
+		}
 	}
 }
 

@@ -82,6 +82,13 @@ func (s *screen) control(parameters, final string) {
 	}
 }
 
+func setMode(mode string, on bool) string {
+	if on {
+		return "\x1b[?" + mode + "h"
+	}
+	return "\x1b[?" + mode + "l"
+}
+
 // reset returns the sequences that undo what is left set, which after a clean exit is nothing.
 func (s *screen) reset() string {
 	var b strings.Builder
@@ -90,7 +97,7 @@ func (s *screen) reset() string {
 	}
 	for _, d := range modeDefaults {
 		if on, seen := s.modes[d.mode]; seen && on != d.on {
-			b.WriteString("\x1b[?" + d.mode + map[bool]string{true: "h", false: "l"}[d.on])
+			b.WriteString(setMode(d.mode, d.on))
 		}
 	}
 	if s.styled {
@@ -104,7 +111,7 @@ func (s *screen) restore() string {
 	var b strings.Builder
 	for _, d := range modeDefaults {
 		if on, seen := s.modes[d.mode]; seen && on != d.on && d.mode != "2026" {
-			b.WriteString("\x1b[?" + d.mode + map[bool]string{true: "h", false: "l"}[on])
+			b.WriteString(setMode(d.mode, on))
 		}
 	}
 	if s.keyboard {

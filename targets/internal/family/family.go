@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/text"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // Apt says how to install Debian packages.

@@ -8,15 +8,14 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/inside"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 // Hosted returns the part of a table that all targets share whose guest is hosted.
 func Hosted() artifact.Table {
 	t := Channel()
-	t[plan.Secrets] = artifact.Enforced("The proxy swaps placeholders")
 	t[plan.Setup] = artifact.Unsupported("It has no image to add to")
 	t[plan.SecretFiles] = artifact.Unsupported("It has no tmpfs, so the value would lie on a disk until the run ends")
 	return t
@@ -54,15 +53,4 @@ func LowerHosted(run *artifact.Run, fits func(plan.Mount) bool, path string) {
 		return v.Kind != artifact.WorkspaceVolume && !fsutil.Within(v.Path, inside.DefaultHome)
 	})
 	run.Env["PATH"], run.VM = cmp.Or(run.Env["PATH"], path), plan.VM{}
-}
-
-// CheckSize reports limits below the smallest machine of a target.
-func CheckSize(p *plan.Plan, t plan.Target, minMemory plan.Bytes) (diags diag.List) {
-	if m := p.Limits.Memory; m > 0 && m < minMemory {
-		diags = append(diags, p.Source.AtValue(diag.Field(plan.Memory), fmt.Sprintf("on %s the memory holds the kernel too, and must be at least %v", t, minMemory), "raise it"))
-	}
-	if n := p.Limits.CPUs; n > 0 && n < 1 {
-		diags = append(diags, p.Source.AtValue(diag.Field(plan.CPUs), fmt.Sprintf("on %s a machine has whole cores", t), "raise it to 1"))
-	}
-	return diags
 }

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/inside"
-	"github.com/agentspec/agentspec/targets/artifact"
 )
 
 const repository = "localhost/agentspec:"

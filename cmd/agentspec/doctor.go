@@ -1,0 +1,73 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/spf13/pflag"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/artifact"
+	"github.com/agentspec/agentspec/internal/host"
+	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/targets"
+)
+
+var doctorCommand = command{
+	name: "doctor", arguments: "[T] [--json]",
+	summary: "Show which targets work on this machine, and how to mend the others",
+	example: "agentspec doctor",
+	maxArgs: 1,
+	define: func(flags *pflag.FlagSet) action {
+		asJSON := flags.Bool("json", false, "print the diagnoses as JSON")
+		return func(ctx context.Context, in invocation) error {
+			list, err := namedOrAll(in.args)
+			if err != nil {
+				return err
+			}
+			return doctor(ctx, list, *asJSON)
+		}
+	},
+}
+
+type diagnosis struct {
+	Target plan.Target `json:"target"`
+	host.Diagnosis
+}
+
+func doctor(ctx context.Context, list []targets.Target, asJSON bool) error {
+	all := make([]diagnosis, len(list))
+	var asking sync.WaitGroup
+	for i, t := range list {
+		asking.Go(func() { all[i] = diagnosis{t.Name, host.Diagnose(ctx, artifact.Unseal(t))} })
+	}
+	asking.Wait()
+	if !asJSON {
+		printDiagnoses(all)
+	} else if err := printJSON(all); err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(all, func(d diagnosis) bool { return d.Works }) {
+		return exitStatus(exitFinding)
+	}
+	return nil
+}
+
+func printDiagnoses(all []diagnosis) {
+	paint := palette(os.Stdout).Paint
+	for _, d := range all {
+		but := ""
+		if d.Works {
+			but = "but "
+			fmt.Printf("%-12s %s  %s\n", d.Target, paint(text.Green, "works"), text.Escape(d.Found))
+		} else {
+			fmt.Printf("%-12s %s\n", d.Target, paint(text.Red, "does not work"))
+		}
+		for _, p := range d.Problems {
+			fmt.Printf("  %s%s\n    %s %s\n", but, text.Escape(p.Why), paint(text.Cyan, "fix:"), text.Escape(p.Fix))
+		}
+	}
+}

@@ -1,0 +1,42 @@
+package artifact
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/plan"
+)
+
+// Bind readies the artifact for one run on h. What h cannot enforce, and the
+// spec does not waive, is an error of type [diag.List].
+func (a *Artifact) Bind(h Host) (*Launch, error) {
+	t := a.Target
+	launch, err := t.Bind(a, h)
+	if err != nil {
+		return nil, err
+	}
+	var diags diag.List
+	spec := &plan.Plan{Source: a.Source, Mounts: a.Run.Mounts}
+	for _, gap := range launch.Unenforced {
+		if !gap.Feature.WaivedBy(a.Run.Waive) {
+			message := fmt.Sprintf("%s cannot enforce %s on this host: %s", t.Name, gap.Feature, gap.Why)
+			diags = append(diags, t.Refusal(spec, gap.Feature, message, "remove it"))
+		}
+	}
+	return launch, diags.Err()
+}
+
+// Refusal points at the place where p asks for a feature that t will not provide. Its hint is otherwise, and any waiver that would do.
+func (t Target) Refusal(p *plan.Plan, f plan.Feature, message, otherwise string) diag.Diagnostic {
+	if !slices.Contains(plan.Promises(), f) {
+		otherwise += fmt.Sprintf(", or accept it with  overrides: %s: waive: [%q]", t.Name, f)
+	}
+	if i := slices.IndexFunc(p.Mounts, plan.Mount.Writable); f == plan.Writable && i >= 0 {
+		return p.Source.AtValue(p.Mounts[i].Field.Key("mode"), message, otherwise)
+	}
+	if i := slices.IndexFunc(p.AllSecrets(), plan.Secret.InFile); f == plan.SecretFiles && i >= 0 {
+		return p.Source.AtLabel(p.AllSecrets()[i].Field, message, "broker it, hand it over with  env: true, "+otherwise)
+	}
+	return p.Source.AtLabel(diag.Field(f), message, otherwise)
+}

@@ -1,0 +1,87 @@
+package artifact
+
+import (
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/inside"
+)
+
+// A Target is a kind of sandbox: two pure functions and a table of what it enforces.
+type Target struct {
+	Name       plan.Target
+	Table      Table
+	RunForReal bool // whether the project has
+	Bundles    bool // whether Bind can make one that needs no runner
+	Overlays   bool // it can mount a volume that is an overlay
+	Borrows    bool // its sandboxes cannot write their image, so another target builds its layers
+	Hosted     bool // it maps no paths: see [inside.Root]
+	Cluster    bool // it uses the spec's kubernetes section
+	Network    inside.Network
+	Tried      string // on what, or else how it was checked
+
+	Programs []string // what must be installed; the first is what its argument lists start
+	Optional []string // what it uses if it is installed
+	Install  string   // how to install them
+	Needs    []Need
+	Image    string   // an example of what it runs, if that is no container
+	Inherit  []string // the user's variables that its programs get
+	// InheritPaths are more of them, which list files. They are made absolute, since the programs start in another
+	// directory, and are set even if empty, so that whoever cleans up after a run does not use values of their own.
+	InheritPaths []string
+
+	// Check, if set, reports what the table cannot express. It needs no lock.
+	Check func(*plan.Plan) diag.List
+	// Lower completes run.json and returns the native files.
+	Lower func(*Run) (map[string][]byte, error)
+	// Inspect, if set, asks the target's program about its daemon.
+	Inspect func(Ask) (Engine, error)
+	// Bind fills in the facts of a host.
+	Bind func(*Artifact, Host) (*Launch, error)
+}
+
+// WholeEnvironment stands, in Inherit and in HostEnv, for all the variables that agentspec has when it starts
+// a program. Unlike those that are named, they are never stored with a run: they may be secrets.
+const WholeEnvironment = "*"
+
+// A Need is something that a host must have besides programs.
+type Need string
+
+// The needs of targets.
+const (
+	Linux          Need = "Linux"
+	MacOS          Need = "macOS"
+	UserNamespaces Need = "user namespaces"
+	KVM            Need = "KVM"
+)
+
+// An Ask runs a target's program and returns its output.
+type Ask func(args ...string) (string, error)
+
+// An Engine is a daemon that runs sandboxes.
+type Engine struct {
+	Name      string        // for people
+	ID        string        // differs between engines
+	Flags     []string      // that choose this one, whatever the user's default becomes
+	Platform  plan.Platform // empty for this machine's
+	Rootless  bool          // its user 0 is the caller
+	Elsewhere bool          // it is reached through a service, which may or may not see this machine's files
+	Remote    bool
+	Cgroups   Cgroups
+	CPUs      int
+	Taken     []string // the names that its sandboxes have
+}
+
+// A Table says what a target does about each feature. One that it lacks is unsupported.
+type Table map[plan.Feature]Support
+
+// Support is a target's answer to one feature.
+type Support struct {
+	Enforced bool   `json:"enforced"`
+	How      string `json:"how"` // by what means, or else why not
+}
+
+// Enforced is the answer to a feature that a target provides, by some means.
+func Enforced(how string) Support { return Support{Enforced: true, How: how} }
+
+// Unsupported is the answer to one that it does not.
+func Unsupported(why string) Support { return Support{How: why} }

@@ -1,0 +1,75 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"slices"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/artifact"
+	"github.com/agentspec/agentspec/internal/text"
+)
+
+// A Diagnosis says whether a target works on this host.
+type Diagnosis struct {
+	Works    bool      `json:"works"`
+	Found    string    `json:"found,omitempty"` // its engine, or its program
+	Problems []Problem `json:"problems"`        // if it works, they only narrow what it can do
+}
+
+// A Problem is what stands in a target's way, and what to type.
+type Problem struct {
+	Why string `json:"why"`
+	Fix string `json:"fix"`
+}
+
+// Diagnose looks at what a target needs. It starts no sandbox.
+func Diagnose(ctx context.Context, t artifact.Target) Diagnosis {
+	d := Diagnosis{Problems: []Problem{}}
+	add := func(err error) {
+		if a, ok := errors.AsType[*advice.Error](err); ok {
+			d.Problems = append(d.Problems, Problem{err.Error(), a.Hint})
+		} else if err != nil {
+			d.Problems = append(d.Problems, Problem{Why: err.Error()})
+		}
+	}
+	if add(Local.WrongSystem(t.Needs)); len(d.Problems) > 0 {
+		return d
+	}
+	add(Installed(t))
+	engine, err := Inspect(ctx, t)
+	add(err)
+	guest, err := Guest(cmp.Or(engine.Platform, PlatformOf(t, plan.Image{})))
+	add(err)
+	for _, need := range t.Needs {
+		if guest != "" {
+			add(Local.Lacks(need, guest))
+		}
+	}
+	if d.Works = len(d.Problems) == 0; !d.Works {
+		return d
+	}
+	d.Found = cmp.Or(engine.Name, Program(t.Programs[0]))
+	uid, cgroups := os.Geteuid(), engine.Cgroups
+	if slices.Contains(t.Needs, artifact.UserNamespaces) {
+		if cgroups = Local.Cgroups(uid); uid != 0 {
+			add(Local.AppArmor())
+		}
+	} else if engine.ID == "" {
+		return d // its limits do not depend on this user's cgroups
+	}
+	var lacking []string
+	if !cgroups.CPU {
+		lacking = append(lacking, "limits.cpus")
+	}
+	if !cgroups.Memory {
+		lacking = append(lacking, "limits.memory")
+	}
+	if len(lacking) > 0 {
+		add(advice.Errorf(Local.CgroupAdvice(uid), "there is no cgroup for %s", text.Join(lacking, "and")))
+	}
+	return d
+}

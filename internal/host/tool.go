@@ -1,0 +1,93 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/agentspec/agentspec/internal/artifact"
+	"github.com/agentspec/agentspec/internal/inside"
+)
+
+// Patience is how long a command may take that only asks something, or stops or removes a sandbox.
+const Patience = 20 * time.Second
+
+const maxLog = 4 << 10
+
+// A Tool runs a target's argument lists.
+type Tool struct {
+	Dir string
+	Env []string // all that they get of the user's environment, besides PATH
+}
+
+// Command prepares one. It gets none of the terminal's signals.
+func (t Tool) Command(ctx context.Context, args []string, out *Log) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	cmd.Dir, cmd.Env, cmd.Stderr = t.Dir, append([]string{"PATH=" + os.Getenv("PATH"), inside.CanaryVariable + "=1"}, t.Env...), out
+	if i := slices.Index(cmd.Env, artifact.WholeEnvironment); i >= 0 {
+		cmd.Env = append(os.Environ(), slices.Delete(cmd.Env, i, i+1)...)
+	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.WaitDelay = time.Second
+	return cmd
+}
+
+// Run returns the output of one. Its error is the last line that the program said.
+func (t Tool) Run(ctx context.Context, args []string, stdin io.Reader) (string, error) {
+	var said Log
+	cmd := t.Command(ctx, args, &said)
+	cmd.Stdin = stdin
+	out, err := cmd.Output()
+	if lines := said.Lines(); errors.Is(err, exec.ErrWaitDelay) {
+		err = nil
+	} else if err != nil && len(lines) > 0 {
+		err = errors.New(strings.TrimSpace(lines[len(lines)-1]))
+	}
+	return string(out), err
+}
+
+// Try is for commands that fail on a sandbox which is gone already.
+func (t Tool) Try(lists ...[]string) {
+	for _, args := range lists {
+		if len(args) > 0 {
+			ctx, cancel := context.WithTimeout(context.Background(), Patience)
+			_, _ = t.Run(ctx, args, nil)
+			cancel()
+		}
+	}
+}
+
+// A Log keeps the end of what a program says.
+type Log struct {
+	mu   sync.Mutex
+	data []byte
+}
+
+func (l *Log) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.data = append(l.data, p...)
+	l.data = l.data[max(0, len(l.data)-maxLog):]
+	return len(p), nil
+}
+
+// Lines returns those that are kept.
+func (l *Log) Lines() []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.FieldsFunc(string(l.data), func(r rune) bool { return r == '\n' || r == '\r' })
+}
+
+// Clear forgets them.
+func (l *Log) Clear() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.data = nil
+}

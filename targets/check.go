@@ -1,0 +1,50 @@
+package targets
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/artifact"
+)
+
+// Check reports each thing that p asks of a target, and that it cannot give. It needs no lock.
+func Check(p *plan.Plan, target Target) diag.List {
+	t := artifact.Unseal(target)
+	waived := func(f plan.Feature) bool { return f.WaivedBy(p.Overrides[t.Name].Waive) }
+	var diags diag.List
+	for _, f := range p.Features() {
+		if support := t.Table[f]; !support.Enforced && !waived(f) {
+			diags = append(diags, t.Refusal(p, f, fmt.Sprintf("target %s cannot enforce %s: %s", t.Name, f, sentence(support.How)), "use another target"))
+		}
+	}
+	image := p.ImageFor(t.Name)
+	if support := t.Table[plan.HostRoot]; image.Kind == plan.HostImage && !support.Enforced {
+		example := cmp.Or(t.Image, "docker.io/library/debian:13")
+		diags = append(diags, p.Source.AtValue(image.Field, fmt.Sprintf(`image "host" does not suit target %s: %s`, t.Name, sentence(support.How)),
+			fmt.Sprintf(`name an image for it, as in  overrides: %s: image: %q`, t.Name, example)))
+	}
+	if image.Kind == plan.HostImage && t.Table[plan.Setup].Enforced && !p.Setup.Idle() && !waived(plan.Setup) {
+		diags = append(diags, t.Refusal(p, plan.Setup, `setup cannot add to image "host", which is read-only`, "name an image"))
+	}
+	if t.Check != nil {
+		diags = append(diags, t.Check(p)...)
+	}
+	if i := slices.Index(p.Targets, t.Name); i >= 0 {
+		for j := range diags {
+			diags[j].Notes = []diag.Note{{Pos: p.Source.Place(diag.Field("targets").Index(i)).Value, Message: string(t.Name) + " is listed here"}}
+		}
+	}
+	return diags
+}
+
+// sentence fits an entry of a table into a message.
+func sentence(how string) string {
+	if first, rest, _ := strings.Cut(how, " "); slices.Contains([]string{"A", "An", "The", "It", "Its"}, first) {
+		return strings.ToLower(first) + " " + rest
+	}
+	return cmp.Or(how, "it has no means to")
+}

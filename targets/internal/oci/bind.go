@@ -1,0 +1,205 @@
+package oci
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/artifact"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/stage"
+	"github.com/agentspec/agentspec/targets/internal/family"
+)
+
+func (r runtime) bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
+	var config specs.Spec
+	if err := json.Unmarshal(a.Files[configFile], &config); err != nil {
+		return nil, err
+	}
+	launch := &artifact.Launch{Entries: []artifact.Entry{{Path: artifact.RootDir}}}
+	if h.Standalone != nil && h.Cgroups.Delegated {
+		h.Cgroups = artifact.Cgroups{}
+	}
+	launch.Unenforced = dropUnenforceable(config.Linux, a.Run.Limits, h.Cgroups, h.UID)
+	scope := r.delegate(config.Linux, h)
+	bindMounts(&config, a.Run, h, launch)
+
+	var steps []string
+	if h.Standalone != nil {
+		config.Process.Args = append([]string{inside.Guest}, h.Standalone...)
+		if r == crun && h.Cgroups.Hybrid {
+			launch.Warnings = append(launch.Warnings, "this host mounts both cgroup versions, where crun by itself refuses to start; a bundle for runc works")
+		}
+	} else {
+		steps = r.steps(a.Run, h)
+	}
+	// In a stage's user namespace the caller is already 0.
+	if r != gvisor && len(steps) == 0 {
+		config.Linux.UIDMappings[0].HostID, config.Linux.GIDMappings[0].HostID = uint32(h.UID), uint32(h.GID)
+	} else if r != gvisor && h.UID == 0 {
+		config.Linux.GIDMappings[0].HostID = uint32(h.GID)
+	}
+
+	launch.Commands = r.commands(h.Program(r.program), h.ID, r.flags(h, config.Linux.Resources != nil)...)
+	launch.Start = slices.Concat(scope, staged(h, steps, launch.Start))
+	steps = slices.DeleteFunc(steps, func(s string) bool { return s == stage.OverlayRoot || strings.HasPrefix(s, stage.OverlayOption) })
+	launch.Stop = staged(h, steps, launch.Stop)
+	if r == gvisor {
+		// runsc kills the process ids in its state without checking whose they now are.
+		steps = append(steps, stage.HideProcesses)
+	}
+	launch.Cleanup[0] = staged(h, steps, launch.Cleanup[0])
+
+	data, err := fsutil.JSON(config)
+	launch.Entries = append(launch.Entries, artifact.Entry{Path: configFile, Data: data})
+	return launch, err
+}
+
+func (r runtime) steps(run artifact.Run, h artifact.Host) []string {
+	var steps []string
+	if run.Image.Kind != plan.HostImage {
+		steps = append(steps, stage.OverlayRoot)
+	}
+	for _, dir := range h.Overlays {
+		steps = append(steps, stage.OverlayOption+dir)
+	}
+	if r == crun && h.Cgroups.Hybrid { // crun refuses to start on such a host
+		steps = append(steps, stage.HideCgroup2)
+	}
+	return steps
+}
+
+func staged(h artifact.Host, steps, command []string) []string {
+	if len(steps) == 0 {
+		return command
+	}
+	return slices.Concat([]string{h.Guest, "stage"}, steps, []string{"--"}, command)
+}
+
+func (r runtime) flags(h artifact.Host, cgroup bool) []string {
+	var flags []string
+	if h.UID != 0 && r != crun {
+		flags = append(flags, "--rootless=true")
+	}
+	if !cgroup && r == gvisor {
+		flags = append(flags, "--ignore-cgroups")
+	}
+	if !cgroup && r == crun {
+		flags = append(flags, "--cgroup-manager=disabled")
+	}
+	return flags
+}
+
+// dropUnenforceable removes the limits that there is no cgroup for, and names
+// them. crun and runsc would accept such a limit and ignore it.
+func dropUnenforceable(linux *specs.Linux, limits plan.Limits, cgroups artifact.Cgroups, uid int) []artifact.Gap {
+	res := linux.Resources
+	if res == nil {
+		return nil
+	}
+	if res.Pids == nil {
+		limits.Pids = 0 // it is enforced in another way
+	}
+	left, gaps := family.Enforceable(limits, cgroups, uid)
+	if left.CPUs == 0 {
+		res.CPU = nil
+	}
+	if left.Memory == 0 {
+		res.Memory = nil
+	} else if !cgroups.Swap {
+		res.Memory.Swap = nil
+	}
+	if left.Pids == 0 {
+		res.Pids = nil
+	}
+	linux.Resources = orNil(res)
+	return gaps
+}
+
+// delegate moves the limits to a scope of the user's systemd, where that is how
+// they are to be had, and returns the command that starts the runtime in it.
+func (r runtime) delegate(linux *specs.Linux, h artifact.Host) []string {
+	res := linux.Resources
+	if res == nil || !h.Cgroups.Delegated {
+		return nil
+	}
+	scope := []string{h.Program(systemdRun), "--user", "--scope", "--quiet", "--collect", "--unit=" + h.ID, "--property=Delegate=yes"}
+	if res.CPU != nil {
+		scope = append(scope, fmt.Sprintf("--property=CPUQuota=%d%%", *res.CPU.Quota*100/cpuPeriod))
+	}
+	if res.Memory != nil {
+		scope = append(scope, fmt.Sprintf("--property=MemoryMax=%d", *res.Memory.Limit), "--property=MemorySwapMax=0")
+	}
+	if linux.Resources = nil; r == runc {
+		linux.CgroupsPath = h.ID + ".scope/sandbox" // by default it would make one beside the scope, outside the limits
+	}
+	return append(scope, "--")
+}
+
+func bindMounts(config *specs.Spec, run artifact.Run, h artifact.Host, launch *artifact.Launch) {
+	binds := run.Binds("", h.Source)
+	own := len(config.Mounts) - len(binds)
+	var mounts []specs.Mount
+	for _, m := range config.Mounts[:own] {
+		switch {
+		case m.Destination == inside.Guest && h.Standalone == nil:
+			mounts = append(mounts, withSource(m, h.Guest))
+		case slices.Contains(run.HostPaths, m.Destination):
+			pattern := m.Destination
+			for _, m.Destination = range slices.Sorted(maps.Keys(h.Paths)) {
+				if ok, _ := path.Match(pattern, m.Destination); ok {
+					m.Options = slices.Clone(m.Options)
+					mounts = append(mounts, bindHostPath(m, h, launch)...)
+				}
+			}
+		default:
+			mounts = append(mounts, m)
+		}
+	}
+	granted := config.Mounts[own:]
+	for i := range granted {
+		granted[i].Source = binds[i].Source
+	}
+	config.Mounts = slices.Concat(mounts, granted)
+	// Nothing lies below a file, and crun fails on a recursive option for one.
+	for i, m := range config.Mounts {
+		if h.Files[m.Source] || m.Destination == inside.Guest {
+			config.Mounts[i].Options = slices.DeleteFunc(m.Options, func(o string) bool { return o == recursivelyReadOnly })
+		}
+	}
+}
+
+func withSource(m specs.Mount, source string) specs.Mount {
+	m.Source = source
+	return m
+}
+
+// bindHostPath returns the mounts that show one of the host's system paths, less what is private.
+func bindHostPath(m specs.Mount, h artifact.Host, launch *artifact.Launch) []specs.Mount {
+	source := h.Paths[m.Destination]
+	if slices.ContainsFunc(h.Private, func(private string) bool { return fsutil.Within(source, private) }) {
+		return nil
+	}
+	// Where /bin is a link into /usr, it must stay one, or the relative links within it break.
+	if source != m.Destination && fsutil.Within(source, "/usr") {
+		link := path.Join(artifact.RootDir, m.Destination)
+		launch.Entries = append(launch.Entries, artifact.Entry{Path: path.Dir(link)}, artifact.Entry{Path: link, Link: source})
+		return nil
+	}
+	mounts := []specs.Mount{withSource(m, source)}
+	var hidden string
+	for _, private := range slices.Sorted(slices.Values(h.Private)) {
+		if fsutil.Within(private, source) && !fsutil.Within(private, hidden) {
+			hidden = private
+			mounts = append(mounts, special(m.Destination+private[len(source):], "tmpfs", "nodev", "ro"))
+		}
+	}
+	return mounts
+}

@@ -1,0 +1,165 @@
+package seatbelt
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/internal/artifact"
+	"github.com/agentspec/agentspec/internal/grant"
+	"github.com/agentspec/agentspec/internal/text"
+)
+
+// Paths are as the kernel sees them, with /etc and /var below /private. All of /System would include the data volume.
+var (
+	systemPaths = []string{
+		"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/libexec", "/usr/share", "/System/Library", "/System/Volumes/Preboot", "/Library/Apple",
+		"/private/var/select", "/private/var/db/dyld", "/private/var/db/timezone", "/private/var/db/xcode_select_link",
+		"/private/etc/localtime", "/private/etc/hosts", "/private/etc/passwd", "/private/etc/group", "/private/etc/protocols", "/private/etc/services",
+		"/private/etc/ssl/cert.pem", "/private/etc/ssl/openssl.cnf",
+	}
+	// Homebrew's etc and var hold the user's own settings and databases.
+	toolPaths = slices.Concat(
+		[]string{"/Applications/Xcode.app", "/Library/Developer/CommandLineTools", "/Library/Frameworks", "/Library/Java/JavaVirtualMachines", "/usr/local/go"},
+		homebrew("/opt/homebrew"), homebrew("/usr/local"))
+)
+
+func homebrew(prefix string) (paths []string) {
+	for dir := range strings.FieldsSeq("bin sbin lib libexec include share opt Cellar Caskroom Frameworks etc/ca-certificates etc/openssl@3") {
+		paths = append(paths, prefix+"/"+dir)
+	}
+	return paths
+}
+
+const processRules = `
+;; Processes. Children inherit this profile.
+(allow process-exec process-fork)
+(allow signal process-info* (target same-sandbox))
+;; The default leaves the arguments and variables of other processes readable.
+(deny process-info-pidinfo)
+(allow process-info-pidinfo (target same-sandbox))
+;; These two commands change a file through a descriptor that is open for reading.
+(deny system-fcntl (fcntl-command 80) (fcntl-command 110))
+
+;; Facts of the machine, and no list of processes.
+(allow sysctl-read
+  (sysctl-name-prefix "hw.")
+  (sysctl-name-prefix "machdep.cpu.")
+  (sysctl-name-prefix "kern.os")
+  (sysctl-name "kern.version")
+  (sysctl-name "kern.hostname")
+  (sysctl-name "kern.argmax")
+  (sysctl-name "kern.maxfilesperproc")
+  (sysctl-name "kern.usrstack64")
+  (sysctl-name "sysctl.proc_cputype")
+  (sysctl-name "vm.loadavg"))
+
+;; Services: names of users, the resolver's settings (Node asks for them), and watching files.
+;; Not the keychain, launch services, Apple events, the clipboard, DNS or trustd.
+(allow mach-lookup
+  (global-name "com.apple.system.opendirectoryd.libinfo")
+  (global-name "com.apple.SystemConfiguration.DNSConfiguration")
+  (global-name "com.apple.FSEvents"))
+(allow ipc-posix-sem)
+
+;; Devices, and only those terminals that the sandbox makes itself.
+(allow file-read* (literal "/dev/random") (literal "/dev/urandom"))
+(allow file-read-metadata (literal "/dev") (literal "/dev/stdin") (literal "/dev/stdout") (literal "/dev/stderr"))
+(allow pseudo-tty)
+(allow file-read* file-write* file-ioctl
+  (literal "/dev/null")
+  (literal "/dev/zero")
+  (literal "/dev/dtracehelper")
+  (literal "/dev/tty")
+  (literal "/dev/ptmx")
+  (subpath "/dev/fd")
+  (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))
+`
+
+// A sheet is a profile in the making. No text of a spec enters it but in a comment, escaped; paths are parameters.
+type sheet struct{ strings.Builder }
+
+func (s *sheet) comment(format string, args ...any) {
+	s.WriteString("\n;; " + text.Escape(fmt.Sprintf(format, args...)) + "\n")
+}
+
+func (s *sheet) rule(head string, filters ...string) {
+	separator := " "
+	if len(filters) > 2 {
+		separator = "\n  "
+	}
+	s.WriteString("(" + head + separator + strings.Join(filters, separator) + ")\n")
+}
+
+func parameters(filter string, names ...string) (filters []string) {
+	for _, name := range names {
+		filters = append(filters, fmt.Sprintf("(%s (param %q))", filter, name))
+	}
+	return filters
+}
+
+func subpaths(paths []string) (filters []string) {
+	for _, p := range paths {
+		filters = append(filters, fmt.Sprintf("(subpath %q)", p))
+	}
+	return filters
+}
+
+// profile relies on the last match winning among rules that spell an operation alike.
+// So the denial names each spelling that is allowed before it, and what it must not cover comes after.
+func profile(run artifact.Run) []byte {
+	const read, write = "allow file-read* file-map-executable", "allow file-read* file-write* file-map-executable"
+	var s sheet
+	s.WriteString(";; Written by agentspec build; change the spec, not this file. run.json sets the parameters.\n(version 1)\n(deny default)\n" + processRules)
+	s.comment(`image: "host": the system's programs and libraries.`)
+	s.rule("allow file-read*", `(literal "/")`, `(literal "/etc")`, `(literal "/tmp")`, `(literal "/var")`)
+	s.rule(read, subpaths(systemPaths)...)
+	s.comment(`image: "host": Xcode and Homebrew.`)
+	s.rule(read, subpaths(toolPaths)...)
+	var ancestors, private []string
+	for _, p := range run.HostPaths {
+		ancestors = append(ancestors, path.Dir(p))
+	}
+	for i := range privateParameters {
+		private = append(private, privateParameter(i))
+	}
+	s.comment("Your home, your work tree and agentspec's state, even if they lie within those.")
+	s.rule("deny file-read* file-map-executable", parameters("subpath", private...)...)
+
+	own := []string{workspaceParameter, homeParameter, tempParameter}
+	s.comment("workspace: the private copy, with a home and a temporary directory beside it.")
+	s.rule(write, parameters("subpath", own...)...)
+	s.comment("These three themselves stay where they are.")
+	s.rule("deny file-write*", parameters("literal", own...)...)
+	s.comment("agentspec-guest, which starts the command.")
+	s.rule(read, parameters("literal", guestParameter)...)
+	granted := append(slices.Clone(own), guestParameter)
+	for i, m := range run.Mounts {
+		s.comment("%s: %s %q", m.Field, grant.Verb(m.Mode), m.Source)
+		allow := read
+		if m.Writable() {
+			allow = write
+		}
+		s.rule(allow, parameters("subpath", mountParameter(i))...)
+		granted = append(granted, mountParameter(i))
+	}
+	s.comment("The directories on the way to all of these: that they exist, and not what they hold.")
+	ways := parameters("path-ancestors", granted...)
+	for _, dir := range slices.Compact(slices.Sorted(slices.Values(ancestors))) {
+		ways = append(ways, fmt.Sprintf("(path-ancestors %q) (literal %[1]q)", dir))
+	}
+	s.rule("allow file-read-metadata", ways...)
+
+	s.comment("egress: the run's proxy, which judges each connection.")
+	s.rule("allow network-outbound", parameters("remote ip", proxyParameter)...)
+	for i, port := range run.Ports {
+		s.comment("ports[%d]: the agent's own server.", i)
+		s.rule("allow network-bind network-inbound", fmt.Sprintf(`(local ip "localhost:%d")`, port))
+		s.rule("allow network-outbound", fmt.Sprintf(`(remote ip "localhost:%d")`, port))
+	}
+	s.comment("Sockets between the sandbox's own programs.")
+	s.rule("allow system-socket", "(socket-domain AF_UNIX)")
+	s.rule("allow network-bind network-inbound network-outbound", parameters("subpath", own...)...)
+	return []byte(s.String())
+}

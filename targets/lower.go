@@ -1,0 +1,81 @@
+package targets
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/artifact"
+	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/inside"
+)
+
+// An Artifact is a Plan in the terms of one target. Only [Lower] makes one, and package runner executes it.
+type Artifact struct {
+	// Target is the one that it is for.
+	Target plan.Target
+	// Files holds by name what belongs in .agentspec/TARGET: run.json, access.md and the
+	// target's native files. They are for reading, and must not be changed.
+	Files map[string][]byte
+
+	sealedArtifact
+}
+
+type sealedArtifact = artifact.Seal[*artifact.Artifact]
+
+// Lower makes the artifact for a Plan whose images are pinned. What the target
+// cannot enforce is an error of type [diag.List].
+func Lower(p *plan.Plan, target Target) (*Artifact, error) {
+	if err := Check(p, target).Err(); err != nil {
+		return nil, err
+	}
+	t := artifact.Unseal(target)
+	image := p.ImageFor(t.Name)
+	if image.Kind.Locked() && image.Pin == nil {
+		return nil, fmt.Errorf("%s has not been pinned", image.Ref)
+	}
+	home := cmp.Or(p.Env["HOME"], imageHome(image))
+	run := artifact.Run{
+		Version:   artifact.Version,
+		Target:    t.Name,
+		Image:     *image,
+		Agent:     p.Agent,
+		Command:   p.Command,
+		Env:       map[string]string{"HOME": home, inside.WorkspaceVariable: inside.Workspace},
+		Workspace: p.Workspace,
+		ProxyEnv:  proxyEnv(),
+		Egress:    append(egress.Rules{}, p.Egress...),
+		Ports:     p.Ports,
+		Limits:    p.Limits,
+		VM:        p.VM,
+		Waive:     p.Overrides[t.Name].Waive,
+	}
+	if t.Cluster {
+		run.Kubernetes = p.Kubernetes
+	}
+	maps.Copy(run.Env, p.PresetEnv)
+	if p.Agent != nil {
+		maps.Copy(run.Env, p.Agent.Env)
+	}
+	maps.Copy(run.Env, p.Env)
+	if !p.Setup.Idle() {
+		run.Setup = p.Setup
+	}
+	if len(p.Prepare.Run) > 0 {
+		run.Prepare = p.Prepare
+	}
+	placeFiles(&run, p, home)
+	run.ImageEnv = imageEnv(p, home)
+	files, err := t.Lower(&run)
+	if err != nil {
+		return nil, err
+	}
+	files["access.md"] = accessPage(p, run, t)
+	if files["run.json"], err = fsutil.JSON(run); err != nil {
+		return nil, err
+	}
+	whole := &artifact.Artifact{Target: t, Run: run, Files: files, Source: p.Source}
+	return &Artifact{Target: t.Name, Files: files, sealedArtifact: artifact.Sealed(whole)}, nil
+}
