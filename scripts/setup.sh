@@ -30,6 +30,16 @@ need_go_tool() {
 	echo "$dir"
 }
 
+# need_program NAME VERSION PACKAGE prints the path of a Go program. With micromamba it is conda-forge's, which saves minutes of building.
+need_program() {
+	if command -v micromamba >/dev/null; then
+		[ -x "$tools/$1-$2/bin/$1" ] || micromamba create -q -y -p "$tools/$1-$2" -c conda-forge "$1=$2" >&2 || return
+		echo "$tools/$1-$2/bin/$1"
+	else
+		dir=$(need_go_tool "$3@v$2") && echo "$dir/$1"
+	fi
+}
+
 # need_download fetches a Debian package once, without installing it, and prints its path.
 need_download() {
 	file=$tools/debs/$1.deb

@@ -9,7 +9,7 @@ export CGO_ENABLED=0
 
 need_go_tool "$runsc_package" >/dev/null &
 building=$!
-need_packages zsh fish git tmux openssh-client procps tinyscheme busybox-static less perl python3 util-linux iproute2 e2fsprogs podman qemu-system-x86 libdevmapper1.02.1
+need_packages make groff-base zsh fish git tmux openssh-client procps tinyscheme busybox-static less perl python3 util-linux iproute2 e2fsprogs podman qemu-system-x86 libdevmapper1.02.1
 for pair in runc:runc crun:crun runsc:runsc curl:curl npm:npm keytool:default-jre-headless psql:postgresql-client; do
 	command -v "${pair%:*}" >/dev/null || need_packages "${pair#*:}"
 done
@@ -40,17 +40,37 @@ export AGENTSPEC_TEST_BIN="$shared/bin" AGENTSPEC_TEST_RUNSC="$shared/runsc" AGE
 
 if [ "$(id -u)" = 0 ] && [ -z "${LONG-}" ]; then export AGENTSPEC_TEST_HALVES=1; fi
 
+if [ -n "${RACE-}" ]; then # The guest stays as it is: it must be static, and free of cgo.
+	need_packages gcc libc6-dev
+	mkdir -m 1777 "$shared/races"
+	export CGO_ENABLED=1 GORACE="log_path=$shared/races/race atexit_sleep_ms=0"
+	go build -race -o "$shared/bin" ./cmd/agentspec
+	set -- -race "$@"
+fi
+
+# suite ARG... is go test. A race in a detached run fails no test, so the reports are looked for.
+suite() {
+	status=0
+	go test -count=1 -vet=off -timeout 2h "$@" || status=$?
+	if as_root cat "$shared"/races/* 2>/dev/null; then status=1; fi
+	[ $status = 0 ] || exit $status
+}
+
 echo "Testing as user $(id -u)"
-go test -count=1 -timeout 30m -parallel 3 ./... "$@"
+suite -parallel 3 ./... "$@"
 if [ "$(id -u)" = 0 ]; then
 	echo "Testing as an ordinary user"
-	GOROOT=$(go env GOROOT) CHECKOUT=$PWD SHARED=$shared go test -count=1 -timeout 30m -parallel 3 -exec "$shared/src/scripts/as-user.sh" ./... "$@"
+	GOROOT=$(go env GOROOT) CHECKOUT=$PWD SHARED=$shared suite -parallel 3 -exec "$shared/src/scripts/as-user.sh" ./... "$@"
 else
 	echo "To test as root too:  sudo --preserve-env=PATH make test"
 fi
 
+if ! command -v micromamba >/dev/null; then
+	echo "Not testing on a cluster: its programs come from conda-forge, which takes micromamba."
+	exit
+fi
 # The cluster is started last, since it is never idle.
 echo "Testing on a cluster"
 lay_out_cluster "$shared/cluster"
 as_root scripts/cluster.sh start "$shared/cluster"
-AGENTSPEC_TEST_CLUSTER=$shared/cluster go test -count=1 -timeout 30m -parallel 6 ./internal/conformance -run Conformance -target kubernetes "$@"
+AGENTSPEC_TEST_CLUSTER=$shared/cluster suite -parallel 6 ./internal/conformance -run Conformance -target kubernetes "$@"

@@ -44,7 +44,7 @@ func TestScripts(t *testing.T) {
 			env.Cd = filepath.Join(env.WorkDir, "repo")
 			docs, err := filepath.Abs("../../docs")
 			home := filepath.Join(env.WorkDir, "home")
-			env.Vars = append(env.Vars, "PATH="+testenv.Path(), "HOME="+home, "BIN="+testenv.Bin(), "DOCS="+docs,
+			env.Vars = append(env.Vars, "PATH="+testenv.Path(), testenv.RaceSetting(), "HOME="+home, "BIN="+testenv.Bin(), "DOCS="+docs,
 				"STATE="+home+"/.local/state/agentspec", "REGISTRY="+registry.Host, "GIT_CONFIG_NOSYSTEM=1",
 				"GIT_AUTHOR_NAME=Test", "GIT_AUTHOR_EMAIL=test@example.test", "GIT_COMMITTER_NAME=Test", "GIT_COMMITTER_EMAIL=test@example.test")
 			return errors.Join(err, os.MkdirAll(env.Cd, 0o755), os.MkdirAll(home, 0o755))

@@ -113,5 +113,5 @@ func (rt Runtime) Environ(t testing.TB) []string {
 	if _, err := os.Stat(Kernel()); err != nil && rt.Machine() {
 		Missing(t, "a kernel")
 	}
-	return append([]string{"PATH=" + path}, rt.Env...)
+	return append([]string{"PATH=" + path, RaceSetting()}, rt.Env...)
 }
