@@ -34,8 +34,16 @@ func TestScripts(t *testing.T) {
 			testenv.File("etc/apt/sources.list", "deb [arch=amd64] http://apt.image.test/debian stable main\n# deb http://commented.test/ x y\n"),
 			testenv.File("etc/apt/sources.list.d/more.sources", "Types: deb\nURIs: http://apt2.image.test/security\n")))
 	}
+	all, err := filepath.Glob("../../testdata/script/*.txtar")
+	testenv.Check(t, err)
+	var scripts []string
+	for i, script := range all {
+		if testenv.Dealt(i, 2) || filepath.Base(script) == "targets.txtar" { // which differs for root
+			scripts = append(scripts, script)
+		}
+	}
 	testscript.Run(t, testscript.Params{
-		Dir:                 "../../testdata/script",
+		Files:               scripts,
 		UpdateScripts:       *update,
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {

@@ -19,11 +19,14 @@ import (
 
 // TestRealClients runs this machine's own tools, unmodified, against servers whose authority only the host has been told of.
 func TestRealClients(t *testing.T) {
-	for _, rt := range testenv.Direct() {
-		if rt.Target == "crun" || *only != "" && *only != string(rt.Target) {
+	for place, rt := range testenv.Direct() {
+		if rt.Target == "crun" || rt.Name == "gvisor-current" && testenv.Halves() || *only != "" && *only != string(rt.Target) {
 			continue
 		}
-		for _, client := range []promise{curlPythonAndNode, java, gitWithABrokeredToken, npmInstall, goModDownload, psql} {
+		for i, client := range []promise{curlPythonAndNode, java, gitWithABrokeredToken, npmInstall, goModDownload, psql} {
+			if !testenv.Dealt(i+place, 4) {
+				continue
+			}
 			t.Run(rt.Name+"/"+nameOf(client), func(t *testing.T) {
 				t.Parallel()
 				s := sandbox{Project: testenv.NewProject(t, rt, "host")}

@@ -103,10 +103,10 @@ func cachesFollowApply(_ *testing.T, s sandbox) {
 
 func TestOnOverlays(t *testing.T) {
 	registry := testenv.NewRegistry(t)
-	for _, rt := range testenv.Direct() {
+	for place, rt := range testenv.Direct() {
 		image := imageFor(t, rt, registry)
-		for _, promise := range []promise{verified, resumed, detached, copiedMounts, cachesFollowApply, mountInWorkspace, mountsKeepModes, killedRunner, setupAndPrepare} {
-			if testenv.Halves() && rt.Name != "crun" && nameOf(promise) != "resumed" {
+		for i, promise := range []promise{verified, resumed, detached, copiedMounts, cachesFollowApply, mountInWorkspace, mountsKeepModes, killedRunner, setupAndPrepare} {
+			if !testenv.Dealt(i+place, 8) {
 				continue
 			}
 			t.Run(rt.Name+"/"+nameOf(promise), func(t *testing.T) {

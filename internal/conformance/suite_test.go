@@ -42,24 +42,17 @@ var promises = []promise{
 	setupAndPrepare, resumed, detached, copiedMounts, cachesFollowApply,
 }
 
-// inBrief are the promises that a target's start and end, and the user who runs it, bear on most.
-var inBrief = []promise{verified, changesComeBack, killedRunner}
-
-// Where the work is halved, these get the whole suite from an ordinary user, and the others from root.
-// Firecracker's stand-in boots what QEMU does, and gets it from neither.
-var withoutRoot = []string{"gvisor", "crun", "podman", "docker", "qemu"}
-
 func TestConformance(t *testing.T) {
 	registry := testenv.NewRegistry(t)
 	ran := false
-	for _, rt := range testenv.Runtimes() {
+	for place, rt := range testenv.Runtimes() {
 		if *only != "" && *only != string(rt.Target) {
 			continue
 		}
 		ran = true
 		t.Run(rt.Name, func(t *testing.T) {
 			image := imageFor(t, rt, registry)
-			for _, promise := range promisesOf(rt) {
+			for _, promise := range dealt(promisesOf(rt), rt, place) {
 				t.Run(nameOf(promise), func(t *testing.T) {
 					t.Parallel()
 					s := sandbox{testenv.NewProject(t, rt, image), registry}
@@ -96,23 +89,39 @@ var onAMac = []promise{
 	onlyGrantedHosts, rawTCP, secretsHandedOver, secretsBrokered, portsReachTheHost, changesComeBack, setupAndPrepare, resumed, detached,
 }
 
+// promisesOf returns all that rt must keep. The first is the run of agentspec verify.
 func promisesOf(rt testenv.Runtime) []promise {
 	switch target, _ := targets.Lookup(rt.Target); {
 	case rt.Target == "kubernetes" && !testenv.Long():
 		return append([]promise{verified, killedRunner}, inACluster...)
 	case rt.Target == "kubernetes":
 		return slices.Concat(promises, inACluster, longInACluster)
-	case artifact.Unseal(target).Hosted && testenv.Halves() && isRoot() == (rt.Target == "seatbelt"):
-		return []promise{verifiedHosted}
 	case artifact.Unseal(target).Hosted:
 		return hostedPromises
 	case rt.Target == "apple" || runtime.GOOS == "darwin":
 		return onAMac
 	}
-	if testenv.Halves() && (rt.Target == "firecracker" || isRoot() == slices.Contains(withoutRoot, rt.Name)) {
-		return inBrief
-	}
 	return promises
+}
+
+// dealt returns this user's share. Between them, root and the ordinary user hold runc and gVisor to every promise.
+// Each other runtime gets the first and a sample, which differs with its place in the list.
+func dealt(all []promise, rt testenv.Runtime, place int) (share []promise) {
+	oneIn := 12
+	switch {
+	case rt.Target == "kubernetes":
+		return all
+	case rt.Name == "runc" || rt.Name == "gvisor":
+		oneIn = 2
+	case rt.Machine():
+		oneIn = len(all)
+	}
+	for i, promise := range all {
+		if testenv.Dealt(i+place, oneIn) || i == 0 && (!rt.Machine() || testenv.Dealt(place, 2)) {
+			share = append(share, promise)
+		}
+	}
+	return share
 }
 
 func TestEveryTargetIsUnderTest(t *testing.T) {

@@ -73,6 +73,14 @@ func OnceOnly(t testing.TB) {
 	}
 }
 
+// Dealt reports whether case i of a slow test is to run. With Halves, one in every n is root's and another the ordinary user's.
+func Dealt(i, n int) bool {
+	if os.Geteuid() != 0 {
+		i += n / 2
+	}
+	return !Halves() || i%n == 0
+}
+
 // Bin returns the directory that holds the built programs.
 func Bin() string { return os.Getenv(binVariable) }
 
@@ -152,7 +160,11 @@ func Tree(t testing.TB, dir string) map[string]string {
 			return err
 		case info.Mode().IsRegular():
 			data, err := os.ReadFile(path)
-			tree[path[len(dir)+1:]] = map[bool]string{false: "file ", true: "exec "}[info.Mode()&0o100 != 0] + string(data)
+			kind := "file "
+			if info.Mode()&0o100 != 0 {
+				kind = "exec "
+			}
+			tree[path[len(dir)+1:]] = kind + string(data)
 			return err
 		}
 		return nil

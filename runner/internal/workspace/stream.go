@@ -116,7 +116,10 @@ func (s *Stream) list(ctx context.Context, guest Guest, final bool) ([]tree.Entr
 		byName, prefix := map[string]tree.Entry{}, strings.TrimPrefix(queue[0]+"/", "./")
 		var kept, fresh []string
 		for _, e := range listing[queue[0]] {
-			name := e.Path + map[bool]string{true: "/"}[e.Kind == tree.Dir || e.Kind == tree.Unread]
+			name := e.Path
+			if e.Kind == tree.Dir || e.Kind == tree.Unread {
+				name += "/"
+			}
 			old, known := s.known[e.Path]
 			switch byName[name] = e; {
 			case len(e.Path) > maxPathBytes:
