@@ -114,13 +114,13 @@ func (r *Runner) checkWorkspace() error {
 // mention says what a launch will go without.
 func (r *Runner) mention(job Job, launch *artifact.Launch) {
 	run, t := job.artifact.Run, job.artifact.Target
-	for _, f := range (&plan.Plan{Limits: run.Limits, Mounts: run.Mounts, Secrets: run.Secrets}).Features() {
+	for _, f := range (&plan.Plan{Limits: run.Limits, Mounts: run.Mounts, Secrets: run.Secrets}).Requirements() {
 		if !t.Table[f].Enforced {
 			r.notifyf("%s is waived: target %s does not provide it", f, t.Name)
 		}
 	}
 	for _, gap := range launch.Unenforced {
-		r.notifyf("%s is waived and not enforced: %s", gap.Feature, gap.Why)
+		r.notifyf("%s is waived and not enforced: %s", gap.Requirement, gap.Why)
 	}
 	for _, warning := range launch.Warnings {
 		r.notify("warning: " + warning)

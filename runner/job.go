@@ -26,9 +26,9 @@ type Job struct {
 	KernelSource string
 	// Spec and Lock are the real paths of those files, which no change may reach unmarked.
 	Spec, Lock string
-	// Builders are the targets that may add to the image on this machine, in order of preference,
+	// SetupTargets are the targets that may add to the image on this machine, in order of preference,
 	// if the artifact's own cannot. With none, such a job can have neither setup nor an agent to install.
-	Builders []targets.Target
+	SetupTargets []targets.Target
 
 	// Name is the run's: up to 64 letters, digits, dots, dashes and underscores. It is its number if empty.
 	Name string

@@ -106,14 +106,14 @@ func (r *Runner) finishedImage(ctx context.Context, job *Job, h artifact.Host, r
 
 func (r *Runner) images() image.Cache { return image.Cache(filepath.Join(r.dirs.Cache, "images")) }
 
-// builder returns the target that builds a layer from p: the job's own, unless its sandboxes cannot write their image.
-func builder(job Job, p *plan.Plan) (targets.Target, error) {
+// setupTarget returns the target that builds a layer from p: the job's own, unless its sandboxes cannot write their image.
+func setupTarget(job Job, p *plan.Plan) (targets.Target, error) {
 	own := job.artifact.Target
 	if !own.Borrows {
 		return targets.Lookup(own.Name)
 	}
 	var fit []plan.Target
-	for _, candidate := range job.Builders {
+	for _, candidate := range job.SetupTargets {
 		t := artifact.Unseal(candidate)
 		if t.Borrows || !t.Table[plan.Setup].Enforced || targets.Check(p, candidate).Err() != nil {
 			continue
@@ -134,7 +134,7 @@ func builder(job Job, p *plan.Plan) (targets.Target, error) {
 func (r *Runner) build(ctx context.Context, job Job, l *layer, below, file string) error {
 	run := job.artifact.Run
 	p := &plan.Plan{Image: run.Image, Env: maps.Clone(run.Env), Egress: l.egress, Limits: plan.Limits{Time: run.Limits.Time}, VM: run.VM, Source: job.artifact.Source}
-	t, err := builder(job, p)
+	t, err := setupTarget(job, p)
 	if err != nil {
 		return err
 	}

@@ -33,7 +33,8 @@ mkdir -p "$share/man/man1" "$share/bash-completion/completions" "$share/zsh/site
 "$work/agentspec" completion bash >"$share/bash-completion/completions/agentspec"
 "$work/agentspec" completion zsh >"$share/zsh/site-functions/_agentspec"
 "$work/agentspec" completion fish >"$share/fish/vendor_completions.d/agentspec.fish"
-git ls-files -z README.md LICENSE docs specs 'schema/*.cue' | xargs -0 cp --parents -t "$share/doc/agentspec"
+# The manual, with the files that it links to.
+git ls-files -z README.md LICENSE docs specs 'schema/*.cue' action.yml .github/workflows runner/internal/risk/paths.go | xargs -0 cp --parents -t "$share/doc/agentspec"
 # The licences of what is linked in.
 GOOS=linux GOARCH=amd64 go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/... | sort -u |
 	while read -r module dir; do

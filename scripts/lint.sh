@@ -2,7 +2,8 @@
 # Runs go vet and golangci-lint on all code, tests included, and actionlint on the workflows. It also holds .agentspec/ to agent.cue.
 set -eu
 . scripts/setup.sh
-export CGO_ENABLED=0
+# Go's tools take a fifth less time if they collect garbage only near a limit.
+export CGO_ENABLED=0 GOGC=off GOMEMLIMIT=2GiB
 
 lint=$(need_program golangci-lint 2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint)
 actionlint=$(need_program actionlint 1.7.12 github.com/rhysd/actionlint/cmd/actionlint)
@@ -18,5 +19,5 @@ sed 's|your-org/agentspec@main|./|' docs/review-workflow.yml | "$actionlint" -st
 for platform in darwin/arm64 darwin/amd64 linux/arm64; do
 	export GOOS="${platform%/*}" GOARCH="${platform#*/}"
 	go vet -gcflags='all=-N -l -dwarf=false' ./...
-	go build -gcflags='all=-N -l -dwarf=false' -o /dev/null ./cmd/...
+	go build -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w' -o /dev/null ./cmd/...
 done

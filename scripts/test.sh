@@ -7,8 +7,6 @@ set -eu
 PATH=$PATH:/usr/sbin
 export CGO_ENABLED=0
 
-need_go_tool "$runsc_package" >/dev/null &
-building=$!
 need_packages make groff-base zsh fish git tmux openssh-client procps tinyscheme busybox-static less perl python3 util-linux iproute2 e2fsprogs podman qemu-system-x86 libdevmapper1.02.1
 for pair in runc:runc crun:crun runsc:runsc curl:curl npm:npm keytool:default-jre-headless psql:postgresql-client; do
 	command -v "${pair%:*}" >/dev/null || need_packages "${pair#*:}"
@@ -25,18 +23,20 @@ fi
 shared=$(mktemp -d)
 trap 'as_root scripts/engines.sh stop "$shared/engines"; as_root scripts/cluster.sh stop "$shared/cluster"; as_root rm -rf "$shared"' EXIT
 trap 'exit 130' INT TERM
-mkdir "$shared/runsc" "$shared/src"
+mkdir "$shared/src"
 cp -r bin "$shared/bin"
 tar -c --exclude=./.git --exclude=./bin . | tar -x -C "$shared/src"
 lay_out_engines "$shared/engines"
 scripts/agents.sh "$shared/agents"
-wait $building
-cp "$(need_go_tool "$runsc_package")/runsc" "$shared/runsc"
+if [ -n "${LONG-}" ]; then # a current gVisor, besides Debian's
+	cp -r "$(need_go_tool "$runsc_package")" "$shared/runsc"
+	export AGENTSPEC_TEST_RUNSC="$shared/runsc"
+fi
 chmod -R a+rX "$shared"/*
 as_root chgrp 61000 "$shared"
 chmod 750 "$shared"
 as_root scripts/engines.sh start "$shared/engines"
-export AGENTSPEC_TEST_BIN="$shared/bin" AGENTSPEC_TEST_RUNSC="$shared/runsc" AGENTSPEC_TEST_ENGINES="$shared/engines" AGENTSPEC_TEST_AGENTS="$shared/agents" AGENTSPEC_TEST_STRICT=1
+export AGENTSPEC_TEST_BIN="$shared/bin" AGENTSPEC_TEST_ENGINES="$shared/engines" AGENTSPEC_TEST_AGENTS="$shared/agents" AGENTSPEC_TEST_STRICT=1
 
 if [ "$(id -u)" = 0 ] && [ -z "${LONG-}" ]; then export AGENTSPEC_TEST_HALVES=1; fi
 
@@ -60,7 +60,11 @@ echo "Testing as user $(id -u)"
 suite -parallel 3 ./... "$@"
 if [ "$(id -u)" = 0 ]; then
 	echo "Testing as an ordinary user"
-	GOROOT=$(go env GOROOT) CHECKOUT=$PWD SHARED=$shared suite -parallel 3 -exec "$shared/src/scripts/as-user.sh" ./... "$@"
+	packages=./...
+	# To the compiler's side it makes no difference who the user is.
+	[ -n "${LONG-}" ] || packages=$(go list ./... | grep -vE '/(compiler|schema|targets)(/|$)|/internal/(access|importer|layering|manual|packages|policy|reach|scaffold|specfile)$')
+	# shellcheck disable=SC2086
+	GOROOT=$(go env GOROOT) CHECKOUT=$PWD SHARED=$shared suite -parallel 3 -exec "$shared/src/scripts/as-user.sh" $packages "$@"
 else
 	echo "To test as root too:  sudo --preserve-env=PATH make test"
 fi

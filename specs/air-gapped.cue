@@ -8,5 +8,6 @@ mounts: "/data": source: "~/datasets/small"
 limits: {cpus: 2, memory: "4GiB", pids: 1024, time: "90m"}
 targets: ["gvisor", "runc"]
 
-// Only root can make the cgroups that hold CPU and memory.
+// Without root or a systemd session, there is no cgroup to hold CPU and memory.
 overrides: gvisor: waive: ["limits.cpus", "limits.memory"]
+overrides: runc: waive: ["limits.cpus", "limits.memory"]

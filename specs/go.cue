@@ -4,7 +4,7 @@ image: "docker.io/library/golang:1.26"
 agent: "claude"
 
 // The modules are fetched before the agent starts, and again only when go.mod or go.sum changes.
-prepare: {run: ["go mod download"], egress: presets: ["go"]}
+prepare: {run: ["go mod download"], inputs: ["go.mod", "go.sum"], egress: presets: ["go"]}
 caches: ["/go/pkg/mod", "~/.cache/go-build"]
 
 // Remove this if the agent need not add a dependency.

@@ -10,6 +10,7 @@ setup: {
 // Git should ignore .venv. It is made again only when requirements.txt changes.
 prepare: {
 	run: ["python -m venv .venv", ".venv/bin/pip install -r requirements.txt"]
+	inputs: ["requirements.txt"]
 	egress: presets: ["pypi"]
 }
 caches: ["~/.cache/pip"]

@@ -15,7 +15,7 @@ import (
 	"github.com/agentspec/agentspec/internal/text"
 )
 
-var promises = map[plan.Feature]string{
+var promises = map[plan.Requirement]string{
 	plan.Files:       "No host file but those above",
 	plan.Network:     "No network of its own",
 	plan.Privileges:  "No way to more privilege on the host",
@@ -141,7 +141,7 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		md.row("Cluster", text.Code(g.Text))
 	}
 	md.section("Restrictions", "Restriction", "On "+string(t.Name), "How")
-	for _, f := range p.Features() {
+	for _, f := range p.Requirements() {
 		what, status := promises[f], "enforced"
 		if what == "" {
 			what = fmt.Sprintf("`%s` is %s", f, run.Limits.Describe(f))
@@ -153,7 +153,7 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		}
 		md.row(what, status, t.Table[f].How)
 	}
-	if len(run.Limits.Features()) == 0 {
+	if len(run.Limits.Requirements()) == 0 {
 		md.line("\nThe spec sets no limit on CPU, memory, processes, disk or time.")
 	}
 	if len(run.Waive) > 0 {

@@ -14,9 +14,9 @@ import (
 // Check reports each thing that p asks of a target, and that it cannot give. It needs no lock.
 func Check(p *plan.Plan, target Target) diag.List {
 	t := artifact.Unseal(target)
-	waived := func(f plan.Feature) bool { return f.WaivedBy(p.Overrides[t.Name].Waive) }
+	waived := func(f plan.Requirement) bool { return f.WaivedBy(p.Overrides[t.Name].Waive) }
 	var diags diag.List
-	for _, f := range p.Features() {
+	for _, f := range p.Requirements() {
 		if support := t.Table[f]; !support.Enforced && !waived(f) {
 			diags = append(diags, t.Refusal(p, f, fmt.Sprintf("target %s cannot enforce %s: %s", t.Name, f, sentence(support.How)), "use another target"))
 		}

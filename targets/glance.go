@@ -37,7 +37,7 @@ func (p *page) glance(spec *plan.Plan, run artifact.Run, t artifact.Target) {
 			limited = append(limited, host)
 		}
 	}
-	for _, f := range run.Limits.Features() {
+	for _, f := range run.Limits.Requirements() {
 		if t.Table[f].Enforced {
 			limits = append(limits, strings.TrimPrefix(string(f), "limits.")+" "+run.Limits.Describe(f))
 		}

@@ -36,8 +36,8 @@ type Target struct {
 
 type sealedTarget = artifact.Seal[artifact.Target]
 
-// Enforces reports whether the target provides a feature. It also says, for people, by what means or else why not.
-func (t Target) Enforces(f plan.Feature) (enforced bool, how string) {
+// Enforces reports whether the target meets a requirement. It also says, for people, by what means or else why not.
+func (t Target) Enforces(f plan.Requirement) (enforced bool, how string) {
 	support := artifact.Unseal(t).Table[f]
 	return support.Enforced, support.How
 }

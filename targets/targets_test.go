@@ -32,7 +32,7 @@ func TestTheTableDrivesErrorsAndAccess(t *testing.T) {
 		!strings.Contains(diags[0].Message, "it has no cgroups") || !strings.Contains(diags[0].Hint, `waive: ["limits.memory"]`) {
 		t.Fatalf("got %+v", diags)
 	}
-	p.Overrides[target.Name] = plan.Override{Waive: []plan.Feature{"limits"}}
+	p.Overrides[target.Name] = plan.Override{Waive: []plan.Requirement{"limits"}}
 	a, err := Lower(p, target)
 	testenv.Check(t, err)
 	if want := "| `limits.memory` is 1GiB | **unsupported, waived** | it has no cgroups |"; !strings.Contains(string(a.Files["access.md"]), want) {

@@ -36,7 +36,11 @@ func TestEveryCommandHasHelpWithAnExampleThatParses(t *testing.T) {
 			t.Errorf("docs/commands.md lacks %s", cmd.name)
 		}
 		flags.VisitAll(func(f *pflag.Flag) {
-			if !f.Hidden && !regexp.MustCompile(`--`+f.Name+`\b|[ \[\x60]-`+f.Shorthand+`\b`).Match(manual) {
+			spelt := `--` + f.Name + `\b`
+			if f.Shorthand != "" {
+				spelt += `|[ \[\x60]-` + f.Shorthand + `\b`
+			}
+			if !f.Hidden && !regexp.MustCompile(spelt).Match(manual) {
 				t.Errorf("docs/commands.md lacks --%s of %s", f.Name, cmd.name)
 			}
 		})

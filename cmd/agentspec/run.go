@@ -119,7 +119,7 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	}
 	job.Name, job.Resume, job.Sync, job.From = f.name, f.resume, f.sync, f.from
 	job.Foreign = in.specFrom != "" // the work tree is not trusted with the spec, so neither is it with later runs' caches
-	job.Builders = slices.DeleteFunc(targets.All(), func(t targets.Target) bool { return !p.policy.AllowsTarget(t.Name) })
+	job.SetupTargets = slices.DeleteFunc(targets.All(), func(t targets.Target) bool { return !p.policy.AllowsTarget(t.Name) })
 	if f.detach {
 		job.Apart, job.Started = runner.OnConsole, leaveTerminal
 		if f.prompt != "" {

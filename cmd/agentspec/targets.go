@@ -49,11 +49,11 @@ func namedOrAll(names []string) ([]targets.Target, error) {
 	return lookupTargets(names...)
 }
 
-var features = slices.Concat(plan.Promises(), []plan.Feature{
+var requirements = slices.Concat(plan.Promises(), []plan.Requirement{
 	plan.Egress, plan.Secrets, plan.SecretFiles, plan.Mounts, plan.Writable, plan.Ports, plan.Setup, plan.CPUs, plan.Memory, plan.Pids, plan.Disk, plan.Time, plan.HostRoot,
 })
 
-func featureName(f plan.Feature) string {
+func featureName(f plan.Requirement) string {
 	if f == plan.HostRoot {
 		return `image: "host"`
 	}
@@ -69,12 +69,12 @@ func yesOrNo(b bool) string {
 
 func enforcement(list []targets.Target) [][]string {
 	rows := [][]string{{"Enforces"}}
-	for _, f := range features {
+	for _, f := range requirements {
 		rows = append(rows, []string{featureName(f)})
 	}
 	for _, t := range list {
 		rows[0] = append(rows[0], string(t.Name))
-		for i, f := range features {
+		for i, f := range requirements {
 			enforced, _ := t.Enforces(f)
 			rows[i+1] = append(rows[i+1], yesOrNo(enforced))
 		}
@@ -84,7 +84,7 @@ func enforcement(list []targets.Target) [][]string {
 
 func means(t targets.Target) [][]string {
 	rows := [][]string{{"On " + string(t.Name), "Enforced", "How, or why not"}}
-	for _, f := range features {
+	for _, f := range requirements {
 		enforced, how := t.Enforces(f)
 		rows = append(rows, []string{featureName(f), yesOrNo(enforced), how})
 	}
@@ -124,10 +124,10 @@ func table(rows [][]string, markdown bool) string {
 }
 
 type targetJSON struct {
-	Name     plan.Target    `json:"name"`
-	Run      bool           `json:"run"`
-	Tried    string         `json:"tried"`
-	Features artifact.Table `json:"features"`
+	Name         plan.Target    `json:"name"`
+	Run          bool           `json:"run"`
+	Tried        string         `json:"tried"`
+	Requirements artifact.Table `json:"requirements"`
 }
 
 func describeTargets(list []targets.Target) (out []targetJSON) {

@@ -11,9 +11,9 @@ func ExamplePlan_Features() {
 	p := &plan.Plan{
 		Mounts:    []plan.Mount{{Path: "/data", Source: "~/datasets/small", Mode: plan.ReadOnly}},
 		Limits:    plan.Limits{Memory: 4 << 30},
-		Overrides: map[plan.Target]plan.Override{"seatbelt": {Waive: []plan.Feature{"limits"}}},
+		Overrides: map[plan.Target]plan.Override{"seatbelt": {Waive: []plan.Requirement{"limits"}}},
 	}
-	for _, f := range p.Features() {
+	for _, f := range p.Requirements() {
 		if f.WaivedBy(p.Overrides["seatbelt"].Waive) {
 			fmt.Println(f, "(waived)")
 		} else {

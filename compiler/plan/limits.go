@@ -24,11 +24,11 @@ const (
 )
 
 // AllLimits lists the limits that there are.
-func AllLimits() []Feature { return []Feature{CPUs, Memory, Pids, Disk, Time} }
+func AllLimits() []Requirement { return []Requirement{CPUs, Memory, Pids, Disk, Time} }
 
-// Features lists the limits that are set.
-func (l Limits) Features() []Feature {
-	var set []Feature
+// Requirements lists the limits that are set.
+func (l Limits) Requirements() []Requirement {
+	var set []Requirement
 	for _, f := range AllLimits() {
 		if l.Describe(f) != "" {
 			set = append(set, f)
@@ -38,7 +38,7 @@ func (l Limits) Features() []Feature {
 }
 
 // Value returns one limit as a number: of cores, bytes, processes or seconds. It is 0 if that is not set.
-func (l Limits) Value(f Feature) float64 {
+func (l Limits) Value(f Requirement) float64 {
 	switch f {
 	case CPUs:
 		return l.CPUs
@@ -55,7 +55,7 @@ func (l Limits) Value(f Feature) float64 {
 }
 
 // Describe returns the value of one limit, or "" if it is not set.
-func (l Limits) Describe(f Feature) string {
+func (l Limits) Describe(f Requirement) string {
 	switch {
 	case f == CPUs && l.CPUs > 0:
 		return strconv.FormatFloat(l.CPUs, 'f', -1, 64)

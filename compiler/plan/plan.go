@@ -72,76 +72,76 @@ func (m Mount) Writable() bool { return m.Mode == ReadWrite }
 
 // An Override is what differs on one target.
 type Override struct {
-	Image *Image    // nil for the Plan's own
-	Waive []Feature // what the run may go without; sorted
+	Image *Image        // nil for the Plan's own
+	Waive []Requirement // what the run may go without; sorted
 }
 
-// A Feature is a restriction or a facility that a target may lack. It is named after the
+// A Requirement is a restriction or a facility that a target may lack. It is named after the
 // field that asks for it; "limits" stands for all that it holds. For those of setup, see [DevFeature].
-type Feature string
+type Requirement string
 
-// The features that a spec can ask for.
+// The requirements that a spec can make.
 const (
-	CPUs        Feature = "limits.cpus"
-	Memory      Feature = "limits.memory"
-	Pids        Feature = "limits.pids"
-	Disk        Feature = "limits.disk"
-	Time        Feature = "limits.time"
-	Mounts      Feature = "mounts"
-	Writable    Feature = "mounts.rw"
-	Egress      Feature = "egress"
-	Secrets     Feature = "secrets"
-	SecretFiles Feature = "secrets.file"
-	Ports       Feature = "ports"
-	Setup       Feature = "setup"
+	CPUs        Requirement = "limits.cpus"
+	Memory      Requirement = "limits.memory"
+	Pids        Requirement = "limits.pids"
+	Disk        Requirement = "limits.disk"
+	Time        Requirement = "limits.time"
+	Mounts      Requirement = "mounts"
+	Writable    Requirement = "mounts.rw"
+	Egress      Requirement = "egress"
+	Secrets     Requirement = "secrets"
+	SecretFiles Requirement = "secrets.file"
+	Ports       Requirement = "ports"
+	Setup       Requirement = "setup"
 )
 
-// The features that every sandbox must have. No waiver can name them.
+// The requirements that every sandbox must meet. No waiver can name them.
 const (
-	Files      Feature = "files"
-	Network    Feature = "network"
-	Privileges Feature = "privileges"
-	Syscalls   Feature = "syscalls"
+	Files      Requirement = "files"
+	Network    Requirement = "network"
+	Privileges Requirement = "privileges"
+	Syscalls   Requirement = "syscalls"
 )
 
 // HostRoot is image "host". It cannot be waived, but a target's override can name another image.
-const HostRoot Feature = "image"
+const HostRoot Requirement = "image"
 
-// Promises lists the features that every sandbox must have.
-func Promises() []Feature { return []Feature{Files, Network, Privileges, Syscalls} }
+// Promises lists the requirements that every sandbox must meet.
+func Promises() []Requirement { return []Requirement{Files, Network, Privileges, Syscalls} }
 
 // WaivedBy reports whether one of the waivers covers f.
-func (f Feature) WaivedBy(waivers []Feature) bool {
-	return slices.ContainsFunc(waivers, func(w Feature) bool {
+func (f Requirement) WaivedBy(waivers []Requirement) bool {
+	return slices.ContainsFunc(waivers, func(w Requirement) bool {
 		return f == w || strings.HasPrefix(string(f), string(w)+".")
 	})
 }
 
-// Features lists what p asks of a target.
-func (p *Plan) Features() []Feature {
-	features := append(Promises(), p.Limits.Features()...)
+// Requirements lists what p asks of a target.
+func (p *Plan) Requirements() []Requirement {
+	requirements := append(Promises(), p.Limits.Requirements()...)
 	if len(p.Mounts) > 0 {
-		features = append(features, Mounts)
+		requirements = append(requirements, Mounts)
 	}
 	if slices.ContainsFunc(p.Mounts, Mount.Writable) {
-		features = append(features, Writable)
+		requirements = append(requirements, Writable)
 	}
 	if len(p.Egress)+len(p.Prepare.Egress) > 0 {
-		features = append(features, Egress)
+		requirements = append(requirements, Egress)
 	}
 	if len(p.AllSecrets()) > 0 {
-		features = append(features, Secrets)
+		requirements = append(requirements, Secrets)
 	}
 	if slices.ContainsFunc(p.AllSecrets(), Secret.InFile) {
-		features = append(features, SecretFiles)
+		requirements = append(requirements, SecretFiles)
 	}
 	if !p.Setup.Idle() {
-		features = append(features, Setup)
+		requirements = append(requirements, Setup)
 	}
 	if len(p.Ports) > 0 {
-		features = append(features, Ports)
+		requirements = append(requirements, Ports)
 	}
-	return features
+	return requirements
 }
 
 // ImageFor returns the image that target t runs. It is part of p, and never nil.

@@ -118,7 +118,7 @@ func (c *comparison) limits() {
 
 func (c *comparison) waivers() {
 	// "limits" and its five parts waive the same.
-	waived := func(f plan.Feature, all []plan.Feature) bool {
+	waived := func(f plan.Requirement, all []plan.Requirement) bool {
 		return f.WaivedBy(all) || f == "limits" && len(missing(plan.AllLimits(), all)) == 0
 	}
 	for _, t := range slices.Sorted(maps.Keys(c.now.Waivers)) {

@@ -17,20 +17,20 @@ import (
 
 // A Summary is all of a Plan that bears on access. The zero value grants nothing.
 type Summary struct {
-	Grants   []grant.Grant                  `json:"grants"` // in words; with none, there is nothing to approve
-	Mounts   []plan.Mount                   `json:"mounts,omitempty"`
-	Run      Scope                          `json:"run"`
-	Setup    Scope                          `json:"setup,omitzero"`
-	Prepare  Scope                          `json:"prepare,omitzero"`
-	Install  Scope                          `json:"install,omitzero"` // of the agent
-	Caches   []string                       `json:"caches,omitempty"`
-	Ports    []uint16                       `json:"ports,omitempty"`
-	History  bool                           `json:"history,omitempty"`
-	Exclude  []string                       `json:"exclude,omitempty"`
-	Limits   plan.Limits                    `json:"limits,omitzero"`
-	Targets  []plan.Target                  `json:"targets,omitempty"`
-	Waivers  map[plan.Target][]plan.Feature `json:"waivers,omitempty"`
-	Settings []Setting                      `json:"settings,omitempty"`
+	Grants   []grant.Grant                      `json:"grants"` // in words; with none, there is nothing to approve
+	Mounts   []plan.Mount                       `json:"mounts,omitempty"`
+	Run      Scope                              `json:"run"`
+	Setup    Scope                              `json:"setup,omitzero"`
+	Prepare  Scope                              `json:"prepare,omitzero"`
+	Install  Scope                              `json:"install,omitzero"` // of the agent
+	Caches   []string                           `json:"caches,omitempty"`
+	Ports    []uint16                           `json:"ports,omitempty"`
+	History  bool                               `json:"history,omitempty"`
+	Exclude  []string                           `json:"exclude,omitempty"`
+	Limits   plan.Limits                        `json:"limits,omitzero"`
+	Targets  []plan.Target                      `json:"targets,omitempty"`
+	Waivers  map[plan.Target][]plan.Requirement `json:"waivers,omitempty"`
+	Settings []Setting                          `json:"settings,omitempty"`
 
 	source *diag.Source // nil once stored
 }
@@ -58,7 +58,7 @@ func Summarize(p *plan.Plan, facts Facts) Summary {
 		Prepare: scope(p.Prepare.Egress, p.Prepare.Secrets, facts),
 		Install: scope(p.Agent.InstallEgress(), nil, facts),
 		History: p.Workspace.History, Exclude: p.Workspace.Exclude, Limits: p.Limits,
-		Targets: p.Targets, Waivers: map[plan.Target][]plan.Feature{},
+		Targets: p.Targets, Waivers: map[plan.Target][]plan.Requirement{},
 		Settings: settings(p, facts), source: p.Source,
 	}
 	for i, m := range s.Mounts {

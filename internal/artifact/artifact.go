@@ -29,26 +29,26 @@ type Artifact struct {
 
 // Run is run.json: all that the runner needs besides the native file.
 type Run struct {
-	Version   int               `json:"version"`
-	Target    plan.Target       `json:"target"`
-	Image     plan.Image        `json:"image"`
-	HostPaths []string          `json:"hostPaths,omitempty"` // what image "host" takes from the host, where present
-	Agent     *plan.Agent       `json:"agent,omitempty"`
-	Command   []string          `json:"command,omitempty"`
-	ImageEnv  []string          `json:"imageEnv,omitempty"` // NAME=VALUE in order, on top of the image's, to which a value may refer
-	Env       map[string]string `json:"env"`                // on top of the image's
-	ProxyEnv  map[string]string `json:"proxyEnv"`           // likewise, and below Env; they lead tools to the proxy
-	Workspace plan.Workspace    `json:"workspace"`
-	Volumes   []Volume          `json:"volumes"`
-	Setup     plan.Phase        `json:"setup,omitzero"`
-	Prepare   plan.Phase        `json:"prepare,omitzero"`
-	Mounts    []plan.Mount      `json:"mounts"`  // with absolute paths
-	Secrets   []plan.Secret     `json:"secrets"` // with absolute paths, and no values
-	Egress    egress.Rules      `json:"egress"`
-	Ports     []uint16          `json:"ports,omitempty"`
-	Limits    plan.Limits       `json:"limits"`
-	VM        plan.VM           `json:"vm,omitzero"` // what of it the target uses
-	Waive     []plan.Feature    `json:"waive,omitempty"`
+	Version   int                `json:"version"`
+	Target    plan.Target        `json:"target"`
+	Image     plan.Image         `json:"image"`
+	HostPaths []string           `json:"hostPaths,omitempty"` // what image "host" takes from the host, where present
+	Agent     *plan.Agent        `json:"agent,omitempty"`
+	Command   []string           `json:"command,omitempty"`
+	ImageEnv  []string           `json:"imageEnv,omitempty"` // NAME=VALUE in order, on top of the image's, to which a value may refer
+	Env       map[string]string  `json:"env"`                // on top of the image's
+	ProxyEnv  map[string]string  `json:"proxyEnv"`           // likewise, and below Env; they lead tools to the proxy
+	Workspace plan.Workspace     `json:"workspace"`
+	Volumes   []Volume           `json:"volumes"`
+	Setup     plan.Phase         `json:"setup,omitzero"`
+	Prepare   plan.Phase         `json:"prepare,omitzero"`
+	Mounts    []plan.Mount       `json:"mounts"`  // with absolute paths
+	Secrets   []plan.Secret      `json:"secrets"` // with absolute paths, and no values
+	Egress    egress.Rules       `json:"egress"`
+	Ports     []uint16           `json:"ports,omitempty"`
+	Limits    plan.Limits        `json:"limits"`
+	VM        plan.VM            `json:"vm,omitzero"` // what of it the target uses
+	Waive     []plan.Requirement `json:"waive,omitempty"`
 
 	Kubernetes plan.Kubernetes `json:"kubernetes,omitzero"`
 	Platform   plan.Platform   `json:"platform,omitempty"` // if it is not the host's to choose

@@ -19,16 +19,16 @@ func (a *Artifact) Bind(h Host) (*Launch, error) {
 	var diags diag.List
 	spec := &plan.Plan{Source: a.Source, Mounts: a.Run.Mounts}
 	for _, gap := range launch.Unenforced {
-		if !gap.Feature.WaivedBy(a.Run.Waive) {
-			message := fmt.Sprintf("%s cannot enforce %s on this host: %s", t.Name, gap.Feature, gap.Why)
-			diags = append(diags, t.Refusal(spec, gap.Feature, message, "remove it"))
+		if !gap.Requirement.WaivedBy(a.Run.Waive) {
+			message := fmt.Sprintf("%s cannot enforce %s on this host: %s", t.Name, gap.Requirement, gap.Why)
+			diags = append(diags, t.Refusal(spec, gap.Requirement, message, "remove it"))
 		}
 	}
 	return launch, diags.Err()
 }
 
-// Refusal points at the place where p asks for a feature that t will not provide. Its hint is otherwise, and any waiver that would do.
-func (t Target) Refusal(p *plan.Plan, f plan.Feature, message, otherwise string) diag.Diagnostic {
+// Refusal points at the place where p makes a requirement that t will not meet. Its hint is otherwise, and any waiver that would do.
+func (t Target) Refusal(p *plan.Plan, f plan.Requirement, message, otherwise string) diag.Diagnostic {
 	if !slices.Contains(plan.Promises(), f) {
 		otherwise += fmt.Sprintf(", or accept it with  overrides: %s: waive: [%q]", t.Name, f)
 	}

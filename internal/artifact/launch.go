@@ -78,10 +78,10 @@ type Entry struct {
 	Copy string // the path of a program
 }
 
-// A Gap is a feature that a host cannot provide.
+// A Gap is a requirement that a host cannot meet.
 type Gap struct {
-	Feature plan.Feature
-	Why     string
+	Requirement plan.Requirement
+	Why         string
 }
 
 // What the runner puts in the sandbox's directory.

@@ -71,16 +71,16 @@ type Engine struct {
 	Taken     []string // the names that its sandboxes have
 }
 
-// A Table says what a target does about each feature. One that it lacks is unsupported.
-type Table map[plan.Feature]Support
+// A Table says what a target does about each requirement. One that it lacks is unsupported.
+type Table map[plan.Requirement]Support
 
-// Support is a target's answer to one feature.
+// Support is a target's answer to one requirement.
 type Support struct {
 	Enforced bool   `json:"enforced"`
 	How      string `json:"how"` // by what means, or else why not
 }
 
-// Enforced is the answer to a feature that a target provides, by some means.
+// Enforced is the answer to a requirement that a target meets, by some means.
 func Enforced(how string) Support { return Support{Enforced: true, How: how} }
 
 // Unsupported is the answer to one that it does not.

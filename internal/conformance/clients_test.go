@@ -20,7 +20,7 @@ import (
 // TestRealClients runs this machine's own tools, unmodified, against servers whose authority only the host has been told of.
 func TestRealClients(t *testing.T) {
 	for place, rt := range testenv.Direct() {
-		if rt.Target == "crun" || rt.Name == "gvisor-current" && testenv.Halves() || *only != "" && *only != string(rt.Target) {
+		if rt.Target == "crun" || *only != "" && *only != string(rt.Target) {
 			continue
 		}
 		for i, client := range []promise{curlPythonAndNode, java, gitWithABrokeredToken, npmInstall, goModDownload, psql} {

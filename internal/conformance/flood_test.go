@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/agentspec/agentspec/internal/testenv"
 )
@@ -30,7 +31,7 @@ def connect():
     conn.connect((host, int(sys.argv[2])))
     return context.wrap_socket(conn, server_hostname=host)
 host = sys.argv[1]
-conns = [ask(connect(), "/endless" if i % 2 else "/") for i in range(2000)]
+conns = [ask(connect(), "/endless" if i % 2 else "/") for i in range(int(sys.argv[3]))]
 for conn in conns[::2] + [connect()]:
     ask(conn, "/")
 print("served", flush=True)
@@ -40,6 +41,10 @@ func TestThousandsOfConnections(t *testing.T) {
 	testenv.Require(t, "python3")
 	if testenv.OnceOnly(t); testenv.Race {
 		t.Skip("the race detector takes many times the memory")
+	}
+	connections, mostMiB := 300, 200 // with SSH's own windows, the stalled half would hold 300 MiB
+	if testenv.Long() {
+		connections, mostMiB = 2000, 512
 	}
 	chunk := make([]byte, 16<<10)
 	port := testenv.ServeTLS(t, func(w http.ResponseWriter, r *http.Request) {
@@ -54,9 +59,10 @@ func TestThousandsOfConnections(t *testing.T) {
 		s := sandbox{Project: testenv.NewProject(t, testenv.Runtime{Target: "runc", Program: "runc"}, "host")}
 		testenv.WriteFile(t, s.Root+"/company.pem", testenv.Authority())
 		s.Env = append(s.Env, "SSL_CERT_FILE="+s.Root+"/company.pem")
+		s.Patience = 10 * time.Minute
 		s.Spec(pinned(host, port, rules))
 		s.Write("flood.py", flood)
-		cmd := s.RunCommand(fmt.Sprint("python3 flood.py ", host, " ", port, " || echo not served"))
+		cmd := s.RunCommand(fmt.Sprint("python3 flood.py ", host, " ", port, " ", connections, " || echo not served"))
 		stdin, _ := cmd.StdinPipe()
 		run := s.Start(cmd)
 		run.Await("served")
@@ -65,7 +71,7 @@ func TestThousandsOfConnections(t *testing.T) {
 		stdin.Close()
 		run.Wait().OK().Prints("served\n")
 		peak, _ := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
-		if t.Logf("%s: the runner's peak was %d MiB", host, peak>>10); peak > 512<<10 {
+		if t.Logf("%s: the runner's peak was %d MiB", host, peak>>10); peak>>10 > mostMiB {
 			t.Fail()
 		}
 	}

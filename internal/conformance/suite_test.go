@@ -146,7 +146,7 @@ func isRoot() bool { return os.Geteuid() == 0 }
 // ownKernel reports whether the sandbox has a kernel other than the host's.
 func (s sandbox) ownKernel() bool { return s.Runtime.Target == "gvisor" }
 
-func (s sandbox) enforces(f plan.Feature) bool {
+func (s sandbox) enforces(f plan.Requirement) bool {
 	target, err := targets.Lookup(s.Runtime.Target)
 	testenv.Check(s.T, err)
 	enforced, _ := target.Enforces(f)

@@ -59,7 +59,6 @@ func (c realCase) specs(t *testing.T) (map[string]spec, error) {
 }
 
 func TestCorpus(t *testing.T) {
-	testenv.OnceOnly(t)
 	var direct, listed, refused int
 	for _, c := range corpus(t) {
 		specs, err := c.specs(t)

@@ -120,6 +120,7 @@ func TestDevcontainerVariables(t *testing.T) {
 }
 
 func TestNothingDangerousBecomesAGrant(t *testing.T) {
+	t.Setenv("HOME", "/home/someone") // where compose-go finds "~"
 	for name, archive := range map[string]string{
 		"devcontainer": `-- .devcontainer.json --
 {"image": "debian", "privileged": true, "capAdd": ["NET_ADMIN"], "initializeCommand": {"a": ["touch", "ran\nports: [1]"]}, "novel": 1,

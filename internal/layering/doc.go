@@ -1,2 +1,2 @@
-// Package layering holds the tests of the project's shape: the direction of imports, and what is public.
+// Package layering holds the tests of the project's shape: the direction of imports, and that the runner names no target.
 package layering

@@ -111,7 +111,9 @@ var untyped = map[string]string{
 }
 
 func TestCommandsWork(t *testing.T) {
-	testenv.OnceOnly(t)
+	if testenv.SecondHalf() {
+		t.Skip("ssh does not run for a user who has no account; the commands were typed in root's half")
+	}
 	for _, page := range pages(t) {
 		typed := strings.Join(blocks(t, page, "sh"), "")
 		s, known := sittings[page]

@@ -75,7 +75,8 @@ func TestPackages(t *testing.T) {
 	})
 	t.Run("clone", func(t *testing.T) {
 		t.Parallel()
-		b.installs(t, 1, `git clone -q "file://$PWD" $PREFIX/../clone; make -C $PREFIX/../clone install PREFIX=$PREFIX; rm -rf $PREFIX/../clone`)
+		b.installs(t, 1, `git clone -q "file://$PWD" $PREFIX/../clone; make -C $PREFIX/../clone install PREFIX=$PREFIX
+			make -C $PREFIX/../clone demo >$PREFIX/../demo; grep -q '^func main.*"bar"' $PREFIX/../demo; rm -rf $PREFIX/../clone`)
 	})
 }
 

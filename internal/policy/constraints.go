@@ -81,7 +81,7 @@ func (r *rendering) spec(target plan.Target) object {
 	for _, m := range p.Mounts {
 		mounts[m.Path] = object{"source": r.realPath(m.Source), "mode": m.Mode}
 	}
-	for _, f := range p.Limits.Features() {
+	for _, f := range p.Limits.Requirements() {
 		limits[strings.TrimPrefix(string(f), "limits.")] = p.Limits.Value(f)
 	}
 	for t, o := range p.Overrides {

@@ -47,7 +47,7 @@ type fields struct {
 	DenyHosts []string
 	Images    []string
 	Targets   []plan.Target
-	Waivers   []plan.Feature
+	Waivers   []plan.Requirement
 	Mounts    map[string]plan.Mode
 	Secrets   struct {
 		Names, Brokered []string

@@ -34,7 +34,7 @@ type specFields struct {
 	Targets        []plan.Target
 	Overrides      map[plan.Target]struct {
 		Image *string
-		Waive []plan.Feature
+		Waive []plan.Requirement
 	}
 }
 

@@ -39,7 +39,7 @@ func (c *checker) limits(f LimitFields) plan.Limits {
 }
 
 // space reads a limit that is a size, if it is set.
-func (c *checker) space(limit plan.Feature, raw json.RawMessage, least plan.Bytes) plan.Bytes {
+func (c *checker) space(limit plan.Requirement, raw json.RawMessage, least plan.Bytes) plan.Bytes {
 	if raw == nil {
 		return 0
 	}

@@ -133,12 +133,13 @@ type Process struct {
 	*exec.Cmd
 	Out, Errs Buffer
 	t         testing.TB
+	patience  time.Duration
 }
 
 // Start starts cmd, collecting whichever of its outputs is not set.
 func (p *Project) Start(cmd *exec.Cmd) *Process {
 	p.T.Helper()
-	proc := &Process{Cmd: cmd, t: p.T}
+	proc := &Process{Cmd: cmd, t: p.T, patience: cmp.Or(p.Patience, patience)}
 	if cmd.Stdout == nil {
 		cmd.Stdout = &proc.Out
 	}
@@ -152,14 +153,16 @@ func (p *Project) Start(cmd *exec.Cmd) *Process {
 // Await waits for text on standard output.
 func (p *Process) Await(text string) {
 	p.t.Helper()
-	if !Eventually(func() bool { return strings.Contains(p.Out.String(), text) }) {
+	if !within(p.patience/2, func() bool { return strings.Contains(p.Out.String(), text) }) {
 		p.t.Fatalf("no %q in the output %q; errors: %s", text, p.Out.String(), p.Errs.String())
 	}
 }
 
 // Eventually reports whether a condition comes to hold.
-func Eventually(holds func() bool) bool {
-	for end := time.Now().Add(patience / 2); !holds(); time.Sleep(10 * time.Millisecond) {
+func Eventually(holds func() bool) bool { return within(patience/2, holds) }
+
+func within(limit time.Duration, holds func() bool) bool {
+	for end := time.Now().Add(limit); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(end) {
 			return false
 		}

@@ -106,6 +106,9 @@ func (rt Runtime) Environ(t testing.TB) []string {
 	if rt.Target == "kubernetes" && os.Getenv(clusterVariable) == "" {
 		t.Skip("no cluster is running; make test starts one for its last part")
 	}
+	if rt.Name == "gvisor-current" && os.Getenv(runscVariable) == "" {
+		t.Skip("a current runsc takes minutes to build; make test LONG=1 builds it")
+	}
 	path := Path()
 	if program := Require(t, rt.Program); filepath.IsAbs(rt.Program) {
 		path = filepath.Dir(program) + ":" + path

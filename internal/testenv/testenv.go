@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
+	"slices"
+	"syscall"
 	"testing"
 
 	"github.com/agentspec/agentspec/internal/fsutil"
@@ -22,11 +25,18 @@ const (
 	hardwareVariable = "AGENTSPEC_TEST_HARDWARE" // the targets' own programs are installed, and no stand-in is used
 	halvesVariable   = "AGENTSPEC_TEST_HALVES"
 	secondVariable   = "AGENTSPEC_TEST_SECOND"
+	unitVariable     = "AGENTSPEC_TEST_UNIT"   // tests that need a runtime skip
 	strictVariable   = "AGENTSPEC_TEST_STRICT" // a missing program is a failure
 )
 
 // Main is the TestMain of a package whose tests run the real programs.
 func Main(m *testing.M) {
+	// Under nohup, or in a script's background, the programs would inherit that these are ignored. They do not inherit a handler.
+	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(s) {
+			signal.Notify(make(chan os.Signal, 1), s)
+		}
+	}
 	if os.Getenv(binVariable) != "" {
 		os.Exit(m.Run())
 	}
@@ -111,6 +121,9 @@ func Shared(t testing.TB, name string) string {
 // Require returns the path of a program that the test cannot do without.
 func Require(t testing.TB, program string) string {
 	t.Helper()
+	if os.Getenv(unitVariable) != "" && slices.ContainsFunc(Runtimes(), func(rt Runtime) bool { return rt.Program == program }) {
+		t.Skip("make unit starts no sandbox")
+	}
 	for _, name := range []string{program, "/usr/sbin/" + program} {
 		if path, err := exec.LookPath(name); err == nil {
 			return path

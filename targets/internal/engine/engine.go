@@ -171,7 +171,7 @@ func (e engine) bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, e
 		load.Sees = append(e.confined(f), bindMount(h.Dir, inside.Workspace, append(e.own(), "readonly")...),
 			f.image, inside.Guest, "find", path.Join(inside.Workspace, artifact.ImageDir))
 	} else if slices.ContainsFunc(a.Run.Mounts, plan.Mount.Writable) {
-		launch.Unenforced = append(launch.Unenforced, artifact.Gap{Feature: plan.Writable, Why: h.Engine.Name + " does not see this machine's files"})
+		launch.Unenforced = append(launch.Unenforced, artifact.Gap{Requirement: plan.Writable, Why: h.Engine.Name + " does not see this machine's files"})
 	}
 	launch.Commands = e.commands(a.Run, f)
 	return launch, nil

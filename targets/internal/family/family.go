@@ -47,12 +47,12 @@ func Container() artifact.Table {
 // uid is whom the command runs as, on the host.
 func Enforceable(l plan.Limits, cgroups artifact.Cgroups, uid int) (plan.Limits, []artifact.Gap) {
 	var gaps []artifact.Gap
-	lack := func(f plan.Feature, controller string) {
+	lack := func(f plan.Requirement, controller string) {
 		why := "its " + controller + " cgroup is missing or read-only"
 		if uid != 0 {
 			why = "that takes a " + controller + " cgroup, from root or from your systemd (see  agentspec doctor)"
 		}
-		gaps = append(gaps, artifact.Gap{Feature: f, Why: why})
+		gaps = append(gaps, artifact.Gap{Requirement: f, Why: why})
 	}
 	if l.CPUs > 0 && !cgroups.CPU {
 		l.CPUs = 0

@@ -38,7 +38,7 @@ func target() artifact.Target {
 	t[plan.Mounts] = artifact.Enforced("Grants on the host's own paths; one below `~/` is a symlink to there")
 	t[plan.Writable] = t[plan.Mounts]
 	t[plan.Ports] = artifact.Enforced("The same number on the host, and **on all of its addresses**, so other machines can connect")
-	for _, limit := range []plan.Feature{plan.CPUs, plan.Memory, plan.Pids, plan.Disk} {
+	for _, limit := range []plan.Requirement{plan.CPUs, plan.Memory, plan.Pids, plan.Disk} {
 		t[limit] = artifact.Unsupported("Its profiles have no resource limits")
 	}
 	t[plan.Time] = artifact.Enforced("The guest kills what runs under the profile. If the agent has killed the guest, a process that left its group may stay, still confined")
