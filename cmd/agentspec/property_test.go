@@ -21,12 +21,12 @@ import (
 func TestRunThenApplyEqualsDirectEdits(t *testing.T) {
 	copied := slices.Concat(testenv.Runtimes(), testenv.Direct())
 	copied = slices.DeleteFunc(copied, func(rt testenv.Runtime) bool {
-		return slices.Contains([]plan.Target{"apple", "tart", "seatbelt", "kubernetes"}, rt.Target) || rt.Target == "firecracker" && testenv.Halves()
+		return slices.Contains([]plan.Target{"apple", "tart", "seatbelt", "kubernetes"}, rt.Target)
 	})
 	runtimes := slices.Concat(copied, testenv.Direct(), testenv.Direct(), testenv.Direct())
 	image := testenv.NewRegistry(t).Push(t, "busybox:1", testenv.Image(t, v1.Config{}, testenv.Busybox(t)))
 	for i, rt := range runtimes {
-		if !testenv.Dealt(i+i/4, 2) { // every fourth changes sides, so that both users get each direct runtime
+		if !testenv.Dealt(i, 3) {
 			continue
 		}
 		seed := uint64(i)

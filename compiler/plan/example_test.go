@@ -7,7 +7,7 @@ import (
 )
 
 // What must a target provide to run this Plan, and what may it go without?
-func ExamplePlan_Features() {
+func ExamplePlan_Requirements() {
 	p := &plan.Plan{
 		Mounts:    []plan.Mount{{Path: "/data", Source: "~/datasets/small", Mode: plan.ReadOnly}},
 		Limits:    plan.Limits{Memory: 4 << 30},

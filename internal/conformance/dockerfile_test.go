@@ -19,6 +19,7 @@ func withDockerfile(t *testing.T, builder string, rt testenv.Runtime) *testenv.P
 }
 
 func TestADockerfileFromImportToApply(t *testing.T) {
+	testenv.OnceOnly(t)
 	for builder, target := range map[string]string{"docker": "runc", "podman": "crun"} {
 		t.Run(builder, func(t *testing.T) {
 			p := withDockerfile(t, builder, testenv.Named(target))

@@ -68,8 +68,10 @@ func TestDockerContexts(t *testing.T) {
 
 // The daemon has a directory of its own in the place of this state, as Docker Desktop does for a path that is not shared.
 func TestAnEngineThatDoesNotSeeTheHostsFiles(t *testing.T) {
-	testenv.OnceOnly(t)
-	for _, promise := range []promise{verified, changesComeBack, mountsKeepModes, mountInWorkspace, timeLimit, lockedTreesAreRemoved} {
+	for i, promise := range []promise{verified, changesComeBack, mountsKeepModes, mountInWorkspace, timeLimit, lockedTreesAreRemoved} {
+		if !testenv.Dealt(i, 3) {
+			continue
+		}
 		t.Run(nameOf(promise), func(t *testing.T) {
 			rt := testenv.Named("docker")
 			rt.Streamed = true

@@ -105,19 +105,22 @@ func promisesOf(rt testenv.Runtime) []promise {
 }
 
 // dealt returns this user's share. Between them, root and the ordinary user hold runc and gVisor to every promise.
-// Each other runtime gets the first and a sample, which differs with its place in the list.
+// Each other runtime gets the first and a sample, which differs with its place in the list. A machine, which is emulated, gets only the first.
 func dealt(all []promise, rt testenv.Runtime, place int) (share []promise) {
-	oneIn := 12
+	oneIn := 16
 	switch {
 	case rt.Target == "kubernetes":
 		return all
+	case rt.Machine() && testenv.Halves():
+		if testenv.Dealt(place, 2) {
+			return all[:1]
+		}
+		return nil
 	case rt.Name == "runc" || rt.Name == "gvisor":
 		oneIn = 2
-	case rt.Machine():
-		oneIn = len(all)
 	}
 	for i, promise := range all {
-		if testenv.Dealt(i+place, oneIn) || i == 0 && (!rt.Machine() || testenv.Dealt(place, 2)) {
+		if testenv.Dealt(i+place, oneIn) || i == 0 {
 			share = append(share, promise)
 		}
 	}

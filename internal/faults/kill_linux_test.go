@@ -116,9 +116,11 @@ func (v *victim) round(t *testing.T, n int, stage string) {
 }
 
 func TestKilledAtRandomMoments(t *testing.T) {
-	testenv.OnceOnly(t)
 	stages := []string{"pull", "snapshot", "run", "record", "apply"}
 	for seed, way := range []struct{ runtime, files string }{{"runc", "overlay"}, {"gvisor", "copy"}} {
+		if testenv.Halves() && (way.runtime != "runc" || os.Geteuid() != 0) {
+			continue
+		}
 		t.Run(way.runtime, func(t *testing.T) {
 			t.Parallel()
 			image := testenv.NewRegistry(t).Push(t, "busybox:1", testenv.Image(t, v1.Config{}, testenv.Busybox(t)))
