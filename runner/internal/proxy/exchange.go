@@ -94,8 +94,10 @@ func (x *exchange) allow(rules egress.Rules) {
 	x.note(func(e *audit.Entry) { e.Verdict, e.Rule = audit.Allow, rules[0].Name() })
 }
 
-// refuse notes a denial or a failure, and returns the status and the text that tell the sandbox of it.
+// refuse logs a denial or a failure, and returns the status and the text that tell the sandbox of it.
+// The log comes first: a command that ends on being told has its denials looked up at once.
 func (x *exchange) refuse(err error) (status int, message string) {
+	defer x.log(false)
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	e := &x.entry

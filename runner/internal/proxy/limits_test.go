@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strings"
 	"testing"
 
 	"golang.org/x/net/http/httpproxy"
@@ -77,4 +78,19 @@ func TestAnUpstreamProxyIsToldTheJudgedPort(t *testing.T) {
 	r.upstream = &url.URL{Scheme: "http", Host: "proxy.test:8080"}
 	w, _ := r.connect("api.test:443")
 	w.ask("GET /x HTTP/1.1\r\nHost: api.test\r\n\r\n").is(http.StatusOK, "http://api.test:443/x")
+}
+
+func TestADenialIsLoggedBeforeItIsTold(t *testing.T) {
+	for _, request := range []string{"GET http://denied.test/", "CONNECT denied.test:443"} {
+		r := newRig(t, 0)
+		ours, theirs := net.Pipe() // which holds the proxy in its write until all of the reply is read
+		go r.ServeProxy(theirs)
+		fmt.Fprintf(ours, "%s HTTP/1.1\r\nHost: denied.test\r\n\r\n", request)
+		_, err := ours.Read(make([]byte, 1))
+		testenv.Check(t, err)
+		if log, _ := os.ReadFile(r.logFile); !strings.Contains(string(log), `"deny"`) {
+			t.Errorf("%s: the log holds %q", request, log)
+		}
+		ours.Close()
+	}
 }
