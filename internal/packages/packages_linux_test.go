@@ -46,6 +46,9 @@ func TestPackages(t *testing.T) {
 
 	t.Run("reproducible", func(t *testing.T) {
 		t.Parallel()
+		if testenv.Halves() {
+			t.Skip("a second build is left to make test LONG=1")
+		}
 		b := b.in(t)
 		b.Sh(`umask 077; git clone -q "file://$PWD" "../else where"; TZ=Asia/Tokyo make -C "../else where" dist ` + platforms)
 		b.Sh(`diff "../else where/dist/SHA256SUMS" ../one/dist/SHA256SUMS; cd ../one/dist; sha256sum -c SHA256SUMS`)
