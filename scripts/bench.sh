@@ -4,7 +4,8 @@ set -eu
 . scripts/setup.sh
 export CGO_ENABLED=0
 
-need_packages git busybox-static procps runc crun podman curl npm bubblewrap socat ripgrep qemu-system-x86 iproute2 libdevmapper1.02.1
+need_packages git busybox-static procps runc crun podman curl bubblewrap socat ripgrep qemu-system-x86 iproute2 libdevmapper1.02.1
+command -v npm >/dev/null || need_packages npm
 [ -d "$tools/srt" ] || npm install --silent --prefix "$tools/srt" @anthropic-ai/sandbox-runtime
 PATH=$PATH:/usr/sbin:$tools/srt/node_modules/.bin:$(need_go_tool "cuelang.org/go/cmd/cue@$(go list -m -f '{{.Version}}' cuelang.org/go)")
 engines=$(mktemp -d)
