@@ -71,7 +71,7 @@ func project(b *testing.B, runtime, image string, files int) *testenv.Project {
 		_, _ = noise.Read(content)
 		p.Write(fmt.Sprintf("d%d/d%d/f%d", i/1500, i/50, i), hex.EncodeToString(content))
 	}
-	p.Sh("agentspec lock; git add -A; git -c gc.auto=0 commit -qm files; git gc -q; sync")
+	p.Sh("agentspec lock; git add -A; git -c gc.auto=0 commit -qm files; git -c pack.window=0 gc -q; sync")
 	return p
 }
 
@@ -94,7 +94,7 @@ func BenchmarkStart(b *testing.B) {
 		p.Sh(`mkdir -p ../bundle/rootfs/bin; cd ../bundle; cp $(command -v busybox) rootfs/bin/true; runc spec; sed -i 's/"sh"/"true"/; s/"terminal": true/"terminal": false/' config.json`)
 		p.Write("own.cue", fmt.Sprintf("image: %q\ncommand: [\"true\"]\n", image))
 		p.Sh("agentspec build -f own.cue --bundle ../own --target " + string(p.Runtime.Target))
-		own := strings.Replace(bare, "../bundle", "../own", 1)
+		own := strings.Replace(bare, "../bundle", p.Root+"/own", 1) // a current runsc cannot write to a root at a relative path
 		t := medians(21, contender{p, "", run(p)}, contender{p, "", bare}, contender{p, "", own}, contender{p, "", "agentspec help"})
 		row("`run -- true`, 100 files, beyond bare "+filepath.Base(p.Runtime.Program), against(t[0], t[1], "ms"), t[0]-t[1], " ms", "≤", 50)
 		fmt.Printf("| Of that: the sandbox's profile and guest; starting agentspec; the rest | %.0f; %.0f; %.0f ms | | | |\n", t[2]-t[1], t[3], t[0]-t[2]-t[3])
