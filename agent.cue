@@ -5,6 +5,7 @@ command: ["make", "unit"]
 // There is no network: the modules are those that `go mod download` has fetched on the host.
 mounts: "/modules": source: "~/go/pkg/mod"
 env: {
+	GOFLAGS:    "-buildvcs=false"
 	GOMODCACHE: "/modules"
 	GOPROXY:    "off"
 	PATH:       "/usr/local/go/bin:/usr/local/bin:/usr/bin:/bin"

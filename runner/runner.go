@@ -20,6 +20,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/gofrs/flock"
@@ -117,7 +118,11 @@ func (r *Runner) Find(name string) (*Run, error) {
 		}
 		names = append(names, run.record.Name)
 	}
-	return nil, advice.Errorf("its runs are "+text.Some(names)+"; apply takes paths after --", "this workspace has no run %q", name)
+	hint := "its runs are " + text.Some(names)
+	if strings.ContainsAny(name, "./") {
+		hint += "; only apply takes paths, after --"
+	}
+	return nil, advice.Errorf(hint, "this workspace has no run %q", name)
 }
 
 // A lockMode is [fsutil.Lock] or [fsutil.LockShared].

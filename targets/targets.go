@@ -56,14 +56,20 @@ func All() []Target {
 // Lookup returns the target of that name. It fails if there is none.
 func Lookup(name plan.Target) (Target, error) {
 	var names []plan.Target
+	var guess plan.Target // first, the one whose program has that name
 	for _, t := range All() {
 		if t.Name == name {
 			return t, nil
 		}
-		names = append(names, t.Name)
+		if names = append(names, t.Name); guess == "" && slices.Contains(artifact.Unseal(t).Programs, string(name)) {
+			guess = t.Name
+		}
+	}
+	if guess == "" {
+		guess, _ = text.Nearest(string(name), names)
 	}
 	hint := "the targets are " + text.Join(names, "and")
-	if guess, ok := text.Nearest(string(name), names); ok {
+	if guess != "" {
 		hint = fmt.Sprintf("did you mean %s? %s", guess, hint)
 	}
 	return Target{}, advice.Errorf(hint, "unknown target %q", name)

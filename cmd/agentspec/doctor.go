@@ -47,6 +47,9 @@ func doctor(ctx context.Context, list []targets.Target, asJSON bool) error {
 	asking.Wait()
 	if !asJSON {
 		printDiagnoses(all)
+		if i := slices.IndexFunc(list, func(t targets.Target) bool { return host.Available(artifact.Unseal(t)) }); i >= 0 && len(list) > 1 {
+			fmt.Printf("\nrun takes %s, unless the spec lists its targets or needs more than that enforces.\n", list[i].Name)
+		}
 	} else if err := printJSON(all); err != nil {
 		return err
 	}
@@ -58,6 +61,7 @@ func doctor(ctx context.Context, list []targets.Target, asJSON bool) error {
 
 func printDiagnoses(all []diagnosis) {
 	paint := palette(os.Stdout).Paint
+	first := map[host.Problem]plan.Target{}
 	for _, d := range all {
 		but := ""
 		if d.Works {
@@ -67,6 +71,11 @@ func printDiagnoses(all []diagnosis) {
 			fmt.Printf("%-12s %s\n", d.Target, paint(text.Red, "does not work"))
 		}
 		for _, p := range d.Problems {
+			if other, said := first[p]; said {
+				fmt.Printf("  %s%s, as for %s\n", but, text.Escape(p.Why), other)
+				continue
+			}
+			first[p] = d.Target
 			fmt.Printf("  %s%s\n    %s %s\n", but, text.Escape(p.Why), paint(text.Cyan, "fix:"), text.Escape(p.Fix))
 		}
 	}

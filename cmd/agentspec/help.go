@@ -86,8 +86,12 @@ func (cmd command) flagHint(flags *pflag.FlagSet, err error) string {
 			}
 		}
 	}
+	return cmd.argumentHint()
+}
+
+func (cmd command) argumentHint() string {
 	if strings.Contains(cmd.arguments, "[-- COMMAND") {
-		return "put -- before the command:  " + cmd.usage()
+		return "put -- before the command, as in  agentspec " + cmd.name + " -- ls -l"
 	}
 	return "usage:  " + cmd.usage()
 }

@@ -52,6 +52,7 @@ func TestSuggestions(t *testing.T) {
 	for typed, want := range map[string]string{
 		"aply": "agentspec apply", "logs": "agentspec log ", "status": "agentspec ls ", "help dif": "agentspec diff", "frobnicate": "agentspec help",
 		"run --traget x": "--target?", "run -target x": "--target?", "diff -stat": "--stat?", "run ls -l": "put -- before",
+		"run echo hi": "agentspec run -- ", "build --target runsc": "did you mean gvisor?",
 	} {
 		p.Agentspec(strings.Fields(typed)...).Exits(2).Says(want)
 	}

@@ -37,7 +37,9 @@ var logCommand = command{
 			if *output {
 				return run.Output(ctx, os.Stdout, *follow)
 			}
-			return run.Log(ctx, *follow, func(e audit.Entry) error {
+			empty := true
+			err = run.Log(ctx, *follow, func(e audit.Entry) error {
+				empty = false
 				line := text.Escape(logLine(e))
 				if *asJSON {
 					data, _ := json.Marshal(e)
@@ -46,6 +48,10 @@ var logCommand = command{
 				_, err := fmt.Println(line)
 				return err
 			})
+			if empty && err == nil && !*asJSON {
+				notify("that run has made no request")
+			}
+			return err
 		}
 	},
 }

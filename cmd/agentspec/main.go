@@ -169,7 +169,7 @@ func (cmd command) invoke(ctx context.Context, args []string) error {
 		in.args, in.rest = in.args[:dash], in.args[dash:]
 	}
 	if len(in.args) > cmd.maxArgs {
-		return usagef("usage:  "+cmd.usage(), "unexpected argument %q", in.args[cmd.maxArgs])
+		return usagef(cmd.argumentHint(), "unexpected argument %q", in.args[cmd.maxArgs])
 	}
 	runner.Recover(ctx, notify)
 	return act(ctx, in)

@@ -73,7 +73,7 @@ func (m Machine) CgroupAdvice(uid int) string {
 	case uid == 0:
 		return "mount " + cgroupRoot + " writable; a container around agentspec must be privileged for that"
 	case !m.exists(cgroupRoot + "cgroup.controllers"):
-		return "boot with cgroup v2 (systemd.unified_cgroup_hierarchy=1), or use root, or a target that is an engine or a virtual machine"
+		return "boot with cgroup v2 (systemd.unified_cgroup_hierarchy=1), or use root, a rootful engine or a virtual machine"
 	case !m.Cgroups(uid).Delegated:
 		return "work in a systemd session:  sudo loginctl enable-linger $USER  and log in again"
 	}

@@ -22,7 +22,11 @@ func Missing(t artifact.Target) []string {
 // Installed returns an error that says how to install a target, unless this host has its programs.
 func Installed(t artifact.Target) error {
 	if missing := Missing(t); len(missing) > 0 {
-		return advice.Errorf(t.Install, "target %s needs %s, which is not installed", t.Name, text.Join(missing, "and"))
+		verb := "is"
+		if len(missing) > 1 {
+			verb = "are"
+		}
+		return advice.Errorf(t.Install, "target %s needs %s, which %s not installed", t.Name, text.Join(missing, "and"), verb)
 	}
 	return nil
 }

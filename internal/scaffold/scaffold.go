@@ -118,7 +118,7 @@ func forLanguage(d *draft.Draft, l language, others []language) {
 func suggestions(d *draft.Draft, l language) string {
 	var blocks []string
 	for _, s := range []struct{ field, about, value string }{
-		{"agent", "A coding agent for agentspec run to start, in place of a command.", `"claude"`},
+		{"agent", "A coding agent for agentspec run to start. Remove command to use it.", `"claude"`},
 		{"env", "No variable of the host reaches the sandbox. Values here are literal.", `CI: "1"`},
 		{"workspace", "The agent works on a copy of this directory, without the files that git ignores. To keep more out:", `exclude: ["fixtures/customers/**"]`},
 		{"mounts", "Other files of the host. Each user approves these once, with agentspec trust.", `"/data": {source: "~/datasets/small", mode: "ro"}`},
