@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -26,7 +25,6 @@ import (
 const (
 	defaultJobs, maxJobs = 4, 1000
 	maxPromptsFile       = 16 << 20
-	memoryPerJob         = 4 << 20 // on top of softMemoryLimit
 )
 
 // bulkFlags are those of run that make a batch.
@@ -205,9 +203,6 @@ func (f *bulkFlags) run(ctx context.Context, in invocation, workspace string, jo
 	}
 	if b == nil || err != nil {
 		return cmp.Or(err, errors.New("the batch has been discarded"))
-	}
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(softMemoryLimit + int64(f.jobs)*memoryPerJob)
 	}
 	if screen.live { // a progress bar would be drawn over the table
 		if job.Stderr, err = os.OpenFile(os.DevNull, os.O_WRONLY, 0); err != nil {

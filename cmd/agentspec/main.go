@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -72,13 +71,8 @@ type interruption syscall.Signal
 
 func (interruption) Error() string { return "interrupted" }
 
-// softMemoryLimit has the collector work harder before thousands of the sandbox's connections double the heap.
-const softMemoryLimit = 384 << 20
-
 func main() {
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(softMemoryLimit)
-	}
+	limitMemory()
 	ctx, cancel := context.WithCancelCause(context.Background())
 	caught := make(chan os.Signal, 1)
 	signals.Notify(caught, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
