@@ -25,7 +25,7 @@ func TestAFullDisk(t *testing.T) {
 			until grep -q new6 ../../sums; do sleep 0.05; done; fill $FREE; exec 3>&-; ! wait $!; grep -q 'nothing is lost: make room' ../../said || { cat ../../said; false; }; fails agentspec diff; agentspec prune --all || true; ` + whole,
 		"apply": run + ` '` + work + `' >../../sums; fill $FREE; fails agentspec apply; test -z "$(ls -A | grep -e new -e apply)"; ` + whole,
 	} {
-		for seed := range uint64(scale(1, 10)) {
+		for seed := range uint64(scale(2, 10)) {
 			t.Run(fmt.Sprint(stage, seed), func(t *testing.T) {
 				t.Parallel()
 				p := testenv.NewProject(t, testenv.Named("runc"), testenv.NewRegistry(t).Push(t, "busybox:1", testenv.Image(t, v1.Config{}, testenv.Busybox(t))))

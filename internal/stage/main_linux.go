@@ -21,6 +21,9 @@ const inside = "inside"
 
 // Main takes steps, "--" and a command, and exits as that command does.
 func Main(args []string) (int, error) {
+	if len(args) == 2 && args[0] == RemoveCgroups {
+		return 0, removeCgroups("/sys/fs/cgroup", args[1])
+	}
 	split := slices.Index(args, "--")
 	if split < 0 || split == len(args)-1 {
 		return 0, errors.New("usage: stage STEP... -- COMMAND")

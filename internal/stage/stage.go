@@ -3,6 +3,10 @@
 // host, as a mode of the small agentspec-guest program.
 package stage
 
+// RemoveCgroups, with a sandbox's id and no command, removes its cgroups. A runtime
+// that is killed between making them and saving its state does not know of them.
+const RemoveCgroups = "remove-cgroups"
+
 // The steps, which [Main] takes as arguments before "--" and the command.
 const (
 	// OverlayRoot mounts a writable view of ./image at ./rootfs.

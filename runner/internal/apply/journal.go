@@ -85,8 +85,9 @@ func Recover(dir, journalFile string, committed store.OID) (Recovery, error) {
 		}
 	}
 	// The steps go before the stage does: a file that is missing from it counts as placed.
-	j.Steps = nil
-	if r.RolledBack {
+	// With none, nothing is written, since the disk may be full.
+	if r.RolledBack && len(j.Steps) > 0 {
+		j.Steps = nil
 		if err := j.save(journalFile); err != nil {
 			return r, err
 		}

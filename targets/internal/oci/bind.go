@@ -56,6 +56,9 @@ func (r runtime) bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, 
 		steps = append(steps, stage.HideProcesses)
 	}
 	launch.Cleanup[0] = staged(h, steps, launch.Cleanup[0])
+	if h.UID == 0 { // another user's are in a scope, which systemd removes
+		launch.Cleanup = append(launch.Cleanup, []string{h.Guest, "stage", stage.RemoveCgroups, h.ID})
+	}
 
 	data, err := fsutil.JSON(config)
 	launch.Entries = append(launch.Entries, artifact.Entry{Path: configFile, Data: data})
