@@ -3,7 +3,7 @@
 // host, as a mode of the small agentspec-guest program.
 package stage
 
-// RemoveCgroups, with a sandbox's id and no command, removes its cgroups. A runtime
+// RemoveCgroups takes a sandbox's id and no command, and removes its cgroups. A runtime
 // that is killed between making them and saving its state does not know of them.
 const RemoveCgroups = "remove-cgroups"
 
