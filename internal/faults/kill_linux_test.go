@@ -148,13 +148,17 @@ func TestManyRunsBesidePrune(t *testing.T) {
 	p.Sh("echo base >base; agentspec lock")
 	pruning := p.Start(p.Command("sh", "-ec", "until [ -e ../end ]; do agentspec prune --all; date +%N >moving; done"))
 	var runs []*testenv.Process
-	for n := range 20 {
+	count := 20
+	if testenv.Race { // so many slowed evaluations at once would pass their deadline
+		count = 5
+	}
+	for n := range count {
 		runs = append(runs, p.Start(p.RunCommand(fmt.Sprintf("sleep 0.%d; cat base >f%d; ls /bin/sh", n%10, n))))
 	}
 	for _, run := range runs {
 		run.Wait().OK().Says("changed 1 file")
 	}
-	if got := p.Sh("for n in $(seq 20); do agentspec apply $n; done; touch ../end; cat f* | uniq -c"); strings.TrimSpace(got) != "20 base" {
+	if got := p.Sh(fmt.Sprintf("for n in $(seq %d); do agentspec apply $n; done; touch ../end; cat f* | uniq -c", count)); strings.TrimSpace(got) != fmt.Sprint(count, " base") {
 		t.Errorf("the files hold %q", got)
 	}
 	pruning.Wait().OK()

@@ -16,7 +16,12 @@ import (
 )
 
 // patience bounds every wait, so that a fault fails its test instead of hanging it.
-const patience = 2 * time.Minute
+var patience = func() time.Duration {
+	if Race { // which makes unpacking a kernel or an agent take minutes
+		return 15 * time.Minute
+	}
+	return 2 * time.Minute
+}()
 
 // A Project is a scratch git repository with a spec, and a scratch user to go with it.
 type Project struct {
