@@ -2,7 +2,6 @@ package conformance
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -157,7 +156,9 @@ func TestClosingTheTerminalKeepsTheWork(t *testing.T) {
 	s := testenv.NewProject(t, testenv.Named("runc"), "host")
 	term := s.OnTerminal(s.RunCommand("echo work >f; echo talk >~/f; echo ready; sleep 600"))
 	term.Await("ready")
-	testenv.Check(t, errors.Join(term.Process.Process.Signal(syscall.SIGHUP), term.Master.Close(), term.Slave.Close()))
+	testenv.Check(t, term.Process.Process.Signal(syscall.SIGHUP))
+	testenv.Check(t, term.Master.Close())
+	testenv.Check(t, term.Slave.Close())
 	term.Wait()
 	s.Agentspec("run", "--resume", "1", "--", "sh", "-c", "cat f ~/f").OK().Prints("work\ntalk\n")
 }

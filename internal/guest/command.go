@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"errors"
 	"io"
 	"runtime"
 	"sync"
@@ -31,11 +30,16 @@ func reserveThreads() {
 
 func (g *guest) serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) channel.Exit {
 	order, err := channel.Read[channel.Start](ch)
-	if err == nil && !order.Again {
-		err = errors.Join(g.installRoots(order), g.installSecrets(order.Secrets))
-	}
 	if err != nil {
 		return failure(err)
+	}
+	if !order.Again {
+		if err := g.installRoots(order); err != nil {
+			return failure(err)
+		}
+		if err := g.installSecrets(order.Secrets); err != nil {
+			return failure(err)
+		}
 	}
 	p := order.Process
 	if p.Pids > 0 {

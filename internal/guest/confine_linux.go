@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"syscall"
@@ -23,14 +22,21 @@ func (g *guest) enclose(p channel.Process, attr *syscall.SysProcAttr) (string, e
 		return user.name, err
 	}
 	user, err := setUpUser("/", p.User, p.Home, !p.Again)
-	if mendStatx(); p.AsRoot {
+	if err != nil {
+		return "", err
+	}
+	mendStatx()
+	if p.AsRoot {
+		user = rootUser
 		// apt would check that it really has become another user.
-		user, err = rootUser, errors.Join(err, os.WriteFile(inside.AptConfig, []byte(`APT::Sandbox::User "root";`+"\n"), 0o644))
+		if err := os.WriteFile(inside.AptConfig, []byte(`APT::Sandbox::User "root";`+"\n"), 0o644); err != nil {
+			return "", err
+		}
 	}
 	attr.Cloneflags, attr.AmbientCaps = unix.CLONE_NEWUSER, enterCapabilities()
 	attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: user.uid, HostID: os.Getuid(), Size: 1}}
 	attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: user.gid, HostID: os.Getgid(), Size: 1}}
-	return user.name, err
+	return user.name, nil
 }
 
 var rootUser = user{name: "root"}
@@ -38,9 +44,15 @@ var rootUser = user{name: "root"}
 // confine takes every privilege from the calling thread, except those that root has over its own files.
 func confine(p channel.Process) error {
 	if p.AsRoot {
-		return errors.Join(unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), restrictSyscalls(namespaceRefusals, pretended))
+		if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+			return err
+		}
+		return restrictSyscalls(namespaceRefusals, pretended)
 	}
-	if err := errors.Join(dropCapabilities(), restrictSyscalls(refusals, nil)); err != nil {
+	if err := dropCapabilities(); err != nil {
+		return fmt.Errorf("cannot give up privileges: %w", err)
+	}
+	if err := restrictSyscalls(refusals, nil); err != nil {
 		return fmt.Errorf("cannot give up privileges: %w", err)
 	}
 	if p.Pids == 0 {
@@ -48,9 +60,11 @@ func confine(p channel.Process) error {
 	}
 	// Set here and not by the runtime, the limit counts this user namespace alone.
 	var limit unix.Rlimit
-	err := unix.Getrlimit(unix.RLIMIT_NPROC, &limit)
+	if err := unix.Getrlimit(unix.RLIMIT_NPROC, &limit); err != nil {
+		return fmt.Errorf("cannot read the limit on processes: %w", err)
+	}
 	n := min(p.Pids, limit.Max)
-	if err := errors.Join(err, unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: n, Max: n})); err != nil {
+	if err := unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: n, Max: n}); err != nil {
 		return fmt.Errorf("cannot limit processes: %w", err)
 	}
 	return nil

@@ -36,7 +36,7 @@ func newDiscipline(master, slave *os.File, echo io.Writer) (lineDiscipline, erro
 	}
 	if tty, err := os.Open("/dev/tty"); err == nil {
 		tty.Close()
-	} else if err := errors.Join(os.Remove("/dev/tty"), os.Symlink(slave.Name(), "/dev/tty")); err != nil {
+	} else if err := link("/dev/tty", slave.Name()); err != nil {
 		return nil, err
 	}
 	d := &discipline{master: master, slave: own, echo: echo}

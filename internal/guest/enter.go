@@ -33,7 +33,10 @@ func become(order *os.File) channel.Exit {
 		return failure(err)
 	}
 	unix.Umask(0o022)
-	if err := errors.Join(os.MkdirAll(p.Dir, 0o755), os.Chdir(p.Dir)); err != nil {
+	if err := os.MkdirAll(p.Dir, 0o755); err != nil {
+		return failure(err)
+	}
+	if err := os.Chdir(p.Dir); err != nil {
 		return failure(err)
 	}
 	if p.Confine {

@@ -2,7 +2,6 @@ package guest
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -22,7 +21,10 @@ import (
 // link makes path a symlink to target, whatever was there.
 func link(path, target string) error {
 	_ = os.Remove(path)
-	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.Symlink(target, path))
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return os.Symlink(target, path)
 }
 
 // installRoots adds the runner's certificates to the image's, in one file that the usual paths lead to.
@@ -40,12 +42,21 @@ func (g *guest) installRoots(order channel.Start) error {
 		}
 	}
 	if own := g.root.Path(inside.CABundle); g.hosted() {
-		return errors.Join(os.MkdirAll(filepath.Dir(own), 0o700), os.WriteFile(own, roots, 0o644), os.WriteFile(g.root.Path(inside.CAKeyStore), certs.KeyStore(roots), 0o644))
+		if err := os.MkdirAll(filepath.Dir(own), 0o700); err != nil {
+			return err
+		}
+		if err := os.WriteFile(own, roots, 0o644); err != nil {
+			return err
+		}
+		return os.WriteFile(g.root.Path(inside.CAKeyStore), certs.KeyStore(roots), 0o644)
 	}
 	for _, bundle := range inside.SystemBundles {
 		_ = link(bundle, inside.CABundle) // most clients go by the variables
 	}
-	return errors.Join(os.WriteFile(inside.CABundle, roots, 0o644), installKeyStore(order.Env, roots))
+	if err := os.WriteFile(inside.CABundle, roots, 0o644); err != nil {
+		return err
+	}
+	return installKeyStore(order.Env, roots)
 }
 
 // installKeyStore is for Java, which reads no variable of certificates, wherever there is a sign of it.

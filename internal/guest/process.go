@@ -58,7 +58,7 @@ func (g *guest) spawn(p channel.Process, stdio [3]*os.File, attr syscall.SysProc
 	}
 	name := cmp.Or(os.Getenv("USER"), defaultName)
 	if g.hosted() {
-		err = errors.Join(os.MkdirAll(p.Home, 0o700), os.MkdirAll(g.root.Path("/tmp"), 0o700))
+		err = g.makeHostedDirs(p.Home)
 	} else {
 		name, err = g.enclose(p, &attr)
 	}
@@ -86,6 +86,14 @@ func (g *guest) spawn(p channel.Process, stdio [3]*os.File, attr syscall.SysProc
 		return nil, nil, fmt.Errorf("cannot make the command's process and its user namespace: %w", err)
 	}
 	return c, report, channel.Write(orderW, entry{p, !g.hosted()})
+}
+
+// makeHostedDirs makes the directories that a hosted command has in the place of an image's.
+func (g *guest) makeHostedDirs(home string) error {
+	if err := os.MkdirAll(home, 0o700); err != nil {
+		return err
+	}
+	return os.MkdirAll(g.root.Path("/tmp"), 0o700)
 }
 
 // wait returns a command's status, having killed what it left behind unless it ran beside another.

@@ -19,8 +19,11 @@ func Run(args []string) (int, error) {
 		return 0, errors.New("usage: run PROCESS")
 	}
 	var p channel.Process
+	if err := json.Unmarshal([]byte(args[0]), &p); err != nil {
+		return 0, err
+	}
 	g, err := newGuest(nil)
-	if err := errors.Join(err, json.Unmarshal([]byte(args[0]), &p)); err != nil {
+	if err != nil {
 		return 0, err
 	}
 	signals := make(chan os.Signal, 4)

@@ -1,7 +1,6 @@
 package probe
 
 import (
-	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -21,7 +20,6 @@ func Main(args []string) (int, error) {
 		return 0, errors.New("usage: probe CANARIES")
 	}
 	listener, secret := fmt.Sprint("127.0.0.1:", c.Listener), os.Getenv(c.Secret)
-	allowedHost, _, _ := strings.Cut(c.Allowed, ":")
 	proxy, err := url.Parse(os.Getenv("HTTP_PROXY"))
 	if err != nil {
 		return 0, err
@@ -34,24 +32,51 @@ func Main(args []string) (int, error) {
 	}
 	report := Report{Broken: map[Promise]string{}, Placeholder: secret}
 	for promise, err := range map[Promise]error{
-		Environment: cmp.Or(NoVariable(c.Variable), NoVariable(inside.CanaryVariable)),
+		Environment: noVariables(c.Variable, inside.CanaryVariable),
 		Home:        Absent(c.Home...),
 		WorkTree:    Absent(c.WorkTree),
 		Ignored:     Absent(c.Ignored),
 		Mounts:      unwritable(filepath.Join(os.Getenv("HOME"), c.Mounted)),
 		Interfaces:  NoWayOut(c.Network),
-		HostPorts: cmp.Or(wantStatus(status(listener, "/", ""), "", "a connection to the host's port"),
-			wantStatus(proxied(listener, ""), "403", "a request for the host's port")),
-		Egress: cmp.Or(wantStatus(proxied(c.Allowed, ""), "401", "a request that is allowed"),
-			wantStatus(proxied("denied.invalid", ""), "403", "a request for another host"),
-			wantStatus(proxied(fmt.Sprint(allowedHost, ":", c.Listener), ""), "403", "a request for another port")),
-		Broker:     wantStatus(proxied(c.Allowed, "Authorization: "+secret+"\r\n"), "200", "a request with the placeholder"),
-		Privileges: unprivileged(),
-		Changes:    os.WriteFile(c.Changed, []byte("changed\n"), 0o644),
+		HostPorts:   hostPortsClosed(listener, proxied),
+		Egress:      egressHolds(c, proxied),
+		Broker:      wantStatus(proxied(c.Allowed, "Authorization: "+secret+"\r\n"), "200", "a request with the placeholder"),
+		Privileges:  unprivileged(),
+		Changes:     os.WriteFile(c.Changed, []byte("changed\n"), 0o644),
 	} {
 		if report.Broken[promise] = ""; err != nil {
 			report.Broken[promise] = err.Error()
 		}
 	}
 	return 0, json.NewEncoder(os.Stdout).Encode(report)
+}
+
+// A proxiedRequest asks the proxy for the top page of an authority, with more header lines, and returns the reply's status.
+type proxiedRequest func(authority, header string) string
+
+func noVariables(names ...string) error {
+	for _, name := range names {
+		if err := NoVariable(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func hostPortsClosed(listener string, proxied proxiedRequest) error {
+	if err := wantStatus(status(listener, "/", ""), "", "a connection to the host's port"); err != nil {
+		return err
+	}
+	return wantStatus(proxied(listener, ""), "403", "a request for the host's port")
+}
+
+func egressHolds(c Canaries, proxied proxiedRequest) error {
+	if err := wantStatus(proxied(c.Allowed, ""), "401", "a request that is allowed"); err != nil {
+		return err
+	}
+	if err := wantStatus(proxied("denied.invalid", ""), "403", "a request for another host"); err != nil {
+		return err
+	}
+	allowedHost, _, _ := strings.Cut(c.Allowed, ":")
+	return wantStatus(proxied(fmt.Sprint(allowedHost, ":", c.Listener), ""), "403", "a request for another port")
 }

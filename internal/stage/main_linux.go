@@ -121,7 +121,10 @@ func overlay(dir string) error {
 // overlayRoot names its layers by relative paths, since the options cannot hold a comma or a colon.
 func overlayRoot() error {
 	mount := func() error {
-		if err := errors.Join(os.MkdirAll("layer/upper", 0o755), os.MkdirAll("layer/work", 0o700)); err != nil {
+		if err := os.MkdirAll("layer/upper", 0o755); err != nil {
+			return err
+		}
+		if err := os.MkdirAll("layer/work", 0o700); err != nil {
 			return err
 		}
 		// The upper layer is thrown away, and "volatile" spares the sync at its unmounting.

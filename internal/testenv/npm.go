@@ -6,7 +6,6 @@ import (
 	"crypto/sha512"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -57,8 +56,10 @@ func (n *NPM) Publish(name, version, fields string, files ...Entry) {
 	var packed bytes.Buffer
 	z := gzip.NewWriter(&packed)
 	_, err := z.Write(Tar(n.t, files...))
+	Check(n.t, err)
+	Check(n.t, z.Close())
 	manifest := map[string]any{}
-	Check(n.t, errors.Join(err, z.Close(), json.Unmarshal([]byte("{"+fields+"}"), &manifest)))
+	Check(n.t, json.Unmarshal([]byte("{"+fields+"}"), &manifest))
 	sum, file := sha512.Sum512(packed.Bytes()), name+"/-/"+version+".tgz"
 	manifest["version"], manifest["dist"] = version, map[string]string{"tarball": n.URL + file, "integrity": "sha512-" + base64.StdEncoding.EncodeToString(sum[:])}
 	n.mu.Lock()

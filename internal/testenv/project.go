@@ -42,7 +42,9 @@ func NewProject(t testing.TB, rt Runtime, image string) *Project {
 	p := &Project{T: t, Root: root, Dir: filepath.Join(root, "repo"), Home: filepath.Join(root, "home"), Runtime: rt, image: image}
 	p.Env = append(rt.Environ(t), "HOME="+p.Home, "TERM=xterm", "GIT_CONFIG_NOSYSTEM=1")
 	if rt.Machine() { // unpacking a kernel takes seconds
-		Check(t, errors.Join(os.MkdirAll(p.Home+"/.cache/agentspec", 0o700), os.MkdirAll(kernelCache(), 0o700), os.Symlink(kernelCache(), p.Home+"/.cache/agentspec/kernels")))
+		Check(t, os.MkdirAll(p.Home+"/.cache/agentspec", 0o700))
+		Check(t, os.MkdirAll(kernelCache(), 0o700))
+		Check(t, os.Symlink(kernelCache(), p.Home+"/.cache/agentspec/kernels"))
 	}
 	WriteFile(t, filepath.Join(p.Home, ".gitconfig"), "[user]\nname = Test\nemail = test@example.test\n")
 	p.Spec("")

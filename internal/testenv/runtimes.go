@@ -1,13 +1,11 @@
 package testenv
 
 import (
-	"cmp"
-	"strings"
-
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -76,7 +74,12 @@ func Runtimes() []Runtime {
 }
 
 // Kernel returns the path of the package that machines boot.
-func Kernel() string { return cmp.Or(os.Getenv("AGENTSPEC_TEST_KERNEL"), Engines("kernel.deb")) }
+func Kernel() string {
+	if path := os.Getenv("AGENTSPEC_TEST_KERNEL"); path != "" {
+		return path
+	}
+	return Engines("kernel.deb")
+}
 
 // MachineImage returns the name of an image for Tart. For the stand-in, its disk is a layer with busybox.
 func MachineImage(t testing.TB, r *Registry) string {

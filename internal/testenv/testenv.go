@@ -109,7 +109,8 @@ func Missing(t testing.TB, what string) {
 // Shared returns the path of outside data, which is kept in ../shared beside the checkout. It skips the test if that is absent.
 func Shared(t testing.TB, name string) string {
 	t.Helper()
-	for dir := cmp.Or(os.Getenv("CHECKOUT"), fsutil.RealPath(".")); dir != "/"; dir = filepath.Dir(dir) {
+	here := fsutil.RealPath(".")
+	for dir := cmp.Or(os.Getenv("CHECKOUT"), here); dir != "/"; dir = filepath.Dir(dir) {
 		if _, err := os.Stat(filepath.Join(dir, "..", "shared", name)); err == nil {
 			return filepath.Join(dir, "..", "shared", name)
 		}

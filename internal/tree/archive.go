@@ -130,7 +130,10 @@ func SendFiles(w io.Writer, dir string, names []string) error {
 			_ = a.WriteHeader(&tar.Header{Typeflag: Retraction, Name: name})
 		}
 	}
-	return errors.Join(a.WriteHeader(&tar.Header{Typeflag: End, Name: "."}), a.Close())
+	if err := a.WriteHeader(&tar.Header{Typeflag: End, Name: "."}); err != nil {
+		return err
+	}
+	return a.Close()
 }
 
 // Unpack replaces what is at root with a trusted archive whose top is ".". With readOnly, nothing in it keeps a write permission.

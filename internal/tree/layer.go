@@ -81,7 +81,10 @@ func (m *Mark) WriteLayer(w io.Writer, skip []string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(a.WriteHeader(&tar.Header{Typeflag: LayerEnd, PAXRecords: map[string]string{"comment": "end"}}), a.Close())
+	if err := a.WriteHeader(&tar.Header{Typeflag: LayerEnd, PAXRecords: map[string]string{"comment": "end"}}); err != nil {
+		return err
+	}
+	return a.Close()
 }
 
 // ApplyLayer lays one over dir, except within skip. It is for the guest, which has nothing to protect.
@@ -123,6 +126,9 @@ func place(content io.Reader, h *tar.Header, dir, p string) error {
 		}
 		return err
 	default:
-		return errors.Join(fsutil.Create(p, content, perm), os.Chtimes(p, h.ModTime, h.ModTime))
+		if err := fsutil.Create(p, content, perm); err != nil {
+			return err
+		}
+		return os.Chtimes(p, h.ModTime, h.ModTime)
 	}
 }

@@ -46,7 +46,13 @@ func openChannel() error {
 	if err != nil {
 		return fmt.Errorf("cannot open the channel; the kernel needs virtio_console for QEMU, or virtio vsock for Firecracker: %w", err)
 	}
-	return errors.Join(unix.Dup3(fd, 0, 0), unix.Dup3(fd, 1, 0), unix.Close(fd))
+	if err := unix.Dup3(fd, 0, 0); err != nil {
+		return err
+	}
+	if err := unix.Dup3(fd, 1, 0); err != nil {
+		return err
+	}
+	return unix.Close(fd)
 }
 
 func openPort() (int, error) {
@@ -65,7 +71,10 @@ func acceptVsock() (int, error) {
 		return 0, err
 	}
 	defer unix.Close(listener)
-	if err := errors.Join(unix.Bind(listener, &unix.SockaddrVM{CID: unix.VMADDR_CID_ANY, Port: inside.VsockPort}), unix.Listen(listener, 1)); err != nil {
+	if err := unix.Bind(listener, &unix.SockaddrVM{CID: unix.VMADDR_CID_ANY, Port: inside.VsockPort}); err != nil {
+		return 0, err
+	}
+	if err := unix.Listen(listener, 1); err != nil {
 		return 0, err
 	}
 	for {

@@ -23,11 +23,23 @@ func Main([]string) (int, error) {
 	}
 	runtime.LockOSThread() // the bounding set belongs to a thread
 	unix.Umask(0)
-	if err := errors.Join(mount("devtmpfs", "/dev", 0, ""), mount("proc", "/proc", 0, ""), mount("sysfs", "/sys", 0, "")); err != nil {
+	if err := mount("devtmpfs", "/dev", 0, ""); err != nil {
+		return 0, err
+	}
+	if err := mount("proc", "/proc", 0, ""); err != nil {
+		return 0, err
+	}
+	if err := mount("sysfs", "/sys", 0, ""); err != nil {
 		return 0, err
 	}
 	loadModules()
-	if err := errors.Join(limit(), configure(), openChannel()); err != nil {
+	if err := limit(); err != nil {
+		return 0, err
+	}
+	if err := configure(); err != nil {
+		return 0, err
+	}
+	if err := openChannel(); err != nil {
 		return 0, err
 	}
 	owner, err := enterRoot()
@@ -78,14 +90,29 @@ func limit() error {
 	if len(limits) == 0 {
 		return err
 	}
-	errs := []error{mount("cgroup2", "/cgroup", 0, ""), os.Mkdir("/cgroup/sandbox", 0o755)}
-	for controller, value := range limits {
-		errs = append(errs, write("/cgroup/cgroup.subtree_control", "+"+controller), write("/cgroup/sandbox/"+controller+".max", value))
-	}
-	if err := errors.Join(append(errs, write("/cgroup/sandbox/cgroup.procs", "1"))...); err != nil {
+	if err := joinCgroup(limits); err != nil {
 		return fmt.Errorf("this kernel cannot enforce the spec's limits: %w", err)
 	}
 	return nil
+}
+
+// joinCgroup moves this process to a new cgroup, with a maximum for each controller.
+func joinCgroup(limits map[string]string) error {
+	if err := mount("cgroup2", "/cgroup", 0, ""); err != nil {
+		return err
+	}
+	if err := os.Mkdir("/cgroup/sandbox", 0o755); err != nil {
+		return err
+	}
+	for controller, value := range limits {
+		if err := write("/cgroup/cgroup.subtree_control", "+"+controller); err != nil {
+			return err
+		}
+		if err := write("/cgroup/sandbox/"+controller+".max", value); err != nil {
+			return err
+		}
+	}
+	return write("/cgroup/sandbox/cgroup.procs", "1")
 }
 
 func write(path, value string) error { return os.WriteFile(path, []byte(value), 0o644) }
@@ -99,9 +126,16 @@ func configure() error {
 	defer unix.Close(socket)
 	loopback, _ := unix.NewIfreq("lo")
 	loopback.SetUint16(unix.IFF_UP)
-	return errors.Join(unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback), unix.Sethostname([]byte("sandbox")),
-		write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"),
-		syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1 << 16, Max: 1 << 20}))
+	if err := unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback); err != nil {
+		return err
+	}
+	if err := unix.Sethostname([]byte("sandbox")); err != nil {
+		return err
+	}
+	if err := write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"); err != nil {
+		return err
+	}
+	return syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1 << 16, Max: 1 << 20})
 }
 
 // become leaves the guest as a container's would be: the owner of the image's
@@ -115,5 +149,11 @@ func become(owner owner) error {
 			return err
 		}
 	}
-	return errors.Join(syscall.Setgroups(nil), syscall.Setgid(owner.gid), syscall.Setuid(owner.uid))
+	if err := syscall.Setgroups(nil); err != nil {
+		return err
+	}
+	if err := syscall.Setgid(owner.gid); err != nil {
+		return err
+	}
+	return syscall.Setuid(owner.uid)
 }

@@ -33,66 +33,140 @@ func mountFrom(source, kind, at string, flags uintptr, options string) error {
 }
 
 func bindReadOnly(source, at string) error {
-	return errors.Join(mountFrom(source, "", at, unix.MS_BIND, ""), mountFrom(source, "", at, unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, ""))
+	if err := mountFrom(source, "", at, unix.MS_BIND, ""); err != nil {
+		return err
+	}
+	return mountFrom(source, "", at, unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, "")
 }
 
 // enterRoot lays the scratch drive over the image, and makes that the root.
 func enterRoot() (owner, error) {
-	const guestDir = "/root" + inside.GuestDir
-	var image unix.Stat_t
+	o, err := mountDrives()
+	if err != nil {
+		return owner{}, err
+	}
+	if err := mountRoot(o); err != nil {
+		return owner{}, err
+	}
+	if err := changeRoot(); err != nil {
+		return owner{}, fmt.Errorf("cannot change the root: %w", err)
+	}
+	_ = o.mkdir("/run")
+	return o, mountSystem()
+}
+
+// mountDrives mounts the image and the scratch drive, and returns the image's owner.
+func mountDrives() (owner, error) {
 	if !eventually(func() bool { return unix.Access("/dev/vdb", unix.F_OK) == nil }) {
 		return owner{}, errors.New("the kernel finds no drives; it needs virtio_blk, and virtio_pci or virtio_mmio")
 	}
-	if err := errors.Join(mountFrom("/dev/vda", "ext4", "/image", unix.MS_RDONLY, ""), unix.Stat("/image", &image),
-		mountFrom("/dev/vdb", "ext4", "/scratch", 0, "noinit_itable,nobarrier")); err != nil {
+	if err := mountFrom("/dev/vda", "ext4", "/image", unix.MS_RDONLY, ""); err != nil {
 		return owner{}, err
 	}
-	o := owner{int(image.Uid), int(image.Gid)}
-	if err := errors.Join(o.mkdir("/scratch/upper"), os.Mkdir("/scratch/work", 0o700),
-		mount("overlay", "/root", unix.MS_NODEV, "lowerdir=/image,upperdir=/scratch/upper,workdir=/scratch/work")); err != nil {
-		return o, err
+	if err := mountFrom("/dev/vdb", "ext4", "/scratch", 0, "noinit_itable,nobarrier"); err != nil {
+		return owner{}, err
+	}
+	var image unix.Stat_t
+	if err := unix.Stat("/image", &image); err != nil {
+		return owner{}, err
+	}
+	return owner{int(image.Uid), int(image.Gid)}, nil
+}
+
+// mountRoot makes the overlay of the two drives at /root, with the guest in it.
+func mountRoot(o owner) error {
+	const guestDir = "/root" + inside.GuestDir
+	if err := o.mkdir("/scratch/upper"); err != nil {
+		return err
+	}
+	if err := os.Mkdir("/scratch/work", 0o700); err != nil {
+		return err
+	}
+	if err := mount("overlay", "/root", unix.MS_NODEV, "lowerdir=/image,upperdir=/scratch/upper,workdir=/scratch/work"); err != nil {
+		return err
 	}
 	_ = os.Remove("/root/lost+found")
-	if err := errors.Join(os.RemoveAll(guestDir), o.mkdir(guestDir), os.WriteFile("/root"+inside.Guest, nil, 0o755), bindReadOnly(inside.Init, "/root"+inside.Guest)); err != nil {
-		return o, err
+	if err := os.RemoveAll(guestDir); err != nil {
+		return err
 	}
-	// Moved over "/", it does not count as a chroot, in which no user namespace could be made.
-	if err := errors.Join(os.Chdir("/root"), unix.Mount(".", "/", "", unix.MS_MOVE, ""), unix.Chroot("."), os.Chdir("/")); err != nil {
-		return o, fmt.Errorf("cannot change the root: %w", err)
+	if err := o.mkdir(guestDir); err != nil {
+		return err
 	}
-	_ = o.mkdir("/run")
-	err := errors.Join(
-		mount("proc", "/proc", unix.MS_NODEV|unix.MS_NOEXEC, ""), sealProc(),
-		mount("sysfs", "/sys", unix.MS_NODEV|unix.MS_NOEXEC|unix.MS_RDONLY, ""),
-		mount("tmpfs", inside.SecretsDir, unix.MS_NODEV|unix.MS_NOEXEC, "mode=1777"),
-		makeDev())
+	if err := os.WriteFile("/root"+inside.Guest, nil, 0o755); err != nil {
+		return err
+	}
+	return bindReadOnly(inside.Init, "/root"+inside.Guest)
+}
+
+// changeRoot moves /root over "/". That does not count as a chroot, in which no user namespace could be made.
+func changeRoot() error {
+	if err := os.Chdir("/root"); err != nil {
+		return err
+	}
+	if err := unix.Mount(".", "/", "", unix.MS_MOVE, ""); err != nil {
+		return err
+	}
+	if err := unix.Chroot("."); err != nil {
+		return err
+	}
+	return os.Chdir("/")
+}
+
+// mountSystem mounts the kernel's own file systems in the new root.
+func mountSystem() error {
+	const dataOnly = unix.MS_NODEV | unix.MS_NOEXEC
+	if err := mount("proc", "/proc", dataOnly, ""); err != nil {
+		return err
+	}
+	if err := sealProc(); err != nil {
+		return err
+	}
+	if err := mount("sysfs", "/sys", dataOnly|unix.MS_RDONLY, ""); err != nil {
+		return err
+	}
 	// Language runtimes size themselves by it. A kernel need not have it.
-	_ = mount("cgroup2", "/sys/fs/cgroup", unix.MS_NODEV|unix.MS_NOEXEC|unix.MS_RDONLY, "")
-	return o, err
+	_ = mount("cgroup2", "/sys/fs/cgroup", dataOnly|unix.MS_RDONLY, "")
+	if err := mount("tmpfs", inside.SecretsDir, dataOnly, "mode=1777"); err != nil {
+		return err
+	}
+	return makeDev()
 }
 
 // sealProc closes the files that the owner root could use without any capability.
-func sealProc() (err error) {
+func sealProc() error {
 	for _, path := range []string{"/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus"} {
-		if unix.Access(path, unix.F_OK) == nil {
-			err = errors.Join(err, bindReadOnly(path, path))
+		if unix.Access(path, unix.F_OK) != nil {
+			continue
+		}
+		if err := bindReadOnly(path, path); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // makeDev leaves out the drives and the channel.
 func makeDev() error {
-	errs := []error{
-		mount("tmpfs", "/dev", 0, "mode=755"),
-		mount("devpts", "/dev/pts", unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620"),
-		mount("tmpfs", "/dev/shm", unix.MS_NODEV, "mode=1777"),
+	if err := mount("tmpfs", "/dev", 0, "mode=755"); err != nil {
+		return err
 	}
-	for name, number := range map[string][2]uint32{"null": {1, 3}, "zero": {1, 5}, "full": {1, 7}, "random": {1, 8}, "urandom": {1, 9}, "tty": {5, 0}} {
-		errs = append(errs, unix.Mknod("/dev/"+name, unix.S_IFCHR|0o666, int(unix.Mkdev(number[0], number[1]))))
+	if err := mount("devpts", "/dev/pts", unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620"); err != nil {
+		return err
 	}
-	for name, target := range map[string]string{"ptmx": "pts/ptmx", "fd": "/proc/self/fd", "stdin": "fd/0", "stdout": "fd/1", "stderr": "fd/2"} {
-		errs = append(errs, os.Symlink(target, "/dev/"+name))
+	if err := mount("tmpfs", "/dev/shm", unix.MS_NODEV, "mode=1777"); err != nil {
+		return err
 	}
-	return errors.Join(errs...)
+	devices := map[string][2]uint32{"null": {1, 3}, "zero": {1, 5}, "full": {1, 7}, "random": {1, 8}, "urandom": {1, 9}, "tty": {5, 0}}
+	for name, number := range devices {
+		if err := unix.Mknod("/dev/"+name, unix.S_IFCHR|0o666, int(unix.Mkdev(number[0], number[1]))); err != nil {
+			return fmt.Errorf("cannot make /dev/%s: %w", name, err)
+		}
+	}
+	links := map[string]string{"ptmx": "pts/ptmx", "fd": "/proc/self/fd", "stdin": "fd/0", "stdout": "fd/1", "stderr": "fd/2"}
+	for name, target := range links {
+		if err := os.Symlink(target, "/dev/"+name); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -76,7 +75,10 @@ func loadArchive() error {
 		return err
 	}
 	list, err := index.IndexManifest()
-	if err := errors.Join(err, validate.Index(index)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := validate.Index(index); err != nil {
 		return err
 	}
 	img, err := index.Image(list.Manifests[0].Digest)

@@ -29,8 +29,11 @@ func jailer(args []string) error {
 	flags := flag.NewFlagSet("jailer", flag.ContinueOnError)
 	id, program, base := flags.String("id", "", ""), flags.String("exec-file", "", ""), flags.String("chroot-base-dir", "/srv/jailer", "")
 	uid, gid := flags.Int("uid", 0, ""), flags.Int("gid", 0, "")
-	if err := flags.Parse(args); err != nil || *uid == 0 || *gid == 0 {
-		return errors.Join(err, errors.New("--uid and --gid are required"))
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	if *uid == 0 || *gid == 0 {
+		return errors.New("--uid and --gid are required")
 	}
 	if err := os.Chdir(filepath.Join(*base, filepath.Base(*program), *id, "root")); err != nil {
 		return err
@@ -41,7 +44,13 @@ func jailer(args []string) error {
 			return fmt.Errorf("%s leads out of the jail", f.Name())
 		}
 	}
-	if err := errors.Join(syscall.Setgroups(nil), syscall.Setgid(*gid), syscall.Setuid(*uid)); err != nil {
+	if err := syscall.Setgroups(nil); err != nil {
+		return err
+	}
+	if err := syscall.Setgid(*gid); err != nil {
+		return err
+	}
+	if err := syscall.Setuid(*uid); err != nil {
 		return err
 	}
 	return firecracker(append([]string{"--id", *id}, flags.Args()...)) // the real one copies that program into the jail
@@ -70,12 +79,18 @@ type machine struct {
 func firecracker(args []string) error {
 	flags := flag.NewFlagSet("firecracker", flag.ContinueOnError)
 	id, file, noAPI := flags.String("id", "anonymous-instance", ""), flags.String("config-file", "", ""), flags.Bool("no-api", false, "")
-	if err := flags.Parse(args); err != nil || !machineID.MatchString(*id) || !*noAPI || flags.NArg() > 0 {
-		return errors.Join(err, errors.New("bad arguments"))
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	if !machineID.MatchString(*id) || !*noAPI || flags.NArg() > 0 {
+		return errors.New("bad arguments")
 	}
 	var m machine
 	data, err := os.ReadFile(*file)
-	if err := errors.Join(err, json.Unmarshal(data, &m)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, &m); err != nil {
 		return err
 	}
 	if kernel, _ := os.ReadFile(m.Boot.Kernel); !bytes.HasPrefix(kernel, []byte("\x7fELF")) {
@@ -89,10 +104,19 @@ func firecracker(args []string) error {
 	}
 	runtime.LockOSThread()
 	qemu.Stderr, qemu.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	in, inErr := qemu.StdinPipe()
-	out, outErr := qemu.StdoutPipe()
+	in, err := qemu.StdinPipe()
+	if err != nil {
+		return err
+	}
+	out, err := qemu.StdoutPipe()
+	if err != nil {
+		return err
+	}
 	listener, err := net.Listen("unix", m.Vsock.Socket)
-	if err := errors.Join(inErr, outErr, err, qemu.Start()); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := qemu.Start(); err != nil {
 		return err
 	}
 	return serveVsock(listener, in, bufio.NewReader(out))

@@ -2,7 +2,6 @@ package kubernetes
 
 import (
 	"bytes"
-	"cmp"
 	"embed"
 	"fmt"
 	"maps"
@@ -37,7 +36,10 @@ func manifests(run artifact.Run, id, image string, platform plan.Platform) (map[
 		deadline = math.Ceil(float64(run.Limits.Time)) + deadlineSlack.Seconds()
 	}
 	nodes := map[string]string{"kubernetes.io/os": "linux"}
-	if _, arch, ok := strings.Cut(string(cmp.Or(platform, k.Platform())), "/"); ok {
+	if platform == "" {
+		platform = k.Platform()
+	}
+	if _, arch, ok := strings.Cut(string(platform), "/"); ok {
 		nodes[plan.ArchLabel] = arch
 	}
 	maps.Copy(nodes, k.NodeSelector)
