@@ -6,34 +6,30 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 )
 
-// hidden reports whether r moves the cursor, reorders text or is invisible.
-func hidden(r rune) bool {
-	const joiner, nonJoiner = '\u200d', '\u200c' // part of emoji and of ordinary Persian
-	return unicode.IsControl(r) || unicode.In(r, unicode.Cf, unicode.Zl, unicode.Zp) && r != joiner && r != nonJoiner
-}
-
-// Escape spells out everything in s that a terminal would act on or hide,
-// line breaks included. Tabs are kept.
+// Escape spells out everything in s that a terminal would act on or hide, line breaks included.
+// Tabs are kept, and so are the joiners and selectors that emoji and some scripts are written with.
 func Escape(s string) string {
 	var b strings.Builder
+	before := ' '
 	for len(s) > 0 {
-		r, n := utf8.DecodeRuneInString(s)
+		r, size := nextCharacter(s)
+		after, _ := utf8.DecodeRuneInString(s[size:])
 		switch {
-		case r == utf8.RuneError && n == 1:
+		case r == utf8.RuneError && size == 1:
 			fmt.Fprintf(&b, `\x%02x`, s[0])
-		case r != '\t' && hidden(r):
+		case r != '\t' && invisible(r) && !shapes(before, r, after):
 			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		default:
-			b.WriteString(s[:n])
+			b.WriteString(s[:size])
 		}
-		s = s[n:]
+		before = r
+		s = s[size:]
 	}
 	return b.String()
 }
@@ -41,7 +37,7 @@ func Escape(s string) string {
 // Name returns a file name as it is, or quoted if it could be misread.
 func Name(s string) string {
 	if Escape(s) != s || strings.ContainsAny(s, "\t\"\\") || strings.TrimSpace(s) != s {
-		return strconv.Quote(s)
+		return Escape(strconv.Quote(s)) // Quote takes fillers and selectors for printable.
 	}
 	return s
 }
@@ -171,7 +167,7 @@ func Clip(s string, n int) string {
 func EscapeJSON(s string) string {
 	var b strings.Builder
 	for _, r := range s {
-		if r < ' ' || !hidden(r) {
+		if r < ' ' || !invisible(r) {
 			b.WriteRune(r)
 			continue
 		}

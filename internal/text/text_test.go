@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-var hostile = []string{"", "plain", "a b", "it's", "$(x) `y`", "\x1b[2J", "a\nb", "\xff", "\u009b", "\u202e", "\U000e0041", `\'`}
+var hostile = []string{"", "plain", "a b", "it's", "$(x) `y`", "\x1b[2J", "a\nb", "\xff", "\u009b", "\u202e", "\U000e0041", "\u3164", `\'`}
 
 func TestShellWordsMeanThemselves(t *testing.T) {
 	for _, s := range hostile {
