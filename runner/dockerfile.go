@@ -86,7 +86,7 @@ func (r *Runner) BuildImage(ctx context.Context, job Job, unapproved []string) (
 		if err := errors.Join(r.copyFiles(ctx, used, dir, content), os.WriteFile(copied, file.Text, 0o644)); err != nil {
 			return err
 		}
-		return tool.Build(ctx, b, copied, dir, archive, job.Stderr)
+		return tool.Build(ctx, b, copied, dir, archive, r.guard(job.Stderr))
 	})
 }
 

@@ -17,7 +17,6 @@ import (
 	"github.com/agentspec/agentspec/runner/audit"
 	"github.com/agentspec/agentspec/runner/internal/auditlog"
 	"github.com/agentspec/agentspec/runner/internal/control"
-	"github.com/agentspec/agentspec/runner/internal/sandbox"
 )
 
 func (run *Run) connect(ctx context.Context) (control.Client, error) {
@@ -45,11 +44,6 @@ func (run *Run) checkpoint(ctx context.Context) (bool, error) {
 	return err == nil, run.load()
 }
 
-// Stdio is a command's standard input, output and error, all of which must be set.
-type Stdio struct{ In, Out, Err *os.File }
-
-func (s Stdio) internal() sandbox.Stdio { return sandbox.Stdio{In: s.In, Out: s.Out, Err: s.Err} }
-
 // Exec runs a command beside the run's own, with the same access, and returns its status. With no command it runs a shell.
 // dir is relative to the workspace. Once it has begun, this process's interrupts go to it.
 func (run *Run) Exec(ctx context.Context, command []string, dir string, stdio Stdio) (int, error) {
@@ -61,7 +55,7 @@ func (run *Run) Exec(ctx context.Context, command []string, dir string, stdio St
 	if len(command) == 0 {
 		command = []string{inside.Guest, "shell"}
 	}
-	return c.Exec(control.Exec{Command: command, Dir: dir}, stdio.internal())
+	return c.Exec(control.Exec{Command: command, Dir: dir}, run.runner.stdio(stdio))
 }
 
 // Attach shows a run that was started apart until it ends, or until the user detaches, which it reports.
@@ -72,8 +66,9 @@ func (run *Run) Attach(ctx context.Context, stdio Stdio) (detached bool, err err
 	}
 	if c, err := run.connect(ctx); err == nil {
 		defer c.Close()
-		if stdio.internal().Interactive() {
-			if detached, err = c.Attach(stdio.internal()); !errors.Is(err, control.ErrNoConsole) {
+		if own := run.runner.stdio(stdio); own.Interactive() {
+			detached, err = c.Attach(own)
+			if !errors.Is(err, control.ErrNoConsole) {
 				return detached, err
 			}
 		}
@@ -88,6 +83,7 @@ func (run *Run) Output(ctx context.Context, w io.Writer, follow bool) error {
 		return advice.Errorf("only a run that was started with -d or in bulk keeps it", "run %s has kept no output", run.record.Name)
 	}
 	defer f.Close()
+	w = run.runner.guard(w)
 	return run.keepReading(ctx, follow, func() error {
 		_, err := io.Copy(w, f)
 		return err
@@ -141,10 +137,12 @@ func (run *Run) Wait(ctx context.Context) error {
 func (run *Run) Stop(ctx context.Context) error {
 	for run.stillLive(ctx) {
 		if c, err := run.connect(ctx); err == nil {
-			_, _ = c.Stop(), c.Close() // it may end first
+			_ = c.Stop() // The run may end first.
+			c.Close()
 			break
 		}
-		if time.Sleep(poll); ctx.Err() != nil {
+		time.Sleep(poll)
+		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 	}

@@ -126,7 +126,7 @@ func (s *supervisor) open(ctx context.Context, r *Runner) (err error) {
 	if err != nil {
 		return err
 	}
-	s.work.Stdio = sandbox.Stdio{In: s.job.Stdin, Out: s.job.Stdout, Err: s.job.Stderr}
+	s.work.Stdio = r.stdio(Stdio{In: s.job.Stdin, Out: s.job.Stdout, Err: s.job.Stderr})
 	s.base = process(s.job, s.host.Platform, s.term())
 	info := Info{Name: s.job.Name, State: Preparing, Target: s.target().Name, Command: masked(s.base.Command, vault), Started: time.Now()}
 	if s.Run == nil {

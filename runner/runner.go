@@ -41,6 +41,7 @@ type Runner struct {
 	state     string // if set, in the place of the directory that belongs to workspace
 	engines   *engines
 	tidied    *atomic.Int64 // when it last did, in Unix seconds; nil if it never does
+	clipboard bool          // output may use a terminal's clipboard
 }
 
 // New returns the runner for the directory that holds a spec. notify, unless it is nil, is told what the user should know

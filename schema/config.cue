@@ -35,6 +35,13 @@ package schema
 	// Agents of your own for `run --agent`, and your changes to any other. Here,
 	// `args` come after the spec's.
 	agents: {[string]: #Agent} @want("a struct") @example("agents: claude: args: [\"--model\", \"opus\"]")
+
+	// What a sandbox's output may do at your terminal.
+	terminal: {
+		// Let it write your clipboard and ask for it, as with OSC 52. Otherwise
+		// those sequences are left out. Pipes and files always get every byte.
+		clipboard: *false | bool @want("true or false") @example("clipboard: true")
+	} @want("a struct") @example("terminal: clipboard: true")
 }
 
 // Each field is as in a spec, and passes the same checks and approval. A mount,

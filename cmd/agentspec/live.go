@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,7 +42,11 @@ func withRun(act func(context.Context, invocation, *runner.Runner, *runner.Run) 
 			} else if err != nil {
 				return err
 			}
-			run, err := r.Find(cmp.Or(in.name(), strings.Join(going, "")))
+			name := in.name()
+			if name == "" && len(going) == 1 {
+				name = going[0]
+			}
+			run, err := r.Find(name)
 			if err != nil {
 				return err
 			}
@@ -58,6 +61,7 @@ var attachCommand = command{
 	example: "agentspec attach 3",
 	maxArgs: 1, failure: channel.StatusFailure,
 	define: withRun(func(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) error {
+		configureClipboard(ctx, r)
 		detached, err := run.Attach(ctx, ownStdio)
 		if err == nil && detached {
 			fmt.Fprintln(os.Stderr)
@@ -75,7 +79,8 @@ var execCommand = command{
 	summary: "Run a command, or a shell, in the sandbox of a run that is going on",
 	example: "agentspec exec 3 -- git status",
 	maxArgs: 1, takesRest: true, failure: channel.StatusFailure,
-	define: withRun(func(ctx context.Context, in invocation, _ *runner.Runner, run *runner.Run) error {
+	define: withRun(func(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) error {
+		configureClipboard(ctx, r)
 		// An interrupt is for the command. Any other signal ends this process, and with it the command.
 		lasting, end := context.WithCancel(context.WithoutCancel(ctx))
 		defer end()
@@ -87,7 +92,10 @@ var execCommand = command{
 		_, workspace, _ := in.runner()
 		dir, _ := filepath.Rel(workspace, pathBase(workspace))
 		status, err := run.Exec(lasting, in.rest, dir, ownStdio)
-		return cmp.Or(err, error(exitStatus(status)))
+		if err != nil {
+			return err
+		}
+		return exitStatus(status)
 	}),
 }
 

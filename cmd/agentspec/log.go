@@ -35,6 +35,7 @@ var logCommand = command{
 				return err
 			}
 			if *output {
+				configureClipboard(ctx, r)
 				return run.Output(ctx, os.Stdout, *follow)
 			}
 			empty := true

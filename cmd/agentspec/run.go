@@ -91,6 +91,7 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
+	configureClipboard(ctx, r)
 	if f.resume != "" && len(named) == 0 {
 		old, err := r.Find(f.resume)
 		if err == nil {

@@ -26,7 +26,8 @@ var quotedValue = regexp.MustCompile(`, not ".*`)
 
 // A Config is the user's own configuration.
 type Config struct {
-	Secrets map[string]plan.SecretSource // by name, with real paths
+	Secrets   map[string]plan.SecretSource // by name, with real paths
+	Clipboard bool                         // a sandbox's output may use the terminal's clipboard
 
 	agents map[string]agentFields
 	grants map[diag.Field]grantFields
@@ -49,9 +50,10 @@ func LoadConfig(ctx context.Context, dir, home string) (Config, error) {
 			From    sourceFields
 			Refresh *string
 		}
-		Grants grantFields
-		Repos  map[string]grantFields
-		Agents map[string]agentFields
+		Grants   grantFields
+		Repos    map[string]grantFields
+		Agents   map[string]agentFields
+		Terminal struct{ Clipboard bool }
 	}
 	src := diag.NewSource(path, string(fsutil.DecodeText(data)))
 	result, err := eval.Decode(ctx, eval.Config, src, &fields)
@@ -70,7 +72,9 @@ func LoadConfig(ctx context.Context, dir, home string) (Config, error) {
 		}
 		config.Secrets[name] = source
 	}
-	config.src, config.agents = src, fields.Agents
+	config.src = src
+	config.agents = fields.Agents
+	config.Clipboard = fields.Terminal.Clipboard
 	config.grants, config.repos = map[diag.Field]grantFields{"grants": fields.Grants.from(dir)}, map[diag.Field]string{}
 	for repo, grants := range fields.Repos {
 		f := diag.Field("repos").Key(repo)

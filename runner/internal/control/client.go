@@ -136,8 +136,8 @@ func (c Client) session(request string, payload []byte, stdio sandbox.Stdio, fil
 		_ = ch.CloseWrite()
 	}()
 	var output sync.WaitGroup
-	output.Go(func() { _, _ = io.Copy(out, ch); _, _ = io.Copy(io.Discard, ch) })
-	output.Go(func() { _, _ = io.Copy(stdio.Err, ch.Stderr()) })
+	output.Go(func() { _, _ = io.Copy(stdio.Guard(out), ch); _, _ = io.Copy(io.Discard, ch) })
+	output.Go(func() { _, _ = io.Copy(stdio.Guard(stdio.Err), ch.Stderr()) })
 	status = -1
 	for r := range requests {
 		if exit := (exitStatus{}); r.Type == "exit-status" && ssh.Unmarshal(r.Payload, &exit) == nil {

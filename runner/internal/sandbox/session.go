@@ -22,6 +22,15 @@ type Stdio struct {
 	In, Out, Err *os.File
 	Both         io.Writer         // if set, it takes the place of Out and Err
 	Console      *terminal.Console // if set, it takes the place of all three
+	Clipboard    bool              // the output may use a terminal's clipboard
+}
+
+// Guard returns the writer for a command's output to w. If w is a terminal, that keeps the output from its clipboard.
+func (s Stdio) Guard(w io.Writer) io.Writer {
+	if s.Clipboard {
+		return w
+	}
+	return terminal.GuardClipboard(w)
 }
 
 // Interactive reports whether the command gets a terminal.
@@ -102,7 +111,7 @@ func (s *session) receive(r *ssh.Request, requests <-chan *ssh.Request, out io.W
 }
 
 func (s *session) relay(w io.Writer, r io.Reader, which channel.HangUp) {
-	if _, err := io.Copy(w, r); err != nil {
+	if _, err := io.Copy(s.stdio.Guard(w), r); err != nil {
 		if !errors.Is(err, syscall.EPIPE) && s.terminal == nil { // otherwise the reader has gone, which is its right
 			s.lost.Store(&err)
 		}
