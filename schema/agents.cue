@@ -1,24 +1,35 @@
 // The agents' presets. Each allows the model's API and no telemetry.
+// Paths are exact: a "*" stands only for a model's name or a version.
 package schema
 
 _anthropic: {
-	hosts: "api.anthropic.com": requests: ["POST /v1/messages/**", "GET /v1/models/**"]
+	hosts: "api.anthropic.com": requests: ["POST /v1/messages", "POST /v1/messages/count_tokens", "GET /v1/models", "GET /v1/models/*"]
 	credentials: ANTHROPIC_API_KEY: {hosts: ["api.anthropic.com"], prefix: "sk-ant-api", about: "an Anthropic API key"}
 }
 
 // Responses come by POST, or by a WebSocket.
 _openai: {
-	hosts: "api.openai.com": requests: ["POST /v1/responses/**", "GET /v1/responses", "POST /v1/chat/completions", "GET /v1/models/**"]
+	hosts: "api.openai.com": requests: [
+		"POST /v1/responses", "GET /v1/responses", "POST /v1/responses/compact", "POST /v1/responses/input_tokens",
+		"POST /v1/chat/completions", "GET /v1/models", "GET /v1/models/*",
+	]
 	credentials: OPENAI_API_KEY: {hosts: ["api.openai.com"], prefix: "sk-", about: "an OpenAI API key"}
 }
 
 _google: {
-	hosts: "generativelanguage.googleapis.com": requests: ["POST /*/models/*", "GET /*/models/**"]
+	hosts: "generativelanguage.googleapis.com": requests: [
+		for version in ["v1", "v1beta", "v1alpha"]
+		for request in [
+			"POST /\(version)/models/*:generateContent", "POST /\(version)/models/*:streamGenerateContent",
+			"POST /\(version)/models/*:countTokens", "POST /\(version)/models/*:batchEmbedContents",
+			"GET /\(version)/models", "GET /\(version)/models/*",
+		] {request},
+	]
 	credentials: GEMINI_API_KEY: {hosts: ["generativelanguage.googleapis.com"], prefix: "AIza", about: "a Gemini API key"}
 }
 
 _openrouter: {
-	hosts: "openrouter.ai": requests: ["POST /api/v1/chat/completions", "GET /api/v1/models/**"]
+	hosts: "openrouter.ai": requests: ["POST /api/v1/chat/completions", "GET /api/v1/models"]
 	credentials: OPENROUTER_API_KEY: {hosts: ["openrouter.ai"], prefix: "sk-or-", about: "an OpenRouter API key"}
 }
 
@@ -63,8 +74,19 @@ _anyProvider: _anthropic & _openai & _google & _openrouter
 		}
 		"""
 
-	// It also reads a subscription's limits and an organisation's policy.
-	hosts: "api.anthropic.com": requests: [for r in _anthropic.hosts["api.anthropic.com"].requests {r}, "GET /api/**", "HEAD /api/**"]
+	hosts: "api.anthropic.com": requests: [
+		for r in _anthropic.hosts["api.anthropic.com"].requests {r},
+		"POST /v1/messages/evaluate_safeguards",
+
+		// An organisation's policy, and whether that allows fast mode.
+		"GET /api/claude_code/policy_limits", "GET /api/claude_code/settings", "GET /api/claude_code_penguin_mode",
+
+		// A subscription's plan and limits.
+		"GET /api/oauth/profile", "GET /api/oauth/usage", "GET /api/claude_cli_profile",
+
+		// Whether the API can be reached, and whether its tool may fetch from a site.
+		"GET /api/hello", "HEAD /api/hello", "GET /api/web/domain_info",
+	]
 	credentials: _anthropic.credentials
 	credentials: CLAUDE_CODE_OAUTH_TOKEN: {hosts: ["api.anthropic.com"], prefix: "sk-ant-oat", about: "a subscription's token, from  claude setup-token"}
 	install: {
@@ -219,8 +241,9 @@ _anyProvider: _anthropic & _openai & _google & _openrouter
 	hosts: {
 		for host in api {
 			(host): requests: [
-				"GET /models/**", "POST /models/**", "GET /agents/swe/internal/memory/*/enabled",
-				"POST /chat/completions", "GET /responses", "POST /responses/**", "POST /v1/messages/**",
+				"GET /models", "GET /models/*", "POST /models/session", "POST /models/session/intent",
+				"GET /agents/swe/internal/memory/*/enabled",
+				"POST /chat/completions", "GET /responses", "POST /responses", "POST /v1/messages", "POST /v1/messages/count_tokens",
 			]
 		}
 		"api.github.com": requests: ["GET /user", for page in ["user", "managed_settings", "team_customizations"] {"GET /copilot_internal/\(page)"}]

@@ -2,11 +2,13 @@ package specfile
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/internal/reach"
 	"github.com/agentspec/agentspec/internal/testenv"
 )
 
@@ -42,6 +44,66 @@ func TestEveryAgentCompilesAndReachesOnlyItsAPI(t *testing.T) {
 		}
 		if slices.Equal(p.Agent.Command("", "saved"), p.Command) {
 			t.Errorf("%s cannot resume", name)
+		}
+	}
+}
+
+// loadPreset returns the rules of an agent's preset.
+func loadPreset(t *testing.T, name string) egress.Rules {
+	spec, diags := load(t, fmt.Sprintf("image: \"host\"\nagent: %q", name))
+	if len(diags) > 0 {
+		t.Fatalf("%s: %v", name, diags)
+	}
+	return spec.Plan.Egress
+}
+
+func TestPresetsListExactPaths(t *testing.T) {
+	// A star stands for a model's name, before a fixed action if the request can change something.
+	exact := regexp.MustCompile(`^([A-Z]+ [^*]+|GET [^*]*/models/\*|POST [^*]+/models/\*:\w+|GET [^*]+/memory/\*/enabled)$`)
+	for _, name := range (Config{}).AgentNames() {
+		for _, rule := range loadPreset(t, name) {
+			if rule.Open() {
+				t.Errorf("%s may send anything to %s", name, rule.Host)
+			}
+			for _, request := range rule.Requests {
+				if !exact.MatchString(string(request)) {
+					t.Errorf("%s allows %s on %s", name, request, rule.Host)
+				}
+			}
+		}
+	}
+}
+
+// Users have approved these rules. A preset that allowed more would have every one of them asked again.
+func TestPresetsAllowNoMoreThanWasApproved(t *testing.T) {
+	rule := func(host egress.Pattern, requests ...egress.Request) egress.Rule {
+		slices.Sort(requests)
+		return egress.Rule{Host: host, Ports: []uint16{443}, Requests: requests}
+	}
+	openAI := rule("api.openai.com", "POST /v1/responses/**", "GET /v1/responses", "POST /v1/chat/completions", "GET /v1/models/**")
+	google := rule("generativelanguage.googleapis.com", "POST /*/models/*", "GET /*/models/**")
+	anyProvider := egress.Rules{
+		openAI, google,
+		rule("api.anthropic.com", "POST /v1/messages/**", "GET /v1/models/**"),
+		rule("openrouter.ai", "POST /api/v1/chat/completions", "GET /api/v1/models/**"),
+	}
+	copilot := egress.Rules{rule("api.github.com", "GET /user",
+		"GET /copilot_internal/user", "GET /copilot_internal/managed_settings", "GET /copilot_internal/team_customizations")}
+	for _, prefix := range []egress.Pattern{"api", "api.individual", "api.business", "api.enterprise"} {
+		copilot = append(copilot, rule(prefix+".githubcopilot.com",
+			"GET /models/**", "POST /models/**", "GET /agents/swe/internal/memory/*/enabled",
+			"POST /chat/completions", "GET /responses", "POST /responses/**", "POST /v1/messages/**"))
+	}
+	for name, approved := range map[string]egress.Rules{
+		"claude":   {rule("api.anthropic.com", "POST /v1/messages/**", "GET /v1/models/**", "GET /api/**", "HEAD /api/**")},
+		"codex":    {openAI},
+		"gemini":   {google},
+		"opencode": anyProvider,
+		"aider":    anyProvider,
+		"copilot":  copilot,
+	} {
+		for _, gain := range reach.Gains(approved, loadPreset(t, name)) {
+			t.Errorf("%s gains %v on %s", name, gain.Requests, gain.Host)
 		}
 	}
 }
