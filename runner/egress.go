@@ -34,7 +34,11 @@ func (b *switchboard) ServeDirect(conn net.Conn, host string, port uint16) {
 // startProxy gives a process its way out, and returns what it needs to use it. stop ends the proxy, and goes back to the one before.
 func (s *supervisor) startProxy(rules egress.Rules, vault *secret.Vault, p channel.Process) (start channel.Start, stop func(), err error) {
 	log := auditlog.New(s.path(logFile), func(text string) string { return vault.Needles().Folded().MaskString(text) })
-	out, err := proxy.New(proxy.Config{Rules: rules, Added: s.addedRules(), Vault: vault, Log: log, Network: proxy.HostNetwork()})
+	agent := s.job.artifact.Run.Agent
+	out, err := proxy.New(proxy.Config{
+		Rules: rules, Added: s.addedRules(), Vault: vault, Log: log, Network: proxy.HostNetwork(),
+		GuardAgentHosts: agent != nil && len(agent.Credentials) > 0,
+	})
 	if err != nil {
 		return start, nil, err
 	}
@@ -84,7 +88,8 @@ func (run *Run) addedRules() func() egress.Rules {
 		defer mu.Unlock()
 		if info, err := os.Stat(run.path(addedFile)); err == nil && fsutil.StampOf(info) != seen {
 			a, _ := run.readAdded() // one that cannot be read adds nothing
-			seen, rules = fsutil.StampOf(info), a.Rules
+			seen = fsutil.StampOf(info)
+			rules = a.Rules
 		}
 		return rules
 	}

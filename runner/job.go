@@ -22,6 +22,9 @@ type Job struct {
 	MountSources map[string]string
 	// SecretSources says by name where each of its secrets is read from, with real paths.
 	SecretSources map[string]plan.SecretSource
+	// TLSOnly names the brokered secrets that are sent over verified TLS only, and not in plain HTTP even to loopback.
+	// A stored login is treated so without being named.
+	TLSOnly []string
 	// KernelSource is the URL or the real path of its kernel, if it boots one.
 	KernelSource string
 	// Spec and Lock are the real paths of those files, which no change may reach unmarked.

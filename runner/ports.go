@@ -2,6 +2,7 @@ package runner
 
 import (
 	"errors"
+	"io"
 	"net"
 	"strconv"
 	"syscall"
@@ -9,13 +10,20 @@ import (
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/runner/internal/published"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
 )
 
-const maxPortConnections = 256
+const (
+	maxPortConnections = 256
+	maxPortTries       = 8 // another program can take a free port before this one does
+)
 
-// A portSet is the spec's ports on the host's loopback, by the sandbox's numbers.
-type portSet map[uint16]*net.TCPListener
+// A portSet is the spec's ports on the host's loopback.
+type portSet struct {
+	listeners map[uint16]*net.TCPListener // by the sandbox's numbers
+	marks     []io.Closer                 // which keep every run's secrets from these ports
+}
 
 func listenLocal(port uint16) (*net.TCPListener, error) {
 	return net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: int(port)})
@@ -23,27 +31,66 @@ func listenLocal(port uint16) (*net.TCPListener, error) {
 
 func portOf(l *net.TCPListener) uint16 { return l.Addr().(*net.TCPAddr).AddrPort().Port() }
 
-// openPorts takes the same number for each port if that is free, and else any.
-func (run *Run) openPorts(ports []uint16, network inside.Network) (set portSet, err error) {
-	set, run.record.Ports = portSet{}, map[uint16]uint16{}
+// openPorts takes the same number for each port if that is free, and else any. The set must be closed, even after an error.
+func (run *Run) openPorts(ports []uint16, network inside.Network) (*portSet, error) {
+	set := &portSet{listeners: map[uint16]*net.TCPListener{}}
+	run.record.Ports = map[uint16]uint16{}
 	for _, port := range ports {
 		if network == inside.Hosts {
-			if err := checkUnused(port); err != nil {
+			if err := set.share(port); err != nil {
 				return set, err
 			}
 			run.record.Ports[port] = port
 			continue
 		}
-		l, err := listenLocal(port)
-		if err != nil {
-			if l, err = listenLocal(0); err != nil {
-				return set, err
-			}
+		l, err := set.publish(port)
+		for tries := 0; err != nil && tries < maxPortTries; tries++ {
+			l, err = set.publish(0)
 		}
-		set[port], run.record.Ports[port] = l, portOf(l)
+		if err != nil {
+			return set, err
+		}
+		set.listeners[port] = l
+		run.record.Ports[port] = portOf(l)
 		run.runner.notifyf("the sandbox's port %d is at 127.0.0.1:%d", port, portOf(l))
 	}
 	return set, nil
+}
+
+// publish listens on a port of the host, or on any for 0. No connection reaches the listener before the port is marked.
+func (set *portSet) publish(port uint16) (*net.TCPListener, error) {
+	// A port that some service has must not be marked, even for a moment.
+	trial, err := listenLocal(port)
+	if err != nil {
+		return nil, err
+	}
+	port = portOf(trial)
+	trial.Close()
+
+	mark, err := published.Mark(port)
+	if err != nil {
+		return nil, err
+	}
+	l, err := listenLocal(port)
+	if err != nil {
+		mark.Close()
+		return nil, err
+	}
+	set.marks = append(set.marks, mark)
+	return l, nil
+}
+
+// share marks a port on which the sandbox itself will listen.
+func (set *portSet) share(port uint16) error {
+	if err := checkUnused(port); err != nil {
+		return err
+	}
+	mark, err := published.Mark(port)
+	if err != nil {
+		return advice.Wrap(err, "stop the other run that has this port, or change the spec's ports")
+	}
+	set.marks = append(set.marks, mark)
+	return nil
 }
 
 // checkUnused is for a sandbox that shares the host's loopback, and so could reach whatever has the port.
@@ -59,9 +106,9 @@ func checkUnused(port uint16) error {
 	return nil
 }
 
-func (set portSet) serve(g sandbox.Guest) {
+func (set *portSet) serve(g sandbox.Guest) {
 	open := make(chan struct{}, maxPortConnections)
-	for port, l := range set {
+	for port, l := range set.listeners {
 		go channel.AcceptAll(l.AcceptTCP, func(conn *net.TCPConn) {
 			open <- struct{}{}
 			go func() {
@@ -74,8 +121,11 @@ func (set portSet) serve(g sandbox.Guest) {
 	}
 }
 
-func (set portSet) close() {
-	for _, l := range set {
+func (set *portSet) close() {
+	for _, l := range set.listeners {
 		l.Close()
+	}
+	for _, mark := range set.marks {
+		mark.Close()
 	}
 }

@@ -9,45 +9,112 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/internal/login"
+	"github.com/agentspec/agentspec/internal/reach"
 	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/runner/internal/proxy"
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
 )
 
 func (r *Runner) openVault(ctx context.Context, job Job, secrets []plan.Secret, id string) (*secret.Vault, error) {
 	vault, err := secret.Open(ctx, secrets, job.SecretSources, r.dirs.Config, id)
-	if short := vault.Short(); err == nil && len(short) > 0 {
-		r.notifyf("warning: the value of %s is so short that unrelated text may be masked or marked; if it is no real secret, put it in env", text.Some(short))
+	if err != nil {
+		return nil, err
 	}
-	return vault, err
+	for _, s := range secrets {
+		if r.needsTLS(job, s.Name) {
+			vault.RequireTLS(s.Name)
+		}
+	}
+	if short := vault.Short(); len(short) > 0 {
+		const warning = "warning: the value of %s is so short that unrelated text may be masked or marked; if it is no real secret, put it in env"
+		r.notifyf(warning, text.Some(short))
+	}
+	return vault, nil
 }
 
-// checkBrokered refuses to start if the sandbox could read the very file that a brokered secret, or one of prepare's, comes from.
+// needsTLS reports whether a secret is tied to its hosts by more than the spec's word. Only a certificate proves a host's name.
+func (r *Runner) needsTLS(job Job, name string) bool {
+	return slices.Contains(job.TLSOnly, name) || login.In(r.dirs.State).Holds(job.SecretSources[name])
+}
+
+// checkBrokered refuses to start if the sandbox could read a secret that it must not have,
+// or if the proxy would deny every request that carries one.
 func (s *supervisor) checkBrokered(ctx context.Context) error {
-	r, job, h, baseline := s.runner, s.job, s.host, s.baseline
-	for i, s := range slices.Concat(job.artifact.Run.Secrets, job.artifact.Run.Prepare.Secrets) {
-		file := job.SecretSources[s.Name].File
-		if s.Broker == nil && i < len(job.artifact.Run.Secrets) || file == "" {
-			continue
+	run := s.job.artifact.Run
+	brokered := slices.DeleteFunc(slices.Clone(run.Secrets), func(secret plan.Secret) bool { return secret.Broker == nil })
+	for _, secret := range slices.Concat(brokered, run.Prepare.Secrets) {
+		if err := s.checkSourceHidden(ctx, secret.Name); err != nil {
+			return err
 		}
-		rel, inWorkspace := strings.CutPrefix(file, r.workspace+"/")
-		if baseline.Has(rel) {
-			return advice.Errorf("add it to .gitignore or to workspace.exclude", "%s is brokered, but its file, %s, would be copied into the sandbox", s.Name, rel)
+	}
+	if err := s.checkRoutes(run.Secrets, run.Egress); err != nil {
+		return err
+	}
+	return s.checkRoutes(run.Prepare.Secrets, run.Prepare.Egress)
+}
+
+// checkSourceHidden fails if the sandbox could read the very file that a secret comes from.
+func (s *supervisor) checkSourceHidden(ctx context.Context, name string) error {
+	file := s.job.SecretSources[name].File
+	if file == "" {
+		return nil
+	}
+	rel, inWorkspace := strings.CutPrefix(file, s.runner.workspace+"/")
+	if s.baseline.Has(rel) {
+		return advice.Errorf("add it to .gitignore or to workspace.exclude", "%s is brokered, but its file, %s, would be copied into the sandbox", name, rel)
+	}
+	if inWorkspace && s.job.artifact.Run.Workspace.History {
+		if commit, _ := git.User(s.runner.workspace).Line(ctx, "rev-list", "-1", "--full-history", "HEAD", "--", ":(literal)"+rel); commit != "" {
+			return advice.Errorf("remove  history: true  or use a new value from another file", "%s is brokered, but its file, %s, is in the history that the sandbox gets", name, rel)
 		}
-		if inWorkspace && job.artifact.Run.Workspace.History {
-			if commit, _ := git.User(r.workspace).Line(ctx, "rev-list", "-1", "--full-history", "HEAD", "--", ":(literal)"+rel); commit != "" {
-				return advice.Errorf("remove  history: true  or use a new value from another file", "%s is brokered, but its file, %s, is in the history that the sandbox gets", s.Name, rel)
+	}
+	holds := func(dir string) bool { return fsutil.Within(file, dir) }
+	if slices.ContainsFunc(slices.Collect(maps.Values(s.host.Paths)), holds) && !slices.ContainsFunc(s.host.Private, holds) {
+		return advice.Errorf("keep it in another file", "%s is brokered, but image \"host\" shows its file, %s", name, file)
+	}
+	return nil
+}
+
+// checkRoutes fails if the rules lead to a secret's host only in ways that the secret may not go.
+// It only tells the user early: the proxy judges each request.
+func (s *supervisor) checkRoutes(secrets []plan.Secret, rules egress.Rules) error {
+	for _, secret := range secrets {
+		for _, host := range secret.Broker {
+			var problems []error
+			for _, rule := range rules {
+				if !reach.Overlap(rule.Host, host) {
+					continue
+				}
+				for _, port := range rule.Ports {
+					problems = append(problems, s.checkRoute(secret.Name, rule, port))
+				}
+			}
+			if len(problems) > 0 && !slices.Contains(problems, nil) {
+				return problems[0]
 			}
 		}
-		holds := func(dir string) bool { return fsutil.Within(file, dir) }
-		if slices.ContainsFunc(slices.Collect(maps.Values(h.Paths)), holds) && !slices.ContainsFunc(h.Private, holds) {
-			return advice.Errorf("keep it in another file", "%s is brokered, but image \"host\" shows its file, %s", s.Name, file)
-		}
+	}
+	return nil
+}
+
+func (s *supervisor) checkRoute(name string, rule egress.Rule, port uint16) error {
+	const httpPort = 80
+	ownPorts := slices.Collect(maps.Values(s.record.Ports))
+	if slices.Contains(ownPorts, port) && proxy.HostNetwork().IsOwn(rule.Address) {
+		return advice.Errorf("give the host's service and the sandbox's server different ports",
+			"%s is brokered to %s at port %d of this machine, which leads back into the sandbox", name, rule.Host, port)
+	}
+	if port == httpPort && s.runner.needsTLS(s.job, name) {
+		return advice.Errorf("allow a port on which that host speaks TLS, such as 443",
+			"%s is a login or is bound to its hosts by a policy, so it needs TLS, but %s is allowed only on port 80", name, rule.Host)
 	}
 	return nil
 }
@@ -70,7 +137,8 @@ func (run *Run) findSecrets(ctx context.Context, changes []store.Change, commits
 		if err != nil {
 			return err
 		}
-		changes, from = append(changes, more...), commits[i].OID
+		changes = append(changes, more...)
+		from = commits[i].OID
 		if run.vault != nil {
 			commits[i].Message = run.vault.Needles().MaskString(commits[i].Message)
 		} else {

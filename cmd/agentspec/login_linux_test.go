@@ -13,16 +13,18 @@ import (
 // loginProject has an agent that succeeds if its server gets the key "s3cret-value".
 func loginProject(t *testing.T) *testenv.Project {
 	p := testenv.NewProject(t, testenv.Named("runc"), "host")
-	port := testenv.Serve(t, func(w http.ResponseWriter, r *http.Request) {
+	port := testenv.ServeTLS(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "s3cret-value" {
 			w.WriteHeader(http.StatusUnauthorized)
 		}
 	})
 	testenv.WriteFile(t, p.Home+"/.config/agentspec/config.cue", fmt.Sprintf(`agents: acme: {
-		commands: interactive: ["sh", "-c", "curl -fsH \"Authorization: $KEY\" http://acme.test:%d"]
+		commands: interactive: ["sh", "-c", "curl -fsH \"Authorization: $KEY\" https://acme.test:%d"]
 		hosts: "acme.test": {address: "127.0.0.1", ports: [%[1]d]}
 		credentials: KEY: {hosts: ["acme.test"], about: "Acme's key"}
 	}`, port))
+	testenv.WriteFile(t, p.Root+"/ca.pem", testenv.Authority())
+	p.Env = append(p.Env, "SSL_CERT_FILE="+p.Root+"/ca.pem")
 	return p
 }
 

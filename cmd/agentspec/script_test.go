@@ -105,9 +105,15 @@ func TestScripts(t *testing.T) {
 					ts.Check(dir.AppendImage(image(tag), layout.WithAnnotations(map[string]string{"org.opencontainers.image.ref.name": tag})))
 				}
 			},
-			// serve VARIABLE starts a web server that echoes the Authorization header, and puts its port there.
+			// serve VARIABLE [tls] starts a web server that echoes the Authorization header, and puts its port there.
 			"serve": func(ts *testscript.TestScript, _ bool, args []string) {
-				ts.Setenv(args[0], strconv.Itoa(testenv.Serve(t, func(w http.ResponseWriter, r *http.Request) {
+				serve := testenv.Serve
+				if len(args) > 1 {
+					serve = testenv.ServeTLS
+					ts.Setenv("SSL_CERT_FILE", ts.Getenv("WORK")+"/ca.pem")
+					testenv.WriteFile(t, ts.Getenv("SSL_CERT_FILE"), testenv.Authority())
+				}
+				ts.Setenv(args[0], strconv.Itoa(serve(t, func(w http.ResponseWriter, r *http.Request) {
 					_, _ = w.Write([]byte(strings.ToUpper(r.Header.Get("Authorization")) + "\n"))
 				})))
 			},

@@ -1,151 +1,133 @@
 package secret
 
 import (
-	"bytes"
-	"encoding/base64"
-	"encoding/json"
 	"io"
-	"net/url"
+	"maps"
+	"net/http"
 	"slices"
-	"strings"
-
-	"github.com/agentspec/agentspec/compiler/egress"
 )
 
-// minEncoded is the length below which an encoding of a value would match by chance.
-const minEncoded = 8
-
-// A needle is a text that gives a secret away.
-type needle struct {
-	name string
-	text Value
-}
-
-// Needles are such texts.
-type Needles []needle
-
-// needlesFor returns a value and its usual encodings: for a URL, for JSON, and
-// in base64 at each of the three offsets that it can have within a longer text.
-func needlesFor(name, value string) Needles {
-	quoted, _ := json.Marshal(value)
-	inJSON := string(quoted[1 : len(quoted)-1])
-	inURL := strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
-	texts := []string{url.QueryEscape(value), inURL, strings.ReplaceAll(inURL, "%2F", "/"), url.PathEscape(value), egress.EscapePath(value), inJSON, strings.ReplaceAll(inJSON, "/", `\/`)}
-	for offset := range 3 {
-		encoded := base64.RawStdEncoding.EncodeToString(append(make([]byte, offset), value...))
-		// Only the characters that depend on the value alone.
-		texts = append(texts, encoded[min(len(encoded), (offset*8+5)/6):max((offset*8+5)/6, (offset+len(value))*8/6)])
-	}
-	needles := Needles{{name, valueOf(value)}}
-	for i, text := range texts {
-		if len(text) >= minEncoded && text != value && slices.Index(texts, text) == i {
-			needles = append(needles, needle{name, valueOf(text)})
-		}
-	}
-	return needles
-}
-
-// Mask overwrites each secret in data with as many asterisks, so that a declared length stays true.
-func (ns Needles) Mask(data []byte) {
-	type span struct{ start, end int }
-	var spans []span // found first, since one secret may overlap another
-	for _, n := range ns {
-		text := []byte(n.text())
-		for at := 0; ; at++ {
-			next := bytes.Index(data[at:], text)
-			if at += next; next < 0 {
-				break
-			}
-			spans = append(spans, span{at, at + len(text)})
-		}
-	}
-	for _, s := range spans {
-		for i := s.start; i < s.end; i++ {
-			data[i] = '*'
-		}
-	}
-}
-
-// MaskString is Mask for a string.
+// MaskString overwrites each secret in s with as many asterisks, so that a declared length stays true.
 func (ns Needles) MaskString(s string) string {
-	data := []byte(s)
-	ns.Mask(data)
-	return string(data)
-}
-
-// Folded adds each text in lower case, as a host name would carry it.
-func (ns Needles) Folded() Needles {
-	folded := slices.Clone(ns)
-	for _, n := range ns {
-		folded = append(folded, needle{n.name, valueOf(strings.ToLower(n.text()))})
+	if len(ns) == 0 {
+		return s
 	}
-	return folded
+	return string(newSearch(ns).masked([]byte(s)))
 }
 
-// undecided returns the length of the longest end of data that could be the start of a secret.
-func (ns Needles) undecided(data []byte) (longest int) {
+// MaskHeader masks the names and values of a header. Servers change the case of both, so it finds a secret in any case.
+func (ns Needles) MaskHeader(h http.Header) {
+	if len(ns) == 0 || len(h) == 0 {
+		return
+	}
+	var lower Needles
 	for _, n := range ns {
-		text := n.text()
-		for size := min(len(text)-1, len(data)); size > longest; size-- {
-			if tail := data[len(data)-size:]; tail[0] == text[0] && string(tail) == text[:size] {
-				longest = size
-			}
+		if len(n.text()) >= minEncoded { // a short one could be part of a name such as Content-Type
+			lower = append(lower, n.withText(string(lowerASCII(n.text()))))
 		}
 	}
-	return longest
+	exact := newSearch(ns)
+	anyCase := newSearch(lower)
+	maskAnyCase := func(text string, out []byte) string {
+		for i, c := range anyCase.masked(lowerASCII(text)) {
+			if c == '*' {
+				out[i] = c
+			}
+		}
+		return string(out)
+	}
+	for name, values := range maps.Clone(h) {
+		for i, value := range values {
+			values[i] = maskAnyCase(value, exact.masked([]byte(value)))
+		}
+		if masked := maskAnyCase(name, []byte(name)); masked != name {
+			delete(h, name)
+			h[masked] = values
+		}
+	}
 }
 
-// A Masker masks a stream. It holds back only bytes that could be the start of
-// a secret, so an event or a line passes at once. It must be closed.
+// lowerASCII keeps the length of s, which strings.ToLower may not.
+func lowerASCII(s string) []byte {
+	lower := []byte(s)
+	for i, c := range lower {
+		if 'A' <= c && c <= 'Z' {
+			lower[i] = c - 'A' + 'a'
+		}
+	}
+	return lower
+}
+
+// Window returns a length that none of the needles reaches. It is the same for all values of up to 256 bytes,
+// and then doubles with the longest value, so it says little of that value's length.
+func (ns Needles) Window() int {
+	size := 256
+	for _, n := range ns {
+		for size < n.valueSize {
+			size *= 2
+		}
+	}
+	return size*maxGrowth + 1
+}
+
+// A Masker masks a stream, for the needles of brokered secrets.
+//
+// The sandbox sees where the stream is cut into writes, so the cuts must not depend on a value. A brokered value is
+// fit for a header, and so holds no line break or other control character. All up to the last such character passes
+// at once. Of the rest, the last [Needles.Window] bytes wait for more, or for [Masker.Flush].
 type Masker struct {
-	w           io.Writer
-	needles     Needles
-	raw, masked []byte // what is held back, as it came and as it would go
+	w      io.Writer
+	search *search
+
+	text   []byte // the end of the current line, as it came
+	passed int    // how much of text has been written; that part is kept because a secret may have begun in it
 }
 
 // NewMasker returns a Masker that writes to w.
-func (ns Needles) NewMasker(w io.Writer) *Masker { return &Masker{w: w, needles: ns} }
+func (ns Needles) NewMasker(w io.Writer) *Masker {
+	return &Masker{w: w, search: newSearch(ns)}
+}
 
 func (m *Masker) Write(p []byte) (int, error) {
-	raw := slices.Concat(m.raw, p)
-	masked := slices.Clone(raw)
-	m.needles.Mask(masked)
-	for i, c := range m.masked { // the end of a secret that has been passed on may begin another
-		if c == '*' {
-			masked[i] = c
-		}
-	}
-	ready := len(raw) - m.needles.undecided(raw)
-	m.raw, m.masked = slices.Clone(raw[ready:]), slices.Clone(masked[ready:])
-	if ready == 0 {
-		return len(p), nil
-	}
-	_, err := m.w.Write(masked[:ready])
+	m.text = append(m.text, p...)
+	lineStart := afterLast(m.text, isControl)
+	err := m.passUpTo(max(lineStart, len(m.text)-m.search.window))
+
+	needless := max(lineStart, m.passed-m.search.window)
+	m.text = slices.Clone(m.text[needless:]) // a stalled stream must not keep a large buffer
+	m.passed -= needless
 	return len(p), err
 }
 
-// Close writes what was held back.
-func (m *Masker) Close() (err error) {
-	if len(m.masked) > 0 {
-		_, err = m.w.Write(m.masked)
+// Held returns the number of bytes that are held back.
+func (m *Masker) Held() int { return len(m.text) - m.passed }
+
+// Flush writes what is held back. If that ends within a secret, only the rest of the secret will be masked.
+func (m *Masker) Flush() error { return m.passUpTo(len(m.text)) }
+
+// FlushWords is Flush but for an unfinished last word, so it never cuts a secret that is ASCII with no space in it.
+func (m *Masker) FlushWords() error {
+	return m.passUpTo(afterLast(m.text, func(c byte) bool { return c == ' ' || c > '~' }))
+}
+
+func (m *Masker) passUpTo(end int) error {
+	if end <= m.passed {
+		return nil
 	}
+	ready := m.search.masked(m.text)[m.passed:end]
+	m.passed = end
+	_, err := m.w.Write(ready)
 	return err
 }
 
-// A Finder notes the first secret in what is written to it.
-type Finder struct {
-	Needles Needles
-	Found   string // its name
-	tail    []byte
-}
+// isControl reports whether c is a byte that no header's value can hold. See RFC 9110, section 5.5.
+func isControl(c byte) bool { return c < ' ' && c != '\t' || c == 0x7f }
 
-func (f *Finder) Write(p []byte) (int, error) {
-	f.tail = append(f.tail, p...)
-	for _, n := range f.Needles {
-		if f.Found == "" && bytes.Contains(f.tail, []byte(n.text())) {
-			f.Found = n.name
-		}
+// afterLast returns the position after the last byte that matches, or 0.
+func afterLast(data []byte, matches func(byte) bool) int {
+	end := len(data)
+	for end > 0 && !matches(data[end-1]) {
+		end--
 	}
-	f.tail = append(f.tail[:0], f.tail[len(f.tail)-f.Needles.undecided(f.tail):]...)
-	return len(p), nil
+	return end
 }

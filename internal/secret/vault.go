@@ -5,10 +5,8 @@ package secret
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -16,7 +14,6 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/channel"
@@ -32,13 +29,14 @@ type Vault struct {
 	entries []*entry
 	dir     string // where commands run
 
-	mu      sync.Mutex
-	needles Needles
+	mu sync.Mutex // guards the needles of the entries
 }
 
 type entry struct {
 	plan.Secret
 	placeholder string
+	tlsOnly     bool
+	needles     Needles // of each value that it has had
 
 	mu    sync.Mutex
 	value Value
@@ -87,25 +85,34 @@ func (v *Vault) current(ctx context.Context, e *entry) (Value, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the secret %s from %v: %w", e.Name, e.From, err)
 	}
-	e.value, e.read = valueOf(s), at
-	v.remember(e.Name, strings.TrimSpace(strings.TrimPrefix(s, "\ufeff")))
+	e.value = valueOf(s)
+	e.read = at
+	v.remember(e, strings.TrimSpace(strings.TrimPrefix(s, "\ufeff")))
 	return e.value, nil
 }
 
 // remember adds a text to those that are masked and searched for. Old values stay, as they may still be good.
-func (v *Vault) remember(name, text string) {
+func (v *Vault) remember(e *entry, text string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if !slices.ContainsFunc(v.needles, func(n needle) bool { return n.text() == text }) {
-		v.needles = append(slices.Clip(v.needles), needlesFor(name, text)...)
+	if !slices.ContainsFunc(e.needles, func(n needle) bool { return n.text() == text }) {
+		e.needles = append(e.needles, needlesFor(e.Name, text)...)
 	}
 }
 
-// Needles returns all that gives a secret away.
-func (v *Vault) Needles() Needles {
+// Needles returns all that gives a secret away. What the sandbox sees is masked with [Vault.NeedlesOf] instead.
+func (v *Vault) Needles() Needles { return v.needlesWhere(func(*entry) bool { return true }) }
+
+func (v *Vault) needlesWhere(wanted func(*entry) bool) Needles {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return v.needles
+	var needles Needles
+	for _, e := range v.entries {
+		if wanted(e) {
+			needles = append(needles, e.needles...)
+		}
+	}
+	return needles
 }
 
 // Short returns the names of the secrets whose values are so short that other text is likely to hold them.
@@ -159,53 +166,4 @@ func (v *Vault) KeepFresh(ctx context.Context, send func(channel.SecretFile)) {
 			}
 		}()
 	}
-}
-
-func (e *entry) goesTo(host egress.Host) bool {
-	return slices.ContainsFunc(e.Broker, func(p egress.Pattern) bool { return p.Matches(host) })
-}
-
-// Brokers reports whether some secret is brokered to host.
-func (v *Vault) Brokers(host egress.Host) bool {
-	return slices.ContainsFunc(v.entries, func(e *entry) bool { return e.goesTo(host) })
-}
-
-// ErrPlainText is the error for a placeholder in a request that others could read.
-var ErrPlainText = errors.New("is not sent over plain HTTP")
-
-// Inject swaps the placeholders of host's own secrets in a request's headers, and
-// returns the names of those that it used. confidential says that only host can read the request.
-func (v *Vault) Inject(ctx context.Context, host egress.Host, header http.Header, confidential bool) (names []string, err error) {
-	for _, e := range v.entries {
-		if !e.goesTo(host) {
-			continue
-		}
-		for _, values := range header {
-			for i, text := range values {
-				plain, encode := decodeBasic(text)
-				if !strings.Contains(plain, e.placeholder) {
-					continue
-				}
-				if !confidential {
-					return nil, fmt.Errorf("the secret %s %w", e.Name, ErrPlainText)
-				}
-				value, err := v.current(ctx, e)
-				if err != nil {
-					return nil, err
-				}
-				values[i], names = encode(strings.ReplaceAll(plain, e.placeholder, value())), append(names, e.Name)
-			}
-		}
-	}
-	return slices.Compact(names), nil
-}
-
-// decodeBasic returns the credentials in a Basic header, or any other header as it is, and how to turn them back.
-func decodeBasic(text string) (string, func(string) string) {
-	scheme, encoded, _ := strings.Cut(text, " ")
-	decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
-	if err != nil || !strings.EqualFold(scheme, "Basic") {
-		return text, func(s string) string { return s }
-	}
-	return string(decoded), func(s string) string { return scheme + " " + base64.StdEncoding.EncodeToString([]byte(s)) }
 }

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"context"
 	"crypto/tls"
 	"encoding/base64"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/testenv"
+	"github.com/agentspec/agentspec/runner/internal/published"
 )
 
 func basic(credentials string) string {
@@ -67,6 +69,58 @@ func TestPlainHTTPCarriesASecretOnlyToLoopback(t *testing.T) {
 	}
 }
 
+func TestASecretThatNeedsTLSIsNotSentInClearEvenToLoopback(t *testing.T) {
+	loopback := rule("api.test")
+	loopback.Address = netip.MustParseAddr("127.0.0.1")
+	r := newRig(t, testenv.Serve(t, untouched(t)), loopback)
+	r.Vault.RequireTLS("TOKEN")
+	rest := " HTTP/1.1\r\nHost: api.test\r\nAuthorization: " + basic("me:"+r.token) + "\r\n\r\n"
+	r.plain().ask("GET http://api.test/"+rest).is(http.StatusForbidden, "only over verified TLS")
+	w, _ := r.connect("api.test:443")
+	w.ask("GET /"+rest).is(http.StatusForbidden, "only over verified TLS")
+
+	r.set(func() { r.server = testenv.ServeTLS(t, spell) })
+	r.send("api.test", "GET /", "X-Api-Key: "+r.token).got(value)
+}
+
+func TestNoSecretGoesToAPublishedPort(t *testing.T) {
+	server := testenv.Serve(t, spell)
+	// The last is the rig's own address. All of them are only given to the rig's dialer.
+	for _, address := range []string{"127.0.0.1", "127.9.9.9", "::1", "::ffff:127.0.0.1", "0.0.0.0", "::", "93.184.215.99"} {
+		r := newRig(t, server, egress.Rule{Host: "api.test", Ports: []uint16{uint16(server)}, Address: netip.MustParseAddr(address)})
+		w := r.plain()
+		get := func(scheme, key string) answer {
+			return w.ask(fmt.Sprintf("GET %s://api.test:%d/ HTTP/1.1\r\nHost: api.test\r\nX-Api-Key: %s\r\n\r\n", scheme, server, key))
+		}
+
+		// The port is published while the proxy connects, which is the latest that another run could do so.
+		var mark io.Closer
+		r.Network.Dial = func(ctx context.Context, address string) (net.Conn, error) {
+			if mark == nil {
+				var err error
+				mark, err = published.Mark(uint16(server))
+				testenv.Check(t, err)
+			}
+			return r.record(ctx, address)
+		}
+		get("https", r.token).is(http.StatusForbidden, "leads into a sandbox")
+		get("http", "no secret").got("no secret") // and its connection stays open
+		if netip.MustParseAddr(address).IsLoopback() {
+			get("http", r.token).is(http.StatusForbidden, "leads into a sandbox")
+			mark.Close()
+			get("http", r.token).got(value)
+		}
+		mark.Close()
+	}
+}
+
+func TestAPlaceholderIsNotSwappedWhereServersRepeatIt(t *testing.T) {
+	r := newRig(t, testenv.ServeTLS(t, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, "[%x]", r.UserAgent()+r.Referer()+r.Header.Get("X-Acme-Key"))
+	}), rule("api.test"))
+	r.send("api.test", "GET /", "user-agent: "+r.token, "Referer: "+r.token, "X-Acme-Key: "+r.token).got(r.token + r.token + value)
+}
+
 func TestAServerThatIsNotTrustedGetsNothing(t *testing.T) {
 	r := newRig(t, testenv.ServeTLS(t, untouched(t)), rule("api.test"))
 	r.Network.Roots = HostNetwork().Roots
@@ -85,6 +139,7 @@ func TestEchoesAreMasked(t *testing.T) {
 	r := newRig(t, testenv.ServeTLS(t, func(w http.ResponseWriter, r *http.Request) {
 		key := r.Header.Get("X-Api-Key")
 		w.Header().Set("X-Echo", key)
+		w.Header().Set("X-Lower", strings.ToLower(key))
 		w.Header().Set("Location", "/?key="+url.QueryEscape(key))
 		for _, c := range "key=" + key + ";" {
 			fmt.Fprint(w, string(c))
@@ -94,7 +149,8 @@ func TestEchoesAreMasked(t *testing.T) {
 	}), rule("api.test"))
 	stars := strings.Repeat("*", len(value))
 	a := r.send("api.test", "GET /", "X-Api-Key: "+r.token).is(http.StatusOK, "key="+stars+";")
-	if a.Header.Get("X-Echo") != stars || a.Trailer.Get("X-Late") != stars || strings.Trim(a.Header.Get("Location"), "*") != "/?key=" {
+	if a.Header.Get("X-Echo") != stars || a.Header.Get("X-Lower") != stars ||
+		a.Trailer.Get("X-Late") != stars || strings.Trim(a.Header.Get("Location"), "*") != "/?key=" {
 		t.Errorf("%v %v", a.Header, a.Trailer)
 	}
 	if e := r.logged("allow GET api.test/ 200"); fmt.Sprint(e.Secrets) != "[TOKEN]" {
@@ -133,7 +189,7 @@ func TestAServerMaySpeakFirstOnABrokeredHost(t *testing.T) {
 	newWire(t, tls.Client(w, config)).ask("GET / HTTP/1.1\r\nHost: api.test\r\nX-Api-Key: " + r.token + "\r\n\r\n").got(value)
 }
 
-func TestAnEchoIsNotCompressedAndFramesAreMasked(t *testing.T) {
+func TestAnUpgradedConnectionWithoutFramesIsMasked(t *testing.T) {
 	r := newRig(t, testenv.ServeTLS(t, func(w http.ResponseWriter, r *http.Request) {
 		conn, _ := hijack(w)
 		defer conn.Close()

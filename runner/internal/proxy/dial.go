@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/runner/internal/published"
 )
 
 const (
@@ -37,6 +38,9 @@ type destination struct {
 	plain bool // HTTP without TLS, which an upstream proxy takes as a request and not as a tunnel
 	http2 bool
 	fast  bool // it gets a large HTTP/2 window
+
+	// The connection will carry a secret. A destination is the key of its transport, so other requests' connections are not reused.
+	secret bool
 }
 
 func (x *exchange) destination() destination {
@@ -139,7 +143,17 @@ func (p *Proxy) dial(ctx context.Context, d destination) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	// This comes after connecting, since a run could publish the port at any time before that.
+	if d.secret && p.leadsIntoSandbox(d) {
+		conn.Close()
+		return nil, &refusal{rule: d.rule, reason: fmt.Sprintf("port %d of the host leads into a sandbox, so no secret is sent there", d.port)}
+	}
 	return &metered{Conn: conn, uploads: &p.uploads, limits: limits, stop: context.AfterFunc(p.ctx, func() { conn.Close() })}, nil
+}
+
+// leadsIntoSandbox reports whether d is a port that some run publishes. Only a fixed address can be this machine's.
+func (p *Proxy) leadsIntoSandbox(d destination) bool {
+	return p.Network.IsOwn(d.route.Address) && published.IsMarked(d.port)
 }
 
 // dialFirst returns the first connection that any of the addresses gives, so that a dead one costs little.
@@ -156,7 +170,9 @@ func (p *Proxy) dialFirst(ctx context.Context, addrs []netip.Addr, port uint16) 
 		var impatient <-chan time.Time
 		if len(addrs) > 0 {
 			target := netip.AddrPortFrom(addrs[0].Unmap(), port)
-			addrs, pending, impatient = addrs[1:], pending+1, time.After(nextAddress)
+			addrs = addrs[1:]
+			pending++
+			impatient = time.After(nextAddress)
 			go func() {
 				conn, err := p.Network.Dial(ctx, target.String())
 				select {
@@ -173,7 +189,8 @@ func (p *Proxy) dialFirst(ctx context.Context, addrs []netip.Addr, port uint16) 
 			if r.err == nil {
 				return r.conn, nil
 			}
-			pending, first = pending-1, cmp.Or(first, r.err)
+			pending--
+			first = cmp.Or(first, r.err)
 		case <-impatient:
 		case <-ctx.Done():
 			return nil, errors.New("the connection timed out")
@@ -183,7 +200,11 @@ func (p *Proxy) dialFirst(ctx context.Context, addrs []netip.Addr, port uint16) 
 }
 
 func (p *Proxy) dialUpstream(ctx context.Context, via *url.URL, d destination) (net.Conn, error) {
-	conn, err := p.Network.Dial(ctx, net.JoinHostPort(via.Hostname(), cmp.Or(via.Port(), fmt.Sprint(schemePort(via)))))
+	port := via.Port()
+	if port == "" {
+		port = fmt.Sprint(schemePort(via))
+	}
+	conn, err := p.Network.Dial(ctx, net.JoinHostPort(via.Hostname(), port))
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the host's own proxy: %w", err)
 	}
@@ -207,9 +228,13 @@ func (p *Proxy) dialUpstream(ctx context.Context, via *url.URL, d destination) (
 	if err == nil && reply.StatusCode != http.StatusOK {
 		err = errors.New(reply.Status)
 	}
-	if !stop() || err != nil {
+	stillOpen := stop()
+	if err == nil && !stillOpen {
+		err = ctx.Err()
+	}
+	if err != nil {
 		conn.Close()
-		return nil, fmt.Errorf("the host's own proxy did not connect: %w", cmp.Or(err, ctx.Err()))
+		return nil, fmt.Errorf("the host's own proxy did not connect: %w", err)
 	}
 	early, _ := reader.Peek(reader.Buffered()) // from a server that speaks first
 	return &client{Conn: conn, unread: early}, nil

@@ -107,10 +107,17 @@ func (x *exchange) refuse(err error) (status int, message string) {
 	}
 	r, denied := errors.AsType[*refusal](err)
 	if !denied {
-		e.Reason, e.Status = err.Error(), http.StatusBadGateway
-		return e.Status, x.p.Vault.Needles().MaskString(fmt.Sprintf("agentspec: %s is allowed, but the request failed: %v\n", where, err))
+		e.Reason = err.Error()
+		e.Status = http.StatusBadGateway
+		message = fmt.Sprintf("agentspec: %s is allowed, but the request failed: %v\n", where, err)
+		return e.Status, x.p.Vault.NeedlesOf(x.host).MaskString(message)
 	}
-	e.Verdict, e.Rule, e.Reason, e.Fix, e.Command, e.Status = audit.Deny, r.rule, r.reason, r.fix, r.command, http.StatusForbidden
+	e.Verdict = audit.Deny
+	e.Rule = r.rule
+	e.Reason = r.reason
+	e.Fix = r.fix
+	e.Command = r.command
+	e.Status = http.StatusForbidden
 	message = fmt.Sprintf("agentspec: this sandbox may not make this request to %s: %s.\nRetrying will not help.", where, r.reason)
 	switch {
 	case r.command != "":
@@ -188,8 +195,8 @@ func fixLine(host egress.Host, fields string) string {
 	return fmt.Sprintf("egress: hosts: %q: %s", host, fields)
 }
 
-// overrides are headers by which some servers let one method stand for another.
-var overrides = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
+// overrides are headers by which some servers let one method stand for another, as [squeezed] spells them.
+var overrides = []string{"xhttpmethodoverride", "xhttpmethod", "xmethodoverride"}
 
 // judgeRequest narrows the rules to those that allow a request, and returns the path to send.
 func (x *exchange) judgeRequest(method, path string, header http.Header) (string, *refusal) {
@@ -203,8 +210,10 @@ func (x *exchange) judgeRequest(method, path string, header http.Header) (string
 	}
 	x.note(func(e *audit.Entry) { e.Path = path })
 	methods := []string{method}
-	for _, name := range overrides {
-		methods = append(methods, header[name]...)
+	for name, values := range header {
+		if slices.Contains(overrides, squeezed(name)) {
+			methods = append(methods, values...)
+		}
 	}
 	rules := x.rules
 	for _, method := range methods {

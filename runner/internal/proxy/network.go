@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 
@@ -43,6 +44,12 @@ func HostNetwork() Network {
 			return pool
 		}),
 	}
+}
+
+// IsOwn reports whether a connection to addr stays on this machine, however addr is spelled.
+func (n Network) IsOwn(addr netip.Addr) bool {
+	addr = addr.WithZone("").Unmap()
+	return addr.IsValid() && (addr.IsLoopback() || addr.IsUnspecified() || slices.Contains(n.Own(), addr))
 }
 
 // upstreamOf refuses a URL that does not parse, which httpproxy would take for a bare host, or for no proxy.

@@ -36,6 +36,9 @@ type Config struct {
 	Vault   *secret.Vault
 	Log     *auditlog.Log
 	Network Network
+
+	// GuardAgentHosts has the hosts of the agent's rules take no credential but those of Vault.
+	GuardAgentHosts bool
 }
 
 // A Proxy serves one run.

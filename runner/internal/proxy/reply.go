@@ -13,57 +13,61 @@ import (
 	"github.com/agentspec/agentspec/runner/audit"
 )
 
-// relay passes a reply on as the server sent it, but for the secrets in it.
-func (x *exchange) relay(w http.ResponseWriter, request *http.Request, reply *http.Response) error {
-	var needles secret.Needles
-	if x.p.Vault.Brokers(x.host) {
-		needles = x.p.Vault.Needles()
-	}
+// relay passes a reply on as the server sent it, but for the host's secrets in it.
+// asked is the range that the client wants, if the server was asked for a wider one.
+func (x *exchange) relay(w http.ResponseWriter, request *http.Request, reply *http.Response, asked *byteRange) error {
+	needles := x.p.Vault.NeedlesOf(x.host)
 	x.note(func(e *audit.Entry) { e.Status = reply.StatusCode })
 	x.received.Add(headerSize(reply.Header))
-	maskHeader(reply.Header, needles)
+	var body io.Writer = flushing{w}
+	if len(needles) > 0 {
+		var err error
+		body, err = narrowReply(reply, asked, body)
+		if err != nil {
+			return err
+		}
+	}
+	needles.MaskHeader(reply.Header)
 	if reply.StatusCode == http.StatusSwitchingProtocols {
 		return x.relayWebSocket(w, request, reply, needles)
 	}
-	removeHopByHop(reply.Header)
-	header := w.Header()
-	header["Date"], header["Content-Type"] = nil, nil // or net/http adds its own
-	maps.Copy(header, reply.Header)
-	for name := range reply.Trailer {
-		header.Add("Trailer", name)
-	}
-	w.WriteHeader(reply.StatusCode)
+	writeHeader(w, reply, needles)
 
-	var body io.Writer = flushing{w}
-	if reply.ContentLength != 0 {
-		_, _ = body.Write(nil)
+	source := io.TeeReader(reply.Body, tally{&x.received})
+	var err error
+	if len(needles) > 0 {
+		err = maskBody(body, source, reply, needles)
+	} else {
+		_, err = channel.Copy(body, source)
 	}
-	masker := needles.NewMasker(body)
-	if needles != nil {
-		body = masker
-	}
-	_, err := channel.Copy(body, io.TeeReader(reply.Body, tally{&x.received}))
-	if err := errors.Join(err, masker.Close()); err != nil {
+	if err != nil {
 		if r, ok := errors.AsType[*refusal](err); ok {
 			x.refuse(r)
 		}
 		panic(http.ErrAbortHandler) // so that the client does not take a cut reply for a whole one
 	}
-	maskHeader(reply.Trailer, needles)
+	needles.MaskHeader(reply.Trailer)
 	for name, values := range reply.Trailer {
-		header[http.TrailerPrefix+name] = values
+		w.Header()[http.TrailerPrefix+name] = values
 	}
 	return nil
 }
 
-func maskHeader(h http.Header, needles secret.Needles) {
-	if needles == nil {
-		return
+func writeHeader(w http.ResponseWriter, reply *http.Response, needles secret.Needles) {
+	removeHopByHop(reply.Header)
+	header := w.Header()
+	// Without these entries, net/http would add its own.
+	header["Date"] = nil
+	header["Content-Type"] = nil
+	maps.Copy(header, reply.Header)
+	announced := reply.Trailer.Clone()
+	needles.MaskHeader(announced)
+	for name := range announced {
+		header.Add("Trailer", name)
 	}
-	for _, values := range h {
-		for i, v := range values {
-			values[i] = needles.MaskString(v)
-		}
+	w.WriteHeader(reply.StatusCode)
+	if reply.ContentLength != 0 {
+		_ = http.NewResponseController(w).Flush() // a dead connection shows in what follows
 	}
 }
 
@@ -79,32 +83,25 @@ func (x *exchange) relayWebSocket(w http.ResponseWriter, request *http.Request, 
 	fmt.Fprint(c, "HTTP/1.1 101 Switching Protocols\r\n")
 	_ = reply.Header.Write(c) // a dead connection shows in what follows
 	fmt.Fprint(c, "\r\n")
-	if r, ok := errors.AsType[*refusal](channel.Splice(c, counted{maskedFrames{server, needles}, x})); ok {
+	if len(needles) > 0 {
+		server = newMaskedSocket(server, needles)
+	}
+	err = channel.Splice(c, counted{server, x})
+	if r, ok := errors.AsType[*refusal](err); ok {
 		x.refuse(r)
 	}
 	return nil
 }
 
-// maskedFrames masks each read by itself: to hold bytes back could stall a frame.
-type maskedFrames struct {
-	io.ReadWriteCloser
-	needles secret.Needles
-}
-
-func (m maskedFrames) Read(p []byte) (int, error) {
-	n, err := m.ReadWriteCloser.Read(p)
-	m.needles.Mask(p[:n])
-	return n, err
-}
-
 // flushing sends each write at once.
 type flushing struct{ w http.ResponseWriter }
 
-func (f flushing) Write(p []byte) (n int, err error) {
-	if len(p) > 0 {
-		n, err = f.w.Write(p)
+func (f flushing) Write(p []byte) (int, error) {
+	n, err := f.w.Write(p)
+	if err != nil {
+		return n, err
 	}
-	return n, errors.Join(err, http.NewResponseController(f.w).Flush())
+	return n, http.NewResponseController(f.w).Flush()
 }
 
 // tally counts what is written to it.

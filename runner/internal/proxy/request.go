@@ -104,28 +104,38 @@ func hijack(w http.ResponseWriter) (*client, error) {
 	return &client{Conn: conn, unread: append([]byte(nil), early...)}, conn.SetDeadline(time.Time{})
 }
 
-// forward judges a request and passes it on. It returns an error only if nothing has been written to w.
-func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *client, x *exchange, secure bool) error {
+// judge returns the path to send, or why the request is denied.
+func (x *exchange) judge(r *http.Request) (string, *refusal) {
 	if refused := x.judgeHost(); refused != nil {
-		return refused
+		return "", refused
 	}
 	named, port := splitAuthority(r.Host, x.port)
 	if host, _ := egress.ParseHost(named); host != x.host || port != x.port {
-		return &refusal{rule: x.rules[0].Name(), reason: fmt.Sprintf("its Host header names another host, %.100q", r.Host)}
+		return "", &refusal{rule: x.rules[0].Name(), reason: fmt.Sprintf("its Host header names another host, %.100q", r.Host)}
 	}
 	if r.Method == http.MethodConnect || !strings.HasPrefix(rawPath(r), "/") {
-		return &refusal{rule: x.rules[0].Name(), reason: "it is not a request for a path"}
+		return "", &refusal{rule: x.rules[0].Name(), reason: "it is not a request for a path"}
 	}
 	path, refused := x.judgeRequest(r.Method, rawPath(r), r.Header)
-	if refused == nil {
-		refused = p.uploads.check(p.limitsFor(x.host), max(1, r.ContentLength))
+	if refused != nil {
+		return "", refused
 	}
+	if refused := x.judgeCredentials(r); refused != nil {
+		return "", refused
+	}
+	return path, x.p.uploads.check(x.p.limitsFor(x.host), max(1, r.ContentLength))
+}
+
+// forward judges a request and passes it on. It returns an error only if nothing has been written to w.
+func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *client, x *exchange, secure bool) error {
+	path, refused := x.judge(r)
 	if refused != nil {
 		return refused
 	}
 
 	d := x.destination()
-	d.plain, d.http2 = !secure, r.ProtoMajor == 2
+	d.plain = !secure
+	d.http2 = r.ProtoMajor == 2
 	if d.http2 {
 		select {
 		case p.fast <- struct{}{}:
@@ -144,24 +154,51 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *client, x *ex
 	if err != nil {
 		return err
 	}
-	names, err := p.Vault.Inject(p.ctx, x.host, out.Header, secure || d.route.Address.IsLoopback())
-	if errors.Is(err, secret.ErrPlainText) {
-		return &refusal{rule: d.rule, reason: err.Error()}
-	} else if err != nil {
+	d.secret, err = x.injectSecrets(out.Header, d)
+	if err != nil {
 		return err
 	}
-	if x.note(func(e *audit.Entry) { e.Secrets = names }); len(names) > 0 {
-		// An echo of the secret could not be masked in a compressed reply.
-		out.Header.Set("Accept-Encoding", "identity")
-		out.Header.Del("Sec-Websocket-Extensions")
+	var asked *byteRange
+	// A host may repeat a secret that an earlier request brought, so this is done for every request.
+	if needles := p.Vault.NeedlesOf(x.host); len(needles) > 0 {
+		refuseCompression(out.Header)
+		asked = widenRange(out.Header, needles.Window())
 	}
+
 	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is
 	reply, err := p.transport(c, d).RoundTrip(out)
 	if err != nil {
 		return err
 	}
 	defer reply.Body.Close()
-	return x.relay(w, out, reply)
+	if _, guarded := x.agentRule(); guarded {
+		reply.Header.Del("Set-Cookie") // a client would send it back, and be denied
+	}
+	return x.relay(w, out, reply, asked)
+}
+
+// injectSecrets swaps the placeholders in a request's header for their values, and reports whether there were any.
+func (x *exchange) injectSecrets(header http.Header, d destination) (bool, error) {
+	transport := secret.PlainText
+	switch {
+	case !d.plain:
+		transport = secret.VerifiedTLS
+	case d.route.Address.IsLoopback():
+		transport = secret.PlainLoopback
+	}
+	names, err := x.p.Vault.Inject(x.p.ctx, x.host, header, transport)
+	if _, denied := errors.AsType[*secret.TransportError](err); denied {
+		return false, &refusal{rule: d.rule, reason: err.Error()}
+	}
+	x.note(func(e *audit.Entry) { e.Secrets = names })
+	return len(names) > 0, err
+}
+
+// refuseCompression asks for a reply in which a secret can be found.
+func refuseCompression(h http.Header) {
+	h.Set("Accept-Encoding", "identity")
+	h.Del("Sec-Websocket-Extensions")
+	h.Del("Grpc-Accept-Encoding")
 }
 
 // hopByHop are the headers that belong to one connection. See RFC 9110, section 7.6.1.
@@ -192,7 +229,8 @@ func (x *exchange) outgoing(ctx context.Context, r *http.Request, d destination,
 		URL: &url.URL{Scheme: "https", Host: d.authority(), Path: decoded, RawPath: path, RawQuery: r.URL.RawQuery, ForceQuery: r.URL.ForceQuery},
 	}).WithContext(ctx)
 	if d.plain {
-		if out.URL.Scheme = "http"; d.port != 80 {
+		out.URL.Scheme = "http"
+		if d.port != 80 {
 			out.Host = d.authority() // an upstream proxy goes by this, and would take port 80
 		}
 	}

@@ -34,7 +34,9 @@ func TestEveryWayInHasTheSameRules(t *testing.T) {
 	r := newRig(t, testenv.Serve(t, untouched(t)), rule("a.test", "GET /**"))
 	const denied = "no egress rule allows DELETE"
 	r.send("a.test", "DELETE /tls").is(http.StatusForbidden, denied)
-	r.send("a.test", "GET /override", "X-HTTP-Method-Override: DELETE").is(http.StatusForbidden, denied)
+	for _, name := range []string{"X-HTTP-Method-Override", "X_HTTP_Method_Override", "x.http-method", "X_METHOD_OVERRIDE"} {
+		r.send("a.test", "GET /override", name+": DELETE").is(http.StatusForbidden, denied)
+	}
 	r.plain().ask("DELETE http://a.test/plain HTTP/1.1\r\nHost: a.test\r\n\r\n").is(http.StatusForbidden, denied)
 	r.plain().ask("DELETE https://a.test/absolute HTTP/1.1\r\nHost: a.test\r\n\r\n").is(http.StatusForbidden, denied)
 	w, _ := r.connect("a.test.:80")
@@ -67,6 +69,27 @@ func TestTheNamesOfAConnectionMustAgree(t *testing.T) {
 			t.Errorf("%s: a handshake for another name went through", host)
 		}
 		r.logged("deny CONNECT " + host + " 403")
+	}
+}
+
+func TestATunnelsHandshakeNamesAHostThatIsAllowed(t *testing.T) {
+	r := newRig(t, testenv.ServeTLS(t, echo), rule(public), rule("a.test"), rule("narrow.test", "GET /"))
+	for _, c := range []struct {
+		authority, name string
+		allowed         bool
+	}{
+		{public + ":443", "", true},
+		{public + ":443", "a.test", true},
+		{public + ":443", "other.test", false},
+		{public + ":443", "narrow.test", false},
+		{"a.test:443", "", false},
+		{"a.test:80", "", true},
+	} {
+		w, _ := r.connect(c.authority)
+		err := tls.Client(w, &tls.Config{ServerName: c.name, InsecureSkipVerify: true}).Handshake()
+		if (err == nil) != c.allowed {
+			t.Errorf("a handshake for %q with %s: %v", c.name, c.authority, err)
+		}
 	}
 }
 
@@ -139,7 +162,7 @@ func TestRepliesArriveAsTheyWereSent(t *testing.T) {
 	body := bytes.Repeat([]byte("\x1f\x8b<html>\x00"), 50_000)
 	header := http.Header{"Content-Encoding": {"gzip"}, "Set-Cookie": {"a=1", "b=2"}, "Location": {"https://elsewhere.test/"}}
 	r := newRig(t, testenv.ServeTLS(t, func(w http.ResponseWriter, r *http.Request) {
-		if r.Header["Accept-Encoding"] != nil || r.Header["X-Forwarded-For"] != nil {
+		if r.Header.Get("Accept-Encoding") != "identity" || r.Header["X-Forwarded-For"] != nil {
 			t.Errorf("the request gained headers: %v", r.Header)
 		}
 		w.Header()["Date"], w.Header()["Content-Type"] = nil, nil

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/agentspec/agentspec/compiler/egress"
@@ -41,7 +42,7 @@ func (p *Proxy) connect(c *client, method, host string, port uint16) {
 		}
 		var server net.Conn
 		var err error
-		if x.rules.NeedsRequests() || p.Vault.Brokers(x.host) {
+		if x.mustOpen() {
 			accept()
 			if server = p.greeting(c, x); server == nil {
 				if opened, err := p.open(c, x); opened || err != nil {
@@ -73,6 +74,12 @@ func (p *Proxy) connect(c *client, method, host string, port uint16) {
 		fmt.Fprintf(c, "HTTP/1.1 %d %s\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", status, phrase, len(message), message)
 	}
 	c.Close()
+}
+
+// mustOpen reports whether the proxy needs to see the requests on a connection.
+func (x *exchange) mustOpen() bool {
+	_, guarded := x.agentRule()
+	return guarded || x.rules.NeedsRequests() || x.p.Vault.Brokers(x.host)
 }
 
 // mayTunnel reports whether a protocol other than TLS and HTTP may pass unseen.
@@ -163,6 +170,22 @@ func (x *exchange) judgeServerName(name string) *refusal {
 	return &refusal{rule: x.rules[0].Name(), reason: fmt.Sprintf("its TLS handshake names another host, %.100q", name)}
 }
 
+// judgeTunnelName judges the name in a handshake that the proxy does not open. The server will go by that name.
+func (x *exchange) judgeTunnelName(name string) *refusal {
+	_, toAddress := x.host.Addr()
+	if name == "" && !toAddress && x.port == egress.HTTPSPort {
+		// Without a name, a shared server goes by the Host header, which is not seen. On other ports, clients of databases often send none.
+		return &refusal{rule: x.rules[0].Name(), reason: "its TLS handshake names no host"}
+	}
+	if host, err := egress.ParseHost(name); err == nil && toAddress {
+		named := slices.Concat(x.p.Rules, x.p.Added()).ForHost(host).ForPort(x.port)
+		if len(named.Open()) > 0 {
+			return nil
+		}
+	}
+	return x.judgeServerName(name)
+}
+
 // A guarded client is a tunnel's. If it starts TLS, it must name the host that was
 // judged: many sites share one address, and the name picks among them.
 type guarded struct {
@@ -183,14 +206,14 @@ func (g *guarded) Read(p []byte) (int, error) {
 
 func (g *guarded) check() error {
 	first, err := g.peek()
-	if _, literal := g.x.host.Addr(); err != nil || literal || !isRecord(first) {
+	if err != nil || !isRecord(first) {
 		return err
 	}
 	var seen bytes.Buffer
 	verdict := &refusal{rule: g.x.rules[0].Name(), reason: "its TLS handshake cannot be read"}
 	_ = tls.Server(listening{g.client, io.TeeReader(g.client, &seen)}, &tls.Config{
 		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-			verdict = g.x.judgeServerName(hello.ServerName)
+			verdict = g.x.judgeTunnelName(hello.ServerName)
 			return nil, io.EOF
 		},
 	}).Handshake()
