@@ -107,7 +107,8 @@ package schema
 
 	// Ports of the sandbox's loopback that this machine can reach, on its own
 	// loopback only: by the same number if that is free, and else by another, which
-	// is printed. They need approval. On seatbelt a server can use no other port.
+	// is printed. Every user of this machine can connect to them. They need
+	// approval. On seatbelt a server can use no other port.
 	ports: [...int] @want("a list of ports") @example("ports: [3000]")
 
 	// Bounds on the whole sandbox. By default there are none, but a virtual
