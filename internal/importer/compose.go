@@ -38,6 +38,7 @@ func (im *importer) composeProject(ctx context.Context) error {
 		for _, override := range []string{stem + ".override.yaml", stem + ".override.yml"} {
 			switch _, err := os.Stat(override); {
 			case err != nil || len(files) > 1:
+			case !im.mayRead(override, override):
 			case im.files.private(ctx, override):
 				im.omit(override, refusal{"git ignores it, so it is yours alone", "name both files to merge them"})
 			default:
@@ -94,13 +95,16 @@ func (im *importer) raiseRoot(service map[string]any) {
 func (im *importer) loadProject(ctx context.Context, files []string) (p *project, err error) {
 	p = &project{dir: filepath.Dir(files[0]), services: map[string]map[string]any{}}
 	in := &interpolator{vouched: map[variable]bool{}}
-	if p.env, err = im.projectEnv(ctx, in, map[string]string{"PWD": p.dir}, p.dir, nil); err != nil {
+	p.env, err = im.projectEnv(ctx, in, map[string]string{"PWD": p.dir}, im.projectEnvFiles(p.dir, nil))
+	if err != nil {
 		return nil, err
 	}
 	details := types.ConfigDetails{WorkingDir: p.dir, Environment: maps.Clone(p.env)}
-	visits := 0
+	ahead := &survey{im: im, in: in}
+	defer ahead.stage.close()
+	top := newScope(p.dir, p.env)
 	for _, file := range files {
-		data, err := im.survey(ctx, in, p.env, p.dir, file, &visits)
+		data, err := ahead.file(ctx, top, file)
 		if err != nil {
 			return nil, err
 		}
@@ -112,15 +116,15 @@ func (im *importer) loadProject(ctx context.Context, files []string) (p *project
 			details.Environment[name] = reference{inPrivate, name}.String()
 		}
 	}
-	model, err := loadModel(ctx, details, in, true)
+	model, err := loadModel(ctx, details, ahead, true)
 	if err != nil && in.open { // Compose's schema knows no references
-		model, err = loadModel(ctx, details, in, false)
+		model, err = loadModel(ctx, details, ahead, false)
 	}
 	if err != nil {
 		if start := envFileError.FindString(err.Error()); start != "" { // the rest quotes the line, which may hold a secret
 			return nil, advice.Errorf("save the env file of an include as UTF-8", "%s", im.shown(start))
 		}
-		return nil, errors.New(text.Clip(im.shown(err.Error()), 1000))
+		return nil, errors.New(text.Clip(im.shown(ahead.stage.restoreNames(err.Error())), 1000))
 	}
 	p.model = settings{values: model, err: new(error)}
 	for name, service := range p.model.object("services").all() {
@@ -131,7 +135,7 @@ func (im *importer) loadProject(ctx context.Context, files []string) (p *project
 
 var envFileError = regexp.MustCompile(`failed to read [^:]*: line \d+`)
 
-func loadModel(ctx context.Context, details types.ConfigDetails, in *interpolator, validate bool) (model map[string]any, err error) {
+func loadModel(ctx context.Context, details types.ConfigDetails, ahead *survey, validate bool) (model map[string]any, err error) {
 	logrus.SetOutput(io.Discard) // compose-go warns there of what no spec is affected by
 	defer func() {
 		// It trusts its schema, which some files have not been through.
@@ -142,17 +146,24 @@ func loadModel(ctx context.Context, details types.ConfigDetails, in *interpolato
 	return loader.LoadModelWithContext(ctx, details, func(o *loader.Options) {
 		o.SetProjectName(cmp.Or(loader.NormalizeProjectName(filepath.Base(details.WorkingDir)), "project"), false)
 		o.SkipValidation, o.SkipNormalization = !validate, true
-		in.configure(o.Interpolate)
+		o.ResourceLoaders = append(o.ResourceLoaders, &ahead.stage)
+		ahead.in.configure(o.Interpolate)
+		ahead.stage.guard(o.Interpolate)
 	})
 }
 
-// projectEnv adds a project's env files, by default the .env in dir, to the variables that it is given.
-func (im *importer) projectEnv(ctx context.Context, in *interpolator, given map[string]string, dir string, files []string) (map[string]string, error) {
-	if info, err := os.Stat(filepath.Join(dir, ".env")); len(files) == 0 && err == nil && !info.IsDir() {
-		files = []string{filepath.Join(dir, ".env")}
+// projectEnvFiles returns those of a project's env files that may be read. With none named, it has the .env in dir.
+func (im *importer) projectEnvFiles(dir string, named []string) []string {
+	if info, err := os.Stat(filepath.Join(dir, ".env")); len(named) == 0 && err == nil && !info.IsDir() {
+		named = []string{filepath.Join(dir, ".env")}
 	}
+	return slices.DeleteFunc(named, func(file string) bool { return file == os.DevNull || !im.mayRead("env file "+im.shownPath(file), file) })
+}
+
+// projectEnv adds a project's env files to the variables that it is given.
+func (im *importer) projectEnv(ctx context.Context, in *interpolator, given map[string]string, files []string) (map[string]string, error) {
 	env := maps.Clone(given)
-	for _, file := range slices.DeleteFunc(files, func(file string) bool { return file == os.DevNull }) {
+	for _, file := range files {
 		values, err := im.readEnvFile(ctx, file, false, env)
 		if err != nil {
 			return nil, err

@@ -3,6 +3,7 @@ package importer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"path"
 	"path/filepath"
 	"slices"
@@ -16,7 +17,7 @@ import (
 
 // devcontainer reads the format of https://containers.dev/implementors/json_reference/.
 func (im *importer) devcontainer(ctx context.Context, file string) error {
-	data, err := readText(file)
+	data, err := im.readText(file)
 	if err != nil {
 		return advice.Wrap(err, "name a devcontainer.json or a Compose file")
 	}
@@ -58,6 +59,10 @@ func (im *importer) composeBase(ctx context.Context, dir string, files []string,
 			return err
 		}
 		files[i] = resolve(dir, file)
+	}
+	files = slices.DeleteFunc(files, func(file string) bool { return !im.mayRead("dockerComposeFile "+im.shownPath(file), file) })
+	if len(files) == 0 {
+		return errors.New("the dev container has no Compose file that can be read")
 	}
 	im.Service = cmp.Or(im.Service, s.text("service"))
 	delete(s.values, "service")

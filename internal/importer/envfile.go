@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,17 +15,19 @@ import (
 	"github.com/compose-spec/compose-go/v2/dotenv"
 
 	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/text"
 )
 
 var (
 	credentialName = regexp.MustCompile(`(?i)secret|token|passw|credential|(^|_)(key|pass|pwd|apikey)($|_)`)
 	lineNumber     = regexp.MustCompile(`^line \d+`)
+	assignment     = regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_][A-Za-z0-9_]*)[ \t]*=(.*)$`)
 )
 
 // readEnvFile returns the variables of an env file, with references in place of
 // private values. outer holds those that its own values may refer to.
 func (im *importer) readEnvFile(ctx context.Context, file string, raw bool, outer map[string]string) (map[string]string, error) {
-	data, err := readText(file)
+	data, err := im.readText(file)
 	if err != nil {
 		return nil, err
 	}
@@ -38,12 +41,33 @@ func (im *importer) readEnvFile(ctx context.Context, file string, raw bool, oute
 		return nil, advice.Errorf("write each line as NAME=VALUE, and close its quotes", "%s is not an env file: %s cannot be read", im.shownPath(file), cmp.Or(lineNumber.FindString(err.Error()), "a value"))
 	}
 	untracked := !private && im.files.untracked(ctx, file)
+	if private || untracked {
+		im.keepAssigned(file, data, values)
+	}
 	for name, value := range values {
 		if private || untracked && credentialName.MatchString(name) && len(references(value)) == 0 {
 			values[name], im.files.holder[name] = reference{inPrivate, name}.String(), file
 		}
 	}
 	return values, nil
+}
+
+// keepAssigned drops from values each name that no line of the file plainly assigns. The user's own file may be
+// no env file at all, and a line of a key or a lone token would otherwise reach the spec as a name.
+func (im *importer) keepAssigned(file string, data []byte, values map[string]string) {
+	assigned := map[string]bool{}
+	for _, line := range assignment.FindAllSubmatch(data, -1) {
+		name := string(line[1])
+		// The last line of base64 looks like a name with no value, or with "=" for one.
+		padding := strings.Trim(string(line[2]), "= \t") == "" && name != strings.ToUpper(name)
+		assigned[name] = assigned[name] || !padding
+	}
+	before := len(values)
+	maps.DeleteFunc(values, func(name, _ string) bool { return !assigned[name] })
+	if dropped := before - len(values); dropped > 0 {
+		setting := text.Count(dropped, "line") + " of env file " + im.shownPath(file)
+		im.omit(setting, refusal{"of a file that is not checked in, only lines of the form NAME=VALUE are read", "add each variable to secrets"})
+	}
 }
 
 func parseDotenv(data []byte, outer map[string]string) (map[string]string, error) {
@@ -83,7 +107,7 @@ func parseRaw(data []byte) map[string]string {
 // addEnvFile gives the container the variables of an env file. One that is absent is noted.
 func (im *importer) addEnvFile(ctx context.Context, file string, raw bool, outer map[string]string) error {
 	setting := "env file " + im.shownPath(file)
-	if !im.known(setting, file) {
+	if file == os.DevNull || !im.mayRead(setting, file) {
 		return nil
 	}
 	values, err := im.readEnvFile(ctx, file, raw, outer)

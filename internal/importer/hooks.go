@@ -125,7 +125,7 @@ func (im *importer) addLine(phase, setting, line string) {
 	item.Origin, item.Remark = setting, setting
 	for _, name := range scriptName.FindAllString(line, 8) {
 		if file := filepath.Join(im.root, strings.TrimPrefix(name, inside.Workspace)); fsutil.Within(fsutil.RealPath(file), im.root) {
-			script, _ := readText(file)
+			script, _ := im.readText(file)
 			line += "\n" + string(script)
 		}
 	}

@@ -59,7 +59,7 @@ var (
 func (im *importer) distribution() (preset string, sure bool) {
 	names := im.image
 	if im.build != nil {
-		data, _ := readText(im.build.dockerfile)
+		data, _ := im.readText(im.build.dockerfile)
 		names = strings.Join(slices.AppendSeq(baseLine.FindAllString(string(data), -1), maps.Values(im.build.args)), " ")
 	}
 	switch names = strings.ToLower(names); {

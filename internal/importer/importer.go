@@ -1,14 +1,13 @@
 // Package importer drafts a spec from a devcontainer.json or from Compose files.
 //
-// It runs nothing, and never looks at the host's environment: a reference to a
-// variable stays a reference. Each setting is either carried over or named in a
-// note. The readers of the two formats fill in one container, which is then written.
+// It runs nothing, reads no file outside the repository that the user did not name, and never looks
+// at the host's environment: a reference to a variable stays a reference.
+// Each setting is either carried over or named in a note.
+// The readers of the two formats fill in one container, which is then written.
 package importer
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -51,6 +50,9 @@ type importer struct {
 	files *privacy
 	root  string   // the workspace
 	read  []string // the files that the heading names
+
+	bound  string   // the directory below which files may be read
+	unread []string // the settings that name a file outside it
 }
 
 // A container is what either format asks for. Its texts may hold references.
@@ -68,6 +70,7 @@ type container struct {
 
 // Import drafts a spec.
 func Import(ctx context.Context, o Options) (Result, error) {
+	written := o.Files
 	o.Files = slices.Clone(o.Files)
 	for i, file := range o.Files {
 		o.Files[i] = filepath.Join(fsutil.RealPath(filepath.Dir(file)), filepath.Base(file))
@@ -82,6 +85,12 @@ func Import(ctx context.Context, o Options) (Result, error) {
 		im.root = im.SpecDir
 		im.files.widen(im.root)
 	}
+	im.findBound()
+	for _, file := range written {
+		if err := im.checkNamed(file); err != nil {
+			return Result{}, err
+		}
+	}
 	switch {
 	case !slices.ContainsFunc(o.Files, isDevcontainer):
 		err = im.composeProject(ctx)
@@ -93,7 +102,8 @@ func Import(ctx context.Context, o Options) (Result, error) {
 	if err == nil {
 		err = im.write(ctx)
 	}
-	return Result{im.d, im.root, im.build != nil || isDevcontainer(o.Files[0]) || slices.ContainsFunc(im.mounts, im.holdsWorkspace)}, err
+	forCode := im.build != nil || isDevcontainer(o.Files[0]) || slices.ContainsFunc(im.mounts, im.holdsWorkspace)
+	return Result{im.d, im.root, forCode}, im.explainUnread(err)
 }
 
 // isDevcontainer tells the formats apart. A Compose file may be JSON too, and then has services.
@@ -101,7 +111,7 @@ func isDevcontainer(file string) bool {
 	if strings.Contains(strings.ToLower(filepath.Base(file)), "devcontainer.json") {
 		return true
 	}
-	data, _ := readText(file)
+	data, _ := readNamed(file)
 	var settings map[string]any
 	err := jsonc.Unmarshal(data, &settings)
 	ext := strings.ToLower(filepath.Ext(file))
@@ -132,15 +142,6 @@ func Find(dir string) []string {
 		}
 	}
 	return found
-}
-
-// readText reads a file however an editor saved it. It may be a symlink, but to no pipe or device.
-func readText(file string) ([]byte, error) {
-	data, err := fsutil.ReadRegular(fsutil.RealPath(file), maxFileSize)
-	if errors.Is(err, fsutil.ErrTooLarge) {
-		err = fmt.Errorf("%s is larger than %d MiB", file, maxFileSize>>20)
-	}
-	return fsutil.DecodeText(data), err
 }
 
 // resolve returns where a path leads from dir.

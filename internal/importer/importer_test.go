@@ -292,7 +292,7 @@ OUT=hidden-outside
 `)
 	testenv.Check(t, os.Symlink("own.env", dir+"/linked.env"))
 	testenv.WriteFile(t, dir+"/new.env", "API_TOKEN=hidden-untracked\nLEVEL=debug\n")
-	for service, want := range map[string][]string{"app": {"A", "API_TOKEN", "B", "H", "KEY", "ON_HOST", "OUT", "OWN", "VIA"}, "inner": {"INNER", "J"}} {
+	for service, want := range map[string][]string{"app": {"A", "API_TOKEN", "B", "H", "KEY", "ON_HOST", "OWN", "VIA"}, "inner": {"INNER", "J"}} {
 		s, err := tryImport(t, Options{Files: []string{dir + "/compose.yaml"}, Service: service})
 		testenv.Check(t, err)
 		var names []string
@@ -371,7 +371,8 @@ func TestErrorsNameTheirCause(t *testing.T) {
 		{"compose.yaml", "services: {a: {image: '${}'}}", "is no variable"},
 		{"compose.yaml", "services: {a: {image: x, ports: 3}}", "ports"},
 		{"compose.yaml", "services: {a: {image: x, env_file: bad.env}}", "bad.env is not an env file: line 1"},
-		{"compose.yaml", "services: {a: {extends: {file: /dev/zero, service: b}}}", "not a regular file"},
+		{"compose.yaml", "services: {a: {extends: {file: ., service: b}}}", "not a regular file"},
+		{"compose.yaml", "services: {a: {extends: {file: /dev/zero, service: b}}}", "copy what is needed into the repository"},
 		{"compose.yaml", "include: [compose.yaml]", "includes itself"},
 	} {
 		dir := testenv.TempDir(t)
