@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +34,7 @@ type ApplyResult struct {
 	Merged     []string  // files that keep the user's edits as well
 	Left       int       // changes that are still unapplied
 	Commits    int       // on the branch
+	Unshown    []string  // files of which the branch's commits hold a version that is not in the run's diff
 	AsOf       time.Time // for a run that is going on
 	Outgrown   bool      // it is more than the user last saw, while it ran
 	KeptCaches bool      // later runs start from its caches
@@ -135,8 +135,11 @@ func (run *Run) Apply(ctx context.Context, sel Selection) (result ApplyResult, e
 	}
 	if sel.Picked != nil {
 		pending, err := run.store().Changes(ctx, rec.Applied, rec.Result)
-		if err != nil || slices.ContainsFunc(sel.Picked, func(p Change) bool { return !slices.Contains(pending, p.raw) }) {
-			return result, cmp.Or(err, advice.Errorf("choose again", "nothing was applied: run %s has changed those files since", rec.Name))
+		if err != nil {
+			return result, err
+		}
+		if slices.ContainsFunc(sel.Picked, func(p Change) bool { return !slices.Contains(pending, p.raw) }) {
+			return result, advice.Errorf("choose again", "nothing was applied: run %s has changed those files since", rec.Name)
 		}
 	}
 	asOf := rec.Shown

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -23,11 +22,16 @@ type step struct {
 }
 
 // branch writes the selected changes to a new branch of the user's repository. The work tree and the index are not touched.
+// The run's caches are not kept: its work is only on offer until someone merges the branch.
 func (run *Run) branch(ctx context.Context, sel Selection) (result ApplyResult, err error) {
 	rec, ref := &run.record, "refs/heads/"+sel.Branch
 	user := git.User(run.tree())
-	if repo, err := git.Discover(ctx, run.tree()); err != nil || repo.Top == "" {
-		return result, cmp.Or(err, advice.Errorf("apply it without --branch", "%s is not in a git repository", run.tree()))
+	repo, err := git.Discover(ctx, run.tree())
+	if err != nil {
+		return result, err
+	}
+	if repo.Top == "" {
+		return result, advice.Errorf("apply it without --branch", "%s is not in a git repository", run.tree())
 	}
 	if _, err := user.Line(ctx, "check-ref-format", ref); err != nil || strings.HasPrefix(sel.Branch, "-") || sel.Branch == "HEAD" {
 		return result, advice.Errorf("choose one such as agent/"+rec.Name, "%q cannot be a branch's name", sel.Branch)
@@ -45,25 +49,33 @@ func (run *Run) branch(ctx context.Context, sel Selection) (result ApplyResult, 
 	if err != nil {
 		return result, err
 	}
-	steps, err := run.steps(ctx, sel, chosen, original)
+	base, err := run.store().Files(ctx, rec.Baseline)
+	if err != nil {
+		return result, err
+	}
+	steps, err := run.steps(ctx, sel, chosen, original, base)
+	if err != nil {
+		return result, err
+	}
+	result.Changes, err = run.marked(ctx, rec.Result, chosen)
 	if err != nil {
 		return result, err
 	}
 	var marked MarkedError
-	for _, s := range append([]step{{tree: rec.Result, changes: chosen}}, steps...) {
-		changes, err := run.marked(ctx, s.tree, s.changes)
+	marked.add(result.Changes, sel)
+	for _, s := range steps {
+		changes, err := run.marked(ctx, s.tree, against(base, s.changes))
 		if err != nil {
 			return result, err
 		}
-		if result.Changes == nil {
-			result.Changes = changes
-		}
 		marked.add(changes, sel)
 	}
-	result.Commits = len(steps)
 	if len(marked.Changes) > 0 {
 		return ApplyResult{}, &marked
-	} else if sel.DryRun {
+	}
+	result.Commits = len(steps)
+	result.Unshown = unshown(steps, chosen, original, base)
+	if sel.DryRun {
 		return result, nil
 	}
 	if err := run.importSteps(ctx, user, ref, steps); err != nil || result.Left > 0 {
@@ -72,9 +84,35 @@ func (run *Run) branch(ctx context.Context, sel Selection) (result ApplyResult, 
 	rec.Branched = rec.Result
 	if !run.live() {
 		rec.State = Applied
-		run.keepApplied(ctx)
 	}
 	return result, run.save()
+}
+
+// against returns changes to the same versions from the baseline, which is what the user knows the files to hold.
+func against(base map[string]store.Entry, changes []store.Change) []store.Change {
+	fromBase := slices.Clone(changes)
+	for i, c := range changes {
+		fromBase[i].Old = base[c.Path]
+	}
+	return fromBase
+}
+
+// unshown lists the files of which the steps hold a version that the user neither had nor was shown.
+func unshown(steps []step, chosen []store.Change, original, base map[string]store.Entry) []string {
+	shown := map[string]store.OID{}
+	for _, c := range chosen {
+		shown[c.Path] = c.New.OID
+	}
+	paths := map[string]bool{}
+	for _, s := range steps {
+		for _, c := range s.changes {
+			known := []store.OID{shown[c.Path], original[c.Path].OID, base[c.Path].OID}
+			if c.New.Mode != store.Absent && !slices.Contains(known, c.New.OID) {
+				paths[c.Path] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(paths))
 }
 
 // original returns the files of the commit that the branch starts from, within the workspace.
@@ -88,12 +126,8 @@ func (run *Run) original(ctx context.Context) (map[string]store.Entry, error) {
 
 // steps returns the branch's commits: what the user had not committed of the changed
 // files, each of the agent's commits, and whatever it then takes to end at the result.
-func (run *Run) steps(ctx context.Context, sel Selection, chosen []store.Change, original map[string]store.Entry) ([]step, error) {
+func (run *Run) steps(ctx context.Context, sel Selection, chosen []store.Change, original, base map[string]store.Entry) ([]step, error) {
 	rec, s := run.record, run.store()
-	base, err := s.Files(ctx, rec.Baseline)
-	if err != nil {
-		return nil, err
-	}
 	var steps []step
 	now := map[string]store.Entry{} // where the branch differs from the original
 	set := func(to *step, path string, e store.Entry) {

@@ -77,6 +77,7 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 	default:
 		notifyf("nothing new to apply from run %s", name)
 	}
+	mentionUnshown(result, f)
 	mentionLeftOut(run)
 	if !result.AsOf.IsZero() {
 		details(1, "it is still running; those are its changes as of "+result.AsOf.Local().Format(time.TimeOnly))
@@ -96,6 +97,30 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 		mentionUnapplied(r)
 	}
 	return nil
+}
+
+// mentionUnshown names what a branch's history holds besides the run's diff, since pushing the branch publishes that too.
+func mentionUnshown(result runner.ApplyResult, f *applyFlags) {
+	if len(result.Unshown) == 0 {
+		return
+	}
+	inDiff := map[string]bool{}
+	for _, c := range result.Changes {
+		inDiff[c.Path] = true
+	}
+	var absent, earlier []string
+	for _, path := range result.Unshown {
+		if inDiff[path] {
+			earlier = append(earlier, text.Name(path)+": an earlier version")
+		} else {
+			absent = append(absent, text.Name(path)+": a later commit takes it back")
+		}
+	}
+	notify("warning: the agent's commits hold content that diff does not show")
+	details(maxDetails, slices.Concat(absent, earlier)...)
+	if !f.dryRun {
+		labelled("hint", fmt.Sprintf("before you push, read  git log -p -%d %s", result.Commits, text.Shell(f.branch)))
+	}
 }
 
 // selection reads paths from the current directory, as git does; or, from outside the workspace, from its top.
