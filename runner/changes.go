@@ -5,17 +5,13 @@ import (
 	"io"
 	"path"
 	"slices"
-	"unicode"
-	"unicode/utf8"
 
+	"github.com/agentspec/agentspec/runner/internal/risk"
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
 // maxPatchFile is the size past which a file is named in a diff but not shown. It is applied all the same.
 const maxPatchFile = 64 << 20
-
-// maxDisguise is the size up to which a binary file is searched for text.
-const maxDisguise = 1 << 20
 
 // A ChangeKind says what happened to a path.
 type ChangeKind string
@@ -37,7 +33,7 @@ type Change struct {
 	Removed   int        `json:"removed"`             // lines
 	Binary    bool       `json:"binary,omitempty"`    // so its lines are not counted
 	TooLarge  bool       `json:"tooLarge,omitempty"`  // to be part of the patch
-	Disguised bool       `json:"disguised,omitempty"` // binary to git, for a NUL in what is otherwise text
+	Disguised bool       `json:"disguised,omitempty"` // text that is binary to git, for a NUL or for its size
 	Mark      string     `json:"mark,omitempty"`      // why applying it needs the user's say-so
 
 	raw store.Change
@@ -92,34 +88,25 @@ func (run *Run) Changes(ctx context.Context) ([]Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	blobs, err := s.Reader(ctx)
+	var binary []store.Change
+	for i := range changes {
+		c := &changes[i]
+		count := counts[c.Path]
+		c.Added = count.Added
+		c.Removed = count.Removed
+		c.Binary = count.Binary || c.TooLarge
+		if count.Binary {
+			binary = append(binary, c.raw)
+		}
+	}
+	disguised, err := risk.Disguised(ctx, s, binary)
 	if err != nil {
 		return nil, err
 	}
-	defer blobs.Close()
-	for i, c := range changes {
-		n := counts[c.Path]
-		changes[i].Added, changes[i].Removed, changes[i].Binary = n.Added, n.Removed, n.Binary || c.TooLarge
-		if oid := raw[i].New.OID; n.Binary && oid != "" && sizes[oid] <= maxDisguise {
-			content, err := blobs.Text(oid)
-			if err != nil {
-				return nil, err
-			}
-			changes[i].Disguised = mostlyText(content)
-		}
+	for i := range changes {
+		changes[i].Disguised = disguised[changes[i].Path]
 	}
 	return changes, nil
-}
-
-// mostlyText reports whether at most one character in five is one that text does not have.
-func mostlyText(s string) bool {
-	odd := 0
-	for _, r := range s {
-		if r == utf8.RuneError || unicode.IsControl(r) && !unicode.IsSpace(r) {
-			odd++
-		}
-	}
-	return odd*5 <= len(s)
 }
 
 func tooLarge(changes []Change) (paths []string) {

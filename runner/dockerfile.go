@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -119,16 +118,12 @@ func (r *Runner) buildContext(b plan.Recipe, file dockerfile.File, visible func(
 	if err != nil {
 		return all, err
 	}
-	const maxIgnoreFile = 1 << 20
-	rules, err := fsutil.ReadWithin(r.workspace, b.Dockerfile+".dockerignore", maxIgnoreFile)
-	if errors.Is(err, fs.ErrNotExist) {
-		rules, err = fsutil.ReadWithin(r.workspace, filepath.Join(dir, ".dockerignore"), maxIgnoreFile)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	rules, err := dockerfile.ReadIgnoreFile(r.workspace, b)
+	if err != nil {
 		return all, err
 	}
 	used := all.Below(dir)
-	used.Names, err = file.Select(used.Names, fsutil.DecodeText(rules), used.IsLink)
+	used.Names, err = file.Select(used.Names, rules, used.IsLink)
 	return used, err
 }
 

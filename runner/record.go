@@ -85,6 +85,7 @@ type record struct {
 	Spec      store.Path         `json:"spec"`
 	Commands  *artifact.Commands `json:"commands,omitempty"` // set while there may be a sandbox to remove
 	Watched   risk.Watched       `json:"watched,omitempty"`
+	Uses      []risk.Use         `json:"uses,omitempty"`   // what each spec that it ran under uses with more rights than the agent has
 	Prefix    store.Path         `json:"prefix,omitempty"` // of the workspace within its repository
 	Head      string             `json:"head,omitempty"`   // the user's commit that it started from
 	Foreign   bool               `json:"foreign,omitempty"`

@@ -185,6 +185,7 @@ func (s *supervisor) ready(ctx context.Context) (err error) {
 	if err := s.provideVolumes(ctx); err != nil {
 		return err
 	}
+	s.watchSpec()
 	if err := r.bind(ctx, s.job, &s.site); err != nil {
 		return err
 	}

@@ -176,7 +176,7 @@ func (run *Run) findSecrets(ctx context.Context, changes []store.Change, commits
 
 // marks returns why each of the marked changes needs the user's say-so. They lead to a commit.
 func (run *Run) marks(ctx context.Context, commit store.OID, changes []store.Change) (map[string]string, error) {
-	marks, err := run.record.Watched.Marks(ctx, run.tree(), run.store(), commit, changes)
+	marks, err := run.markRules().Marks(ctx, run.store(), commit, changes)
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
@@ -76,6 +77,9 @@ func Lower(p *plan.Plan, target Target) (*Artifact, error) {
 	if files["run.json"], err = fsutil.JSON(run); err != nil {
 		return nil, err
 	}
-	whole := &artifact.Artifact{Target: t, Run: run, Files: files, Source: p.Source}
+	whole := &artifact.Artifact{Target: t, Run: run, Files: files, Source: p.Source, Images: []plan.Image{p.Image}, Kernel: p.VM.Kernel}
+	for _, other := range slices.Sorted(maps.Keys(p.Overrides)) {
+		whole.Images = append(whole.Images, *p.ImageFor(other))
+	}
 	return &Artifact{Target: t.Name, Files: files, sealedArtifact: artifact.Sealed(whole)}, nil
 }

@@ -91,7 +91,7 @@ func (f *diffFlags) write(ctx context.Context, w io.Writer, run *runner.Run, cha
 			fmt.Fprintf(w, "# needs --allow: %s: %s\n", text.Name(c.Path), c.Mark)
 		}
 		if c.Disguised {
-			fmt.Fprintf(w, "# text that a NUL makes binary to git; diff shows it on a terminal: %s\n", text.Name(c.Path))
+			fmt.Fprintf(w, "# text that its size or a NUL makes binary to git; diff shows it on a terminal: %s\n", text.Name(c.Path))
 		}
 		if c.TooLarge {
 			fmt.Fprintf(w, "# too large to show, and %s by agentspec apply: %s\n", c.Kind, text.Name(c.Path))

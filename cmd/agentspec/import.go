@@ -51,7 +51,8 @@ var importCommand = command{
 				return err
 			}
 			showNotes(spec.Notes)
-			if spec.Dir != cmp.Or(o.SpecDir, fsutil.RealPath(".")) {
+			here := fsutil.RealPath(".")
+			if spec.Dir != cmp.Or(o.SpecDir, here) {
 				notifyf("the spec's paths are relative to %s, so keep it there", relative(spec.Dir))
 			}
 			return nil

@@ -44,9 +44,12 @@ func TestPullShowsABarOnATerminal(t *testing.T) {
 
 func TestANulDoesNotHideTextOnATerminal(t *testing.T) {
 	p := testenv.NewProject(t, runc, "host")
-	p.Run(`printf 'echo hidden command\n#\0\n' >script`).OK()
+	p.Write("old", "echo hello\n")
+	p.Run(`printf 'echo hidden command\n#\0\n' >script; printf 'echo padded\343\205\244\n' >>old; head -c 500 /dev/zero >>old`).OK()
+	p.Sh("agentspec diff | git apply --check")
+	p.Agentspec("apply").Exits(1).Says("old: it was text").Omits("script:")
 	p.Env = append(p.Env, "PAGER=cat; echo end")
 	term := p.OnTerminal(p.Command("agentspec", "diff"))
 	term.Await("end")
-	term.Wait().OK().Says("+echo hidden command").Says("a NUL makes binary")
+	term.Wait().OK().Says("+echo hidden command").Says("a NUL makes binary").Says(`+echo padded\u3164`)
 }

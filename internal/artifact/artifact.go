@@ -25,6 +25,10 @@ type Artifact struct {
 	Run    Run
 	Files  map[string][]byte // by name: run.json, access.md and the target's native file
 	Source *diag.Source      // so that a host's refusal can point into the spec
+
+	// The images of every target and the spec's kernel, whose files no change may reach unmarked.
+	Images []plan.Image
+	Kernel *plan.Kernel
 }
 
 // Run is run.json: all that the runner needs besides the native file.

@@ -29,6 +29,9 @@ type File struct {
 	Text    []byte
 	Base    string   // the image that the stage starts from; empty for scratch
 	Sources []string // patterns for all that it may read of the context; in doubt, "."
+
+	// Commands is shell text: each RUN that can read the whole context, and each WORKDIR as a cd.
+	Commands string
 }
 
 // Digest names the text.
@@ -47,10 +50,17 @@ var escapeDirective = regexp.MustCompile("(?i)\\A(\\s*#.*\n)*\\s*#\\s*escape\\s*
 
 var hereDocument = regexp.MustCompile(`\s\d*<<-?["']?(\w+)`)
 
-// instructions joins continued lines and drops comments. It drops here-documents too,
-// but what only looks like the start of one, having no end, hides nothing.
-func instructions(text string) (list []string) {
-	escape, line := `\`, ""
+// An instruction is one of a Dockerfile, on one line, and the lines of its here-documents.
+type instruction struct {
+	line      string
+	documents []string
+}
+
+// instructions joins continued lines and drops comments. What only looks like
+// the start of a here-document, having no end, hides nothing.
+func instructions(text string) (list []instruction) {
+	escape := `\`
+	line := ""
 	if escapeDirective.MatchString(text) {
 		escape = "`"
 	}
@@ -69,12 +79,14 @@ func instructions(text string) (list []string) {
 		if continued {
 			continue
 		}
+		first := i + 1
 		for _, start := range hereDocument.FindAllStringSubmatch(line, -1) {
 			if end := start[1]; last[end] > i {
 				i += 1 + slices.IndexFunc(parts[i+1:], func(s string) bool { return strings.TrimLeft(s, "\t") == end })
 			}
 		}
-		list, line = append(list, strings.TrimSpace(line)), ""
+		list = append(list, instruction{strings.TrimSpace(line), parts[first : i+1]})
+		line = ""
 	}
 	return list
 }
@@ -84,8 +96,8 @@ func Parse(data []byte, target string, args map[string]string) File {
 	f := File{Text: fsutil.DecodeText(data)}
 	globals, bases := map[string]string{}, map[string]string{"scratch": ""}
 	stages, reached := 0, false
-	for _, line := range instructions(string(f.Text)) {
-		words := strings.Fields(line)
+	for _, in := range instructions(string(f.Text)) {
+		words := strings.Fields(in.line)
 		keyword, rest := strings.ToUpper(words[0]), words[1:]
 		var flags []string
 		for len(rest) > 0 && strings.HasPrefix(rest[0], "--") {
@@ -95,7 +107,8 @@ func Parse(data []byte, target string, args map[string]string) File {
 		case keyword == "ARG" && stages == 0:
 			for _, word := range rest {
 				name, value, _ := strings.Cut(word, "=")
-				globals[name] = cmp.Or(args[name], Expand(strings.Trim(value, `"'`), globals))
+				value = Expand(strings.Trim(value, `"'`), globals)
+				globals[name] = cmp.Or(args[name], value)
 			}
 		case keyword == "FROM" && (len(rest) == 1 || len(rest) == 3 && strings.EqualFold(rest[1], "AS")):
 			stages++
@@ -115,12 +128,20 @@ func Parse(data []byte, target string, args map[string]string) File {
 			}
 		case keyword == "RUN":
 			f.Sources = append(f.Sources, mounted(flags)...)
+			if slices.ContainsFunc(f.Sources, WholeContext) {
+				f.Commands += strings.Join(rest, " ") + "\n" + strings.Join(in.documents, "\n") + "\n"
+			}
+		case keyword == "WORKDIR":
+			f.Commands += "cd " + strings.Join(rest, " ") + "\n"
 		case keyword == "ONBUILD":
 			f.Sources = append(f.Sources, ".")
 		}
 	}
 	return f
 }
+
+// WholeContext reports whether one of a File's sources matches all of the context.
+func WholeContext(source string) bool { return source == "." || strings.Trim(source, "*/") == "" }
 
 // copied returns the sources among the arguments of COPY or ADD.
 func copied(args []string) (sources []string) {
@@ -158,7 +179,7 @@ func source(p string) string {
 	if i := strings.IndexAny(p, "$\"'\\` !["); i >= 0 {
 		p = path.Dir(p[:i] + "x")
 	}
-	return cmp.Or(strings.TrimPrefix(path.Clean("/"+p), "/"), ".")
+	return path.Join(".", path.Clean("/"+p))
 }
 
 // Select returns those of a context's files that the build can use: what the sources

@@ -49,7 +49,10 @@ func (p *Plan) stage(ctx context.Context, journalFile string, mark store.OID) (*
 	if err := j.save(journalFile); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(p.root.Mkdir(j.Stage, 0o700), p.root.WriteFile(path.Join(j.Stage, ".gitignore"), []byte("*\n"), 0o600)); err != nil {
+	if err := p.root.Mkdir(j.Stage, 0o700); err != nil {
+		return nil, err
+	}
+	if err := p.root.WriteFile(path.Join(j.Stage, ".gitignore"), []byte("*\n"), 0o600); err != nil {
 		return nil, err
 	}
 	for i, s := range p.steps {
@@ -136,10 +139,12 @@ func (p *Plan) stageContent(s step, name string) error {
 		default:
 			perm &^= 0o111
 		}
-		err = errors.Join(err, f.Chmod(perm))
+		if err == nil {
+			err = f.Chmod(perm)
+		}
 	}
-	if len(p.steps) <= fewFiles {
-		err = errors.Join(err, f.Sync())
+	if err == nil && len(p.steps) <= fewFiles {
+		err = f.Sync()
 	}
 	return errors.Join(err, f.Close())
 }

@@ -5,7 +5,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -100,9 +99,17 @@ const borrowed = "borrowed"
 // Borrow makes the objects in a directory part of the store.
 func (s Store) Borrow(objects string) error {
 	target, err := filepath.Rel(string(s), objects)
+	if err != nil {
+		return err
+	}
+	if err := os.Symlink(target, filepath.Join(string(s), borrowed)); err != nil {
+		return err
+	}
 	info := filepath.Join(string(s), "objects", "info")
-	return errors.Join(err, os.Symlink(target, filepath.Join(string(s), borrowed)), os.MkdirAll(info, 0o755),
-		os.WriteFile(filepath.Join(info, "alternates"), []byte("../"+borrowed+"\n"), 0o644))
+	if err := os.MkdirAll(info, 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(info, "alternates"), []byte("../"+borrowed+"\n"), 0o644)
 }
 
 // Packs lists the files that hold the store's objects.
@@ -119,11 +126,16 @@ func (s Store) Packs() ([]string, error) {
 // Sync makes the store's objects outlast a power cut.
 func (s Store) Sync() error {
 	files, err := s.Packs()
+	if err != nil {
+		return err
+	}
 	lent, _ := filepath.Glob(filepath.Join(fsutil.QuoteGlob(string(s)), borrowed, "pack", "*"))
 	for _, name := range append(files, lent...) {
-		err = errors.Join(err, fsutil.Sync(name))
+		if err := fsutil.Sync(name); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 // IsGitDir reports whether some file system would take name for ".git".

@@ -84,7 +84,10 @@ func (w Writer) Put(path string, mode Mode, size int64, content io.Reader) error
 // Copy adds a file from another store.
 func (w Writer) Copy(path string, e Entry, size int64, from *Reader) error {
 	fmt.Fprintf(w.w, "M %s inline \"%s\"\ndata %d\n", e.Mode, quoter.Replace(path), size)
-	return errors.Join(from.Copy(w.w, e.OID), w.w.WriteByte('\n'))
+	if err := from.Copy(w.w, e.OID); err != nil {
+		return err
+	}
+	return w.w.WriteByte('\n')
 }
 
 // Set gives path a version that the store already holds, or deletes it.
