@@ -81,6 +81,9 @@ func (s screen) await(text string) (shown string) {
 	return shown
 }
 
+// deniedByPreset matches a line of the log that denies a request to one of the agent's own hosts.
+var deniedByPreset = regexp.MustCompile(` deny .*\(agent "`)
+
 // Nothing but the task is typed, so any question on the way would fail the test.
 func TestFirstScreenIsThePrompt(t *testing.T) {
 	if !testenv.Long() {
@@ -109,8 +112,12 @@ func TestFirstScreenIsThePrompt(t *testing.T) {
 			s.await("do the task")
 			time.Sleep(time.Second) // or the key would count as part of a paste
 			s.tmux("send-keys", "Enter")
-			if t.Log(s.await(farewell), p.Agentspec("log").Stdout); !v.saw(c.key, "do the task") {
+			t.Log(s.await(farewell))
+			if !v.saw(c.key, "do the task") {
 				t.Error("the stand-in did not see the prompt with the real key")
+			}
+			if log := p.Agentspec("log").Stdout; deniedByPreset.MatchString(log) {
+				t.Errorf("the preset lacks a request that the agent makes:\n%s", log)
 			}
 			p.Agentspec("stop").OK()
 			checkTask(t, p)

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"encoding/base64"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -50,6 +51,14 @@ func TestAnAgentsHostsTakeNoStrangersCredential(t *testing.T) {
 	if e := r.logged("deny GET keyless.test/ 403"); e.Rule != `agent "acme"` {
 		t.Errorf("logged %+v", e)
 	}
+}
+
+func TestNoTunnelCarriesARequestToAnAgentsHost(t *testing.T) {
+	r := agentRig(t, untouched(t))
+	w, _ := r.connect("api.test:80")
+	fmt.Fprint(w, "\r\nGET / HTTP/1.1\r\nHost: api.test\r\nX-Api-Key: "+strangersKey+"\r\n\r\n")
+	ended(w)
+	r.logged("deny CONNECT api.test 403")
 }
 
 func TestAnAgentsHostsTakeTheRunsOwnCredentials(t *testing.T) {

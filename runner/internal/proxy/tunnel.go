@@ -83,7 +83,11 @@ func (x *exchange) mustOpen() bool {
 }
 
 // mayTunnel reports whether a protocol other than TLS and HTTP may pass unseen.
-func (x *exchange) mayTunnel() bool { return len(x.rules.Open()) > 0 && x.port != egress.HTTPSPort }
+// On an agent's host it may not: a server could still find a request in it, with a stranger's key.
+func (x *exchange) mayTunnel() bool {
+	_, guarded := x.agentRule()
+	return !guarded && len(x.rules.Open()) > 0 && x.port != egress.HTTPSPort
+}
 
 // greeting returns a connection to the server if that speaks before the client does, as MySQL's and SMTP's do.
 func (p *Proxy) greeting(c *client, x *exchange) net.Conn {
