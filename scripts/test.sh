@@ -8,6 +8,7 @@ PATH=$PATH:/usr/sbin
 export CGO_ENABLED=0
 
 need_packages make groff-base zsh fish git tmux openssh-client procps tinyscheme busybox-static less perl python3 util-linux iproute2 e2fsprogs podman qemu-system-x86 libdevmapper1.02.1
+need_packages gcc libc6-dev musl-tools strace # for the promises about real programs
 for pair in runc:runc crun:crun runsc:runsc curl:curl npm:npm keytool:default-jre-headless psql:postgresql-client; do
 	command -v "${pair%:*}" >/dev/null || need_packages "${pair#*:}"
 done
@@ -41,7 +42,6 @@ export AGENTSPEC_TEST_BIN="$shared/bin" AGENTSPEC_TEST_ENGINES="$shared/engines"
 if [ "$(id -u)" = 0 ] && [ -z "${LONG-}" ]; then export AGENTSPEC_TEST_HALVES=1; fi
 
 if [ -n "${RACE-}" ]; then # The guest stays as it is: it must be static, and free of cgo.
-	need_packages gcc libc6-dev
 	mkdir -m 1777 "$shared/races"
 	export CGO_ENABLED=1 GORACE="log_path=$shared/races/race atexit_sleep_ms=0"
 	go build -race -o "$shared/bin" ./cmd/agentspec

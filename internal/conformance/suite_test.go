@@ -40,6 +40,7 @@ var promises = []promise{
 	secretsHandedOver, secretsBrokered, portsReachTheHost,
 	changesComeBack, lockedTreesAreRemoved, killedRunner, crashedGuest,
 	setupAndPrepare, resumed, detached, copiedMounts, cachesFollowApply,
+	execBesideRealPrograms, emptyWritesReturn, programsUndisturbed, stopsAndContinues, interactivePrograms, shellBesideTheCommand,
 }
 
 func TestConformance(t *testing.T) {
@@ -104,7 +105,7 @@ func promisesOf(rt testenv.Runtime) []promise {
 	return promises
 }
 
-// dealt returns this user's share. Between them, root and the ordinary user hold runc to every promise, and gVisor to half.
+// dealt returns this user's share. Between them, root and the ordinary user hold runc and gVisor to every promise.
 // Each other runtime gets the first and a sample, which differs with its place in the list. A machine, which is emulated, gets only the first.
 func dealt(all []promise, rt testenv.Runtime, place int) (share []promise) {
 	oneIn := 16
@@ -116,10 +117,8 @@ func dealt(all []promise, rt testenv.Runtime, place int) (share []promise) {
 			return all[:1]
 		}
 		return nil
-	case rt.Name == "runc":
+	case rt.Name == "runc" || rt.Name == "gvisor":
 		oneIn = 2
-	case rt.Name == "gvisor":
-		oneIn = 4
 	}
 	for i, promise := range all {
 		if testenv.Dealt(i+place, oneIn) || i == 0 {

@@ -19,6 +19,9 @@ type children struct {
 	mu      sync.Mutex
 	running map[int]*child
 	spared  int // the relay, which carries the channel
+
+	tracer  *tracer
+	errands chan func() // for the goroutine that reaps
 }
 
 // A child is a command, and the leader of its process group.
@@ -26,6 +29,7 @@ type child struct {
 	pid    int
 	status int // as a shell's, once it has ended
 	ended  chan struct{}
+	traced bool
 }
 
 func (c *child) signal(sig unix.Signal) {
@@ -37,36 +41,79 @@ func (c *child) signal(sig unix.Signal) {
 }
 
 func adoptChildren() *children {
-	all := &children{running: map[int]*child{}}
+	all := &children{running: map[int]*child{}, tracer: newTracer(), errands: make(chan func())}
 	changed := make(chan os.Signal, 1)
 	signal.Notify(changed, unix.SIGCHLD)
 	go func() {
-		for range changed {
-			for all.reap() {
+		for {
+			select {
+			case errand := <-all.errands:
+				errand()
+			case <-changed:
+				all.reap()
 			}
 		}
 	}()
 	return all
 }
 
-func (all *children) reap() (more bool) {
+// onReaper runs f in the goroutine that reaps, and waits for it.
+func (all *children) onReaper(f func(*tracer)) {
+	done := make(chan struct{})
+	all.errands <- func() {
+		f(all.tracer)
+		close(done)
+	}
+	<-done
+}
+
+// trace has the [tracer] follow c, where it can.
+func (all *children) trace(c *child) {
+	all.onReaper(func(t *tracer) { c.traced = t.follow(c.pid) == nil })
+}
+
+// A change is what wait says of a process, or of a thread that is traced.
+type change struct {
+	pid    int
+	status unix.WaitStatus
+}
+
+// collectChanges returns all that wait has to say.
+func collectChanges() []change {
+	var changes []change
+	for {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WUNTRACED, nil)
+		if pid > 0 {
+			changes = append(changes, change{pid, status})
+		} else if !errors.Is(err, unix.EINTR) {
+			return changes
+		}
+	}
+}
+
+func (all *children) reap() {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	var status unix.WaitStatus
-	pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WUNTRACED, nil)
-	switch c := all.running[pid]; {
-	case c == nil:
-	case !status.Exited() && !status.Signaled():
-		// No shell stands above the command, so after Ctrl-Z nothing else could wake it.
-		c.signal(unix.SIGCONT)
-	default:
-		if c.status = status.ExitStatus(); status.Signaled() {
-			c.status = channel.StatusSignal + int(status.Signal())
+	for _, change := range all.tracer.sift(collectChanges()) {
+		c := all.running[change.pid]
+		switch {
+		case c == nil:
+		case change.status.Exited():
+			all.end(c, change.status.ExitStatus())
+		case change.status.Signaled():
+			all.end(c, channel.StatusSignal+int(change.status.Signal()))
+		default:
+			// No shell stands above the command, so after Ctrl-Z nothing else could wake it.
+			c.signal(unix.SIGCONT)
 		}
-		delete(all.running, pid)
-		close(c.ended)
 	}
-	return pid > 0 || errors.Is(err, unix.EINTR)
+}
+
+func (all *children) end(c *child, status int) {
+	c.status = status
+	delete(all.running, c.pid)
+	close(c.ended)
 }
 
 func (all *children) fork(program string, args []string, attr *syscall.ProcAttr) (*child, error) {

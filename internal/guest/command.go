@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"io"
 	"runtime"
 	"sync"
 
@@ -45,15 +44,19 @@ func (g *guest) serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) chann
 	if p.Pids > 0 {
 		reserveThreads()
 	}
-	var echo io.Writer
-	if g.ownDiscipline && !p.Beside { // the guest can have only one terminal of its own
-		echo = ch
-	}
-	streams, err := openStreams(p, echo)
+	streams, err := openStreams(p)
 	if err != nil {
 		return failure(err)
 	}
 	defer streams.close()
+	// A current gVisor's terminal lacks only the signal of a new size, which a command beside the first gets from [control].
+	if streams.terminal && g.ownDiscipline && (!p.Beside || g.oldGVisor) {
+		streams.guestLeads = !p.Beside // the guest can have only one terminal of its own
+		streams.discipline, err = g.newDiscipline(streams, ch)
+		if err != nil {
+			return failure(err)
+		}
+	}
 	streams.mayLinger = p.Beside || g.hosted()
 	c, exit := g.start(p, streams.child, streams.session())
 	streams.closeChild()
@@ -61,6 +64,9 @@ func (g *guest) serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) chann
 		return *exit
 	}
 	_, _ = ch.SendRequest(channel.StartedRequest, false, nil)
+	if streams.discipline != nil {
+		streams.discipline.start(c)
+	}
 	go control(requests, c, streams)
 	go streams.feed(ch)
 	var output sync.WaitGroup
@@ -81,7 +87,8 @@ func control(requests <-chan *ssh.Request, c *child, s *streams) {
 		var hangUp channel.HangUp
 		switch {
 		case r.Type == channel.ResizeRequest && ssh.Unmarshal(r.Payload, &size) == nil:
-			if s.resize(size); s.discipline == nil {
+			s.resize(size)
+			if s.discipline == nil {
 				c.signal(unix.SIGWINCH) // gVisor does not
 			}
 		case r.Type == channel.SignalRequest && ssh.Unmarshal(r.Payload, &sig) == nil:

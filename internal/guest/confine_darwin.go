@@ -3,7 +3,6 @@ package guest
 import (
 	"errors"
 	"io"
-	"os"
 	"syscall"
 
 	"github.com/agentspec/agentspec/internal/channel"
@@ -15,4 +14,10 @@ func (*guest) enclose(channel.Process, *syscall.SysProcAttr) (string, error) { r
 
 func confine(channel.Process) error { return errLinuxOnly }
 
-func newDiscipline(_, _ *os.File, _ io.Writer) (lineDiscipline, error) { return nil, errLinuxOnly }
+func isOldGVisor() bool { return false }
+
+func mendOldGVisor(entry) error { return errLinuxOnly }
+
+func (*guest) newDiscipline(*streams, io.Writer) (lineDiscipline, error) {
+	return nil, errLinuxOnly
+}

@@ -25,7 +25,6 @@ func (g *guest) enclose(p channel.Process, attr *syscall.SysProcAttr) (string, e
 	if err != nil {
 		return "", err
 	}
-	mendStatx()
 	if p.AsRoot {
 		user = rootUser
 		// apt would check that it really has become another user.

@@ -2,6 +2,7 @@ package guest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -14,34 +15,54 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A discipline does for a terminal what gVisor's leaves undone. No release signals
-// a change of size, and older ones neither turn Ctrl-C into a signal nor edit a line.
+// A discipline does for a terminal what gVisor's leaves undone. Few releases signal a change
+// of size, and older ones neither turn Ctrl-C into a signal, edit a line nor end the input.
 type discipline struct {
 	master, slave *os.File
 	echo          io.Writer
 	ended         [2]*os.File // a pipe, closed once the command's processes are gone
+	guestLeads    bool
+	children      *children
+	command       *child
 
-	mu   sync.Mutex
-	line []byte // typed in canonical mode, and not yet ended
+	mu    sync.Mutex
+	line  []byte // typed in canonical mode, and not yet ended
+	shown int    // how much of the line the guest has echoed
 }
 
-// newDiscipline makes slave the guest's own controlling terminal: gVisor tells no other process who is in the foreground.
-func newDiscipline(master, slave *os.File, echo io.Writer) (lineDiscipline, error) {
-	own, err := os.OpenFile(slave.Name(), os.O_RDWR|unix.O_NOCTTY, 0)
+// newDiscipline returns a discipline for the terminal of s, which echoes keys to echo.
+func (g *guest) newDiscipline(s *streams, echo io.Writer) (lineDiscipline, error) {
+	slave, err := os.OpenFile(s.child[0].Name(), os.O_RDWR|unix.O_NOCTTY, 0)
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.IoctlSetInt(int(own.Fd()), unix.TIOCSCTTY, 0); err != nil {
-		return nil, err
+	if s.guestLeads {
+		if err := takeTerminal(slave); err != nil {
+			return nil, err
+		}
 	}
-	if tty, err := os.Open("/dev/tty"); err == nil {
-		tty.Close()
-	} else if err := link("/dev/tty", slave.Name()); err != nil {
-		return nil, err
-	}
-	d := &discipline{master: master, slave: own, echo: echo}
+	d := &discipline{master: s.stdin, slave: slave, echo: echo, guestLeads: s.guestLeads, children: g.children}
 	d.ended[0], d.ended[1], err = os.Pipe()
 	return d, err
+}
+
+// takeTerminal makes slave the guest's own controlling terminal: gVisor tells no other process who is in the foreground.
+func takeTerminal(slave *os.File) error {
+	if err := unix.IoctlSetInt(int(slave.Fd()), unix.TIOCSCTTY, 0); err != nil {
+		return err
+	}
+	tty, err := os.Open("/dev/tty")
+	if err != nil { // older releases have no such device
+		return link("/dev/tty", slave.Name())
+	}
+	return tty.Close()
+}
+
+func (d *discipline) Close() error {
+	d.children.onReaper(func(t *tracer) { delete(t.foreground, d.slave.Name()) })
+	d.ended[0].Close()
+	d.ended[1].Close()
+	return d.slave.Close()
 }
 
 // Read returns the terminal's output. Older releases never report its end.
@@ -60,12 +81,52 @@ func (d *discipline) Read(p []byte) (int, error) {
 }
 
 // start is called once the command runs, since the command would inherit what is ignored.
-func (d *discipline) start() { signal.Ignore(unix.SIGTTOU) }
+func (d *discipline) start(command *child) {
+	d.command = command
+	if d.guestLeads {
+		signal.Ignore(unix.SIGTTOU)
+	}
+}
+
+// foreground returns the process group that has the terminal, or 0 if there is none.
+func (d *discipline) foreground() int {
+	if d.guestLeads {
+		group, _ := unix.IoctlGetUint32(int(d.slave.Fd()), unix.TIOCGPGRP)
+		return int(group)
+	}
+	var group int
+	d.children.onReaper(func(t *tracer) { group = t.foreground[d.slave.Name()] })
+	return cmp.Or(group, d.command.pid)
+}
 
 func (d *discipline) signal(sig unix.Signal) {
-	if group, err := unix.IoctlGetUint32(int(d.slave.Fd()), unix.TIOCGPGRP); err == nil && group > 1 {
-		_ = unix.Kill(-int(group), sig)
+	if group := d.foreground(); group > 1 {
+		_ = unix.Kill(-group, sig)
 	}
+}
+
+// endInput makes a read of the terminal return nothing. The reader may still be busy with the last line, so it
+// tries for a while. It reports whether the key is used up, which it is not once the terminal has left canonical mode.
+func (d *discipline) endInput() bool {
+	const tries, pause = 20, 50 * time.Millisecond
+	delivered := make(chan struct{}, 1)
+	end := &endOfInput{terminal: d.slave.Name(), delivered: delivered}
+	defer d.children.onReaper(func(*tracer) { end.delivered = nil })
+	for range tries {
+		if d.modes().Lflag&unix.ICANON == 0 {
+			return false
+		}
+		if unread, _ := unix.IoctlGetUint32(int(d.slave.Fd()), unix.TIOCINQ); unread == 0 {
+			group := d.foreground()
+			d.children.onReaper(func(t *tracer) { t.offerEnd(group, end) })
+		}
+		select {
+		case <-delivered:
+			return true
+		case <-time.After(pause):
+		}
+	}
+	return true
 }
 
 func (d *discipline) modes() *unix.Termios {
@@ -77,78 +138,127 @@ func (d *discipline) modes() *unix.Termios {
 }
 
 func (d *discipline) show(t *unix.Termios, s string) {
-	if t.Lflag&unix.ECHO != 0 {
+	if t.Lflag&unix.ECHO != 0 && s != "" {
 		_, _ = io.WriteString(d.echo, s)
 	}
 }
 
 var signalKeys = map[int]unix.Signal{unix.VINTR: unix.SIGINT, unix.VQUIT: unix.SIGQUIT, unix.VSUSP: unix.SIGTSTP}
 
+// signalOf returns the signal that a key stands for, or 0.
+func signalOf(t *unix.Termios, key byte) unix.Signal {
+	for role, sig := range signalKeys {
+		if t.Lflag&unix.ISIG != 0 && isKey(t, key, role) {
+			return sig
+		}
+	}
+	return 0
+}
+
+func isKey(t *unix.Termios, key byte, role int) bool { return key != 0 && key == t.Cc[role] }
+
 // Write takes keys.
 func (d *discipline) Write(keys []byte) (int, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	t := d.modes()
-	is := func(key byte, role int) bool { return key != 0 && key == t.Cc[role] }
-	canonical := t.Lflag&unix.ICANON != 0
-	if !canonical {
-		d.pass(t)
-	}
-	var raw []byte
-next:
 	for _, key := range keys {
-		for role, sig := range signalKeys {
-			if t.Lflag&unix.ISIG != 0 && is(key, role) {
-				d.line, raw = nil, nil
-				d.show(t, "^"+string(rune(key^0x40)))
-				d.signal(sig)
-				continue next
-			}
-		}
-		switch {
-		case !canonical:
-			raw = append(raw, key)
-		case is(key, unix.VERASE):
-			_, size := utf8.DecodeLastRune(d.line)
-			d.erase(t, len(d.line)-size)
-		case is(key, unix.VWERASE):
-			d.erase(t, bytes.LastIndexByte(bytes.TrimRight(d.line, " "), ' ')+1)
-		case is(key, unix.VKILL):
-			d.erase(t, 0)
-		case key == '\n', key == '\r' && t.Iflag&unix.ICRNL != 0, is(key, unix.VEOF):
-			d.pass(t)
-			_, _ = d.master.Write([]byte{key}) // last, since it may wake a reader that sets modes of its own
+		switch sig := signalOf(t, key); {
+		case sig != 0:
+			d.showLine(t)
+			d.show(t, "^"+string(rune(key^0x40)))
+			d.clear()
+			d.signal(sig)
+		case t.Lflag&unix.ICANON == 0:
+			d.line = append(d.line, key)
 		default:
-			if d.line = append(d.line, key); len(d.line) == 1 {
-				go d.awaitRawMode()
-			}
-			d.show(t, string([]byte{key}))
+			d.edit(t, key)
 		}
 	}
-	if len(raw) == 0 {
-		return len(keys), nil // under gVisor, an empty write never returns
+	if t.Lflag&unix.ICANON == 0 {
+		return len(keys), d.pass()
 	}
-	_, err := d.master.Write(raw)
-	return len(keys), err
+	if d.shown == 0 && len(d.line) > 0 {
+		go d.awaitRawMode()
+	}
+	d.showLine(t)
+	return len(keys), nil
+}
+
+// edit takes a key in canonical mode.
+func (d *discipline) edit(t *unix.Termios, key byte) {
+	switch {
+	case isKey(t, key, unix.VERASE):
+		_, size := utf8.DecodeLastRune(d.line)
+		d.erase(t, len(d.line)-size)
+	case isKey(t, key, unix.VWERASE):
+		d.erase(t, bytes.LastIndexByte(bytes.TrimRight(d.line, " "), ' ')+1)
+	case isKey(t, key, unix.VKILL):
+		d.erase(t, 0)
+	case isKey(t, key, unix.VEOF) && len(d.line) == 0 && d.command.traced:
+		if !d.endInput() {
+			_, _ = d.master.Write([]byte{key})
+		}
+	case key == '\n', key == '\r' && t.Iflag&unix.ICRNL != 0, isKey(t, key, unix.VEOF):
+		d.line = append(d.line, key)
+		_ = d.pass()
+	default:
+		d.line = append(d.line, key)
+	}
+}
+
+// showLine echoes the part of the line that is not yet shown.
+func (d *discipline) showLine(t *unix.Termios) {
+	if t.Lflag&unix.ICANON != 0 {
+		d.show(t, string(d.line[d.shown:]))
+	}
+	d.shown = len(d.line)
 }
 
 func (d *discipline) erase(t *unix.Termios, keep int) {
-	d.show(t, strings.Repeat("\b \b", utf8.RuneCount(d.line[keep:])))
+	if keep < d.shown {
+		d.show(t, strings.Repeat("\b \b", utf8.RuneCount(d.line[keep:d.shown])))
+		d.shown = keep
+	}
 	d.line = d.line[:keep]
 }
 
-// pass hands the line to the terminal, without a second echo.
-func (d *discipline) pass(t *unix.Termios) {
-	if len(d.line) == 0 {
-		return
-	}
-	quiet := *t
-	if quiet.Lflag &^= unix.ECHO; quiet != *t {
-		_ = unix.IoctlSetTermios(int(d.slave.Fd()), unix.TCSETS, &quiet)
-		defer func() { _ = unix.IoctlSetTermios(int(d.slave.Fd()), unix.TCSETS, t) }()
-	}
-	_, _ = d.master.Write(d.line)
+func (d *discipline) clear() {
 	d.line = nil
+	d.shown = 0
+}
+
+// pass hands the line to the terminal, which echoes the part that is not yet shown.
+func (d *discipline) pass() error {
+	defer d.clear()
+	if d.shown > 0 {
+		d.passQuietly(d.line[:d.shown])
+	}
+	if d.shown == len(d.line) {
+		return nil // under gVisor, an empty write to this end never returns
+	}
+	// The line's end comes last, since it may wake a reader that sets modes of its own.
+	_, err := d.master.Write(d.line[d.shown:])
+	return err
+}
+
+// passQuietly turns the echo off while it writes. The command may set modes at any
+// time, so they are read anew for each change, and a line that comes whole never gets here.
+func (d *discipline) passQuietly(text []byte) {
+	if t := d.modes(); t.Lflag&unix.ECHO != 0 {
+		t.Lflag &^= unix.ECHO
+		_ = unix.IoctlSetTermios(int(d.slave.Fd()), unix.TCSETS, t)
+		defer d.restoreEcho(*t)
+	}
+	_, _ = d.master.Write(text)
+}
+
+// restoreEcho turns the echo on, unless the command has set other modes than quiet meanwhile.
+func (d *discipline) restoreEcho(quiet unix.Termios) {
+	if t := d.modes(); *t == quiet {
+		t.Lflag |= unix.ECHO
+		_ = unix.IoctlSetTermios(int(d.slave.Fd()), unix.TCSETS, t)
+	}
 }
 
 // awaitRawMode gives a program that leaves canonical mode what was typed ahead.
@@ -156,8 +266,8 @@ func (d *discipline) awaitRawMode() {
 	for held := true; held; {
 		time.Sleep(50 * time.Millisecond)
 		d.mu.Lock()
-		if t := d.modes(); t.Lflag&unix.ICANON == 0 {
-			d.pass(t)
+		if d.modes().Lflag&unix.ICANON == 0 {
+			_ = d.pass()
 		}
 		held = len(d.line) > 0
 		d.mu.Unlock()

@@ -15,11 +15,20 @@ import (
 	"github.com/agentspec/agentspec/internal/channel"
 )
 
+const enterMode = "enter"
+
+// Capabilities, seccomp filters and a tracer belong to a thread, and the tracer follows the main one.
+// Only during initialization is a goroutine sure to be on it.
+func init() {
+	if len(os.Args) > 1 && os.Args[1] == enterMode {
+		runtime.LockOSThread()
+	}
+}
+
 // Enter runs inside the command's user namespace, if it has one. It reads a process from
 // descriptor 3, gives up every privilege and becomes that process. If it
 // cannot, it writes a [channel.Exit] to descriptor 4.
 func Enter([]string) (int, error) {
-	runtime.LockOSThread() // capabilities and seccomp filters belong to a thread
 	unix.CloseOnExec(3)
 	unix.CloseOnExec(4)
 	exit := become(os.NewFile(3, "order"))
@@ -42,6 +51,11 @@ func become(order *os.File) channel.Exit {
 	if p.Confine {
 		if err := confine(p.Process); err != nil {
 			return failure(err)
+		}
+	}
+	if p.OldGVisor {
+		if err := mendOldGVisor(p); err != nil {
+			return failure(fmt.Errorf("cannot work round the faults of this gVisor; install a current one: %w", err))
 		}
 	}
 	return execute(p.Command, p.Env)

@@ -24,7 +24,9 @@ const defaultName = "agent"
 // An entry is what [Enter] is to do.
 type entry struct {
 	channel.Process
-	Confine bool
+	Confine   bool
+	OldGVisor bool // the kernel has the faults that [oldGVisorRules] works round
+	Traced    bool // the [tracer] follows the process
 }
 
 // start runs p by way of [Enter], in a process group of its own. It returns
@@ -77,7 +79,7 @@ func (g *guest) spawn(p channel.Process, stdio [3]*os.File, attr syscall.SysProc
 	if err != nil {
 		return nil, nil, err
 	}
-	c, err = g.children.fork(self, []string{os.Args[0], "enter"}, &syscall.ProcAttr{
+	c, err = g.children.fork(self, []string{os.Args[0], enterMode}, &syscall.ProcAttr{
 		Env:   []string{"GOMAXPROCS=1"},
 		Files: []uintptr{stdio[0].Fd(), stdio[1].Fd(), stdio[2].Fd(), orderR.Fd(), reportW.Fd()},
 		Sys:   &attr,
@@ -85,7 +87,10 @@ func (g *guest) spawn(p channel.Process, stdio [3]*os.File, attr syscall.SysProc
 	if err := errors.Join(err, orderR.Close(), reportW.Close()); err != nil {
 		return nil, nil, fmt.Errorf("cannot make the command's process and its user namespace: %w", err)
 	}
-	return c, report, channel.Write(orderW, entry{p, !g.hosted()})
+	if g.oldGVisor {
+		g.children.trace(c)
+	}
+	return c, report, channel.Write(orderW, entry{Process: p, Confine: !g.hosted(), OldGVisor: g.oldGVisor, Traced: c.traced})
 }
 
 // makeHostedDirs makes the directories that a hosted command has in the place of an image's.

@@ -2,7 +2,6 @@ package guest
 
 import (
 	"slices"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -33,41 +32,23 @@ var pretended = slices.Concat(legacyPretended, []uint32{
 	unix.SYS_SETGROUPS, unix.SYS_CAPSET, unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR,
 })
 
-// restrictSyscalls adds a filter to the calling thread. See seccomp(2) for the data's layout.
-func restrictSyscalls(refusals []refusal, pretended []uint32) error {
-	const (
-		numberAt, archAt, argumentsAt = 0, 4, 16
-		x32Bit                        = 0x40000000
-	)
-	load := func(offset uint32) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}
-	}
-	jump := func(test uint16, k uint32, ifTrue, ifFalse uint8) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_JMP | test | unix.BPF_K, K: k, Jt: ifTrue, Jf: ifFalse}
-	}
-	verdict := func(k uint32) unix.SockFilter { return unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: k} }
-	allow := verdict(unix.SECCOMP_RET_ALLOW)
-	absent := verdict(unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS))
-	denied := verdict(unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM))
+// The verdicts of a filter.
+const (
+	absent     = unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)
+	denied     = unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)
+	returnZero = uint32(unix.SECCOMP_RET_ERRNO)
+	askTracer  = uint32(unix.SECCOMP_RET_TRACE) // with no tracer, as under a debugger, the call is absent
+)
 
-	program := []unix.SockFilter{
-		load(archAt), jump(unix.BPF_JEQ, auditArch, 1, 0), absent,
-		load(numberAt), jump(unix.BPF_JSET, x32Bit, 0, 1), absent,
-		// These two take their flags in memory, where a filter cannot look. Callers fall back on the older calls.
-		jump(unix.BPF_JEQ, unix.SYS_CLONE3, 0, 1), absent,
-		jump(unix.BPF_JEQ, unix.SYS_OPENAT2, 0, 1), absent,
-	}
+// restrictSyscalls adds a filter to the calling thread.
+func restrictSyscalls(refusals []refusal, pretended []uint32) error {
+	// These two take their flags in memory, where a filter cannot look. Callers fall back on the older calls.
+	rules := []rule{{unix.SYS_CLONE3, nil, absent}, {unix.SYS_OPENAT2, nil, absent}}
 	for _, number := range pretended {
-		program = append(program, jump(unix.BPF_JEQ, number, 0, 1), verdict(unix.SECCOMP_RET_ERRNO))
+		rules = append(rules, rule{number, nil, returnZero})
 	}
 	for _, r := range refusals {
-		program = append(program, jump(unix.BPF_JEQ, r.syscall, 0, 4),
-			load(argumentsAt+8*r.argument), jump(unix.BPF_JSET, r.bits, 0, 1), denied, allow)
+		rules = append(rules, rule{r.syscall, hasBits(r.argument, r.bits), denied})
 	}
-	program = append(program, allow)
-	filter := unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&filter))); errno != 0 {
-		return errno
-	}
-	return nil
+	return addFilter(rules)
 }

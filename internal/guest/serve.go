@@ -26,9 +26,10 @@ type guest struct {
 	ownDiscipline bool
 	hostsLoopback bool
 
-	confined bool // it is hosted, and can signal no process but the sandbox's
-	children *children
-	mark     atomic.Pointer[tree.Mark]
+	confined  bool // it is hosted, and can signal no process but the sandbox's
+	oldGVisor bool // see [isOldGVisor]
+	children  *children
+	mark      atomic.Pointer[tree.Mark]
 }
 
 func newGuest(args []string) (*guest, error) {
@@ -47,7 +48,9 @@ func newGuest(args []string) (*guest, error) {
 	}
 	// Catching signals, unlike ignoring them, is not inherited.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGPIPE, unix.SIGABRT)
-	g.children, g.confined = adoptChildren(), g.hostsLoopback && underSeatbelt()
+	g.confined = g.hostsLoopback && underSeatbelt()
+	g.oldGVisor = !g.hosted() && isOldGVisor()
+	g.children = adoptChildren()
 	return g, nil
 }
 

@@ -20,14 +20,15 @@ type streams struct {
 	stdin, stdout, stderr *os.File // stderr is nil if it is the terminal
 	terminal              bool
 	discipline            lineDiscipline // nil where the kernel's own terminal is whole
+	guestLeads            bool           // the terminal is the guest's own, and the command is a job in its session
 	mayLinger             bool
 	lingering             atomic.Bool // the command has ended, and other processes may hold its output open
 }
 
 // A lineDiscipline does what a kernel's terminal leaves undone. It is written keys, and read for the output.
 type lineDiscipline interface {
-	io.ReadWriter
-	start()
+	io.ReadWriteCloser
+	start(*child)
 	end()
 	signal(unix.Signal)
 }
@@ -35,8 +36,8 @@ type lineDiscipline interface {
 // lastOutput is how long a pipe may stay empty after its command's end.
 const lastOutput = 200 * time.Millisecond
 
-// openStreams makes pipes or a terminal. If echo is set, the terminal gets a [lineDiscipline] that echoes to it.
-func openStreams(p channel.Process, echo io.Writer) (*streams, error) {
+// openStreams makes pipes or a terminal.
+func openStreams(p channel.Process) (*streams, error) {
 	s := &streams{terminal: p.Terminal != nil}
 	var inErr, outErr, errErr error
 	if s.terminal {
@@ -46,9 +47,6 @@ func openStreams(p channel.Process, echo io.Writer) (*streams, error) {
 		}
 		s.stdin, s.stdout, s.child = master, master, [3]*os.File{slave, slave, slave}
 		s.resize(*p.Terminal)
-		if echo != nil {
-			s.discipline, inErr = newDiscipline(master, slave, echo)
-		}
 	} else {
 		s.child[0], s.stdin, inErr = os.Pipe()
 		s.stdout, s.child[1], outErr = os.Pipe()
@@ -61,7 +59,7 @@ func openStreams(p channel.Process, echo io.Writer) (*streams, error) {
 
 // session returns how the command joins its terminal, if it has one.
 func (s *streams) session() syscall.SysProcAttr {
-	if s.discipline != nil {
+	if s.guestLeads {
 		return syscall.SysProcAttr{Foreground: true, Ctty: int(s.child[0].Fd())}
 	}
 	return syscall.SysProcAttr{Setsid: true, Setctty: s.terminal}
@@ -115,6 +113,9 @@ func (s *streams) release() {
 }
 
 func (s *streams) close() {
+	if s.discipline != nil {
+		s.discipline.Close()
+	}
 	for _, f := range []*os.File{s.stdin, s.stdout, s.stderr} {
 		f.Close()
 	}
@@ -130,7 +131,6 @@ func (s *streams) closeChild() {
 func (s *streams) feed(r io.Reader) {
 	var w io.Writer = s.stdin
 	if s.discipline != nil {
-		s.discipline.start()
 		w = s.discipline
 	}
 	_, _ = io.Copy(w, r)

@@ -1,0 +1,34 @@
+"""Stops and continues a child, with one thread and with several. A signal that is lost leaves it waiting."""
+import os
+import signal
+import subprocess
+import sys
+
+ECHO = """
+import sys, threading
+for _ in range(int(sys.argv[1])):
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+for line in sys.stdin:
+    print(line, end="", flush=True)
+"""
+
+
+def ask(child):
+    child.stdin.write(b"there?\n")
+    assert child.stdout.readline() == b"there?\n"
+
+
+for threads in "0", "3":
+    child = subprocess.Popen([sys.executable, "-c", ECHO, threads], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    ask(child)
+    for delay in range(100):
+        os.kill(child.pid, signal.SIGSTOP)
+        sum(range(200 * delay))
+        os.kill(child.pid, signal.SIGCONT)
+        ask(child)
+    for _ in range(20):
+        os.kill(child.pid, signal.SIGSTOP)
+        assert os.WIFSTOPPED(os.waitpid(child.pid, os.WUNTRACED)[1])
+        os.kill(child.pid, signal.SIGCONT)
+        ask(child)
+    child.kill()
