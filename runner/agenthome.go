@@ -94,9 +94,9 @@ func mergeJSON(below, above json.RawMessage) (json.RawMessage, bool) {
 	return both, err == nil
 }
 
-// gitIdentity returns a git configuration with the name and the address under which the user commits in dir.
-func gitIdentity(ctx context.Context, dir string) string {
-	settings, _ := git.User(dir).List(ctx, "config", "-z", "--get-regexp", `^user\.(name|email)$`) // it fails if there are none
+// gitIdentity returns a git configuration with the name and the address under which the user commits in repo.
+func gitIdentity(ctx context.Context, repo git.Repo) string {
+	settings, _ := repo.User().List(ctx, "config", "-z", "--get-regexp", `^user\.(name|email)$`) // it fails if there are none
 	set := map[string]string{}
 	for _, setting := range settings {
 		key, value, _ := strings.Cut(setting, "\n")

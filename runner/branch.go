@@ -25,7 +25,6 @@ type step struct {
 // The run's caches are not kept: its work is only on offer until someone merges the branch.
 func (run *Run) branch(ctx context.Context, sel Selection) (result ApplyResult, err error) {
 	rec, ref := &run.record, "refs/heads/"+sel.Branch
-	user := git.User(run.tree())
 	repo, err := git.Discover(ctx, run.tree())
 	if err != nil {
 		return result, err
@@ -33,6 +32,7 @@ func (run *Run) branch(ctx context.Context, sel Selection) (result ApplyResult, 
 	if repo.Top == "" {
 		return result, advice.Errorf("apply it without --branch", "%s is not in a git repository", run.tree())
 	}
+	user := repo.User().In(run.tree())
 	if _, err := user.Line(ctx, "check-ref-format", ref); err != nil || strings.HasPrefix(sel.Branch, "-") || sel.Branch == "HEAD" {
 		return result, advice.Errorf("choose one such as agent/"+rec.Name, "%q cannot be a branch's name", sel.Branch)
 	}
@@ -45,7 +45,7 @@ func (run *Run) branch(ctx context.Context, sel Selection) (result ApplyResult, 
 	if err != nil || len(chosen) == 0 {
 		return result, err
 	}
-	original, err := run.original(ctx)
+	original, err := run.original(ctx, user)
 	if err != nil {
 		return result, err
 	}
@@ -116,11 +116,11 @@ func unshown(steps []step, chosen []store.Change, original, base map[string]stor
 }
 
 // original returns the files of the commit that the branch starts from, within the workspace.
-func (run *Run) original(ctx context.Context) (map[string]store.Entry, error) {
+func (run *Run) original(ctx context.Context, user git.Git) (map[string]store.Entry, error) {
 	if run.record.Head == "" {
 		return nil, nil
 	}
-	files, err := store.FilesOf(ctx, git.User(run.tree()), store.OID(run.record.Head))
+	files, err := store.FilesOf(ctx, user, store.OID(run.record.Head))
 	return files, advice.Wrap(err, "the commit that the run started from is gone; apply it without --branch")
 }
 

@@ -14,7 +14,6 @@ import (
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/fsutil"
-	"github.com/agentspec/agentspec/internal/git"
 	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/internal/tree"
@@ -109,7 +108,7 @@ func (s *supervisor) sync(ctx context.Context, g sandbox.Guest) error {
 		// The user's edits, and all that has been applied, are no longer the agent's changes.
 		rec.Baseline, rec.Seen = rec.Applied, now
 		if s.repo.Top != "" {
-			rec.Head, _ = git.User(s.runner.workspace).Line(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
+			rec.Head, _ = s.repo.User().Line(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
 		}
 		s.runner.notifyf("brought in your changes to %s", text.Count(len(edits), "file"))
 		return nil

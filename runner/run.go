@@ -62,7 +62,6 @@ func (r *Runner) Run(ctx context.Context, job Job) (*Run, error) {
 	defer s.close()
 	stopped := make(chan struct{})
 	s.work.Stop, s.stop = stopped, sync.OnceFunc(func() { cancel(errors.New("the run was stopped")); close(stopped) })
-	s.identity = ahead(func() string { return gitIdentity(ctx, r.workspace) })
 	s.roots = ahead(func() []byte { return proxy.HostRoots(os.Getenv) })
 	if err := s.open(ctx, r); err != nil {
 		return nil, err
@@ -103,6 +102,7 @@ func (s *supervisor) open(ctx context.Context, r *Runner) (err error) {
 	if s.repo, err = git.Discover(ctx, r.workspace); err != nil {
 		return err
 	}
+	s.identity = ahead(func() string { return gitIdentity(ctx, s.repo) })
 	if s.host, err = r.host(ctx, s.job, s.repo); err != nil {
 		return err
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
-	"github.com/agentspec/agentspec/internal/git"
 	"github.com/agentspec/agentspec/internal/login"
 	"github.com/agentspec/agentspec/internal/reach"
 	"github.com/agentspec/agentspec/internal/secret"
@@ -72,7 +71,7 @@ func (s *supervisor) checkSourceHidden(ctx context.Context, name string) error {
 		return advice.Errorf("add it to .gitignore or to workspace.exclude", "%s is brokered, but its file, %s, would be copied into the sandbox", name, rel)
 	}
 	if inWorkspace && s.job.artifact.Run.Workspace.History {
-		if commit, _ := git.User(s.runner.workspace).Line(ctx, "rev-list", "-1", "--full-history", "HEAD", "--", ":(literal)"+rel); commit != "" {
+		if commit, _ := s.repo.User().In(s.runner.workspace).Line(ctx, "rev-list", "-1", "--full-history", "HEAD", "--", ":(literal)"+rel); commit != "" {
 			return advice.Errorf("remove  history: true  or use a new value from another file", "%s is brokered, but its file, %s, is in the history that the sandbox gets", name, rel)
 		}
 	}

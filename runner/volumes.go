@@ -150,7 +150,7 @@ func (s *supervisor) provideTree(ctx context.Context, run *Run, repo git.Repo, s
 		rec.Head, rec.Foreign = src.Checkout.Commit, true
 	} else if repo.Top != "" {
 		side.Go(func() error {
-			rec.Head, _ = git.User(r.workspace).Line(ctx, "rev-parse", "--quiet", "--verify", "HEAD") // there may be no commit
+			rec.Head, _ = repo.User().Line(ctx, "rev-parse", "--quiet", "--verify", "HEAD") // there may be no commit
 			return nil
 		})
 	}

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentspec/agentspec/internal/program"
 	"github.com/agentspec/agentspec/runner"
 )
 
@@ -40,8 +40,15 @@ func startDetached(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command(self, os.Args[1:]...)
-	cmd.Env, cmd.Stdin, cmd.Stderr, cmd.ExtraFiles = append(os.Environ(), detachedVariable+"=1"), os.Stdin, os.Stderr, []*os.File{theirs}
+	here, err := os.Getwd()
+	if err != nil {
+		return err
+	}
+	second := program.Context{Dir: here, Env: program.UserEnv(detachedVariable + "=1")}
+	cmd := second.Command(context.WithoutCancel(ctx), self, os.Args[1:]...)
+	cmd.Stdin = os.Stdin
+	cmd.Stderr = os.Stderr
+	cmd.ExtraFiles = []*os.File{theirs}
 	if err := errors.Join(cmd.Start(), theirs.Close()); err != nil {
 		return err
 	}

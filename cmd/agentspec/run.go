@@ -81,6 +81,11 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
+	if f.resume == "" && f.from == "" || f.sync {
+		if err := p.CheckIgnored(ctx); err != nil {
+			return err
+		}
+	}
 	if err := p.pin(ctx, specfile.PinMissing); err != nil {
 		return err
 	}

@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/internal/program"
 	"github.com/agentspec/agentspec/internal/text"
 )
 
@@ -114,9 +115,9 @@ func run(ctx context.Context, kind Kind, src *diag.Source, input string) (Result
 	timed, cancel := context.WithTimeout(ctx, deadline)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
-	cmd := exec.CommandContext(timed, self, string(kind), src.File)
+	child := program.Context{Env: []string{"GOMAXPROCS=2", "GOTRACEBACK=none", "MALLOC_ARENA_MAX=1"}}
+	cmd := child.Command(timed, self, string(kind), src.File)
 	cmd.Args[0] = childName
-	cmd.Env = []string{"GOMAXPROCS=2", "GOTRACEBACK=none", "MALLOC_ARENA_MAX=1"}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input+strings.Join(src.Lines, "\n")), &stdout, &stderr
 	err = cmd.Run()
 

@@ -16,7 +16,7 @@ import (
 type Revision struct {
 	Name   string // as the user gave it
 	Commit string
-	Top    string // the work tree
+	Repo
 }
 
 // Resolve finds a revision in the repository of dir, which is a real path.
@@ -28,13 +28,13 @@ func Resolve(ctx context.Context, dir, name string) (Revision, error) {
 	if repo.Top == "" {
 		return Revision{}, advice.Errorf("run this in a clone", "%s is not in a git repository, so it has no revision %q", dir, name)
 	}
-	commit, err := User(repo.Top).Line(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", name+"^{commit}")
+	commit, err := repo.User().Line(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", name+"^{commit}")
 	if Status(err) == 1 && name == "HEAD" { // before the first commit
-		return Revision{Name: name, Top: repo.Top}, nil
+		return Revision{Name: name, Repo: repo}, nil
 	} else if Status(err) == 1 || strings.HasPrefix(commit, "^") {
 		err = advice.Errorf("name a branch, tag or commit; a shallow clone may need  git fetch origin "+text.Shell(name), "git knows no commit %q", name)
 	}
-	return Revision{name, commit, repo.Top}, err
+	return Revision{name, commit, repo}, err
 }
 
 // Label returns git's own name for the file at an absolute path.
@@ -52,7 +52,7 @@ func (r Revision) entry(ctx context.Context, path string) (mode, object string, 
 	if r.Commit == "" || path == r.Top || !fsutil.Within(path, r.Top) {
 		return "", "", 0, absent
 	}
-	entries, err := User(r.Top).List(ctx, "ls-tree", "-z", "--long", r.Commit, "--", ":(literal)"+r.relative(path))
+	entries, err := r.User().List(ctx, "ls-tree", "-z", "--long", r.Commit, "--", ":(literal)"+r.relative(path))
 	if err != nil {
 		return "", "", 0, err
 	} else if len(entries) != 1 {
@@ -89,7 +89,7 @@ func (r Revision) ReadRegular(ctx context.Context, path string, limit int64) ([]
 	case size > limit:
 		return nil, &fs.PathError{Op: "read", Path: r.Label(path), Err: fsutil.ErrTooLarge}
 	}
-	data, err := User(r.Top).Output(ctx, nil, "cat-file", "blob", object)
+	data, err := r.User().Output(ctx, nil, "cat-file", "blob", object)
 	return []byte(data), err
 }
 
@@ -100,6 +100,6 @@ func (r Revision) Readlink(ctx context.Context, path string) string {
 	if mode != symlinkMode || size > longest {
 		return ""
 	}
-	target, _ := User(r.Top).Output(ctx, nil, "cat-file", "blob", object)
+	target, _ := r.User().Output(ctx, nil, "cat-file", "blob", object)
 	return target
 }

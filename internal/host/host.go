@@ -6,7 +6,6 @@ import (
 	"debug/macho"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -16,6 +15,7 @@ import (
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/program"
 )
 
 // Platform is that of the images that this machine runs.
@@ -29,7 +29,7 @@ const guestName = "agentspec-guest"
 // Program returns the path of a runtime, or "". Debian puts runc in /usr/sbin, which is not on an ordinary user's PATH.
 func Program(name string) string {
 	for _, candidate := range []string{name, "/usr/local/sbin/" + name, "/usr/sbin/" + name} {
-		if path, err := exec.LookPath(candidate); err == nil {
+		if path, err := program.Find(candidate); err == nil {
 			return path
 		}
 	}

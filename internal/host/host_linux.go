@@ -1,12 +1,14 @@
 package host
 
 import (
-	"os/exec"
+	"context"
 	"syscall"
+
+	"github.com/agentspec/agentspec/internal/program"
 )
 
 func tryUserNamespace(guest string) error {
-	cmd := exec.Command(guest, "find", "/")
+	cmd := program.Context{}.Command(context.Background(), guest, "find", "/")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER}
 	return cmd.Run()
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/program"
 )
 
 // Patience is how long a command may take that only asks something, or stops or removes a sandbox.
@@ -29,11 +29,12 @@ type Tool struct {
 
 // Command prepares one. It gets none of the terminal's signals.
 func (t Tool) Command(ctx context.Context, args []string, out *Log) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stderr = t.Dir, append([]string{"PATH=" + os.Getenv("PATH"), inside.CanaryVariable + "=1"}, t.Env...), out
-	if i := slices.Index(cmd.Env, artifact.WholeEnvironment); i >= 0 {
-		cmd.Env = append(os.Environ(), slices.Delete(cmd.Env, i, i+1)...)
+	env := append(program.BareEnv(inside.CanaryVariable+"=1"), t.Env...)
+	if i := slices.Index(env, artifact.WholeEnvironment); i >= 0 {
+		env = program.UserEnv(slices.Delete(env, i, i+1)...)
 	}
+	cmd := program.Context{Dir: t.Dir, Env: env}.Command(ctx, args[0], args[1:]...)
+	cmd.Stderr = out
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.WaitDelay = time.Second
 	return cmd

@@ -16,7 +16,6 @@ import (
 	"path"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
@@ -53,7 +52,7 @@ func open(workspace string, img plan.Image) (source, error) {
 }
 
 func remoteOptions() []remote.Option {
-	options := []remote.Option{remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithUserAgent("agentspec")}
+	options := []remote.Option{remote.WithAuthFromKeychain(keychain{}), remote.WithUserAgent("agentspec")}
 	if base, ok := remote.DefaultTransport.(*http.Transport); ok {
 		impatient := base.Clone()
 		impatient.ResponseHeaderTimeout = time.Minute

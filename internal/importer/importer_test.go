@@ -37,7 +37,7 @@ func repository(t *testing.T, archive string) string {
 		testenv.WriteFile(t, filepath.Join(dir, f.Name), string(f.Data))
 	}
 	for _, args := range [][]string{{"init", "-q"}, {"add", "."}} {
-		_, err := git.User(dir).Output(t.Context(), nil, args...)
+		_, err := git.Repo{Top: dir, GitDir: dir + "/.git"}.User().Output(t.Context(), nil, args...)
 		testenv.Check(t, err)
 	}
 	return dir

@@ -22,7 +22,7 @@ type privacy struct {
 
 func newPrivacy(ctx context.Context, dir string) (*privacy, error) {
 	repo, err := git.Discover(ctx, dir)
-	p := &privacy{top: repo.Top, git: git.User(repo.Top), holder: map[string]string{}, inComposeFile: map[string]string{}}
+	p := &privacy{top: repo.Top, git: repo.User(), holder: map[string]string{}, inComposeFile: map[string]string{}}
 	if err != nil || repo.Top != "" {
 		return p, err
 	}
@@ -36,7 +36,7 @@ func newPrivacy(ctx context.Context, dir string) (*privacy, error) {
 // widen makes dir the top of a project that is in no repository.
 func (p *privacy) widen(dir string) {
 	if p.scratch != "" {
-		p.top, p.git = dir, git.User(dir).With(p.scratch, dir)
+		p.top, p.git = dir, p.git.With(p.scratch, dir)
 	}
 }
 

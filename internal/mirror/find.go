@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/url"
-	"os"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/program"
 )
 
 // An Ask runs a command somewhere and returns its output.
@@ -22,9 +22,8 @@ type Ask func(ctx context.Context, command []string) (string, error)
 func OnHost(ctx context.Context, command []string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
-	cmd.Dir, cmd.Env = "/", append(os.Environ(), "GOTOOLCHAIN=local", "NPM_CONFIG_UPDATE_NOTIFIER=false")
-	out, err := cmd.Output()
+	outside := program.Context{Env: program.UserEnv("GOTOOLCHAIN=local", "NPM_CONFIG_UPDATE_NOTIFIER=false")}
+	out, err := outside.Command(ctx, command[0], command[1:]...).Output()
 	return string(out), err
 }
 

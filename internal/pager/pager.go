@@ -3,9 +3,11 @@ package pager
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"os"
-	"os/exec"
+
+	"github.com/agentspec/agentspec/internal/program"
 )
 
 // Page sends what write writes through the user's pager, or straight to out if there is none.
@@ -14,16 +16,17 @@ func Page(out *os.File, write func(io.Writer) error) error {
 	if !set {
 		command, set = os.LookupEnv("PAGER")
 	}
-	if _, err := exec.LookPath("less"); !set && err == nil && os.Getenv("TERM") != "dumb" {
+	if _, err := program.Find("less"); !set && err == nil && os.Getenv("TERM") != "dumb" {
 		command = "less"
 	}
 	if command == "" || command == "cat" {
 		return write(out)
 	}
-	cmd := exec.Command("sh", "-c", command)
-	cmd.Stdout, cmd.Stderr = out, os.Stderr
 	// Quit if it fits one screen, and pass colours through.
-	cmd.Env = append(os.Environ(), "LESS="+cmp.Or(os.Getenv("LESS"), "FX")+" -R")
+	env := program.UserEnv("LESS=" + cmp.Or(os.Getenv("LESS"), "FX") + " -R")
+	cmd := program.Context{Env: env}.Command(context.Background(), "sh", "-c", command)
+	cmd.Stdout = out
+	cmd.Stderr = os.Stderr
 	in, err := cmd.StdinPipe()
 	if err != nil {
 		return err

@@ -3,7 +3,6 @@ package scaffold
 import (
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/program"
 )
 
 // A language is what a repository needs for one.
@@ -129,9 +129,9 @@ func (r repository) node() language {
 	return l
 }
 
-// toolPath returns the directory of program, if it is among the host's system files but not on the usual PATH.
-func toolPath(program string) []string {
-	found, err := exec.LookPath(program)
+// toolPath returns the directory of a program, if it is among the host's system files but not on the usual PATH.
+func toolPath(name string) []string {
+	found, err := program.Find(name)
 	if dir := filepath.Dir(found); err == nil && fsutil.Within(dir, "/usr") && !slices.Contains([]string{"/usr/local/bin", "/usr/bin"}, dir) {
 		return []string{dir}
 	}

@@ -7,13 +7,13 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/agentspec/agentspec/internal/draft"
 	"github.com/agentspec/agentspec/internal/importer"
+	"github.com/agentspec/agentspec/internal/program"
 	"github.com/agentspec/agentspec/internal/text"
 )
 
@@ -53,7 +53,7 @@ func Spec(ctx context.Context, o Options, tell func(string)) (*draft.Draft, erro
 		d.At("egress").Comment = "The agent can fetch packages, and publish none. agentspec allow HOST adds a host."
 		d.At("egress", "presets").Append(l.preset)
 	}
-	installed := slices.DeleteFunc(slices.Clone(agents), func(name string) bool { _, err := exec.LookPath(name); return err != nil })
+	installed := slices.DeleteFunc(slices.Clone(agents), func(name string) bool { _, err := program.Find(name); return err != nil })
 	if o.Agent == "" && len(installed) > 0 {
 		o.Agent = installed[0]
 		tell("found " + text.Join(installed, "and"))

@@ -12,6 +12,7 @@ import (
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/login"
+	"github.com/agentspec/agentspec/internal/program"
 )
 
 const (
@@ -53,9 +54,10 @@ func read(ctx context.Context, source plan.SecretSource, dir string) (string, er
 func output(ctx context.Context, command []string, dir string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd := program.Context{Dir: dir, Env: program.UserEnv()}.Command(ctx, command[0], command[1:]...)
 	out := &bounded{}
-	cmd.Dir, cmd.Stdout, cmd.WaitDelay = dir, out, time.Second
+	cmd.Stdout = out
+	cmd.WaitDelay = time.Second
 	// A helper that leaves a daemon behind has still answered.
 	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) && len(out.data) <= maxSize {
 		return nil, advice.Wrap(err, "run that command yourself to see why it fails")

@@ -3,7 +3,6 @@ package specfile
 import (
 	"bufio"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/program"
 )
 
 // MountInstallation is for image "host". It finds the user's own installation of
@@ -19,13 +19,13 @@ import (
 // place of its program's name, or none if it is not installed.
 func (s *Spec) MountInstallation() (launcher []string) {
 	p := s.Plan
-	program, err := exec.LookPath(p.Agent.Program())
+	installed, err := program.Find(p.Agent.Program())
 	if err != nil || strings.Contains(p.Agent.Program(), "/") {
 		return nil
 	}
-	launcher = []string{fsutil.RealPath(program)}
+	launcher = []string{fsutil.RealPath(installed)}
 	if name := envInterpreter(launcher[0]); name != "" {
-		if interpreter, err := exec.LookPath(name); err == nil {
+		if interpreter, err := program.Find(name); err == nil {
 			launcher = []string{fsutil.RealPath(interpreter), launcher[0]}
 		}
 	}

@@ -136,7 +136,7 @@ func (p *pinning) folderPin(ctx context.Context, dir string) (feature.Pin, error
 			return feature.Pin{}, err
 		}
 		folder := p.TrackedPath(ctx, dir)
-		if i := slices.IndexFunc(strangers, func(file string) bool { return folder == "." || fsutil.Overlap(file, folder) }); i >= 0 {
+		if i := slices.IndexFunc(strangers, func(file string) bool { return folder == "." || file == "." || fsutil.Overlap(file, folder) }); i >= 0 {
 			return feature.Pin{}, advice.Errorf("review the change, and run with the spec of the work tree", "%s is not as it is in %s", strangers[i], p.past.Name)
 		}
 	}

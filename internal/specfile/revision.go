@@ -5,11 +5,13 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/internal/text"
 )
 
 // A past is where a spec came from, if not from the work tree.
@@ -59,16 +61,39 @@ func (s *Spec) readFile(ctx context.Context, name string, limit int64) ([]byte, 
 	return fsutil.ReadWithin(s.Workspace, name, limit)
 }
 
-// Strangers lists the files of the workspace that are not as in the revision that s came from, if it came from one.
+// Strangers lists the files and directories of the workspace that are not as in the revision that s came from, if it came from one.
 func (s *Spec) Strangers(ctx context.Context) ([]string, error) {
 	if s.past == nil {
 		return nil, nil
 	}
-	g := git.User(s.Workspace)
-	changed, err := g.List(ctx, "diff", "-z", "--name-only", "--no-renames", "--no-ext-diff", "--ignore-submodules=none", "--relative", s.past.Commit, "--")
+	changed, err := s.past.Differences(ctx)
 	if err != nil {
 		return nil, err
 	}
-	added, err := g.List(ctx, "ls-files", "-z", "--others", "--exclude-standard")
-	return append(changed, added...), err
+	var strangers []string
+	for _, path := range changed {
+		// Attributes decide how git writes every file below them, and what it then takes for unchanged.
+		if filepath.Base(path) == ".gitattributes" {
+			path = filepath.Dir(path)
+		}
+		if fsutil.Within(s.Workspace, path) {
+			strangers = append(strangers, ".")
+		} else if name, ok := strings.CutPrefix(path, s.Workspace+"/"); ok {
+			strangers = append(strangers, name)
+		}
+	}
+	return strangers, nil
+}
+
+// CheckIgnored refuses a spec from a revision if the work tree has stopped ignoring a file that the revision ignores.
+// A stranger's branch could otherwise have the user's own files, such as a .env, copied into the sandbox.
+func (s *Spec) CheckIgnored(ctx context.Context) error {
+	if s.past == nil {
+		return nil
+	}
+	exposed, err := s.past.NoLongerIgnored(ctx)
+	if err != nil || len(exposed) == 0 {
+		return err
+	}
+	return advice.Errorf("restore the rule, or add one to .git/info/exclude", "%s ignores %s, but the work tree does not", s.past.Name, text.Some(exposed))
 }

@@ -47,7 +47,12 @@ func (s *Spec) trackedLink(ctx context.Context, path string) string {
 	if err != nil {
 		return ""
 	}
-	if listed, _ := git.User(s.Workspace).List(ctx, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", ":(literal)"+path); len(listed) == 0 {
+	repo, err := git.Discover(ctx, s.Workspace)
+	if err != nil {
+		return target // it cannot be told from one of the repository's
+	}
+	listed, _ := repo.User().List(ctx, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", ":(literal)"+path)
+	if len(listed) == 0 {
 		return ""
 	}
 	return target

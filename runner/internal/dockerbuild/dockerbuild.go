@@ -10,7 +10,6 @@ import (
 	"io"
 	"maps"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
@@ -19,6 +18,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/host"
+	"github.com/agentspec/agentspec/internal/program"
 )
 
 // Variable names the builder to use, if the user has a preference.
@@ -95,9 +95,11 @@ func (b Builder) Build(ctx context.Context, spec plan.Recipe, dockerfile, dir, a
 
 // run gives the builder the user's whole environment, as it has when they run it. With no log, an error has its last words.
 func (b Builder) run(ctx context.Context, log io.Writer, args ...string) error {
-	cmd := exec.CommandContext(ctx, b.path, args...)
+	cmd := program.Context{Env: program.UserEnv()}.Command(ctx, b.path, args...)
 	var said strings.Builder
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = "/", log, cmp.Or[io.Writer](log, &said), 10*time.Second
+	cmd.Stdout = log
+	cmd.Stderr = cmp.Or[io.Writer](log, &said)
+	cmd.WaitDelay = 10 * time.Second
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	err := cmd.Run()
 	if last := strings.TrimSpace(said.String()); err != nil && last != "" {

@@ -10,7 +10,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 
@@ -18,6 +17,7 @@ import (
 
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/program"
 )
 
 const block = 4096
@@ -30,8 +30,8 @@ func (m Maker) format(ctx context.Context, path string, size int64, options ...s
 	if err := errors.Join(os.WriteFile(path, nil, 0o644), os.Truncate(path, size/block*block)); err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(ctx, string(m), append(options, "-q", "-F", "-m", "0", "-b", strconv.Itoa(block), "-I", "256", "-O", "^has_journal,^resize_inode", "--", path)...)
-	cmd.Env = []string{"LC_ALL=C"}
+	options = append(options, "-q", "-F", "-m", "0", "-b", strconv.Itoa(block), "-I", "256", "-O", "^has_journal,^resize_inode", "--", path)
+	cmd := program.Context{Env: []string{"LC_ALL=C"}}.Command(ctx, string(m), options...)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("cannot make a drive: %s: %w", bytes.TrimSpace(out), err)
 	}

@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -24,18 +23,17 @@ func CheckOut(ctx context.Context, workspace string, repo git.Repo, revision, sc
 	if repo.Top == "" {
 		return nil, advice.Errorf("leave out --from", "%s is not in a git repository", workspace)
 	}
-	user := git.User(workspace)
+	user := repo.User()
 	commit, err := user.Line(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", revision+"^{commit}")
 	if err != nil {
 		return nil, advice.Errorf("name a branch, a tag or a commit", "git does not know the revision %q", revision)
 	}
 	top := filepath.Join(scratch, "tree")
 	c := &Checkout{Commit: commit, dir: top + workspace[len(repo.Top):]}
-	gitDir, err := user.Line(ctx, "rev-parse", "--absolute-git-dir")
-	if err := errors.Join(err, os.MkdirAll(top, 0o700)); err != nil {
+	if err := os.MkdirAll(top, 0o700); err != nil {
 		return nil, err
 	}
-	g := user.With(gitDir, top).WithIndex(filepath.Join(scratch, "index"))
+	g := user.With(repo.GitDir, top).WithIndex(filepath.Join(scratch, "index"))
 	if _, err := g.Line(ctx, "read-tree", "--no-sparse-checkout", "--no-recurse-submodules", "--reset", "-u", commit); err != nil {
 		return nil, err
 	}

@@ -77,7 +77,7 @@ func without(ctx context.Context, rules Rules, s store.Store, files []file) ([]f
 // add lists the directory dir ("" or "sub/") by the rules of its own repository.
 func (l *listing) add(ctx context.Context, dir string, repo git.Repo) error {
 	abs := filepath.Join(l.Dir, dir)
-	g := git.User(abs)
+	g := repo.User().In(abs)
 	if repo.Top == "" {
 		g = g.With(string(l.store), abs) // an empty repository lets git apply the .gitignore files
 	} else if l.Checkout != nil {

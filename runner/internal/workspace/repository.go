@@ -36,7 +36,7 @@ func branchOf(ctx context.Context, src Source) (string, error) {
 	if src.Repo.Top != src.Dir {
 		return "", advice.Errorf("remove  history: true  or move the spec there", "history needs the spec to be at the top of a git repository")
 	}
-	name, _ := git.User(src.Dir).Line(ctx, "symbolic-ref", "--quiet", "--short", "HEAD") // HEAD may be detached
+	name, _ := src.Repo.User().Line(ctx, "symbolic-ref", "--quiet", "--short", "HEAD") // HEAD may be detached
 	return cmp.Or(name, defaultBranch), nil
 }
 
@@ -53,7 +53,7 @@ func setBranch(gitDir, branch string, tip store.OID) error {
 // addHistory copies the objects that HEAD reaches, and nothing else of the
 // user's repository. It returns HEAD, or a commit on top of it that holds the baseline.
 func addHistory(ctx context.Context, src Source, gitDir string, baseline store.OID) (store.OID, error) {
-	user, g, revision := git.User(src.Dir), git.Private(gitDir), "HEAD"
+	user, g, revision := src.Repo.User(), git.Private(gitDir), "HEAD"
 	if src.Checkout != nil {
 		revision = src.Checkout.Commit
 	}
