@@ -100,11 +100,11 @@ func (r *Runner) host(ctx context.Context, job Job, repo git.Repo) (artifact.Hos
 
 // checkWorkspace refuses a workspace whose copy would hold what no sandbox may see.
 func (r *Runner) checkWorkspace() error {
-	if r.workspace == "/" || fsutil.Within(r.dirs.Home, r.workspace) {
+	if r.workspace == "/" || fsutil.Inside(r.dirs.Home, r.workspace) {
 		return advice.Errorf("put the spec in the project's own directory", "the workspace, %s, holds your home directory", r.workspace)
 	}
 	for _, own := range r.dirs.Own() {
-		if fsutil.Within(own, r.workspace) {
+		if fsutil.Inside(own, r.workspace) {
 			return advice.Errorf("set AGENTSPEC_HOME to a directory outside it", "the workspace holds agentspec's own files, in %s", own)
 		}
 	}

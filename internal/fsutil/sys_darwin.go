@@ -33,3 +33,10 @@ var BootID = sync.OnceValue(func() string {
 	id, _ := unix.Sysctl("kern.bootsessionuuid")
 	return id
 })
+
+// birth returns a file's inode, and when it was made, in nanoseconds.
+func birth(path string) (inode uint64, born int64, err error) {
+	var st unix.Stat_t
+	err = unix.Stat(path, &st)
+	return st.Ino, st.Btim.Nano(), err
+}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -41,3 +42,16 @@ var BootID = sync.OnceValue(func() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	return string(id)
 })
+
+// birth returns a file's inode, and when it was made, in nanoseconds. That is zero if the disk or the kernel does not say.
+func birth(path string) (inode uint64, born int64, err error) {
+	var st unix.Stat_t
+	if err := unix.Stat(path, &st); err != nil {
+		return 0, 0, err
+	}
+	var more unix.Statx_t
+	if unix.Statx(unix.AT_FDCWD, path, 0, unix.STATX_BTIME, &more) != nil || more.Mask&unix.STATX_BTIME == 0 {
+		return st.Ino, 0, nil
+	}
+	return st.Ino, time.Unix(more.Btime.Sec, int64(more.Btime.Nsec)).UnixNano(), nil
+}

@@ -80,31 +80,32 @@ func Spelled(p, dir, home string) string {
 	return p
 }
 
+// exposes judges a source by what it is on this host. Directories are compared by identity, since a disk can have several names for one.
 func (s *Spec) exposes(source string, mode plan.Mode, h Host) (problem, hint string) {
 	switch {
-	case fsutil.Within(h.Home, source):
+	case fsutil.Inside(h.Home, source):
 		return holdsHome, narrower
-	case fsutil.Within(s.Workspace, source):
+	case fsutil.Inside(s.Workspace, source):
 		return holdsWorkspace, workspaceHint
-	case fsutil.Within(source, s.Workspace) && mode != plan.ReadOnly:
+	case fsutil.Inside(source, s.Workspace) && mode != plan.ReadOnly:
 		return writesWorkspace, writesWorkspaceHint
 	}
 	for _, own := range h.Own {
-		if fsutil.Overlap(own, source) {
+		if fsutil.Intersect(own, source) {
 			return "agentspec keeps its approvals, runs or images there", narrower
 		}
 	}
 	for _, repo := range h.Repos {
-		if fsutil.Overlap(repo, source) {
+		if fsutil.Intersect(repo, source) {
 			return "it exposes this repository's git directory", narrower
 		}
 	}
 	for _, program := range h.Programs {
-		if mode == plan.ReadWrite && fsutil.Within(program, source) {
+		if mode == plan.ReadWrite && fsutil.Inside(program, source) {
 			return "the agent could replace agentspec itself", `use mode: "ro"`
 		}
 	}
-	return badPlace(source, h.Home, mode)
+	return badPlace(source, h.Home, mode, fsutil.Inside)
 }
 
 // findChannel looks for a socket or a named pipe. Either leads to a process of

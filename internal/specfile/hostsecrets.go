@@ -27,10 +27,10 @@ func (s *Spec) SecretSources(h Host) (map[string]plan.SecretSource, diag.List) {
 		if !bound && source.File != "" {
 			source.File = s.HostPath(source.File, h.Home)
 		}
-		holds := func(dir string) bool { return fsutil.Within(source.File, dir) }
+		holds := func(dir string) bool { return source.File != "" && fsutil.Inside(source.File, dir) }
 		problem := ""
 		switch {
-		case !bound && slices.ContainsFunc(slices.Concat(h.Own, h.Repos, []string{"/proc", "/sys", "/dev/fd"}), holds):
+		case !bound && (inGitDir(source.File) || slices.ContainsFunc(slices.Concat(h.Own, h.Repos, []string{"/proc", "/sys", "/dev/fd"}), holds)):
 			problem = "no spec may read there"
 		case secret.Broker != nil && slices.ContainsFunc(s.Plan.Mounts, func(m plan.Mount) bool { return holds(s.HostPath(m.Source, h.Home)) }):
 			problem = "a mount would show the value to the sandbox"

@@ -118,7 +118,7 @@ func badMountSource(m plan.Mount) (problem, hint string) {
 	case inWorkspace && m.Mode != plan.ReadOnly:
 		return writesWorkspace, writesWorkspaceHint
 	}
-	return badPlace(m.Source, "~", m.Mode)
+	return badPlace(m.Source, "~", m.Mode, fsutil.Within)
 }
 
 const (
@@ -137,28 +137,34 @@ var socketHomes = []string{
 	"~/.gnupg", "~/.docker/run", "~/.docker/desktop", "~/.orbstack", "~/.colima", "~/.lima", "~/.local/share/containers",
 }
 
-// badPlace judges a path by the well-known places that it touches.
-func badPlace(p, home string, mode plan.Mode) (problem, hint string) {
-	if slices.Contains(strings.Split(p, "/"), ".git") {
+// systemDirs hold what the host runs.
+var systemDirs = []string{"/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64", "/boot", "/private/etc", "/opt/homebrew"}
+
+// inGitDir reports whether a path has an element that some disk takes for ".git".
+func inGitDir(p string) bool { return slices.Contains(strings.Split(fsutil.Fold(p), "/"), ".git") }
+
+// badPlace judges a path by the well-known places that it touches. within says whether a path is a directory or lies below it.
+func badPlace(p, home string, mode plan.Mode, within func(path, dir string) bool) (problem, hint string) {
+	if inGitDir(p) {
 		return "a .git directory holds tokens, stashes and hooks", "for this repository's commits, use  workspace: history: true"
 	}
 	for _, kernel := range []string{"/proc", "/sys", "/dev"} {
-		if fsutil.Within(p, kernel) && !strings.HasPrefix(p, "/dev/shm/") {
+		if within(p, kernel) && !strings.HasPrefix(p, "/dev/shm/") {
 			return kernel + " exposes the host's processes and devices", narrower
 		}
 	}
+	removable := fsutil.Within(path.Dir(p), "/run/media")
 	for _, dir := range socketHomes {
 		dir = strings.Replace(dir, "~", home, 1)
-		removable := fsutil.Within(path.Dir(p), "/run/media")
-		if fsutil.Within(p, dir) && !removable || fsutil.Within(dir, p) {
+		if within(p, dir) && !removable || within(dir, p) {
 			return "the host's services keep their sockets there", socketHint
 		}
 	}
 	if strings.HasSuffix(p, ".sock") {
 		return "it is a socket", socketHint
 	}
-	for _, system := range []string{"/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64", "/boot"} {
-		if mode != plan.ReadOnly && fsutil.Within(p, system) {
+	for _, system := range systemDirs {
+		if mode != plan.ReadOnly && within(p, system) {
 			return "the host runs what is in " + system, `use mode: "ro"`
 		}
 	}
