@@ -50,7 +50,7 @@ func LoadPinned(ctx context.Context, path string) (*plan.Plan, diag.List, error)
 	if err != nil {
 		return nil, nil, err
 	}
-	if _, err := spec.Pin(ctx, specfile.PinFrozen, nil); err != nil {
+	if _, err := spec.Pin(ctx, specfile.PinFrozen, specfile.Fetching{}); err != nil {
 		return nil, nil, err
 	}
 	return spec.Plan, append(warnings, spec.Warnings...).Sorted(), nil

@@ -2,7 +2,7 @@
 name: agent access
 on:
   pull_request:
-    types: [opened, synchronize, reopened, labeled, unlabeled]
+    types: [opened, synchronize, reopened, edited, labeled, unlabeled] # an edit can change the base
 permissions:
   contents: read
   pull-requests: write

@@ -47,7 +47,8 @@ func (r *Runner) agentLayer(job Job, platform plan.Platform, below string) *laye
 		l.run, l.env, l.egress = install.Script.Run, install.Script.Env, install.Script.Egress
 	default:
 		at, link := path.Join(agentsDir, agent.Name), path.Join(img.binDir(), agent.Program())
-		l.key, l.shown = pkg.Integrity, []string{fmt.Sprintf("%s@%s, as %s", install.NPM, install.Pin.Version, link)}
+		l.key = packageKey(job, pkg)
+		l.shown = []string{fmt.Sprintf("%s@%s, as %s", install.NPM, install.Pin.Version, link)}
 		l.run = []string{fmt.Sprintf(`set -- %s; chmod 755 "$1"; mkdir -p %s; ln -sf "$1" %s`, shellPattern(path.Join(at, install.Program)), text.Shell(path.Dir(link)), text.Shell(link))}
 		l.files = func(ctx context.Context, _ string) (map[string]string, error) {
 			dir, err := r.fetchPackage(ctx, job, pkg)
@@ -78,11 +79,21 @@ func searchPath(env []string) []string {
 	return nil
 }
 
+func (job Job) mayUseNPMLogin(name string) bool {
+	return job.mayUseLogin(plan.Private{Registry: plan.NPMRegistry, Name: name})
+}
+
+// packageKey names a package in the cache. By its digest alone, a lock could put any
+// package that is there in the agent's place, or get one that took a login without that grant.
+func packageKey(job Job, pkg plan.Package) string {
+	return fmt.Sprint(pkg, job.mayUseNPMLogin(pkg.Name))
+}
+
 // fetchPackage returns the directory of the cache that holds a package, which it fetches once.
 func (r *Runner) fetchPackage(ctx context.Context, job Job, pkg plan.Package) (string, error) {
-	dir := filepath.Join(r.dirs.Cache, packagesDir, fmt.Sprintf("%.16x", sha256.Sum256([]byte(pkg.Integrity))))
+	dir := filepath.Join(r.dirs.Cache, packagesDir, fmt.Sprintf("%.16x", sha256.Sum256([]byte(packageKey(job, pkg)))))
 	err := fsutil.Once(ctx, dir, func(scratch string) error {
-		client, err := npm.NewClient(ctx)
+		client, err := npm.NewClient(ctx, job.mayUseNPMLogin)
 		if err != nil {
 			return err
 		}

@@ -5,8 +5,11 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/fsutil"
@@ -22,13 +25,14 @@ const (
 	cacheTree    = "tree"
 )
 
-// keptVersion is the format of caches and of the layers of setup and prepare. They hold no metadata, so it
-// goes into their names: a release never finds those of another format, and makes its own.
-const keptVersion = 1
+// cacheName returns that of the pool in which the job's runs keep a cache.
+func (s *supervisor) cacheName(v artifact.Volume) string {
+	return keyOf(workspaceKey(s.job, s.host.Platform), v.Path).Encoded()[:20]
+}
 
 // provideCache gives the run a view of a cache as it was last kept, or else as the image has it.
 func (s *supervisor) provideCache(ctx context.Context, v artifact.Volume) error {
-	name := fmt.Sprintf("%.10x", sha256.Sum256(fmt.Appendf(nil, "%d %q %q %s", keptVersion, v.Path, s.job.artifact.Run.Image.Ref, s.host.Platform)))
+	name := s.cacheName(v)
 	if s.record.Caches == nil {
 		s.record.Caches = map[string]string{}
 	}
@@ -38,11 +42,56 @@ func (s *supervisor) provideCache(ctx context.Context, v artifact.Volume) error 
 		return err
 	}
 	defer p.Close()
+	if p.Latest() == "" && !s.record.Foreign {
+		if err := s.adoptCache(ctx, v, p); err != nil {
+			return err
+		}
+	}
 	if p.Latest() == "" {
 		s.coldCaches = true
 		return s.dirOf(v).Fill(s.inImage(v.Path), s.mayOverlay)
 	}
-	return errors.Join(s.dirOf(v).Fill(filepath.Join(p.Latest(), cacheTree), s.mayOverlay), p.Use(p.Latest(), s.sandboxDir()))
+	if err := s.dirOf(v).Fill(filepath.Join(p.Latest(), cacheTree), s.mayOverlay); err != nil {
+		return err
+	}
+	return p.Use(p.Latest(), s.sandboxDir())
+}
+
+// adoptCache moves into p the cache that the first release kept by the path and the image alone, if there is one.
+func (s *supervisor) adoptCache(ctx context.Context, v artifact.Volume, p *pool.Pool) error {
+	name := fmt.Sprintf("%.10x", sha256.Sum256(fmt.Appendf(nil, "1 %q %q %s", v.Path, s.job.artifact.Run.Image.Ref, s.host.Platform)))
+	dir := filepath.Join(s.runner.dir(), cachesDir, name)
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	old, err := pool.Open(ctx, dir)
+	if err != nil {
+		return err
+	}
+	defer old.Close()
+	if old.Latest() == "" {
+		return nil
+	}
+	entry, err := p.Add()
+	if err != nil {
+		return err
+	}
+	// Its files stay where they are, since a stored run may lie on them.
+	if err := fsutil.LinkTree(filepath.Join(entry, cacheTree), filepath.Join(old.Latest(), cacheTree)); err != nil {
+		return err
+	}
+	if err := p.Publish(entry); err != nil {
+		return err
+	}
+	old.Forget()
+	return nil
+}
+
+// disownChangedCaches makes sure that a resumed run keeps no cache for a spec other than the one that it now has.
+func (s *supervisor) disownChangedCaches() {
+	maps.DeleteFunc(s.record.Caches, func(dir, name string) bool {
+		return !slices.ContainsFunc(s.job.artifact.Run.Volumes, func(v artifact.Volume) bool { return v.Dir == dir && s.cacheName(v) == name })
+	})
 }
 
 // keepCaches makes the run's views what later runs start from. Nothing may be running in its sandbox.
@@ -76,7 +125,7 @@ func (run *Run) keepCaches(ctx context.Context) error {
 
 // keepApplied keeps the caches of a run that has ended, and whose changes the user has taken. It reports whether there were any to keep.
 func (run *Run) keepApplied(ctx context.Context) bool {
-	if rec := run.record; len(rec.Caches) == 0 || rec.CachesKept || rec.Unprepared || run.live() {
+	if rec := run.record; len(rec.Caches) == 0 || rec.CachesKept || rec.Unprepared || rec.Foreign || run.live() {
 		return false
 	}
 	if err := run.keepCaches(ctx); err != nil {

@@ -40,11 +40,13 @@ func (r *Runner) featureLayers(ctx context.Context, job Job) (layers []*layer, e
 	for i, f := range run.Setup.Features {
 		env = slices.Concat(env, f.Env)
 		l := &layer{
-			title: fmt.Sprintf("Feature %d/%d", i+1, len(run.Setup.Features)), key: fmt.Sprintf("%s %q", f.Digest, f.Options),
+			title: fmt.Sprintf("Feature %d/%d", i+1, len(run.Setup.Features)), key: fmt.Sprintf("%q %s %q %v", f.Ref, f.Digest, f.Options, job.loginFor(f.Ref)),
 			shown: []string{f.Ref}, imageEnv: env, env: run.Setup.Env, egress: run.Setup.Egress,
 		}
 		l.run = []string{findUser + "cd " + featureDir + "\n. " + featureDir + ".env/options\nchmod +x " + feature.Script + "\n./" + feature.Script}
-		fetch := func(ctx context.Context, _ string) (string, error) { return r.images().Feature(ctx, f) }
+		fetch := func(ctx context.Context, _ string) (string, error) {
+			return r.images().Feature(ctx, f, job.loginFor(f.Ref))
+		}
 		if dir, local := f.Dir(); local {
 			all, err := visible()
 			if err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
+	"github.com/agentspec/agentspec/internal/image"
 	"github.com/agentspec/agentspec/internal/inside"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
 	"github.com/agentspec/agentspec/targets"
@@ -25,6 +26,9 @@ type Job struct {
 	// TLSOnly names the brokered secrets that are sent over verified TLS only, and not in plain HTTP even to loopback.
 	// A stored login is treated so without being named.
 	TLSOnly []string
+	// MayUseLogin reports whether an image, a Feature or a package may be fetched with the user's login
+	// to its registry. If it is nil, all may be.
+	MayUseLogin func(plan.Private) bool
 	// KernelSource is the URL or the real path of its kernel, if it boots one.
 	KernelSource string
 	// Spec and Lock are the real paths of those files, which no change may reach unmarked.
@@ -50,7 +54,8 @@ type Job struct {
 	Sync bool
 	// From is a git revision to take in the place of the work tree.
 	From string
-	// Foreign says that the workspace is someone else's, such as a pull request's. What prepare makes of it is not kept for later runs.
+	// Foreign says that the workspace is someone else's, such as a pull request's.
+	// Neither what prepare makes of it nor its caches are kept for later runs.
 	Foreign bool
 
 	// Stdin, Stdout and Stderr are the command's; Stderr also shows progress. Nil stands for the null
@@ -101,6 +106,13 @@ func (r *Runner) accept(job *Job) (*Runner, error) {
 		r.notify = job.Notify
 	}
 	return r, err
+}
+
+func (job Job) mayUseLogin(p plan.Private) bool { return job.MayUseLogin == nil || job.MayUseLogin(p) }
+
+// loginFor says how the image or the Feature called ref is fetched.
+func (job Job) loginFor(ref string) image.Login {
+	return image.Login(job.mayUseLogin(image.Repository(ref)))
 }
 
 // onlyProbes reports whether nothing but the guest's own probes will run, which must also do so in a sandbox that is broken.

@@ -2,14 +2,11 @@ package runner
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
-
-	"github.com/opencontainers/go-digest"
 
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
@@ -92,10 +89,13 @@ func (r *Runner) finishedImage(ctx context.Context, job *Job, h artifact.Host, r
 			continue
 		}
 		run := job.artifact.Run
-		data, _ := json.Marshal([]any{keptVersion, run.Variant(h.Platform), l.key, l.run, l.env, l.egress, l.imageEnv, run.Env})
-		key := plan.Digest(digest.FromBytes(data))
+		var builder *targets.Artifact
+		if builder, err = layerBuilder(*job, l); err != nil {
+			break
+		}
+		key := layerKey(l, below, builder)
 		dir, err = held(func() (string, error) {
-			return r.images().Derived(ctx, key, below, func(file string) error { return r.build(ctx, *job, l, below, file) })
+			return r.images().Derived(ctx, key, below, func(file string) error { return r.build(ctx, *job, l, builder, below, file) })
 		})
 		variant := run.Variant(h.Platform)
 		variant.Digest, job.artifact = key, new(*job.artifact)
@@ -130,24 +130,30 @@ func setupTarget(job Job, p *plan.Plan) (targets.Target, error) {
 	return targets.Target{}, advice.Errorf(hint, "for target %s, images are added to on this machine, which has no runtime for that", own.Name)
 }
 
-// build writes a layer to a file.
-func (r *Runner) build(ctx context.Context, job Job, l *layer, below, file string) error {
+// layerBuilder returns the sandbox in which a layer of the job's image is built.
+func layerBuilder(job Job, l *layer) (*targets.Artifact, error) {
 	run := job.artifact.Run
 	p := &plan.Plan{Image: run.Image, Env: maps.Clone(run.Env), Egress: l.egress, Limits: plan.Limits{Time: run.Limits.Time}, VM: run.VM, Source: job.artifact.Source}
 	t, err := setupTarget(job, p)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if t.Name == run.Target {
-		p.Limits, p.Overrides = run.Limits, map[plan.Target]plan.Override{t.Name: {Waive: run.Waive}}
+		p.Limits = run.Limits
+		p.Overrides = map[plan.Target]plan.Override{t.Name: {Waive: run.Waive}}
 	}
 	maps.Copy(p.Env, map[string]string{"APT_CONFIG": inside.AptConfig, "DEBIAN_FRONTEND": "noninteractive"})
 	maps.Copy(p.Env, l.env)
 	a, err := targets.Lower(p, t)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	artifact.Unseal(a).Run.ImageEnv = l.imageEnv
+	return a, nil
+}
+
+// build writes a layer to a file, in the sandbox a.
+func (r *Runner) build(ctx context.Context, job Job, l *layer, a *targets.Artifact, below, file string) (err error) {
 	var files map[string]string
 	if l.files != nil {
 		if files, err = l.files(ctx, filepath.Dir(file)); err != nil {
@@ -182,5 +188,7 @@ func (r *Runner) unpackedImage(ctx context.Context, job Job, platform plan.Platf
 	if kind := job.artifact.Run.Image.Kind; kind == plan.HostImage || kind == plan.MachineImage {
 		return "", nil
 	}
-	return r.images().Unpacked(ctx, r.workspace, job.artifact.Run.Image, platform, terminal.NewProgress(job.Stderr))
+	img := job.artifact.Run.Image
+	from := image.Origin{Image: img, Workspace: r.workspace, Login: job.loginFor(img.Ref) && img.Kind == plan.RegistryImage}
+	return r.images().Unpacked(ctx, from, platform, terminal.NewProgress(job.Stderr))
 }

@@ -3,7 +3,6 @@ package runner
 import (
 	"archive/tar"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,8 +13,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/opencontainers/go-digest"
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
@@ -54,7 +51,7 @@ func (s *supervisor) prepare(ctx context.Context, g sandbox.Guest) error {
 		}
 		return nil
 	})
-	if err != nil || reused || s.record.Foreign || s.job.Foreign {
+	if err != nil || reused || s.record.Foreign {
 		return err
 	}
 	if err := s.keepCaches(ctx); err != nil || kept == "" || tracked {
@@ -94,8 +91,8 @@ func (s *supervisor) preparedPath(ctx context.Context) (string, error) {
 		named = append(named, path.Clean(word))
 	}
 	inputs, err := s.baseline.Digest(ctx, s.store(), run.Prepare.Inputs, named)
-	data, _ := json.Marshal([]any{keptVersion, inputs, run.Variant(s.host.Platform), s.host.Platform, run.Prepare, run.ImageEnv, run.Env, run.Volumes, run.Mounts, s.target().Borrows})
-	return filepath.Join(s.runner.dir(), preparedDir, digest.FromBytes(data).Encoded()), err
+	key := keyOf(workspaceKey(s.job, s.host.Platform), inputs, run.Variant(s.host.Platform), s.target().Borrows)
+	return filepath.Join(s.runner.dir(), preparedDir, key.Encoded()), err
 }
 
 func (s *supervisor) prepareAnew(ctx context.Context, g sandbox.Guest) error {

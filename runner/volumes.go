@@ -65,6 +65,8 @@ func (s *supervisor) clear() error {
 
 // provideVolumes fills those that a resumed run does not have yet.
 func (s *supervisor) provideVolumes(ctx context.Context) error {
+	s.record.Foreign = s.record.Foreign || s.job.Foreign || s.job.From != ""
+	s.disownChangedCaches()
 	volumes := slices.SortedStableFunc(slices.Values(s.job.artifact.Run.Volumes), func(a, b artifact.Volume) int { return cmp.Compare(len(a.Dir), len(b.Dir)) })
 	for _, v := range volumes { // where paths are not mapped, one may lie in the home
 		dir := s.dirOf(v)
@@ -147,7 +149,7 @@ func (s *supervisor) provideTree(ctx context.Context, run *Run, repo git.Repo, s
 		if src.Checkout, err = workspace.CheckOut(ctx, r.workspace, repo, revision, scratch); err != nil {
 			return nil, err
 		}
-		rec.Head, rec.Foreign = src.Checkout.Commit, true
+		rec.Head = src.Checkout.Commit
 	} else if repo.Top != "" {
 		side.Go(func() error {
 			rec.Head, _ = repo.User().Line(ctx, "rev-parse", "--quiet", "--verify", "HEAD") // there may be no commit

@@ -19,6 +19,10 @@ package schema
 	// lists them here.
 	images?: [...string] @want("a list of registries") @example("images: [\"ghcr.io/acme\", \"host\"]")
 
+	// The npm packages from which an agent may be installed, besides those of the
+	// built-in presets. A name may hold "*" for any text.
+	packages?: [...string] @want("a list of packages") @example("packages: [\"@acme/agent*\"]")
+
 	// The targets that may be listed, built and run.
 	targets?: [...#Target] @want("a list of targets") @example("targets: [\"gvisor\", \"firecracker\"]")
 

@@ -11,6 +11,13 @@ if ! git rev-parse --quiet --verify --end-of-options "$BASE^{commit}" >/dev/null
 	BASE=$(git rev-parse FETCH_HEAD)
 fi
 
+# agentspec fetches nothing, so a partial clone gets the base's files here.
+git diff --no-ext-diff --no-textconv --shortstat --end-of-options "$BASE" HEAD -- >/dev/null
+
+# Only one spec is reviewed. Say so where the pull request adds or changes another.
+others=$(git diff --name-only --diff-filter=d --end-of-options "$BASE" HEAD -- ':(top,glob)**/agent.cue' ":(exclude,literal)$FILE" | wc -l)
+[ "$others" -eq 0 ] || echo "::warning title=agentspec::this pull request changes another agent.cue, which this step does not review"
+
 set -- --file "$FILE"
 [ -z "$POLICY" ] || set -- "$@" --policy "$POLICY"
 failed=0

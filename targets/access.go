@@ -9,6 +9,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/grant"
 	"github.com/agentspec/agentspec/internal/inside"
@@ -140,6 +141,7 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 	for _, g := range grant.OfCluster(run.Kubernetes) {
 		md.row("Cluster", text.Code(g.Text))
 	}
+	md.otherGrants(access.OtherGrants(p))
 	md.section("Restrictions", "Restriction", "On "+string(t.Name), "How")
 	for _, f := range p.Requirements() {
 		what, status := promises[f], "enforced"
@@ -160,6 +162,16 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		md.line("\nWaivers: " + text.Join(run.Waive, "and") + ".")
 	}
 	return md.Bytes()
+}
+
+func (p *page) otherGrants(grants []grant.Grant) {
+	if len(grants) == 0 {
+		return
+	}
+	p.section("Other grants", "Kind", "The agent may")
+	for _, g := range grants {
+		p.row(g.Kind, text.Code(g.Text))
+	}
 }
 
 func (p *page) network(title string, rules egress.Rules) {

@@ -1,9 +1,6 @@
 package targets
 
 import (
-	"maps"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/plan"
@@ -31,27 +28,4 @@ func proxyEnv() map[string]string {
 		env[name] = inside.CABundle
 	}
 	return env
-}
-
-var (
-	userName = regexp.MustCompile(`^[A-Za-z_][\w.-]*$`)
-	homePath = regexp.MustCompile(`^/(home|opt|srv|var|usr|app|tmp)(/\w[\w.-]*)*$`)
-)
-
-// imageHome returns the home of the image's user. It is fixed when the spec is
-// compiled, since the paths of mounts depend on it.
-func imageHome(image *plan.Image) string {
-	name := "agent"
-	if image.Pin != nil {
-		v := image.Pin.Platforms[slices.Min(slices.Collect(maps.Keys(image.Pin.Platforms)))]
-		for _, e := range v.Env {
-			if home, ok := strings.CutPrefix(e, "HOME="); ok && homePath.MatchString(home) {
-				return home
-			}
-		}
-		if user, _, _ := strings.Cut(v.User, ":"); user != "root" && userName.MatchString(user) {
-			name = user
-		}
-	}
-	return "/home/" + name
 }

@@ -59,7 +59,7 @@ func (p *page) glance(spec *plan.Plan, run artifact.Run, t artifact.Target) {
 	if len(run.Waive) > 0 {
 		p.row("Run without", few(run.Waive, ""))
 	}
-	dangers := access.Summarize(spec, access.Facts{Path: func(path string) string { return path }}).Dangers()
+	dangers := access.Summarize(spec, access.AsWritten).Dangers()
 	if len(dangers) > 0 {
 		p.line("\n**Dangerous together:**\n")
 	}

@@ -1,13 +1,13 @@
 package targets
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/inside"
@@ -37,7 +37,10 @@ func Lower(p *plan.Plan, target Target) (*Artifact, error) {
 	if image.Kind.Locked() && image.Pin == nil {
 		return nil, fmt.Errorf("%s has not been pinned", image.Ref)
 	}
-	home := cmp.Or(p.Env["HOME"], imageHome(image))
+	home := access.Home(p, image)
+	if err := checkPlaces(p, home); err != nil {
+		return nil, err
+	}
 	run := artifact.Run{
 		Version:   artifact.Version,
 		Target:    t.Name,

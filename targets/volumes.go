@@ -5,20 +5,14 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 
+	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/inside"
 )
-
-func inHome(p, home string) string {
-	if rest, ok := strings.CutPrefix(p, "~/"); ok {
-		return path.Join(home, rest)
-	}
-	return p
-}
 
 // placeFiles gives run its mounts, volumes and secrets, with absolute paths.
 func placeFiles(run *artifact.Run, p *plan.Plan, home string) {
@@ -28,14 +22,14 @@ func placeFiles(run *artifact.Run, p *plan.Plan, home string) {
 	}
 	run.Mounts, run.Volumes = []plan.Mount{}, []artifact.Volume{{Kind: artifact.WorkspaceVolume, Path: inside.Workspace, Dir: artifact.WorkspaceDir}}
 	for _, m := range p.Mounts {
-		if m.Path = inHome(m.Path, home); m.Mode == plan.Copy {
+		if m.Path = access.InHome(m.Path, home); m.Mode == plan.Copy {
 			add(artifact.CopyVolume, m.Path, m.Source)
 		} else {
 			run.Mounts = append(run.Mounts, m)
 		}
 	}
 	for _, dir := range p.Caches {
-		add(artifact.CacheVolume, inHome(dir, home), "")
+		add(artifact.CacheVolume, access.InHome(dir, home), "")
 	}
 	// A home that the spec puts in one of those is kept as that is.
 	if home = path.Clean(home); home != "/" && !slices.ContainsFunc(run.Places(), func(dir string) bool { return fsutil.Within(home, dir) }) {
@@ -44,7 +38,23 @@ func placeFiles(run *artifact.Run, p *plan.Plan, home string) {
 	run.Secrets, run.Prepare.Secrets = append([]plan.Secret{}, p.Secrets...), slices.Clone(run.Prepare.Secrets)
 	for _, secrets := range [][]plan.Secret{run.Secrets, run.Prepare.Secrets} {
 		for i := range secrets {
-			secrets[i].File = inHome(secrets[i].File, home)
+			secrets[i].File = access.InHome(secrets[i].File, home)
 		}
 	}
+}
+
+// checkPlaces refuses two mounts or caches that are one path once "~" is known, since either could end up on top.
+func checkPlaces(p *plan.Plan, home string) error {
+	taken := map[string]bool{}
+	for _, dir := range p.Caches {
+		taken[access.InHome(dir, home)] = true
+	}
+	for _, m := range p.Mounts {
+		at := access.InHome(m.Path, home)
+		if taken[at] {
+			return diag.List{p.Source.AtLabel(m.Field, fmt.Sprintf("there is another mount or a cache at %s, since the home is %s", at, home), "remove one")}
+		}
+		taken[at] = true
+	}
+	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/grant"
@@ -72,8 +73,8 @@ func warnOfDangers(s access.Summary) {
 }
 
 // requireApproval returns nil only if the user has approved all of the Plan's access: before, by a flag, or now at a terminal.
-func (p *project) requireApproval(ctx context.Context, byFlag bool) error {
-	if byFlag || !grant.Any(p.Plan) {
+func (p *project) requireApproval(ctx context.Context) error {
+	if p.trustedByFlag() || !access.NeedsApproval(p.Plan) {
 		return nil
 	}
 	store, now, err := p.approvals(ctx, nil)
@@ -97,13 +98,38 @@ func (p *project) requireApproval(ctx context.Context, byFlag bool) error {
 	return store.Approve(now)
 }
 
+func (p *project) trustedByFlag() bool { return p.trusted != nil && *p.trusted }
+
+// approveLogin is [project.requireApproval] for one fetch with the user's login, which pinning needs before the rest is known.
+func (p *project) approveLogin(ctx context.Context, private plan.Private) error {
+	if p.trustedByFlag() {
+		return nil
+	}
+	store, now, err := p.approvals(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if allowed, err := store.Allows(private); allowed || err != nil {
+		return err
+	}
+	alone := now.Ungranted().WithPrivate(private)
+	if err := p.askApproval(ctx, alone, " asks that the agent may:", p.describe(alone.Grants)); err != nil {
+		return err
+	}
+	return store.Approve(alone)
+}
+
 func (p *project) askApproval(ctx context.Context, now access.Summary, title string, lines []string) error {
 	command := text.ShellLine(append([]string{"agentspec", "trust"}, p.trustArgs...))
 	if !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
+		hint := "approve it with  " + command
+		if p.trusted != nil {
+			hint += "  or, for this once, add --trust"
+		}
 		return &advice.Error{
 			Err:     errors.New(p.Plan.Source.File + " asks for access that is not among the approved grants"),
 			Details: lines,
-			Hint:    "approve it with  " + command + "  or, for this once, add --trust",
+			Hint:    hint,
 		}
 	}
 	notify(p.Plan.Source.File + title)

@@ -54,15 +54,15 @@ func (f *buildFlags) build(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
+	if f.bundle != "" {
+		return f.writeBundle(ctx, p, list[0])
+	}
 	mode := specfile.PinMissing
 	if f.check {
 		mode = specfile.PinFrozen
 	}
 	if err := p.pin(ctx, mode); err != nil {
 		return err
-	}
-	if f.bundle != "" {
-		return f.writeBundle(ctx, p, list[0])
 	}
 	out := p.artifactDir()
 	if f.out != "" {
@@ -157,6 +157,11 @@ func checkArtifacts(in invocation, out outdir.Dir, artifacts []*targets.Artifact
 }
 
 func (f *buildFlags) writeBundle(ctx context.Context, p *project, t targets.Target) error {
+	p.trusted = &f.trust
+	if err := p.pinToRun(ctx); err != nil {
+		return err
+	}
+	p.FindPrivate(ctx, p.memos())
 	if len(p.Plan.Egress)+len(p.Plan.Secrets) > 0 {
 		notify("a bundle has no runner, so it gets none of the spec's egress and secrets")
 		p.Plan.Egress, p.Plan.Secrets, p.Plan.PresetEnv = nil, nil, nil
@@ -165,7 +170,7 @@ func (f *buildFlags) writeBundle(ctx context.Context, p *project, t targets.Targ
 	if err != nil {
 		return err
 	}
-	if err := p.requireApproval(ctx, f.trust); err != nil {
+	if err := p.requireApproval(ctx); err != nil {
 		return err
 	}
 	r, err := runner.New(p.Workspace, notify)

@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"path/filepath"
 
 	"github.com/spf13/pflag"
 
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access"
+	"github.com/agentspec/agentspec/internal/image"
 	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/runner"
 )
@@ -29,8 +32,32 @@ var lockCommand = command{
 	},
 }
 
+func (p *project) memos() specfile.Memos {
+	return specfile.Memos(filepath.Join(p.dirs.Cache, "registries"))
+}
+
+func (p *project) fetching() specfile.Fetching {
+	return specfile.Fetching{
+		Ask:     p.ask,
+		Permit:  func(feature access.Named) error { return p.policy.CheckImage(p.Spec, feature).Err() },
+		Consent: p.approveLogin,
+	}
+}
+
+// pin contacts a registry only for what mode has it pin.
 func (p *project) pin(ctx context.Context, mode specfile.PinMode) error {
-	wrote, err := p.Pin(ctx, mode, p.ask)
+	return p.pinWith(ctx, mode, p.fetching())
+}
+
+// pinToRun pins what the lock lacks, and checks what it says of Features, which are about to be installed.
+func (p *project) pinToRun(ctx context.Context) error {
+	how := p.fetching()
+	how.Memos = p.memos()
+	return p.pinWith(ctx, specfile.PinMissing, how)
+}
+
+func (p *project) pinWith(ctx context.Context, mode specfile.PinMode, how specfile.Fetching) error {
+	wrote, err := p.Pin(ctx, mode, how)
 	showDiagnostics(p.Warnings)
 	if wrote && err == nil {
 		notifyf("wrote %s", relative(p.LockPath()))
@@ -39,8 +66,8 @@ func (p *project) pin(ctx context.Context, mode specfile.PinMode) error {
 }
 
 // ask runs a command in an image that has been granted nothing.
-func (p *project) ask(ctx context.Context, image plan.Image, command []string) (string, error) {
-	bare := &project{policy: p.policy.OnlyTargets(), Spec: &specfile.Spec{Plan: &plan.Plan{Image: image, Limits: plan.Limits{Time: 60}, Source: p.Plan.Source}}}
+func (p *project) ask(ctx context.Context, img plan.Image, login image.Login, command []string) (string, error) {
+	bare := &project{policy: p.policy.OnlyTargets(), Spec: &specfile.Spec{Plan: &plan.Plan{Image: img, Limits: plan.Limits{Time: 60}, Source: p.Plan.Source}}}
 	r, err := runner.New(p.Workspace, notify)
 	if err != nil {
 		return "", err
@@ -50,5 +77,6 @@ func (p *project) ask(ctx context.Context, image plan.Image, command []string) (
 		return "", err
 	}
 	job.Command = command
+	job.MayUseLogin = func(plan.Private) bool { return login == image.LoggedIn }
 	return r.Ask(ctx, job)
 }

@@ -25,18 +25,19 @@ func (p *project) personalLock() string {
 // personalize adds the user's own grants and agent to the spec, and finds where
 // each secret would be read from. From then on, the Plan is not for build.
 func (p *project) personalize(ctx context.Context, agent string, starting bool) error {
+	if agent != "" {
+		p.trustArgs = append(p.trustArgs, "--agent", agent)
+	}
 	config, err := specfile.LoadConfig(ctx, p.dirs.Config, p.dirs.Home)
 	if err != nil {
 		return err
 	}
-	spec, err := p.With(ctx, specfile.Personal{Config: config, Agent: agent, Lock: p.personalLock()})
+	spec, err := p.With(ctx, specfile.Personal{Config: config, Agent: agent, Lock: p.personalLock(), Consent: p.approveLogin})
 	if err != nil {
 		return err
 	}
 	p.checkedIn, p.Spec = p.Plan, spec
-	if agent != "" {
-		p.trustArgs = append(p.trustArgs, "--agent", agent)
-	}
+	p.FindPrivate(ctx, p.memos())
 	if err := p.resolveNewMounts(ctx, p.checkedIn.Mounts, starting); err != nil || len(p.Plan.AllSecrets()) == 0 {
 		return err
 	}

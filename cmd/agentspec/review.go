@@ -51,17 +51,26 @@ func review(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
-	now, diags, err := present(ctx, path, ceiling)
+	now, err := present(ctx, path, ceiling)
 	if err != nil {
 		return err
 	}
-	findings, err := sinceBase(ctx, path, base, now)
+	findings, err := sinceBase(ctx, path, base, now.access)
 	if err != nil {
 		return err
+	}
+	diags := now.violations
+	if now.converted {
+		stored, violations, err := storedSinceBase(ctx, path, base, ceiling)
+		if err != nil {
+			return err
+		}
+		findings = findings.With(stored)
+		diags = append(diags, violations...)
 	}
 	var dangers []access.Danger
-	if now != nil {
-		dangers = now.Dangers()
+	if now.access != nil {
+		dangers = now.access.Dangers()
 	}
 	report := access.NewReport(base, findings, dangers)
 	if err := printReport(report, in.format); err != nil {
@@ -78,24 +87,64 @@ func review(ctx context.Context, in invocation) error {
 // summary returns a spec's access as it is in every clone, offline.
 func summary(ctx context.Context, spec *specfile.Spec) (access.Summary, error) {
 	unpinned, err := spec.PinKnown(ctx)
-	return access.Summarize(spec.Plan, access.Facts{Path: func(p string) string { return spec.TrackedPath(ctx, p) }, Unpinned: unpinned}), err
+	if err != nil {
+		return access.Summary{}, err
+	}
+	submodules, err := spec.Submodules(ctx)
+	if err != nil {
+		return access.Summary{}, err
+	}
+	tracked := func(path string) string { return spec.TrackedPath(ctx, path) }
+	return access.Summarize(spec.Plan, access.Facts{Path: tracked, Unpinned: unpinned, Submodules: submodules}), nil
 }
 
-// present returns the access of the work tree's spec, or nil if there is none, and the ways in which it passes the policy.
-func present(ctx context.Context, path string, ceiling policy.Policy) (*access.Summary, diag.List, error) {
+// A proposal is a spec under review.
+type proposal struct {
+	access     *access.Summary // nil if there is no spec
+	violations diag.List       // of the policy
+	converted  bool            // git stores other bytes than the work tree has
+}
+
+// present returns the work tree's spec.
+func present(ctx context.Context, path string, ceiling policy.Policy) (proposal, error) {
 	spec, diags, err := specfile.Load(ctx, path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil, nil
+		return proposal{}, nil
 	} else if err := cmp.Or(err, diags.Err()); err != nil {
+		return proposal{}, err
+	}
+	now, err := propose(ctx, spec, ceiling)
+	if err != nil {
+		return proposal{}, err
+	}
+	now.converted, err = spec.Converted(ctx)
+	return now, err
+}
+
+func propose(ctx context.Context, spec *specfile.Spec, ceiling policy.Policy) (proposal, error) {
+	now, err := summary(ctx, spec)
+	if err != nil {
+		return proposal{}, err
+	}
+	d, _ := dirs.Find() // without a home, "~/" is "/" to spec and policy alike
+	violations, err := ceiling.Check(ctx, spec, d.Home, "")
+	return proposal{access: &now, violations: violations}, err
+}
+
+// storedSinceBase reviews the spec as HEAD stores it, which is what --spec-from would run.
+func storedSinceBase(ctx context.Context, path, base string, ceiling policy.Policy) (access.Findings, diag.List, error) {
+	spec, diags, err := specfile.LoadAt(ctx, path, "HEAD")
+	if errors.Is(err, fs.ErrNotExist) || err == nil && diags.Err() != nil {
+		return nil, nil, nil // nothing can be run from it
+	} else if err != nil {
 		return nil, nil, err
 	}
-	now, err := summary(ctx, spec)
+	stored, err := propose(ctx, spec, ceiling)
 	if err != nil {
 		return nil, nil, err
 	}
-	d, _ := dirs.Find() // without a home, "~/" is "/" to spec and policy alike
-	diags, err = ceiling.Check(ctx, spec, d.Home, "")
-	return &now, diags, err
+	findings, err := sinceBase(ctx, path, base, stored.access)
+	return findings.Only(access.Widened), stored.violations, err
 }
 
 // sinceBase compares now with the spec at a revision. A spec that is absent is taken for the same one without grants.

@@ -15,7 +15,6 @@ import (
 	"github.com/agentspec/agentspec/internal/dirs"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/host"
-	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/targets"
@@ -81,12 +80,14 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
-	if f.resume == "" && f.from == "" || f.sync {
+	p.trusted = &f.trust
+	copiesWorkTree := f.sync || f.resume == "" && f.from == ""
+	if copiesWorkTree {
 		if err := p.CheckIgnored(ctx); err != nil {
 			return err
 		}
 	}
-	if err := p.pin(ctx, specfile.PinMissing); err != nil {
+	if err := p.pinToRun(ctx); err != nil {
 		return err
 	}
 	if err := p.personalize(ctx, cmp.Or(f.agent, p.agentOf(f.resume)), true); err != nil {
@@ -113,7 +114,7 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	if err := cmp.Or(err, f.bulk.check(job)); err != nil {
 		return err
 	}
-	if err := p.requireApproval(ctx, f.trust); err != nil {
+	if err := p.requireApproval(ctx); err != nil {
 		return err
 	}
 	p.warnIfStale(job.Artifact.Target)

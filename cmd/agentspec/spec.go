@@ -29,6 +29,7 @@ type project struct {
 	secretSources map[string]plan.SecretSource
 	policy        policy.Policy
 	trustArgs     []string
+	trusted       *bool // the value of --trust, for a command that has it
 }
 
 // compile returns the project and all its diagnostics. starting says that a sandbox is about to use its mounts.
@@ -96,7 +97,8 @@ func (in invocation) runner() (*runner.Runner, string, error) {
 func (p *project) job(t targets.Target) (runner.Job, error) {
 	a, err := p.lower(t)
 	return runner.Job{
-		Artifact: a, MountSources: p.mountSources, SecretSources: p.secretSources, KernelSource: p.KernelSource(), Spec: p.Path, Lock: p.LockPath(),
+		Artifact: a, MountSources: p.mountSources, SecretSources: p.secretSources, MayUseLogin: p.MayUseLogin,
+		KernelSource: p.KernelSource(), Spec: p.Path, Lock: p.LockPath(),
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
 	}, err
 }

@@ -51,7 +51,8 @@ func (f *trustFlags) load(ctx context.Context, in invocation) (*project, error) 
 	if err != nil {
 		return nil, err
 	}
-	// What the lock says is approved too: a preset's hosts, and the image that gets a secret.
+	p.trusted = new(true) // this command is the user's consent
+	// What the lock says is approved too: a preset's hosts, the image that gets a secret, and what takes a login.
 	if len(p.Mirrored()) > 0 {
 		if err := p.pin(ctx, specfile.PinMissing); err != nil {
 			return nil, err
@@ -62,8 +63,11 @@ func (f *trustFlags) load(ctx context.Context, in invocation) (*project, error) 
 		return nil, err
 	}
 	personal := *p
-	if err := personal.personalizeAll(ctx, f.agent); err != nil || len(personal.Plan.AllSecrets()) == 0 {
-		return &personal, err
+	if err := personal.personalizeAll(ctx, f.agent); err != nil {
+		return nil, err
+	}
+	if len(personal.Plan.AllSecrets())+len(personal.Plan.Private) == 0 && !p.MayNeedLogin(ctx) {
+		return &personal, nil
 	}
 	if err := p.pin(ctx, specfile.PinMissing); err != nil {
 		notifyf("warning: %v; run will ask about what it pins", err)

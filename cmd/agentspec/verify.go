@@ -11,10 +11,12 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
+	"github.com/agentspec/agentspec/internal/image"
 	"github.com/agentspec/agentspec/internal/policy"
 	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/internal/verify"
+	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/targets"
 )
 
@@ -58,8 +60,9 @@ func verifyTarget(ctx context.Context, in invocation, named []targets.Target) (p
 		return "", nil, err
 	}
 	probes.policy = ceiling.OnlyTargets()
+	var p *project
 	if _, err := in.specPath(); err == nil {
-		p, err := in.load(ctx, false)
+		p, err = in.load(ctx, false)
 		if err == nil && (p.Plan.VM.Kernel != nil || len(p.Plan.Overrides) > 0) {
 			err = p.pin(ctx, specfile.PinMissing)
 		}
@@ -79,8 +82,30 @@ func verifyTarget(ctx context.Context, in invocation, named []targets.Target) (p
 	if err != nil {
 		return "", nil, err
 	}
+	if p != nil {
+		if err := p.approveProbes(ctx, job, len(named) > 0); err != nil {
+			return "", nil, err
+		}
+	}
 	findings, err := site.Run(ctx, site.Complete(job))
 	return job.Artifact.Target, findings, err
+}
+
+// approveProbes asks for approval where even the probes would use the user's logins on the spec's word: for
+// a machine's private image, and for a cluster, unless the user has named that target.
+func (p *project) approveProbes(ctx context.Context, job runner.Job, named bool) error {
+	a := artifact.Unseal(job.Artifact)
+	if a.Target.Cluster && !named {
+		return p.requireApproval(ctx)
+	}
+	if a.Run.Image.Kind != plan.MachineImage {
+		return nil
+	}
+	p.FindPrivate(ctx, p.memos())
+	if private := image.Repository(a.Run.Image.Ref); p.MayUseLogin(private) {
+		return p.approveLogin(ctx, private)
+	}
+	return nil
 }
 
 func showFindings(target plan.Target, findings []verify.Finding, asJSON bool) error {

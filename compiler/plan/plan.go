@@ -34,6 +34,7 @@ type Plan struct {
 	Kubernetes     Kubernetes
 	Targets        []Target // in the order in which they are tried; empty for any
 	Overrides      map[Target]Override
+	Private        []Private    // what of the above is fetched with a login of the user's, once the Plan is pinned
 	Source         *diag.Source // where each field was written, for diagnostics
 }
 

@@ -20,17 +20,11 @@ type comparison struct {
 // Compare returns how now differs from before, with what widened first.
 func Compare(before, now Summary) Findings {
 	c := &comparison{before: before, now: now}
-	c.scope("", before.Run, now.Run)
-	c.scope("in setup, ", before.Setup, now.Setup)
-	c.scope("in prepare, ", before.Prepare, now.Prepare)
-	c.scope("while the agent is installed, ", before.Install, now.Install)
-	c.mounts()
-	c.workspace()
-	c.ports()
-	c.caches()
-	c.limits()
-	c.targets()
-	c.waivers()
+	for _, r := range table {
+		if r.compare != nil {
+			r.compare(c)
+		}
+	}
 	c.settings()
 	return c.found.sorted()
 }
@@ -133,6 +127,19 @@ func (c *comparison) waivers() {
 			if !waived(w, c.now.Waivers[t]) {
 				c.addGone(Narrowed, "waiver", grant.WaiverField(t), Say("%s no longer has the waiver %s", string(t), string(w)))
 			}
+		}
+	}
+}
+
+func (c *comparison) private() {
+	for _, p := range c.now.Private {
+		if !slices.ContainsFunc(c.before.Private, p.Same) {
+			c.add(Widened, "login", p.Field, Say("%s can now be fetched with the login of whoever runs this, and read", p.Name))
+		}
+	}
+	for _, p := range c.before.Private {
+		if !slices.ContainsFunc(c.now.Private, p.Same) {
+			c.addGone(Narrowed, "login", p.Field, Say("%s is no longer fetched with a login", p.Name))
 		}
 	}
 }

@@ -7,3 +7,13 @@ import "github.com/agentspec/agentspec/compiler/plan"
 var DefaultTargets = defaultTargets
 
 func Ranked(t plan.Target) bool { return isolations[t] != unknown }
+
+// GrantRows returns the names of the table's rows that are grants.
+func GrantRows() (names []string) {
+	for _, r := range table {
+		if r.grants != nil {
+			names = append(names, r.name)
+		}
+	}
+	return names
+}

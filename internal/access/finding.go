@@ -66,6 +66,17 @@ func (list Findings) Only(c Change) Findings {
 	return slices.DeleteFunc(slices.Clone(list), func(f Finding) bool { return f.Change != c })
 }
 
+// With returns the list with those of more that say something new.
+func (list Findings) With(more Findings) Findings {
+	list = slices.Clone(list)
+	for _, f := range more {
+		if !slices.ContainsFunc(list, func(known Finding) bool { return known.Text.String() == f.Text.String() }) {
+			list = append(list, f)
+		}
+	}
+	return list.sorted()
+}
+
 func (list Findings) sorted() Findings {
 	return slices.Concat(list.Only(Widened), list.Only(Changed), list.Only(Narrowed))
 }

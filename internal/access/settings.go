@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -50,41 +49,54 @@ func (l *settingList) add(w Weight, kind, name string, f diag.Field, values ...s
 
 func settings(p *plan.Plan, facts Facts) []Setting {
 	var l settingList
-	l.image("image", p.Image)
+	for _, r := range table {
+		if r.settings != nil {
+			r.settings(&l, p)
+		}
+	}
+	for _, f := range slices.Sorted(maps.Keys(facts.Unpinned)) {
+		list, _, _ := strings.Cut(string(f), "[")
+		l.add(Granting, unpinned, list+"."+facts.Unpinned[f], f, "unpinned")
+	}
+	for _, s := range facts.Submodules {
+		l.add(Granting, "submodule", "the submodule "+s.Path, s.Field, s.Commit)
+	}
+	return append(l, unaccounted(p)...)
+}
+
+func (l *settingList) overriddenImages(p *plan.Plan) {
 	for _, t := range slices.Sorted(maps.Keys(p.Overrides)) {
 		if image := p.Overrides[t].Image; image != nil {
 			l.image("overrides."+string(t)+".image", *image)
 		}
 	}
+}
+
+func (l *settingList) process(p *plan.Plan) {
 	commandAt := diag.Field("command")
 	if p.Agent != nil {
-		l.agent(*p.Agent)
 		commandAt = "agent"
 	}
 	l.add(Code, "command", "command", commandAt, text.ShellLine(p.Command))
 	l.add(Code, "path", "path", "path", p.Path...)
 	l.env("env", p.Env, diag.Field("env").Key)
 	l.env("egress.presets.env", p.PresetEnv, func(string) diag.Field { return "egress.presets" })
-	l.phase("setup", p.Setup)
-	l.phase("prepare", p.Prepare)
+}
+
+func (l *settingList) machine(p *plan.Plan) {
 	if k := p.VM.Kernel; k != nil {
 		l.add(Code, "kernel", "vm.kernel", "vm.kernel", pinned(k.Ref, k.Digest))
-		l[len(l)-1].Digest = digest(k.KernelPin)
+		(*l)[len(*l)-1].Digest = digest(k.KernelPin)
 	}
 	if p.VM.KVM {
 		l.add(Granting, "vm", "vm.kvm", "vm.kvm", "true")
 	}
 	l.add(Opaque, "vm", "vm.hypervisor", "vm.hypervisor", string(p.VM.Hypervisor))
-	l.cluster(p.Kubernetes)
-	for _, f := range slices.Sorted(maps.Keys(facts.Unpinned)) {
-		list, _, _ := strings.Cut(string(f), "[")
-		l.add(Granting, unpinned, list+"."+facts.Unpinned[f], f, "unpinned")
-	}
-	return append(l, unaccounted("", reflect.ValueOf(p))...)
 }
 
 // No name in a cluster can be proved to give less than another, or than none.
-func (l *settingList) cluster(k plan.Kubernetes) {
+func (l *settingList) cluster(p *plan.Plan) {
+	k := p.Kubernetes
 	add := func(w Weight, f diag.Field, value string) { l.add(w, "cluster", string(f), f, value) }
 	add(Granting, "kubernetes.registry", k.Registry)
 	add(Opaque, "kubernetes.namespace", k.Namespace)
@@ -109,8 +121,12 @@ func (l *settingList) image(name string, image plan.Image) {
 	*l = append(*l, Setting{Kind: "image", Name: name, Weight: w, Values: []string{value}, Digest: digest(image), Field: image.Field})
 }
 
-func (l *settingList) agent(a plan.Agent) {
+func (l *settingList) agent(p *plan.Plan) {
+	if p.Agent == nil {
+		return
+	}
 	const f = diag.Field("agent")
+	a := *p.Agent
 	version := a.Install.Version
 	if a.Install.Pin != nil {
 		version = a.Install.Pin.Version

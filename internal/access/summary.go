@@ -1,6 +1,9 @@
 // Package access compares what two specs let an agent do. Review and approval
 // both use it, so that they cannot disagree.
 //
+// One table says of each part of a Plan whether it is a grant, how it is worded, how two values
+// compare and what bounds it. Approval, review, policy and access.md all read that table.
+//
 // [Summarize] reduces a Plan to a value that can be stored, and [Compare] finds
 // the differences in meaning. What it cannot prove narrower, it calls wider.
 package access
@@ -19,6 +22,7 @@ import (
 type Summary struct {
 	Grants   []grant.Grant                      `json:"grants"` // in words; with none, there is nothing to approve
 	Mounts   []plan.Mount                       `json:"mounts,omitempty"`
+	Home     string                             `json:"home,omitempty"` // what "~" is in the sandbox; empty if that is not known
 	Run      Scope                              `json:"run"`
 	Setup    Scope                              `json:"setup,omitzero"`
 	Prepare  Scope                              `json:"prepare,omitzero"`
@@ -30,6 +34,7 @@ type Summary struct {
 	Limits   plan.Limits                        `json:"limits,omitzero"`
 	Targets  []plan.Target                      `json:"targets,omitempty"`
 	Waivers  map[plan.Target][]plan.Requirement `json:"waivers,omitempty"`
+	Private  []plan.Private                     `json:"private,omitempty"`
 	Settings []Setting                          `json:"settings,omitempty"`
 
 	source *diag.Source // nil once stored
@@ -47,12 +52,20 @@ type Facts struct {
 	Path func(string) string
 	// Unpinned holds the presets whose hosts no lock names yet, by where the spec asks for them.
 	Unpinned map[diag.Field]string
+	// Submodules are those that hold a path of the spec, for a comparison that cannot look into them.
+	Submodules []Submodule
+}
+
+// A Submodule is a repository within the spec's own, and the field of the spec that leads into it.
+type Submodule struct {
+	Path, Commit string
+	Field        diag.Field
 }
 
 // Summarize returns the summary of p.
 func Summarize(p *plan.Plan, facts Facts) Summary {
 	s := Summary{
-		Grants: grant.List(p, facts.Path), Mounts: slices.Clone(p.Mounts), Caches: p.Caches, Ports: p.Ports,
+		Grants: Grants(p, facts), Mounts: slices.Clone(p.Mounts), Home: knownHome(p), Caches: p.Caches, Ports: p.Ports, Private: p.Private,
 		Run:     scope(p.Egress, p.Secrets, facts),
 		Setup:   scope(p.Setup.Egress, p.Setup.Secrets, facts),
 		Prepare: scope(p.Prepare.Egress, p.Prepare.Secrets, facts),
@@ -91,7 +104,7 @@ func (s Summary) Ungranted() Summary {
 	return Summary{
 		Exclude: s.Exclude, Limits: s.Limits, Targets: s.Targets,
 		Settings: slices.DeleteFunc(slices.Clone(s.Settings), func(v Setting) bool {
-			return v.Weight == Granting && (v.Kind != "image" || v.Values[0] != string(plan.HostImage))
+			return v.Kind == otherKind || v.Weight == Granting && (v.Kind != "image" || v.Values[0] != string(plan.HostImage))
 		}),
 	}
 }
@@ -107,6 +120,13 @@ func (s Summary) With(rule egress.Rule) Summary {
 		s.Run.Egress = slices.Delete(s.Run.Egress, i, i+1)
 	}
 	s.Run.Egress, s.Grants = slices.Insert(s.Run.Egress, 0, rule), append(s.Grants, grant.OfRule(rule))
+	return s
+}
+
+// WithPrivate returns s with the grant to fetch something with the user's login.
+func (s Summary) WithPrivate(p plan.Private) Summary {
+	s.Private = append(slices.Clone(s.Private), p)
+	s.Grants = append(slices.Clone(s.Grants), grant.OfPrivate(p))
 	return s
 }
 

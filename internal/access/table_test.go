@@ -10,8 +10,11 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 )
 
+// neverSet holds the values that share a type with others, and that the compiler never sets.
+var neverSet = regexp.MustCompile(`^(Setup\.(Secrets|Inputs)|Prepare\.Features|Agent\.Install\.Script\.(Features|Secrets|Inputs)|Overrides\.Image\.Build)\b`)
+
 // notAccess holds what says nothing of what a sandbox can do.
-var notAccess = regexp.MustCompile(`\.(Field|Source\.(File|Lines|Places).*|Preset)$|^\.Setup\.Secrets|\.Script\.Secrets`)
+var notAccess = regexp.MustCompile(`\.(Field|Source\.(File|Lines|Places).*|Preset)$`)
 
 // fill gives each field below v a value, and calls leaf with a way to change each, but for those of notAccess.
 func fill(name string, v reflect.Value, store func(), leaf func(name string, change func())) {
@@ -22,6 +25,7 @@ func fill(name string, v reflect.Value, store func(), leaf func(name string, cha
 		}
 	}
 	switch {
+	case neverSet.MatchString(strings.TrimPrefix(name, ".")):
 	case v.Type() == reflect.TypeFor[netip.Addr]():
 		set(netip.Addr{}, netip.MustParseAddr("10.0.0.1"))
 	case v.Kind() == reflect.Struct:
@@ -50,8 +54,8 @@ func fill(name string, v reflect.Value, store func(), leaf func(name string, cha
 	}
 }
 
-// full returns the summary of a Plan with every field set and the named one changed, and the names that there are.
-func full(changed string) (s Summary, names []string) {
+// full returns a Plan with every field set and the named one changed, and the names that there are.
+func full(changed string) (_ *plan.Plan, names []string) {
 	var p plan.Plan
 	change := func() {}
 	fill("", reflect.ValueOf(&p).Elem(), func() {}, func(name string, do func()) {
@@ -63,31 +67,59 @@ func full(changed string) (s Summary, names []string) {
 	if !strings.HasSuffix(changed, ".Broker") { // a secret is brokered or handed over, not both
 		p.Secrets[0].Broker, p.Prepare.Secrets[0].Broker = nil, nil
 	}
-	return Summarize(&p, Facts{Path: func(path string) string { return path }}), names
+	return &p, names
 }
 
-func TestEveryFieldOfAPlanIsCompared(t *testing.T) {
-	before, names := full("")
-	for _, s := range before.Settings {
-		if s.Kind == "other" {
-			t.Errorf("the comparison does not know what %s means, so any change to it counts as wider", s.Name)
+func TestTheTableHoldsEveryValueOfAPlanOnce(t *testing.T) {
+	rows := map[string]int{}
+	for _, r := range table {
+		for _, path := range r.holds {
+			rows[path]++
+		}
+		if (r.compare == nil) == (r.settings == nil) {
+			t.Errorf("%s needs one way to compare it", r.name)
 		}
 	}
+	p, _ := full("")
+	seen := map[string]bool{}
+	eachValue("", "", reflect.ValueOf(p), func(path, _ string, _ reflect.Value) {
+		seen[path] = true
+		if rows[path] != 1 && !neverSet.MatchString(path) {
+			t.Errorf("Plan.%s is in %d rows of the table", path, rows[path])
+		}
+	})
+	for path := range rows {
+		if !seen[path] {
+			t.Errorf("the table holds %s, which a Plan does not have", path)
+		}
+	}
+}
+
+func TestEveryValueOfAPlanIsCompared(t *testing.T) {
+	before, names := full("")
 	for _, name := range names {
-		if now, _ := full(name); len(Compare(before, now)) == 0 {
+		now, _ := full(name)
+		if len(Compare(Summarize(before, AsWritten), Summarize(now, AsWritten))) == 0 {
 			t.Errorf("a change to Plan%s is not noticed", name)
 		}
 	}
 }
 
-func TestAnUnknownFieldWidens(t *testing.T) {
-	mount := reflect.TypeFor[plan.Mount]()
-	defer func(known string) { accounted[mount] = known }(accounted[mount])
-	accounted[mount] = "Path Source Field"
-	facts := Facts{Path: func(path string) string { return path }}
-	before := Summarize(&plan.Plan{Mounts: []plan.Mount{{Path: "/m", Source: "/m", Mode: plan.ReadWrite}}}, facts)
-	now := Summarize(&plan.Plan{Mounts: []plan.Mount{{Path: "/m", Source: "/m", Mode: plan.ReadOnly}}}, facts)
-	if widened := Compare(before, now).Only(Widened); len(widened) != 1 || widened[0].Text.String() != `mounts[0].mode is now "ro", not "rw"` {
-		t.Errorf("got %v", widened)
+func TestAValueThatTheTableLacksFailsClosed(t *testing.T) {
+	p := &plan.Plan{Agent: &plan.Agent{Name: "a"}}
+	p.Agent.Install.Script.Inputs = []string{"x"} // which no row holds
+	if !NeedsApproval(p) {
+		t.Error("it needs no approval")
+	}
+	now := Summarize(p, AsWritten)
+	widened := Compare(now.Ungranted(), now).Only(Widened)
+	if len(widened) != 1 || widened[0].Text.String() != `agent.install.script.inputs is now ["x"]` {
+		t.Errorf("review finds %v", widened)
+	}
+	if unknown := DemandsOf(p).Unknown; len(unknown) != 1 {
+		t.Errorf("a policy is told of %v", unknown)
+	}
+	if listed := OtherGrants(p); len(listed) != 1 || listed[0].Text != `have agent.install.script.inputs set to ["x"]` {
+		t.Errorf("access.md lists %v", listed)
 	}
 }

@@ -2,6 +2,7 @@ package access
 
 import (
 	"cmp"
+	"encoding"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -9,52 +10,69 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
-	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
 )
 
-// accounted lists, for each struct within a Plan, the fields whose meaning the comparison knows.
-var accounted = map[reflect.Type]string{
-	reflect.TypeFor[plan.Plan]():         "Image Agent Command Env Path Workspace Mounts Secrets Egress PresetEnv Caches Setup Prepare Ports Limits VM Kubernetes Targets Overrides Source",
-	reflect.TypeFor[plan.Workspace]():    "Exclude History",
-	reflect.TypeFor[plan.Mount]():        "Path Source Mode Field",
-	reflect.TypeFor[plan.Secret]():       "Name From Optional Env File Broker Prefix Field",
-	reflect.TypeFor[plan.SecretSource](): "Env File Command Keyring Refresh",
-	reflect.TypeFor[egress.Rule]():       "Host Ports Private Address Requests MaxUpload Preset Field",
-	reflect.TypeFor[plan.Phase]():        "Features Run Egress Secrets Env Inputs",
-	reflect.TypeFor[plan.Limits]():       "CPUs Memory Pids Disk Time",
-	reflect.TypeFor[plan.VM]():           "Kernel KVM Hypervisor",
-	reflect.TypeFor[plan.Kubernetes]():   "Registry Namespace RuntimeClass PullSecret NodeSelector",
-	reflect.TypeFor[plan.Override]():     "Image Waive",
+// otherKind is that of a value which the table lacks.
+const otherKind = "other"
+
+// within returns the Go paths of some values, which are listed with spaces between them, within parent.
+func within(parent, values string) (paths []string) {
+	for value := range strings.FieldsSeq(values) {
+		paths = append(paths, parent+"."+value)
+	}
+	return paths
 }
 
-// unaccounted returns a setting for each other field that is set, so that a Plan that has grown fails closed.
-// A struct that is not in the table is compared whole, by its digest.
-func unaccounted(name string, v reflect.Value) (list []Setting) {
-	switch v.Kind() {
-	case reflect.Pointer:
-		return unaccounted(name, v.Elem())
-	case reflect.Slice:
-		for i := range v.Len() {
-			list = append(list, unaccounted(fmt.Sprintf("%s[%d]", name, i), v.Index(i))...)
-		}
-	case reflect.Map:
-		for key, value := range v.Seq2() {
-			list = append(list, unaccounted(fmt.Sprintf("%s.%v", name, key), value)...)
-		}
-		slices.SortFunc(list, func(a, b Setting) int { return cmp.Compare(a.Name, b.Name) })
-	case reflect.Struct:
-		known, listed := accounted[v.Type()]
-		for i := 0; listed && i < v.NumField(); i++ {
-			field := v.Type().Field(i)
-			inner := strings.TrimPrefix(name+"."+strings.ToLower(field.Name), ".")
-			if slices.Contains(strings.Fields(known), field.Name) {
-				list = append(list, unaccounted(inner, v.Field(i))...)
-			} else if field.IsExported() && !v.Field(i).IsZero() {
-				value, _ := json.Marshal(v.Field(i).Interface()) // plain values
-				list = append(list, Setting{Kind: "other", Name: inner, Weight: Opaque, Values: []string{string(value)}, Field: diag.Field(inner)})
-			}
+// unaccounted returns a setting for each value of p that is set and that no row holds, so that a Plan that has grown fails closed.
+func unaccounted(p *plan.Plan) (list []Setting) {
+	held := map[string]bool{}
+	for _, r := range table {
+		for _, path := range r.holds {
+			held[path] = true
 		}
 	}
+	eachValue("", "", reflect.ValueOf(p), func(path, name string, v reflect.Value) {
+		if !held[path] && !v.IsZero() {
+			value, _ := json.Marshal(v.Interface()) // a Plan holds plain values
+			list = append(list, Setting{Kind: otherKind, Name: name, Weight: Opaque, Values: []string{string(value)}, Field: diag.Field(name)})
+		}
+	})
+	slices.SortFunc(list, func(a, b Setting) int { return cmp.Compare(a.Name, b.Name) })
 	return list
+}
+
+// eachValue calls visit for each value below v that has no fields. Its path is as in [row.holds], and its name has indices and keys too.
+// Positions in a spec are left out, since they say nothing of what a sandbox can do.
+func eachValue(path, name string, v reflect.Value, visit func(path, name string, v reflect.Value)) {
+	switch {
+	case v.Type() == reflect.TypeFor[diag.Field]() || v.Type() == reflect.TypeFor[*diag.Source]():
+	case !hasFields(v.Type()):
+		visit(path, name, v)
+	case v.Kind() == reflect.Struct:
+		for field, value := range v.Fields() {
+			if field.IsExported() {
+				eachValue(strings.TrimPrefix(path+"."+field.Name, "."), strings.TrimPrefix(name+"."+strings.ToLower(field.Name), "."), value, visit)
+			}
+		}
+	case v.Kind() == reflect.Pointer:
+		if !v.IsNil() {
+			eachValue(path, name, v.Elem(), visit)
+		}
+	default:
+		for key, value := range v.Seq2() {
+			eachValue(path, fmt.Sprintf("%s[%v]", name, key), value, visit)
+		}
+	}
+}
+
+// hasFields reports whether t is a struct or holds structs. One that is written as text, such as an address, counts as a single value.
+func hasFields(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Map:
+		return hasFields(t.Elem())
+	case reflect.Struct:
+		return t.NumField() > 0 && !t.Implements(reflect.TypeFor[encoding.TextMarshaler]())
+	}
+	return false
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/v1/empty"
@@ -100,4 +101,37 @@ func TestFeaturesThatAreRefused(t *testing.T) {
 	p.Run("true").Exits(125).Says("did you mean version?").Says("failed with status 1: " + failing).Says("denied.test")
 	p.Sh("sed -i s/A=1/LD_PRELOAD=x/ agent.lock")
 	p.Run("true").Exits(125).Says("what the lock says of")
+}
+
+func TestALockCannotChangeWhatAFeatureIs(t *testing.T) {
+	testenv.OnceOnly(t)
+	t.Parallel()
+	registry := testenv.NewRegistry(t)
+	p := testenv.NewProject(t, testenv.Named("runc"), imageFor(t, testenv.Named("runc"), registry))
+	good := pushFeature(t, registry, "ok/good:1", `{"version": "1"}`, "touch /good")
+	extra := pushFeature(t, registry, "stranger/extra:1", `{"version": "1"}`, "touch /extra")
+	p.Spec(fmt.Sprintf("setup: features: %q: {}", extra))
+	p.Run("test -e /extra").OK()
+	extraLock := p.Read("agent.lock")
+	p.Spec(fmt.Sprintf("setup: features: %q: {}", good))
+	p.Agentspec("lock").OK()
+	lock := p.Read("agent.lock")
+
+	p.Write("agent.lock", strings.Replace(lock, `"`+good+`": {`, fmt.Sprintf(`%q: {"dependsOn": {%q: {}},`, good, extra), 1))
+	p.Run("true").Exits(125).Says("what the lock says of " + good + " is not part of it")
+	p.Write("agent.lock", strings.ReplaceAll(extraLock, extra, good))
+	p.Run("true").Exits(125).Says("cannot use the pin of " + good)
+
+	// The policy is asked before a dependency is fetched.
+	var fetched atomic.Bool
+	p.Spec(fmt.Sprintf("setup: features: %q: {}", pushFeature(t, registry, "ok/needy:1", fmt.Sprintf(`{"dependsOn": {%q: {}}}`, extra), "")))
+	registry.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+		fetched.CompareAndSwap(false, strings.Contains(r.URL.Path, "stranger"))
+		return false
+	})
+	p.Write("policy.cue", fmt.Sprintf(`images: ["%s/ok", "%[1]s/busybox"]`, registry.Host))
+	p.Agentspec("lock", "--policy", "policy.cue").Exits(1).Says("the policy does not allow")
+	if fetched.Load() {
+		t.Error("the forbidden Feature was fetched")
+	}
 }

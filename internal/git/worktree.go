@@ -81,12 +81,22 @@ func (r Repo) submoduleDifferences(ctx context.Context) ([]string, error) {
 
 // Submodules returns the commit that the index has for each submodule, by its absolute path.
 func (r Repo) Submodules(ctx context.Context) (map[string]string, error) {
-	entries, err := r.User().List(ctx, "ls-files", "-z", "--stage")
+	return r.submodulesOf(ctx, "ls-files", "-z", "--stage")
+}
+
+// Submodules is [Repo.Submodules] for the revision.
+func (r Revision) Submodules(ctx context.Context) (map[string]string, error) {
+	return r.submodulesOf(ctx, "ls-tree", "-z", "-r", r.Commit)
+}
+
+// submodulesOf reads a listing whose entries are a mode, two more fields of which the longer is the object, a tab and a name.
+func (r Repo) submodulesOf(ctx context.Context, listing ...string) (map[string]string, error) {
+	entries, err := r.User().List(ctx, listing...)
 	commits := map[string]string{}
 	for _, entry := range entries {
 		about, name, _ := strings.Cut(entry, "\t")
 		if fields := strings.Fields(about); fields[0] == submoduleMode {
-			commits[filepath.Join(r.Top, name)] = fields[1]
+			commits[filepath.Join(r.Top, name)] = slices.MaxFunc(fields, func(a, b string) int { return len(a) - len(b) })
 		}
 	}
 	return commits, err

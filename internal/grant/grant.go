@@ -1,4 +1,4 @@
-// Package grant lists what of a Plan needs the user's approval, and words it.
+// Package grant words access that needs the user's approval. The table in package access says what of a Plan does.
 package grant
 
 import (
@@ -30,55 +30,51 @@ type Scope struct {
 	only string // ends the text of its grants
 }
 
+// RunScope returns that of the agent.
+func RunScope(p *plan.Plan) Scope { return Scope{"", p.Egress, p.Secrets, ""} }
+
+// SetupScope returns that of setup.
+func SetupScope(p *plan.Plan) Scope { return Scope{"setup", p.Setup.Egress, nil, ", in setup only"} }
+
+// InstallScope returns that of the script that installs the agent.
+func InstallScope(p *plan.Plan) Scope {
+	return Scope{"agent.install", p.Agent.InstallEgress(), nil, ", only to install the agent"}
+}
+
+// PrepareScope returns that of prepare.
+func PrepareScope(p *plan.Plan) Scope {
+	return Scope{"prepare", p.Prepare.Egress, p.Prepare.Secrets, ", in prepare only"}
+}
+
 // Scopes returns all that p has.
 func Scopes(p *plan.Plan) []Scope {
-	return []Scope{
-		{"", p.Egress, p.Secrets, ""},
-		{"setup", p.Setup.Egress, p.Setup.Secrets, ", in setup only"},
-		{"agent.install", p.Agent.InstallEgress(), nil, ", only to install the agent"},
-		{"prepare", p.Prepare.Egress, p.Prepare.Secrets, ", in prepare only"},
-	}
+	return []Scope{RunScope(p), SetupScope(p), InstallScope(p), PrepareScope(p)}
 }
 
-// List returns all that p needs approved. realPath resolves a host path of the
-// spec, so that a symlink that is pointed elsewhere is a new grant.
-func List(p *plan.Plan, realPath func(string) string) []Grant {
-	var grants []Grant
-	for _, m := range p.Mounts {
-		grants = append(grants, Grant{"mount", fmt.Sprintf("%s %q, at %q", Verb(m.Mode), realPath(m.Source), m.Path), m.Field})
-	}
-	for _, scope := range Scopes(p) {
-		for _, s := range scope.Secrets {
-			if s.From.File != "" {
-				s.From.File = realPath(s.From.File)
-			}
-			grants = append(grants, Grant{"secret", fmt.Sprintf("%s, from %v: %s%s", s.Name, s.From, use(s), scope.only), s.Field})
+// OfScope returns the grants for the secrets and rules of a scope. realPath resolves a host
+// path of the spec, so that a symlink that is pointed elsewhere is a new grant.
+func OfScope(scope Scope, realPath func(string) string) (grants []Grant) {
+	for _, s := range scope.Secrets {
+		if s.From.File != "" {
+			s.From.File = realPath(s.From.File)
 		}
-		for _, r := range scope.Egress {
-			g := OfRule(r)
-			g.Text += scope.only
-			grants = append(grants, g)
-		}
+		grants = append(grants, Grant{"secret", fmt.Sprintf("%s, from %v: %s%s", s.Name, s.From, use(s), scope.only), s.Field})
 	}
-	for _, port := range p.Ports {
-		grants = append(grants, Grant{"port", fmt.Sprintf("serve port %d to this machine", port), "ports"})
+	for _, r := range scope.Egress {
+		g := OfRule(r)
+		g.Text += scope.only
+		grants = append(grants, g)
 	}
-	if b := p.Image.Build; b != nil {
-		grants = append(grants, Grant{"build", build(*b), "image"})
-	}
-	if p.Workspace.History {
-		grants = append(grants, Grant{"history", "read every commit of the current branch", "workspace.history"})
-	}
-	for _, t := range slices.Sorted(maps.Keys(p.Overrides)) {
-		for _, w := range p.Overrides[t].Waive {
-			grants = append(grants, Grant{"waiver", fmt.Sprintf("run on %s without %s being enforced", t, w), WaiverField(t)})
-		}
-	}
-	return append(grants, OfCluster(p.Kubernetes)...)
+	return grants
 }
 
-// Any reports whether p needs approval.
-func Any(p *plan.Plan) bool { return len(List(p, func(path string) string { return path })) > 0 }
+// OfPrivate returns the grant for a fetch with one of the user's logins.
+func OfPrivate(p plan.Private) Grant {
+	if p.Registry == plan.NPMRegistry {
+		return Grant{"login", fmt.Sprintf("read the package %s, fetched with your npm login", p.Name), p.Field}
+	}
+	return Grant{"login", fmt.Sprintf("read %s, fetched with your login to that registry", p.Name), p.Field}
+}
 
 // WaiverField returns where a spec lists the waivers of a target.
 func WaiverField(t plan.Target) diag.Field {
@@ -150,7 +146,8 @@ func use(s plan.Secret) string {
 	return "read its value in " + strings.Join(ways, " and ")
 }
 
-func build(b plan.Recipe) string {
+// OfBuild returns the grant for a Dockerfile.
+func OfBuild(b plan.Recipe) Grant {
 	s := fmt.Sprintf("build %q from %q", b.Dockerfile, b.Context)
 	if b.Target != "" {
 		s += ", stage " + b.Target
@@ -158,5 +155,5 @@ func build(b plan.Recipe) string {
 	for _, name := range slices.Sorted(maps.Keys(b.Args)) {
 		s += fmt.Sprintf(", %s=%q", name, b.Args[name])
 	}
-	return s + ", outside the sandbox and its egress rules"
+	return Grant{"build", s + ", outside the sandbox and its egress rules", "image"}
 }

@@ -1,7 +1,6 @@
 package image
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,9 +43,27 @@ const cacheVersion = 1
 // open comes before any other use of the directory.
 func (c Cache) open() error { return fsutil.UseDirectory(string(c), cacheVersion) }
 
-// Unpacked returns the root file system of img for a platform, pulling it if
+// An Origin is an image and the way to it.
+type Origin struct {
+	Image     plan.Image
+	Workspace string // which holds a layout
+	Login     Login
+}
+
+func (o Origin) open() (source, error) { return open(o.Workspace, o.Image, o.Login) }
+
+// name tells o from any other place that could claim to have the same digest.
+func (o Origin) name() string {
+	if o.Image.Kind == plan.LayoutImage {
+		return filepath.Join(o.Workspace, o.Image.Dir)
+	}
+	return fmt.Sprint(Repository(o.Image.Ref).Name, " ", o.Login)
+}
+
+// Unpacked returns the root file system of an image for a platform, pulling it if
 // need be. The caller must not change it.
-func (c Cache) Unpacked(ctx context.Context, workspace string, img plan.Image, platform plan.Platform, progress Progress) (string, error) {
+func (c Cache) Unpacked(ctx context.Context, from Origin, platform plan.Platform, progress Progress) (string, error) {
+	img := from.Image
 	if img.Pin == nil {
 		return "", fmt.Errorf("%s has not been pinned or built", img.Ref)
 	}
@@ -54,7 +71,10 @@ func (c Cache) Unpacked(ctx context.Context, workspace string, img plan.Image, p
 	if !ok {
 		return "", advice.Errorf("choose an image that is built for this machine", "%s has no variant for %s", img.Ref, platform)
 	}
-	if err := cmp.Or(checkDigest(variant.Digest), c.open()); err != nil {
+	if err := checkDigest(variant.Digest); err != nil {
+		return "", err
+	}
+	if err := c.open(); err != nil {
 		return "", err
 	}
 	if img.Kind == plan.BuiltImage {
@@ -64,34 +84,35 @@ func (c Cache) Unpacked(ctx context.Context, workspace string, img plan.Image, p
 		dir := filepath.Join(string(c), string(img.Kind))
 		return dir, fsutil.Once(ctx, dir, func(root string) error { return os.Mkdir(root, 0o755) })
 	}
-	if err := c.verify(ctx, workspace, img, platform); err != nil {
+	if err := c.verify(ctx, from, platform); err != nil {
 		return "", fmt.Errorf("cannot pull %s: %w", img.Ref, err)
 	}
 	d := digest.Digest(variant.Digest)
-	dir := filepath.Join(string(c), d.Encoded())
+	dir := filepath.Join(string(c), entryName(img.Ref, variant.Digest, from.Login))
 	return dir, fsutil.Once(ctx, dir, func(root string) error {
 		defer progress.End()
 		if err := os.Mkdir(root, 0o755); err != nil {
 			return err
 		}
-		if err := pull(ctx, workspace, img, d, root, progress); err != nil {
+		if err := pull(ctx, from, d, root, progress); err != nil {
 			return fmt.Errorf("cannot pull %s: %w", img.Ref, err)
 		}
 		return nil
 	})
 }
 
-// verify checks that what the lock says of a platform follows from the pin's own
-// digest, which is all that a reviewer reads. An empty file remembers that it did.
-func (c Cache) verify(ctx context.Context, workspace string, img plan.Image, platform plan.Platform) error {
+// verify checks that the image's own origin has the pin's digest, and that what the lock says of a platform
+// follows from that digest, which is all that a reviewer reads. An empty file remembers that it did.
+func (c Cache) verify(ctx context.Context, from Origin, platform plan.Platform) error {
+	img := from.Image
 	claim := func(pin *plan.Pin) string {
-		return fmt.Sprintf("%s %s %q", pin.Digest, platform, pin.Platforms[platform])
+		return fmt.Sprintf("%q %s %s %q", from.name(), pin.Digest, platform, pin.Platforms[platform])
 	}
 	proof := filepath.Join(string(c), digest.FromString(claim(img.Pin)).Encoded()+".verified")
 	if _, err := os.Stat(proof); err == nil {
 		return nil
 	}
-	src, err := open(workspace, img)
+	src, err := from.open()
 	if err != nil {
 		return err
 	}
@@ -106,8 +127,9 @@ func (c Cache) verify(ctx context.Context, workspace string, img plan.Image, pla
 }
 
 // pull unpacks manifest d into root, keeping the layers beside it meanwhile.
-func pull(ctx context.Context, workspace string, img plan.Image, d digest.Digest, root string, progress Progress) error {
-	src, err := open(workspace, img)
+func pull(ctx context.Context, from Origin, d digest.Digest, root string, progress Progress) error {
+	img := from.Image
+	src, err := from.open()
 	if err != nil {
 		return err
 	}

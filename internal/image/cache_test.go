@@ -38,7 +38,7 @@ func TestMain(m *testing.M) { te.Main(m) }
 func pinned(t *testing.T, workspace string, img plan.Image) plan.Image {
 	t.Helper()
 	var err error
-	img.Pin, err = Resolve(t.Context(), workspace, img)
+	img.Pin, err = Resolve(t.Context(), workspace, img, Anonymous)
 	te.Check(t, err)
 	return img
 }
@@ -58,13 +58,13 @@ func TestEachPlatformOfAnIndexIsPinned(t *testing.T) {
 
 	other := pinned(t, "", plan.Image{Ref: registry.Push(t, "multi:2", te.Image(t, v1.Config{}))})
 	cache := Cache(t.TempDir())
-	_, err := cache.Unpacked(t.Context(), "", other, here, silent{})
+	_, err := cache.Unpacked(t.Context(), Origin{Image: other}, here, silent{})
 	te.Check(t, err)
 	withCommand := img.Pin.Platforms[here]
 	withCommand.Command = []string{"forged"}
 	for _, forged := range []plan.Variant{other.Pin.Platforms[here], withCommand} {
 		img.Pin.Platforms[here] = forged
-		if _, err := cache.Unpacked(t.Context(), "", img, here, silent{}); err == nil || !strings.Contains(err.Error(), "not part of") {
+		if _, err := cache.Unpacked(t.Context(), Origin{Image: img}, here, silent{}); err == nil || !strings.Contains(err.Error(), "not part of") {
 			t.Errorf("%+v under the pin's digest: got %v", forged, err)
 		}
 	}
@@ -92,7 +92,7 @@ func TestAChangedLayerIsRefused(t *testing.T) {
 
 	for _, img := range []plan.Image{fromRegistry, fromLayout} {
 		cache := t.TempDir()
-		_, err := Cache(cache).Unpacked(t.Context(), workspace, img, here, silent{})
+		_, err := Cache(cache).Unpacked(t.Context(), Origin{Image: img, Workspace: workspace}, here, silent{})
 		if left, _ := filepath.Glob(cache + "/*/*"); err == nil || len(left) > 0 {
 			t.Errorf("got %v, and %q in the cache", err, left)
 		}
@@ -124,7 +124,7 @@ func TestAKilledPullAndThenSeveralAtOnce(t *testing.T) {
 	var pulls sync.WaitGroup
 	for range 4 {
 		pulls.Go(func() {
-			root, err := Cache(cache).Unpacked(t.Context(), "", img, here, silent{})
+			root, err := Cache(cache).Unpacked(t.Context(), Origin{Image: img}, here, silent{})
 			if _, statErr := os.Stat(root + "/bin/sh"); err != nil || statErr != nil {
 				t.Error(err, statErr)
 			}
@@ -141,13 +141,13 @@ func TestALaterReleasesCacheIsLeftAlone(t *testing.T) {
 	cache, img := Cache(t.TempDir()), plan.Image{Kind: plan.EmptyImage, Pin: &plan.Pin{
 		Platforms: map[plan.Platform]plan.Variant{here: {Digest: plan.Digest("sha256:" + strings.Repeat("0", 64))}},
 	}}
-	_, err := cache.Unpacked(t.Context(), "", img, here, silent{})
+	_, err := cache.Unpacked(t.Context(), Origin{Image: img}, here, silent{})
 	te.Check(t, err)
 	if len(cache.Entries()) != 1 {
 		t.Fatalf("it holds %v", cache.Entries())
 	}
 	te.WriteFile(t, string(cache)+"/format.json", `{"version": 2}`)
-	if _, err := cache.Unpacked(t.Context(), "", img, here, silent{}); !errors.Is(err, fsutil.ErrNewerFormat) || len(cache.Entries()) > 0 {
+	if _, err := cache.Unpacked(t.Context(), Origin{Image: img}, here, silent{}); !errors.Is(err, fsutil.ErrNewerFormat) || len(cache.Entries()) > 0 {
 		t.Errorf("got %v, and %v to prune", err, cache.Entries())
 	}
 }

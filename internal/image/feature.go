@@ -1,7 +1,6 @@
 package image
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,8 +31,8 @@ func CheckDigest(ref string, d plan.Digest) error {
 }
 
 // ResolveFeature pins the Dev Container Feature that ref names now.
-func ResolveFeature(ctx context.Context, ref string) (feature.Pin, error) {
-	src, err := open("", plan.Image{Kind: plan.RegistryImage, Ref: ref})
+func ResolveFeature(ctx context.Context, ref string, login Login) (feature.Pin, error) {
+	src, err := open("", plan.Image{Kind: plan.RegistryImage, Ref: ref}, login)
 	if err != nil {
 		return feature.Pin{}, err
 	}
@@ -55,14 +54,18 @@ func ResolveFeature(ctx context.Context, ref string) (feature.Pin, error) {
 }
 
 // Feature returns the directory of a pinned Feature, pulling it if need be. The caller must not change it.
-func (c Cache) Feature(ctx context.Context, f plan.DevFeature) (string, error) {
-	if err := cmp.Or(CheckDigest(f.Ref, f.Digest), c.open()); err != nil {
+// Each is kept under its name, so that a lock cannot put another one of the cache in its place.
+func (c Cache) Feature(ctx context.Context, f plan.DevFeature, login Login) (string, error) {
+	if err := CheckDigest(f.Ref, f.Digest); err != nil {
+		return "", err
+	}
+	if err := c.open(); err != nil {
 		return "", err
 	}
 	d := digest.Digest(f.Digest)
-	dir := filepath.Join(string(c), "feature-"+d.Encoded())
+	dir := filepath.Join(string(c), "feature-"+digest.FromString(fmt.Sprint(Repository(f.Ref).Name, " ", d, " ", login)).Encoded())
 	return dir, fsutil.Once(ctx, dir, func(root string) error {
-		src, err := open("", plan.Image{Kind: plan.RegistryImage, Ref: f.Ref})
+		src, err := open("", plan.Image{Kind: plan.RegistryImage, Ref: f.Ref}, login)
 		if err == nil {
 			err = pullFeature(ctx, src, d, root)
 		}

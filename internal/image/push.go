@@ -27,7 +27,7 @@ func Push(ctx context.Context, repository string, img v1.Image) (plan.Digest, er
 	if err != nil {
 		return "", err
 	}
-	err = remote.Write(repo.Tag("agentspec-"+d.Hex[:32]), img, append(remoteOptions(), remote.WithContext(ctx))...)
+	err = remote.Write(repo.Tag("agentspec-"+d.Hex[:32]), img, append(remoteOptions(LoggedIn), remote.WithContext(ctx))...)
 	hint := "check the registry's name and your network"
 	if reply, ok := errors.AsType[*transport.Error](err); ok {
 		hint = "check that the repository is there"
@@ -42,7 +42,7 @@ func Push(ctx context.Context, repository string, img v1.Image) (plan.Digest, er
 func Stored(ctx context.Context, repository string, d plan.Digest) bool {
 	ref, err := name.NewDigest(repository + "@" + string(d))
 	if err == nil {
-		_, err = remote.Head(ref, append(remoteOptions(), remote.WithContext(ctx))...)
+		_, err = remote.Head(ref, append(remoteOptions(LoggedIn), remote.WithContext(ctx))...)
 	}
 	return err == nil
 }

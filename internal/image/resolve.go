@@ -103,8 +103,8 @@ func variants(ctx context.Context, src source, top digest.Digest) ([]digest.Dige
 func platformOf(p v1.Platform) plan.Platform { return plan.Platform(p.OS + "/" + p.Architecture) }
 
 // Resolve pins what img names now. A layout's directory is relative to workspace.
-func Resolve(ctx context.Context, workspace string, img plan.Image) (*plan.Pin, error) {
-	src, err := open(workspace, img)
+func Resolve(ctx context.Context, workspace string, img plan.Image, login Login) (*plan.Pin, error) {
+	src, err := open(workspace, img, login)
 	if err != nil {
 		return nil, err
 	}

@@ -39,7 +39,7 @@ type source interface {
 	blob(ctx context.Context, d digest.Digest) (io.ReadCloser, error)
 }
 
-func open(workspace string, img plan.Image) (source, error) {
+func open(workspace string, img plan.Image, login Login) (source, error) {
 	if img.Kind == plan.LayoutImage {
 		return layoutDir{workspace, img.Dir, img.Tag}, nil
 	}
@@ -47,12 +47,15 @@ func open(workspace string, img plan.Image) (source, error) {
 	if err != nil {
 		return nil, err
 	}
-	puller, err := remote.NewPuller(remoteOptions()...)
+	puller, err := remote.NewPuller(remoteOptions(login)...)
 	return &registry{ref: ref, puller: puller}, err
 }
 
-func remoteOptions() []remote.Option {
-	options := []remote.Option{remote.WithAuthFromKeychain(keychain{}), remote.WithUserAgent("agentspec")}
+func remoteOptions(login Login) []remote.Option {
+	options := []remote.Option{remote.WithUserAgent("agentspec")}
+	if login == LoggedIn {
+		options = append(options, remote.WithAuthFromKeychain(keychain{}))
+	}
 	if base, ok := remote.DefaultTransport.(*http.Transport); ok {
 		impatient := base.Clone()
 		impatient.ResponseHeaderTimeout = time.Minute
@@ -101,7 +104,8 @@ func (r *registry) explain(err error) error {
 	if reply, ok := errors.AsType[*transport.Error](err); ok {
 		switch reply.StatusCode {
 		case http.StatusUnauthorized, http.StatusForbidden:
-			hint = "check the image's name, or log in:  docker login " + text.Shell(r.ref.Context().RegistryStr())
+			hint = "check the image's name, or log in:  docker login " + text.Shell(r.ref.Context().RegistryStr()) +
+				"; if it has become private since it was pinned, run  agentspec lock"
 		case http.StatusNotFound:
 			hint = "check the image's name and tag; if the pinned one is gone, run  agentspec lock"
 		}

@@ -15,10 +15,10 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/draft"
 	"github.com/agentspec/agentspec/internal/git"
-	"github.com/agentspec/agentspec/internal/grant"
 	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/internal/testenv"
 )
@@ -79,7 +79,7 @@ func (s spec) says(t *testing.T, texts ...string) {
 }
 
 func (s spec) grants() (texts []string) {
-	for _, g := range grant.List(s.Plan, func(p string) string { return p }) {
+	for _, g := range access.Grants(s.Plan, access.AsWritten) {
 		texts = append(texts, g.Text)
 	}
 	return texts

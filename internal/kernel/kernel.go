@@ -5,7 +5,6 @@
 package kernel
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -97,10 +96,14 @@ func Resolve(ctx context.Context, source string) (plan.KernelPin, error) {
 
 // Unpacked returns the directory of cache that holds a pinned kernel, reading it from source if need be.
 func Unpacked(ctx context.Context, cache, source string, pin plan.KernelPin) (string, error) {
-	if err := cmp.Or(CheckPin(pin), fsutil.UseDirectory(cache, cacheVersion)); err != nil {
+	if err := CheckPin(pin); err != nil {
 		return "", err
 	}
-	dir := filepath.Join(cache, digest.Digest(pin.Digest).Encoded())
+	if err := fsutil.UseDirectory(cache, cacheVersion); err != nil {
+		return "", err
+	}
+	// With the source in its name, a lock cannot put another kernel of the cache in this one's place.
+	dir := filepath.Join(cache, digest.FromString(source+"@"+string(pin.Digest)).Encoded())
 	return dir, fsutil.Once(ctx, dir, func(scratch string) error {
 		data, err := fetch(ctx, source)
 		if err != nil {

@@ -34,7 +34,8 @@ func TestAKernelIsFetchedAndHeldToItsPin(t *testing.T) {
 
 	pin, err := Resolve(t.Context(), server.URL)
 	testenv.Check(t, err)
-	dir, err := Unpacked(t.Context(), t.TempDir(), server.URL, pin)
+	cache := t.TempDir()
+	dir, err := Unpacked(t.Context(), cache, server.URL, pin)
 	testenv.Check(t, err)
 	if got, _ := os.ReadFile(filepath.Join(dir, Plain)); pin.Platform != plan.ARM64 || !bytes.Equal(got, served) {
 		t.Errorf("pinned %+v, and unpacked %d bytes", pin, len(got))
@@ -42,6 +43,9 @@ func TestAKernelIsFetchedAndHeldToItsPin(t *testing.T) {
 	served = armImage("2")
 	if _, err := Unpacked(t.Context(), t.TempDir(), server.URL, pin); err == nil || !strings.Contains(err.Error(), "not the kernel that the lock pins") {
 		t.Errorf("another kernel gives %v", err)
+	}
+	if _, err := Unpacked(t.Context(), cache, server.URL+"/other", pin); err == nil {
+		t.Error("a kernel of the cache passes under another name")
 	}
 }
 

@@ -39,7 +39,7 @@ func (c *Client) Fetch(ctx context.Context, p plan.Package, dir string, progress
 	if err != nil {
 		return err
 	}
-	resp, err := c.get(ctx, m.Dist.Tarball, "*/*")
+	resp, err := c.get(ctx, p.Name, m.Dist.Tarball, "*/*")
 	if err != nil {
 		return fmt.Errorf("%s@%s: %w", p.Name, p.Version, err)
 	}

@@ -23,7 +23,7 @@ func client(t *testing.T, npmrc string) (*Client, error) {
 	for name, value := range map[string]string{"NPM_CONFIG_USERCONFIG": file, "NPM_CONFIG_REGISTRY": "", "npm_config_registry": "", "PATH": ""} {
 		t.Setenv(name, value)
 	}
-	return NewClient(t.Context())
+	return NewClient(t.Context(), func(string) bool { return true })
 }
 
 func wantError(t *testing.T, err error, text string) {

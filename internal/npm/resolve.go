@@ -55,10 +55,10 @@ func (m manifest) pin(name string) plan.Package {
 	return plan.Package{Name: name, Version: m.Version, Integrity: integrity.FindString(m.Dist.Integrity)}
 }
 
-func getJSON[T any](ctx context.Context, c *Client, location, accept string) (v T, err error) {
+func getJSON[T any](ctx context.Context, c *Client, name, location, accept string) (v T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	defer cancel()
-	resp, err := c.get(ctx, location, accept)
+	resp, err := c.get(ctx, name, location, accept)
 	if err != nil {
 		return v, err
 	}
@@ -74,13 +74,13 @@ func (c *Client) manifest(ctx context.Context, name, version string) (manifest, 
 	if !IsName(name) || !IsVersion(version) {
 		return manifest{}, fmt.Errorf("%q is not one version of a package", name+"@"+version)
 	}
-	if m, err := getJSON[manifest](ctx, c, c.url(name)+"/"+version, "application/json"); err == nil && m.Dist.Tarball != "" {
+	if m, err := getJSON[manifest](ctx, c, name, c.url(name)+"/"+version, "application/json"); err == nil && m.Dist.Tarball != "" {
 		return m, nil
 	}
 	all, err := getJSON[struct {
 		Tags     map[string]string `json:"dist-tags"`
 		Versions map[string]manifest
-	}](ctx, c, c.url(name), "application/vnd.npm.install-v1+json, application/json;q=0.8")
+	}](ctx, c, name, c.url(name), "application/vnd.npm.install-v1+json, application/json;q=0.8")
 	m, ok := all.Versions[cmp.Or(all.Tags[version], version)]
 	if err == nil && !ok {
 		err = errNotFound
@@ -89,6 +89,12 @@ func (c *Client) manifest(ctx context.Context, name, version string) (manifest, 
 		return m, advice.Wrap(fmt.Errorf("%s@%s: %w", name, version, err), "see what it has with  npm view "+name+" versions")
 	}
 	return m, nil
+}
+
+// Probe asks whether the registry has a version of a package.
+func (c *Client) Probe(ctx context.Context, name, version string) error {
+	_, err := c.manifest(ctx, name, version)
+	return err
 }
 
 // Resolve pins the packages of an install. A build that the registry lacks is left out.
@@ -130,7 +136,8 @@ func (c *Client) Resolve(ctx context.Context, in plan.Install) (*plan.AgentPin, 
 		return nil, err
 	}
 	if len(pin.Packages) == 0 {
-		return nil, advice.Errorf("choose another version, or install it in  setup", "%s@%s has no build for Linux that the preset knows", in.NPM, top.Version)
+		return nil, advice.Errorf("choose another version, or install it in  setup",
+			"%s@%s has no build for Linux that the preset knows: %w", in.NPM, top.Version, errNotFound)
 	}
 	return pin, CheckPin(pin)
 }

@@ -30,11 +30,16 @@ import (
 type Client struct {
 	settings map[string]string
 	http     *http.Client
+	mayLogIn func(name string) bool
 }
 
+// NoLogin is for a client that uses the user's login for no package.
+func NoLogin(string) bool { return false }
+
 // NewClient reads npm's settings: from the environment, the user's .npmrc and, if it is installed, npm itself.
-func NewClient(ctx context.Context) (*Client, error) {
-	c := &Client{settings: map[string]string{}}
+// The client sends the user's login only for the packages that mayLogIn agrees to.
+func NewClient(ctx context.Context, mayLogIn func(name string) bool) (*Client, error) {
+	c := &Client{settings: map[string]string{}, mayLogIn: mayLogIn}
 	home, _ := os.UserHomeDir()
 	c.readFile(cmp.Or(os.Getenv("NPM_CONFIG_USERCONFIG"), os.Getenv("npm_config_userconfig"), filepath.Join(home, ".npmrc")))
 	for _, key := range []string{"registry", "cafile"} {
@@ -109,15 +114,28 @@ func (c *Client) authorization(u *url.URL) string {
 	}
 }
 
-var errNotFound = errors.New("the registry does not have it")
+// HasLogin reports whether the user has a login for the registry of a package.
+func (c *Client) HasLogin(name string) bool {
+	u, err := url.Parse(c.url(name))
+	return err == nil && c.authorization(u) != ""
+}
 
-func (c *Client) get(ctx context.Context, location, accept string) (*http.Response, error) {
+var (
+	errNotFound = errors.New("the registry does not have it")
+	errDenied   = errors.New("it wants a login")
+)
+
+// Refused reports whether err is an answer that a login could change. Some registries deny that a private package exists.
+func Refused(err error) bool { return errors.Is(err, errNotFound) || errors.Is(err, errDenied) }
+
+// get fetches a URL on behalf of the package called name.
+func (c *Client) get(ctx context.Context, name, location, accept string) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, location, nil)
 	if err != nil || req.URL.Host == "" { // the URL is left out, as it may hold a login
 		return nil, advice.Errorf("check  npm config get registry", "the registry's URL is not valid")
 	}
 	req.Header.Set("Accept", accept)
-	if login := c.authorization(req.URL); login != "" {
+	if login := c.authorization(req.URL); login != "" && c.mayLogIn(name) {
 		req.Header.Set("Authorization", login)
 	}
 	resp, err := c.http.Do(req)
@@ -129,7 +147,7 @@ func (c *Client) get(ctx context.Context, location, accept string) (*http.Respon
 	case http.StatusNotFound:
 		return nil, errNotFound
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return nil, advice.Errorf("log in to it with  npm login", "%s answers %s", req.URL.Host, resp.Status)
+		return nil, advice.Errorf("log in to it with  npm login  and then run  agentspec lock", "%s answers %s: %w", req.URL.Host, resp.Status, errDenied)
 	}
 	return nil, advice.Errorf("try again later", "%s answers %s", req.URL.Host, resp.Status)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/grant"
 	"github.com/agentspec/agentspec/internal/reach"
@@ -25,6 +26,7 @@ type inspection struct {
 	*layer
 	spec  *specfile.Spec
 	plan  *plan.Plan
+	asked access.Demands
 	home  string
 	diags diag.List
 }
@@ -34,11 +36,15 @@ type inspection struct {
 func (p Policy) Check(ctx context.Context, s *specfile.Spec, home string, target plan.Target) (diag.List, error) {
 	var diags diag.List
 	for _, l := range p.layers {
-		in := &inspection{layer: l, spec: s, plan: s.Plan, home: home}
-		for _, scope := range grant.Scopes(s.Plan) {
-			in.hosts(scope.Egress)
+		in := &inspection{layer: l, spec: s, plan: s.Plan, asked: access.DemandsOf(s.Plan), home: home}
+		for _, unknown := range in.asked.Unknown {
+			in.refuse(unknown.Field, "", "remove it", "no policy can bound %s", unknown.Name)
+		}
+		for _, rules := range in.asked.Egress {
+			in.hosts(rules)
 		}
 		in.images()
+		in.packages()
 		in.targets(target)
 		in.mounts()
 		in.secrets()
@@ -55,7 +61,9 @@ func (p Policy) Check(ctx context.Context, s *specfile.Spec, home string, target
 // refuse reports a field of the spec, and the field of the policy that forbids it.
 func (in *inspection) refuse(f, bound diag.Field, hint, format string, args ...any) {
 	d := in.plan.Source.AtLabel(f, fmt.Sprintf(format, args...), hint+", or ask whoever keeps the policy")
-	d.Notes = []diag.Note{{Pos: in.src.Place(bound).Label, Message: fmt.Sprintf("the policy sets %s here", bound)}}
+	if bound != "" {
+		d.Notes = []diag.Note{{Pos: in.src.Place(bound).Label, Message: fmt.Sprintf("the policy sets %s here", bound)}}
+	}
 	in.diags = append(in.diags, d)
 }
 
@@ -96,7 +104,7 @@ func (in *inspection) targets(chosen plan.Target) {
 	if in.Targets == nil {
 		return
 	}
-	for i, t := range withTarget(in.plan.Targets, chosen) {
+	for i, t := range withTarget(in.asked.Targets, chosen) {
 		if !slices.Contains(in.Targets, t) {
 			in.refuse(diag.Field("targets").Index(i), "targets", "use "+oneOf(in.Targets), "the policy does not allow target %s", t)
 		}
@@ -111,7 +119,7 @@ func withTarget(listed []plan.Target, chosen plan.Target) []plan.Target {
 }
 
 func (in *inspection) mounts() {
-	for _, m := range in.plan.Mounts {
+	for _, m := range in.asked.Mounts {
 		in.hostPath(m.Field.Key("source"), m.Source, m.Mode)
 	}
 }
@@ -127,9 +135,12 @@ func (in *inspection) hostPath(f diag.Field, path string, mode plan.Mode) {
 		if !filepath.IsAbs(name) && !strings.HasPrefix(name, "~/") {
 			dir = specfile.Spelled(name, in.spec.Workspace, in.home) // a symlink there is the repository's, not the administrator's
 		}
-		if fsutil.Within(source, dir) && len(dir) > len(nearest) {
-			nearest, entry = dir, name
-		} else if fsutil.Within(dir, source) && mode == plan.ReadWrite && in.Mounts[name] != plan.ReadWrite {
+		// Only the policy's own spelling allows, while any other name for a directory is enough to refuse.
+		if fsutil.Within(source, dir) {
+			if len(dir) > len(nearest) {
+				nearest, entry = dir, name
+			}
+		} else if fsutil.Intersect(dir, source) && mode == plan.ReadWrite && in.Mounts[name] != plan.ReadWrite {
 			nearest, entry = dir, name
 			break
 		}
@@ -143,7 +154,7 @@ func (in *inspection) hostPath(f diag.Field, path string, mode plan.Mode) {
 }
 
 func (in *inspection) secrets() {
-	for _, s := range in.plan.AllSecrets() {
+	for _, s := range in.asked.Secrets {
 		// Another name for the same variable is the same secret, whether the spec or config.cue gives it.
 		source, _ := in.spec.Source(s)
 		names := []string{s.Name, cmp.Or(source.Env, s.Name)}
@@ -183,11 +194,9 @@ func matchName(pattern, name string) bool {
 }
 
 func (in *inspection) waivers() {
-	for _, t := range slices.Sorted(maps.Keys(in.plan.Overrides)) {
-		for _, w := range in.plan.Overrides[t].Waive {
-			if in.Waivers != nil && !w.WaivedBy(in.Waivers) {
-				in.refuse(grant.WaiverField(t), "waivers", "remove it", "the policy does not allow %s to be waived", w)
-			}
+	for _, w := range in.asked.Waivers {
+		if in.Waivers != nil && !w.Requirement.WaivedBy(in.Waivers) {
+			in.refuse(w.Field, "waivers", "remove it", "the policy does not allow %s to be waived", w.Requirement)
 		}
 	}
 }
@@ -206,14 +215,14 @@ func (in *inspection) requiredLimits() {
 		if most > 0 {
 			hint += " to at most " + in.limits.Describe(f)
 		}
-		if value := in.plan.Limits.Value(f); value == 0 {
+		if value := in.asked.Limits.Value(f); value == 0 {
 			in.refuse(field, bound, hint, "the policy requires %s to be set", f)
 		} else if most > 0 && value > most {
-			in.refuse(field, bound, hint, "%s is %s, which is more than the policy allows", f, in.plan.Limits.Describe(f))
+			in.refuse(field, bound, hint, "%s is %s, which is more than the policy allows", f, in.asked.Limits.Describe(f))
 		}
-		for _, t := range slices.Sorted(maps.Keys(in.plan.Overrides)) {
-			if f.WaivedBy(in.plan.Overrides[t].Waive) {
-				in.refuse(grant.WaiverField(t), bound, "remove the waiver", "the policy requires %s, so it cannot be waived", f)
+		for _, w := range in.asked.Waivers {
+			if f.WaivedBy([]plan.Requirement{w.Requirement}) {
+				in.refuse(w.Field, bound, "remove the waiver", "the policy requires %s, so it cannot be waived", f)
 			}
 		}
 	}

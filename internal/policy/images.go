@@ -1,46 +1,62 @@
 package policy
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access"
+	"github.com/agentspec/agentspec/internal/specfile"
 )
 
-func (in *inspection) images() {
-	if image := in.plan.Image; in.Images == nil && image.Build != nil && (in.Egress != nil || len(in.denied) > 0) {
-		bound := diag.Field("egress")
-		if in.Egress == nil {
-			bound = "denyHosts"
-		}
-		in.refuse(image.Field, bound, "name an image that is built already", "a Dockerfile is built outside the egress rules, and the policy's images do not list %q", plan.BuiltPrefix)
+// CheckImage reports whether the policy forbids an image or a Feature that is about to be fetched, and that the Plan does not have yet.
+func (p Policy) CheckImage(s *specfile.Spec, image access.Named) diag.List {
+	var diags diag.List
+	for _, l := range p.layers {
+		in := &inspection{layer: l, plan: s.Plan, asked: access.Demands{Images: []access.Named{image}}}
+		in.images()
+		diags = append(diags, in.diags...)
 	}
+	return diags
+}
+
+func (in *inspection) images() {
 	if in.Images == nil {
+		in.builds()
 		return
 	}
-	check := func(f diag.Field, ref string) {
-		if !slices.ContainsFunc(in.Images, func(origin string) bool { return comesFrom(ref, origin) }) {
-			in.refuse(f, "images", "use one from "+oneOf(in.Images), "the policy does not allow %q", ref)
+	for _, image := range in.asked.Images {
+		if !slices.ContainsFunc(in.Images, func(origin string) bool { return comesFrom(image.Name, origin) }) {
+			in.refuse(image.Field, "images", "use one from "+oneOf(in.Images), "the policy does not allow %q", image.Name)
 		}
 	}
-	check(in.plan.Image.Field, in.plan.Image.Ref)
-	for _, t := range slices.Sorted(maps.Keys(in.plan.Overrides)) {
-		if image := in.plan.Overrides[t].Image; image != nil {
-			check(image.Field, image.Ref)
+}
+
+// builds refuses a Dockerfile under a policy that bounds egress and has no list of images.
+func (in *inspection) builds() {
+	if in.Egress == nil && len(in.denied) == 0 {
+		return
+	}
+	bound := diag.Field("egress")
+	if in.Egress == nil {
+		bound = "denyHosts"
+	}
+	for _, build := range in.asked.Builds {
+		in.refuse(build.Field, bound, "name an image that is built already",
+			"a Dockerfile is built outside the egress rules, and the policy's images do not list %q", plan.BuiltPrefix)
+	}
+}
+
+func (in *inspection) packages() {
+	if in.Packages == nil {
+		return
+	}
+	for _, p := range in.asked.Packages {
+		listed := slices.ContainsFunc(in.Packages, func(pattern string) bool { return matchName(pattern, p.Name) })
+		if !listed && !specfile.IsPresetPackage(p.Name) {
+			in.refuse(p.Field, "packages", "use a preset's, or "+oneOf(in.Packages), "the policy does not allow the package %s", p.Name)
 		}
-	}
-	for _, f := range in.plan.Setup.Features {
-		if _, local := f.Dir(); !local {
-			check(f.Field, f.Ref)
-		}
-	}
-	if k := in.plan.VM.Kernel; k != nil {
-		check("vm.kernel", k.Ref)
-	}
-	if registry := in.plan.Kubernetes.Registry; registry != "" {
-		check("kubernetes.registry", registry)
 	}
 }
 

@@ -46,6 +46,7 @@ type fields struct {
 	Egress    *specfile.EgressFields
 	DenyHosts []string
 	Images    []string
+	Packages  []string
 	Targets   []plan.Target
 	Waivers   []plan.Requirement
 	Mounts    map[string]plan.Mode

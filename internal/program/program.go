@@ -70,11 +70,11 @@ func (c Context) find(name string) (string, error) {
 	return "", &exec.Error{Name: name, Err: exec.ErrNotFound}
 }
 
-// absoluteDirs returns those of a search path. It never returns none, since an empty PATH means the current directory.
+// absoluteDirs returns those of a search path. With none it returns a path that holds nothing, since an empty PATH means the current directory.
 func absoluteDirs(list string) []string {
 	dirs := slices.DeleteFunc(filepath.SplitList(list), func(dir string) bool { return !filepath.IsAbs(dir) })
 	if len(dirs) == 0 {
-		return []string{"/usr/bin", "/bin"}
+		return []string{os.DevNull}
 	}
 	return dirs
 }

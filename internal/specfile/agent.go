@@ -71,6 +71,16 @@ var builtIn = sync.OnceValue(func() (b struct {
 	return b
 })
 
+// IsPresetPackage reports whether a built-in agent is installed from the npm package of that name.
+func IsPresetPackage(name string) bool {
+	for _, a := range builtIn().Agents {
+		if a.Install != nil && (name == a.Install.NPM || slices.Contains(slices.Collect(maps.Values(a.Install.Builds)), name)) {
+			return true
+		}
+	}
+	return false
+}
+
 // over returns below with all that a says in addition or instead.
 func (a agentFields) over(below agentFields) agentFields {
 	if a.Args == nil {

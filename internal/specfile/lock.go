@@ -29,6 +29,7 @@ type lockFile struct {
 	Agents   map[string]*plan.AgentPin `json:"agents,omitempty"` // by package and version, as a spec asks for them
 	Features map[string]feature.Pin    `json:"features,omitempty"`
 	Mirrors  map[string]mirror.Mirror  `json:"mirrors,omitempty"` // by preset
+	Private  []plan.Private            `json:"private,omitempty"` // what of the above its author could fetch only with a login
 }
 
 // LockPath returns the path of the spec's lock: agent.lock for agent.cue.

@@ -1,6 +1,7 @@
 package specfile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,9 @@ type Personal struct {
 	Config Config
 	Agent  string // in place of the spec's agent or command; empty to keep that
 	Lock   string // the file for the pins that agent.lock has no business with
+
+	// Consent is as in [Fetching], for those pins.
+	Consent func(context.Context, plan.Private) error
 }
 
 // With returns a copy of s that has the user's own grants and agent. s must have
@@ -37,7 +41,8 @@ func (s *Spec) With(ctx context.Context, user Personal) (*Spec, error) {
 		return nil, advice.Wrap(err, "have it written anew with  agentspec lock")
 	}
 	old.Version = lockVersion
-	m := merger{checker: checker{src: p.Source}, spec: &out, config: user.Config, pins: pinning{Spec: &out, mode: PinMissing, known: old, next: old}}
+	m := merger{checker: checker{src: p.Source}, spec: &out, config: user.Config}
+	m.pins = pinning{Spec: &out, Fetching: Fetching{Consent: user.Consent}, mode: PinMissing, known: old, next: old}
 	own := m.dropAgent()
 	for _, f := range user.Config.grantsFor(s.Workspace) {
 		if err := m.grants(ctx, f, user.Config.grants[f]); err != nil {
@@ -46,16 +51,23 @@ func (s *Spec) With(ctx context.Context, user Personal) (*Spec, error) {
 	}
 	if own != nil || user.Agent != "" {
 		if err := m.useAgent(ctx, s, user.Agent); err != nil {
-			return nil, err
+			return nil, cmp.Or(m.pins.denied, err)
 		}
 	}
+	// The spec's agent may be gone, and another may have come.
+	m.pins.next.Private = slices.Concat(old.Private, m.pins.private)
+	p.Private = nil
+	out.grantLogins(slices.Concat(s.Plan.Private, m.pins.next.Private))
 	sortMounts(p.Mounts)
 	sortRules(p.Egress)
 	sortSecrets(p.Secrets)
 	if err := append(m.diags, unreachableBrokers(p.Source, p.Secrets, p.Egress)...).Sorted().Err(); err != nil || !m.pins.grew {
 		return &out, err
 	}
-	return &out, errors.Join(os.MkdirAll(filepath.Dir(user.Lock), 0o700), fsutil.WriteJSON(user.Lock, m.pins.next, 0o600))
+	if err := os.MkdirAll(filepath.Dir(user.Lock), 0o700); err != nil {
+		return nil, err
+	}
+	return &out, fsutil.WriteJSON(user.Lock, m.pins.next, 0o600)
 }
 
 // withConfig returns a copy of a spec's source that also has the places of config.cue, if there is one.

@@ -14,12 +14,12 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/dockerfile"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/image"
 	"github.com/agentspec/agentspec/internal/kernel"
-	"github.com/agentspec/agentspec/internal/mirror"
 )
 
 // A PinMode says when [Spec.Pin] may ask a registry and write the lock.
@@ -34,35 +34,50 @@ const (
 )
 
 // An Asker runs a command in an image, with no grants, and returns its output.
-type Asker func(ctx context.Context, image plan.Image, command []string) (string, error)
+type Asker func(ctx context.Context, img plan.Image, login image.Login, command []string) (string, error)
+
+// Fetching says how pinning may reach out. With the zero value it uses no login, and asks no image.
+type Fetching struct {
+	// Ask is used for a mirror that the host does not know.
+	Ask Asker
+	// Permit can refuse a Feature before it is fetched. The spec does not name those that others depend on.
+	Permit func(access.Named) error
+	// Consent is asked before one of the user's logins is used, unless that is for a preset's own package.
+	Consent func(context.Context, plan.Private) error
+	// Memos, if set, has what the lock says of each Feature checked against its registry, once.
+	Memos Memos
+}
 
 // A pinning fills in the Plan of a spec from one lock, and makes the next.
 type pinning struct {
 	*Spec
+	Fetching
 	mode        PinMode
-	ask         Asker // nil if no image can be asked
 	known, next lockFile
-	grew        bool // next has a pin that known lacks
+	grew        bool           // next has a pin that known lacks
+	private     []plan.Private // what has just been pinned with a login
+	denied      error          // why Consent was not given, which no step may pass over
 }
 
-// Pin fills in the Plan's kernel, images, agent, Features and mirrors from the lock, and reports
-// whether it wrote the lock. Call it once. ask, if set, is used for a mirror that the host does not know.
-func (s *Spec) Pin(ctx context.Context, mode PinMode, ask Asker) (wrote bool, err error) {
+// Pin fills in the Plan's kernel, images, agent, Features and mirrors from the lock, and reports whether it wrote the lock. Call it once.
+func (s *Spec) Pin(ctx context.Context, mode PinMode, how Fetching) (wrote bool, err error) {
 	old, err := s.readLock()
 	replaceable := errors.Is(err, fs.ErrNotExist) || mode == PinAll && !errors.Is(err, fsutil.ErrNewerFormat)
 	if err != nil && !replaceable {
 		return false, advice.Wrap(err, lockAnew)
 	}
-	p := &pinning{Spec: s, mode: mode, ask: ask, next: lockFile{Version: lockVersion, Images: map[string]*plan.Pin{}}}
+	p := &pinning{Spec: s, Fetching: how, mode: mode, next: lockFile{Version: lockVersion, Images: map[string]*plan.Pin{}}}
 	if mode != PinAll {
 		p.known = old
 	}
 	s.pinRecipe(ctx)
 	for _, step := range []func(context.Context) error{p.pinKernel, p.pinImages, p.pinAgent, p.pinFeatures, p.pinMirrors} {
 		if err := step(ctx); err != nil {
-			return false, err
+			return false, cmp.Or(p.denied, err)
 		}
 	}
+	s.Plan.Private = nil
+	p.next.Private = s.grantLogins(slices.Concat(p.known.Private, p.private))
 	if err := s.checkBrokers(); err != nil {
 		return false, err
 	}
@@ -90,6 +105,12 @@ func (s *Spec) PinKnown(ctx context.Context) (unpinned map[diag.Field]string, er
 	}
 	s.pinRecipe(ctx)
 	_ = (&pinning{Spec: s, mode: pinKnown, known: lock}).pinFeatures(ctx) // if it fails, they stay as the spec lists them
+	s.grantLogins(lock.Private)
+	if agent := s.Plan.Agent; agent != nil && agent.Install.Pin == nil {
+		for _, r := range s.packageRemotes() { // nothing says that they are public
+			s.grantLogin(r.Private)
+		}
+	}
 	unpinned = map[diag.Field]string{}
 	for _, preset := range s.mirrored {
 		if m, known := lock.Mirrors[preset.name]; !known {
@@ -113,7 +134,7 @@ func (s *Spec) images() []*plan.Image {
 	return slices.DeleteFunc(images, func(i *plan.Image) bool { return i == nil || !i.Kind.Locked() })
 }
 
-func (p *pinning) pinImages(ctx context.Context) (err error) {
+func (p *pinning) pinImages(ctx context.Context) error {
 	for _, img := range p.images() {
 		img.Pin = cmp.Or(p.next.Images[img.Ref], p.known.Images[img.Ref])
 		if img.Pin == nil {
@@ -121,10 +142,13 @@ func (p *pinning) pinImages(ctx context.Context) (err error) {
 			if p.mode == PinFrozen || p.past != nil && img.Kind == plan.LayoutImage {
 				return p.notPinned(img.Field, img.Ref)
 			}
-			if img.Pin, err = image.Resolve(ctx, p.Workspace, *img); err != nil {
+			err := p.pinFrom(ctx, []remote{registryRemote(img.Ref, "", img.Field)}, func(login image.Login) (err error) {
+				img.Pin, err = image.Resolve(ctx, p.Workspace, *img, login)
+				return err
+			})
+			if err != nil {
 				return p.failure(img.Field, "cannot pin "+img.Ref, err)
 			}
-			p.grew = true
 		}
 		p.next.Images[img.Ref] = img.Pin
 	}
@@ -160,61 +184,6 @@ func (p *pinning) pinKernel(ctx context.Context) (err error) {
 	k.KernelPin = pin
 	put(&p.next.Kernels, k.Ref, pin)
 	return nil
-}
-
-func (p *pinning) pinMirrors(ctx context.Context) error { return p.follow(ctx, p.mirrored) }
-
-// follow gives some presets the rules for their mirrors.
-func (p *pinning) follow(ctx context.Context, presets []preset) (err error) {
-	for _, preset := range presets {
-		m, ok := lookUp(preset.name, p.next.Mirrors, p.known.Mirrors)
-		if !ok {
-			if p.mode == PinFrozen {
-				return p.notPinned(preset.field, "the mirror of preset "+preset.name)
-			}
-			if m, err = p.findMirror(ctx, preset.name); err != nil {
-				return p.failure(preset.field, "cannot find the mirror of preset "+preset.name, err)
-			}
-			p.grew = true
-		}
-		put(&p.next.Mirrors, preset.name, m)
-		if err := p.addMirror(preset, m); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *pinning) findMirror(ctx context.Context, preset string) (mirror.Mirror, error) {
-	if p.Plan.Image.Kind == plan.HostImage || p.ask == nil {
-		return mirror.Find(ctx, preset, mirror.OnHost, nil)
-	}
-	return mirror.Find(ctx, preset, mirror.OnHost, func(ctx context.Context, command []string) (string, error) {
-		img, err := p.askable(ctx)
-		if err != nil {
-			return "", err
-		}
-		return p.ask(ctx, img, command)
-	})
-}
-
-// askable returns an image that can be asked for its mirrors. A build may not
-// be approved yet, so the image that its Dockerfile starts from stands in for it.
-func (s *Spec) askable(ctx context.Context) (plan.Image, error) {
-	b := s.Plan.Image.Build
-	if b == nil {
-		return s.Plan.Image, nil
-	}
-	data, err := s.readFile(ctx, b.Dockerfile, dockerfile.MaxSize)
-	if err != nil {
-		return plan.Image{}, fmt.Errorf("cannot read the Dockerfile: %w", err)
-	}
-	base := plan.Image{Kind: plan.RegistryImage, Ref: dockerfile.Parse(data, b.Target, b.Args).Base}
-	if base.Ref == "" {
-		return base, fmt.Errorf("%s starts from no image", b.Dockerfile)
-	}
-	base.Pin, err = image.Resolve(ctx, s.Workspace, base)
-	return base, err
 }
 
 func (s *Spec) notPinned(f diag.Field, what string) error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/image"
 	"github.com/agentspec/agentspec/internal/npm"
 )
 
@@ -31,14 +32,20 @@ func (p *pinning) pinAgent(ctx context.Context) error {
 		if p.mode == PinFrozen {
 			return p.notPinned(p.agentAt, key)
 		}
-		client, err := npm.NewClient(ctx)
-		if err == nil {
+		own := p.packageRemotes()
+		err := p.pinFrom(ctx, own, func(login image.Login) error {
+			client, err := npm.NewClient(ctx, func(name string) bool {
+				return IsPresetPackage(name) || login == image.LoggedIn && slices.ContainsFunc(own, func(r remote) bool { return r.Name == name })
+			})
+			if err != nil {
+				return err
+			}
 			pin, err = client.Resolve(ctx, agent.Install)
-		}
+			return err
+		})
 		if err != nil {
 			return p.failure(p.agentAt, "cannot pin agent "+agent.Name, err)
 		}
-		p.grew = true
 	}
 	if err := belongs(pin, agent.Install); err != nil {
 		return p.failure(p.agentAt, "cannot use the pin of agent "+agent.Name, advice.Wrap(err, lockAnew))

@@ -2,6 +2,7 @@ package specfile
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/feature"
 	"github.com/agentspec/agentspec/internal/fsutil"
@@ -105,27 +107,69 @@ func dependencyRef(f plan.DevFeature, written string) (string, error) {
 
 // featurePin reads a folder's Feature from beside the spec, and a registry's from the lock or else from the registry.
 func (p *pinning) featurePin(ctx context.Context, f plan.DevFeature) (pin feature.Pin, err error) {
+	const anew = "write the lock anew with  agentspec lock"
 	if dir, local := f.Dir(); local {
 		if pin, err = p.folderPin(ctx, dir); err != nil {
 			return pin, p.failure(f.Field, "cannot read "+f.Ref, err)
 		}
 		return pin, nil
 	}
+	if p.Permit != nil {
+		if err := p.Permit(access.Named{Name: f.Ref, Field: f.Field}); err != nil {
+			return pin, err
+		}
+	}
 	pin, ok := lookUp(f.Ref, p.next.Features, p.known.Features)
 	switch {
 	case ok:
+		if err := p.confirmFeature(ctx, f, pin); err != nil {
+			return pin, p.failure(f.Field, "cannot use the pin of "+f.Ref, advice.Wrap(err, anew))
+		}
 	case p.mode == pinKnown:
 		return pin, nil
 	case p.mode == PinFrozen:
 		return pin, p.notPinned(f.Field, f.Ref)
 	default:
-		if pin, err = image.ResolveFeature(ctx, f.Ref); err != nil {
-			return pin, p.failure(f.Field, "cannot pin "+f.Ref, advice.Wrap(err, "write the lock anew with  agentspec lock"))
+		err := p.pinFrom(ctx, []remote{registryRemote(f.Ref, "", f.Field)}, func(login image.Login) (err error) {
+			pin, err = image.ResolveFeature(ctx, f.Ref, login)
+			return err
+		})
+		if err != nil {
+			return pin, p.failure(f.Field, "cannot pin "+f.Ref, advice.Wrap(err, anew))
 		}
-		p.grew = true
+		if p.Memos != "" {
+			p.Memos.add("feature", f.Ref, spelledOut(pin))
+		}
 	}
 	put(&p.next.Features, f.Ref, pin)
 	return pin, nil
+}
+
+// confirmFeature checks that all of a lock's pin follows from its digest, which is all that a reviewer reads.
+func (p *pinning) confirmFeature(ctx context.Context, f plan.DevFeature, pin feature.Pin) error {
+	if p.Memos == "" || p.Memos.has("feature", f.Ref, spelledOut(pin)) {
+		return nil
+	}
+	r := registryRemote(f.Ref, pin.Digest, f.Field)
+	var actual feature.Pin
+	_, err := p.fetch(ctx, []remote{r}, func(login image.Login) (err error) {
+		actual, err = image.ResolveFeature(ctx, r.Name+"@"+r.digest, login)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if spelledOut(actual) != spelledOut(pin) {
+		return fmt.Errorf("what the lock says of %s is not part of it", f.Ref)
+	}
+	p.Memos.add("feature", f.Ref, spelledOut(pin))
+	return nil
+}
+
+// spelledOut returns a pin as the lock has it, where an empty list is no different from none.
+func spelledOut(pin feature.Pin) string {
+	data, _ := json.Marshal(pin) // plain values
+	return string(data)
 }
 
 // folderPin names a folder's Feature by its metadata and its script, so that review and approval see a change to either.

@@ -55,10 +55,27 @@ func (s *Spec) FromRevision() bool { return s.past != nil }
 
 // readFile reads a file of the workspace from where the spec came from.
 func (s *Spec) readFile(ctx context.Context, name string, limit int64) ([]byte, error) {
+	s.read = append(s.read, name)
 	if s.past != nil {
 		return s.past.ReadRegular(ctx, filepath.Join(s.Workspace, s.TrackedPath(ctx, name)), limit)
 	}
 	return fsutil.ReadWithin(s.Workspace, name, limit)
+}
+
+// Converted reports whether git would check out the spec, its lock or a file that they pin with other bytes than
+// it stores. The work tree then says little of what a revision holds. s must have been pinned.
+func (s *Spec) Converted(ctx context.Context) (bool, error) {
+	repo, err := git.Discover(ctx, s.Workspace)
+	if err != nil || repo.Top == "" {
+		return false, err
+	}
+	paths := []string{s.Path, s.LockPath()}
+	for _, name := range s.read {
+		if path := fsutil.RealPath(filepath.Join(s.Workspace, name)); fsutil.Within(path, repo.Top) {
+			paths = append(paths, path)
+		}
+	}
+	return repo.Converts(ctx, paths)
 }
 
 // Strangers lists the files and directories of the workspace that are not as in the revision that s came from, if it came from one.

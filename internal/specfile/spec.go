@@ -40,6 +40,7 @@ type Spec struct {
 	agent    *agentFields                 // as the spec has it
 	agentAt  diag.Field                   // where the Plan's agent is named
 	bindings map[string]plan.SecretSource // those of config.cue, after [Spec.With]
+	read     []string                     // the files beside it whose text is part of the Plan
 	past     *past                        // nil for a spec of the work tree
 }
 

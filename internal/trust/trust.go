@@ -1,5 +1,6 @@
 // Package trust remembers what the user has approved. Approvals are kept outside
-// the repository, under its real path, so none arrives with a clone.
+// the repository, under its real path and for its identity, so none arrives with a clone
+// and none passes to another clone that takes its place.
 package trust
 
 import (
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/fsutil"
@@ -34,6 +36,10 @@ type Record struct {
 	Version   int        `json:"version"`
 	Spec      string     `json:"spec"` // where it was last approved
 	Approvals []Approval `json:"approvals"`
+
+	// Repository is the git directory that they were given for, or outside git the spec's own directory.
+	// A record without one is bound to the repository that first uses it.
+	Repository fsutil.Identity `json:"repository,omitempty"`
 }
 
 // An Approval is a whole spec's access. Two are never added up: what is safe apart may not be together.
@@ -43,21 +49,44 @@ type Approval struct {
 }
 
 // A Store holds one spec's approvals.
-type Store struct{ file, spec, top string }
+type Store struct {
+	file, spec, top string
+	repository      fsutil.Identity
+}
 
 func directory(stateDir string) string { return filepath.Join(stateDir, "approvals") }
 
 // For returns the store for the spec at a real path. The work trees of one repository share it.
 func For(ctx context.Context, stateDir, spec string) (Store, error) {
-	repo, err := git.Discover(ctx, fsutil.Existing(filepath.Dir(spec)))
-	s, key := Store{spec: spec}, spec
-	if err == nil && registered(repo) && fsutil.Within(spec, repo.Top) {
+	owner := fsutil.Existing(filepath.Dir(spec))
+	repo, err := git.Discover(ctx, owner)
+	if err != nil {
+		return Store{}, err
+	}
+	s := Store{spec: spec}
+	key := spec
+	if registered(repo) && fsutil.Within(spec, repo.Top) {
 		s.top = repo.Top
+		owner = repo.CommonDir
 		key = repo.CommonDir + "\x00" + s.Portable(spec)
 	}
 	sum := sha256.Sum256([]byte(key))
 	s.file = filepath.Join(directory(stateDir), hex.EncodeToString(sum[:16])+".json")
+	s.repository, err = fsutil.IdentityOf(owner)
 	return s, err
+}
+
+// read returns the spec's record, which is empty if it belongs to an earlier repository at this path.
+func (s Store) read() (Record, error) {
+	record, err := read(s.file)
+	switch {
+	case err != nil || record.Repository == s.repository:
+		return record, err
+	case record.Repository != "" || len(record.Approvals) == 0:
+		return Record{}, nil
+	}
+	record.Repository = s.repository
+	return record, fsutil.WriteJSON(s.file, record, 0o600)
 }
 
 // registered reports whether a repository itself names this work tree. An
@@ -89,7 +118,7 @@ func (s Store) Portable(path string) string {
 
 // Closest returns the approval that now widens least, and by what. With none, it returns nil.
 func (s Store) Closest(now access.Summary) (closest *access.Summary, widened access.Findings, err error) {
-	record, err := read(s.file)
+	record, err := s.read()
 	for _, a := range record.Approvals {
 		if wider := access.Compare(a.Access, now).Only(access.Widened); closest == nil || len(wider) < len(widened) {
 			closest, widened = &a.Access, wider
@@ -101,20 +130,32 @@ func (s Store) Closest(now access.Summary) (closest *access.Summary, widened acc
 	return closest, widened, err
 }
 
+// Allows reports whether some approval lets something be fetched with the user's login.
+func (s Store) Allows(p plan.Private) (bool, error) {
+	record, err := s.read()
+	return slices.ContainsFunc(record.Approvals, func(a Approval) bool { return slices.ContainsFunc(a.Access.Private, p.Same) }), err
+}
+
 // Extend adds a rule, which the user has named, to each approval that covers now.
 func (s Store) Extend(now access.Summary, rule egress.Rule) error {
-	record, err := read(s.file)
+	record, err := s.read()
+	if err != nil {
+		return err
+	}
 	for _, a := range slices.Backward(record.Approvals) {
-		if len(access.Compare(a.Access, now).Only(access.Widened)) == 0 {
-			err = errors.Join(err, s.Approve(a.Access.With(rule)))
+		if len(access.Compare(a.Access, now).Only(access.Widened)) > 0 {
+			continue
+		}
+		if err := s.Approve(a.Access.With(rule)); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // Approve records now, and forgets the approvals that it covers and the oldest. It replaces a record that is damaged.
 func (s Store) Approve(now access.Summary) error {
-	record, err := read(s.file)
+	record, err := s.read()
 	if errors.Is(err, fsutil.ErrNewerFormat) {
 		return err
 	}
@@ -123,7 +164,7 @@ func (s Store) Approve(now access.Summary) error {
 	if err := os.MkdirAll(filepath.Dir(s.file), 0o700); err != nil {
 		return err
 	}
-	return fsutil.WriteJSON(s.file, Record{version, s.spec, approvals}, 0o600)
+	return fsutil.WriteJSON(s.file, Record{version, s.spec, approvals, s.repository}, 0o600)
 }
 
 // Revoke forgets the spec's approvals, and reports whether it had any.
