@@ -43,7 +43,8 @@ package schema
 		// The secrets whose value must never enter a sandbox.
 		brokered: [...string] @want("a list of names") @example("brokered: [\"*_TOKEN\"]")
 
-		// The only hosts to which a secret may be brokered. It must then be brokered.
+		// The only hosts to which a secret may be brokered. It must then be brokered,
+		// and is sent only over verified TLS.
 		hosts: {[string]: [...string]} @want("a struct") @example("hosts: GITHUB_TOKEN: [\"api.github.com\"]")
 	} @want("a struct") @example("secrets: brokered: [\"*\"]")
 

@@ -103,13 +103,13 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 
 	md.network("Network", run.Egress)
 	if len(run.Ports) > 0 {
-		who := "The host"
+		who := "Every user of the host"
 		if t.Network == inside.Hosts {
 			who += ", and **any machine on its networks**,"
 		}
 		md.line("\n" + who + " can reach its servers on port " + egress.Rule{Ports: run.Ports}.PortList() + ".")
 	}
-	md.secrets("Secrets", run.Secrets)
+	md.secrets("Secrets", run.Secrets, run.Egress)
 	md.phase("Setup", "It runs once, as root, with neither the workspace nor mounts nor secrets.", p.Setup)
 	md.phase("Prepare", "It runs in the workspace before the agent. Its network and secrets end with it.", p.Prepare)
 
@@ -203,9 +203,15 @@ func (p *page) network(title string, rules egress.Rules) {
 		}
 		p.row(host, r.PortList(), traffic, address, origin)
 	}
+	if slices.ContainsFunc(rules, func(r egress.Rule) bool { return strings.HasPrefix(r.Preset, egress.AgentPreset) }) {
+		p.line("\n" + vendorTools)
+	}
 }
 
-func (p *page) secrets(title string, secrets []plan.Secret) {
+const vendorTools = "A request's body is not judged. It can ask for the tools that the agent's vendor runs on its own servers, " +
+	"such as web fetch, web search and remote MCP servers. **Those tools can reach any host**, and carry there what the sandbox has read."
+
+func (p *page) secrets(title string, secrets []plan.Secret, rules egress.Rules) {
 	if len(secrets) == 0 {
 		return
 	}
@@ -218,6 +224,9 @@ func (p *page) secrets(title string, secrets []plan.Secret) {
 		var gets []string
 		if s.Broker != nil {
 			gets = append(gets, "a placeholder, swapped in requests to "+codes(s.Broker))
+		}
+		if places := grant.InClear(s, rules); len(places) > 0 {
+			gets = append(gets, "in plain HTTP the value goes **in clear** to "+codes(places)+", "+grant.UnlessTLSOnly)
 		}
 		if s.Env {
 			gets = append(gets, "**the value**, in a variable")

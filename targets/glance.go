@@ -97,5 +97,5 @@ func (p *page) phase(title, about string, phase plan.Phase) {
 		p.line("1. " + text.Code(step))
 	}
 	p.network(title+"'s network", phase.Egress)
-	p.secrets(title+"'s secrets", phase.Secrets)
+	p.secrets(title+"'s secrets", phase.Secrets, phase.Egress)
 }

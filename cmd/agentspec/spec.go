@@ -98,7 +98,7 @@ func (p *project) job(t targets.Target) (runner.Job, error) {
 	a, err := p.lower(t)
 	return runner.Job{
 		Artifact: a, MountSources: p.mountSources, SecretSources: p.secretSources, MayUseLogin: p.MayUseLogin,
-		KernelSource: p.KernelSource(), Spec: p.Path, Lock: p.LockPath(),
+		TLSOnly: p.policy.BoundSecrets(p.Spec), KernelSource: p.KernelSource(), Spec: p.Path, Lock: p.LockPath(),
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
 	}, err
 }

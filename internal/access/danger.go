@@ -10,6 +10,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/grant"
 )
 
 // A Danger is grants that are each harmless, and together let data out.
@@ -51,6 +52,9 @@ func (s Summary) Dangers() (dangers []Danger) {
 			}
 		}
 		for _, secret := range phase.Secrets {
+			if places := grant.InClear(secret, phase.Egress); len(places) > 0 {
+				add(secret.Field, Say("the sandbox can have %s sent in clear to ", secret.Name), list(places), plain(", "+grant.UnlessTLSOnly))
+			}
 			for _, host := range secret.Broker {
 				if open(host) {
 					add(secret.Field, Say("anyone can get a name under %s, and so receive the real value of %s", string(host), secret.Name))

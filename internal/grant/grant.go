@@ -58,7 +58,7 @@ func OfScope(scope Scope, realPath func(string) string) (grants []Grant) {
 		if s.From.File != "" {
 			s.From.File = realPath(s.From.File)
 		}
-		grants = append(grants, Grant{"secret", fmt.Sprintf("%s, from %v: %s%s", s.Name, s.From, use(s), scope.only), s.Field})
+		grants = append(grants, Grant{"secret", fmt.Sprintf("%s, from %v: %s%s", s.Name, s.From, use(s, scope.Egress), scope.only), s.Field})
 	}
 	for _, r := range scope.Egress {
 		g := OfRule(r)
@@ -129,13 +129,17 @@ func OfCluster(k plan.Kubernetes) []Grant {
 }
 
 // use says what the sandbox may do with s.
-func use(s plan.Secret) string {
+func use(s plan.Secret, rules egress.Rules) string {
 	var ways []string
 	for _, host := range s.Broker {
 		ways = append(ways, string(host))
 	}
 	if len(ways) > 0 {
-		return "have it sent to " + strings.Join(ways, ", ") + " without seeing it"
+		sent := "have it sent to " + strings.Join(ways, ", ") + " without seeing it"
+		if places := InClear(s, rules); len(places) > 0 {
+			sent += " (in clear to " + text.Join(places, "and") + ", " + UnlessTLSOnly + ")"
+		}
+		return sent
 	}
 	if s.Env {
 		ways = append(ways, "a variable")
