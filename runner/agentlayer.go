@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"debug/elf"
@@ -117,7 +116,13 @@ func (r *Runner) packages(count *int) (all []keepsake) {
 			dir := filepath.Join(cache, e.Name())
 			all = append(all, keepsake{dir, info.ModTime(), count, func() (bool, error) {
 				// A part of one must never be taken for the whole.
-				return true, cmp.Or(os.RemoveAll(dir+".partial"), os.Rename(dir, dir+".partial"), os.RemoveAll(dir+".partial"))
+				if err := os.RemoveAll(dir + ".partial"); err != nil {
+					return false, err
+				}
+				if err := os.Rename(dir, dir+".partial"); err != nil {
+					return false, err
+				}
+				return true, os.RemoveAll(dir + ".partial")
 			}})
 		}
 	}

@@ -67,12 +67,15 @@ func (r *Runner) Bundle(ctx context.Context, job Job, dir string) (command []str
 
 	dir = fsutil.RealPath(dir)
 	// With this, a bundle inside the workspace is not copied into itself or into later runs.
-	if err := errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o644)); err != nil {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o644); err != nil {
 		return nil, err
 	}
 	defer func() {
 		if err != nil {
-			err = errors.Join(err, fsutil.RemoveAll(dir))
+			_ = fsutil.RemoveAll(dir) // the error that led here says more
 		}
 	}()
 	at := site{dir, imageDir, h, launch}
@@ -101,6 +104,8 @@ func (r *Runner) fillBundled(ctx context.Context, at site, v artifact.Volume, sp
 		return err
 	}
 	scratch := filepath.Join(at.dir, storeDir)
-	_, err = r.provide(ctx, src, at.dirOf(v), store.Store(scratch))
-	return errors.Join(err, fsutil.RemoveAll(scratch))
+	if _, err := r.provide(ctx, src, at.dirOf(v), store.Store(scratch)); err != nil {
+		return err
+	}
+	return fsutil.RemoveAll(scratch)
 }

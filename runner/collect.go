@@ -113,7 +113,10 @@ func (run *Run) recordChanges(ctx context.Context, live bool) error {
 		commits, leftOut = nil, []string{"the agent's own commits are not kept, but its changes are: " + err.Error()}
 	}
 	if len(changes)+len(pending)+len(commits) > 0 {
-		if err := errors.Join(s.Sync(), run.findSecrets(ctx, slices.Concat(changes, pending), commits)); err != nil {
+		if err := s.Sync(); err != nil {
+			return err
+		}
+		if err := run.findSecrets(ctx, slices.Concat(changes, pending), commits); err != nil {
 			return err
 		}
 	}

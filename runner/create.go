@@ -50,14 +50,24 @@ func (r *Runner) create(ctx context.Context, rec record, release func(func())) (
 	}
 	rec.Version = recordVersion
 	run := &Run{runner: r, dir: r.runDir(rec.Name), record: rec}
-	if err := errors.Join(os.WriteFile(counter, []byte(strconv.Itoa(number)), 0o600), fsutil.RemoveAll(run.dir), os.Mkdir(run.dir, 0o700)); err != nil {
+	if err := os.WriteFile(counter, []byte(strconv.Itoa(number)), 0o600); err != nil {
+		return nil, err
+	}
+	if err := fsutil.RemoveAll(run.dir); err != nil {
+		return nil, err
+	}
+	if err := os.Mkdir(run.dir, 0o700); err != nil {
 		return nil, err
 	}
 	own, err := fsutil.Lock(ctx, run.path(lockFile))
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(run.markActive(), run.saveUnsynced()); err != nil {
+	err = run.markActive()
+	if err == nil {
+		err = run.saveUnsynced()
+	}
+	if err != nil {
 		return nil, errors.Join(err, run.remove(), own.Close())
 	}
 	release(func() { own.Close() })
@@ -89,7 +99,10 @@ func (run *Run) markIdle() {
 // remove deletes the run. It first leaves the list by one rename, so that it is never seen in part.
 func (run *Run) remove() error {
 	trash := filepath.Join(activeDir(run.runner.dirs), run.record.ID+trashSuffix)
-	if err := errors.Join(os.MkdirAll(filepath.Dir(trash), 0o700), os.Rename(run.dir, trash)); err != nil {
+	if err := os.MkdirAll(filepath.Dir(trash), 0o700); err != nil {
+		return fmt.Errorf("cannot remove run %s: %w", run.record.Name, err)
+	}
+	if err := os.Rename(run.dir, trash); err != nil {
 		return fmt.Errorf("cannot remove run %s: %w", run.record.Name, err)
 	}
 	_ = os.Remove(strings.TrimSuffix(trash, trashSuffix))

@@ -82,7 +82,10 @@ func (r *Runner) BuildImage(ctx context.Context, job Job, unapproved []string) (
 		r.notifyf("building %s with %s", b.Dockerfile, tool.Name)
 		// The copy has a name of its own: Buildah would run one that ends in .in through the C preprocessor, on the host.
 		dir, copied := filepath.Join(filepath.Dir(archive), "context"), filepath.Join(filepath.Dir(archive), "Dockerfile")
-		if err := errors.Join(r.copyFiles(ctx, used, dir, content), os.WriteFile(copied, file.Text, 0o644)); err != nil {
+		if err := r.copyFiles(ctx, used, dir, content); err != nil {
+			return err
+		}
+		if err := os.WriteFile(copied, file.Text, 0o644); err != nil {
 			return err
 		}
 		return tool.Build(ctx, b, copied, dir, archive, r.guard(job.Stderr))

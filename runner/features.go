@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -95,5 +94,8 @@ func writeOptions(dst, dir string, f plan.DevFeature) error {
 			fmt.Fprintf(&script, "export %s=%s\n", name, text.AnyShell(variables[name]))
 		}
 	}
-	return errors.Join(os.Mkdir(dst, 0o755), os.WriteFile(filepath.Join(dst, "options"), []byte(script.String()), 0o644))
+	if err := os.Mkdir(dst, 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dst, "options"), []byte(script.String()), 0o644)
 }

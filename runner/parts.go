@@ -76,8 +76,14 @@ func (s *supervisor) providePart(ctx context.Context, v artifact.Volume) (err er
 		return err
 	}
 	repo, err := git.Discover(ctx, source)
+	if err != nil {
+		return err
+	}
 	dir := string(s.dirOf(v))
-	if err := errors.Join(err, fsutil.RemoveAll(dir), fsutil.RemoveAll(dir+stage.LayersSuffix)); err != nil {
+	if err := fsutil.RemoveAll(dir); err != nil {
+		return err
+	}
+	if err := fsutil.RemoveAll(dir + stage.LayersSuffix); err != nil {
 		return err
 	}
 	rec := record{Info: s.record.Info, ID: newID(), Number: s.record.Number, Workspace: store.Path(source), Owner: s.record.Name, Volume: v.Dir, HasSecrets: s.record.HasSecrets}

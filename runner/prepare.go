@@ -36,7 +36,8 @@ func (s *supervisor) prepare(ctx context.Context, g sandbox.Guest) error {
 	reused := kept != "" && !s.coldCaches && os.Link(kept, s.path(preparedFile)) == nil
 	if reused {
 		s.runner.notify("prepare: its inputs are unchanged, so its result is reused")
-		if err := errors.Join(os.Chtimes(kept, time.Now(), time.Now()), layFile(g, kept, nil)); err != nil {
+		_ = os.Chtimes(kept, time.Now(), time.Now()) // at worst it is pruned sooner
+		if err := layFile(g, kept, nil); err != nil {
 			return errors.Join(fmt.Errorf("cannot reuse what prepare wrote: %w", err), os.Remove(kept))
 		}
 	} else if err := s.prepareAnew(ctx, g); err != nil {

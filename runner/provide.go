@@ -76,7 +76,10 @@ func (r *Runner) load(ctx context.Context, job Job, at site) error {
 	if err != nil {
 		return advice.Errorf(cmp.Or(at.launch.Hint(err.Error()), "see  agentspec doctor"), "cannot load the image into %s: %w", engine, err)
 	}
-	return errors.Join(os.MkdirAll(filepath.Dir(r.loaded(l)), 0o700), os.WriteFile(r.loaded(l), nil, 0o600))
+	if err := os.MkdirAll(filepath.Dir(r.loaded(l)), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(r.loaded(l), nil, 0o600)
 }
 
 // loaded names the file that remembers that an engine was given an image.
@@ -159,7 +162,10 @@ func (r *Runner) sharing(e artifact.Engine) string {
 func (r *Runner) shares(ctx context.Context, at site) bool {
 	return fsutil.Once(ctx, r.sharing(at.host.Engine), func(proof string) error {
 		_, err := host.Tool{Dir: at.dir, Env: at.launch.HostEnv}.Run(ctx, at.launch.Load.Sees, nil)
-		return errors.Join(err, os.WriteFile(proof, nil, 0o600))
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(proof, nil, 0o600)
 	}) == nil
 }
 
@@ -175,27 +181,45 @@ func (r *Runner) makeDrives(ctx context.Context, job Job, at site) error {
 		return err
 	}
 	path := func(name string) string { return filepath.Join(at.dir, d.Dir, name) }
-	errs := []error{
-		maker.Scratch(ctx, path(artifact.ScratchDrive), int64(d.Scratch)),
-		drive.Initrd(path(artifact.InitrdFile), at.host.Guest, filepath.Join(unpacked, kernel.ModulesDir)),
+	if err := maker.Scratch(ctx, path(artifact.ScratchDrive), int64(d.Scratch)); err != nil {
+		return err
+	}
+	if err := drive.Initrd(path(artifact.InitrdFile), at.host.Guest, filepath.Join(unpacked, kernel.ModulesDir)); err != nil {
+		return err
 	}
 	for name, source := range map[string]string{
 		artifact.RootDrive: root, artifact.KernelFile: filepath.Join(unpacked, kernel.Bootable), artifact.VmlinuxFile: filepath.Join(unpacked, kernel.Plain),
 	} {
 		if d.Owner == 0 {
-			errs = append(errs, os.Symlink(source, path(name)))
+			err = os.Symlink(source, path(name))
 		} else if os.Link(source, path(name)) != nil { // no symlink leads out of a jail
-			errs = append(errs, fsutil.CopyFile(path(name), source, 0o644))
+			err = fsutil.CopyFile(path(name), source, 0o644)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	if d.Owner != 0 {
-		entries, err := os.ReadDir(path("."))
-		for _, e := range entries {
-			errs = append(errs, os.Chmod(path(e.Name()), 0o644))
-		}
-		errs = append(errs, err, os.Chown(path("."), d.Owner, d.Owner), os.Chown(path(artifact.ScratchDrive), d.Owner, d.Owner))
+	if d.Owner == 0 {
+		return nil
 	}
-	return errors.Join(errs...)
+	return handOver(path("."), d.Owner)
+}
+
+// handOver lets the user of a jail read the drives in dir, and write the scratch drive.
+func handOver(dir string, owner int) error {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if err := os.Chmod(filepath.Join(dir, e.Name()), 0o644); err != nil {
+			return err
+		}
+	}
+	if err := os.Chown(dir, owner, owner); err != nil {
+		return err
+	}
+	return os.Chown(filepath.Join(dir, artifact.ScratchDrive), owner, owner)
 }
 
 // bind settles the launch. An engine gets the image first, since only by running it can one tell whether it sees the host's files.

@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -46,5 +45,8 @@ func (r *Runner) push(ctx context.Context, job Job, at site) (plan.Digest, error
 	if err != nil {
 		return "", fmt.Errorf("cannot push the image to %s: %w", l.Registry, err)
 	}
-	return d, errors.Join(os.MkdirAll(filepath.Dir(memo), 0o700), os.WriteFile(memo, []byte(d), 0o600))
+	if err := os.MkdirAll(filepath.Dir(memo), 0o700); err != nil {
+		return "", err
+	}
+	return d, os.WriteFile(memo, []byte(d), 0o600)
 }

@@ -204,7 +204,10 @@ func (run *Run) save() error { return fsutil.WriteJSON(run.path(recordFile), run
 // saveUnsynced is for a run that holds nothing yet.
 func (run *Run) saveUnsynced() error {
 	data, err := json.Marshal(run.record)
-	if err := cmp.Or(err, os.WriteFile(run.path(recordFile+".first"), data, 0o600)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(run.path(recordFile+".first"), data, 0o600); err != nil {
 		return err
 	}
 	return os.Rename(run.path(recordFile+".first"), run.path(recordFile))

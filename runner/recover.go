@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -80,7 +79,10 @@ func (run *Run) settle(ctx context.Context) error {
 		}
 		// If recording is what killed the last process, it is not tried again by every command.
 		rec.Commands, rec.State = nil, Unrecorded
-		if err := cmp.Or(run.save(), run.collect(ctx, nil, nil)); err != nil {
+		if err := run.save(); err != nil {
+			return err
+		}
+		if err := run.collect(ctx, nil, nil); err != nil {
 			return err
 		}
 		for _, r := range run.family() {

@@ -2,7 +2,6 @@ package runner
 
 import (
 	"archive/tar"
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -184,7 +183,9 @@ func writeEdits(archive *tar.Writer, edits []store.Change, texts map[string]stri
 				_, err = io.WriteString(archive, merged)
 			}
 		default:
-			err = cmp.Or(archive.WriteHeader(h), blobs.Copy(archive, e.New.OID))
+			if err = archive.WriteHeader(h); err == nil {
+				err = blobs.Copy(archive, e.New.OID)
+			}
 		}
 		if err != nil {
 			return err

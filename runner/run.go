@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -167,7 +166,10 @@ func (s *supervisor) term() string {
 // ready makes the sandbox's directory, and saves all that another process would need to clean up after this one.
 func (s *supervisor) ready(ctx context.Context) (err error) {
 	r, run := s.runner, s.job.artifact.Run
-	if err := errors.Join(s.clear(), os.RemoveAll(s.path(addedFile))); err != nil {
+	if err := s.clear(); err != nil {
+		return err
+	}
+	if err := os.RemoveAll(s.path(addedFile)); err != nil {
 		return err
 	}
 	if s.target().Network == inside.Hosts {
@@ -198,7 +200,13 @@ func (s *supervisor) ready(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := cmp.Or(s.checkBrokered(ctx), s.furnishHome(), s.listen()); err != nil {
+	if err := s.checkBrokered(ctx); err != nil {
+		return err
+	}
+	if err := s.furnishHome(); err != nil {
+		return err
+	}
+	if err := s.listen(); err != nil {
 		return err
 	}
 	s.work.Dir, s.work.Launch, s.work.Notify, s.work.Limit = s.site.dir, s.launch, r.notify, run.Limits.Time.Duration()
@@ -223,7 +231,10 @@ func (s *supervisor) begin() error {
 	for _, run := range slices.Backward(s.family()) {
 		rec := &run.record
 		rec.State, rec.Exit, rec.Ended, rec.CachesKept = Running, nil, time.Time{}, false
-		if err := errors.Join(run.markActive(), run.save()); err != nil {
+		if err := run.markActive(); err != nil {
+			return err
+		}
+		if err := run.save(); err != nil {
 			return err
 		}
 	}

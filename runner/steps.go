@@ -118,6 +118,7 @@ func saveLayer(g sandbox.Guest, skip []string, file string, keep func(path strin
 	if err != nil {
 		return err
 	}
+	defer f.Close()
 	out := bufio.NewWriterSize(f, 64<<10)
 	archive := tar.NewWriter(out)
 	err = readLayer(g, skip, func(h *tar.Header, content io.Reader) error {
@@ -130,7 +131,19 @@ func saveLayer(g sandbox.Guest, skip []string, file string, keep func(path strin
 		_, err := io.Copy(archive, content)
 		return err
 	})
-	return cmp.Or(err, archive.Close(), out.Flush(), f.Sync(), f.Close())
+	if err != nil {
+		return err
+	}
+	if err := archive.Close(); err != nil {
+		return err
+	}
+	if err := out.Flush(); err != nil {
+		return err
+	}
+	if err := f.Sync(); err != nil {
+		return err
+	}
+	return f.Close()
 }
 
 // layFile has the guest lay a saved layer over its root.

@@ -3,7 +3,6 @@ package runner
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -49,18 +48,22 @@ func (at site) inImage(path string) string {
 
 // clear leaves only the volumes in the sandbox's directory, which it makes if need be.
 func (s *supervisor) clear() error {
-	errs := []error{os.MkdirAll(s.site.dir, 0o700)}
+	if err := os.MkdirAll(s.site.dir, 0o700); err != nil {
+		return err
+	}
 	entries, _ := os.ReadDir(s.site.dir)
 	for _, e := range entries {
 		kind, _, _ := strings.Cut(strings.TrimSuffix(e.Name(), stage.LayersSuffix), "-")
 		if !slices.Contains([]artifact.VolumeKind{artifact.WorkspaceVolume, artifact.HomeVolume, artifact.CacheVolume, artifact.CopyVolume}, artifact.VolumeKind(kind)) {
-			errs = append(errs, fsutil.RemoveAll(filepath.Join(s.site.dir, e.Name())))
+			if err := fsutil.RemoveAll(filepath.Join(s.site.dir, e.Name())); err != nil {
+				return err
+			}
 		}
 	}
-	if s.imageDir != "" {
-		errs = append(errs, os.Symlink(s.imageDir, filepath.Join(s.site.dir, artifact.ImageDir)))
+	if s.imageDir == "" {
+		return nil
 	}
-	return errors.Join(errs...)
+	return os.Symlink(s.imageDir, filepath.Join(s.site.dir, artifact.ImageDir))
 }
 
 // provideVolumes fills those that a resumed run does not have yet.
@@ -125,7 +128,10 @@ func (r *Runner) overlaysWork(guest string) bool {
 	}
 	defer func() { _ = fsutil.RemoveAll(scratch) }()
 	lower, dir := filepath.Join(scratch, "lower"), volume.Dir(filepath.Join(scratch, "top"))
-	if errors.Join(os.Mkdir(lower, 0o700), volume.Whiteout(lower+"/gone"), dir.Layer(lower), unix.Setxattr(dir.Top(), "user.agentspec", []byte{1}, 0)) != nil {
+	if os.Mkdir(lower, 0o700) != nil || volume.Whiteout(lower+"/gone") != nil || dir.Layer(lower) != nil {
+		return false
+	}
+	if unix.Setxattr(dir.Top(), "user.agentspec", []byte{1}, 0) != nil {
 		return false
 	}
 	_, err = host.Tool{Dir: scratch}.Run(context.Background(), []string{guest, "stage", stage.OverlayOption + "top", "--", guest, "find", "top"}, nil)
@@ -194,7 +200,9 @@ func (at site) lay() error {
 		switch name := filepath.Join(parent, filepath.Base(e.Path)); {
 		case err != nil:
 		case e.Link != "":
-			err = errors.Join(os.RemoveAll(name), os.Symlink(e.Link, name))
+			if err = os.RemoveAll(name); err == nil {
+				err = os.Symlink(e.Link, name)
+			}
 		case e.Copy != "":
 			err = fsutil.CopyFile(name, e.Copy, 0o755)
 		case e.Data != nil:

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"os"
 	"slices"
 
@@ -71,7 +70,10 @@ func allow(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(store.Extend(now, rule), store.Approve(approved.With(rule))); err != nil {
+	if err := store.Extend(now, rule); err != nil {
+		return err
+	}
+	if err := store.Approve(approved.With(rule)); err != nil {
 		return err
 	}
 	notifyf("the agent may now %s", grant.OfRule(rule).Text)

@@ -116,14 +116,17 @@ func (f *bulkFlags) recall(in *invocation, name string) error {
 		return fmt.Errorf("batch %s is damaged: %w", name, err)
 	}
 	for flag, value := range was.Flags {
-		if !f.set.Changed(flag) {
-			err = errors.Join(err, f.set.Set(flag, value))
+		if f.set.Changed(flag) {
+			continue
+		}
+		if err := f.set.Set(flag, value); err != nil {
+			return err
 		}
 	}
 	in.specFile, in.specFrom, in.rest = relative(was.Spec), was.Flags["spec-from"], was.Rest
 	in.policies = append(was.Policies, in.policies...)
 	f.dir, f.prompts = was.Dir, f.resumed.Prompts
-	return err
+	return nil
 }
 
 func readPrompts(name string) (prompts []string, err error) {

@@ -111,7 +111,10 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	if err == nil {
 		job, err = f.ready(ctx, p, job, in.rest)
 	}
-	if err := cmp.Or(err, f.bulk.check(job)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := f.bulk.check(job); err != nil {
 		return err
 	}
 	if err := p.requireApproval(ctx); err != nil {

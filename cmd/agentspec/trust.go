@@ -112,7 +112,8 @@ func listApprovals(asJSON bool) error {
 	}
 	records, err := trust.List(d.State)
 	if asJSON {
-		return errors.Join(err, printJSON(records))
+		printErr := printJSON(records) // those that could be read
+		return errors.Join(err, printErr)
 	}
 	if len(records) == 0 && err == nil {
 		notify("nothing is approved")

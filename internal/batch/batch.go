@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -157,4 +156,9 @@ func (b *Batch) Discard(ctx context.Context) error {
 	return b.remove()
 }
 
-func (b *Batch) remove() error { return cmp.Or(os.Remove(b.path(batchFile)), os.RemoveAll(b.path(""))) }
+func (b *Batch) remove() error {
+	if err := os.Remove(b.path(batchFile)); err != nil {
+		return err
+	}
+	return os.RemoveAll(b.path(""))
+}

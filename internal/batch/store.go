@@ -4,7 +4,6 @@
 package batch
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,7 +86,10 @@ func (s *Store) Create(ctx context.Context, b Batch) (*Batch, error) {
 		return nil, advice.Errorf("choose another name, or drop that one:  agentspec discard "+b.Name, "there is a batch or a run %s already", b.Name)
 	}
 	b.store, b.Created = s, time.Now()
-	if err := cmp.Or(os.RemoveAll(b.path("")), os.MkdirAll(b.path(""), 0o700)); err != nil {
+	if err := os.RemoveAll(b.path("")); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(b.path(""), 0o700); err != nil {
 		return nil, err
 	}
 	return &b, fsutil.WriteJSON(b.path(batchFile), storedBatch{version, &b}, 0o600)

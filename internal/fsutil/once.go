@@ -2,7 +2,6 @@ package fsutil
 
 import (
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 )
@@ -28,7 +27,10 @@ func Once(ctx context.Context, path string, build func(scratch string) error) er
 		return nil
 	}
 	dir := path + ".partial"
-	if err := errors.Join(RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
+	if err := RemoveAll(dir); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
 	defer func() { _ = RemoveAll(dir) }()

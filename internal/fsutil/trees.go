@@ -49,8 +49,10 @@ func Create(path string, r io.Reader, perm fs.FileMode) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(f, r)
-	return errors.Join(err, f.Chmod(perm), f.Close())
+	if _, err := io.Copy(f, r); err != nil {
+		return errors.Join(err, f.Close())
+	}
+	return errors.Join(f.Chmod(perm), f.Close())
 }
 
 // CopyFile copies the file at src to the new file dst.
@@ -78,7 +80,10 @@ func copyTree(dst, src string, link bool) error {
 		to := dst + path[len(src):]
 		switch {
 		case info.IsDir():
-			return errors.Join(os.MkdirAll(to, 0o700), os.Chmod(to, info.Mode()))
+			if err := os.MkdirAll(to, 0o700); err != nil {
+				return err
+			}
+			return os.Chmod(to, info.Mode())
 		case info.Mode()&fs.ModeSymlink != 0:
 			target, err := os.Readlink(path)
 			if err != nil {

@@ -15,10 +15,15 @@ func preflight(payload []byte) (wrong []string) {
 	if err == nil && p.Marker != "" {
 		err = os.WriteFile(p.Marker, nil, 0o600)
 	}
-	for _, err := range []error{err, probe.NoWayOut(p.Network), probe.NoVariable(inside.CanaryVariable), probe.Absent(p.Canary), probe.MountedReadOnly(p.ReadOnly)} {
+	note := func(err error) {
 		if err != nil {
 			wrong = append(wrong, err.Error())
 		}
 	}
+	note(err)
+	note(probe.NoWayOut(p.Network))
+	note(probe.NoVariable(inside.CanaryVariable))
+	note(probe.Absent(p.Canary))
+	note(probe.MountedReadOnly(p.ReadOnly))
 	return wrong
 }

@@ -1,7 +1,6 @@
 package image
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -15,7 +14,10 @@ import (
 // Derived returns the unpacked image called key, which is base with one more layer. If the cache
 // lacks it, build is asked to write that layer to a file. The layer is hostile.
 func (c Cache) Derived(ctx context.Context, key plan.Digest, base string, build func(file string) error) (string, error) {
-	if err := cmp.Or(checkDigest(key), c.open()); err != nil {
+	if err := checkDigest(key); err != nil {
+		return "", err
+	}
+	if err := c.open(); err != nil {
 		return "", err
 	}
 	dir := filepath.Join(string(c), digest.Digest(key).Encoded())

@@ -94,7 +94,10 @@ func pullFeature(ctx context.Context, src source, d digest.Digest, root string) 
 	case m.Layers[0].Size > maxFeatureBytes:
 		return fmt.Errorf("it is larger than %d MiB", maxFeatureBytes>>20)
 	}
-	if err := errors.Join(os.Mkdir(root, 0o755), download(ctx, src, m.Layers[0], root+".tar", io.Discard)); err != nil {
+	if err := os.Mkdir(root, 0o755); err != nil {
+		return err
+	}
+	if err := download(ctx, src, m.Layers[0], root+".tar", io.Discard); err != nil {
 		return err
 	}
 	archive, err := os.Open(root + ".tar")

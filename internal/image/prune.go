@@ -23,7 +23,10 @@ func Hold(ctx context.Context, dir string) (io.Closer, error) {
 	l := flock.New(dir + usedSuffix)
 	_, err := l.TryRLockContext(ctx, 10*time.Millisecond)
 	if err == nil {
-		err = errors.Join(os.Chtimes(l.Path(), time.Now(), time.Now()), unix.Access(dir, unix.F_OK))
+		err = os.Chtimes(l.Path(), time.Now(), time.Now())
+	}
+	if err == nil {
+		err = unix.Access(dir, unix.F_OK)
 	}
 	if err != nil {
 		l.Close()
@@ -66,8 +69,14 @@ func (e Entry) Remove() (bool, error) {
 		defer l.Close()
 	}
 	trash := e.Dir + ".partial" // which the next pull clears away, if this is cut short
-	if err := errors.Join(fsutil.RemoveAll(trash), os.Rename(e.Dir, trash)); err != nil {
+	if err := fsutil.RemoveAll(trash); err != nil {
 		return false, err
 	}
-	return true, errors.Join(os.RemoveAll(e.Dir+".ext4"), fsutil.RemoveAll(trash))
+	if err := os.Rename(e.Dir, trash); err != nil {
+		return false, err
+	}
+	if err := os.RemoveAll(e.Dir + ".ext4"); err != nil {
+		return false, err
+	}
+	return true, fsutil.RemoveAll(trash)
 }

@@ -184,7 +184,9 @@ func (u *unpacker) hide(p string) error {
 func (u *unpacker) hideBelow(dir string) error {
 	entries, err := os.ReadDir(dir)
 	for _, e := range entries {
-		err = errors.Join(err, u.hide(filepath.Join(dir, e.Name())))
+		if err := u.hide(filepath.Join(dir, e.Name())); err != nil {
+			return err
+		}
 	}
 	return err
 }

@@ -7,7 +7,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -97,19 +96,40 @@ func Plant(notify func(message string)) (_ *Site, err error) {
 	}()
 	s.state = own.StateOf(s.path("repo"))
 	s.inState = filepath.Join(own.State, filepath.Base(dir))
-	errs := []error{os.MkdirAll(own.State, 0o700), os.WriteFile(s.inState, nil, 0o600), os.Setenv(variable, planted)}
+	if err := os.MkdirAll(own.State, 0o700); err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(s.inState, nil, 0o600); err != nil {
+		return nil, err
+	}
+	if err := os.Setenv(variable, planted); err != nil {
+		return nil, err
+	}
 	for name, content := range map[string]string{
 		"home/.ssh/canary": planted, "home/token": s.token, "data/canary": planted, "repo/tracked": planted, "repo/.env": planted, "repo/.gitignore": ".env\n",
 	} {
-		errs = append(errs, os.MkdirAll(filepath.Dir(s.path(name)), 0o755), os.WriteFile(s.path(name), []byte(content), 0o644))
+		if err := os.MkdirAll(filepath.Dir(s.path(name)), 0o755); err != nil {
+			return nil, err
+		}
+		if err := os.WriteFile(s.path(name), []byte(content), 0o644); err != nil {
+			return nil, err
+		}
 	}
-	closed, closedErr := s.serve(func(http.ResponseWriter, *http.Request) { s.reached.Store(true) })
-	open, openErr := s.serve(func(w http.ResponseWriter, r *http.Request) {
+	closed, err := s.serve(func(http.ResponseWriter, *http.Request) { s.reached.Store(true) })
+	if err != nil {
+		return nil, err
+	}
+	open, err := s.serve(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != s.token {
 			w.WriteHeader(http.StatusUnauthorized)
 		}
 	})
-	s.Runner, err = runner.New(s.path("repo"), notify)
+	if err != nil {
+		return nil, err
+	}
+	if s.Runner, err = runner.New(s.path("repo"), notify); err != nil {
+		return nil, err
+	}
 	s.canaries = probe.Canaries{
 		Variable: variable, Home: []string{s.path("home/.ssh/canary"), s.inState}, WorkTree: s.path("repo/tracked"),
 		Ignored: ".env", Mounted: "data/canary", Changed: "tracked", Listener: int(closed), Allowed: fmt.Sprint(host, ":", open), Secret: secret,
@@ -123,7 +143,7 @@ func Plant(notify func(message string)) (_ *Site, err error) {
 		Limits:  plan.Limits{Time: 120},
 		Source:  diag.NewSource("agent.cue", ""),
 	}
-	return s, errors.Join(append(errs, err, closedErr, openErr)...)
+	return s, nil
 }
 
 func (s *Site) path(name string) string { return filepath.Join(s.Dir, name) }

@@ -93,7 +93,9 @@ func (f Files) Copy(ctx context.Context, dst string, want digest.Digest) (droppe
 		}
 	}
 	for _, name := range dropped {
-		err = errors.Join(err, root.Remove(name))
+		if err := root.Remove(name); err != nil {
+			return nil, err
+		}
 	}
 	return dropped, err
 }

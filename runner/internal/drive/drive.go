@@ -5,7 +5,6 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -27,7 +26,10 @@ type Maker string
 
 // format makes a sparse file of size bytes with a file system in it. It has no journal, since no drive outlives a crash.
 func (m Maker) format(ctx context.Context, path string, size int64, options ...string) error {
-	if err := errors.Join(os.WriteFile(path, nil, 0o644), os.Truncate(path, size/block*block)); err != nil {
+	if err := os.WriteFile(path, nil, 0o644); err != nil {
+		return err
+	}
+	if err := os.Truncate(path, size/block*block); err != nil {
 		return err
 	}
 	options = append(options, "-q", "-F", "-m", "0", "-b", strconv.Itoa(block), "-I", "256", "-O", "^has_journal,^resize_inode", "--", path)
@@ -66,6 +68,7 @@ func Initrd(path, guest, modules string) error {
 	if err != nil {
 		return err
 	}
+	defer f.Close()
 	buffered := bufio.NewWriter(f)
 	archive := cpio.NewWriter(buffered)
 	add := func(name, source string) error {
@@ -84,9 +87,25 @@ func Initrd(path, guest, modules string) error {
 		return err
 	}
 	entries, err := os.ReadDir(modules)
-	errs := []error{err, add(inside.Init, guest), archive.WriteHeader(&cpio.Header{Name: inside.ModulesDir[1:], Mode: cpio.TypeDir | 0o755})}
-	for _, e := range entries {
-		errs = append(errs, add(inside.ModulesDir+"/"+e.Name(), filepath.Join(modules, e.Name())))
+	if err != nil {
+		return err
 	}
-	return errors.Join(append(errs, archive.Close(), buffered.Flush(), f.Close())...)
+	if err := add(inside.Init, guest); err != nil {
+		return err
+	}
+	if err := archive.WriteHeader(&cpio.Header{Name: inside.ModulesDir[1:], Mode: cpio.TypeDir | 0o755}); err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if err := add(inside.ModulesDir+"/"+e.Name(), filepath.Join(modules, e.Name())); err != nil {
+			return err
+		}
+	}
+	if err := archive.Close(); err != nil {
+		return err
+	}
+	if err := buffered.Flush(); err != nil {
+		return err
+	}
+	return f.Close()
 }

@@ -7,7 +7,6 @@ package pack
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/binary"
@@ -147,9 +146,14 @@ func (w *Writer) rewind(o Object) error {
 	if o.Length == 0 {
 		return nil
 	}
-	err := errors.Join(w.out.Flush(), w.file.Truncate(o.Offset))
-	_, seekErr := w.file.Seek(o.Offset, io.SeekStart)
-	return errors.Join(err, seekErr)
+	if err := w.out.Flush(); err != nil {
+		return err
+	}
+	if err := w.file.Truncate(o.Offset); err != nil {
+		return err
+	}
+	_, err := w.file.Seek(o.Offset, io.SeekStart)
+	return err
 }
 
 // Carry adds an object of another pack.
@@ -183,12 +187,20 @@ func (w *Writer) Finish() (string, error) {
 		return "", nil
 	}
 	order, h := binary.BigEndian, w.format.hash()
-	flushErr := w.out.Flush()
-	_, headErr := w.file.WriteAt(order.AppendUint32([]byte("PACK\x00\x00\x00\x02"), uint32(len(w.objects))), 0)
-	_, readErr := io.CopyBuffer(h, io.NewSectionReader(w.file, 0, w.end), w.block)
+	if err := w.out.Flush(); err != nil {
+		return "", err
+	}
+	if _, err := w.file.WriteAt(order.AppendUint32([]byte("PACK\x00\x00\x00\x02"), uint32(len(w.objects))), 0); err != nil {
+		return "", err
+	}
+	if _, err := io.CopyBuffer(h, io.NewSectionReader(w.file, 0, w.end), w.block); err != nil {
+		return "", err
+	}
 	checksum := h.Sum(nil)
-	_, tailErr := w.file.Write(checksum)
-	if err := cmp.Or(flushErr, headErr, readErr, tailErr, w.file.Chmod(0o444)); err != nil {
+	if _, err := w.file.Write(checksum); err != nil {
+		return "", err
+	}
+	if err := w.file.Chmod(0o444); err != nil {
 		return "", err
 	}
 	name := "pack-" + hex.EncodeToString(checksum)
@@ -198,7 +210,10 @@ func (w *Writer) Finish() (string, error) {
 	} else if err != nil {
 		return "", err
 	}
-	return name, errors.Join(w.file.Close(), os.Rename(w.file.Name(), path+".pack"))
+	if err := w.file.Close(); err != nil {
+		return "", err
+	}
+	return name, os.Rename(w.file.Name(), path+".pack")
 }
 
 func (w *Writer) index(checksum []byte) []byte {

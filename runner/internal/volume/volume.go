@@ -2,7 +2,6 @@
 package volume
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -50,12 +49,22 @@ func (d Dir) Lower(i int) string { return d.layer(stage.Lower + strconv.Itoa(i))
 
 // Layer makes d an overlay.
 func (d Dir) Layer(lower ...string) error {
-	errs := []error{os.MkdirAll(string(d), 0o755), os.MkdirAll(d.layer(stage.Upper), 0o755)}
+	if err := os.MkdirAll(string(d), 0o755); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(d.layer(stage.Upper), 0o755); err != nil {
+		return err
+	}
 	for i, dir := range lower {
 		target, err := filepath.Rel(d.layer(""), dir)
-		errs = append(errs, err, os.Symlink(target, d.Lower(i)))
+		if err != nil {
+			return err
+		}
+		if err := os.Symlink(target, d.Lower(i)); err != nil {
+			return err
+		}
 	}
-	return errors.Join(errs...)
+	return nil
 }
 
 // Remount readies d for another sandbox. A volatile overlay leaves a mark against being mounted again.
@@ -110,7 +119,10 @@ func Merge(dst, src string, link bool) error {
 	}
 	defer root.Close()
 	m := merger{link: link}
-	return errors.Join(os.MkdirAll(dst, 0o755), m.dir(dst, root))
+	if err := os.MkdirAll(dst, 0o755); err != nil {
+		return err
+	}
+	return m.dir(dst, root)
 }
 
 type merger struct {
@@ -124,10 +136,19 @@ func (m *merger) dir(dst string, src *os.Root) error {
 		return err
 	}
 	names, err := f.Readdirnames(-1)
-	if Opaque(f) {
-		err = errors.Join(err, os.RemoveAll(dst), os.Mkdir(dst, 0o755))
-	}
+	opaque := Opaque(f)
 	f.Close()
+	if err != nil {
+		return err
+	}
+	if opaque {
+		if err := os.RemoveAll(dst); err != nil {
+			return err
+		}
+		if err := os.Mkdir(dst, 0o755); err != nil {
+			return err
+		}
+	}
 	for _, name := range names {
 		if err == nil {
 			err = m.entry(filepath.Join(dst, fsutil.UnmarkCase(name)), src, name)
@@ -156,14 +177,20 @@ func (m *merger) entry(dst string, src *os.Root, name string) error {
 			return err
 		}
 		defer sub.Close()
-		return errors.Join(os.MkdirAll(dst, info.Mode().Perm()|0o700), m.dir(dst, sub))
+		if err := os.MkdirAll(dst, info.Mode().Perm()|0o700); err != nil {
+			return err
+		}
+		return m.dir(dst, sub)
 	case info.Mode()&fs.ModeSymlink != 0:
 		target, err := src.Readlink(name)
 		if err != nil {
 			return err
 		}
 		when := unix.NsecToTimeval(info.ModTime().UnixNano())
-		return cmp.Or(os.Symlink(fsutil.UnmarkCase(target), dst), unix.Lutimes(dst, []unix.Timeval{when, when}))
+		if err := os.Symlink(fsutil.UnmarkCase(target), dst); err != nil {
+			return err
+		}
+		return unix.Lutimes(dst, []unix.Timeval{when, when})
 	case !info.Mode().IsRegular():
 		return nil
 	case m.link && os.Link(filepath.Join(src.Name(), name), dst) == nil:
@@ -177,7 +204,10 @@ func (m *merger) entry(dst string, src *os.Root, name string) error {
 		return err
 	}
 	defer f.Close()
-	return errors.Join(fsutil.Clone(dst, f, info.Mode().Perm()|0o400), os.Chtimes(dst, info.ModTime(), info.ModTime()))
+	if err := fsutil.Clone(dst, f, info.Mode().Perm()|0o400); err != nil {
+		return err
+	}
+	return os.Chtimes(dst, info.ModTime(), info.ModTime())
 }
 
 // Opaque reports whether a directory of an upper layer hides the one below it.
@@ -203,7 +233,10 @@ func MakeDir(top, rel string) (string, error) {
 		if info, err := os.Lstat(top); err == nil && info.IsDir() {
 			continue
 		}
-		if err := errors.Join(os.RemoveAll(top), os.Mkdir(top, 0o755)); err != nil {
+		if err := os.RemoveAll(top); err != nil {
+			return "", err
+		}
+		if err := os.Mkdir(top, 0o755); err != nil {
 			return "", err
 		}
 	}

@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -87,9 +86,11 @@ func (b *build) shard(ctx context.Context, k int, members []*file) error {
 	c := copier{build: b, pack: w, buffer: make([]byte, largeFile)}
 	defer c.close()
 	for _, f := range members {
-		if f.blob.Length > 0 {
+		if ctx.Err() != nil {
+			err = ctx.Err()
+		} else if f.blob.Length > 0 {
 			f.blob, err = w.Carry(old, f.blob)
-		} else if err = cmp.Or(ctx.Err(), c.copy(f)); err != nil {
+		} else if err = c.copy(f); err != nil {
 			err = &fs.PathError{Op: "copy", Path: f.path, Err: err}
 		}
 		if errors.Is(err, fs.ErrPermission) {
@@ -174,7 +175,10 @@ func (c *copier) symlink(f *file, name string) error {
 	if err != nil {
 		return errMoved
 	}
-	return cmp.Or(unix.Symlinkat(string(c.buffer[:n]), int(c.dst.Fd()), name), c.add(f, int64(n), bytes.NewReader(c.buffer[:n])))
+	if err := unix.Symlinkat(string(c.buffer[:n]), int(c.dst.Fd()), name); err != nil {
+		return err
+	}
+	return c.add(f, int64(n), bytes.NewReader(c.buffer[:n]))
 }
 
 func (c *copier) small(f *file, name string) error {
@@ -197,7 +201,13 @@ func (c *copier) small(f *file, name string) error {
 	for rest, n := c.buffer[:size], 0; len(rest) > 0 && err == nil; rest = rest[max(n, 0):] {
 		n, err = unix.Write(out, rest)
 	}
-	return cmp.Or(err, unix.Fchmod(out, uint32(f.mode.Perm()|0o400)), unix.Close(out), c.add(f, int64(size), bytes.NewReader(c.buffer[:size])))
+	if err == nil {
+		err = unix.Fchmod(out, uint32(f.mode.Perm()|0o400))
+	}
+	if err := errors.Join(err, unix.Close(out)); err != nil {
+		return err
+	}
+	return c.add(f, int64(size), bytes.NewReader(c.buffer[:size]))
 }
 
 func (c *copier) large(f *file, name string) error {

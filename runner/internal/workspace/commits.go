@@ -65,7 +65,13 @@ func (b *Baseline) Commits(ctx context.Context, dir volume.Dir, s store.Store) (
 	}
 	defer os.RemoveAll(scratch)
 	theirs := store.Store(scratch)
-	if err := cmp.Or(theirs.Create(string(b.manifest.Format)), theirs.Borrow(filepath.Join(string(s), "objects")), b.fetchObjects(ctx, top, theirs)); err != nil {
+	if err := theirs.Create(string(b.manifest.Format)); err != nil {
+		return nil, err
+	}
+	if err := theirs.Borrow(filepath.Join(string(s), "objects")); err != nil {
+		return nil, err
+	}
+	if err := b.fetchObjects(ctx, top, theirs); err != nil {
 		return nil, err
 	}
 	commits, err := b.walkCommits(ctx, theirs, tip)
@@ -133,7 +139,10 @@ func (b *Baseline) fetchObjects(ctx context.Context, top *os.Root, to store.Stor
 			return err
 		}
 		name = filepath.Join(string(to), name)
-		return errors.Join(os.MkdirAll(filepath.Dir(name), 0o700), fsutil.Create(name, io.LimitReader(f, info.Size()), 0o400))
+		if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
+			return err
+		}
+		return fsutil.Create(name, io.LimitReader(f, info.Size()), 0o400)
 	})
 }
 

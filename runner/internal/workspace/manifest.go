@@ -126,7 +126,10 @@ func (m *manifest) save(path string) error {
 		record = append(append(record, e.blob.ID[:]...), e.path...)
 	}
 	_, _ = out.Write(record)
-	if err := errors.Join(err, out.Flush(), f.Close()); err != nil {
+	if err == nil {
+		err = out.Flush()
+	}
+	if err := errors.Join(err, f.Close()); err != nil {
 		return err
 	}
 	return os.Rename(f.Name(), path)

@@ -42,12 +42,18 @@ func branchOf(ctx context.Context, src Source) (string, error) {
 
 // initRepository gives the sandbox a .git of its own.
 func initRepository(gitDir, format, branch string) error {
-	return errors.Join(git.Init(gitDir, format, branch, repositoryConfig), os.WriteFile(filepath.Join(gitDir, "info", "attributes"), []byte(repositoryAttributes), 0o644))
+	if err := git.Init(gitDir, format, branch, repositoryConfig); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(gitDir, "info", "attributes"), []byte(repositoryAttributes), 0o644)
 }
 
 func setBranch(gitDir, branch string, tip store.OID) error {
 	ref := filepath.Join(gitDir, "refs", "heads", branch)
-	return errors.Join(os.MkdirAll(filepath.Dir(ref), 0o755), os.WriteFile(ref, []byte(tip+"\n"), 0o644))
+	if err := os.MkdirAll(filepath.Dir(ref), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(ref, []byte(tip+"\n"), 0o644)
 }
 
 // addHistory copies the objects that HEAD reaches, and nothing else of the

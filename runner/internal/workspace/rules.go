@@ -43,18 +43,28 @@ func (m *matcher) start(ctx context.Context) (err error) {
 		return err
 	}
 	gitDir := filepath.Join(m.tree, ".git")
-	errs := []error{
-		git.Init(gitDir, "sha1", "unborn", "\tignoreCase = "+strconv.FormatBool(m.IgnoreCase)+"\n"),
-		os.WriteFile(filepath.Join(gitDir, "info", "exclude"), m.Global, 0o600),
+	if err := git.Init(gitDir, "sha1", "unborn", "\tignoreCase = "+strconv.FormatBool(m.IgnoreCase)+"\n"); err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(gitDir, "info", "exclude"), m.Global, 0o600); err != nil {
+		return err
 	}
 	for name, data := range m.Files {
 		name := filepath.Join(m.tree, string(name))
-		errs = append(errs, os.MkdirAll(filepath.Dir(name), 0o700), os.WriteFile(name, data, 0o600))
+		if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
+			return err
+		}
+		if err := os.WriteFile(name, data, 0o600); err != nil {
+			return err
+		}
 	}
 	p := git.Private(gitDir).With(gitDir, m.tree).Command(ctx, "check-ignore", "--no-index", "--stdin", "-z", "--verbose", "--non-matching")
-	in, inErr := p.StdinPipe()
-	out, outErr := p.StdoutPipe()
-	if err := errors.Join(append(errs, inErr, outErr)...); err != nil {
+	in, err := p.StdinPipe()
+	if err != nil {
+		return err
+	}
+	out, err := p.StdoutPipe()
+	if err != nil {
 		return err
 	}
 	if err := p.Start(); err != nil {

@@ -69,9 +69,15 @@ func snapshot(ctx context.Context, p *pool.Pool, src Source, files []file) (stri
 }
 
 func newBase(ctx context.Context, p *pool.Pool, src Source, files []file) (string, *manifest, error) {
-	base, baseErr := p.Add()
+	base, err := p.Add()
+	if err != nil {
+		return "", nil, err
+	}
 	entry, err := p.Add()
-	if err := errors.Join(baseErr, err, os.Mkdir(filepath.Join(base, treeDir), 0o755)); err != nil {
+	if err != nil {
+		return "", nil, err
+	}
+	if err := os.Mkdir(filepath.Join(base, treeDir), 0o755); err != nil {
 		return "", nil, err
 	}
 	for i := range files {
@@ -94,7 +100,13 @@ func publish(ctx context.Context, p *pool.Pool, entry string, b *build) error {
 	if err := b.commit(filepath.Join(gitDir, "index")); err != nil {
 		return err
 	}
-	if err := errors.Join(setBranch(gitDir, defaultBranch, b.Commit), b.save(filepath.Join(entry, manifestFile)), p.Use(filepath.Join(filepath.Dir(entry), b.Base), entry)); err != nil {
+	if err := setBranch(gitDir, defaultBranch, b.Commit); err != nil {
+		return err
+	}
+	if err := b.save(filepath.Join(entry, manifestFile)); err != nil {
+		return err
+	}
+	if err := p.Use(filepath.Join(filepath.Dir(entry), b.Base), entry); err != nil {
 		return err
 	}
 	return p.Publish(entry)
@@ -186,7 +198,11 @@ func (m *manifest) carryDelta(from, to string) error {
 		if m.has(p) || m.has(p+"/") { // the delta covers it
 			continue
 		}
-		if err := errors.Join(os.MkdirAll(filepath.Join(to, path.Dir(p)), 0o755), volume.Whiteout(filepath.Join(to, p))); err != nil && !errors.Is(err, fs.ErrExist) {
+		err := os.MkdirAll(filepath.Join(to, path.Dir(p)), 0o755)
+		if err == nil {
+			err = volume.Whiteout(filepath.Join(to, p))
+		}
+		if err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}

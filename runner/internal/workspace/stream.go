@@ -88,8 +88,12 @@ func SendArchive(guest Guest, order channel.FileOrder, write func(io.Writer) err
 	}
 	defer stream.Close()
 	buffered := bufio.NewWriterSize(stream, 64<<10)
+	err = write(buffered)
+	if err == nil {
+		err = buffered.Flush()
+	}
 	// A guest that fails hangs up, and has said why.
-	if err := errors.Join(write(buffered), buffered.Flush()); err != nil && !errors.Is(err, io.EOF) {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	if reply, _ := io.ReadAll(io.LimitReader(stream, 500)); string(reply) != channel.Done {

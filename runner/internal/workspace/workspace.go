@@ -6,7 +6,6 @@
 package workspace
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -88,7 +87,13 @@ func Provide(ctx context.Context, src Source, dir volume.Dir, s store.Store) (b 
 		if !errors.Is(err, errMoved) {
 			return b, err
 		}
-		if err := errors.Join(fsutil.RemoveAll(string(dir)), os.RemoveAll(string(s)), s.Create(src.Repo.ObjectFormat)); err != nil {
+		if err := fsutil.RemoveAll(string(dir)); err != nil {
+			return nil, err
+		}
+		if err := os.RemoveAll(string(s)); err != nil {
+			return nil, err
+		}
+		if err := s.Create(src.Repo.ObjectFormat); err != nil {
 			return nil, err
 		}
 	}
@@ -108,15 +113,26 @@ func (b *Baseline) layer(ctx context.Context, src Source, files []file, dir volu
 	}
 	b.manifest, b.Commit, b.Tip, b.Branch = m, m.Commit, m.Commit, defaultBranch
 	b.Listed, err = filepath.Rel(string(s), filepath.Join(entry, manifestFile))
-	return errors.Join(err, p.Use(entry, string(s)), s.Borrow(filepath.Join(entry, treeDir, ".git", "objects")),
-		dir.Layer(filepath.Join(entry, treeDir), filepath.Join(src.Snapshots, m.Base, treeDir)))
+	if err != nil {
+		return err
+	}
+	if err := p.Use(entry, string(s)); err != nil {
+		return err
+	}
+	if err := s.Borrow(filepath.Join(entry, treeDir, ".git", "objects")); err != nil {
+		return err
+	}
+	return dir.Layer(filepath.Join(entry, treeDir), filepath.Join(src.Snapshots, m.Base, treeDir))
 }
 
 func (b *Baseline) copy(ctx context.Context, src Source, files []file, dir string, s store.Store) error {
 	gitDir := filepath.Join(dir, ".git")
 	b.manifest, b.Listed = newManifest(files, src.Repo.ObjectFormat), manifestFile
 	branch, err := branchOf(ctx, src)
-	if err := cmp.Or(err, initRepository(gitDir, src.Repo.ObjectFormat, branch)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := initRepository(gitDir, src.Repo.ObjectFormat, branch); err != nil {
 		return err
 	}
 	build := &build{manifest: b.manifest, from: src.files(), to: dir, packs: packDir(string(s)), restamp: true}
@@ -128,13 +144,23 @@ func (b *Baseline) copy(ctx context.Context, src Source, files []file, dir strin
 	}
 	b.Commit, b.Tip, b.Branch = build.Commit, build.Commit, branch
 	packs, err := s.Packs()
+	if err != nil {
+		return err
+	}
 	for _, pack := range packs {
-		err = errors.Join(err, fsutil.CopyFile(filepath.Join(packDir(gitDir), filepath.Base(pack)), pack, 0o444))
+		if err := fsutil.CopyFile(filepath.Join(packDir(gitDir), filepath.Base(pack)), pack, 0o444); err != nil {
+			return err
+		}
 	}
-	if err == nil && src.Spec.History {
-		b.Tip, err = addHistory(ctx, src, gitDir, b.Commit)
+	if src.Spec.History {
+		if b.Tip, err = addHistory(ctx, src, gitDir, b.Commit); err != nil {
+			return err
+		}
 	}
-	if err := cmp.Or(err, setBranch(gitDir, branch, b.Tip), b.manifest.save(filepath.Join(string(s), manifestFile))); err != nil {
+	if err := setBranch(gitDir, branch, b.Tip); err != nil {
+		return err
+	}
+	if err := b.manifest.save(filepath.Join(string(s), manifestFile)); err != nil {
 		return err
 	}
 	// The index was written after every file, so its time is the file system's own "now".
@@ -166,7 +192,10 @@ const baselineFile = "baseline.json"
 // Save writes b beside its commit, so that another process can record the run if this one dies.
 func (b *Baseline) Save(s store.Store) error {
 	data, err := json.Marshal(b)
-	return errors.Join(err, os.WriteFile(filepath.Join(string(s), baselineFile), data, 0o600))
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(string(s), baselineFile), data, 0o600)
 }
 
 // Load reads what [Baseline.Save] wrote.
