@@ -65,10 +65,11 @@ package schema
 	// Directories of the sandbox that are kept between this workspace's runs:
 	// absolute, or below "~/". Each run has a private view of them. What it writes
 	// there is kept only once its changes are applied; what `prepare` writes, at once.
+	// A change to the spec's grants, image or steps starts them anew.
 	caches: [...string] @want("a list of paths") @example("caches: [\"~/go/pkg/mod\"]")
 
 	// Adds to the image, once: the result is cached by the image's digest, the
-	// commands, `env` and this egress. It runs as root, with neither the workspace
+	// commands, `env`, the limits and this egress. It runs as root, with neither the workspace
 	// nor mounts nor secrets.
 	setup: {
 		// Dev Container Features, each with its options. A name is that of a
