@@ -144,7 +144,13 @@ func storedSinceBase(ctx context.Context, path, base string, ceiling policy.Poli
 		return nil, nil, err
 	}
 	findings, err := sinceBase(ctx, path, base, stored.access)
-	return findings.Only(access.Widened), stored.violations, err
+	widened := findings.Only(access.Widened)
+	for i := range widened {
+		if !widened[i].Before {
+			widened[i].File = path // where a pull request shows that line
+		}
+	}
+	return widened, stored.violations, err
 }
 
 // sinceBase compares now with the spec at a revision. A spec that is absent is taken for the same one without grants.

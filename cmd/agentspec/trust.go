@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/dirs"
 	"github.com/agentspec/agentspec/internal/fsutil"
 	"github.com/agentspec/agentspec/internal/specfile"
@@ -52,7 +53,7 @@ func (f *trustFlags) load(ctx context.Context, in invocation) (*project, error) 
 		return nil, err
 	}
 	p.trusted = new(true) // this command is the user's consent
-	// What the lock says is approved too: a preset's hosts, the image that gets a secret, and what takes a login.
+	// What the lock says is approved too: a preset's hosts, the image that gets a secret or has the home, and what takes a login.
 	if len(p.Mirrored()) > 0 {
 		if err := p.pin(ctx, specfile.PinMissing); err != nil {
 			return nil, err
@@ -66,7 +67,8 @@ func (f *trustFlags) load(ctx context.Context, in invocation) (*project, error) 
 	if err := personal.personalizeAll(ctx, f.agent); err != nil {
 		return nil, err
 	}
-	if len(personal.Plan.AllSecrets())+len(personal.Plan.Private) == 0 && !p.MayNeedLogin(ctx) {
+	pinsMatter := len(personal.Plan.AllSecrets())+len(personal.Plan.Private) > 0 || access.DependsOnHome(personal.Plan) || p.MayNeedLogin(ctx)
+	if !pinsMatter {
 		return &personal, nil
 	}
 	if err := p.pin(ctx, specfile.PinMissing); err != nil {

@@ -63,6 +63,14 @@ func (c *comparison) unknownHome(before, now layout) {
 	}
 }
 
+// DependsOnHome reports whether p's mounts could lie over each other in a way that only its pinned image can tell.
+func DependsOnHome(p *plan.Plan) bool {
+	l := layoutOf(Summarize(p, AsWritten))
+	return l.home == "" && slices.ContainsFunc(l.covers, func(cover string) bool {
+		return slices.ContainsFunc(l.mounts, func(m plan.Mount) bool { return mayOverlap(cover, m.Path) })
+	})
+}
+
 // mayOverlap reports whether one path is below "~/" and the other is where an image could have its home.
 func mayOverlap(a, b string) bool {
 	return strings.HasPrefix(a, "~/") && nearHome(b) || strings.HasPrefix(b, "~/") && nearHome(a)
