@@ -135,12 +135,15 @@ func (hosts hostSet) addLines(content string) {
 }
 
 var (
-	// A host is taken with all that comes before an @, since parsers differ on where that part ends.
-	urlHost = regexp.MustCompile(`(?i)(?:://|\bhttps?:|^//)[/\\]*((?:[^/?#\n]*@)?[^\s/?#"',)]+)`)
+	// These are for text in lower case. A host is taken with all that comes before an @, since parsers differ on where that part ends.
+	urlHost = regexp.MustCompile(`(?:://|\bhttps?:|^//)[/\\]*((?:[^/?#\n]*@)?[^\s/?#"',)]+)`)
 	// The other forms are git's user@host:path, npm's name of a forge, and Terraform's name of a provider.
-	otherHost = regexp.MustCompile(`(?i)\b\w+@([\w-]+(?:\.[\w-]+)*\.[a-z][\w-]*):[\w~/]|\b(github|gitlab|bitbucket):[\w-]+/|^provider "([^/"]+)/`)
+	otherHost = regexp.MustCompile(`\b\w+@([\w-]+(?:\.[\w-]+)*\.[a-z][\w-]*):[\w~/]|\b(github|gitlab|bitbucket):[\w-]+/|^provider "([^/"]+)/`)
 	plainUser = regexp.MustCompile(`^[\w.:%+~-]+@`)
 )
+
+// otherHostSigns spares most lines the slow search for otherHost.
+var otherHostSigns = []string{"@", "github:", "gitlab:", "bitbucket:", "provider"}
 
 func (hosts hostSet) addText(s string) {
 	if !strings.Contains(s, ":") && !strings.Contains(s, "//") && !strings.HasPrefix(s, "provider") {
@@ -149,6 +152,9 @@ func (hosts hostSet) addText(s string) {
 	lower := strings.ToLower(s)
 	for _, found := range urlHost.FindAllStringSubmatch(lower, -1) {
 		hosts[plainUser.ReplaceAllString(found[1], "")] = true
+	}
+	if !slices.ContainsFunc(otherHostSigns, func(sign string) bool { return strings.Contains(lower, sign) }) {
+		return
 	}
 	for _, found := range otherHost.FindAllStringSubmatch(lower, -1) {
 		hosts[found[1]+found[2]+found[3]] = true
