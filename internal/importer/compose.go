@@ -157,7 +157,9 @@ func (im *importer) projectEnvFiles(dir string, named []string) []string {
 	if info, err := os.Stat(filepath.Join(dir, ".env")); len(named) == 0 && err == nil && !info.IsDir() {
 		named = []string{filepath.Join(dir, ".env")}
 	}
-	return slices.DeleteFunc(named, func(file string) bool { return file == os.DevNull || !im.mayRead("env file "+im.shownPath(file), file) })
+	return slices.DeleteFunc(named, func(file string) bool {
+		return file == os.DevNull || !im.mayRead("env file "+im.shownPath(file), file)
+	})
 }
 
 // projectEnv adds a project's env files to the variables that it is given.

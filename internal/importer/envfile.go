@@ -66,7 +66,8 @@ func (im *importer) keepAssigned(file string, data []byte, values map[string]str
 	maps.DeleteFunc(values, func(name, _ string) bool { return !assigned[name] })
 	if dropped := before - len(values); dropped > 0 {
 		setting := text.Count(dropped, "line") + " of env file " + im.shownPath(file)
-		im.omit(setting, refusal{"of a file that is not checked in, only lines of the form NAME=VALUE are read", "add each variable to secrets"})
+		const reason = "of a file that is not checked in, only lines of the form NAME=VALUE are read"
+		im.omit(setting, refusal{reason, "add each variable to secrets"})
 	}
 }
 

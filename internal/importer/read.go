@@ -78,7 +78,8 @@ func (im *importer) explainUnread(err error) error {
 	if err == nil || len(im.unread) == 0 {
 		return err
 	}
-	explained := &advice.Error{Err: err, Hint: "copy what is needed into the repository; without one, write the spec to the project's top with --out"}
+	const hint = "copy what is needed into the repository; without one, write the spec to the project's top with --out"
+	explained := &advice.Error{Err: err, Hint: hint}
 	for _, setting := range im.unread {
 		explained.Details = append(explained.Details, setting+" is outside the repository, and was not read")
 	}

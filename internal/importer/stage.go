@@ -60,7 +60,8 @@ func (s *stage) guard(o *interpolation.Options) {
 		}
 		return name, nil
 	}
-	for _, at := range []tree.Path{"services.*.extends.file", "jobs.*.extends.file", "include.[]", "include.[].path", "include.[].path.[]"} {
+	places := []tree.Path{"services.*.extends.file", "jobs.*.extends.file", "include.[]", "include.[].path", "include.[].path.[]"}
+	for _, at := range places {
 		o.TypeCastMapping[at] = onlyCopies
 	}
 }

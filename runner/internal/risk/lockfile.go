@@ -138,7 +138,8 @@ var (
 	// These are for text in lower case. A host is taken with all that comes before an @, since parsers differ on where that part ends.
 	urlHost = regexp.MustCompile(`(?:://|\bhttps?:|^//)[/\\]*((?:[^/?#\n]*@)?[^\s/?#"',)]+)`)
 	// The other forms are git's user@host:path, npm's name of a forge, and Terraform's name of a provider.
-	otherHost = regexp.MustCompile(`\b\w+@([\w-]+(?:\.[\w-]+)*\.[a-z][\w-]*):[\w~/]|\b(github|gitlab|bitbucket):[\w-]+/|^provider "([^/"]+)/`)
+	otherHost = regexp.MustCompile(`\b\w+@([\w-]+(?:\.[\w-]+)*\.[a-z][\w-]*):[\w~/]` +
+		`|\b(github|gitlab|bitbucket):[\w-]+/|^provider "([^/"]+)/`)
 	plainUser = regexp.MustCompile(`^[\w.:%+~-]+@`)
 )
 
