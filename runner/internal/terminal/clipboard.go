@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -63,7 +64,7 @@ type clipboardFilter struct {
 func (f *clipboardFilter) Write(p []byte) (int, error) {
 	rest := p
 	if len(f.partial) > 0 {
-		rest = append(f.partial, p...)
+		rest = slices.Concat(f.partial, p)
 	}
 	f.out = f.out[:0]
 	for utf8.FullRune(rest) {
@@ -74,7 +75,7 @@ func (f *clipboardFilter) Write(p []byte) (int, error) {
 		f.take(r, rest[:size])
 		rest = rest[size:]
 	}
-	f.partial = append([]byte(nil), rest...)
+	f.partial = slices.Clone(rest)
 	if len(f.out) == 0 {
 		return len(p), nil
 	}
