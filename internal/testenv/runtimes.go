@@ -27,10 +27,15 @@ type Runtime struct {
 }
 
 // Engines returns a path in the directory where scripts/engines.sh keeps daemons, stand-ins and a kernel.
-func Engines(name string) string { return filepath.Join("/", os.Getenv(enginesVariable), name) }
+func Engines(name string) string { return inDirectory(enginesVariable, name) }
 
 // Cluster returns a path in the directory of scripts/cluster.sh.
-func Cluster(name string) string { return filepath.Join("/", os.Getenv(clusterVariable), name) }
+func Cluster(name string) string { return inDirectory(clusterVariable, name) }
+
+// inDirectory returns a path that does not exist if the variable is unset, so that no test takes this machine's own engine for its own.
+func inDirectory(variable, name string) string {
+	return filepath.Join(cmp.Or(os.Getenv(variable), "/nonexistent"), name)
+}
 
 // Repository returns one in the cluster's registry.
 func Repository(t testing.TB) string {
