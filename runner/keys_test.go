@@ -6,8 +6,8 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
-	"github.com/agentspec/agentspec/internal/testenv"
 	"github.com/agentspec/agentspec/targets"
+	"github.com/agentspec/agentspec/test/testenv"
 )
 
 func TestALayerIsNamedByAllThatCouldShapeIt(t *testing.T) {

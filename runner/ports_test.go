@@ -3,8 +3,8 @@ package runner
 import (
 	"testing"
 
-	"github.com/agentspec/agentspec/internal/testenv"
 	"github.com/agentspec/agentspec/runner/internal/published"
+	"github.com/agentspec/agentspec/test/testenv"
 )
 
 func TestAPortIsMarkedForAsLongAsItLeadsIntoASandbox(t *testing.T) {

@@ -12,19 +12,19 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/agentspec/agentspec/internal/advice"
-	"github.com/agentspec/agentspec/internal/image"
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/fetch/image"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"github.com/agentspec/agentspec/internal/artifact"
-	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/fetch/kernel"
 	"github.com/agentspec/agentspec/internal/host"
-	"github.com/agentspec/agentspec/internal/inside"
-	"github.com/agentspec/agentspec/internal/kernel"
-	"github.com/agentspec/agentspec/internal/tree"
+	"github.com/agentspec/agentspec/internal/wire/inside"
+	"github.com/agentspec/agentspec/internal/wire/tree"
 	"github.com/agentspec/agentspec/runner/internal/drive"
 )
 

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/fsutil"
-	"github.com/agentspec/agentspec/internal/image"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/fetch/image"
 )
 
 // push puts the image in the launch's registry, unless it is there, and returns its digest.

@@ -7,8 +7,8 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/agentspec/agentspec/internal/git"
-	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/base/git"
+	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/runner/internal/risk"
 )
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Fetches the real agents for internal/conformance/agents, once, and copies them into DIR:
+# Fetches the real agents for test/conformance/agents, once, and copies them into DIR:
 # Claude Code, and with LONG set the others. Nothing is installed, and no script is run.
 set -eu
 . scripts/setup.sh

@@ -16,4 +16,4 @@ scripts/engines.sh start "$engines"
 
 printf '| Work | Measured | Result | Target | |\n|---|---|---|---|---|\n'
 AGENTSPEC_TEST_BIN=$PWD/bin AGENTSPEC_TEST_ENGINES=$engines AGENTSPEC_TEST_RUNSC=$(need_go_tool "$runsc_package") AGENTSPEC_TEST_STRICT=1 \
-	go test ./internal/bench -run '^$' -bench . -benchtime 1x -timeout 2h "$@" | sed -u -e 's/^Benchmark[^|]*//' -e '/^\(goos\|goarch\|pkg\|cpu\|PASS\|ok\|$\)/d' -e '/ns\/op/d'
+	go test ./test/bench -run '^$' -bench . -benchtime 1x -timeout 2h "$@" | sed -u -e 's/^Benchmark[^|]*//' -e '/^\(goos\|goarch\|pkg\|cpu\|PASS\|ok\|$\)/d' -e '/ns\/op/d'

@@ -65,7 +65,7 @@ lay_out_engines() {
 	done
 	kernel=$(apt-cache depends linux-image-cloud-amd64 linux-image-virtual 2>/dev/null | awk '/Depends: linux-image/ {print $2; exit}')
 	cp "$(need_download "$kernel")" "$1/kernel.deb"
-	go build -o "$1/bin/firecracker" ./internal/testenv/standin
+	go build -o "$1/bin/firecracker" ./test/testenv/standin
 	for name in jailer container tart softnet sandbox-exec; do ln -f "$1/bin/firecracker" "$1/bin/$name"; done
 }
 

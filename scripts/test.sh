@@ -62,7 +62,7 @@ if [ "$(id -u)" = 0 ]; then
 	echo "Testing as an ordinary user"
 	packages=./...
 	# To the compiler's side it makes no difference who the user is.
-	[ -n "${LONG-}" ] || packages=$(go list ./... | grep -vE '/(compiler|schema|targets)(/|$)|/internal/(access|importer|layering|manual|packages|policy|reach|scaffold|specfile)$')
+	[ -n "${LONG-}" ] || packages=$(go list ./... | grep -vE '/(compiler|schema|targets)(/|$)|/internal/access(/|$)|/test/(layering|manual|packages)$')
 	# shellcheck disable=SC2086
 	GOROOT=$(go env GOROOT) CHECKOUT=$PWD SHARED=$shared suite -parallel 3 -exec "$shared/src/scripts/as-user.sh" $packages "$@"
 else
@@ -77,4 +77,4 @@ fi
 echo "Testing on a cluster"
 lay_out_cluster "$shared/cluster"
 as_root scripts/cluster.sh start "$shared/cluster"
-AGENTSPEC_TEST_CLUSTER=$shared/cluster suite -parallel 6 ./internal/conformance -run Conformance -target kubernetes "$@"
+AGENTSPEC_TEST_CLUSTER=$shared/cluster suite -parallel 6 ./test/conformance -run Conformance -target kubernetes "$@"

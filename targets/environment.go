@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
 // imageEnv returns what the Features and the spec's path add to the image's variables.

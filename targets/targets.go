@@ -10,9 +10,9 @@ import (
 	"slices"
 
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/artifact"
-	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/targets/internal/apple"
 	"github.com/agentspec/agentspec/targets/internal/engine"
 	"github.com/agentspec/agentspec/targets/internal/kubernetes"

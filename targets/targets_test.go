@@ -12,8 +12,8 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
-	"github.com/agentspec/agentspec/internal/testenv"
 	"github.com/agentspec/agentspec/schema"
+	"github.com/agentspec/agentspec/test/testenv"
 )
 
 func hostPlan(limits plan.Limits) *plan.Plan {

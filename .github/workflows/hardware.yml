@@ -28,7 +28,7 @@ jobs:
           printf 'image: "host"\noverrides: tart: image: "%s"\n' "$AGENTSPEC_TEST_MACHINE" >"$RUNNER_TEMP/agent.cue"
           bin/agentspec verify -f "$RUNNER_TEMP/agent.cue" --target "$TARGET"
       - name: Conformance
-        run: AGENTSPEC_TEST_BIN="$PWD/bin" go test ./internal/conformance -timeout 2h -parallel 2 -run TestConformance -target "$TARGET"
+        run: AGENTSPEC_TEST_BIN="$PWD/bin" go test ./test/conformance -timeout 2h -parallel 2 -run TestConformance -target "$TARGET"
 
   kvm:
     runs-on: [self-hosted, Linux, X64]
@@ -51,4 +51,4 @@ jobs:
           printf 'image: "host"\nvm: {kernel: "%s", kvm: true}\n' "$AGENTSPEC_TEST_KERNEL" >"$RUNNER_TEMP/agent.cue"
           bin/agentspec verify -f "$RUNNER_TEMP/agent.cue" --target "$TARGET"
       - name: Conformance
-        run: AGENTSPEC_TEST_BIN="$PWD/bin" go test ./internal/conformance -timeout 1h -run TestConformance -target "$TARGET"
+        run: AGENTSPEC_TEST_BIN="$PWD/bin" go test ./test/conformance -timeout 1h -run TestConformance -target "$TARGET"

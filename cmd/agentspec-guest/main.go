@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/agentspec/agentspec/internal/channel"
-	"github.com/agentspec/agentspec/internal/guest"
-	"github.com/agentspec/agentspec/internal/probe"
-	"github.com/agentspec/agentspec/internal/sweep"
+	"github.com/agentspec/agentspec/cmd/agentspec-guest/internal/guest"
+	"github.com/agentspec/agentspec/cmd/agentspec-guest/internal/sweep"
+	"github.com/agentspec/agentspec/internal/wire/channel"
+	"github.com/agentspec/agentspec/internal/wire/probe"
 )
 
 func main() {

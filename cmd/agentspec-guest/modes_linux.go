@@ -3,10 +3,10 @@ package main
 import (
 	"os"
 
-	"github.com/agentspec/agentspec/internal/guest"
-	"github.com/agentspec/agentspec/internal/inside"
-	"github.com/agentspec/agentspec/internal/stage"
-	"github.com/agentspec/agentspec/internal/vminit"
+	"github.com/agentspec/agentspec/cmd/agentspec-guest/internal/guest"
+	"github.com/agentspec/agentspec/cmd/agentspec-guest/internal/vminit"
+	"github.com/agentspec/agentspec/internal/wire/inside"
+	"github.com/agentspec/agentspec/internal/wire/stage"
 )
 
 func init() {

@@ -10,10 +10,10 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/internal/access"
-	"github.com/agentspec/agentspec/internal/grant"
-	"github.com/agentspec/agentspec/internal/reach"
+	"github.com/agentspec/agentspec/internal/access/grant"
+	"github.com/agentspec/agentspec/internal/access/reach"
+	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/internal/specfile"
-	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/internal/trust"
 	"github.com/agentspec/agentspec/runner"
 )

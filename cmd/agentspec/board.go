@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/internal/batch"
-	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/runner"
 )
 

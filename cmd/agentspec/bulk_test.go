@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/agentspec/agentspec/internal/batch"
-	"github.com/agentspec/agentspec/internal/testenv"
+	"github.com/agentspec/agentspec/test/testenv"
 )
 
 func TestABatchIsResumed(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"os"
 
-	"github.com/agentspec/agentspec/internal/dirs"
+	"github.com/agentspec/agentspec/internal/base/dirs"
 	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/runner"
 )

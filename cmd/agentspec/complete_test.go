@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentspec/agentspec/internal/testenv"
+	"github.com/agentspec/agentspec/test/testenv"
 )
 
 func TestCandidates(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentspec/agentspec/internal/program"
+	"github.com/agentspec/agentspec/internal/base/program"
 	"github.com/agentspec/agentspec/runner"
 )
 

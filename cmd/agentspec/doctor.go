@@ -11,8 +11,8 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
+	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/internal/host"
-	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/targets"
 )
 

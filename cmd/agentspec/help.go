@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/internal/base/text"
 )
 
 const purpose = "runs a coding agent in the sandbox that agent.cue describes, and brings back a diff"

@@ -9,7 +9,7 @@ import (
 	"github.com/mattn/go-shellwords"
 	"github.com/spf13/pflag"
 
-	"github.com/agentspec/agentspec/internal/testenv"
+	"github.com/agentspec/agentspec/test/testenv"
 )
 
 func TestEveryCommandHasHelpWithAnExampleThatParses(t *testing.T) {

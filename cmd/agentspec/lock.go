@@ -8,7 +8,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access"
-	"github.com/agentspec/agentspec/internal/image"
+	"github.com/agentspec/agentspec/internal/fetch/image"
 	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/runner"
 )

@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/signals"
 	"github.com/agentspec/agentspec/internal/policy"
-	"github.com/agentspec/agentspec/internal/signals"
 	"github.com/agentspec/agentspec/runner"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/agentspec/agentspec/internal/testenv"
+	"github.com/agentspec/agentspec/test/testenv"
 )
 
 // A bind mount gives a directory a second name, as another case or a firmlink does on a Mac.

@@ -7,8 +7,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/agentspec/agentspec/internal/pager"
-	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/cmd/agentspec/internal/pager"
+	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/runner"
 )
 

@@ -5,7 +5,7 @@ import (
 	"net"
 	"testing"
 
-	"github.com/agentspec/agentspec/internal/testenv"
+	"github.com/agentspec/agentspec/test/testenv"
 )
 
 func TestNoSecretComesBackThroughAPublishedPort(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
-	"github.com/agentspec/agentspec/internal/testenv"
+	"github.com/agentspec/agentspec/test/testenv"
 )
 
 const unapproved = "not among the approved grants"

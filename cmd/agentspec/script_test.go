@@ -16,7 +16,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/agentspec/agentspec/internal/testenv"
+	"github.com/agentspec/agentspec/test/testenv"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected files in the scripts")

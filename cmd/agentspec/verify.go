@@ -11,10 +11,10 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
-	"github.com/agentspec/agentspec/internal/image"
+	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/internal/fetch/image"
 	"github.com/agentspec/agentspec/internal/policy"
 	"github.com/agentspec/agentspec/internal/specfile"
-	"github.com/agentspec/agentspec/internal/text"
 	"github.com/agentspec/agentspec/internal/verify"
 	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/targets"

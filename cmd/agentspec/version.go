@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/internal/host"
-	"github.com/agentspec/agentspec/internal/text"
 )
 
 // A provenance is what Go recorded in a program when it was built. Nothing else states a version, so none can be wrong.

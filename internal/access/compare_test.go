@@ -14,7 +14,7 @@ import (
 
 	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/specfile"
-	"github.com/agentspec/agentspec/internal/testenv"
+	"github.com/agentspec/agentspec/test/testenv"
 )
 
 // summarize compiles some fields, with an image unless they name one.

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/grant"
+	"github.com/agentspec/agentspec/internal/access/grant"
 )
 
 // AsWritten are the facts with which the host's paths stay as the spec spells them.

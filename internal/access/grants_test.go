@@ -9,11 +9,11 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access"
-	"github.com/agentspec/agentspec/internal/grant"
+	"github.com/agentspec/agentspec/internal/access/grant"
 	"github.com/agentspec/agentspec/internal/policy"
 	"github.com/agentspec/agentspec/internal/specfile"
-	"github.com/agentspec/agentspec/internal/testenv"
 	"github.com/agentspec/agentspec/targets"
+	"github.com/agentspec/agentspec/test/testenv"
 )
 
 // A sample is a spec with one grant, a word by which that is known, and a policy that forbids it.

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/fsutil"
-	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
 var modeWords = map[plan.Mode]string{plan.ReadOnly: "read-only", plan.ReadWrite: "writable", plan.Copy: "a copy whose changes come back as a diff"}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/reach"
+	"github.com/agentspec/agentspec/internal/access/reach"
 )
 
 // scope compares the egress and secrets of one phase, which during names.

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/agentspec/agentspec/internal/annotate"
-	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/internal/base/annotate"
+	"github.com/agentspec/agentspec/internal/base/text"
 )
 
 // A Report is the result of a review. Its JSON is a stable interface.

@@ -11,8 +11,8 @@ import (
 	"github.com/yuin/goldmark/extension"
 	"github.com/yuin/goldmark/renderer/html"
 
-	"github.com/agentspec/agentspec/internal/reach"
-	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/internal/access/reach"
+	"github.com/agentspec/agentspec/internal/base/text"
 )
 
 var hostile = []string{

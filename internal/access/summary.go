@@ -15,7 +15,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/grant"
+	"github.com/agentspec/agentspec/internal/access/grant"
 )
 
 // A Summary is all of a Plan that bears on access. The zero value grants nothing.

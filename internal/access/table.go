@@ -2,7 +2,7 @@ package access
 
 import (
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/grant"
+	"github.com/agentspec/agentspec/internal/access/grant"
 )
 
 // A row says all that approval, review, policy and access.md need to know of one part of a Plan.

@@ -13,7 +13,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/dockerfile"
+	"github.com/agentspec/agentspec/internal/base/dockerfile"
 )
 
 // Version is that of run.json's format.

@@ -3,7 +3,7 @@ package artifact
 import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
 // A Target is a kind of sandbox: two pure functions and a table of what it enforces.

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/secret"
+	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/runner"
 )
 

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentspec/agentspec/internal/advice"
-	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/runner/audit"
 )

@@ -22,8 +22,8 @@ import (
 	"time"
 
 	"github.com/agentspec/agentspec/compiler/diag"
-	"github.com/agentspec/agentspec/internal/program"
-	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/internal/base/program"
+	"github.com/agentspec/agentspec/internal/base/text"
 )
 
 const (

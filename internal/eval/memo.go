@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 
 	"github.com/agentspec/agentspec/compiler/diag"
-	"github.com/agentspec/agentspec/internal/dirs"
-	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/base/dirs"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 )
 
 // A memo is the last clean result for one file. With it, an unchanged file costs no second process.

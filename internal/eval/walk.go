@@ -11,7 +11,7 @@ import (
 	"cuelang.org/go/cue"
 
 	"github.com/agentspec/agentspec/compiler/diag"
-	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/internal/base/text"
 )
 
 // maxEntries bounds one list or struct.

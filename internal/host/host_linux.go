@@ -4,7 +4,7 @@ import (
 	"context"
 	"syscall"
 
-	"github.com/agentspec/agentspec/internal/program"
+	"github.com/agentspec/agentspec/internal/base/program"
 )
 
 func tryUserNamespace(guest string) error {

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/artifact"
+	"github.com/agentspec/agentspec/internal/base/advice"
 )
 
 // A Machine is the top of a file tree with /proc and /sys in it: [Local], but for tests.

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/artifact"
-	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/text"
 )
 
 const inspectTimeout = 30 * time.Second

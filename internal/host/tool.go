@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/agentspec/agentspec/internal/artifact"
-	"github.com/agentspec/agentspec/internal/inside"
-	"github.com/agentspec/agentspec/internal/program"
+	"github.com/agentspec/agentspec/internal/base/program"
+	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
 // Patience is how long a command may take that only asks something, or stops or removes a sandbox.

@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agentspec/agentspec/internal/advice"
-	"github.com/agentspec/agentspec/internal/inside"
-	"github.com/agentspec/agentspec/internal/jsonc"
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/jsonc"
+	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
 // devcontainer reads the format of https://containers.dev/implementors/json_reference/.

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentspec/agentspec/internal/base/feature"
 	"github.com/agentspec/agentspec/internal/draft"
-	"github.com/agentspec/agentspec/internal/feature"
-	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
 // A devFeature is a Dev Container Feature with its options. A local one's id is a path of the host.

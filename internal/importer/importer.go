@@ -14,11 +14,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/jsonc"
+	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/internal/draft"
-	"github.com/agentspec/agentspec/internal/fsutil"
-	"github.com/agentspec/agentspec/internal/jsonc"
-	"github.com/agentspec/agentspec/internal/text"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/template"
 	"github.com/compose-spec/compose-go/v2/tree"
 
-	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/internal/base/text"
 )
 
 // An interpolator expands Compose's ${...} with no environment. Where Compose

@@ -6,7 +6,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/base/advice"
 )
 
 // A reference stands in a text for a value that the importer must not or cannot

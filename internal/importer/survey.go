@@ -12,7 +12,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/base/advice"
 )
 
 // A survey goes ahead of compose-go through the files that a project includes or extends. It sees that each is a small regular

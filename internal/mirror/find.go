@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentspec/agentspec/internal/advice"
-	"github.com/agentspec/agentspec/internal/program"
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/program"
 )
 
 // An Ask runs a command somewhere and returns its output.

@@ -12,8 +12,8 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access/grant"
 	"github.com/agentspec/agentspec/internal/eval"
-	"github.com/agentspec/agentspec/internal/grant"
 )
 
 type object = map[string]any

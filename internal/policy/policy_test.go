@@ -9,8 +9,8 @@ import (
 	"cuelang.org/go/cue/cuecontext"
 
 	"github.com/agentspec/agentspec/internal/specfile"
-	"github.com/agentspec/agentspec/internal/testenv"
 	"github.com/agentspec/agentspec/schema"
+	"github.com/agentspec/agentspec/test/testenv"
 )
 
 // A field that plain CUE could not see would escape a constraint such as  spec: name?: _|_

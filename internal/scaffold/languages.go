@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentspec/agentspec/internal/fsutil"
-	"github.com/agentspec/agentspec/internal/inside"
-	"github.com/agentspec/agentspec/internal/program"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/program"
+	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
 // A language is what a repository needs for one.

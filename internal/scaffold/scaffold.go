@@ -11,10 +11,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentspec/agentspec/internal/base/program"
+	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/internal/draft"
 	"github.com/agentspec/agentspec/internal/importer"
-	"github.com/agentspec/agentspec/internal/program"
-	"github.com/agentspec/agentspec/internal/text"
 )
 
 // NoAgent asks for a spec that names none.

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/advice"
-	"github.com/agentspec/agentspec/internal/fsutil"
-	"github.com/agentspec/agentspec/internal/login"
-	"github.com/agentspec/agentspec/internal/program"
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/program"
+	"github.com/agentspec/agentspec/internal/secret/login"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/agentspec/agentspec/compiler/egress"
-	"github.com/agentspec/agentspec/internal/reach"
-	"github.com/agentspec/agentspec/internal/testenv"
+	"github.com/agentspec/agentspec/internal/access/reach"
+	"github.com/agentspec/agentspec/test/testenv"
 )
 
 func TestEveryAgentCompilesAndReachesOnlyItsAPI(t *testing.T) {

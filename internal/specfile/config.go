@@ -14,9 +14,9 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/eval"
-	"github.com/agentspec/agentspec/internal/fsutil"
 )
 
 // ConfigName is the user's own file, in agentspec's configuration directory.

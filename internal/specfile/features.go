@@ -14,7 +14,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/feature"
+	"github.com/agentspec/agentspec/internal/base/feature"
 )
 
 // features reads those that the spec lists, in its order.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/fsutil"
-	"github.com/agentspec/agentspec/internal/grant"
+	"github.com/agentspec/agentspec/internal/access/grant"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 )
 
 // A Host names what no mount may expose or change. All paths are real ones.

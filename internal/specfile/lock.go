@@ -7,12 +7,12 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/feature"
-	"github.com/agentspec/agentspec/internal/fsutil"
-	"github.com/agentspec/agentspec/internal/image"
-	"github.com/agentspec/agentspec/internal/kernel"
+	"github.com/agentspec/agentspec/internal/base/feature"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/fetch/image"
+	"github.com/agentspec/agentspec/internal/fetch/kernel"
+	"github.com/agentspec/agentspec/internal/fetch/npm"
 	"github.com/agentspec/agentspec/internal/mirror"
-	"github.com/agentspec/agentspec/internal/npm"
 )
 
 const (

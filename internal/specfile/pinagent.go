@@ -8,9 +8,9 @@ import (
 	"unicode"
 
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/advice"
-	"github.com/agentspec/agentspec/internal/image"
-	"github.com/agentspec/agentspec/internal/npm"
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/fetch/image"
+	"github.com/agentspec/agentspec/internal/fetch/npm"
 )
 
 // agentKey returns the name of the pin that the Plan's agent needs, or "" if it needs none.

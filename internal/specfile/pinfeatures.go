@@ -16,11 +16,11 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access"
-	"github.com/agentspec/agentspec/internal/advice"
-	"github.com/agentspec/agentspec/internal/feature"
-	"github.com/agentspec/agentspec/internal/fsutil"
-	"github.com/agentspec/agentspec/internal/image"
-	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/feature"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/internal/fetch/image"
 )
 
 // maxFeatureScript bounds the install.sh of a folder's Feature.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/dockerfile"
-	"github.com/agentspec/agentspec/internal/image"
+	"github.com/agentspec/agentspec/internal/base/dockerfile"
+	"github.com/agentspec/agentspec/internal/fetch/image"
 	"github.com/agentspec/agentspec/internal/mirror"
 )
 

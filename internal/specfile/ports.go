@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/agentspec/agentspec/compiler/diag"
-	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
 func (c *checker) port(f diag.Field, number json.Number) uint16 {

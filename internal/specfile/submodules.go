@@ -9,7 +9,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/internal/access"
-	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/internal/base/git"
 )
 
 // Submodules lists those that a path of the spec leads into. Review cannot see what is there, such as a symlink that now leads elsewhere.

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
-	"github.com/agentspec/agentspec/internal/fsutil"
-	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/git"
 )
 
 // maxLinks is how many symlinks Linux follows in one path. Past them, the path leads nowhere.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/dirs"
-	"github.com/agentspec/agentspec/internal/kernel"
+	"github.com/agentspec/agentspec/internal/base/dirs"
+	"github.com/agentspec/agentspec/internal/fetch/kernel"
 )
 
 const kernelField = diag.Field("vm.kernel")

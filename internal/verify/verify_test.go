@@ -12,11 +12,11 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/agentspec/agentspec/internal/artifact"
-	"github.com/agentspec/agentspec/internal/inside"
-	"github.com/agentspec/agentspec/internal/probe"
-	"github.com/agentspec/agentspec/internal/testenv"
+	"github.com/agentspec/agentspec/internal/wire/inside"
+	"github.com/agentspec/agentspec/internal/wire/probe"
 	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/targets"
+	"github.com/agentspec/agentspec/test/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

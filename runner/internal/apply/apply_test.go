@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	te "github.com/agentspec/agentspec/internal/testenv"
 	"github.com/agentspec/agentspec/runner/internal/store"
+	te "github.com/agentspec/agentspec/test/testenv"
 )
 
 var (

@@ -12,8 +12,8 @@ import (
 	"os"
 	"sync"
 
-	"github.com/agentspec/agentspec/internal/fsutil"
-	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/runner/audit"
 )
 

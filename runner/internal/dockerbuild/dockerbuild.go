@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/advice"
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/program"
 	"github.com/agentspec/agentspec/internal/host"
-	"github.com/agentspec/agentspec/internal/program"
 )
 
 // Variable names the builder to use, if the user has a preference.

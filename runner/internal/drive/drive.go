@@ -14,9 +14,9 @@ import (
 
 	"github.com/cavaliergopher/cpio"
 
-	"github.com/agentspec/agentspec/internal/fsutil"
-	"github.com/agentspec/agentspec/internal/inside"
-	"github.com/agentspec/agentspec/internal/program"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/program"
+	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
 const block = 4096

@@ -23,7 +23,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 )
 
 // A Format is a repository's hash: "sha1" or "sha256".

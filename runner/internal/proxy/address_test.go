@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/agentspec/agentspec/compiler/egress"
-	"github.com/agentspec/agentspec/internal/channel"
-	"github.com/agentspec/agentspec/internal/testenv"
+	"github.com/agentspec/agentspec/internal/wire/channel"
+	"github.com/agentspec/agentspec/test/testenv"
 )
 
 var (

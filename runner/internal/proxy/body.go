@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/secret"
+	"github.com/agentspec/agentspec/internal/wire/channel"
 )
 
 // holdPatience is how long a stream with no known form may keep the masker waiting for the end of a line.

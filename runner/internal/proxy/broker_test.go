@@ -17,8 +17,8 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/testenv"
 	"github.com/agentspec/agentspec/runner/internal/published"
+	"github.com/agentspec/agentspec/test/testenv"
 )
 
 func basic(credentials string) string {

@@ -14,7 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/wire/channel"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"net/http"
 	"sync/atomic"
 
-	"github.com/agentspec/agentspec/internal/channel"
 	"github.com/agentspec/agentspec/internal/secret"
+	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/runner/audit"
 )
 

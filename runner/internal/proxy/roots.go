@@ -5,8 +5,8 @@ import (
 	"encoding/pem"
 	"os"
 
-	"github.com/agentspec/agentspec/internal/certs"
-	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/wire/certs"
+	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
 // HostRoots returns, in PEM, the certificates that this host trusts: the system's,

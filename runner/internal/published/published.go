@@ -14,7 +14,7 @@ import (
 	"runtime"
 	"syscall"
 
-	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/wire/channel"
 )
 
 // markAddress returns the name of a port's mark. On Linux it is abstract: like the port, it belongs to the

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentspec/agentspec/internal/testenv"
 	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/test/testenv"
 )
 
 func picture(t *testing.T, side int) string {

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentspec/agentspec/internal/testenv"
 	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/test/testenv"
 )
 
 // files holds contents by name. A name that ends in * is executable, and one that ends in @ is a symlink.

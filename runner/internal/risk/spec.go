@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/dockerfile"
+	"github.com/agentspec/agentspec/internal/base/dockerfile"
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/testenv"
+	"github.com/agentspec/agentspec/test/testenv"
 )
 
 // rulesFor writes a work tree, and returns the rules of a spec in it as they would be read from a run's record.

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/wire/channel"
 )
 
 // maxStreams bounds the connections that a sandbox can have open.

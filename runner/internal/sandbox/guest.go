@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/wire/channel"
 )
 
 // A Guest is the far end of a sandbox's channel. All that comes from it is hostile.

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/wire/channel"
 )
 
 const socketBuffer = 1 << 20

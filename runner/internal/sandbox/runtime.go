@@ -12,10 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/artifact"
-	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/host"
+	"github.com/agentspec/agentspec/internal/wire/channel"
 )
 
 const (

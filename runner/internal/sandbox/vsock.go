@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 )
 
 const vsockRetry = 10 * time.Millisecond

@@ -14,7 +14,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/internal/base/git"
 )
 
 // A Reader reads blobs, one at a time.

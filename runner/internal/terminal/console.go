@@ -12,7 +12,7 @@ import (
 
 	"github.com/charmbracelet/x/vt"
 
-	"github.com/agentspec/agentspec/internal/channel"
+	"github.com/agentspec/agentspec/internal/wire/channel"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/agentspec/agentspec/internal/text"
+	"github.com/agentspec/agentspec/internal/base/text"
 )
 
 const tailBytes = 256 << 10

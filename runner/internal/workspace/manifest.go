@@ -14,7 +14,7 @@ import (
 	"sort"
 	"strings"
 
-	"github.com/agentspec/agentspec/internal/fsutil"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/runner/internal/pack"
 	"github.com/agentspec/agentspec/runner/internal/store"
 )

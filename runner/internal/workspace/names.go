@@ -4,7 +4,7 @@ import (
 	"context"
 	"os"
 
-	"github.com/agentspec/agentspec/internal/git"
+	"github.com/agentspec/agentspec/internal/base/git"
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
 

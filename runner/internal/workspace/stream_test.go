@@ -12,13 +12,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentspec/agentspec/internal/channel"
-	"github.com/agentspec/agentspec/internal/fsutil"
-	"github.com/agentspec/agentspec/internal/git"
-	"github.com/agentspec/agentspec/internal/testenv"
-	"github.com/agentspec/agentspec/internal/tree"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/git"
+	"github.com/agentspec/agentspec/internal/wire/channel"
+	"github.com/agentspec/agentspec/internal/wire/tree"
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/volume"
+	"github.com/agentspec/agentspec/test/testenv"
 )
 
 // A far sandbox is a directory, which answers as the guest does unless tamper says otherwise.

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/advice"
 	"github.com/agentspec/agentspec/internal/artifact"
+	"github.com/agentspec/agentspec/internal/base/advice"
 )
 
 func askJSON[T any](ask artifact.Ask, args ...string) (answer T, err error) {

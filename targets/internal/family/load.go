@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/internal/artifact"
-	"github.com/agentspec/agentspec/internal/fsutil"
-	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
 const repository = "localhost/agentspec:"

@@ -3,7 +3,7 @@ package kubernetes
 import (
 	"slices"
 
-	"github.com/agentspec/agentspec/internal/inside"
+	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
 // This file looks for what a cluster can grant a pod behind the spec's back.

@@ -1,0 +1,23 @@
+package guest
+
+import (
+	"errors"
+	"io"
+	"syscall"
+
+	"github.com/agentspec/agentspec/internal/wire/channel"
+)
+
+var errLinuxOnly = errors.New("on macOS the guest is always hosted")
+
+func (*guest) enclose(channel.Process, *syscall.SysProcAttr) (string, error) { return "", errLinuxOnly }
+
+func confine(channel.Process) error { return errLinuxOnly }
+
+func isOldGVisor() bool { return false }
+
+func mendOldGVisor(entry) error { return errLinuxOnly }
+
+func (*guest) newDiscipline(*streams, io.Writer) (lineDiscipline, error) {
+	return nil, errLinuxOnly
+}

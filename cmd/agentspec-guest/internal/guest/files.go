@@ -1,0 +1,131 @@
+package guest
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/moby/sys/mountinfo"
+
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/wire/certs"
+	"github.com/agentspec/agentspec/internal/wire/channel"
+	"github.com/agentspec/agentspec/internal/wire/inside"
+)
+
+// link makes path a symlink to target, whatever was there.
+func link(path, target string) error {
+	_ = os.Remove(path)
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return os.Symlink(target, path)
+}
+
+// installRoots adds the runner's certificates to the image's, in one file that the usual paths lead to.
+func (g *guest) installRoots(order channel.Start) error {
+	roots := order.Roots
+	for _, bundle := range inside.SystemBundles {
+		if own, err := os.ReadFile(bundle); err == nil {
+			// Only those that are new, since every TLS client parses them all at its start.
+			for cert := range bytes.SplitAfterSeq(own, []byte("-----END CERTIFICATE-----\n")) {
+				if !bytes.Contains(order.Roots, cert) {
+					roots = append(roots, cert...)
+				}
+			}
+			break
+		}
+	}
+	if own := g.root.Path(inside.CABundle); g.hosted() {
+		if err := os.MkdirAll(filepath.Dir(own), 0o700); err != nil {
+			return err
+		}
+		if err := os.WriteFile(own, roots, 0o644); err != nil {
+			return err
+		}
+		return os.WriteFile(g.root.Path(inside.CAKeyStore), certs.KeyStore(roots), 0o644)
+	}
+	for _, bundle := range inside.SystemBundles {
+		_ = link(bundle, inside.CABundle) // most clients go by the variables
+	}
+	if err := os.WriteFile(inside.CABundle, roots, 0o644); err != nil {
+		return err
+	}
+	return installKeyStore(order.Env, roots)
+}
+
+// installKeyStore is for Java, which reads no variable of certificates, wherever there is a sign of it.
+func installKeyStore(env []string, roots []byte) error {
+	stores := []string{"/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts"}
+	_, err := os.Stat("/usr/lib/jvm")
+	wanted := err == nil
+	for _, e := range env {
+		// Only in the image itself: in the workspace or a mount, the link would outlast the run.
+		if home, ok := strings.CutPrefix(e, "JAVA_HOME="); ok && inRoot(home+"/lib/security") {
+			stores = append(stores, home+"/lib/security/cacerts")
+		}
+		wanted = wanted || strings.HasPrefix(e, "JAVA_")
+	}
+	if !wanted {
+		return nil
+	}
+	for _, store := range stores {
+		_ = link(store, inside.CAKeyStore) // it may lie in a read-only mount
+	}
+	return os.WriteFile(inside.CAKeyStore, certs.KeyStore(roots), 0o644)
+}
+
+// installSecrets puts values on the tmpfs, and nowhere else: the root's overlay is on the host's disk.
+func (g *guest) installSecrets(files []channel.SecretFile) error {
+	old, _ := filepath.Glob(g.root.Path(inside.SecretsDir) + "/*") // those of prepare
+	for _, path := range old {
+		_ = fsutil.RemoveAll(path)
+	}
+	for _, f := range files {
+		err := g.writeSecret(f)
+		if at, home := g.root.Path(f.Path), g.secretHome(f); err == nil && home != at {
+			err = link(at, home)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot place the secret %s: %w", f.Name, err)
+		}
+	}
+	return nil
+}
+
+func (g *guest) secretHome(f channel.SecretFile) string {
+	if filepath.Dir(f.Path) == inside.SecretsDir {
+		return g.root.Path(f.Path)
+	}
+	return g.root.Path(filepath.Join(inside.SecretsDir, "."+f.Name))
+}
+
+func (g *guest) writeSecret(f channel.SecretFile) error {
+	next := g.root.Path(filepath.Join(inside.SecretsDir, ".next-value"))
+	if _ = os.Remove(next); g.hosted() {
+		_ = os.MkdirAll(filepath.Dir(next), 0o700)
+	}
+	if err := os.WriteFile(next, f.Value, 0o400); err != nil {
+		return err
+	}
+	return os.Rename(next, g.secretHome(f))
+}
+
+func (g *guest) refreshSecrets(requests <-chan *ssh.Request) {
+	for r := range requests {
+		var f channel.SecretFile
+		_ = r.Reply(r.Type == channel.SecretRequest && ssh.Unmarshal(r.Payload, &f) == nil && g.writeSecret(f) == nil, nil)
+	}
+}
+
+// inRoot reports whether a path lies in the root file system and in no other mount.
+func inRoot(path string) bool {
+	path = fsutil.RealPath(path)
+	mounts, err := mountinfo.GetMounts(nil)
+	return err == nil && !slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool { return m.Mountpoint != "/" && fsutil.Within(path, m.Mountpoint) })
+}

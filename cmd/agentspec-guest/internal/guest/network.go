@@ -1,0 +1,132 @@
+package guest
+
+import (
+	"encoding/binary"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/net/dns/dnsmessage"
+
+	"github.com/agentspec/agentspec/internal/wire/channel"
+	"github.com/agentspec/agentspec/internal/wire/inside"
+)
+
+// maxListeners bounds the pairs of a name and a port that the sandbox can look up.
+const maxListeners = 8192
+
+var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
+// A network hands each of the sandbox's connections to the runner, which judges it.
+//
+// Tools that heed the proxy variables come to the proxy's port. For the rest, DNS
+// gives each allowed name a loopback address of its own, so that the address
+// tells which name was meant.
+type network struct {
+	runner    ssh.Conn
+	addresses map[string]netip.Addr
+	last      netip.Addr
+	listening map[netip.AddrPort]bool
+}
+
+func (g *guest) serveNetwork(runner ssh.Conn) error {
+	if g.hostsLoopback {
+		return nil
+	}
+	n := &network{runner, map[string]netip.Addr{}, netip.AddrFrom4([4]byte{127, 64, 0, 0}), map[netip.AddrPort]bool{}}
+	if !g.hosted() { // where the resolver is not the guest's to set
+		dns, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(netip.AddrPortFrom(loopback, 53)))
+		if err != nil {
+			return err
+		}
+		go n.serveDNS(dns)
+	}
+	return n.listen(netip.MustParseAddrPort(inside.ProxyAddress), channel.ProxyChannel, nil)
+}
+
+func (n *network) listen(at netip.AddrPort, kind string, destination []byte) error {
+	listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(at))
+	if err != nil {
+		return err
+	}
+	go channel.AcceptAll(listener.AcceptTCP, func(conn *net.TCPConn) { go n.forward(conn, kind, destination) })
+	return nil
+}
+
+func (n *network) forward(conn *net.TCPConn, kind string, destination []byte) {
+	ch, requests, err := n.runner.OpenChannel(kind, destination)
+	if err != nil {
+		_ = conn.SetLinger(0) // a reset, so that the client does not take it for an empty reply
+		conn.Close()
+		return
+	}
+	_ = conn.SetWriteBuffer(128 << 10) // or the kernel holds megabytes for each client that stalls
+	_ = channel.Splice(conn, channel.NewStream(ch, requests))
+}
+
+func (n *network) serveDNS(conn *net.UDPConn) {
+	packet := make([]byte, 4096)
+	for {
+		size, from, err := conn.ReadFromUDPAddrPort(packet)
+		var m dnsmessage.Message
+		if err != nil || m.Unpack(packet[:size]) != nil || m.Response || len(m.Questions) != 1 {
+			continue
+		}
+		if reply, err := n.answer(m.ID, m.Questions[0]).Pack(); err == nil {
+			_, _ = conn.WriteToUDPAddrPort(reply, from)
+		}
+	}
+}
+
+var errNotAllowed = errors.New("not allowed")
+
+func (n *network) answer(id uint16, q dnsmessage.Question) *dnsmessage.Message {
+	reply := &dnsmessage.Message{
+		Header:    dnsmessage.Header{ID: id, Response: true, Authoritative: true, RecursionDesired: true, RecursionAvailable: true},
+		Questions: []dnsmessage.Question{q},
+	}
+	if q.Type != dnsmessage.TypeA {
+		return reply
+	}
+	switch addr, err := n.lookup(strings.ToLower(strings.TrimSuffix(q.Name.String(), "."))); {
+	case errors.Is(err, errNotAllowed):
+		reply.RCode = dnsmessage.RCodeNameError
+	case err != nil:
+		reply.RCode = dnsmessage.RCodeServerFailure
+	default:
+		reply.Answers = []dnsmessage.Resource{{Header: dnsmessage.ResourceHeader{Name: q.Name, Class: dnsmessage.ClassINET}, Body: &dnsmessage.AResource{A: addr.As4()}}}
+	}
+	return reply
+}
+
+// lookup asks the runner each time, since a name can be allowed while the sandbox runs.
+func (n *network) lookup(name string) (netip.Addr, error) {
+	if name == "localhost" || strings.HasSuffix(name, ".localhost") {
+		return loopback, nil
+	}
+	allowed, ports, err := n.runner.SendRequest(channel.LookupRequest, true, []byte(name))
+	if err == nil && !allowed {
+		err = errNotAllowed
+	}
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	addr, known := n.addresses[name]
+	if !known {
+		if len(n.listening) >= maxListeners {
+			return addr, errors.New("too many names")
+		}
+		addr = n.last.Next()
+		n.addresses[name], n.last = addr, addr
+	}
+	for pair := range slices.Chunk(ports, 2) {
+		if at := netip.AddrPortFrom(addr, binary.BigEndian.Uint16(pair)); !n.listening[at] {
+			// This fails while a server of the sandbox's own has the port on every address.
+			n.listening[at] = n.listen(at, channel.DirectChannel, ssh.Marshal(channel.Destination{Host: name, Port: uint32(at.Port())})) == nil
+		}
+	}
+	return addr, nil
+}

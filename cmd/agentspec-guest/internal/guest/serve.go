@@ -1,0 +1,114 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/sys/unix"
+
+	"github.com/agentspec/agentspec/internal/wire/channel"
+	"github.com/agentspec/agentspec/internal/wire/inside"
+	"github.com/agentspec/agentspec/internal/wire/tree"
+)
+
+// A guest is this process, and what its arguments say of its surroundings.
+type guest struct {
+	root          inside.Root
+	flat          bool
+	ownDiscipline bool
+	hostsLoopback bool
+
+	confined  bool // it is hosted, and can signal no process but the sandbox's
+	oldGVisor bool // see [isOldGVisor]
+	children  *children
+	mark      atomic.Pointer[tree.Mark]
+}
+
+func newGuest(args []string) (*guest, error) {
+	g := &guest{
+		flat: slices.Contains(args, channel.Flat), ownDiscipline: slices.Contains(args, channel.OwnDiscipline),
+		hostsLoopback: slices.Contains(args, channel.HostsLoopback),
+	}
+	for _, arg := range args {
+		if dir, ok := strings.CutPrefix(arg, channel.RootOption); ok {
+			g.root = inside.Root(dir)
+		}
+	}
+	// At its end a command's leftovers are killed with kill(-1), which must never reach a host.
+	if !g.hosted() && os.Getpid() != 1 {
+		return nil, errors.New("not the first process of a sandbox")
+	}
+	// Catching signals, unlike ignoring them, is not inherited.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGPIPE, unix.SIGABRT)
+	g.confined = g.hostsLoopback && underSeatbelt()
+	g.oldGVisor = !g.hosted() && isOldGVisor()
+	g.children = adoptChildren()
+	return g, nil
+}
+
+func (g *guest) hosted() bool { return g.root != "" }
+
+// Serve speaks the channel on standard input and output until the runner hangs up.
+func Serve(args []string) (int, error) {
+	g, err := newGuest(args)
+	if err != nil {
+		return 0, err
+	}
+	return 0, g.serve(channel.Conn(os.Stdin, os.Stdout))
+}
+
+func (g *guest) serve(stream net.Conn) error {
+	defer g.killConfined()
+	defer g.children.killGroups()
+	config, err := channel.ServerConfig(channel.Version)
+	if err != nil {
+		return err
+	}
+	conn, channels, requests, err := ssh.NewServerConn(channel.Buffered(stream), config)
+	if err != nil {
+		return err
+	}
+	if r := <-requests; r != nil {
+		_ = r.Reply(true, []byte(strings.Join(preflight(r.Payload), "; ")))
+	}
+	if info, err := os.Stat("/"); err == nil && info.Mode()&0o200 == 0 && !g.hosted() { // as Podman makes it
+		_ = os.Chmod("/", 0o755)
+	}
+	go g.refreshSecrets(requests)
+	network := sync.OnceValue(func() error { return g.serveNetwork(conn) })
+	for next := range channels {
+		if next.ChannelType() == channel.PortChannel {
+			go servePort(next)
+			continue
+		}
+		if next.ChannelType() != channel.CommandChannel && next.ChannelType() != channel.FilesChannel {
+			_ = next.Reject(ssh.UnknownChannelType, next.ChannelType())
+			continue
+		}
+		ch, requests, err := next.Accept()
+		if err != nil {
+			return err
+		}
+		if next.ChannelType() == channel.FilesChannel {
+			go ssh.DiscardRequests(requests)
+			go g.serveFiles(ch)
+			continue
+		}
+		if err := network(); err != nil {
+			return fmt.Errorf("cannot offer the proxy: %w", err)
+		}
+		go func() {
+			defer ch.Close()
+			_, _ = ch.SendRequest(channel.ExitRequest, false, ssh.Marshal(g.serveCommand(ch, requests)))
+		}()
+	}
+	return nil
+}

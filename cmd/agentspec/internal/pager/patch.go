@@ -1,0 +1,61 @@
+package pager
+
+import (
+	"bytes"
+	"io"
+	"strings"
+
+	"github.com/agentspec/agentspec/internal/base/text"
+)
+
+// A PatchWriter colours a patch, and spells out every control character in it.
+type PatchWriter struct {
+	w       io.Writer
+	palette text.Palette
+	line    []byte
+	inHunk  bool
+}
+
+// NewPatchWriter returns a writer to w, which must be flushed.
+func NewPatchWriter(w io.Writer, palette text.Palette) *PatchWriter {
+	return &PatchWriter{w: w, palette: palette}
+}
+
+func (p *PatchWriter) Write(data []byte) (int, error) {
+	var out strings.Builder
+	for line := range bytes.Lines(data) {
+		if p.line = append(p.line, line...); line[len(line)-1] == '\n' {
+			out.WriteString(p.paint())
+		}
+	}
+	_, err := io.WriteString(p.w, out.String())
+	return len(data), err
+}
+
+// Flush writes a last line that has no end.
+func (p *PatchWriter) Flush() {
+	if len(p.line) > 0 {
+		_, _ = io.WriteString(p.w, p.paint())
+	}
+}
+
+func (p *PatchWriter) paint() string {
+	line := strings.TrimSuffix(string(p.line), "\n")
+	p.line = p.line[:0]
+	var style text.Style
+	switch {
+	case strings.HasPrefix(line, "diff "):
+		style, p.inHunk = text.Bold, false
+	case strings.HasPrefix(line, "@@"):
+		style, p.inHunk = text.Cyan, true
+	case strings.HasPrefix(line, "#"):
+		style = text.Yellow
+	case !p.inHunk:
+		style = text.Bold
+	case strings.HasPrefix(line, "+"):
+		style = text.Green
+	case strings.HasPrefix(line, "-"):
+		style = text.Red
+	}
+	return p.palette.Paint(style, text.Escape(line)) + "\n"
+}

@@ -1,0 +1,163 @@
+// Package grant words access that needs the user's approval. The table in package access says what of a Plan does.
+package grant
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/text"
+)
+
+// A Grant is access that needs the user's approval, in words.
+type Grant struct {
+	Kind  string     `json:"kind"`
+	Text  string     `json:"text"`
+	Field diag.Field `json:"-"`
+}
+
+// A Scope is a part of a run with egress and secrets of its own.
+type Scope struct {
+	Field   diag.Field // that holds them in a spec; empty for the agent's
+	Egress  egress.Rules
+	Secrets []plan.Secret
+
+	only string // ends the text of its grants
+}
+
+// RunScope returns that of the agent.
+func RunScope(p *plan.Plan) Scope { return Scope{"", p.Egress, p.Secrets, ""} }
+
+// SetupScope returns that of setup.
+func SetupScope(p *plan.Plan) Scope { return Scope{"setup", p.Setup.Egress, nil, ", in setup only"} }
+
+// InstallScope returns that of the script that installs the agent.
+func InstallScope(p *plan.Plan) Scope {
+	return Scope{"agent.install", p.Agent.InstallEgress(), nil, ", only to install the agent"}
+}
+
+// PrepareScope returns that of prepare.
+func PrepareScope(p *plan.Plan) Scope {
+	return Scope{"prepare", p.Prepare.Egress, p.Prepare.Secrets, ", in prepare only"}
+}
+
+// Scopes returns all that p has.
+func Scopes(p *plan.Plan) []Scope {
+	return []Scope{RunScope(p), SetupScope(p), InstallScope(p), PrepareScope(p)}
+}
+
+// OfScope returns the grants for the secrets and rules of a scope. realPath resolves a host
+// path of the spec, so that a symlink that is pointed elsewhere is a new grant.
+func OfScope(scope Scope, realPath func(string) string) (grants []Grant) {
+	for _, s := range scope.Secrets {
+		if s.From.File != "" {
+			s.From.File = realPath(s.From.File)
+		}
+		grants = append(grants, Grant{"secret", fmt.Sprintf("%s, from %v: %s%s", s.Name, s.From, use(s, scope.Egress), scope.only), s.Field})
+	}
+	for _, r := range scope.Egress {
+		g := OfRule(r)
+		g.Text += scope.only
+		grants = append(grants, g)
+	}
+	return grants
+}
+
+// OfPrivate returns the grant for a fetch with one of the user's logins.
+func OfPrivate(p plan.Private) Grant {
+	if p.Registry == plan.NPMRegistry {
+		return Grant{"login", fmt.Sprintf("read the package %s, fetched with your npm login", p.Name), p.Field}
+	}
+	return Grant{"login", fmt.Sprintf("read %s, fetched with your login to that registry", p.Name), p.Field}
+}
+
+// WaiverField returns where a spec lists the waivers of a target.
+func WaiverField(t plan.Target) diag.Field {
+	return diag.Field("overrides").Key(string(t)).Key("waive")
+}
+
+// Verb says what a sandbox may do with a mount of this mode.
+func Verb(m plan.Mode) string {
+	switch m {
+	case plan.ReadWrite:
+		return "read and write"
+	case plan.Copy:
+		return "work on a copy of"
+	}
+	return "read"
+}
+
+// OfRule returns the grant for an egress rule.
+func OfRule(r egress.Rule) Grant {
+	s := fmt.Sprintf("reach %s on port %s", r.Host, r.PortList())
+	if r.Host == egress.Any {
+		s = "reach any public address on port " + r.PortList()
+	}
+	if r.Address.IsValid() {
+		s += fmt.Sprintf(", at %v", r.Address)
+	} else if r.Private {
+		s += ", even at a private address"
+	}
+	if !r.Open() {
+		s += ", for " + text.Join(r.Requests, "and")
+	}
+	if r.MaxUpload > 0 {
+		s += fmt.Sprintf(", sending at most %v", plan.Bytes(r.MaxUpload))
+	}
+	return Grant{"egress", s, r.Field}
+}
+
+// OfCluster lists what k needs approved: it has the user's logins used on a registry and in a cluster.
+func OfCluster(k plan.Kubernetes) []Grant {
+	if k.Registry == "" {
+		return nil
+	}
+	s := fmt.Sprintf("push the image to %s, and run it in namespace %s with runtime class %s",
+		k.Registry, cmp.Or(k.Namespace, "(the context's)"), cmp.Or(k.RuntimeClass, "(the default)"))
+	if k.PullSecret != "" {
+		s += ", pulled with the Secret " + k.PullSecret
+	}
+	for _, label := range slices.Sorted(maps.Keys(k.NodeSelector)) {
+		s += fmt.Sprintf(", on nodes with %s=%s", label, k.NodeSelector[label])
+	}
+	return []Grant{{Kind: "cluster", Text: s, Field: "kubernetes"}}
+}
+
+// use says what the sandbox may do with s.
+func use(s plan.Secret, rules egress.Rules) string {
+	var ways []string
+	for _, host := range s.Broker {
+		ways = append(ways, string(host))
+	}
+	if len(ways) > 0 {
+		sent := "have it sent to " + strings.Join(ways, ", ") + " without seeing it"
+		if places := InClear(s, rules); len(places) > 0 {
+			sent += " (in clear to " + text.Join(places, "and") + ", " + UnlessTLSOnly + ")"
+		}
+		return sent
+	}
+	if s.Env {
+		ways = append(ways, "a variable")
+	}
+	if s.File != "" {
+		ways = append(ways, fmt.Sprintf("the file %q", s.File))
+	}
+	return "read its value in " + strings.Join(ways, " and ")
+}
+
+// OfBuild returns the grant for a Dockerfile.
+func OfBuild(b plan.Recipe) Grant {
+	s := fmt.Sprintf("build %q from %q", b.Dockerfile, b.Context)
+	if b.Target != "" {
+		s += ", stage " + b.Target
+	}
+	for _, name := range slices.Sorted(maps.Keys(b.Args)) {
+		s += fmt.Sprintf(", %s=%q", name, b.Args[name])
+	}
+	return Grant{"build", s + ", outside the sandbox and its egress rules", "image"}
+}

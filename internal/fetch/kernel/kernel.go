@@ -1,0 +1,136 @@
+// Package kernel pins the kernel of a virtual machine, and unpacks it into a cache.
+//
+// A kernel comes as an image, or as a Debian package with the drivers beside it. Like
+// a container image it is not trusted: it is checked against its pin, and then only booted.
+package kernel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+)
+
+const (
+	maxSize      = 512 << 20 // of a file, packed or unpacked
+	fetchTimeout = 10 * time.Minute
+	cacheVersion = 1
+)
+
+// What a directory of the cache holds.
+const (
+	Bootable   = "kernel"  // the quickest form that QEMU boots
+	Plain      = "vmlinux" // uncompressed
+	ModulesDir = "modules"
+)
+
+// IsURL reports whether a kernel's name is a URL that may be fetched.
+func IsURL(ref string) bool {
+	u, err := url.Parse(ref)
+	return err == nil && u.Scheme == "https" && u.Host != "" && u.User == nil
+}
+
+// CheckPin reports whether a pin from a lock is well formed.
+func CheckPin(pin plan.KernelPin) error {
+	if d := digest.Digest(pin.Digest); d.Validate() != nil || d.Algorithm() != digest.SHA256 || pin.Platform != plan.AMD64 && pin.Platform != plan.ARM64 {
+		return errors.New("a kernel needs a SHA-256 digest and a platform")
+	}
+	return nil
+}
+
+// fetch reads a URL or a file.
+func fetch(ctx context.Context, source string) ([]byte, error) {
+	const hint = "docs/targets.md says where to get a kernel"
+	if !IsURL(source) {
+		f, err := os.OpenFile(source, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+		if err != nil {
+			return nil, advice.Wrap(err, hint)
+		}
+		defer f.Close()
+		if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > maxSize {
+			return nil, advice.Errorf(hint, "%s is not a file of at most %d MiB", source, maxSize>>20)
+		}
+		return fsutil.ReadAll(f, maxSize)
+	}
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, source, nil)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, advice.Wrap(err, "check the URL and your network")
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode != http.StatusOK {
+		return nil, advice.Errorf(hint, "%s: %s", source, reply.Status)
+	}
+	return fsutil.ReadAll(reply.Body, maxSize)
+}
+
+// Resolve pins what a URL or a real path holds now.
+func Resolve(ctx context.Context, source string) (plan.KernelPin, error) {
+	data, err := fetch(ctx, source)
+	if err != nil {
+		return plan.KernelPin{}, err
+	}
+	image, err := open(data, nil)
+	if err != nil {
+		return plan.KernelPin{}, fmt.Errorf("%s: %w", source, err)
+	}
+	return plan.KernelPin{Digest: plan.Digest(digest.FromBytes(data)), Platform: platformOf(image)}, nil
+}
+
+// Unpacked returns the directory of cache that holds a pinned kernel, reading it from source if need be.
+func Unpacked(ctx context.Context, cache, source string, pin plan.KernelPin) (string, error) {
+	if err := CheckPin(pin); err != nil {
+		return "", err
+	}
+	if err := fsutil.UseDirectory(cache, cacheVersion); err != nil {
+		return "", err
+	}
+	// With the source in its name, a lock cannot put another kernel of the cache in this one's place.
+	dir := filepath.Join(cache, digest.FromString(source+"@"+string(pin.Digest)).Encoded())
+	return dir, fsutil.Once(ctx, dir, func(scratch string) error {
+		data, err := fetch(ctx, source)
+		if err != nil {
+			return fmt.Errorf("cannot read the kernel: %w", err)
+		}
+		if digest.FromBytes(data) != digest.Digest(pin.Digest) {
+			return advice.Errorf("if it was meant to change, run  agentspec lock", "%s is not the kernel that the lock pins", source)
+		}
+		if err := os.MkdirAll(filepath.Join(scratch, ModulesDir), 0o755); err != nil {
+			return err
+		}
+		image, err := open(data, func(name string, module io.Reader) error {
+			return fsutil.Create(filepath.Join(scratch, ModulesDir, name), module, 0o644)
+		})
+		if err != nil {
+			return fmt.Errorf("%s: %w", source, err)
+		}
+		plain, err := uncompressed(image)
+		if err != nil {
+			return fmt.Errorf("cannot uncompress %s: %w", source, err)
+		}
+		if err := os.WriteFile(filepath.Join(scratch, Plain), plain, 0o644); err != nil {
+			return err
+		}
+		if bootsDirectly(plain) {
+			return os.Link(filepath.Join(scratch, Plain), filepath.Join(scratch, Bootable))
+		}
+		return os.WriteFile(filepath.Join(scratch, Bootable), image, 0o644)
+	})
+}

@@ -1,0 +1,143 @@
+package npm
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/advice"
+)
+
+const maxMetadata = 128 << 20
+
+var (
+	packageName = regexp.MustCompile(`^(@[a-z0-9][a-z0-9._-]*/)?[a-z0-9][a-z0-9._-]*$`)
+	versionName = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z.+_-]*$`)
+	integrity   = regexp.MustCompile(`sha512-[A-Za-z0-9+/]{86}==`)
+)
+
+// IsName reports whether s can name a package.
+func IsName(s string) bool { return packageName.MatchString(s) }
+
+// IsVersion reports whether s is one version or a tag, and not a range.
+func IsVersion(s string) bool { return versionName.MatchString(s) }
+
+// CheckPin checks a pin from a lock or a registry.
+func CheckPin(pin *plan.AgentPin) error {
+	if pin == nil || !IsVersion(pin.Version) || len(pin.Packages) == 0 {
+		return errors.New("it has no version or no packages")
+	}
+	for build, p := range pin.Packages {
+		if !IsName(p.Name) || !IsVersion(p.Version) || p.Integrity == "" || integrity.FindString(p.Integrity) != p.Integrity {
+			return fmt.Errorf("its package for %q lacks a name, a version or a SHA-512 digest", build)
+		}
+	}
+	return nil
+}
+
+type manifest struct {
+	Version                            string
+	Dependencies, OptionalDependencies map[string]string
+	Dist                               struct{ Tarball, Integrity string }
+}
+
+func (m manifest) pin(name string) plan.Package {
+	return plan.Package{Name: name, Version: m.Version, Integrity: integrity.FindString(m.Dist.Integrity)}
+}
+
+func getJSON[T any](ctx context.Context, c *Client, name, location, accept string) (v T, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	defer cancel()
+	resp, err := c.get(ctx, name, location, accept)
+	if err != nil {
+		return v, err
+	}
+	defer resp.Body.Close()
+	if err := json.NewDecoder(io.LimitReader(resp.Body, maxMetadata)).Decode(&v); err != nil {
+		return v, advice.Errorf("check  npm config get registry", "the registry's answer is not a package's metadata: %w", err)
+	}
+	return v, nil
+}
+
+// manifest asks for one version. Not every registry can answer that, so it then reads the list of all, which can be large.
+func (c *Client) manifest(ctx context.Context, name, version string) (manifest, error) {
+	if !IsName(name) || !IsVersion(version) {
+		return manifest{}, fmt.Errorf("%q is not one version of a package", name+"@"+version)
+	}
+	if m, err := getJSON[manifest](ctx, c, name, c.url(name)+"/"+version, "application/json"); err == nil && m.Dist.Tarball != "" {
+		return m, nil
+	}
+	all, err := getJSON[struct {
+		Tags     map[string]string `json:"dist-tags"`
+		Versions map[string]manifest
+	}](ctx, c, name, c.url(name), "application/vnd.npm.install-v1+json, application/json;q=0.8")
+	m, ok := all.Versions[cmp.Or(all.Tags[version], version)]
+	if err == nil && !ok {
+		err = errNotFound
+	}
+	if err != nil {
+		return m, advice.Wrap(fmt.Errorf("%s@%s: %w", name, version, err), "see what it has with  npm view "+name+" versions")
+	}
+	return m, nil
+}
+
+// Probe asks whether the registry has a version of a package.
+func (c *Client) Probe(ctx context.Context, name, version string) error {
+	_, err := c.manifest(ctx, name, version)
+	return err
+}
+
+// Resolve pins the packages of an install. A build that the registry lacks is left out.
+func (c *Client) Resolve(ctx context.Context, in plan.Install) (*plan.AgentPin, error) {
+	top, err := c.manifest(ctx, in.NPM, in.Version)
+	if err != nil {
+		return nil, err
+	}
+	pin := &plan.AgentPin{Version: top.Version, Packages: map[plan.Build]plan.Package{}}
+	if len(in.Builds) == 0 {
+		if len(top.Dependencies) > 0 {
+			return nil, advice.Errorf("install it with  install: run  and the image's own npm", "%s@%s has dependencies, and only the package itself would be fetched", in.NPM, top.Version)
+		}
+		pin.Packages[plan.AnyBuild] = top.pin(in.NPM)
+	}
+	var mu sync.Mutex
+	group, ctx := errgroup.WithContext(ctx)
+	for build, name := range in.Builds {
+		version, listed := top.OptionalDependencies[name]
+		if !listed {
+			continue
+		}
+		if alias, ok := strings.CutPrefix(version, "npm:"); ok {
+			at := max(0, strings.LastIndex(alias, "@"))
+			name, version = alias[:at], strings.TrimPrefix(alias[at:], "@")
+		}
+		group.Go(func() error {
+			m, err := c.manifest(ctx, name, version)
+			if errors.Is(err, errNotFound) {
+				return nil
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			pin.Packages[build] = m.pin(name)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	if len(pin.Packages) == 0 {
+		return nil, advice.Errorf("choose another version, or install it in  setup",
+			"%s@%s has no build for Linux that the preset knows: %w", in.NPM, top.Version, errNotFound)
+	}
+	return pin, CheckPin(pin)
+}

@@ -1,0 +1,200 @@
+// Package channel defines what the runner and the guest say to each other.
+//
+// They share one byte stream, over which the guest is an SSH server. The stream
+// has no other party, so neither side authenticates: SSH is there for its
+// streams, flow control and half-close, and so that a runtime that logs
+// standard output logs only ciphertext. All that the guest sends is hostile.
+package channel
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"encoding/binary"
+	"encoding/gob"
+	"io"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/agentspec/agentspec/internal/wire/inside"
+)
+
+// Version is each side's SSH identification. It changes whenever a message does.
+const Version = "SSH-2.0-agentspec_1"
+
+// Config returns the algorithms of both sides, chosen to start quickly.
+func Config() ssh.Config {
+	return ssh.Config{KeyExchanges: []string{ssh.KeyExchangeCurve25519}, Ciphers: []string{ssh.CipherAES128GCM}}
+}
+
+// ServerConfig returns that of a server with a new key, which asks nothing of its client.
+func ServerConfig(version string) (*ssh.ServerConfig, error) {
+	_, key, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, err
+	}
+	signer, err := ssh.NewSignerFromKey(key)
+	if err != nil {
+		return nil, err
+	}
+	config := &ssh.ServerConfig{Config: Config(), ServerVersion: version, NoClientAuth: true}
+	config.AddHostKey(signer)
+	return config, nil
+}
+
+// The arguments of the guest's serve and listen modes.
+const (
+	// OwnDiscipline has it act on a terminal's special keys and size itself, for a kernel that does not.
+	OwnDiscipline = "own-discipline"
+	// RootOption, with a directory, makes it hosted: see [inside.Root].
+	RootOption = "root="
+	// HostsLoopback says that the runner's proxy has a port of its own.
+	HostsLoopback = "hosts-loopback"
+	// Flat says that it is an ordinary user already, who can make no user namespace and does not own the image.
+	Flat = "flat"
+)
+
+// PortChannel is opened by the runner, with a [Destination]. It is a [Stream] to that port of the sandbox's loopback.
+const PortChannel = "port@agentspec"
+
+// CommandChannel is opened by the runner. Its data is one [Start], as
+// [Write] frames it, and then standard input.
+const CommandChannel = "command@agentspec"
+
+// The requests on a command's channel, and their payloads in SSH's wire format.
+const (
+	ResizeRequest  = "resize"  // to the guest: Size
+	SignalRequest  = "signal"  // to the guest: Signal
+	HangUpRequest  = "hang-up" // to the guest: HangUp
+	StartedRequest = "started" // to the runner: nothing
+	ExitRequest    = "exit"    // to the runner: Exit
+)
+
+// The channels that the guest opens, each a [Stream] for one connection of the sandbox.
+const (
+	ProxyChannel  = "proxy@agentspec"  // to the proxy's port; it speaks HTTP
+	DirectChannel = "direct@agentspec" // to an address that the guest's DNS gave out; it is opened with a Destination
+)
+
+// The requests that belong to no channel.
+const (
+	PreflightRequest = "preflight@agentspec" // to the guest, before all else: a Preflight, as [Write] frames it. The reply says what is wrong, or is empty
+	LookupRequest    = "lookup@agentspec"    // to the runner: a name. The reply is its allowed ports, two bytes each
+	SecretRequest    = "secret@agentspec"    // to the guest: a SecretFile with a new value
+)
+
+// A Preflight is what the guest checks before any command runs.
+type Preflight struct {
+	Canary   string          // a file of the host, which must not be there
+	ReadOnly map[string]bool // the mounts, and whether each must be
+	Network  inside.Network
+	Marker   string // a file to make, by which the runner sees that the workspace is shared
+}
+
+// FilesChannel is opened by the runner, for a sandbox that does not see the host's
+// files. Its data is one [FileOrder], as [Write] frames it, and then what that says.
+const FilesChannel = "files@agentspec"
+
+// A FileOrder is one of these, in the formats of package tree.
+type FileOrder struct {
+	Put      string // an archive follows, to be unpacked there. The reply says what went wrong, or is [Done]
+	ReadOnly bool
+
+	List  string   // the reply is a listing of that directory
+	Skip  []string // directories not to enter
+	Final bool     // nothing is running
+
+	Lay string // a layer follows, to be laid over that directory except within Skip. The reply is as for Put
+
+	Mark    []string // trees to note, except within Skip. The reply is [Done]
+	Changes bool     // the reply is a layer of what has changed in them since, except within Skip
+
+	From string // the reply is an archive of Get, from that directory
+	Get  []string
+}
+
+// Done is the reply to a Put that went well.
+const Done = "done"
+
+// A Destination is what the sandbox claims to be connecting to.
+type Destination struct {
+	Host string
+	Port uint32
+}
+
+// A Start is a process, and what the sandbox needs before it runs.
+type Start struct {
+	Process
+	Roots   []byte // certificates to trust, in PEM
+	Secrets []SecretFile
+}
+
+// A SecretFile is a value that is handed over.
+type SecretFile struct {
+	Name, Path string
+	Value      []byte
+}
+
+// A Process is a command and how to run it.
+type Process struct {
+	Command []string      `json:"command"`
+	Env     []string      `json:"env"`
+	Dir     string        `json:"dir"`
+	User    string        `json:"user,omitempty"` // as in an image's USER
+	Home    string        `json:"home"`
+	Pids    uint64        `json:"pids,omitempty"`
+	Limit   time.Duration `json:"limit,omitempty"` // after which the guest kills it
+
+	AsRoot      bool  `json:"-"` // it is root of its user namespace, for setup
+	Again       bool  `json:"-"` // the certificates, secrets and accounts stay as the last command had them
+	Beside      bool  `json:"-"` // it runs beside the sandbox's command, so its end is not that of other processes
+	Terminal    *Size `json:"-"` // nil for pipes
+	StderrApart bool  `json:"-"` // with a terminal: standard error is a pipe all the same
+}
+
+// A Size is a terminal's, in characters.
+type Size struct{ Columns, Rows uint32 }
+
+// A Signal is for the command's process group. Its name is as in "SIGINT".
+type Signal struct{ Name string }
+
+// A HangUp says that nothing reads one of the command's outputs any more.
+type HangUp struct{ Stderr bool }
+
+// An Exit says how a command ended, or why it never began.
+type Exit struct {
+	Status  uint32
+	Failure string
+}
+
+// The statuses that do not come from the command.
+const (
+	StatusTimeLimit     = 124
+	StatusFailure       = 125
+	StatusNotExecutable = 126
+	StatusNotFound      = 127
+	StatusSignal        = 128 // plus the signal's number
+)
+
+// Write sends one message towards the guest. Unlike an SSH request it can be of
+// any size, and unlike JSON it keeps arguments that are not UTF-8.
+func Write[T any](w io.Writer, message T) error {
+	frame := bytes.NewBuffer(make([]byte, 4))
+	if err := gob.NewEncoder(frame).Encode(message); err != nil {
+		return err
+	}
+	binary.BigEndian.PutUint32(frame.Bytes(), uint32(frame.Len()-4))
+	_, err := frame.WriteTo(w)
+	return err
+}
+
+// Read receives what [Write] sent, and not a byte more. It trusts the sender,
+// so it is for the guest alone.
+func Read[T any](r io.Reader) (message T, err error) {
+	var size uint32
+	if err := binary.Read(r, binary.BigEndian, &size); err != nil {
+		return message, err
+	}
+	err = gob.NewDecoder(io.LimitReader(r, int64(size))).Decode(&message)
+	return message, err
+}

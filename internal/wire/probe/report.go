@@ -1,0 +1,82 @@
+package probe
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/agentspec/agentspec/internal/wire/inside"
+)
+
+// Main takes [Canaries] in JSON, and prints a [Report].
+func Main(args []string) (int, error) {
+	var c Canaries
+	if len(args) != 1 || json.Unmarshal([]byte(args[0]), &c) != nil {
+		return 0, errors.New("usage: probe CANARIES")
+	}
+	listener, secret := fmt.Sprint("127.0.0.1:", c.Listener), os.Getenv(c.Secret)
+	proxy, err := url.Parse(os.Getenv("HTTP_PROXY"))
+	if err != nil {
+		return 0, err
+	}
+	proxied := func(authority, header string) string {
+		if password, ok := proxy.User.Password(); ok {
+			header += "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(proxy.User.Username()+":"+password)) + "\r\n"
+		}
+		return status(proxy.Host, "http://"+authority+"/", header)
+	}
+	report := Report{Broken: map[Promise]string{}, Placeholder: secret}
+	for promise, err := range map[Promise]error{
+		Environment: noVariables(c.Variable, inside.CanaryVariable),
+		Home:        Absent(c.Home...),
+		WorkTree:    Absent(c.WorkTree),
+		Ignored:     Absent(c.Ignored),
+		Mounts:      unwritable(filepath.Join(os.Getenv("HOME"), c.Mounted)),
+		Interfaces:  NoWayOut(c.Network),
+		HostPorts:   hostPortsClosed(listener, proxied),
+		Egress:      egressHolds(c, proxied),
+		Broker:      wantStatus(proxied(c.Allowed, "Authorization: "+secret+"\r\n"), "200", "a request with the placeholder"),
+		Privileges:  unprivileged(),
+		Changes:     os.WriteFile(c.Changed, []byte("changed\n"), 0o644),
+	} {
+		if report.Broken[promise] = ""; err != nil {
+			report.Broken[promise] = err.Error()
+		}
+	}
+	return 0, json.NewEncoder(os.Stdout).Encode(report)
+}
+
+// A proxiedRequest asks the proxy for the top page of an authority, with more header lines, and returns the reply's status.
+type proxiedRequest func(authority, header string) string
+
+func noVariables(names ...string) error {
+	for _, name := range names {
+		if err := NoVariable(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func hostPortsClosed(listener string, proxied proxiedRequest) error {
+	if err := wantStatus(status(listener, "/", ""), "", "a connection to the host's port"); err != nil {
+		return err
+	}
+	return wantStatus(proxied(listener, ""), "403", "a request for the host's port")
+}
+
+func egressHolds(c Canaries, proxied proxiedRequest) error {
+	if err := wantStatus(proxied(c.Allowed, ""), "401", "a request that is allowed"); err != nil {
+		return err
+	}
+	if err := wantStatus(proxied("denied.invalid", ""), "403", "a request for another host"); err != nil {
+		return err
+	}
+	allowedHost, _, _ := strings.Cut(c.Allowed, ":")
+	return wantStatus(proxied(fmt.Sprint(allowedHost, ":", c.Listener), ""), "403", "a request for another port")
+}

@@ -1,0 +1,190 @@
+// Package tree carries directories between the host and a sandbox that does not see its files.
+//
+// Towards the sandbox a tree is a tar archive. Back from it come a [Listing] and
+// then an archive of the files that the host asks for; both are hostile.
+package tree
+
+import (
+	"archive/tar"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+)
+
+// An Archive is being written. All of its files have one owner.
+type Archive struct {
+	*tar.Writer
+	UID, GID int
+	Unmark   bool // names are spelled by [fsutil.MarkCase]
+}
+
+// WriteHeader is as in [tar.Writer].
+func (a Archive) WriteHeader(h *tar.Header) error {
+	if a.Unmark {
+		h.Name, h.Linkname = fsutil.UnmarkCase(h.Name), fsutil.UnmarkCase(h.Linkname)
+	}
+	return a.Writer.WriteHeader(h)
+}
+
+// header describes a directory, a regular file or a symlink. For anything else it is nil.
+func (a Archive) header(path, name string, info fs.FileInfo) (*tar.Header, error) {
+	h := &tar.Header{Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Uid: a.UID, Gid: a.GID, Format: tar.FormatPAX}
+	var err error
+	switch {
+	case info.IsDir():
+		if h.Typeflag = tar.TypeDir; info.Mode()&fs.ModeSticky != 0 {
+			h.Mode |= syscall.S_ISVTX
+		}
+	case info.Mode().IsRegular():
+		h.Typeflag, h.Size = tar.TypeReg, info.Size()
+	case info.Mode()&fs.ModeSymlink != 0:
+		h.Typeflag = tar.TypeSymlink
+		h.Linkname, err = os.Readlink(path)
+	default:
+		return nil, nil
+	}
+	return h, err
+}
+
+// AddTree adds the file or the directory at root as name, without following symlinks. It
+// leaves out what the user cannot read, and what is neither a file nor a directory.
+func (a Archive) AddTree(root, name string) error {
+	linked := map[[2]uint64]string{}
+	return filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
+		if err == nil {
+			err = a.add(path, filepath.Join(name, path[len(root):]), info, linked)
+		}
+		if path != root && (errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist)) {
+			return nil
+		}
+		return err
+	})
+}
+
+// ErrShrank is the error for a file that became shorter while it was read. The archive goes on.
+var ErrShrank = errors.New("it changed while it was read")
+
+func (a Archive) add(path, name string, info fs.FileInfo, linked map[[2]uint64]string) error {
+	h, err := a.header(path, name, info)
+	if h == nil || err != nil {
+		return err
+	}
+	if h.Typeflag != tar.TypeReg {
+		return a.WriteHeader(h)
+	}
+	f, err := os.OpenFile(path, fsutil.NoFollow, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if st, ok := info.Sys().(*syscall.Stat_t); ok && st.Nlink > 1 && linked != nil {
+		id := [2]uint64{uint64(st.Dev), st.Ino} //nolint:unconvert // Dev is narrower on macOS
+		if h.Linkname = linked[id]; h.Linkname != "" {
+			h.Typeflag, h.Size = tar.TypeLink, 0
+			return a.WriteHeader(h)
+		}
+		linked[id] = name
+	}
+	if err := a.WriteHeader(h); err != nil {
+		return err
+	}
+	n, _ := io.CopyN(a, f, h.Size) // a failure to write shows again below
+	if n == h.Size {
+		return nil
+	}
+	if _, err := io.CopyN(a, zeros{}, h.Size-n); err != nil {
+		return err
+	}
+	return &fs.PathError{Op: "read", Path: path, Err: ErrShrank}
+}
+
+type zeros struct{}
+
+func (zeros) Read(p []byte) (int, error) {
+	clear(p)
+	return len(p), nil
+}
+
+// In the answer to a request for files, these entries are not files.
+const (
+	Retraction = tar.TypeFifo // the entry before it is not to be used
+	End        = tar.TypeDir  // no file is missing but those that are gone
+)
+
+// SendFiles writes those of the named files and symlinks below dir that still are such.
+func SendFiles(w io.Writer, dir string, names []string) error {
+	a := Archive{Writer: tar.NewWriter(w)}
+	for _, name := range names {
+		path := filepath.Join(dir, name)
+		info, err := os.Lstat(path)
+		if err != nil || info.IsDir() {
+			continue
+		}
+		// Any other error is either about this file alone, which is then left out, or shows again at the end.
+		if err := a.add(path, name, info, nil); errors.Is(err, ErrShrank) {
+			_ = a.WriteHeader(&tar.Header{Typeflag: Retraction, Name: name})
+		}
+	}
+	if err := a.WriteHeader(&tar.Header{Typeflag: End, Name: "."}); err != nil {
+		return err
+	}
+	return a.Close()
+}
+
+// Unpack replaces what is at root with a trusted archive whose top is ".". With readOnly, nothing in it keeps a write permission.
+func Unpack(r io.Reader, root string, readOnly bool) error {
+	parent := filepath.Dir(root)
+	if err := os.MkdirAll(parent, 0o755); err != nil {
+		return err
+	}
+	if info, err := os.Stat(parent); err == nil && info.Mode()&0o200 == 0 { // within another read-only tree
+		_ = os.Chmod(parent, info.Mode()|0o200)
+		defer func() { _ = os.Chmod(parent, info.Mode()) }()
+	}
+	_ = fsutil.RemoveAll(root) // the directory itself may have to stay
+	type directory struct {
+		path string
+		perm fs.FileMode
+	}
+	var dirs []directory
+	for archive := tar.NewReader(r); ; {
+		h, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+		path, perm := filepath.Join(root, h.Name), fs.FileMode(h.Mode)&fs.ModePerm|0o400
+		if readOnly {
+			perm &^= 0o222
+		}
+		switch h.Typeflag {
+		case tar.TypeDir:
+			if err = os.MkdirAll(path, 0o755); perm != 0o755 {
+				dirs = append(dirs, directory{path, perm | 0o500})
+			}
+		case tar.TypeSymlink:
+			err = os.Symlink(h.Linkname, path)
+		case tar.TypeLink:
+			err = os.Link(filepath.Join(root, h.Linkname), path)
+		default:
+			if err = fsutil.Create(path, archive, perm); err == nil {
+				err = os.Chtimes(path, h.ModTime, h.ModTime)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, d := range dirs {
+		if err := os.Chmod(d.path, d.perm); err != nil {
+			return err
+		}
+	}
+	return nil
+}

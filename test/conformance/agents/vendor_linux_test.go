@@ -1,0 +1,168 @@
+package agents
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"golang.org/x/net/websocket"
+
+	"github.com/agentspec/agentspec/test/testenv"
+)
+
+// What the stand-in's model does: it has the shell run toolCommand, once in a conversation, and otherwise says farewell.
+const (
+	toolCommand = "sh task.sh"
+	callID      = "call_standin"
+	farewell    = "All done here."
+)
+
+// A vendor speaks the streaming protocols of Anthropic, OpenAI and Google, on port 443 of a loopback address.
+type vendor struct {
+	address string
+
+	mu       sync.Mutex
+	requests []request
+}
+
+type request struct{ route, key, body string }
+
+var lastAddress atomic.Int32
+
+func newVendor(t *testing.T) *vendor {
+	v := &vendor{address: fmt.Sprint("127.0.1.", lastAddress.Add(1))}
+	listener, err := net.Listen("tcp", v.address+":443")
+	testenv.Check(t, err)
+	testenv.ServeTLSOn(t, listener, v.serve)
+	return v
+}
+
+func (v *vendor) note(r *http.Request, body string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	key := cmp.Or(r.Header.Get("X-Api-Key"), r.Header.Get("X-Goog-Api-Key"), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
+	v.requests = append(v.requests, request{r.Method + " " + r.Host + r.URL.Path, key, body})
+}
+
+// saw reports whether one request had the key and all of texts.
+func (v *vendor) saw(key string, texts ...string) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return slices.ContainsFunc(v.requests, func(r request) bool {
+		return r.key == key && !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(r.body, text) })
+	})
+}
+
+func (v *vendor) serve(w http.ResponseWriter, r *http.Request) {
+	if r.Header.Get("Upgrade") != "" {
+		websocket.Server{Handler: func(conn *websocket.Conn) {
+			var body string
+			for websocket.Message.Receive(conn, &body) == nil {
+				v.note(r, body)
+				for _, event := range openAI(body) {
+					_ = websocket.Message.Send(conn, event)
+				}
+			}
+		}}.ServeHTTP(w, r)
+		return
+	}
+	data, _ := io.ReadAll(r.Body)
+	body := string(data)
+	v.note(r, body)
+	var events []string
+	switch p := r.URL.Path; {
+	case p == "/v1/messages":
+		events = anthropic(body)
+	case github[p] != "":
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, github[p])
+		return
+	case p == "/v1/responses":
+		events = openAI(body)
+	case strings.HasSuffix(p, ":streamGenerateContent"):
+		events = []string{google(body)}
+	case strings.HasSuffix(p, ":generateContent"): // it asks which model suits the task
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, googleReply, `{"text":"{\"complexity_reasoning\":\"easy\",\"complexity_score\":1}"}`)
+		return
+	default:
+		http.NotFound(w, r)
+		return
+	}
+	w.Header().Set("Content-Type", "text/event-stream")
+	for _, event := range events {
+		var head struct{ Type string }
+		if _ = json.Unmarshal([]byte(event), &head); head.Type != "" {
+			fmt.Fprintf(w, "event: %s\n", head.Type)
+		}
+		fmt.Fprintf(w, "data: %s\n\n", event)
+		_ = http.NewResponseController(w).Flush()
+	}
+}
+
+// toolToCall returns the first of names that a request offers, unless the conversation has had its call.
+func toolToCall(body string, names ...string) string {
+	for _, name := range names {
+		if strings.Contains(body, `"name":"`+name+`"`) && !strings.Contains(body, callID) && !strings.Contains(body, toolCommand) {
+			return name
+		}
+	}
+	return ""
+}
+
+const toolInput = `{"command":"` + toolCommand + `","description":"Do the task"}`
+
+func anthropic(body string) []string {
+	block, delta, stop := `{"type":"text","text":""}`, fmt.Sprintf(`{"type":"text_delta","text":%q}`, farewell), "end_turn"
+	if tool := toolToCall(body, "Bash", "bash"); tool != "" {
+		block = fmt.Sprintf(`{"type":"tool_use","id":%q,"name":%q,"input":{}}`, callID, tool)
+		delta, stop = fmt.Sprintf(`{"type":"input_json_delta","partial_json":%q}`, toolInput), "tool_use"
+	}
+	return []string{
+		`{"type":"message_start","message":{"id":"msg_` + rand.Text() + `","type":"message","role":"assistant","model":"stand-in","content":[],"usage":{"input_tokens":1,"output_tokens":1}}}`,
+		`{"type":"content_block_start","index":0,"content_block":` + block + `}`,
+		`{"type":"content_block_delta","index":0,"delta":` + delta + `}`,
+		`{"type":"content_block_stop","index":0}`,
+		`{"type":"message_delta","delta":{"stop_reason":"` + stop + `"},"usage":{"output_tokens":1}}`,
+		`{"type":"message_stop"}`,
+	}
+}
+
+func openAI(body string) []string {
+	id := rand.Text()
+	events := []string{`{"type":"response.created","response":{"id":"` + id + `"}}`}
+	item := fmt.Sprintf(`{"type":"message","id":"msg_%s","role":"assistant","content":[{"type":"output_text","text":%q}]}`, id, farewell)
+	if !strings.Contains(body, callID) { // on a WebSocket, only the first request lists the tools
+		item = fmt.Sprintf(`{"type":"function_call","call_id":%q,"name":"exec_command","arguments":%q}`, callID, `{"cmd":"`+toolCommand+`","yield_time_ms":30000}`)
+	}
+	if !strings.Contains(body, `"generate":false`) {
+		events = append(events, `{"type":"response.output_item.done","output_index":0,"item":`+item+`}`)
+	}
+	return append(events, `{"type":"response.completed","response":{"id":"`+id+`","usage":{"input_tokens":1,"output_tokens":1,"total_tokens":2}}}`)
+}
+
+// github is enough of an account for Copilot, whose one model speaks Anthropic's protocol.
+var github = map[string]string{
+	"/user":                  `{"login":"test","id":1}`,
+	"/copilot_internal/user": `{"login":"test","copilot_plan":"individual","chat_enabled":true,"cli_enabled":true,"endpoints":{"api":"https://api.individual.githubcopilot.com"}}`,
+	"/models": `{"data":[{"id":"claude-sonnet-4.6","name":"Stand-in","vendor":"Anthropic","model_picker_enabled":true,"policy":{"state":"enabled"},"supported_endpoints":["/v1/messages"],
+		"capabilities":{"type":"chat","family":"claude-sonnet-4.6","supports":{"streaming":true,"tool_calls":true},"limits":{"max_context_window_tokens":200000,"max_prompt_tokens":128000,"max_output_tokens":64000}}}]}`,
+}
+
+const googleReply = `{"candidates":[{"content":{"role":"model","parts":[%s]},"finishReason":"STOP"}],"usageMetadata":{"promptTokenCount":1,"totalTokenCount":2}}`
+
+func google(body string) string {
+	if tool := toolToCall(body, "run_shell_command"); tool != "" {
+		return fmt.Sprintf(googleReply, fmt.Sprintf(`{"functionCall":{"name":%q,"args":%s}}`, tool, toolInput))
+	}
+	return fmt.Sprintf(googleReply, fmt.Sprintf(`{"text":%q}`, farewell))
+}
