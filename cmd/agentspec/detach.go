@@ -44,7 +44,7 @@ func startDetached(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	second := program.Context{Dir: here, Env: program.UserEnv(detachedVariable + "=1")}
+	second := program.Context{Dir: here, Env: program.UserEnv(detachedVariable + "=1"), SecretArgs: true}
 	cmd := second.Command(context.WithoutCancel(ctx), self, os.Args[1:]...)
 	cmd.Stdin = os.Stdin
 	cmd.Stderr = os.Stderr

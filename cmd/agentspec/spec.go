@@ -13,6 +13,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/git"
 	"github.com/agentspec/agentspec/internal/host"
+	"github.com/agentspec/agentspec/internal/host/exposure"
 	"github.com/agentspec/agentspec/internal/policy"
 	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/runner"
@@ -24,7 +25,7 @@ type project struct {
 	*specfile.Spec
 	checkedIn     *plan.Plan // as it was before the user's own additions
 	dirs          dirs.Dirs
-	host          specfile.Host
+	host          exposure.Host
 	mountSources  map[string]string
 	secretSources map[string]plan.SecretSource
 	policy        policy.Policy
@@ -109,7 +110,7 @@ func (p *project) findHost(ctx context.Context) error {
 		return nil
 	}
 	repo, err := git.Discover(ctx, p.Workspace)
-	p.host = specfile.Host{Home: p.dirs.Home, Own: p.dirs.Own(), Repos: []string{repo.CommonDir}, Programs: host.OwnPrograms()}
+	p.host = exposure.Host{Home: p.dirs.Home, Workspace: p.Workspace, Own: p.dirs.Own(), Repos: []string{repo.CommonDir}, Programs: host.OwnPrograms()}
 	return err
 }
 

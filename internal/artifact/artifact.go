@@ -26,6 +26,9 @@ type Artifact struct {
 	Files  map[string][]byte // by name: run.json, access.md and the target's native file
 	Source *diag.Source      // so that a host's refusal can point into the spec
 
+	// MountsSearched says that its mounts have just been searched for sockets, so that the runner need not walk them again.
+	MountsSearched bool
+
 	// The images of every target and the spec's kernel, whose files no change may reach unmarked.
 	Images []plan.Image
 	Kernel *plan.Kernel

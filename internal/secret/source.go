@@ -54,7 +54,7 @@ func read(ctx context.Context, source plan.SecretSource, dir string) (string, er
 func output(ctx context.Context, command []string, dir string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
-	cmd := program.Context{Dir: dir, Env: program.UserEnv()}.Command(ctx, command[0], command[1:]...)
+	cmd := program.Context{Dir: dir, Env: program.UserEnv(), SecretArgs: true}.Command(ctx, command[0], command[1:]...)
 	out := &bounded{}
 	cmd.Stdout = out
 	cmd.WaitDelay = time.Second

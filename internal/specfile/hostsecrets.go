@@ -7,6 +7,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/host/exposure"
 )
 
 // Source returns where a secret of the Plan comes from, and whether that is because config.cue binds its name.
@@ -19,7 +20,7 @@ func (s *Spec) Source(secret plan.Secret) (source plan.SecretSource, bound bool)
 
 // SecretSources returns where each secret of the Plan is read from, by name:
 // what config.cue binds it to, or else what the spec says, with its real path.
-func (s *Spec) SecretSources(h Host) (map[string]plan.SecretSource, diag.List) {
+func (s *Spec) SecretSources(h exposure.Host) (map[string]plan.SecretSource, diag.List) {
 	var diags diag.List
 	sources := map[string]plan.SecretSource{}
 	for _, secret := range s.Plan.AllSecrets() {
@@ -30,7 +31,7 @@ func (s *Spec) SecretSources(h Host) (map[string]plan.SecretSource, diag.List) {
 		holds := func(dir string) bool { return source.File != "" && fsutil.Inside(source.File, dir) }
 		problem := ""
 		switch {
-		case !bound && (inGitDir(source.File) || slices.ContainsFunc(slices.Concat(h.Own, h.Repos, []string{"/proc", "/sys", "/dev/fd"}), holds)):
+		case !bound && (exposure.InGitDir(source.File) || slices.ContainsFunc(slices.Concat(h.Own, h.Repos, []string{"/proc", "/sys", "/dev/fd"}), holds)):
 			problem = "no spec may read there"
 		case secret.Broker != nil && slices.ContainsFunc(s.Plan.Mounts, func(m plan.Mount) bool { return holds(s.HostPath(m.Source, h.Home)) }):
 			problem = "a mount would show the value to the sandbox"

@@ -13,6 +13,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/host/exposure"
 	"github.com/agentspec/agentspec/test/testenv"
 )
 
@@ -98,7 +99,7 @@ func TestASocketIsNotMounted(t *testing.T) {
 	testenv.Check(t, syscall.Mknod(filepath.Join(dir, "s"), syscall.S_IFSOCK|0o600, 0))
 	for _, source := range []string{dir, dir + "/s"} {
 		spec, _ := load(t, fmt.Sprintf("image: \"host\"\nmounts: \"/m\": source: %q", source))
-		if _, diags := spec.ResolveMounts(Host{Home: "/nowhere"}, true); diags.Err() == nil || !strings.Contains(diags.Error(), "is a socket") {
+		if _, diags := spec.ResolveMounts(exposure.Host{Home: "/nowhere"}, true); diags.Err() == nil || !strings.Contains(diags.Error(), "is a socket") {
 			t.Errorf("%s: got %v", source, diags)
 		}
 	}

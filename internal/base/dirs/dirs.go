@@ -2,6 +2,7 @@
 package dirs
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"os"
@@ -22,7 +23,11 @@ type Dirs struct {
 }
 
 // Find follows AGENTSPEC_HOME, or else the XDG base directory specification.
-func Find() (Dirs, error) {
+func Find() (Dirs, error) { return Below("") }
+
+// Below is [Find] with root in the place of AGENTSPEC_HOME, unless it is empty.
+func Below(root string) (Dirs, error) {
+	root = cmp.Or(root, os.Getenv("AGENTSPEC_HOME"))
 	var d Dirs
 	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
 		d.Home = fsutil.RealPath(home)
@@ -37,7 +42,7 @@ func Find() (Dirs, error) {
 		{&d.State, "state", "XDG_STATE_HOME", ".local/state"},
 		{&d.Cache, "cache", "XDG_CACHE_HOME", ".cache"},
 	} {
-		switch root, xdg := os.Getenv("AGENTSPEC_HOME"), os.Getenv(dir.variable); {
+		switch xdg := os.Getenv(dir.variable); {
 		case root != "":
 			*dir.path = filepath.Join(root, dir.name)
 		case filepath.IsAbs(xdg):

@@ -14,12 +14,18 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/agentspec/agentspec/internal/base/debug"
+	"github.com/agentspec/agentspec/internal/base/text"
 )
 
 // A Context is where a program runs and what it is given. The zero value is "/" with no variables.
 type Context struct {
 	Dir string   // an absolute path; empty for "/", which is in no repository
 	Env []string // every variable that it gets, as NAME=VALUE; of two with one name, the later counts
+
+	// SecretArgs keeps the arguments out of the debug log, for a command that the user wrote.
+	SecretArgs bool
 }
 
 // UserEnv returns the user's own variables, followed by more.
@@ -38,6 +44,7 @@ func BareEnv(more ...string) []string {
 // Command prepares a program, which is named as for [Find]. If there is none, starting it fails with [exec.ErrNotFound].
 func (c Context) Command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	path, err := c.find(name)
+	c.log(ctx, name, args)
 	cmd := exec.CommandContext(ctx, cmp.Or(path, "/"), args...)
 	cmd.Args[0] = name
 	cmd.Err = err
@@ -50,6 +57,14 @@ func (c Context) Command(ctx context.Context, name string, args ...string) *exec
 		cmd.Env[i] = variable
 	}
 	return cmd
+}
+
+func (c Context) log(ctx context.Context, name string, args []string) {
+	shown := text.ShellLine(args)
+	if c.SecretArgs {
+		shown = "(not shown)"
+	}
+	debug.Logger(ctx).DebugContext(ctx, "start", "program", name, "args", shown, "dir", cmp.Or(c.Dir, "/"))
 }
 
 // Find returns the absolute path of a program, given by that path or by a name on the user's PATH.
