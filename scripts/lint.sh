@@ -1,5 +1,6 @@
 #!/bin/sh
-# Runs go vet and golangci-lint on all code, tests included, and actionlint on the workflows. It also holds .agentspec/ to agent.cue.
+# Runs go vet and golangci-lint on all code, tests included, and actionlint on the workflows. It also holds .agentspec/ to agent.cue,
+# and the public Go packages to what was released.
 set -eu
 . scripts/setup.sh
 # Go's tools take a fifth less time if they collect garbage only near a limit.
@@ -9,6 +10,7 @@ lint=$(need_program golangci-lint 2.12.2 github.com/golangci/golangci-lint/v2/cm
 actionlint=$(need_program actionlint 1.7.12 github.com/rhysd/actionlint/cmd/actionlint)
 
 bin/agentspec build --check
+go test -count=1 -vet=off ./test/api
 go vet ./...
 "$lint" run ./...
 "$actionlint" .github/workflows/*.yml docs/review-workflow.yml

@@ -62,7 +62,7 @@ if [ "$(id -u)" = 0 ]; then
 	echo "Testing as an ordinary user"
 	packages=./...
 	# To the compiler's side it makes no difference who the user is.
-	[ -n "${LONG-}" ] || packages=$(go list ./... | grep -vE '/(compiler|schema|targets)(/|$)|/internal/access(/|$)|/test/(layering|manual|packages)$')
+	[ -n "${LONG-}" ] || packages=$(go list ./... | grep -vE '/(compiler|schema|targets)(/|$)|/internal/access(/|$)|/test/(api|layering|manual|packages)$')
 	# shellcheck disable=SC2086
 	GOROOT=$(go env GOROOT) CHECKOUT=$PWD SHARED=$shared suite -parallel 3 -exec "$shared/src/scripts/as-user.sh" $packages "$@"
 else
