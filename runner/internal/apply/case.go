@@ -16,17 +16,17 @@ var foldsCase = fsutil.FoldsCase
 
 // collisions finds the new files that a case-insensitive disk would take for others among the changes.
 func collisions(changes []store.Change) (conflicts []Conflict) {
-	spelled := map[string]string{}
+	spellings := map[string]string{}
 	for _, c := range changes {
 		if c.New.Mode == store.Absent {
 			continue
 		}
 		for p := c.Path; p != "."; p = path.Dir(p) {
-			if other, seen := spelled[fsutil.Fold(p)]; seen && other != p {
+			if other, seen := spellings[fsutil.Fold(p)]; seen && other != p {
 				conflicts = append(conflicts, Conflict{c.Path, "on this disk, " + p + " and " + other + " are one name"})
 				break
 			}
-			spelled[fsutil.Fold(p)] = p
+			spellings[fsutil.Fold(p)] = p
 		}
 	}
 	return conflicts
@@ -37,7 +37,8 @@ func (p *Plan) otherSpelling(name string) string {
 	onDisk := "."
 	for part := range strings.SplitSeq(name, "/") {
 		entries, _ := fs.ReadDir(p.root.FS(), onDisk)
-		if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return fsutil.Fold(e.Name()) == fsutil.Fold(part) }); i >= 0 {
+		sameName := func(e fs.DirEntry) bool { return fsutil.Fold(e.Name()) == fsutil.Fold(part) }
+		if i := slices.IndexFunc(entries, sameName); i >= 0 {
 			part = entries[i].Name()
 		}
 		onDisk = path.Join(onDisk, part)

@@ -20,24 +20,26 @@ const journalVersion = 1
 type journal struct {
 	Version int           `json:"version"`
 	Mark    store.OID     `json:"mark"`
-	Stage   string        `json:"stage"` // a directory at the top of the work tree
+	Stage   string        `json:"stage"` // The stage is a directory at the top of the work tree.
 	Steps   []journalStep `json:"steps"`
 }
 
 type journalStep struct {
-	Path     store.Path `json:"path"`
-	Existing store.Path `json:"existing"`      // its nearest parent that was there before
-	New      *seal      `json:"new,omitempty"` // nil for a deletion
+	Path     store.Path   `json:"path"`
+	Existing store.Path   `json:"existing"`      // Existing is the nearest parent of Path that was there before.
+	New      *fingerprint `json:"new,omitempty"` // New is nil for a deletion.
 }
 
-// A seal tells whether a file has been edited. Unlike a stamp, it survives a rename.
-type seal struct {
+// A fingerprint tells whether a file has been edited. Unlike a stamp, it survives a rename.
+type fingerprint struct {
 	Size     int64       `json:"size"`
 	Modified int64       `json:"modified"`
 	Mode     fs.FileMode `json:"mode"`
 }
 
-func sealOf(info fs.FileInfo) seal { return seal{info.Size(), info.ModTime().UnixNano(), info.Mode()} }
+func fingerprintOf(info fs.FileInfo) fingerprint {
+	return fingerprint{Size: info.Size(), Modified: info.ModTime().UnixNano(), Mode: info.Mode()}
+}
 
 func (j *journal) save(file string) error {
 	if err := fsutil.WriteJSON(file, j, 0o600); err != nil {
@@ -52,8 +54,8 @@ func (j *journal) oldFile(i int) string { return path.Join(j.Stage, "old"+strcon
 // A Recovery says what [Recover] did.
 type Recovery struct {
 	RolledBack bool
-	Stranded   bool     // it should have been, but its stage is gone, as after git clean
-	SetAside   []string // files that the user edited after an interrupted apply had written them
+	Stranded   bool     // The apply could not be rolled back because its stage is gone, as after git clean.
+	SetAside   []string // The user edited these files after an interrupted apply had written them.
 }
 
 // Recover ends the apply that journalFile describes, if there is one. If its
@@ -64,7 +66,8 @@ func Recover(dir, journalFile string, committed store.OID) (Recovery, error) {
 	j, err := fsutil.ReadJSON[journal](journalFile, journalVersion, 1<<30)
 	if errors.Is(err, fs.ErrNotExist) {
 		return r, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return r, err
 	}
 	root, err := os.OpenRoot(dir)
@@ -84,8 +87,8 @@ func Recover(dir, journalFile string, committed store.OID) (Recovery, error) {
 			}
 		}
 	}
-	// The steps go before the stage does: a file that is missing from it counts as placed.
-	// With none, nothing is written, since the disk may be full.
+	// The journal's steps are cleared before the stage is removed, since a file that is missing from the stage counts as placed.
+	// A journal without steps is not written again, since the disk may be full.
 	if r.RolledBack && len(j.Steps) > 0 {
 		j.Steps = nil
 		if err := j.save(journalFile); err != nil {
@@ -98,8 +101,10 @@ func Recover(dir, journalFile string, committed store.OID) (Recovery, error) {
 	return r, os.Remove(journalFile)
 }
 
+// undo takes back as much of step i as has happened.
 func (j *journal) undo(root *os.Root, i int, r *Recovery) error {
-	s, name := j.Steps[i], string(j.Steps[i].Path)
+	s := j.Steps[i]
+	name := string(j.Steps[i].Path)
 	_, err := root.Lstat(j.newFile(i))
 	placed := s.New != nil && err != nil
 	_, err = root.Lstat(j.oldFile(i))
@@ -110,7 +115,7 @@ func (j *journal) undo(root *os.Root, i int, r *Recovery) error {
 	}
 	if now != nil && (placed || moved) {
 		away := j.newFile(i)
-		if !placed || sealOf(now) != *s.New {
+		if !placed || fingerprintOf(now) != *s.New {
 			away = path.Join(path.Dir(name), fmt.Sprintf("%.200s%s", path.Base(name), j.Stage))
 			r.SetAside = append(r.SetAside, away)
 		}

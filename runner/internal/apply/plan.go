@@ -30,7 +30,7 @@ type Conflict struct {
 // A Plan is what it would take to bring the changes into the work tree. It must be closed.
 type Plan struct {
 	Conflicts []Conflict
-	Merged    []string // files that keep the user's edits as well
+	Merged    []string // These files keep the user's edits as well as the agent's.
 
 	root      *os.Root
 	store     store.Store
@@ -44,21 +44,24 @@ type Plan struct {
 // A step replaces what is at a path.
 type step struct {
 	path   string
-	old    fs.FileInfo // nil if nothing is there
+	old    fs.FileInfo // It is nil if nothing is at the path.
 	new    store.Entry
-	merged *string // replaces the content of new
+	merged *string // If it is set, it is written in place of the content of new.
 }
 
 // Prepare plans the changes for the work tree at dir.
 func Prepare(ctx context.Context, dir string, s store.Store, changes []store.Change) (_ *Plan, err error) {
 	p := &Plan{store: s, deleted: map[string]bool{}, foldsCase: foldsCase(dir)}
-	if p.sizes, err = s.Sizes(ctx, changes); err != nil {
+	p.sizes, err = s.Sizes(ctx, changes)
+	if err != nil {
 		return nil, err
 	}
-	if p.root, err = os.OpenRoot(dir); err != nil {
+	p.root, err = os.OpenRoot(dir)
+	if err != nil {
 		return nil, err
 	}
-	if p.blobs, err = s.Reader(ctx); err != nil {
+	p.blobs, err = s.Reader(ctx)
+	if err != nil {
 		p.root.Close()
 		return nil, err
 	}
@@ -97,7 +100,8 @@ func (p *Plan) Close() {
 func lstat(root *os.Root, name string) (info fs.FileInfo, obstacle string, err error) {
 	for end := 0; ; end++ {
 		next := strings.IndexByte(name[end:], '/')
-		if end += next; next < 0 {
+		end += next
+		if next < 0 {
 			end = len(name)
 		}
 		info, err = root.Lstat(name[:end])
@@ -120,7 +124,7 @@ func (p *Plan) add(ctx context.Context, c store.Change) (conflict string, err er
 	info, obstacle, err := lstat(p.root, c.Path)
 	if p.foldsCase && c.Old.Mode == store.Absent {
 		if other := p.otherSpelling(c.Path); p.deleted[other] && path.Dir(other) == path.Dir(c.Path) {
-			info = nil // a change of case alone
+			info = nil // The file is renamed to another case of the same name.
 		} else if other != "" {
 			return "on this disk, that is the same name as " + other, nil
 		}
@@ -131,7 +135,7 @@ func (p *Plan) add(ctx context.Context, c store.Change) (conflict string, err er
 	case obstacle != "" && !p.deleted[obstacle] && c.New.Mode != store.Absent:
 		return obstacle + " is not a directory here", nil
 	case info != nil && info.IsDir() && c.New.Mode == store.Absent:
-		return "", nil // the file is gone already
+		return "", nil // The file is gone already.
 	case info != nil && info.IsDir():
 		return p.replaceDirectory(c, info)
 	}
@@ -168,8 +172,9 @@ func (p *Plan) entry(c store.Change, info fs.FileInfo) (e store.Entry, err error
 	if info == nil || store.ModeOf(info.Mode()) == store.Absent {
 		return e, nil
 	}
-	like := max(c.Old.OID, c.New.OID)
-	if e.Mode = store.ModeOf(info.Mode()); e.Mode == store.Symlink {
+	like := max(c.Old.OID, c.New.OID) // At least one is set, and it shows the store's object format.
+	e.Mode = store.ModeOf(info.Mode())
+	if e.Mode == store.Symlink {
 		target, err := p.root.Readlink(c.Path)
 		if err != nil {
 			return e, err
@@ -204,11 +209,13 @@ func (p *Plan) merge(ctx context.Context, c store.Change, here store.Entry, s *s
 	if max(s.old.Size(), p.sizes[c.Old.OID], p.sizes[c.New.OID]) > MaxMergeSize {
 		return false, nil
 	}
-	s.merged, p.Merged = new(string), append(p.Merged, c.Path)
+	s.merged = new(string)
+	p.Merged = append(p.Merged, c.Path)
 	err = p.read(c.Path, func(r io.Reader) (err error) {
 		if c.New.OID == c.Old.OID {
 			data, err := io.ReadAll(r)
-			*s.merged, ok = string(data), true
+			*s.merged = string(data)
+			ok = true
 			return err
 		}
 		*s.merged, ok, err = p.store.Merge(ctx, p.blobs, r, c.Old.OID, c.New.OID)
@@ -222,7 +229,7 @@ func (p *Plan) replaceDirectory(c store.Change, info fs.FileInfo) (conflict stri
 	if c.Old.Mode != store.Absent {
 		return "you made it a directory and the agent changed it", nil
 	}
-	other, err := survivor(p.root, c.Path, p.deleted)
+	other, err := remainingFile(p.root, c.Path, p.deleted)
 	if other != "" || err != nil {
 		return "the directory in the way holds " + other + ", which the run does not delete", err
 	}
@@ -230,8 +237,8 @@ func (p *Plan) replaceDirectory(c store.Change, info fs.FileInfo) (conflict stri
 	return "", nil
 }
 
-// survivor returns a file below dir that is not among the deleted, or "".
-func survivor(root *os.Root, dir string, deleted map[string]bool) (string, error) {
+// remainingFile returns a file below dir that is not among the deleted, or "".
+func remainingFile(root *os.Root, dir string, deleted map[string]bool) (string, error) {
 	f, err := root.Open(dir)
 	if err != nil {
 		return "", err
@@ -241,7 +248,8 @@ func survivor(root *os.Root, dir string, deleted map[string]bool) (string, error
 	for _, e := range entries {
 		name := path.Join(dir, e.Name())
 		if e.IsDir() {
-			if name, err = survivor(root, name, deleted); name != "" || err != nil {
+			name, err = remainingFile(root, name, deleted)
+			if name != "" || err != nil {
 				return name, err
 			}
 		} else if !deleted[name] {

@@ -37,7 +37,8 @@ func (p *Plan) Write(ctx context.Context, journalFile string, mark store.OID) er
 		return fsutil.SyncFS(p.root.Name())
 	}
 	for _, s := range p.steps {
-		_ = fsutil.Sync(path.Join(p.root.Name(), string(p.existingParent(s.path)))) // not every file system can
+		// Not every file system can flush a directory.
+		_ = fsutil.Sync(path.Join(p.root.Name(), string(p.existingParent(s.path))))
 	}
 	return nil
 }
@@ -66,7 +67,7 @@ func (p *Plan) stage(ctx context.Context, journalFile string, mark store.OID) (*
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", s.path, err)
 			}
-			entry.New = new(sealOf(info))
+			entry.New = new(fingerprintOf(info))
 		}
 		j.Steps = append(j.Steps, entry)
 	}
@@ -89,12 +90,10 @@ func (p *Plan) existingParent(name string) store.Path {
 
 func (p *Plan) stageFile(s step, name, parent string) (fs.FileInfo, error) {
 	var err error
-	if s.new.Mode != store.Symlink {
-		err = p.stageContent(s, name)
-	} else if target, readErr := p.blobs.Text(s.new.OID); readErr != nil {
-		err = readErr
+	if s.new.Mode == store.Symlink {
+		err = p.stageSymlink(s, name)
 	} else {
-		err = p.root.Symlink(target, name)
+		err = p.stageContent(s, name)
 	}
 	if err != nil {
 		return nil, err
@@ -103,22 +102,30 @@ func (p *Plan) stageFile(s step, name, parent string) (fs.FileInfo, error) {
 	if like == nil {
 		like, _ = p.root.Lstat(parent)
 	}
-	p.giveOwner(name, like)
+	p.copyOwner(name, like)
 	return p.root.Lstat(name)
 }
 
-// giveOwner keeps root from taking over the files of a work tree that is another user's.
-func (p *Plan) giveOwner(name string, like fs.FileInfo) {
+func (p *Plan) stageSymlink(s step, name string) error {
+	target, err := p.blobs.Text(s.new.OID)
+	if err != nil {
+		return err
+	}
+	return p.root.Symlink(target, name)
+}
+
+// copyOwner keeps root from taking over the files of a work tree that is another user's.
+func (p *Plan) copyOwner(name string, like fs.FileInfo) {
 	if like == nil || os.Geteuid() != 0 {
 		return
 	}
 	if st, ok := like.Sys().(*syscall.Stat_t); ok {
-		_ = p.root.Lchown(name, int(st.Uid), int(st.Gid)) // not every file system has owners
+		_ = p.root.Lchown(name, int(st.Uid), int(st.Gid)) // Not every file system has owners.
 	}
 }
 
 func (p *Plan) stageContent(s step, name string) error {
-	perm := fs.FileMode(0o666) // less the umask
+	perm := fs.FileMode(0o666) // The umask applies.
 	if s.new.Mode == store.Executable {
 		perm = 0o777
 	}
@@ -131,22 +138,25 @@ func (p *Plan) stageContent(s step, name string) error {
 	} else {
 		err = p.blobs.Copy(f, s.new.OID)
 	}
-	if s.old != nil && s.old.Mode().IsRegular() {
-		switch perm = s.old.Mode().Perm(); s.new.Mode {
-		case store.ModeOf(perm):
-		case store.Executable:
-			perm |= (perm&0o044)>>2 | 0o100 // for whoever may read it
-		default:
-			perm &^= 0o111
-		}
-		if err == nil {
-			err = f.Chmod(perm)
-		}
+	if err == nil && s.old != nil && s.old.Mode().IsRegular() {
+		err = f.Chmod(withMode(s.old.Mode().Perm(), s.new.Mode))
 	}
 	if err == nil && len(p.steps) <= fewFiles {
 		err = f.Sync()
 	}
 	return errors.Join(err, f.Close())
+}
+
+// withMode returns a file's permissions with only the execute bits changed, as far as mode needs.
+func withMode(perm fs.FileMode, mode store.Mode) fs.FileMode {
+	switch mode {
+	case store.ModeOf(perm):
+		return perm
+	case store.Executable:
+		return perm | (perm&0o044)>>2 | 0o100 // Whoever may read the file may run it.
+	default:
+		return perm &^ 0o111
+	}
 }
 
 // swap moves the old file of step i out and the new one in.
@@ -158,10 +168,10 @@ func (p *Plan) swap(j *journal, i int) error {
 	}
 	same := obstacle == "" && (now == nil) == (s.old == nil)
 	if same && now != nil && now.IsDir() {
-		other, err := survivor(p.root, s.path, nil)
+		other, err := remainingFile(p.root, s.path, nil)
 		same = other == "" && err == nil
 	} else if same && now != nil {
-		same = sealOf(now) == sealOf(s.old)
+		same = fingerprintOf(now) == fingerprintOf(s.old)
 	}
 	if !same {
 		return advice.Errorf("apply again", "%s changed while the changes were being applied", s.path)
@@ -180,7 +190,7 @@ func (p *Plan) swap(j *journal, i int) error {
 	}
 	like, _ := p.root.Lstat(existing)
 	for dir := path.Dir(s.path); dir != existing; dir = path.Dir(dir) {
-		p.giveOwner(dir, like)
+		p.copyOwner(dir, like)
 	}
 	return p.root.Rename(j.newFile(i), s.path)
 }

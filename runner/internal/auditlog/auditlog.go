@@ -21,7 +21,7 @@ const (
 	version  = 1
 	maxBytes = 256 << 20
 	maxField = 1024
-	maxLine  = 64 << 10 // six fields, each byte of which may take six
+	maxLine  = 64 << 10 // An entry has six fields of text, and JSON may spell each of their bytes with six.
 )
 
 // A Log is the writer of one run's entries.
@@ -30,7 +30,7 @@ type Log struct {
 	mask func(string) string
 
 	mu      sync.Mutex
-	file    *os.File // made for the first entry
+	file    *os.File // The file is opened when the first entry is written.
 	size    int64
 	firstID int64
 	failed  error
@@ -62,18 +62,21 @@ func (l *Log) Write(e audit.Entry) {
 	if l.failed != nil || l.size > maxBytes && e.Verdict == audit.Deny {
 		return
 	}
-	e.Version, e.ID = version, e.ID+l.firstID
+	e.Version = version
+	e.ID += l.firstID
 	line, err := json.Marshal(e)
 	if err == nil {
 		_, err = l.file.Write(append(line, '\n'))
 	}
-	l.size, l.failed = l.size+int64(len(line))+1, err
+	l.size += int64(len(line)) + 1
+	l.failed = err
 }
 
-// open goes on from what prepare, or an earlier start of the run, has written. A line that
+// open continues the log that prepare, or an earlier start of the run, has written. A line that
 // a crash or a full disk has cut short is dropped, or it would spoil the next.
 func (l *Log) open() (err error) {
-	if l.file, err = os.OpenFile(l.path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
+	l.file, err = os.OpenFile(l.path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
 		return err
 	}
 	size, err := l.file.Seek(0, io.SeekEnd)
@@ -107,20 +110,23 @@ type Reader struct {
 // Read passes to use each entry that it has not passed before. A last line that has no end is left for the next call.
 func (r *Reader) Read(use func(audit.Entry) error) error {
 	f, err := os.Open(r.Path)
-	if errors.Is(err, fs.ErrNotExist) { // nothing has been decided yet
+	if errors.Is(err, fs.ErrNotExist) { // Nothing has been logged yet.
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer f.Close()
 	if _, err := f.Seek(r.offset, io.SeekStart); err != nil {
 		return err
 	}
-	for lines := bufio.NewReader(f); ; {
+	lines := bufio.NewReader(f)
+	for {
 		line, err := lines.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		r.offset += int64(len(line))

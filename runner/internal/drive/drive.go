@@ -19,7 +19,7 @@ import (
 	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
-const block = 4096
+const blockSize = 4096
 
 // A Maker is the path of mkfs.ext4.
 type Maker string
@@ -29,10 +29,11 @@ func (m Maker) format(ctx context.Context, path string, size int64, options ...s
 	if err := os.WriteFile(path, nil, 0o644); err != nil {
 		return err
 	}
-	if err := os.Truncate(path, size/block*block); err != nil {
+	if err := os.Truncate(path, size/blockSize*blockSize); err != nil {
 		return err
 	}
-	options = append(options, "-q", "-F", "-m", "0", "-b", strconv.Itoa(block), "-I", "256", "-O", "^has_journal,^resize_inode", "--", path)
+	options = append(options, "-q", "-F", "-m", "0", "-b", strconv.Itoa(blockSize), "-I", "256")
+	options = append(options, "-O", "^has_journal,^resize_inode", "--", path)
 	cmd := program.Context{Env: []string{"LC_ALL=C"}}.Command(ctx, string(m), options...)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("cannot make a drive: %s: %w", bytes.TrimSpace(out), err)
@@ -49,16 +50,22 @@ func (m Maker) Scratch(ctx context.Context, path string, size int64) error {
 func (m Maker) Root(ctx context.Context, image string) (string, error) {
 	path := image + ".ext4"
 	return path, fsutil.Once(ctx, path, func(scratch string) error {
-		size, files := int64(0), int64(64)
-		if err := filepath.Walk(image, func(_ string, info fs.FileInfo, err error) error {
-			if err == nil {
-				size, files = size+info.Size()+2*block, files+1
+		var size int64
+		files := int64(64)
+		err := filepath.Walk(image, func(_ string, info fs.FileInfo, err error) error {
+			if err != nil {
+				return err
 			}
-			return err
-		}); err != nil {
+			size += info.Size() + 2*blockSize
+			files++
+			return nil
+		})
+		if err != nil {
 			return err
 		}
-		return m.format(ctx, scratch, size+size/16+16<<20, "-d", image, "-N", strconv.FormatInt(files+files/8, 10), "-E", fmt.Sprintf("nodiscard,root_owner=%d:%d", os.Geteuid(), os.Getegid()))
+		inodes := strconv.FormatInt(files+files/8, 10)
+		extended := fmt.Sprintf("nodiscard,root_owner=%d:%d", os.Geteuid(), os.Getegid())
+		return m.format(ctx, scratch, size+size/16+16<<20, "-d", image, "-N", inodes, "-E", extended)
 	})
 }
 
@@ -78,12 +85,13 @@ func Initrd(path, guest, modules string) error {
 		}
 		defer file.Close()
 		info, err := file.Stat()
-		if err == nil {
-			err = archive.WriteHeader(&cpio.Header{Name: name[1:], Mode: cpio.TypeReg | 0o755, Size: info.Size()})
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			_, err = io.Copy(archive, file)
+		if err := archive.WriteHeader(&cpio.Header{Name: name[1:], Mode: cpio.TypeReg | 0o755, Size: info.Size()}); err != nil {
+			return err
 		}
+		_, err = io.Copy(archive, file)
 		return err
 	}
 	entries, err := os.ReadDir(modules)

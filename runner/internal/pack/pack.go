@@ -36,7 +36,7 @@ func (f Format) hash() hash.Hash {
 	return sha1.New()
 }
 
-// An ID names an object. One of SHA-1 ends in zeros.
+// An ID names an object. A SHA-1 is shorter than an ID, and is padded with zeros.
 type ID [sha256.Size]byte
 
 func (f Format) raw(id *ID) []byte {
@@ -59,9 +59,13 @@ const (
 	Blob
 )
 
+var kindNames = [...]string{Commit: "commit ", Tree: "tree ", Blob: "blob "}
+
+// start returns a hash that has taken an object's header, and is ready for its content.
 func (f Format) start(kind Kind, size int64) hash.Hash {
 	h := f.hash()
-	h.Write(append(strconv.AppendInt([]byte([]string{Commit: "commit ", Tree: "tree ", Blob: "blob "}[kind]), size, 10), 0))
+	header := strconv.AppendInt([]byte(kindNames[kind]), size, 10)
+	h.Write(append(header, 0))
 	return h
 }
 
@@ -73,7 +77,7 @@ func (f Format) Hash(size int64, content io.Reader) (id ID, err error) {
 	return id, err
 }
 
-// An Object is one within a pack.
+// An Object says where a git object lies within a pack.
 type Object struct {
 	ID             ID
 	Offset, Length int64
@@ -82,7 +86,7 @@ type Object struct {
 
 const (
 	headerSize = 12
-	blockSize  = 1<<16 - 1 // of a block that deflate stores as it is
+	blockSize  = 1<<16 - 1 // This is the most that deflate stores in one uncompressed block.
 )
 
 // A Writer makes one pack, without compression. It must be finished or abandoned.
@@ -101,43 +105,61 @@ func Create(dir string, format Format) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{format, f, bufio.NewWriterSize(f, 128<<10), headerSize, map[ID]Object{}, make([]byte, blockSize)}
+	w := &Writer{
+		format:  format,
+		file:    f,
+		out:     bufio.NewWriterSize(f, 128<<10),
+		end:     headerSize,
+		objects: map[ID]Object{},
+		block:   make([]byte, blockSize),
+	}
 	_, err = w.out.Write(make([]byte, headerSize))
 	return w, err
 }
 
 // Add adds an object of exactly size bytes, unless the pack has it.
 func (w *Writer) Add(kind Kind, size int64, content io.Reader) (Object, error) {
-	o, name, sum := Object{Offset: w.end}, w.format.start(kind, size), adler32.New()
+	o := Object{Offset: w.end}
+	name := w.format.start(kind, size)
+	checksum := adler32.New()
 	emit := func(p []byte) {
-		_, _ = w.out.Write(p) // an error shows when it is flushed
-		o.CRC, o.Length = crc32.Update(o.CRC, crc32.IEEETable, p), o.Length+int64(len(p))
+		_, _ = w.out.Write(p) // An error shows when the pack is flushed.
+		o.CRC = crc32.Update(o.CRC, crc32.IEEETable, p)
+		o.Length += int64(len(p))
 	}
 	head := []byte{byte(kind)<<4 | byte(size&15)}
 	for rest := size >> 4; rest > 0; rest >>= 7 {
 		head[len(head)-1] |= 0x80
 		head = append(head, byte(rest&0x7f))
 	}
-	head = append(head, 0x78, 0x01)
-	for left, last := size, byte(0); last == 0; head = head[:0] {
+	head = append(head, 0x78, 0x01) // These two bytes start a zlib stream.
+	left := size
+	var final byte // It is 1 in the header of deflate's last block.
+	for final == 0 {
 		block := w.block[:min(left, blockSize)]
 		if _, err := io.ReadFull(content, block); err != nil {
 			return o, err
 		}
 		name.Write(block)
-		sum.Write(block)
-		if left -= int64(len(block)); left == 0 {
-			last = 1
+		checksum.Write(block)
+		left -= int64(len(block))
+		if left == 0 {
+			final = 1
 			name.Sum(o.ID[:0])
 			if old, has := w.objects[o.ID]; has {
 				return old, w.rewind(o)
 			}
 		}
-		emit(binary.LittleEndian.AppendUint16(binary.LittleEndian.AppendUint16(append(head, last), uint16(len(block))), ^uint16(len(block))))
+		head = append(head, final)
+		head = binary.LittleEndian.AppendUint16(head, uint16(len(block)))
+		head = binary.LittleEndian.AppendUint16(head, ^uint16(len(block)))
+		emit(head)
 		emit(block)
+		head = head[:0]
 	}
-	emit(sum.Sum(nil))
-	w.objects[o.ID], w.end = o, w.end+o.Length
+	emit(checksum.Sum(nil))
+	w.objects[o.ID] = o
+	w.end += o.Length
 	return o, nil
 }
 
@@ -161,7 +183,8 @@ func (w *Writer) Carry(from io.ReaderAt, o Object) (Object, error) {
 	if old, has := w.objects[o.ID]; has {
 		return old, nil
 	}
-	for at, end := o.Offset, o.Offset+o.Length; at < end; at += blockSize {
+	end := o.Offset + o.Length
+	for at := o.Offset; at < end; at += blockSize {
 		block := w.block[:min(end-at, blockSize)]
 		if _, err := from.ReadAt(block, at); err != nil {
 			return o, err
@@ -169,7 +192,8 @@ func (w *Writer) Carry(from io.ReaderAt, o Object) (Object, error) {
 		_, _ = w.out.Write(block)
 	}
 	o.Offset = w.end
-	w.objects[o.ID], w.end = o, w.end+o.Length
+	w.objects[o.ID] = o
+	w.end += o.Length
 	return o, nil
 }
 
@@ -180,17 +204,19 @@ func (w *Writer) Abandon() {
 	}
 }
 
-// Finish writes NAME.pack and NAME.idx, and returns NAME. It is empty if there were no objects.
+// Finish writes NAME.pack and NAME.idx, and returns NAME. The name is empty if there were no objects.
 func (w *Writer) Finish() (string, error) {
 	defer w.Abandon()
 	if len(w.objects) == 0 {
 		return "", nil
 	}
-	order, h := binary.BigEndian, w.format.hash()
+	order := binary.BigEndian
+	h := w.format.hash()
 	if err := w.out.Flush(); err != nil {
 		return "", err
 	}
-	if _, err := w.file.WriteAt(order.AppendUint32([]byte("PACK\x00\x00\x00\x02"), uint32(len(w.objects))), 0); err != nil {
+	header := order.AppendUint32([]byte("PACK\x00\x00\x00\x02"), uint32(len(w.objects)))
+	if _, err := w.file.WriteAt(header, 0); err != nil {
 		return "", err
 	}
 	if _, err := io.CopyBuffer(h, io.NewSectionReader(w.file, 0, w.end), w.block); err != nil {
@@ -205,9 +231,11 @@ func (w *Writer) Finish() (string, error) {
 	}
 	name := "pack-" + hex.EncodeToString(checksum)
 	path := filepath.Join(filepath.Dir(w.file.Name()), name)
-	if err := fsutil.Create(path+".idx", bytes.NewReader(w.index(checksum)), 0o444); errors.Is(err, fs.ErrExist) {
-		return name, nil // another pack has the same objects
-	} else if err != nil {
+	err := fsutil.Create(path+".idx", bytes.NewReader(w.index(checksum)), 0o444)
+	if errors.Is(err, fs.ErrExist) {
+		return name, nil // Another pack has the same objects.
+	}
+	if err != nil {
 		return "", err
 	}
 	if err := w.file.Close(); err != nil {
@@ -216,11 +244,14 @@ func (w *Writer) Finish() (string, error) {
 	return name, os.Rename(w.file.Name(), path+".pack")
 }
 
+// index returns the content of the .idx file for the pack that has this checksum.
 func (w *Writer) index(checksum []byte) []byte {
 	order := binary.BigEndian
 	objects := slices.SortedFunc(maps.Values(w.objects), func(a, b Object) int { return bytes.Compare(a.ID[:], b.ID[:]) })
 	index := append(make([]byte, 0, 2048+44*len(objects)), "\xfftOc\x00\x00\x00\x02"...)
-	for first, n := 0, 0; first < 256; first++ {
+	// The fan-out table counts the objects whose names start with at most each byte.
+	n := 0
+	for first := range 256 {
 		for n < len(objects) && int(objects[n].ID[0]) <= first {
 			n++
 		}
@@ -228,17 +259,19 @@ func (w *Writer) index(checksum []byte) []byte {
 	}
 	var sums, offsets, large []byte
 	for _, o := range objects {
-		index, sums = append(index, w.format.raw(&o.ID)...), order.AppendUint32(sums, o.CRC)
+		index = append(index, w.format.raw(&o.ID)...)
+		sums = order.AppendUint32(sums, o.CRC)
 		if o.Offset < 1<<31 {
 			offsets = order.AppendUint32(offsets, uint32(o.Offset))
 		} else {
-			offsets, large = order.AppendUint32(offsets, 1<<31|uint32(len(large)/8)), order.AppendUint64(large, uint64(o.Offset))
+			offsets = order.AppendUint32(offsets, 1<<31|uint32(len(large)/8))
+			large = order.AppendUint64(large, uint64(o.Offset))
 		}
 	}
-	return w.format.seal(slices.Concat(index, sums, offsets, large, checksum))
+	return w.format.appendChecksum(slices.Concat(index, sums, offsets, large, checksum))
 }
 
-func (f Format) seal(data []byte) []byte {
+func (f Format) appendChecksum(data []byte) []byte {
 	h := f.hash()
 	h.Write(data)
 	return h.Sum(data)

@@ -88,13 +88,19 @@ func (p *Pool) LastUse() time.Time {
 // Forget leaves the pool without a latest entry.
 func (p *Pool) Forget() { _ = os.Remove(filepath.Join(p.dir, latestLink)) }
 
-// Sweep closes the pool, having taken out the entries that are neither the latest nor in use, and then deletes them.
+// Sweep deletes the entries that are neither the latest nor in use, and closes the pool.
+// The entries are only renamed while the lock is held, since deleting them is slow.
 func (p *Pool) Sweep() error {
-	for latest, again := p.Latest(), true; again; { // one entry may use another
+	latest := p.Latest()
+	// One entry may use another, so each removal can free more.
+	for again := true; again; {
 		again = false
 		entries, _ := filepath.Glob(filepath.Join(fsutil.QuoteGlob(p.dir), entryPrefix+"*"))
 		for _, entry := range entries {
-			if entry != latest && !inUse(entry) && os.Rename(entry, filepath.Join(p.dir, trashPrefix+filepath.Base(entry))) == nil {
+			if entry == latest || inUse(entry) {
+				continue
+			}
+			if err := os.Rename(entry, filepath.Join(p.dir, trashPrefix+filepath.Base(entry))); err == nil {
 				again = true
 			}
 		}

@@ -12,11 +12,11 @@ import (
 // MaxText is the size past which the store's git takes any file for binary. It is the bigFileThreshold of its configuration.
 const MaxText = 32 << 20
 
-// Heads gives use the size and at most the first limit bytes of each blob, which are good only during the call.
-// It passes over a blob that the store lacks.
+// Heads calls use with the size and at most the first limit bytes of each blob. The bytes are valid only during the call.
+// A blob that the store lacks is skipped.
 func (s Store) Heads(ctx context.Context, oids []OID, limit int, use func(oid OID, head []byte, size int64)) error {
 	for len(oids) > 0 {
-		done, err := s.someHeads(ctx, oids, limit, use)
+		done, err := s.headsUntilLargeBlob(ctx, oids, limit, use)
 		if err != nil {
 			return err
 		}
@@ -25,9 +25,9 @@ func (s Store) Heads(ctx context.Context, oids []OID, limit int, use func(oid OI
 	return nil
 }
 
-// someHeads stops after a large blob, since starting git again is quicker than reading the rest of it.
+// headsUntilLargeBlob stops after a large blob, since starting git again is quicker than reading the rest of it.
 // It returns how many of the blobs it has dealt with.
-func (s Store) someHeads(ctx context.Context, oids []OID, limit int, use func(OID, []byte, int64)) (int, error) {
+func (s Store) headsUntilLargeBlob(ctx context.Context, oids []OID, limit int, use func(OID, []byte, int64)) (int, error) {
 	r, err := s.Reader(ctx)
 	if err != nil {
 		return 0, err

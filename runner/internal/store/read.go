@@ -19,26 +19,32 @@ import (
 
 // A Reader reads blobs, one at a time.
 type Reader struct {
-	p   *git.Process
-	in  io.WriteCloser
-	out *bufio.Reader
+	process *git.Process
+	in      io.WriteCloser
+	out     *bufio.Reader
 }
 
 // Reader starts a reader, which must be closed.
 func (s Store) Reader(ctx context.Context) (*Reader, error) {
 	p := s.git().Command(ctx, "cat-file", "--batch")
-	in, inErr := p.StdinPipe()
-	out, outErr := p.StdoutPipe()
-	if err := errors.Join(inErr, outErr); err != nil {
+	in, err := p.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
-	return &Reader{p, in, bufio.NewReaderSize(out, 64<<10)}, p.Explain(p.Start())
+	out, err := p.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := p.Start(); err != nil {
+		return nil, p.Explain(err)
+	}
+	return &Reader{process: p, in: in, out: bufio.NewReaderSize(out, 64<<10)}, nil
 }
 
 // Close ends the reader.
 func (r *Reader) Close() {
-	_ = r.p.Process.Kill()
-	_ = r.p.Wait()
+	_ = r.process.Process.Kill()
+	_ = r.process.Wait()
 }
 
 // Copy writes a blob to w, and fails if its bytes are not those that were stored.
@@ -101,12 +107,15 @@ func (s Store) Sizes(ctx context.Context, changes []Change) (map[OID]int64, erro
 			}
 		}
 	}
-	out, err := s.git().Output(ctx, strings.NewReader(query.String()), "cat-file", "--buffer", "--batch-check=%(objectname) %(objectsize)")
+	const format = "--batch-check=%(objectname) %(objectsize)"
+	out, err := s.git().Output(ctx, strings.NewReader(query.String()), "cat-file", "--buffer", format)
 	sizes := map[OID]int64{}
 	for line := range strings.Lines(out) {
 		oid, size, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if sizes[OID(oid)], _ = strconv.ParseInt(size, 10, 64); size == "missing" {
+		if size == "missing" {
 			sizes[OID(oid)] = -1
+		} else {
+			sizes[OID(oid)], _ = strconv.ParseInt(size, 10, 64)
 		}
 	}
 	return sizes, err
@@ -135,7 +144,7 @@ func (s Store) Merge(ctx context.Context, r *Reader, ours io.Reader, base, their
 		args = append(args, f.Name())
 	}
 	merged, err = s.git().Output(ctx, nil, args...)
-	if git.Status(err) > 0 { // the number of conflicts, or 255 for a binary file
+	if git.Status(err) > 0 { // The status is the number of conflicts, or 255 for a binary file.
 		return "", false, nil
 	}
 	return merged, err == nil, err
@@ -143,16 +152,17 @@ func (s Store) Merge(ctx context.Context, r *Reader, ours io.Reader, base, their
 
 // PatchOptions shape a patch.
 type PatchOptions struct {
-	Binary  bool // without it a binary file is only named, and git apply cannot use the patch
+	Binary  bool // Without Binary, a binary file is only named, and git apply cannot use the patch.
 	Renames bool
-	Prefix  string   // before each path: git apply reads paths from the top of the repository
-	AsText  []string // if set, only these paths, and as text whatever they hold
-	Without []string // paths to leave out
+	Prefix  string   // Prefix goes before each path, since git apply reads paths from the top of the repository.
+	AsText  []string // If AsText is set, the patch has only these paths, and shows them as text whatever they hold.
+	Without []string // These paths are left out.
 }
 
 // Patch writes the difference between two commits.
 func (s Store) Patch(ctx context.Context, w io.Writer, from, to OID, o PatchOptions) error {
-	args := []string{"diff-tree", "-r", "--patch", "--no-ext-diff", "--no-textconv", "--src-prefix=a/" + o.Prefix, "--dst-prefix=b/" + o.Prefix}
+	args := []string{"diff-tree", "-r", "--patch", "--no-ext-diff", "--no-textconv"}
+	args = append(args, "--src-prefix=a/"+o.Prefix, "--dst-prefix=b/"+o.Prefix)
 	if o.Binary {
 		args = append(args, "--binary")
 	}
@@ -162,7 +172,7 @@ func (s Store) Patch(ctx context.Context, w io.Writer, from, to OID, o PatchOpti
 	if len(o.AsText) > 0 {
 		args = append(args, "--text")
 	}
-	args = append(args, between(from, to, o.Without)...)
+	args = append(args, diffArgs(from, to, o.Without)...)
 	for _, path := range o.AsText {
 		args = append(args, ":(literal)"+path)
 	}
@@ -171,7 +181,8 @@ func (s Store) Patch(ctx context.Context, w io.Writer, from, to OID, o PatchOpti
 	return p.Explain(p.Run())
 }
 
-func between(from, to OID, without []string) []string {
+// diffArgs returns the last arguments of a git command that compares two commits, apart from some paths.
+func diffArgs(from, to OID, without []string) []string {
 	args := []string{string(from), string(to), "--"}
 	for _, path := range without {
 		args = append(args, ":(exclude,literal)"+path)
@@ -185,15 +196,16 @@ type Count struct {
 	Binary         bool
 }
 
-// Counts returns the count for each changed path, leaving out some.
+// Counts returns the count for each changed path that is not in without.
 func (s Store) Counts(ctx context.Context, from, to OID, without []string) (map[string]Count, error) {
-	lines, err := s.git().List(ctx, append([]string{"diff-tree", "-r", "-z", "--no-renames", "--numstat"}, between(from, to, without)...)...)
+	args := append([]string{"diff-tree", "-r", "-z", "--no-renames", "--numstat"}, diffArgs(from, to, without)...)
+	lines, err := s.git().List(ctx, args...)
 	counts := make(map[string]Count, len(lines))
 	for _, line := range lines {
 		if f := strings.SplitN(line, "\t", 3); len(f) == 3 {
 			added, _ := strconv.Atoi(f[0])
 			removed, _ := strconv.Atoi(f[1])
-			counts[f[2]] = Count{added, removed, f[0] == "-"}
+			counts[f[2]] = Count{Added: added, Removed: removed, Binary: f[0] == "-"}
 		}
 	}
 	return counts, err

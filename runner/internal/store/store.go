@@ -129,8 +129,8 @@ func (s Store) Sync() error {
 	if err != nil {
 		return err
 	}
-	lent, _ := filepath.Glob(filepath.Join(fsutil.QuoteGlob(string(s)), borrowed, "pack", "*"))
-	for _, name := range append(files, lent...) {
+	borrowedPacks, _ := filepath.Glob(filepath.Join(fsutil.QuoteGlob(string(s)), borrowed, "pack", "*"))
+	for _, name := range append(files, borrowedPacks...) {
 		if err := fsutil.Sync(name); err != nil {
 			return err
 		}
@@ -145,11 +145,11 @@ func IsGitDir(name string) bool {
 	}
 	name = strings.Map(func(r rune) rune {
 		if r >= 0x200c && r <= 0x200f || r >= 0x202a && r <= 0x202e || r >= 0x206a && r <= 0x206f || r == 0xfeff {
-			return -1 // HFS+ ignores these
+			return -1 // HFS+ ignores these characters in a name.
 		}
 		return r
 	}, name)
-	name, _, _ = strings.Cut(name, ":") // an NTFS stream
+	name, _, _ = strings.Cut(name, ":") // On NTFS, a colon starts the name of a stream.
 	name = strings.TrimRight(name, ". ")
 	return strings.EqualFold(name, ".git") || strings.EqualFold(name, "git~1")
 }

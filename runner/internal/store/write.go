@@ -21,7 +21,7 @@ type Writer struct{ w *bufio.Writer }
 type Header struct {
 	Ref, Who, Message string
 	Time              int64
-	Parent            OID // empty for the one before, or for none
+	Parent            OID // If Parent is empty, the commit follows the one that was written before it, if any.
 }
 
 // Begin starts a commit.
@@ -59,7 +59,7 @@ func Import(ctx context.Context, g git.Git, flags []string, fill func(Writer) er
 	}
 	pipeErr := errors.Join(w.Flush(), stdin.Close())
 	err = p.Explain(p.Wait())
-	if fillErr != nil && pipeErr == nil { // otherwise git died first, and knows why
+	if fillErr != nil && pipeErr == nil { // If the pipe broke, git died first, and its error says why.
 		err = fillErr
 	}
 	return OID(strings.TrimSpace(out.String())), err
@@ -67,7 +67,8 @@ func Import(ctx context.Context, g git.Git, flags []string, fill func(Writer) er
 
 // DeletionsFirst orders changes so that none removes the directory that has taken a file's place.
 func DeletionsFirst(changes []Change) []Change {
-	return slices.SortedStableFunc(slices.Values(changes), func(a, b Change) int { return cmp.Compare(len(a.New.Mode), len(b.New.Mode)) })
+	deletionFirst := func(a, b Change) int { return cmp.Compare(len(a.New.Mode), len(b.New.Mode)) } // Only Absent is empty.
+	return slices.SortedStableFunc(slices.Values(changes), deletionFirst)
 }
 
 var quoter = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
@@ -99,7 +100,7 @@ func (w Writer) Set(path string, e Entry) {
 	}
 }
 
-// With makes a lasting commit of parent with some changes made.
+// With commits some changes on top of parent, and flushes the store to the disk.
 func (s Store) With(ctx context.Context, parent OID, changes []Change) (OID, error) {
 	commit, err := s.Commit(ctx, parent, func(w Writer) error {
 		for _, c := range DeletionsFirst(changes) {

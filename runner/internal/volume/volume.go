@@ -70,28 +70,31 @@ func (d Dir) Layer(lower ...string) error {
 // Remount readies d for another sandbox. A volatile overlay leaves a mark against being mounted again.
 func (d Dir) Remount() error { return fsutil.RemoveAll(d.layer(stage.Work)) }
 
-// Fill gives d the content of source, if that is a directory. overlay, told whether that is large, says whether to lie on it.
+// Fill gives d the content of source, if source is a directory. The function overlay is told whether
+// source is large, and chooses between an overlay on source and a copy of it.
 func (d Dir) Fill(source string, overlay func(large bool) bool) error {
 	if info, err := os.Lstat(source); err != nil || !info.IsDir() {
 		return os.MkdirAll(string(d), 0o755)
 	}
-	if overlay(large(source)) {
+	if overlay(isLarge(source)) {
 		return d.Layer(source)
 	}
 	return Merge(string(d), source, false)
 }
 
-func large(dir string) bool {
+func isLarge(dir string) bool {
 	var files, size int64
-	return filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
+	err := filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
 		if err == nil {
-			files, size = files+1, size+info.Size()
+			files++
+			size += info.Size()
 		}
 		if files > ManyFiles || size > ManyBytes {
 			return fsutil.ErrTooLarge
 		}
 		return nil
-	}) != nil
+	})
+	return err != nil
 }
 
 // Untouched reports whether d is sure to hold nothing new.
@@ -111,7 +114,7 @@ func (d Dir) CopyTo(dir string) error {
 }
 
 // Merge lays the tree at src over dst, as an overlay would. src is hostile: no symlink in it is followed, and what is
-// neither a file nor a directory is left out. With link, src never changes, and its files are shared.
+// neither a file nor a directory is left out. If link is set, files are hard-linked and not copied, so src must never change.
 func Merge(dst, src string, link bool) error {
 	root, err := os.OpenRoot(src)
 	if err != nil {
@@ -150,14 +153,12 @@ func (m *merger) dir(dst string, src *os.Root) error {
 		}
 	}
 	for _, name := range names {
-		if err == nil {
-			err = m.entry(filepath.Join(dst, fsutil.UnmarkCase(name)), src, name)
-		}
-		if errors.Is(err, fs.ErrPermission) {
-			err = nil
+		err := m.entry(filepath.Join(dst, fsutil.UnmarkCase(name)), src, name)
+		if err != nil && !errors.Is(err, fs.ErrPermission) {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 func (m *merger) entry(dst string, src *os.Root, name string) error {
@@ -193,10 +194,14 @@ func (m *merger) entry(dst string, src *os.Root, name string) error {
 		return unix.Lutimes(dst, []unix.Timeval{when, when})
 	case !info.Mode().IsRegular():
 		return nil
-	case m.link && os.Link(filepath.Join(src.Name(), name), dst) == nil:
-		return nil
 	}
-	if m.bytes += min(info.Size(), maxBytes+1); m.bytes > maxBytes {
+	if m.link {
+		if err := os.Link(filepath.Join(src.Name(), name), dst); err == nil {
+			return nil
+		}
+	}
+	m.bytes += min(info.Size(), maxBytes+1)
+	if m.bytes > maxBytes {
 		return fmt.Errorf("it holds more than %d GiB", maxBytes>>30)
 	}
 	f, err := src.OpenFile(name, fsutil.NoFollow, 0)

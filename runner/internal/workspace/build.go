@@ -26,19 +26,20 @@ type build struct {
 	*manifest
 	from, to string
 	packs    string
-	restamp  bool // the stamps are to be the copy's
+	restamp  bool // If restamp is set, each file gets the stamp of its copy.
 
-	// The packs that hold the blobs which are known already. A shard that is not dirty is linked from there.
+	// oldPacks is the directory of the packs whose blobs are known already. A shard that is not dirty is linked from there.
 	oldPacks  string
 	oldShards []string
 	dirty     []bool
 }
 
-// errMoved is the error for a file that was deleted, or changed in kind or much in size, since it was listed.
-var errMoved = errors.New("the workspace kept changing while it was copied")
+// errFileChanged is the error for a file that was deleted, or changed in kind or much in size, since it was listed.
+var errFileChanged = errors.New("the workspace kept changing while it was copied")
 
 func newManifest(files []file, format string) *manifest {
-	return &manifest{files, header{Format: pack.Format(format), Shards: make([]string, 2*min(1+len(files)/filesPerShard, maxShards))}}
+	shards := 2 * min(1+len(files)/filesPerShard, maxShards)
+	return &manifest{files, header{Format: pack.Format(format), Shards: make([]string, shards)}}
 }
 
 func (b *build) run(ctx context.Context) error {
@@ -55,7 +56,7 @@ func (b *build) run(ctx context.Context) error {
 			b.Shards[k] = b.oldShards[k]
 			group.Go(func() error { return b.linkPack(b.Shards[k]) })
 		} else if len(members[k]) > 0 {
-			group.Go(func() error { return b.shard(ctx, k, members[k]) })
+			group.Go(func() error { return b.packShard(ctx, k, members[k]) })
 		}
 	}
 	return group.Wait()
@@ -63,14 +64,16 @@ func (b *build) run(ctx context.Context) error {
 
 func (b *build) linkPack(name string) error {
 	for _, file := range []string{name + ".pack", name + ".idx"} {
-		if err := os.Link(filepath.Join(b.oldPacks, file), filepath.Join(b.packs, file)); err != nil && !errors.Is(err, fs.ErrExist) {
+		err := os.Link(filepath.Join(b.oldPacks, file), filepath.Join(b.packs, file))
+		if err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}
 	return nil
 }
 
-func (b *build) shard(ctx context.Context, k int, members []*file) error {
+// packShard writes the pack of shard k. It copies the members whose blobs no older pack holds.
+func (b *build) packShard(ctx context.Context, k int, members []*file) error {
 	w, err := pack.Create(b.packs, b.Format)
 	if err != nil {
 		return err
@@ -78,7 +81,8 @@ func (b *build) shard(ctx context.Context, k int, members []*file) error {
 	defer w.Abandon()
 	var old *os.File
 	if b.dirty != nil && b.oldShards[k] != "" {
-		if old, err = os.Open(filepath.Join(b.oldPacks, b.oldShards[k]+".pack")); err != nil {
+		old, err = os.Open(filepath.Join(b.oldPacks, b.oldShards[k]+".pack"))
+		if err != nil {
 			return err
 		}
 		defer old.Close()
@@ -86,16 +90,21 @@ func (b *build) shard(ctx context.Context, k int, members []*file) error {
 	c := copier{build: b, pack: w, buffer: make([]byte, largeFile)}
 	defer c.close()
 	for _, f := range members {
-		if ctx.Err() != nil {
-			err = ctx.Err()
-		} else if f.blob.Length > 0 {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if f.blob.Length > 0 {
 			f.blob, err = w.Carry(old, f.blob)
-		} else if err = c.copy(f); err != nil {
-			err = &fs.PathError{Op: "copy", Path: f.path, Err: err}
+		} else {
+			err = c.copy(f)
+			if err != nil {
+				err = &fs.PathError{Op: "copy", Path: f.path, Err: err}
+			}
 		}
 		if errors.Is(err, fs.ErrPermission) {
 			return advice.Wrap(err, "make it readable, or leave it out with  workspace: exclude: [...]")
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -112,15 +121,19 @@ type copier struct {
 	src, dst *os.File
 }
 
-func (c *copier) close() { _, _ = c.src.Close(), c.dst.Close() }
+func (c *copier) close() {
+	c.src.Close()
+	c.dst.Close()
+}
 
 func (c *copier) enter(dir string) (err error) {
 	if dir == c.dir && c.dst != nil {
 		return nil
 	}
 	c.close()
-	if c.src, err = os.Open(filepath.Join(c.from, dir)); err != nil {
-		return errMoved
+	c.src, err = os.Open(filepath.Join(c.from, dir))
+	if err != nil {
+		return errFileChanged
 	}
 	if err := os.MkdirAll(filepath.Join(c.to, dir), 0o755); err != nil {
 		return err
@@ -138,19 +151,21 @@ func (c *copier) copy(f *file) (err error) {
 	}
 	switch {
 	case f.mode&fs.ModeSymlink != 0:
-		err = c.symlink(f, name)
+		err = c.copySymlink(f, name)
 	case f.stamp.Size < largeFile && !fsutil.ClonesSmallFiles:
-		err = c.small(f, name)
+		err = c.copySmall(f, name)
 	default:
-		err = c.large(f, name)
+		err = c.copyLarge(f, name)
 	}
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.EISDIR) {
-		return errMoved
-	} else if err != nil {
+		return errFileChanged
+	}
+	if err != nil {
 		return err
 	}
 	when := unix.NsecToTimespec(f.modified)
-	if err := unix.UtimesNanoAt(int(c.dst.Fd()), name, []unix.Timespec{when, when}, unix.AT_SYMLINK_NOFOLLOW); err != nil || !c.restamp {
+	err = unix.UtimesNanoAt(int(c.dst.Fd()), name, []unix.Timespec{when, when}, unix.AT_SYMLINK_NOFOLLOW)
+	if err != nil || !c.restamp {
 		return err
 	}
 	var st unix.Stat_t
@@ -162,18 +177,19 @@ func (c *copier) copy(f *file) (err error) {
 // add packs f. If its size is not the listed one, it is being written, and is to be read again next time.
 func (c *copier) add(f *file, size int64, content io.Reader) (err error) {
 	if (size < largeFile) != (f.stamp.Size < largeFile) {
-		return errMoved
-	} else if size != f.stamp.Size {
+		return errFileChanged
+	}
+	if size != f.stamp.Size {
 		f.stamp = fsutil.Stamp{Size: size}
 	}
 	f.blob, err = c.pack.Add(pack.Blob, size, content)
 	return err
 }
 
-func (c *copier) symlink(f *file, name string) error {
+func (c *copier) copySymlink(f *file, name string) error {
 	n, err := unix.Readlinkat(int(c.src.Fd()), name, c.buffer)
 	if err != nil {
-		return errMoved
+		return errFileChanged
 	}
 	if err := unix.Symlinkat(string(c.buffer[:n]), int(c.dst.Fd()), name); err != nil {
 		return err
@@ -181,36 +197,57 @@ func (c *copier) symlink(f *file, name string) error {
 	return c.add(f, int64(n), bytes.NewReader(c.buffer[:n]))
 }
 
-func (c *copier) small(f *file, name string) error {
-	in, err := unix.Openat(int(c.src.Fd()), name, fsutil.NoFollow|unix.O_CLOEXEC, 0)
+func (c *copier) copySmall(f *file, name string) error {
+	content, err := c.readSmall(name, int(f.stamp.Size))
 	if err != nil {
 		return err
 	}
-	size := 0
-	for n := 1; n > 0 && size < len(c.buffer) && (size == 0 || size != int(f.stamp.Size)); size += n {
-		if n, err = unix.Read(in, c.buffer[size:]); err != nil {
-			unix.Close(in)
-			return err
-		}
-	}
-	unix.Close(in)
 	out, err := unix.Openat(int(c.dst.Fd()), name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 	if err != nil {
 		return err
 	}
-	for rest, n := c.buffer[:size], 0; len(rest) > 0 && err == nil; rest = rest[max(n, 0):] {
-		n, err = unix.Write(out, rest)
-	}
+	err = writeAll(out, content)
 	if err == nil {
 		err = unix.Fchmod(out, uint32(f.mode.Perm()|0o400))
 	}
 	if err := errors.Join(err, unix.Close(out)); err != nil {
 		return err
 	}
-	return c.add(f, int64(size), bytes.NewReader(c.buffer[:size]))
+	return c.add(f, int64(len(content)), bytes.NewReader(content))
 }
 
-func (c *copier) large(f *file, name string) error {
+// readSmall reads a file into the buffer. If a read ends at the listed size, it saves the system call that would find the end.
+func (c *copier) readSmall(name string, listedSize int) ([]byte, error) {
+	in, err := unix.Openat(int(c.src.Fd()), name, fsutil.NoFollow|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(in)
+	size := 0
+	for {
+		n, err := unix.Read(in, c.buffer[size:])
+		if err != nil {
+			return nil, err
+		}
+		size += n
+		if n == 0 || size == listedSize || size == len(c.buffer) {
+			return c.buffer[:size], nil
+		}
+	}
+}
+
+func writeAll(fd int, data []byte) error {
+	for len(data) > 0 {
+		n, err := unix.Write(fd, data)
+		if err != nil {
+			return err
+		}
+		data = data[n:]
+	}
+	return nil
+}
+
+func (c *copier) copyLarge(f *file, name string) error {
 	in, err := os.OpenFile(filepath.Join(c.src.Name(), name), fsutil.NoFollow, 0)
 	if err != nil {
 		return err
@@ -249,9 +286,11 @@ func (b *build) commit(index string) error {
 		}
 		defer w.Abandon()
 		id, err := w.AddCommit(b.entries, "Baseline")
-		if b.Commit = store.OID(b.Format.Hex(id)); err == nil {
-			_, err = w.Finish()
+		if err != nil {
+			return err
 		}
+		b.Commit = store.OID(b.Format.Hex(id))
+		_, err = w.Finish()
 		return err
 	})
 	return group.Wait()

@@ -14,7 +14,7 @@ import (
 // A Checkout is a commit's files in a scratch directory, as the user's git would write them.
 type Checkout struct {
 	Commit string
-	dir    string // the workspace within it
+	dir    string // This is the workspace's directory within the checkout.
 	git    git.Git
 }
 
@@ -34,7 +34,8 @@ func CheckOut(ctx context.Context, workspace string, repo git.Repo, revision, sc
 		return nil, err
 	}
 	g := user.With(repo.GitDir, top).WithIndex(filepath.Join(scratch, "index"))
-	if _, err := g.Line(ctx, "read-tree", "--no-sparse-checkout", "--no-recurse-submodules", "--reset", "-u", commit); err != nil {
+	_, err = g.Line(ctx, "read-tree", "--no-sparse-checkout", "--no-recurse-submodules", "--reset", "-u", commit)
+	if err != nil {
 		return nil, err
 	}
 	if fsutil.RealPath(c.dir) != c.dir {

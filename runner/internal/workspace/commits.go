@@ -23,19 +23,19 @@ import (
 )
 
 const (
-	maxCommits      = 500
-	maxMessage      = 64 << 10
-	maxObjectBytes  = 4 << 30
-	commitsPatience = 2 * time.Minute
+	maxCommits     = 500
+	maxMessage     = 64 << 10
+	maxObjectBytes = 4 << 30
+	commitsTimeout = 2 * time.Minute
 )
 
-// A Commit is one that the agent made, rebuilt in the store by the baseline's rules.
+// A Commit is a commit that the agent made, rebuilt in the store by the baseline's rules.
 type Commit struct {
 	OID     store.OID `json:"oid"`
 	Message string    `json:"message"`
 	Time    int64     `json:"time"`
 
-	theirs store.OID
+	theirs store.OID // This is the name of the commit in the sandbox.
 }
 
 var (
@@ -43,7 +43,7 @@ var (
 	objectFile = regexp.MustCompile(`^objects/([0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-[0-9a-f]+\.pack)$`)
 )
 
-// Commits returns those that lead from the baseline to the sandbox's HEAD, by first parents and oldest first.
+// Commits returns the commits that lead from the baseline to the sandbox's HEAD, by first parents and oldest first.
 //
 // git never runs on the sandbox's .git. Its objects are copied to a repository of agentspec's
 // own, as a fetch would bring them, and only files that pass every check go on to the store.
@@ -57,7 +57,7 @@ func (b *Baseline) Commits(ctx context.Context, dir volume.Dir, s store.Store) (
 	if tip == "" || tip == b.Tip {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, commitsPatience)
+	ctx, cancel := context.WithTimeout(ctx, commitsTimeout)
 	defer cancel()
 	scratch, err := os.MkdirTemp(string(s), "theirs-")
 	if err != nil {
@@ -75,17 +75,27 @@ func (b *Baseline) Commits(ctx context.Context, dir volume.Dir, s store.Store) (
 		return nil, err
 	}
 	commits, err := b.walkCommits(ctx, theirs, tip)
+	if err != nil {
+		return nil, err
+	}
 	sc := b.newScan(s)
 	defer sc.close()
-	for i, from, parent := 0, b.Commit, b.Commit; i < len(commits) && err == nil; i++ {
+	from := b.Commit // This is the agent's previous commit, and parent is the same commit as it was rebuilt.
+	parent := b.Commit
+	for i := range commits {
 		to := commits[i].OID
 		commits[i].OID, err = sc.rebuild(ctx, theirs, from, to, s, parent)
-		from, parent = to, commits[i].OID
+		if err != nil {
+			return commits, err
+		}
+		from = to
+		parent = commits[i].OID
 	}
-	return commits, err
+	return commits, nil
 }
 
-func readIn(root *os.Root, name string) string {
+// readSmallFile returns the trimmed text of a regular file of the sandbox's, or "" if it cannot be read.
+func readSmallFile(root *os.Root, name string) string {
 	f, err := root.OpenFile(name, fsutil.NoFollow, 0)
 	if err != nil {
 		return ""
@@ -98,12 +108,13 @@ func readIn(root *os.Root, name string) string {
 	return strings.TrimSpace(string(data))
 }
 
-// headOf returns "" if it finds nothing. An upper layer holds only what has moved.
+// headOf returns the commit of the sandbox's HEAD, or "" if it finds none.
+// An overlay's upper layer holds only the refs that have moved, so HEAD itself may be missing.
 func (b *Baseline) headOf(top *os.Root) store.OID {
-	head := cmp.Or(readIn(top, ".git/HEAD"), "ref: refs/heads/"+b.Branch)
+	head := cmp.Or(readSmallFile(top, ".git/HEAD"), "ref: refs/heads/"+b.Branch)
 	if ref, symbolic := strings.CutPrefix(head, "ref: "); symbolic {
-		head = readIn(top, path.Join(".git", ref))
-		for line := range strings.Lines(readIn(top, ".git/packed-refs")) {
+		head = readSmallFile(top, path.Join(".git", ref))
+		for line := range strings.Lines(readSmallFile(top, ".git/packed-refs")) {
 			if packed, ok := strings.CutSuffix(strings.TrimSpace(line), " "+ref); ok && head == "" {
 				head = packed
 			}
@@ -118,9 +129,16 @@ func (b *Baseline) headOf(top *os.Root) store.OID {
 func (b *Baseline) fetchObjects(ctx context.Context, top *os.Root, to store.Store) error {
 	left := int64(maxObjectBytes)
 	return fs.WalkDir(top.FS(), ".git/objects", func(p string, e fs.DirEntry, err error) error {
-		name := strings.TrimPrefix(p, ".git/")
-		if err = cmp.Or(err, ctx.Err()); err != nil || !e.Type().IsRegular() || !objectFile.MatchString(name) || slices.Contains(b.manifest.Shards, strings.TrimSuffix(e.Name(), ".pack")) {
+		if err != nil {
 			return err
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		name := strings.TrimPrefix(p, ".git/")
+		inBaseline := slices.Contains(b.manifest.Shards, strings.TrimSuffix(e.Name(), ".pack"))
+		if !e.Type().IsRegular() || !objectFile.MatchString(name) || inBaseline {
+			return nil
 		}
 		f, err := top.OpenFile(p, fsutil.NoFollow, 0)
 		if err != nil {
@@ -131,7 +149,8 @@ func (b *Baseline) fetchObjects(ctx context.Context, top *os.Root, to store.Stor
 		if err != nil {
 			return err
 		}
-		if left -= min(info.Size(), left+1); left < 0 {
+		left -= min(info.Size(), left+1)
+		if left < 0 {
 			return fmt.Errorf("their objects hold more than %d GiB", maxObjectBytes>>30)
 		}
 		if strings.HasSuffix(name, ".pack") {
@@ -155,7 +174,8 @@ func (b *Baseline) walkCommits(ctx context.Context, theirs store.Store, tip stor
 	for tip != b.Tip {
 		if !objectName.MatchString(string(tip)) {
 			return nil, errors.New("they do not start from the baseline")
-		} else if len(commits) == maxCommits {
+		}
+		if len(commits) == maxCommits {
 			return nil, fmt.Errorf("there are more than %d", maxCommits)
 		}
 		raw, err := objects.Commit(tip, maxMessage)
@@ -178,8 +198,10 @@ func (b *Baseline) walkCommits(ctx context.Context, theirs store.Store, tip stor
 	return commits, nil
 }
 
-// rebuild commits, on top of parent, what differs between two of their commits.
-func (sc *scan) rebuild(ctx context.Context, theirs store.Store, from, to store.OID, s store.Store, parent store.OID) (store.OID, error) {
+// rebuild commits, on top of parent, what differs between two of the agent's commits.
+func (sc *scan) rebuild(
+	ctx context.Context, theirs store.Store, from, to store.OID, s store.Store, parent store.OID,
+) (store.OID, error) {
 	changes, err := theirs.Changes(ctx, from, to)
 	if err != nil {
 		return "", err
@@ -188,7 +210,8 @@ func (sc *scan) rebuild(ctx context.Context, theirs store.Store, from, to store.
 	for _, c := range changes {
 		kept := []string{c.Path}
 		if !sc.has(c.Path) {
-			if kept, err = sc.unignored(ctx, c.Path, kept); err != nil {
+			kept, err = sc.unignored(ctx, c.Path, kept)
+			if err != nil {
 				return "", err
 			}
 		}
@@ -198,7 +221,8 @@ func (sc *scan) rebuild(ctx context.Context, theirs store.Store, from, to store.
 	}
 	sizes, err := theirs.Sizes(ctx, added)
 	for _, size := range sizes {
-		if sc.bytes += min(size, maxChangedBytes+1); sc.bytes > maxChangedBytes {
+		sc.bytes += min(size, maxChangedBytes+1)
+		if sc.bytes > maxChangedBytes {
 			err = fmt.Errorf("their files hold more than %d GiB", maxChangedBytes>>30)
 		}
 	}

@@ -12,15 +12,17 @@ import (
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
-// Digest returns one that differs whenever a file does that is named or that matches a pattern in gitignore syntax.
+// Digest returns a hash of the files that are named, and of those that match a pattern in gitignore syntax.
 func (b *Baseline) Digest(ctx context.Context, s store.Store, patterns, named []string) (string, error) {
 	files := b.manifest.files
 	matched := make([]bool, len(files))
-	if slices.ContainsFunc(patterns, func(p string) bool { return strings.ContainsAny(strings.TrimSuffix(p, "/"), `/!\[`) }) {
+	needsGit := func(pattern string) bool { return strings.ContainsAny(strings.TrimSuffix(pattern, "/"), `/!\[`) }
+	if slices.ContainsFunc(patterns, needsGit) {
 		m := matcher{Rules: Rules{Global: []byte(strings.Join(patterns, "\n"))}, scratch: string(s)}
 		defer m.close()
 		var err error
-		if matched, err = m.ignored(ctx, pathsOf(files)); err != nil {
+		matched, err = m.ignored(ctx, pathsOf(files))
+		if err != nil {
 			return "", err
 		}
 		patterns = nil
@@ -30,15 +32,19 @@ func (b *Baseline) Digest(ctx context.Context, s store.Store, patterns, named []
 	matches := func(name string) bool {
 		match, known := byName[name]
 		if !known {
-			match = slices.ContainsFunc(patterns, func(p string) bool { ok, _ := path.Match(strings.TrimSuffix(p, "/"), name); return ok })
+			match = slices.ContainsFunc(patterns, func(pattern string) bool {
+				ok, _ := path.Match(strings.TrimSuffix(pattern, "/"), name)
+				return ok
+			})
 			byName[name] = match
 		}
 		return match
 	}
 	sum := sha256.New()
-	fmt.Fprint(sum, b.Rules, b.Exclude) // a result may hold what they now keep out
+	fmt.Fprint(sum, b.Rules, b.Exclude) // What was made under other rules may hold files that these rules keep out.
 	for i := range files {
-		if f := &files[i]; matched[i] || slices.Contains(named, f.path) || slices.ContainsFunc(strings.Split(f.path, "/"), matches) {
+		f := &files[i]
+		if matched[i] || slices.Contains(named, f.path) || slices.ContainsFunc(strings.Split(f.path, "/"), matches) {
 			fmt.Fprintf(sum, "%q %x\n", f.path, f.blob.ID)
 		}
 	}

@@ -44,21 +44,24 @@ func list(ctx context.Context, src Source, s store.Store) (*Baseline, []file, er
 		Version: baselineVersion, Rules: l.rules,
 		Exclude: Rules{Global: []byte(strings.Join(src.Spec.Exclude, "\n")), IgnoreCase: l.rules[len(l.rules)-1].IgnoreCase},
 	}
-	files, byPath := l.found, func(a, b file) int { return strings.Compare(a.path, b.path) }
+	files := l.found
+	byPath := func(a, b file) int { return strings.Compare(a.path, b.path) }
 	if !slices.IsSortedFunc(files, byPath) {
 		slices.SortFunc(files, byPath)
 	}
-	files, err := without(ctx, b.Exclude, s, slices.CompactFunc(files, func(a, b file) bool { return a.path == b.path }))
+	files = slices.CompactFunc(files, func(a, b file) bool { return a.path == b.path })
+	files, err := dropIgnored(ctx, b.Exclude, s, files)
 	if len(files) > maxFiles {
-		return nil, nil, advice.Errorf("leave some out with  workspace: exclude: [...]", "the workspace has more than %d files", maxFiles)
+		const hint = "leave some out with  workspace: exclude: [...]"
+		return nil, nil, advice.Errorf(hint, "the workspace has more than %d files", maxFiles)
 	}
 	m := manifest{files: files}
 	b.TrackedIgnored = slices.DeleteFunc(l.trackedIgnored, func(p string) bool { return !m.has(p) })
 	return b, files, err
 }
 
-// without drops the files that rules ignore.
-func without(ctx context.Context, rules Rules, s store.Store, files []file) ([]file, error) {
+// dropIgnored drops the files that rules ignore.
+func dropIgnored(ctx context.Context, rules Rules, s store.Store, files []file) ([]file, error) {
 	if len(rules.Files)+len(rules.Global) == 0 {
 		return files, nil
 	}
@@ -79,7 +82,7 @@ func (l *listing) add(ctx context.Context, dir string, repo git.Repo) error {
 	abs := filepath.Join(l.Dir, dir)
 	g := repo.User().In(abs)
 	if repo.Top == "" {
-		g = g.With(string(l.store), abs) // an empty repository lets git apply the .gitignore files
+		g = g.With(string(l.store), abs) // An empty repository lets git apply the .gitignore files.
 	} else if l.Checkout != nil {
 		g = l.Checkout.git
 	}
@@ -88,7 +91,8 @@ func (l *listing) add(ctx context.Context, dir string, repo git.Repo) error {
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
 		// A .gitignore that ignores itself is a rule all the same, so all are listed.
-		tagged, err = g.List(groupCtx, "ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard", "--exclude=!"+ignoreFile)
+		tagged, err = g.List(groupCtx, "ls-files", "-z", "-t", "--cached", "--others",
+			"--exclude-standard", "--exclude=!"+ignoreFile)
 		return err
 	})
 	group.Go(func() (err error) {
@@ -106,35 +110,38 @@ func (l *listing) add(ctx context.Context, dir string, repo git.Repo) error {
 	for _, p := range slices.Compact(trackedIgnored) {
 		l.trackedIgnored = append(l.trackedIgnored, dir+p)
 	}
-	doubted := map[string]bool{}
+	// Git has listed every untracked .gitignore, so the rules are applied to those afterwards.
+	mayBeIgnored := map[string]bool{}
 	files := make([]file, len(tagged))
 	for i, line := range tagged {
 		name := strings.TrimSuffix(line[2:], "/")
-		if files[i].path = dir + name; line[0] == '?' && slices.Contains(strings.Split(name, "/"), ignoreFile) {
-			doubted[files[i].path] = true
+		files[i].path = dir + name
+		if line[0] == '?' && slices.Contains(strings.Split(name, "/"), ignoreFile) {
+			mayBeIgnored[files[i].path] = true
 		}
 	}
 	if err := l.stat(files); err != nil {
 		return err
 	}
-	var doubtful []file
+	var unchecked []file
 	var nested []string
 	kept := files[:0]
 	for _, f := range files {
 		switch {
 		case f.mode.IsDir():
 			nested = append(nested, f.path)
-		case f.mode&fs.ModeIrregular != 0: // deleted, outside a sparse checkout, or special
-		case len(doubted) > 0 && doubted[f.path]:
-			doubtful = append(doubtful, f)
+		case f.mode&fs.ModeIrregular != 0: // The file is deleted, special, or outside a sparse checkout.
+		case len(mayBeIgnored) > 0 && mayBeIgnored[f.path]:
+			unchecked = append(unchecked, f)
 		default:
 			kept = append(kept, f)
 		}
 		if f.mode.IsRegular() && strings.HasSuffix(f.path, ignoreFile) && path.Base(f.path) == ignoreFile {
-			var err error
-			if rules.Files[rules.Prefix+store.Path(f.path[len(dir):])], err = readRules(filepath.Join(l.files(), f.path)); err != nil {
+			data, err := readRules(filepath.Join(l.files(), f.path))
+			if err != nil {
 				return err
 			}
+			rules.Files[rules.Prefix+store.Path(f.path[len(dir):])] = data
 		}
 	}
 	if l.found == nil {
@@ -147,8 +154,9 @@ func (l *listing) add(ctx context.Context, dir string, repo git.Repo) error {
 			return err
 		}
 	}
-	doubtful, err := without(ctx, rules, l.store, doubtful)
-	l.rules, l.found = append(l.rules, rules), append(l.found, doubtful...)
+	unchecked, err := dropIgnored(ctx, rules, l.store, unchecked)
+	l.rules = append(l.rules, rules)
+	l.found = append(l.found, unchecked...)
 	return err
 }
 
@@ -160,7 +168,7 @@ func (l *listing) addRepository(ctx context.Context, p string) error {
 	abs := filepath.Join(l.Dir, p)
 	repo, err := git.Discover(ctx, abs)
 	if err != nil || repo.Top != abs {
-		return err // not checked out, or a tracked file that has become a directory
+		return err // It is a submodule that is not checked out, or a tracked file that has become a directory.
 	}
 	return l.add(ctx, p+"/", repo)
 }
@@ -204,9 +212,11 @@ func outerRules(ctx context.Context, g git.Git, repo git.Repo, dir string) (Rule
 		}
 	}
 	for at := dir; at != top && fsutil.Within(at, top); {
-		rules.Prefix, at = store.Path(filepath.Base(at))+"/"+rules.Prefix, filepath.Dir(at)
+		rules.Prefix = store.Path(filepath.Base(at)) + "/" + rules.Prefix
+		at = filepath.Dir(at)
 		name, _ := filepath.Rel(top, filepath.Join(at, ignoreFile))
-		if rules.Files[store.Path(name)], err = readRules(filepath.Join(at, ignoreFile)); err != nil {
+		rules.Files[store.Path(name)], err = readRules(filepath.Join(at, ignoreFile))
+		if err != nil {
 			return rules, err
 		}
 	}

@@ -21,15 +21,17 @@ import (
 
 const manifestMagic = "agentspec manifest 1\n"
 
-// A file is one of a baseline.
+// A file is a regular file or a symlink of a baseline.
 type file struct {
 	path     string
 	mode     fs.FileMode
 	modified int64
-	stamp    fsutil.Stamp // in a snapshot, of the user's file; in a copy, of the copy's. Its time is zero if it could survive a change
-	blob     pack.Object
-	inBase   bool // a snapshot's base has some version of it
-	inDelta  bool // and not this one
+	// In a snapshot this is the stamp of the user's file, and in a copy it is the stamp of the copy.
+	// Its time is zero if the file could change and keep the stamp.
+	stamp   fsutil.Stamp
+	blob    pack.Object
+	inBase  bool // The snapshot's base has some version of the file.
+	inDelta bool // The base lacks this version, so the snapshot's delta has it.
 }
 
 // A manifest lists a baseline's files, and where their blobs are.
@@ -41,10 +43,10 @@ type manifest struct {
 type header struct {
 	Format pack.Format
 	Commit store.OID
-	Shards []string // the name of each one's pack
-	Base   string   // of a snapshot: the entry of its pool that it lies on
-	Hidden []string // the files of that base which it lacks
-	Boot   string   // during which it was made
+	Shards []string // Shards holds the name of each shard's pack.
+	Base   string   // Base is the entry of the pool on which a snapshot lies.
+	Hidden []string // These files are in the base, and not in the snapshot.
+	Boot   string   // Boot identifies the boot of the machine during which the snapshot was made.
 }
 
 // Each blob lies in the pack of its shard, so a change rewrites one small pack, and no pack holds a blob that the
@@ -70,7 +72,9 @@ func (m *manifest) search(path string) (int, bool) {
 // below returns the files in a directory, whose path is empty or ends in a slash.
 func (m *manifest) below(dir string) []file {
 	from, _ := m.search(dir)
-	return m.files[from : from+sort.Search(len(m.files)-from, func(i int) bool { return !strings.HasPrefix(m.files[from+i].path, dir) })]
+	rest := m.files[from:]
+	count := sort.Search(len(rest), func(i int) bool { return !strings.HasPrefix(rest[i].path, dir) })
+	return rest[:count]
 }
 
 // has reports whether there is a file, or a directory if p ends in a slash.
@@ -84,7 +88,8 @@ func (m *manifest) has(p string) bool {
 
 func (m *manifest) entries(yield func(pack.File) bool) {
 	for i := range m.files {
-		f, mode := &m.files[i], uint32(0o100644)
+		f := &m.files[i]
+		mode := uint32(0o100644)
 		if f.mode&fs.ModeSymlink != 0 {
 			mode = 0o120000
 		} else if f.mode&0o100 != 0 {
@@ -96,6 +101,7 @@ func (m *manifest) entries(yield func(pack.File) bool) {
 	}
 }
 
+// recordSize is the size of a file's record without its path: eight numbers and the name of its blob.
 const recordSize = 8*8 + len(pack.ID{})
 
 // save writes the header by gob and the files by hand, which is ten times quicker.
@@ -104,13 +110,15 @@ func (m *manifest) save(path string) error {
 	if err != nil {
 		return err
 	}
-	out, order := bufio.NewWriterSize(f, 128<<10), binary.LittleEndian
+	out := bufio.NewWriterSize(f, 128<<10)
+	order := binary.LittleEndian
 	_, _ = out.WriteString(manifestMagic)
 	err = gob.NewEncoder(out).Encode(m.header)
 	record := order.AppendUint64(nil, uint64(len(m.files)))
 	for i := range m.files {
 		_, _ = out.Write(record)
-		e, flags := &m.files[i], uint64(len(m.files[i].path))<<2
+		e := &m.files[i]
+		flags := uint64(len(e.path)) << 2
 		if e.inBase {
 			flags |= 1
 		}
@@ -119,7 +127,9 @@ func (m *manifest) save(path string) error {
 		}
 		record = record[:0]
 		for _, n := range [...]uint64{
-			flags, uint64(e.mode)<<32 | uint64(e.blob.CRC), uint64(e.modified), e.stamp.Inode, uint64(e.stamp.Size), uint64(e.stamp.Changed), uint64(e.blob.Offset), uint64(e.blob.Length),
+			flags, uint64(e.mode)<<32 | uint64(e.blob.CRC), uint64(e.modified),
+			e.stamp.Inode, uint64(e.stamp.Size), uint64(e.stamp.Changed),
+			uint64(e.blob.Offset), uint64(e.blob.Length),
 		} {
 			record = order.AppendUint64(record, n)
 		}
@@ -140,14 +150,17 @@ func loadManifest(path string) (*manifest, error) {
 	if err != nil {
 		return nil, err
 	}
-	m, order, damaged := &manifest{}, binary.LittleEndian, fmt.Errorf("%s is damaged", path)
+	m := &manifest{}
+	order := binary.LittleEndian
+	damaged := fmt.Errorf("%s is damaged", path)
 	data, ok := bytes.CutPrefix(data, []byte(manifestMagic))
 	in := bytes.NewReader(data)
 	if !ok || gob.NewDecoder(in).Decode(&m.header) != nil || in.Len() < 8 {
 		return nil, damaged
 	}
 	data = data[len(data)-in.Len():]
-	m.files, data = make([]file, min(order.Uint64(data), maxFiles)), data[8:]
+	m.files = make([]file, min(order.Uint64(data), maxFiles))
+	data = data[8:]
 	for i := range m.files {
 		n := func(field int) uint64 { return order.Uint64(data[8*field:]) }
 		if len(data) < recordSize || uint64(len(data)-recordSize) < n(0)>>2 {
@@ -155,9 +168,13 @@ func loadManifest(path string) (*manifest, error) {
 		}
 		end := recordSize + int(n(0)>>2)
 		m.files[i] = file{
-			path: string(data[recordSize:end]), inBase: n(0)&1 != 0, inDelta: n(0)&2 != 0, mode: fs.FileMode(n(1) >> 32), modified: int64(n(2)),
-			stamp: fsutil.Stamp{Inode: n(3), Size: int64(n(4)), Changed: int64(n(5))},
-			blob:  pack.Object{ID: pack.ID(data[64:recordSize]), Offset: int64(n(6)), Length: int64(n(7)), CRC: uint32(n(1))},
+			path:     string(data[recordSize:end]),
+			inBase:   n(0)&1 != 0,
+			inDelta:  n(0)&2 != 0,
+			mode:     fs.FileMode(n(1) >> 32),
+			modified: int64(n(2)),
+			stamp:    fsutil.Stamp{Inode: n(3), Size: int64(n(4)), Changed: int64(n(5))},
+			blob:     pack.Object{ID: pack.ID(data[64:recordSize]), Offset: int64(n(6)), Length: int64(n(7)), CRC: uint32(n(1))},
 		}
 		data = data[end:]
 	}

@@ -27,8 +27,8 @@ const (
 // A Result is what a sandbox left.
 type Result struct {
 	Commit  store.OID
-	Ignored []string // new paths that the baseline's rules ignore
-	Special []string // sockets, named pipes and nested .git directories
+	Ignored []string // These paths are new, and the baseline's rules ignore them.
+	Special []string // These are sockets, named pipes and nested .git directories, which are not recorded.
 }
 
 // Record commits the state of dir to the store. live says that the sandbox is still running.
@@ -44,7 +44,8 @@ func (b *Baseline) Record(ctx context.Context, dir volume.Dir, s store.Store, li
 	}
 	for range attempts {
 		r, err = b.record(ctx, dir, s, live)
-		if !live || !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, io.EOF) && !errors.Is(err, fsutil.ErrNotRegular) {
+		fileChanged := errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) || errors.Is(err, fsutil.ErrNotRegular)
+		if !live || !fileChanged {
 			break
 		}
 	}
@@ -59,14 +60,17 @@ func (b *Baseline) record(ctx context.Context, dir volume.Dir, s store.Store, li
 	defer root.Close()
 	sc := b.newScan(s)
 	defer sc.close()
-	if sc.live, sc.layered = live, dir.Layered(); !sc.layered {
-		sc.whole = []string{""}
+	sc.live = live
+	sc.layered = dir.Layered()
+	if !sc.layered {
+		sc.replaced = []string{""}
 	}
 	if err := sc.walk(ctx, root, ""); err != nil {
 		return Result{}, err
 	}
 	deleted := sc.deleted()
-	if sc.result.Commit = b.Commit; len(deleted)+len(sc.touched) == 0 {
+	sc.result.Commit = b.Commit
+	if len(deleted)+len(sc.touched) == 0 {
 		return sc.result, nil
 	}
 	sc.result.Commit, err = s.Commit(ctx, b.Commit, func(w store.Writer) error {
@@ -90,12 +94,13 @@ type scan struct {
 	exclude       *matcher
 	live, layered bool
 
-	whole   []string // files, and directories with a final slash, of which nothing is left but what was seen
-	seen    map[string]bool
-	touched []string
-	entries int
-	bytes   int64
-	result  Result
+	// Of these files and directories, nothing is left but what the scan has seen. A directory ends in a slash.
+	replaced []string
+	seen     map[string]bool
+	touched  []string
+	entries  int
+	bytes    int64
+	result   Result
 }
 
 func (b *Baseline) newScan(s store.Store) *scan {
@@ -107,14 +112,16 @@ func (b *Baseline) newScan(s store.Store) *scan {
 }
 
 func (sc *scan) deleted() (paths []string) {
-	for _, p := range sc.whole {
+	for _, p := range sc.replaced {
 		files := []file{{path: p}}
 		if p == "" || strings.HasSuffix(p, "/") {
 			files = sc.manifest.below(p)
 		}
 		for i := range files {
-			if p := files[i].path; !sc.seen[p] && !slices.ContainsFunc(sc.Mounted, func(m string) bool { return fsutil.Within(p, m) }) {
-				paths, sc.seen[p] = append(paths, p), true
+			path := files[i].path
+			if !sc.seen[path] && !slices.ContainsFunc(sc.Mounted, func(mount string) bool { return fsutil.Within(path, mount) }) {
+				paths = append(paths, path)
+				sc.seen[path] = true
 			}
 		}
 	}
@@ -138,23 +145,25 @@ func (sc *scan) walk(ctx context.Context, dir *os.Root, prefix string) error {
 	}
 	entries, err := f.ReadDir(2*maxFiles + 1)
 	if sc.layered && volume.Opaque(f) {
-		sc.whole = append(sc.whole, prefix)
+		sc.replaced = append(sc.replaced, prefix)
 	}
-	if f.Close(); err != nil && !errors.Is(err, io.EOF) {
+	f.Close()
+	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	if sc.entries += len(entries); sc.entries > 2*maxFiles {
+	sc.entries += len(entries)
+	if sc.entries > 2*maxFiles {
 		return fmt.Errorf("the workspace has more than %d files and directories", 2*maxFiles)
 	}
 	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
 
-	var visit, fresh []string // paths, a directory's ending in a slash
+	var visit, fresh []string // The path of a directory ends in a slash.
 	for _, e := range entries {
 		p := prefix + e.Name()
 		if sc.layered && sc.has(p) {
-			sc.whole = append(sc.whole, p)
+			sc.replaced = append(sc.replaced, p)
 		} else if sc.layered && !e.IsDir() && sc.has(p+"/") {
-			sc.whole = append(sc.whole, p+"/")
+			sc.replaced = append(sc.replaced, p+"/")
 		}
 		switch {
 		case p == ".git" || slices.Contains(sc.Mounted, p) || sc.layered && volume.IsWhiteout(e.Type()):
@@ -188,7 +197,8 @@ func (sc *scan) visit(ctx context.Context, dir *os.Root, p, name string) error {
 	info, err := dir.Lstat(name)
 	if sc.live && errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	if !info.IsDir() {
@@ -200,7 +210,8 @@ func (sc *scan) visit(ctx context.Context, dir *os.Root, p, name string) error {
 			}
 		}
 		sc.touched = append(sc.touched, p)
-		if sc.bytes += min(info.Size(), maxChangedBytes+1); sc.bytes > maxChangedBytes {
+		sc.bytes += min(info.Size(), maxChangedBytes+1)
+		if sc.bytes > maxChangedBytes {
 			return fmt.Errorf("with %s, the changed files hold more than %d GiB", text.Name(p), maxChangedBytes>>30)
 		}
 		return nil
@@ -218,7 +229,8 @@ func (sc *scan) visit(ctx context.Context, dir *os.Root, p, name string) error {
 	return sc.walk(ctx, sub, p)
 }
 
-// unchanged reads a file that was copied too late for its stamp to prove anything. That spares most runs that change nothing a commit.
+// unchanged compares the content of a file that was copied too late for its stamp to prove anything.
+// So most runs that change nothing need no commit.
 func (sc *scan) unchanged(dir *os.Root, name string, info fs.FileInfo, was *file) bool {
 	if !info.Mode().IsRegular() || !was.mode.IsRegular() || info.Mode()&0o100 != was.mode&0o100 {
 		return false

@@ -34,9 +34,10 @@ func branchOf(ctx context.Context, src Source) (string, error) {
 		return defaultBranch, nil
 	}
 	if src.Repo.Top != src.Dir {
-		return "", advice.Errorf("remove  history: true  or move the spec there", "history needs the spec to be at the top of a git repository")
+		const hint = "remove  history: true  or move the spec there"
+		return "", advice.Errorf(hint, "history needs the spec to be at the top of a git repository")
 	}
-	name, _ := src.Repo.User().Line(ctx, "symbolic-ref", "--quiet", "--short", "HEAD") // HEAD may be detached
+	name, _ := src.Repo.User().Line(ctx, "symbolic-ref", "--quiet", "--short", "HEAD") // HEAD may be detached.
 	return cmp.Or(name, defaultBranch), nil
 }
 
@@ -59,17 +60,21 @@ func setBranch(gitDir, branch string, tip store.OID) error {
 // addHistory copies the objects that HEAD reaches, and nothing else of the
 // user's repository. It returns HEAD, or a commit on top of it that holds the baseline.
 func addHistory(ctx context.Context, src Source, gitDir string, baseline store.OID) (store.OID, error) {
-	user, g, revision := src.Repo.User(), git.Private(gitDir), "HEAD"
+	user := src.Repo.User()
+	g := git.Private(gitDir)
+	revision := "HEAD"
 	if src.Checkout != nil {
 		revision = src.Checkout.Commit
 	}
 	head, err := user.Line(ctx, "rev-parse", "--quiet", "--verify", revision)
 	if git.Status(err) == 1 {
-		return baseline, nil // no commits yet
-	} else if err != nil {
+		return baseline, nil // The repository has no commits yet.
+	}
+	if err != nil {
 		return "", err
 	}
-	if err := fsutil.CopyFile(filepath.Join(gitDir, "shallow"), filepath.Join(src.Repo.CommonDir, "shallow"), 0o644); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	err = fsutil.CopyFile(filepath.Join(gitDir, "shallow"), filepath.Join(src.Repo.CommonDir, "shallow"), 0o644)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", err
 	}
 	pack := user.Command(ctx, "pack-objects", "--quiet", "--revs", "--stdout", "--delta-base-offset")
@@ -88,6 +93,7 @@ func addHistory(ctx context.Context, src Source, gitDir string, baseline store.O
 	if _, err := g.Line(ctx, "diff-tree", "--quiet", head, string(baseline)); git.Status(err) != 1 {
 		return store.OID(head), err
 	}
-	tip, err := g.Line(ctx, "commit-tree", "-p", head, "-m", "Uncommitted changes at the start of the run", string(baseline)+"^{tree}")
+	const message = "Uncommitted changes at the start of the run"
+	tip, err := g.Line(ctx, "commit-tree", "-p", head, "-m", message, string(baseline)+"^{tree}")
 	return store.OID(tip), err
 }

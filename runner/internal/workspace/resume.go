@@ -70,22 +70,25 @@ func (b *Baseline) OtherRefs(dir volume.Dir, commits []Commit) (names []string) 
 	}
 	defer top.Close()
 	refs := map[string]string{}
-	for line := range strings.Lines(readIn(top, ".git/packed-refs")) {
+	for line := range strings.Lines(readSmallFile(top, ".git/packed-refs")) {
 		oid, name, _ := strings.Cut(strings.TrimSpace(line), " ")
 		refs[name] = oid
 	}
 	_ = fs.WalkDir(top.FS(), ".git/refs", func(p string, e fs.DirEntry, err error) error {
 		if len(refs) > maxCommits {
 			return fs.SkipAll
-		} else if err == nil && e.Type().IsRegular() {
-			refs[strings.TrimPrefix(p, ".git/")] = readIn(top, p)
+		}
+		if err == nil && e.Type().IsRegular() {
+			refs[strings.TrimPrefix(p, ".git/")] = readSmallFile(top, p)
 		}
 		return nil
 	})
 	head := b.headOf(top)
 	for _, name := range slices.Sorted(maps.Keys(refs)) {
 		oid := store.OID(refs[name])
-		if (name == "refs/stash" || strings.HasPrefix(name, "refs/heads/")) && oid != b.Tip && oid != head && !slices.ContainsFunc(commits, func(c Commit) bool { return c.theirs == oid }) {
+		holdsWork := name == "refs/stash" || strings.HasPrefix(name, "refs/heads/")
+		recorded := oid == b.Tip || oid == head || slices.ContainsFunc(commits, func(c Commit) bool { return c.theirs == oid })
+		if holdsWork && !recorded {
 			names = append(names, strings.TrimPrefix(strings.TrimPrefix(name, "refs/"), "heads/"))
 		}
 	}

@@ -20,26 +20,27 @@ import (
 // Rules are one repository's ignore rules as they stood at the baseline. The
 // agent cannot hide a file by writing rules of its own.
 type Rules struct {
-	Dir        store.Path            // where they apply, within the workspace: "" or "sub/module/"
-	Prefix     store.Path            // where that is within their repository: "" or "services/api/"
-	Files      map[store.Path][]byte // each .gitignore, by its path in the repository
-	Global     []byte                // core.excludesFile, then info/exclude
+	Dir        store.Path            // The rules apply to this directory of the workspace: "" or "sub/module/".
+	Prefix     store.Path            // Prefix is the path of Dir within its repository: "" or "services/api/".
+	Files      map[store.Path][]byte // Files holds each .gitignore, by its path in the repository.
+	Global     []byte                // Global holds the text of core.excludesFile, and then that of info/exclude.
 	IgnoreCase bool
 }
 
 // A matcher asks the real git about Rules, laid out in a scratch directory.
 type matcher struct {
 	Rules
-	scratch string // the parent of that directory
+	scratch string // The scratch directory is made within this one.
 
-	tree string
-	p    *git.Process // started on first use
-	in   io.WriteCloser
-	out  *bufio.Reader
+	tree    string
+	process *git.Process // Git is started on first use.
+	in      io.WriteCloser
+	out     *bufio.Reader
 }
 
 func (m *matcher) start(ctx context.Context) (err error) {
-	if m.tree, err = os.MkdirTemp(m.scratch, "rules-"); err != nil {
+	m.tree, err = os.MkdirTemp(m.scratch, "rules-")
+	if err != nil {
 		return err
 	}
 	gitDir := filepath.Join(m.tree, ".git")
@@ -58,7 +59,8 @@ func (m *matcher) start(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	p := git.Private(gitDir).With(gitDir, m.tree).Command(ctx, "check-ignore", "--no-index", "--stdin", "-z", "--verbose", "--non-matching")
+	g := git.Private(gitDir).With(gitDir, m.tree)
+	p := g.Command(ctx, "check-ignore", "--no-index", "--stdin", "-z", "--verbose", "--non-matching")
 	in, err := p.StdinPipe()
 	if err != nil {
 		return err
@@ -70,27 +72,29 @@ func (m *matcher) start(ctx context.Context) (err error) {
 	if err := p.Start(); err != nil {
 		return p.Explain(err)
 	}
-	m.p, m.in, m.out = p, in, bufio.NewReader(out)
+	m.process = p
+	m.in = in
+	m.out = bufio.NewReader(out)
 	return nil
 }
 
 func (m *matcher) close() {
-	if m.p != nil {
-		_ = m.p.Process.Kill()
-		_ = m.p.Wait()
+	if m.process != nil {
+		_ = m.process.Process.Kill()
+		_ = m.process.Wait()
 	}
 	if m.tree != "" {
 		_ = fsutil.RemoveAll(m.tree)
 	}
 }
 
-// ignored answers for each path of the workspace. A directory's ends in a slash.
+// ignored reports for each path of the workspace whether the rules ignore it. The path of a directory ends in a slash.
 func (m *matcher) ignored(ctx context.Context, paths []string) ([]bool, error) {
 	answers := make([]bool, len(paths))
 	if len(paths) == 0 || len(m.Files)+len(m.Global) == 0 {
 		return answers, nil
 	}
-	if m.p == nil {
+	if m.process == nil {
 		if err := m.start(ctx); err != nil {
 			return nil, err
 		}
@@ -103,15 +107,16 @@ func (m *matcher) ignored(ctx context.Context, paths []string) ([]bool, error) {
 			// one for a file, and the files within are judged one by one.
 			_ = os.MkdirAll(filepath.Join(m.tree, p), 0o700)
 		}
-		query.WriteString("./" + path.Clean(p) + "\x00") // "./" keeps a leading colon from being pathspec magic
+		query.WriteString("./" + path.Clean(p) + "\x00") // "./" keeps a leading colon from being pathspec magic.
 	}
 	go func() { _, _ = io.WriteString(m.in, query.String()) }()
 	for i := range answers {
-		var fields [4]string // source, line, pattern, path
+		var fields [4]string // Git prints the source, the line, the pattern and the path.
 		for j := range fields {
 			var err error
-			if fields[j], err = m.out.ReadString(0); err != nil {
-				return nil, fmt.Errorf("cannot apply the ignore rules: %w", errors.Join(m.p.Explain(m.p.Wait()), err))
+			fields[j], err = m.out.ReadString(0)
+			if err != nil {
+				return nil, fmt.Errorf("cannot apply the ignore rules: %w", errors.Join(m.process.Explain(m.process.Wait()), err))
 			}
 		}
 		answers[i] = fields[2] != "\x00" && fields[2][0] != '!'

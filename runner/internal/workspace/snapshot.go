@@ -26,11 +26,12 @@ import (
 const (
 	treeDir      = "tree"
 	manifestFile = "manifest"
-	settledFile  = "settled" // it has been on the disk for long enough to have outlasted a power cut
+	settledFile  = "settled" // This file says that the snapshot has been on the disk for long enough to outlast a power cut.
 	settlingTime = 2 * time.Minute
 
-	// With more than this in the delta, there is a new base.
-	deltaShare, smallDelta = 10, 2000
+	// A new base is made once the delta has more than smallDelta files, and more than one file in deltaShare.
+	deltaShare = 10
+	smallDelta = 2000
 )
 
 // snapshot returns the entry of the pool that holds exactly files, making it if need be.
@@ -40,10 +41,12 @@ func snapshot(ctx context.Context, p *pool.Pool, src Source, files []file) (stri
 	if latest == "" || err != nil || old.Format != pack.Format(src.Repo.ObjectFormat) || !durable(latest, old) {
 		return newBase(ctx, p, src, files)
 	}
-	m := &manifest{files, header{Format: old.Format, Shards: make([]string, len(old.Shards)), Base: old.Base, Boot: fsutil.BootID()}}
+	m := &manifest{files: files}
+	m.header = header{Format: old.Format, Shards: make([]string, len(old.Shards)), Base: old.Base, Boot: fsutil.BootID()}
 	dirty, restamped := m.inherit(old, src.files())
 	if !slices.Contains(dirty, true) {
-		if m.header = old.header; restamped {
+		m.header = old.header
+		if restamped {
 			err = m.save(filepath.Join(latest, manifestFile))
 		}
 		return latest, m, err
@@ -61,7 +64,14 @@ func snapshot(ctx context.Context, p *pool.Pool, src Source, files []file) (stri
 	if err != nil {
 		return "", nil, err
 	}
-	b := &build{manifest: m, from: src.files(), to: filepath.Join(entry, treeDir), oldPacks: packDir(filepath.Join(latest, treeDir, ".git")), oldShards: old.Shards, dirty: dirty}
+	b := &build{
+		manifest:  m,
+		from:      src.files(),
+		to:        filepath.Join(entry, treeDir),
+		oldPacks:  packDir(filepath.Join(latest, treeDir, ".git")),
+		oldShards: old.Shards,
+		dirty:     dirty,
+	}
 	if err := m.carryDelta(filepath.Join(latest, treeDir), b.to); err != nil {
 		return "", nil, err
 	}
@@ -81,10 +91,13 @@ func newBase(ctx context.Context, p *pool.Pool, src Source, files []file) (strin
 		return "", nil, err
 	}
 	for i := range files {
-		files[i].blob, files[i].inBase, files[i].inDelta = pack.Object{}, true, false
+		files[i].blob = pack.Object{}
+		files[i].inBase = true
+		files[i].inDelta = false
 	}
 	m := newManifest(files, src.Repo.ObjectFormat)
-	m.Base, m.Boot = filepath.Base(base), fsutil.BootID()
+	m.Base = filepath.Base(base)
+	m.Boot = fsutil.BootID()
 	return entry, m, publish(ctx, p, entry, &build{manifest: m, from: src.files(), to: filepath.Join(base, treeDir)})
 }
 
@@ -125,7 +138,8 @@ func durable(entry string, m *manifest) bool {
 	return err == nil && m.Boot == fsutil.BootID()
 }
 
-// inherit takes over what old knows of the files that are unchanged, and says which shards hold others.
+// inherit takes over what old knows of the files that are unchanged, and says which shards hold changed files.
+// It also says whether an unchanged file has a new stamp.
 func (m *manifest) inherit(old *manifest, dir string) (dirty []bool, restamped bool) {
 	dirty = make([]bool, len(m.Shards))
 	hidden := map[string]bool{}
@@ -134,7 +148,8 @@ func (m *manifest) inherit(old *manifest, dir string) (dirty []bool, restamped b
 	}
 	rest := old.files
 	drop := func() {
-		if dirty[m.shardOf(&rest[0])] = true; rest[0].inBase {
+		dirty[m.shardOf(&rest[0])] = true
+		if rest[0].inBase {
 			hidden[rest[0].path] = true
 		}
 		rest = rest[1:]
@@ -147,13 +162,20 @@ func (m *manifest) inherit(old *manifest, dir string) (dirty []bool, restamped b
 		if len(rest) > 0 && rest[0].path == f.path {
 			was := &rest[0]
 			trusted := was.stamp == f.stamp && was.stamp.Changed != 0
-			if was.mode == f.mode && was.modified == f.modified && (trusted || was.stamp.Size == f.stamp.Size && m.holds(dir, f, was.blob.ID)) {
-				f.blob, f.inBase, f.inDelta, restamped, rest = was.blob, was.inBase, was.inDelta, restamped || was.stamp != f.stamp, rest[1:]
+			sameMetadata := was.mode == f.mode && was.modified == f.modified && was.stamp.Size == f.stamp.Size
+			if sameMetadata && (trusted || m.hasContent(dir, f, was.blob.ID)) {
+				f.blob = was.blob
+				f.inBase = was.inBase
+				f.inDelta = was.inDelta
+				restamped = restamped || was.stamp != f.stamp
+				rest = rest[1:]
 				continue
 			}
 			drop()
 		}
-		f.inBase, f.inDelta, dirty[m.shardOf(f)] = hidden[f.path], true, true
+		f.inBase = hidden[f.path]
+		f.inDelta = true
+		dirty[m.shardOf(f)] = true
 		delete(hidden, f.path)
 	}
 	for len(rest) > 0 {
@@ -163,8 +185,8 @@ func (m *manifest) inherit(old *manifest, dir string) (dirty []bool, restamped b
 	return dirty, restamped
 }
 
-// holds reads a file whose stamp proves nothing.
-func (m *manifest) holds(dir string, f *file, want pack.ID) bool {
+// hasContent reports whether a file is the blob want. It is for a file whose stamp proves nothing.
+func (m *manifest) hasContent(dir string, f *file, want pack.ID) bool {
 	var content io.Reader
 	if target, err := os.Readlink(filepath.Join(dir, f.path)); err == nil {
 		content = strings.NewReader(target)
@@ -178,7 +200,7 @@ func (m *manifest) holds(dir string, f *file, want pack.ID) bool {
 	return err == nil && id == want
 }
 
-// carryDelta links what is still good of the last delta, and hides what the base has too much.
+// carryDelta links the unchanged files of the last delta into a new one, and hides the base's files that have been deleted.
 func (m *manifest) carryDelta(from, to string) error {
 	for i := range m.files {
 		if f := &m.files[i]; f.inDelta {
@@ -195,7 +217,7 @@ func (m *manifest) carryDelta(from, to string) error {
 		for dir := path.Dir(p); dir != "." && !m.has(dir+"/"); dir = path.Dir(dir) {
 			p = dir
 		}
-		if m.has(p) || m.has(p+"/") { // the delta covers it
+		if m.has(p) || m.has(p+"/") { // The delta has something in its place.
 			continue
 		}
 		err := os.MkdirAll(filepath.Join(to, path.Dir(p)), 0o755)

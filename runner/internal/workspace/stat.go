@@ -19,18 +19,19 @@ import (
 const (
 	statBatch = 2048
 	// A file that changed this shortly before it was listed could change again and keep its stamp.
-	fineTick, coarseTick = 25 * time.Millisecond, 2 * time.Second
+	fineTick   = 25 * time.Millisecond
+	coarseTick = 2 * time.Second
 )
 
 // stat fills in files from their paths. One that is absent or special, or lies behind a symlink, is left irregular.
 func (l *listing) stat(files []file) error {
-	holds := fsutil.StampsHold(l.files())
+	reliable := fsutil.StampsHold(l.files())
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for batch := range slices.Chunk(files, statBatch) {
 		group.Go(func() error {
 			dirs := dirStack{top: l.files()}
-			defer dirs.leaveFor("/")
+			defer dirs.closeOutside("/")
 			for i := range batch {
 				f := &batch[i]
 				if err := dirs.stat(f); err != nil {
@@ -40,7 +41,7 @@ func (l *listing) stat(files []file) error {
 				if f.stamp.Changed%1e9 == 0 {
 					tick = coarseTick
 				}
-				if !holds || f.stamp.Changed > l.began.Add(-tick).UnixNano() {
+				if !reliable || f.stamp.Changed > l.began.Add(-tick).UnixNano() {
 					f.stamp.Changed = 0
 				}
 			}
@@ -58,10 +59,11 @@ type dirStack struct {
 
 type openDir struct {
 	prefix string
-	fd     int // negative if it is not a real directory
+	fd     int // It is negative if the path is not a real directory.
 }
 
-func (d *dirStack) leaveFor(path string) {
+// closeOutside closes the directories that do not lead to path. The path "/" closes them all.
+func (d *dirStack) closeOutside(path string) {
 	for n := len(d.open) - 1; n >= 0 && (path == "/" || !strings.HasPrefix(path, d.open[n].prefix)); n-- {
 		unix.Close(d.open[n].fd)
 		d.open = d.open[:n]
@@ -75,7 +77,8 @@ func absent(err error) bool {
 func (d *dirStack) stat(f *file) error {
 	const flags = unix.O_RDONLY | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
 	f.mode = fs.ModeIrregular
-	if d.leaveFor(f.path); len(d.open) == 0 {
+	d.closeOutside(f.path)
+	if len(d.open) == 0 {
 		fd, err := unix.Open(d.top, flags, 0)
 		if err != nil {
 			return err
@@ -114,6 +117,7 @@ func statAt(dir int, name string, f *file) error {
 	case unix.S_IFDIR:
 		f.mode = fs.ModeDir
 	}
-	f.stamp, f.modified = fsutil.StampAt(&st), st.Mtim.Nano()
+	f.stamp = fsutil.StampAt(&st)
+	f.modified = st.Mtim.Nano()
 	return nil
 }

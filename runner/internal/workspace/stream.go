@@ -33,17 +33,17 @@ type Guest = func(channel.FileOrder) (io.ReadWriteCloser, error)
 //
 // Only a complete listing deletes anything, and a checkpoint that is cut short changes nothing.
 type Stream struct {
-	Baseline *Baseline // or what [Plain] returns
-	At       string    // in the sandbox
-	Dir      string    // the copy
+	Baseline *Baseline // For a directory that is no workspace, it is what [Plain] returns.
+	At       string    // At is the directory in the sandbox.
+	Dir      string    // Dir is the copy on the host.
 	Store    store.Store
 
-	Left Result // what the last checkpoint left in the sandbox
+	Left Result // Left lists what the last checkpoint did not fetch.
 
-	known     map[string]tree.Entry // what the copy holds
+	known     map[string]tree.Entry // The copy holds these entries.
 	fetched   map[string]bool
 	skip      []string
-	foldsCase bool // the copy's disk does
+	foldsCase bool // The copy's disk ignores case.
 }
 
 // Plain stands for the baseline of a directory that is no workspace: it ignores nothing, and leaves out only some paths.
@@ -56,7 +56,9 @@ func (s *Stream) Send(ctx context.Context, guest Guest) error {
 	if err := send(guest, s.Dir, channel.FileOrder{Put: s.At}); err != nil {
 		return fmt.Errorf("cannot send %s: %w", s.At, err)
 	}
-	s.skip, s.fetched, s.foldsCase = s.Baseline.Mounted, map[string]bool{}, fsutil.FoldsCase(s.Dir)
+	s.skip = s.Baseline.Mounted
+	s.fetched = map[string]bool{}
+	s.foldsCase = fsutil.FoldsCase(s.Dir)
 	entries, err := s.list(ctx, guest, false)
 	s.known = map[string]tree.Entry{}
 	for _, e := range entries {
@@ -76,7 +78,8 @@ func SendCopy(guest Guest, source, at string, readOnly bool) error {
 func send(guest Guest, source string, order channel.FileOrder) error {
 	return SendArchive(guest, order, func(w io.Writer) error {
 		archive := tree.Archive{Writer: tar.NewWriter(w)}
-		return errors.Join(archive.AddTree(source, "."), archive.Close())
+		err := archive.AddTree(source, ".")
+		return errors.Join(err, archive.Close())
 	})
 }
 
@@ -117,7 +120,8 @@ func (s *Stream) list(ctx context.Context, guest Guest, final bool) ([]tree.Entr
 	defer sc.close()
 	var entries []tree.Entry
 	for queue := []string{"."}; len(queue) > 0; queue = queue[1:] {
-		byName, prefix := map[string]tree.Entry{}, strings.TrimPrefix(queue[0]+"/", "./")
+		byName := map[string]tree.Entry{}
+		prefix := strings.TrimPrefix(queue[0]+"/", "./")
 		var kept, fresh []string
 		for _, e := range listing[queue[0]] {
 			name := e.Path
@@ -125,11 +129,13 @@ func (s *Stream) list(ctx context.Context, guest Guest, final bool) ([]tree.Entr
 				name += "/"
 			}
 			old, known := s.known[e.Path]
-			switch byName[name] = e; {
+			byName[name] = e
+			unfiltered := fsutil.Within(e.Path, ".git") || s.Baseline.Commit == ""
+			switch {
 			case len(e.Path) > maxPathBytes:
 				return nil, fmt.Errorf("a path is longer than %d bytes: %s", maxPathBytes, text.Clip(e.Path, 80))
 			case slices.Contains(s.Baseline.Mounted, e.Path):
-			case (fsutil.Within(e.Path, ".git") || s.Baseline.Commit == "") && e.Kind != tree.Special, known && old.Kind == e.Kind, s.known == nil:
+			case unfiltered && e.Kind != tree.Special, known && old.Kind == e.Kind, s.known == nil:
 				kept = append(kept, name)
 			case store.IsGitDir(path.Base(e.Path)) || e.Kind == tree.Special:
 				sc.result.Special = append(sc.result.Special, e.Path)
@@ -139,27 +145,32 @@ func (s *Stream) list(ctx context.Context, guest Guest, final bool) ([]tree.Entr
 				fresh = append(fresh, name)
 			}
 		}
-		if fresh, err = sc.unignored(ctx, prefix, fresh); err != nil {
+		fresh, err = sc.unignored(ctx, prefix, fresh)
+		if err != nil {
 			return nil, err
 		}
-		spelled := map[string]bool{}
+		taken := map[string]bool{}
 		for _, name := range append(kept, fresh...) {
-			if folded := fsutil.Fold(byName[name].Path); s.foldsCase {
-				if spelled[folded] {
+			entry := byName[name]
+			if s.foldsCase {
+				folded := fsutil.Fold(entry.Path)
+				if taken[folded] {
 					sc.result.Special = append(sc.result.Special, name)
 					continue
 				}
-				spelled[folded] = true
+				taken[folded] = true
 			}
-			if entries = append(entries, byName[name]); byName[name].Kind == tree.Dir {
-				queue = append(queue, byName[name].Path)
+			entries = append(entries, entry)
+			if entry.Kind == tree.Dir {
+				queue = append(queue, entry.Path)
 			}
 		}
 		if len(entries) > 2*maxFiles {
 			return nil, fmt.Errorf("the workspace has more than %d files and directories", 2*maxFiles)
 		}
 	}
-	s.Left, s.skip = sc.result, slices.Clone(s.Baseline.Mounted)
+	s.Left = sc.result
+	s.skip = slices.Clone(s.Baseline.Mounted)
 	for _, name := range sc.result.Ignored {
 		if dir, ok := strings.CutSuffix(name, "/"); ok {
 			s.skip = append(s.skip, dir)
@@ -176,7 +187,8 @@ func (s *Stream) Checkpoint(ctx context.Context, guest Guest, final bool) error 
 	}
 	wanted := map[string]bool{}
 	for _, e := range entries {
-		// A write through a mapping of a page that is already dirty changes no stamp, so the last checkpoint trusts none that it has seen move.
+		// A write through a mapping of a page that is already dirty changes no stamp, so the final checkpoint
+		// fetches again every file that has ever changed.
 		if e.Kind == tree.File && (e.Stamp == "" || s.known[e.Path] != e || final && s.fetched[e.Path]) {
 			wanted[e.Path] = true
 		}
@@ -213,13 +225,15 @@ func fetch(guest Guest, from string, wanted map[string]bool, dir string) (map[st
 		return nil, err
 	}
 	var total int64
-	for archive, n := tar.NewReader(bufio.NewReaderSize(stream, 64<<10)), 0; n <= 2*len(wanted); n++ {
+	archive := tar.NewReader(bufio.NewReaderSize(stream, 64<<10))
+	for n := range 2*len(wanted) + 1 {
 		h, err := archive.Next()
 		if err != nil {
 			return nil, fmt.Errorf("the changed files were cut short: %w", err)
 		}
 		file := filepath.Join(dir, strconv.Itoa(n))
-		switch total += min(h.Size, maxChangedBytes+1); {
+		total += min(h.Size, maxChangedBytes+1)
+		switch {
 		case h.Typeflag == tree.End:
 			return staged, nil
 		case !wanted[h.Name]:
@@ -233,9 +247,10 @@ func fetch(guest Guest, from string, wanted map[string]bool, dir string) (map[st
 		default:
 			file = ""
 		}
-		if staged[h.Name] = file; err != nil {
+		if err != nil {
 			return nil, err
 		}
+		staged[h.Name] = file
 	}
 	return nil, errors.New("the sandbox sent more files than were asked for")
 }
@@ -249,23 +264,30 @@ func (s *Stream) commit(entries []tree.Entry, staged map[string]string) error {
 		}
 		kinds[e.Path] = e.Kind
 	}
-	root, err := os.OpenRoot(s.Dir) // where two spellings are one name, a later entry could put a symlink in a directory's place
+	// On a disk that ignores case, a later entry could put a symlink in a directory's place.
+	// An os.Root keeps it from leading out.
+	root, err := os.OpenRoot(s.Dir)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	forget := map[string]bool{} // directories that are gone, with all that they held
+	gone := map[string]bool{} // These directories are gone, with all that they held.
 	for _, e := range entries {
 		if e.Kind != tree.Dir && staged[e.Path] == "" {
 			continue
 		}
 		info, err := root.Lstat(e.Path)
-		if err == nil && info.IsDir() != (e.Kind == tree.Dir) {
-			forget[e.Path], err = true, errors.Join(root.RemoveAll(e.Path), fs.ErrNotExist)
+		isDir := e.Kind == tree.Dir
+		exists := err == nil
+		if exists && info.IsDir() != isDir {
+			gone[e.Path] = true
+			_ = root.RemoveAll(e.Path) // If anything is left, putting the entry in its place fails.
+			exists = false
 		}
-		if e.Kind != tree.Dir {
-			err, s.fetched[e.Path] = moveInto(root, staged[e.Path], e.Path), true
-		} else if err != nil {
+		if !isDir {
+			s.fetched[e.Path] = true
+			err = moveInto(root, staged[e.Path], e.Path)
+		} else if !exists {
 			err = root.Mkdir(e.Path, 0o755)
 		}
 		if err != nil {
@@ -274,11 +296,11 @@ func (s *Stream) commit(entries []tree.Entry, staged map[string]string) error {
 		s.known[e.Path] = e
 	}
 	for _, p := range slices.Sorted(maps.Keys(s.known)) {
-		if forget[path.Dir(p)] && kinds[p] == 0 {
-			forget[p] = true
+		if gone[path.Dir(p)] && kinds[p] == 0 {
+			gone[p] = true
 			delete(s.known, p)
 		} else if kinds[p] == 0 && kinds[path.Dir(p)] == tree.Dir {
-			forget[p] = true
+			gone[p] = true
 			delete(s.known, p)
 			if err := root.RemoveAll(p); err != nil {
 				return err

@@ -24,12 +24,13 @@ import (
 
 // A Source is the real workspace and what the spec says of it.
 type Source struct {
-	Dir      string // a real path
+	Dir      string // Dir has no symlinks in it.
 	Repo     git.Repo
 	Spec     plan.Workspace
-	Checkout *Checkout // if set, it is taken in the place of the work tree
+	Checkout *Checkout // If Checkout is set, its files are taken in place of the work tree's.
 
-	// Snapshots is the directory of their pool. An overlay is used if Overlay, which is asked about a large workspace, agrees.
+	// Snapshots is the directory of the pool of snapshots.
+	// Overlay is told whether the workspace is large, and says whether to use an overlay on a snapshot.
 	Snapshots string
 	Overlay   func(large bool) bool
 }
@@ -47,16 +48,16 @@ const baselineVersion = 1
 type Baseline struct {
 	Version int
 	Commit  store.OID
-	Branch  string    // of the sandbox's own repository
-	Tip     store.OID // of that branch
-	Cutoff  int64     // a copy's stamp this recent could survive a change
+	Branch  string    // Branch is the branch of the sandbox's own repository.
+	Tip     store.OID // Tip is the commit at which that branch starts.
+	Cutoff  int64     // A copied file whose stamp is this recent could change and keep the stamp.
 	Rules   []Rules
 	Exclude Rules
-	Mounted []string            // mount points, which are not the workspace's own files; the caller sets them
-	Synced  map[store.Path]bool // see [Baseline.Sync]
-	Listed  string              // the manifest, relative to the store
+	Mounted []string            // These are mount points, and not the workspace's own files. The caller sets them.
+	Synced  map[store.Path]bool // Synced holds what [Baseline.Sync] has noted.
+	Listed  string              // Listed is the path of the manifest, relative to the store.
 
-	TrackedIgnored []string // given although an ignore rule matches them
+	TrackedIgnored []string // The sandbox got these files although an ignore rule matches them.
 
 	manifest *manifest
 }
@@ -72,19 +73,22 @@ func Provide(ctx context.Context, src Source, dir volume.Dir, s store.Store) (b 
 	}
 	for range attempts {
 		var files []file
-		if b, files, err = list(ctx, src, s); err != nil {
+		b, files, err = list(ctx, src, s)
+		if err != nil {
 			return nil, err
 		}
 		var size int64
 		for i := range files {
 			size += files[i].stamp.Size
 		}
-		if src.Overlay != nil && src.Checkout == nil && !src.Spec.History && src.Overlay(len(files) > volume.ManyFiles || size > volume.ManyBytes) {
+		large := len(files) > volume.ManyFiles || size > volume.ManyBytes
+		canLayer := src.Overlay != nil && src.Checkout == nil && !src.Spec.History
+		if canLayer && src.Overlay(large) {
 			err = b.layer(ctx, src, files, dir, s)
 		} else {
 			err = b.copy(ctx, src, files, string(dir), s)
 		}
-		if !errors.Is(err, errMoved) {
+		if !errors.Is(err, errFileChanged) {
 			return b, err
 		}
 		if err := fsutil.RemoveAll(string(dir)); err != nil {
@@ -108,10 +112,13 @@ func (b *Baseline) layer(ctx context.Context, src Source, files []file, dir volu
 	defer p.Close()
 	entry, m, err := snapshot(ctx, p, src, files)
 	if err != nil {
-		p.Forget() // it may be what is wrong
+		p.Forget() // The latest snapshot may be the cause.
 		return errors.Join(err, p.Sweep())
 	}
-	b.manifest, b.Commit, b.Tip, b.Branch = m, m.Commit, m.Commit, defaultBranch
+	b.manifest = m
+	b.Commit = m.Commit
+	b.Tip = m.Commit
+	b.Branch = defaultBranch
 	b.Listed, err = filepath.Rel(string(s), filepath.Join(entry, manifestFile))
 	if err != nil {
 		return err
@@ -127,7 +134,8 @@ func (b *Baseline) layer(ctx context.Context, src Source, files []file, dir volu
 
 func (b *Baseline) copy(ctx context.Context, src Source, files []file, dir string, s store.Store) error {
 	gitDir := filepath.Join(dir, ".git")
-	b.manifest, b.Listed = newManifest(files, src.Repo.ObjectFormat), manifestFile
+	b.manifest = newManifest(files, src.Repo.ObjectFormat)
+	b.Listed = manifestFile
 	branch, err := branchOf(ctx, src)
 	if err != nil {
 		return err
@@ -142,7 +150,9 @@ func (b *Baseline) copy(ctx context.Context, src Source, files []file, dir strin
 	if err := build.commit(filepath.Join(gitDir, "index")); err != nil {
 		return err
 	}
-	b.Commit, b.Tip, b.Branch = build.Commit, build.Commit, branch
+	b.Commit = build.Commit
+	b.Tip = build.Commit
+	b.Branch = branch
 	packs, err := s.Packs()
 	if err != nil {
 		return err
@@ -153,7 +163,8 @@ func (b *Baseline) copy(ctx context.Context, src Source, files []file, dir strin
 		}
 	}
 	if src.Spec.History {
-		if b.Tip, err = addHistory(ctx, src, gitDir, b.Commit); err != nil {
+		b.Tip, err = addHistory(ctx, src, gitDir, b.Commit)
+		if err != nil {
 			return err
 		}
 	}
@@ -174,10 +185,10 @@ func (b *Baseline) copy(ctx context.Context, src Source, files []file, dir strin
 // Len returns the number of files.
 func (b *Baseline) Len() int { return len(b.manifest.files) }
 
-// Has reports whether a file is among them.
+// Has reports whether the baseline has a file.
 func (b *Baseline) Has(path string) bool { return b.manifest.has(path) }
 
-// Links returns those that are symlinks.
+// Links returns the paths of the baseline's symlinks.
 func (b *Baseline) Links() (links []string) {
 	for i := range b.manifest.files {
 		if f := &b.manifest.files[i]; f.mode&fs.ModeSymlink != 0 {
