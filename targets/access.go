@@ -30,7 +30,7 @@ var promises = map[plan.Requirement]string{
 	plan.Writable:    "Writable mounts",
 }
 
-// A page is Markdown in the making. Text from a spec enters it only through [text.Code].
+// A page is Markdown that is being written. Text from a spec enters it only through [text.Code].
 type page struct{ bytes.Buffer }
 
 func (p *page) line(s string) { p.WriteString(s + "\n") }
@@ -43,7 +43,7 @@ func (p *page) section(title string, columns ...string) {
 	p.line(strings.Repeat("|---", len(columns)) + "|")
 }
 
-func codes[S ~string](items []S) string {
+func codeList[S ~string](items []S) string {
 	spans := make([]string, len(items))
 	for i, item := range items {
 		spans[i] = text.Code(string(item))
@@ -74,14 +74,15 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 	for _, v := range run.Volumes {
 		switch v.Kind {
 		case artifact.CopyVolume:
-			md.row(text.Code(v.Path), "A copy of the host's "+text.Code(v.Source)+", without ignored files", "read and write; changes come back as a diff")
+			from := "A copy of the host's " + text.Code(v.Source) + ", without ignored files"
+			md.row(text.Code(v.Path), from, "read and write; changes come back as a diff")
 		case artifact.CacheVolume:
 			md.row(text.Code(v.Path), "A cache of this workspace's runs", "read and write; kept once the changes are applied")
 		}
 	}
 	workspace := "A copy of the workspace, without ignored files"
 	if len(run.Workspace.Exclude) > 0 {
-		workspace += " or " + codes(run.Workspace.Exclude)
+		workspace += " or " + codeList(run.Workspace.Exclude)
 	}
 	if run.Workspace.History {
 		workspace += ", **with every commit of the current branch**"
@@ -90,7 +91,8 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 	}
 	md.row(text.Code(inside.Workspace), workspace, "read and write; changes come back as a diff")
 	if b := run.Image.Build; b != nil {
-		md.row("`/`", text.Code(b.Dockerfile)+", **built outside the sandbox and its egress rules** from "+text.Code(b.Context)+" without ignored files", "writes are thrown away")
+		from := text.Code(b.Dockerfile) + ", **built outside the sandbox and its egress rules** from " + text.Code(b.Context)
+		md.row("`/`", from+" without ignored files", "writes are thrown away")
 	} else if run.Image.Pin == nil {
 		mode := "read-only"
 		if !t.Hosted {
@@ -144,7 +146,8 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 	md.otherGrants(access.OtherGrants(p))
 	md.section("Restrictions", "Restriction", "On "+string(t.Name), "How")
 	for _, f := range p.Requirements() {
-		what, status := promises[f], "enforced"
+		what := promises[f]
+		status := "enforced"
 		if what == "" {
 			what = fmt.Sprintf("`%s` is %s", f, run.Limits.Describe(f))
 		}
@@ -181,12 +184,15 @@ func (p *page) network(title string, rules egress.Rules) {
 	}
 	p.section(title, "Host", "Ports", "May send", "Address", "From")
 	for _, r := range rules {
-		host, traffic, address, origin := text.Code(string(r.Host)), "**anything**", "public", "`egress.hosts`"
+		host := text.Code(string(r.Host))
+		traffic := "**anything**"
+		address := "public"
+		origin := "`egress.hosts`"
 		if r.Host == egress.Any {
 			host = "**any host**"
 		}
 		if !r.Open() {
-			traffic = codes(r.Requests)
+			traffic = codeList(r.Requests)
 		}
 		if r.MaxUpload > 0 {
 			traffic += fmt.Sprintf(", at most %v in a run", plan.Bytes(r.MaxUpload))
@@ -209,7 +215,8 @@ func (p *page) network(title string, rules egress.Rules) {
 }
 
 const vendorTools = "A request's body is not judged. It can ask for the tools that the agent's vendor runs on its own servers, " +
-	"such as web fetch, web search and remote MCP servers. **Those tools can reach any host**, and carry there what the sandbox has read."
+	"such as web fetch, web search and remote MCP servers. **Those tools can reach any host**, " +
+	"and carry there what the sandbox has read."
 
 func (p *page) secrets(title string, secrets []plan.Secret, rules egress.Rules) {
 	if len(secrets) == 0 {
@@ -223,10 +230,10 @@ func (p *page) secrets(title string, secrets []plan.Secret, rules egress.Rules) 
 		}
 		var gets []string
 		if s.Broker != nil {
-			gets = append(gets, "a placeholder, swapped in requests to "+codes(s.Broker))
+			gets = append(gets, "a placeholder, swapped in requests to "+codeList(s.Broker))
 		}
 		if places := grant.InClear(s, rules); len(places) > 0 {
-			gets = append(gets, "in plain HTTP the value goes **in clear** to "+codes(places)+", "+grant.UnlessTLSOnly)
+			gets = append(gets, "in plain HTTP the value goes **in clear** to "+codeList(places)+", "+grant.UnlessTLSOnly)
 		}
 		if s.Env {
 			gets = append(gets, "**the value**, in a variable")
@@ -246,7 +253,7 @@ func (p *page) agent(a *plan.Agent) {
 	if pin := a.Install.Pin; pin != nil {
 		origin += ", or else " + text.Code(a.Install.NPM+"@"+pin.Version) + " from npm"
 	} else if script := a.Install.Script; len(script.Run) > 0 {
-		origin += ", or else installed by " + codes(script.Run)
+		origin += ", or else installed by " + codeList(script.Run)
 	}
 	p.row("Agent", text.Code(a.Name)+": "+origin)
 	for _, r := range a.InstallEgress() {

@@ -18,14 +18,16 @@ func Check(p *plan.Plan, target Target) diag.List {
 	var diags diag.List
 	for _, f := range p.Requirements() {
 		if support := t.Table[f]; !support.Enforced && !waived(f) {
-			diags = append(diags, t.Refusal(p, f, fmt.Sprintf("target %s cannot enforce %s: %s", t.Name, f, sentence(support.How)), "use another target"))
+			message := fmt.Sprintf("target %s cannot enforce %s: %s", t.Name, f, asClause(support.How))
+			diags = append(diags, t.Refusal(p, f, message, "use another target"))
 		}
 	}
 	image := p.ImageFor(t.Name)
 	if support := t.Table[plan.HostRoot]; image.Kind == plan.HostImage && !support.Enforced {
 		example := cmp.Or(t.Image, "docker.io/library/debian:13")
-		diags = append(diags, p.Source.AtValue(image.Field, fmt.Sprintf(`image "host" does not suit target %s: %s`, t.Name, sentence(support.How)),
-			fmt.Sprintf(`name an image for it, as in  overrides: %s: image: %q`, t.Name, example)))
+		message := fmt.Sprintf(`image "host" does not suit target %s: %s`, t.Name, asClause(support.How))
+		hint := fmt.Sprintf(`name an image for it, as in  overrides: %s: image: %q`, t.Name, example)
+		diags = append(diags, p.Source.AtValue(image.Field, message, hint))
 	}
 	if image.Kind == plan.HostImage && t.Table[plan.Setup].Enforced && !p.Setup.Idle() && !waived(plan.Setup) {
 		diags = append(diags, t.Refusal(p, plan.Setup, `setup cannot add to image "host", which is read-only`, "name an image"))
@@ -34,15 +36,16 @@ func Check(p *plan.Plan, target Target) diag.List {
 		diags = append(diags, t.Check(p)...)
 	}
 	if i := slices.Index(p.Targets, t.Name); i >= 0 {
+		listed := p.Source.Place(diag.Field("targets").Index(i)).Value
 		for j := range diags {
-			diags[j].Notes = []diag.Note{{Pos: p.Source.Place(diag.Field("targets").Index(i)).Value, Message: string(t.Name) + " is listed here"}}
+			diags[j].Notes = []diag.Note{{Pos: listed, Message: string(t.Name) + " is listed here"}}
 		}
 	}
 	return diags
 }
 
-// sentence fits an entry of a table into a message.
-func sentence(how string) string {
+// asClause words an entry of a target's table as the second half of a message.
+func asClause(how string) string {
 	if first, rest, _ := strings.Cut(how, " "); slices.Contains([]string{"A", "An", "The", "It", "Its"}, first) {
 		return strings.ToLower(first) + " " + rest
 	}

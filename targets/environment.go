@@ -21,10 +21,18 @@ func imageEnv(p *plan.Plan, home string) (env []string) {
 // proxyEnv is set with or without egress rules: a denial explains itself, and a host can be allowed while the sandbox runs.
 func proxyEnv() map[string]string {
 	env := map[string]string{"NODE_USE_ENV_PROXY": "1"}
-	for name, value := range map[string]string{"HTTP_PROXY": "http://" + inside.ProxyAddress, "HTTPS_PROXY": "http://" + inside.ProxyAddress, "NO_PROXY": "localhost,127.0.0.1,::1"} {
-		env[name], env[strings.ToLower(name)] = value, value
+	for name, value := range map[string]string{
+		"HTTP_PROXY":  "http://" + inside.ProxyAddress,
+		"HTTPS_PROXY": "http://" + inside.ProxyAddress,
+		"NO_PROXY":    "localhost,127.0.0.1,::1",
+	} {
+		env[name] = value
+		env[strings.ToLower(name)] = value
 	}
-	for name := range strings.FieldsSeq("SSL_CERT_FILE NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO PIP_CERT CARGO_HTTP_CAINFO CONDA_SSL_VERIFY DENO_CERT") {
+	for _, name := range []string{
+		"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
+		"PIP_CERT", "CARGO_HTTP_CAINFO", "CONDA_SSL_VERIFY", "DENO_CERT",
+	} {
 		env[name] = inside.CABundle
 	}
 	return env

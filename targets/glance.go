@@ -43,21 +43,21 @@ func (p *page) glance(spec *plan.Plan, run artifact.Run, t artifact.Target) {
 		}
 	}
 	p.section("At a glance", "The agent can", "")
-	p.row("Read on the host, besides its copy of the workspace", few(read, "nothing"))
-	p.row("Change on the host, without review", few(written, "nothing"))
+	p.row("Read on the host, besides its copy of the workspace", shortList(read, "nothing"))
+	p.row("Change on the host, without review", shortList(written, "nothing"))
 	if len(spec.Caches) > 0 {
-		p.row("Leave files for later runs in", few(spec.Caches, ""))
+		p.row("Leave files for later runs in", shortList(spec.Caches, ""))
 	}
-	p.row("Send anything to", few(open, "no host"))
-	p.row("Send only listed requests to", few(limited, "no host"))
-	p.row("Read the value of", few(seen, "no secret"))
-	p.row("Use without seeing", few(brokered, "no secret"))
+	p.row("Send anything to", shortList(open, "no host"))
+	p.row("Send only listed requests to", shortList(limited, "no host"))
+	p.row("Read the value of", shortList(seen, "no secret"))
+	p.row("Use without seeing", shortList(brokered, "no secret"))
 	if b := run.Image.Build; b != nil {
 		p.row("Start from an image that is built outside the sandbox, by", text.Code(b.Dockerfile))
 	}
 	p.row("Use at most", cmp.Or(strings.Join(limits, ", "), "no limit is set"))
 	if len(run.Waive) > 0 {
-		p.row("Run without", few(run.Waive, ""))
+		p.row("Run without", shortList(run.Waive, ""))
 	}
 	dangers := access.Summarize(spec, access.AsWritten).Dangers()
 	if len(dangers) > 0 {
@@ -68,13 +68,14 @@ func (p *page) glance(spec *plan.Plan, run artifact.Run, t artifact.Target) {
 	}
 }
 
-// few lists the first of some names, and counts the rest.
-func few[S ~string](names []S, none string) string {
+// shortList lists the first of some names, and counts the rest.
+func shortList[S ~string](names []S, none string) string {
 	const shown = 8
-	if names = slices.Compact(slices.Sorted(slices.Values(names))); len(names) > shown {
-		return fmt.Sprintf("%s and %d more", codes(names[:shown]), len(names)-shown)
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	if len(names) > shown {
+		return fmt.Sprintf("%s and %d more", codeList(names[:shown]), len(names)-shown)
 	}
-	return cmp.Or(codes(names), none)
+	return cmp.Or(codeList(names), none)
 }
 
 // phase describes setup or prepare, if the spec has it.
@@ -89,7 +90,7 @@ func (p *page) phase(title, about string, phase plan.Phase) {
 			line += ", " + text.Code(option+"="+f.Options[option])
 		}
 		if len(f.Refused) > 0 {
-			line += ". It asks for, and does not get: " + codes(f.Refused)
+			line += ". It asks for, and does not get: " + codeList(f.Refused)
 		}
 		p.line(line)
 	}

@@ -15,7 +15,7 @@ import (
 
 // An Artifact is a Plan in the terms of one target. Only [Lower] makes one, and package runner executes it.
 type Artifact struct {
-	// Target is the one that it is for.
+	// Target is the target for which the artifact was made.
 	Target plan.Target
 	// Files holds by name what belongs in .agentspec/TARGET: run.json, access.md and the
 	// target's native files. They are for reading, and must not be changed.
@@ -77,10 +77,13 @@ func Lower(p *plan.Plan, target Target) (*Artifact, error) {
 		return nil, err
 	}
 	files["access.md"] = accessPage(p, run, t)
-	if files["run.json"], err = fsutil.JSON(run); err != nil {
+	files["run.json"], err = fsutil.JSON(run)
+	if err != nil {
 		return nil, err
 	}
-	whole := &artifact.Artifact{Target: t, Run: run, Files: files, Source: p.Source, Images: []plan.Image{p.Image}, Kernel: p.VM.Kernel}
+	whole := &artifact.Artifact{
+		Target: t, Run: run, Files: files, Source: p.Source, Images: []plan.Image{p.Image}, Kernel: p.VM.Kernel,
+	}
 	for _, other := range slices.Sorted(maps.Keys(p.Overrides)) {
 		whole.Images = append(whole.Images, *p.ImageFor(other))
 	}

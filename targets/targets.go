@@ -46,7 +46,8 @@ func (t Target) Enforces(f plan.Requirement) (enforced bool, how string) {
 func All() []Target {
 	var all []Target
 	for _, t := range slices.Concat(
-		oci.Runtimes(), apple.Targets(), engine.Targets(), oci.Shims(), microvm.Targets(), tart.Targets(), seatbelt.Targets(), kubernetes.Targets(),
+		oci.Runtimes(), apple.Targets(), engine.Targets(), oci.Shims(),
+		microvm.Targets(), tart.Targets(), seatbelt.Targets(), kubernetes.Targets(),
 	) {
 		all = append(all, Target{Name: t.Name, RunForReal: t.RunForReal, Tried: t.Tried, sealedTarget: artifact.Sealed(t)})
 	}
@@ -56,12 +57,13 @@ func All() []Target {
 // Lookup returns the target of that name. It fails if there is none.
 func Lookup(name plan.Target) (Target, error) {
 	var names []plan.Target
-	var guess plan.Target // first, the one whose program has that name
+	var guess plan.Target // The best guess is the target whose program has that name.
 	for _, t := range All() {
 		if t.Name == name {
 			return t, nil
 		}
-		if names = append(names, t.Name); guess == "" && slices.Contains(artifact.Unseal(t).Programs, string(name)) {
+		names = append(names, t.Name)
+		if guess == "" && slices.Contains(artifact.Unseal(t).Programs, string(name)) {
 			guess = t.Name
 		}
 	}

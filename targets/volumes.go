@@ -18,11 +18,14 @@ import (
 func placeFiles(run *artifact.Run, p *plan.Plan, home string) {
 	add := func(kind artifact.VolumeKind, at, source string) {
 		// The name holds no character that a runtime's options could trip over.
-		run.Volumes = append(run.Volumes, artifact.Volume{Kind: kind, Path: at, Dir: fmt.Sprintf("%s-%.4x", kind, sha256.Sum256([]byte(at))), Source: source})
+		dir := fmt.Sprintf("%s-%.4x", kind, sha256.Sum256([]byte(at)))
+		run.Volumes = append(run.Volumes, artifact.Volume{Kind: kind, Path: at, Dir: dir, Source: source})
 	}
-	run.Mounts, run.Volumes = []plan.Mount{}, []artifact.Volume{{Kind: artifact.WorkspaceVolume, Path: inside.Workspace, Dir: artifact.WorkspaceDir}}
+	run.Mounts = []plan.Mount{}
+	run.Volumes = []artifact.Volume{{Kind: artifact.WorkspaceVolume, Path: inside.Workspace, Dir: artifact.WorkspaceDir}}
 	for _, m := range p.Mounts {
-		if m.Path = access.InHome(m.Path, home); m.Mode == plan.Copy {
+		m.Path = access.InHome(m.Path, home)
+		if m.Mode == plan.Copy {
 			add(artifact.CopyVolume, m.Path, m.Source)
 		} else {
 			run.Mounts = append(run.Mounts, m)
@@ -31,11 +34,13 @@ func placeFiles(run *artifact.Run, p *plan.Plan, home string) {
 	for _, dir := range p.Caches {
 		add(artifact.CacheVolume, access.InHome(dir, home), "")
 	}
-	// A home that the spec puts in one of those is kept as that is.
-	if home = path.Clean(home); home != "/" && !slices.ContainsFunc(run.Places(), func(dir string) bool { return fsutil.Within(home, dir) }) {
+	// A home that lies within a mount or a volume needs no volume of its own.
+	home = path.Clean(home)
+	if home != "/" && !slices.ContainsFunc(run.Places(), func(dir string) bool { return fsutil.Within(home, dir) }) {
 		run.Volumes = append(run.Volumes, artifact.Volume{Kind: artifact.HomeVolume, Path: home, Dir: inside.HomeDir})
 	}
-	run.Secrets, run.Prepare.Secrets = append([]plan.Secret{}, p.Secrets...), slices.Clone(run.Prepare.Secrets)
+	run.Secrets = append([]plan.Secret{}, p.Secrets...)
+	run.Prepare.Secrets = slices.Clone(run.Prepare.Secrets)
 	for _, secrets := range [][]plan.Secret{run.Secrets, run.Prepare.Secrets} {
 		for i := range secrets {
 			secrets[i].File = access.InHome(secrets[i].File, home)
@@ -52,7 +57,8 @@ func checkPlaces(p *plan.Plan, home string) error {
 	for _, m := range p.Mounts {
 		at := access.InHome(m.Path, home)
 		if taken[at] {
-			return diag.List{p.Source.AtLabel(m.Field, fmt.Sprintf("there is another mount or a cache at %s, since the home is %s", at, home), "remove one")}
+			message := fmt.Sprintf("there is another mount or a cache at %s, since the home is %s", at, home)
+			return diag.List{p.Source.AtLabel(m.Field, message, "remove one")}
 		}
 		taken[at] = true
 	}

@@ -31,7 +31,7 @@ const (
 
 	startService = "start the service, as after each restart of the Mac:  container system start"
 
-	separators = ",=" // of --mount, which has no way to quote them
+	separators = ",=" // These separate the fields of --mount, which has no way to quote them.
 )
 
 // Targets returns the family, which has one member.
@@ -48,11 +48,18 @@ func target() artifact.Target {
 	t[plan.Memory] = artifact.Enforced("The machine's memory")
 	t[plan.Pids] = artifact.Enforced("RLIMIT_NPROC in the machine")
 	return artifact.Target{
-		Name: name, Table: t, Tried: "Its argument lists ran on Linux, through a stand-in that hands them to Docker",
+		Name:     name,
+		Table:    t,
+		Tried:    "Its argument lists ran on Linux, through a stand-in that hands them to Docker",
 		Inherit:  []string{"HOME", "USER", "TMPDIR"},
-		Programs: []string{program}, Needs: []artifact.Need{artifact.MacOS},
-		Install: "on Apple silicon with macOS 26, install container 1.0 or later from github.com/apple/container, then  container system start",
-		Check:   check, Lower: lower, Inspect: inspect, Bind: bind,
+		Programs: []string{program},
+		Needs:    []artifact.Need{artifact.MacOS},
+		Install: "on Apple silicon with macOS 26, install container 1.0 or later from github.com/apple/container, " +
+			"then  container system start",
+		Check:   check,
+		Lower:   lower,
+		Inspect: inspect,
+		Bind:    bind,
 	}
 }
 
@@ -60,11 +67,13 @@ func check(p *plan.Plan) diag.List {
 	diags := family.CheckSize(p, name, minMemory)
 	for _, m := range p.Mounts {
 		if strings.ContainsAny(m.Path+m.Source, separators) {
-			diags = append(diags, p.Source.AtLabel(m.Field, `target apple cannot mount a path that holds "," or "="`, "rename it"))
+			const message = `target apple cannot mount a path that holds "," or "="`
+			diags = append(diags, p.Source.AtLabel(m.Field, message, "rename it"))
 		}
 	}
 	if pin := p.ImageFor(name).Pin; pin != nil && pin.Platforms[plan.ARM64].Digest == "" {
-		diags = append(diags, p.Source.AtValue(p.ImageFor(name).Field, "target apple runs on Apple silicon, and this image has no variant for linux/arm64", "name one that has").AsWarning())
+		const message = "target apple runs on Apple silicon, and this image has no variant for linux/arm64"
+		diags = append(diags, p.Source.AtValue(p.ImageFor(name).Field, message, "name one that has").AsWarning())
 	}
 	return diags
 }
@@ -76,18 +85,19 @@ func inspect(ask artifact.Ask) (artifact.Engine, error) {
 	return artifact.Engine{Name: "Apple's container"}, nil
 }
 
-// facts are what differs between hosts. In an artifact they are parameters.
-type facts struct {
+// hostFacts holds what differs between hosts. In an artifact, each fact is a parameter.
+type hostFacts struct {
 	program, id, dir, user, image string
 	platform                      plan.Platform
 	source                        func(plan.Mount) string
 }
 
-func commands(run artifact.Run, f facts) artifact.Commands {
+func commands(run artifact.Run, f hostFacts) artifact.Commands {
 	args := []string{
 		f.program, "run", "-d", "--name", f.id, "--progress", "none", "--platform", string(f.platform),
 		"--network", "none", "--no-dns", "--cap-drop", "ALL", "--user", f.user,
-		"--cpus", strconv.Itoa(int(cmp.Or(run.Limits.CPUs, 4))), "--memory", fmt.Sprintf("%dM", cmp.Or(run.Limits.Memory, 4<<30)>>20),
+		"--cpus", strconv.Itoa(int(cmp.Or(run.Limits.CPUs, 4))),
+		"--memory", fmt.Sprintf("%dM", cmp.Or(run.Limits.Memory, 4<<30)>>20),
 	}
 	mount := func(source, target string, readOnly bool) {
 		fields := "type=bind,source=" + source + ",target=" + target
@@ -114,11 +124,12 @@ func commands(run artifact.Run, f facts) artifact.Commands {
 
 func lower(run *artifact.Run) (map[string][]byte, error) {
 	run.VM = plan.VM{}
-	run.Commands = commands(*run, facts{
-		program: program, id: artifact.IDParameter, dir: artifact.DirParameter, user: "${user}", image: family.ImageParameter, platform: plan.ARM64,
-		source: family.SourceParameter,
+	run.Commands = commands(*run, hostFacts{
+		program: program, id: artifact.IDParameter, dir: artifact.DirParameter, user: "${user}",
+		image: family.ImageParameter, platform: plan.ARM64, source: family.SourceParameter,
 	})
-	return map[string][]byte{family.CommandFile: family.Commands([]string{program, "image", "load"}, run.Before[0].Args, run.Start, run.Cleanup[0])}, nil
+	listing := family.Commands([]string{program, "image", "load"}, run.Before[0].Args, run.Start, run.Cleanup[0])
+	return map[string][]byte{family.CommandFile: listing}, nil
 }
 
 func bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
@@ -127,18 +138,24 @@ func bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
 	}
 	paths := append(a.Run.Places(), h.Dir)
 	for _, m := range a.Run.Mounts {
-		if paths = append(paths, h.Source(m)); h.Files[h.Source(m)] {
-			return nil, diag.List{a.Source.AtValue(m.Field.Key("source"), "target apple cannot mount one file: the machine would get its whole directory", "put it in a directory of its own, and mount that")}
+		paths = append(paths, h.Source(m))
+		if h.Files[h.Source(m)] {
+			return nil, diag.List{a.Source.AtValue(m.Field.Key("source"),
+				"target apple cannot mount one file: the machine would get its whole directory",
+				"put it in a directory of its own, and mount that")}
 		}
 	}
 	if i := slices.IndexFunc(paths, func(p string) bool { return strings.ContainsAny(p, separators) }); i >= 0 {
-		return nil, advice.Errorf("rename it; AGENTSPEC_HOME moves agentspec's own", `target apple cannot mount %s, which holds "," or "="`, paths[i])
+		return nil, advice.Errorf("rename it; AGENTSPEC_HOME moves agentspec's own",
+			`target apple cannot mount %s, which holds "," or "="`, paths[i])
 	}
 	load := family.Load(a.Run, h, h.UID, h.GID)
-	load.Import, load.Archive = []string{h.Program(program), "image", "load"}, true
+	load.Import = []string{h.Program(program), "image", "load"}
+	load.Archive = true
 	return &artifact.Launch{
-		Commands: commands(a.Run, facts{
-			program: h.Program(program), id: h.ID, dir: h.Dir, user: fmt.Sprintf("%d:%d", h.UID, h.GID), image: load.Name, platform: h.Platform, source: h.Source,
+		Commands: commands(a.Run, hostFacts{
+			program: h.Program(program), id: h.ID, dir: h.Dir, user: fmt.Sprintf("%d:%d", h.UID, h.GID),
+			image: load.Name, platform: h.Platform, source: h.Source,
 		}),
 		Load:    load,
 		Entries: []artifact.Entry{{Path: guestDir}, {Path: guestDir + "/" + artifact.GuestFile, Copy: h.Guest}},

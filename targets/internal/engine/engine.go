@@ -38,10 +38,16 @@ const (
 
 // Targets returns the family.
 func Targets() []artifact.Target {
-	p, d := podman.target(), docker.target()
-	p.Tried, p.Install, p.Inspect = "Podman 4.3.1, rootful and rootless", family.Apt("podman"), inspectPodman
-	d.Tried, d.Install, d.Inspect = "Docker 20.10.24, rootful", family.Apt("docker.io"), inspectDocker
-	return []artifact.Target{p, d}
+	podmanTarget := podman.target()
+	podmanTarget.Tried = "Podman 4.3.1, rootful and rootless"
+	podmanTarget.Install = family.Apt("podman")
+	podmanTarget.Inspect = inspectPodman
+
+	dockerTarget := docker.target()
+	dockerTarget.Tried = "Docker 20.10.24, rootful"
+	dockerTarget.Install = family.Apt("docker.io")
+	dockerTarget.Inspect = inspectDocker
+	return []artifact.Target{podmanTarget, dockerTarget}
 }
 
 func (e engine) target() artifact.Target {
@@ -58,24 +64,26 @@ func (e engine) target() artifact.Target {
 	}
 }
 
-// facts are what differs between hosts. In an artifact they are parameters.
-type facts struct {
+// hostFacts holds what differs between hosts. In an artifact, each fact is a parameter.
+type hostFacts struct {
 	program              []string
 	id, dir, user, image string
 	asRoot               bool
-	source               func(plan.Mount) string // nil if the engine does not see the host's files
+	source               func(plan.Mount) string // It is nil if the engine does not see the host's files.
 	limits               plan.Limits
 	swap                 bool
 }
 
-func (f facts) with(args ...string) []string { return slices.Concat(f.program, args) }
+func (f hostFacts) with(args ...string) []string { return slices.Concat(f.program, args) }
 
 // confined returns the start of a command that runs the image with nothing of the host.
-func (e engine) confined(f facts) []string {
-	args := f.with("run", "--rm", "--pull=never", "--network=none", "--log-driver=none", "--user="+f.user, "--cap-drop=ALL", "--security-opt=no-new-privileges")
+func (e engine) confined(f hostFacts) []string {
+	args := f.with("run", "--rm", "--pull=never", "--network=none", "--log-driver=none",
+		"--user="+f.user, "--cap-drop=ALL", "--security-opt=no-new-privileges")
 	if e == podman {
 		// Its configuration may say otherwise for each of these.
-		return append(args, "--pid=private", "--uts=private", "--userns=host", "--http-proxy=false", "--no-hosts", "--passwd=false", "--systemd=false")
+		return append(args, "--pid=private", "--uts=private", "--userns=host",
+			"--http-proxy=false", "--no-hosts", "--passwd=false", "--systemd=false")
 	}
 	// Docker would copy the host's resolver, and the proxies of the user's configuration with their passwords.
 	args = append(args, "--dns=127.0.0.1", "--dns-search=.", "--add-host=sandbox:127.0.0.1")
@@ -88,24 +96,26 @@ func (e engine) confined(f facts) []string {
 // bindMount quotes its fields as both engines read them, in CSV.
 func bindMount(source, target string, more ...string) string {
 	var b strings.Builder
-	_ = csv.NewWriter(&b).WriteAll([][]string{append([]string{"type=bind", "source=" + source, "target=" + target}, more...)})
+	fields := append([]string{"type=bind", "source=" + source, "target=" + target}, more...)
+	_ = csv.NewWriter(&b).WriteAll([][]string{fields})
 	return "--mount=" + strings.TrimSuffix(b.String(), "\n")
 }
 
-// own is the option for a directory of agentspec's own, which SELinux may be told is the container's.
-func (e engine) own() []string {
+// relabel returns the mount option by which SELinux gives the container a directory of agentspec's own.
+func (e engine) relabel() []string {
 	if e == podman {
 		return []string{"relabel=private"}
 	}
 	return nil
 }
 
-func (e engine) commands(run artifact.Run, f facts) artifact.Commands {
+func (e engine) commands(run artifact.Run, f hostFacts) artifact.Commands {
 	args := e.confined(f)
-	if f.asRoot { // mapping a user to 0 of the parent namespace takes it; the command does not get it
+	if f.asRoot { // Mapping a user to 0 of the parent namespace takes CAP_SETFCAP. The command does not get it.
 		args = append(args, "--cap-add=SETFCAP")
 	}
-	args = append(args, "--security-opt=seccomp="+f.dir+"/"+seccompFile, "--interactive", "--name="+f.id, "--hostname=sandbox", "--init=false", "--ipc=private",
+	args = append(args, "--security-opt=seccomp="+f.dir+"/"+seccompFile,
+		"--interactive", "--name="+f.id, "--hostname=sandbox", "--init=false", "--ipc=private",
 		"--shm-size=2g", "--sysctl=net.ipv4.ip_unprivileged_port_start=0", "--env=GOMAXPROCS=2")
 	if f.limits.CPUs > 0 {
 		args = append(args, "--cpus="+f.limits.Describe(plan.CPUs))
@@ -126,7 +136,7 @@ func (e engine) commands(run artifact.Run, f facts) artifact.Commands {
 		for _, b := range run.Binds(f.dir, f.source) {
 			var options []string
 			if b.Volume {
-				options = e.own()
+				options = e.relabel()
 			} else if b.ReadOnly {
 				options = []string{"readonly"}
 			}
@@ -141,13 +151,15 @@ func (e engine) commands(run artifact.Run, f facts) artifact.Commands {
 }
 
 func (e engine) lower(run *artifact.Run) (map[string][]byte, error) {
-	f := facts{
-		program: []string{string(e)}, id: artifact.IDParameter, dir: artifact.DirParameter, user: "${user}", image: family.ImageParameter,
-		asRoot: true, source: family.SourceParameter, limits: run.Limits, swap: true,
+	f := hostFacts{
+		program: []string{string(e)}, id: artifact.IDParameter, dir: artifact.DirParameter, user: "${user}",
+		image: family.ImageParameter, asRoot: true, source: family.SourceParameter, limits: run.Limits, swap: true,
 	}
-	run.Commands, run.VM = e.commands(*run, f), plan.VM{}
+	run.Commands = e.commands(*run, f)
+	run.VM = plan.VM{}
 	profile, err := fsutil.JSON(seccomp.Profile())
-	return map[string][]byte{family.CommandFile: family.Commands(f.with("import", "-", f.image), run.Start), seccompFile: profile}, err
+	listing := family.Commands(f.with("import", "-", f.image), run.Start)
+	return map[string][]byte{family.CommandFile: listing, seccompFile: profile}, err
 }
 
 func (e engine) bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
@@ -155,23 +167,30 @@ func (e engine) bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, e
 	if h.Engine.Rootless {
 		load = family.Load(a.Run, h, 0, 0)
 	}
-	launch := &artifact.Launch{Load: load, Streamed: h.Engine.Remote || h.Unshared, Entries: []artifact.Entry{{Path: seccompFile, Data: a.Files[seccompFile]}}}
-	f := facts{
-		program: append([]string{h.Program(string(e))}, h.Engine.Flags...), id: h.ID, dir: h.Dir, user: fmt.Sprintf("%d:%d", load.UID, load.GID),
-		image: load.Name, asRoot: load.UID == 0, swap: h.Engine.Cgroups.Swap,
+	launch := &artifact.Launch{
+		Load:     load,
+		Streamed: h.Engine.Remote || h.Unshared,
+		Entries:  []artifact.Entry{{Path: seccompFile, Data: a.Files[seccompFile]}},
+	}
+	f := hostFacts{
+		program: append([]string{h.Program(string(e))}, h.Engine.Flags...), id: h.ID, dir: h.Dir,
+		user: fmt.Sprintf("%d:%d", load.UID, load.GID), image: load.Name, asRoot: load.UID == 0, swap: h.Engine.Cgroups.Swap,
 	}
 	f.limits, launch.Unenforced = family.Enforceable(a.Run.Limits, h.Engine.Cgroups, h.UID)
-	f.limits.CPUs = min(f.limits.CPUs, float64(cmp.Or(h.Engine.CPUs, 1<<20))) // Docker refuses more than it has
-	load.Have, load.Import = f.with("image", "inspect", "--format={{.Id}}", f.image), f.with("import", "-", f.image)
+	f.limits.CPUs = min(f.limits.CPUs, float64(cmp.Or(h.Engine.CPUs, 1<<20))) // Docker refuses more cores than it has.
+	load.Have = f.with("image", "inspect", "--format={{.Id}}", f.image)
+	load.Import = f.with("import", "-", f.image)
 	if launch.Streamed && e == podman && h.Engine.Elsewhere {
-		return nil, advice.Errorf("set AGENTSPEC_HOME to a directory that it shares, such as one in your home", "%s reads the seccomp profile from its own disk, and does not see %s", h.Engine.Name, h.Dir)
+		return nil, advice.Errorf("set AGENTSPEC_HOME to a directory that it shares, such as one in your home",
+			"%s reads the seccomp profile from its own disk, and does not see %s", h.Engine.Name, h.Dir)
 	}
 	if !launch.Streamed {
 		f.source = h.Source
-		load.Sees = append(e.confined(f), bindMount(h.Dir, inside.Workspace, append(e.own(), "readonly")...),
+		load.Sees = append(e.confined(f), bindMount(h.Dir, inside.Workspace, append(e.relabel(), "readonly")...),
 			f.image, inside.Guest, "find", path.Join(inside.Workspace, artifact.ImageDir))
 	} else if slices.ContainsFunc(a.Run.Mounts, plan.Mount.Writable) {
-		launch.Unenforced = append(launch.Unenforced, artifact.Gap{Requirement: plan.Writable, Why: h.Engine.Name + " does not see this machine's files"})
+		why := h.Engine.Name + " does not see this machine's files"
+		launch.Unenforced = append(launch.Unenforced, artifact.Gap{Requirement: plan.Writable, Why: why})
 	}
 	launch.Commands = e.commands(a.Run, f)
 	return launch, nil

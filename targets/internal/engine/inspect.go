@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -31,7 +32,8 @@ func inspectDocker(ask artifact.Ask) (artifact.Engine, error) {
 	}
 	contexts, err := askJSON[[]context](ask, "context", "inspect")
 	if err != nil || len(contexts) != 1 {
-		return artifact.Engine{}, advice.Errorf("choose one with  docker context use; if this docker is Podman, use --target podman", "Docker has no current context: %v", err)
+		const hint = "choose one with  docker context use; if this docker is Podman, use target podman"
+		return artifact.Engine{}, advice.About(advice.Podman, "", fmt.Errorf("Docker has no current context: %v", err), hint)
 	}
 	current := contexts[0]
 	e := artifact.Engine{Remote: !strings.HasPrefix(current.Endpoints.Docker.Host, "unix:")}
@@ -48,7 +50,8 @@ func inspectDocker(ask artifact.Ask) (artifact.Engine, error) {
 		err = errors.New(info.ServerErrors[0])
 	}
 	if err != nil {
-		hint := "start it, for example with  sudo systemctl start docker  or, on a Mac, by opening Docker Desktop or OrbStack, or with  colima start"
+		hint := "start it, for example with  sudo systemctl start docker  " +
+			"or, on a Mac, by opening Docker Desktop or OrbStack, or with  colima start"
 		if strings.Contains(err.Error(), "permission denied") {
 			hint = "join its group with  sudo usermod -aG docker $USER  and log in again"
 		}
@@ -57,11 +60,14 @@ func inspectDocker(ask artifact.Ask) (artifact.Engine, error) {
 	if info.OSType != "linux" {
 		return e, advice.Errorf("switch it to Linux containers", "Docker runs %s containers", info.OSType)
 	}
-	e.Name, e.ID = "Docker "+info.ServerVersion+" on "+info.OperatingSystem, info.ID+current.Endpoints.Docker.Host
-	if strings.HasPrefix(info.Name, "colima") { // Docker Desktop and OrbStack call their systems by their own names
+	e.Name = "Docker " + info.ServerVersion + " on " + info.OperatingSystem
+	e.ID = info.ID + current.Endpoints.Docker.Host
+	if strings.HasPrefix(info.Name, "colima") { // Docker Desktop and OrbStack already name themselves in OperatingSystem.
 		e.Name += " in Colima"
 	}
-	e.Platform, e.CPUs, e.Rootless = platformOf(info.Architecture), info.NCPU, slices.Contains(info.SecurityOptions, "name=rootless")
+	e.Platform = platformOf(info.Architecture)
+	e.CPUs = info.NCPU
+	e.Rootless = slices.Contains(info.SecurityOptions, "name=rootless")
 	if info.CgroupDriver != "none" {
 		e.Cgroups = artifact.Cgroups{CPU: info.CPUCfsQuota, Memory: info.MemoryLimit, Swap: info.SwapLimit, Pids: info.PidsLimit}
 	}
@@ -74,7 +80,7 @@ func inspectPodman(ask artifact.Ask) (artifact.Engine, error) {
 			Arch, Hostname, CgroupVersion, CgroupManager string
 			CgroupControllers                            []string
 			CPUs                                         int
-			Distribution                                 struct{ Variant string } // CoreOS, in a machine
+			Distribution                                 struct{ Variant string } // In a Podman machine the variant is CoreOS.
 			ServiceIsRemote                              bool
 			Security                                     struct{ Rootless bool }
 		}
@@ -82,11 +88,19 @@ func inspectPodman(ask artifact.Ask) (artifact.Engine, error) {
 		Version struct{ Version string }
 	}](ask, "info", "--format=json")
 	if err != nil {
-		return artifact.Engine{}, advice.Errorf("see what  podman info  says; on a Mac, start it with  podman machine start", "Podman does not answer: %w", err)
+		const hint = "see what  podman info  says; on a Mac, start it with  podman machine start"
+		return artifact.Engine{}, advice.Errorf(hint, "Podman does not answer: %w", err)
 	}
 	h := info.Host
-	e := artifact.Engine{Name: "Podman " + info.Version.Version, ID: cmp.Or(h.Hostname, "podman") + info.Store.GraphRoot, Platform: platformOf(h.Arch), CPUs: h.CPUs, Rootless: h.Security.Rootless}
-	if e.Elsewhere = h.ServiceIsRemote; h.ServiceIsRemote && h.Distribution.Variant != "" {
+	e := artifact.Engine{
+		Name:      "Podman " + info.Version.Version,
+		ID:        cmp.Or(h.Hostname, "podman") + info.Store.GraphRoot,
+		Platform:  platformOf(h.Arch),
+		CPUs:      h.CPUs,
+		Rootless:  h.Security.Rootless,
+		Elsewhere: h.ServiceIsRemote,
+	}
+	if h.ServiceIsRemote && h.Distribution.Variant != "" {
 		e.Name += " in a Podman machine"
 	} else if h.ServiceIsRemote {
 		e.Name += " on " + h.Hostname

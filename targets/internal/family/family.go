@@ -17,7 +17,8 @@ func Apt(packages string) string { return "on Debian or Ubuntu:  sudo apt-get in
 // Channel returns the part of a table that the guest and the runner provide.
 func Channel() artifact.Table {
 	return artifact.Table{
-		plan.Privileges:  artifact.Enforced("The guest starts the command as an ordinary user of a nested user namespace, with no capabilities and no new privileges"),
+		plan.Privileges: artifact.Enforced("The guest starts the command as an ordinary user of a nested user namespace, " +
+			"with no capabilities and no new privileges"),
 		plan.Egress:      artifact.Enforced("A proxy on the host, reached only through the guest's channel"),
 		plan.Secrets:     artifact.Enforced("The proxy swaps placeholders"),
 		plan.SecretFiles: artifact.Enforced("A tmpfs"),
@@ -44,10 +45,10 @@ func Container() artifact.Table {
 }
 
 // Enforceable returns the limits that there are cgroups for, and a gap for each of the others.
-// uid is whom the command runs as, on the host.
+// On the host, the command runs as uid.
 func Enforceable(l plan.Limits, cgroups artifact.Cgroups, uid int) (plan.Limits, []artifact.Gap) {
 	var gaps []artifact.Gap
-	lack := func(f plan.Requirement, controller string) {
+	addGap := func(f plan.Requirement, controller string) {
 		why := "its " + controller + " cgroup is missing or read-only"
 		if uid != 0 {
 			why = "that takes a " + controller + " cgroup, from root or from your systemd (see  agentspec doctor)"
@@ -56,16 +57,17 @@ func Enforceable(l plan.Limits, cgroups artifact.Cgroups, uid int) (plan.Limits,
 	}
 	if l.CPUs > 0 && !cgroups.CPU {
 		l.CPUs = 0
-		lack(plan.CPUs, "cpu")
+		addGap(plan.CPUs, "cpu")
 	}
 	if l.Memory > 0 && !cgroups.Memory {
 		l.Memory = 0
-		lack(plan.Memory, "memory")
+		addGap(plan.Memory, "memory")
 	}
 	if l.Pids > 0 && !cgroups.Pids {
 		// The guest also sets RLIMIT_NPROC, which binds every user but root.
-		if l.Pids = 0; uid == 0 {
-			lack(plan.Pids, "pids")
+		l.Pids = 0
+		if uid == 0 {
+			addGap(plan.Pids, "pids")
 		}
 	}
 	return l, gaps
@@ -96,7 +98,9 @@ func Commands(lists ...[]string) []byte {
 	var b strings.Builder
 	for _, args := range lists {
 		for i, arg := range args {
-			if i > 0 && (strings.HasPrefix(arg, "-") && arg != "-" || strings.HasPrefix(args[i-1], "--") && strings.Contains(args[i-1], "=")) {
+			isOption := strings.HasPrefix(arg, "-") && arg != "-"
+			followsValue := i > 0 && strings.HasPrefix(args[i-1], "--") && strings.Contains(args[i-1], "=")
+			if i > 0 && (isOption || followsValue) {
 				b.WriteString(" \\\n\t")
 			} else if i > 0 {
 				b.WriteString(" ")

@@ -26,17 +26,20 @@ func InHome(m plan.Mount) bool {
 	return strings.HasPrefix(m.Path, "~/") || fsutil.Within(m.Path, inside.DefaultHome)
 }
 
-// CheckHosted reports what would take mapping a path. fits says which mounts do not.
+// CheckHosted reports the mounts, caches and variables that need a path to be mapped, which a hosted target cannot do.
+// The function fits says which mounts need no mapping, and instead is the hint for the others.
 func CheckHosted(p *plan.Plan, t plan.Target, fits func(plan.Mount) bool, instead string) (diags diag.List) {
 	for _, m := range p.Mounts {
 		if (!fits(m) || m.Mode == plan.Copy && !InHome(m)) && !plan.Mounts.WaivedBy(p.Overrides[t].Waive) {
-			diags = append(diags, p.Source.AtLabel(m.Field, fmt.Sprintf("target %s cannot put a mount at %q: it maps no paths", t, m.Path),
-				fmt.Sprintf(`%s, or go without it:  overrides: %s: waive: ["mounts"]`, instead, t)))
+			message := fmt.Sprintf("target %s cannot put a mount at %q: it maps no paths", t, m.Path)
+			hint := fmt.Sprintf(`%s, or go without it:  overrides: %s: waive: ["mounts"]`, instead, t)
+			diags = append(diags, p.Source.AtLabel(m.Field, message, hint))
 		}
 	}
 	for i, dir := range p.Caches {
 		if !InHome(plan.Mount{Path: dir}) {
-			diags = append(diags, p.Source.AtValue(diag.Field("caches").Index(i), fmt.Sprintf("target %s maps no paths, and so keeps no cache at %q", t, dir), `put it below "~/"`).AsWarning())
+			message := fmt.Sprintf("target %s maps no paths, and so keeps no cache at %q", t, dir)
+			diags = append(diags, p.Source.AtValue(diag.Field("caches").Index(i), message, `put it below "~/"`).AsWarning())
 		}
 	}
 	if _, set := p.Env["HOME"]; set {
@@ -52,5 +55,6 @@ func LowerHosted(run *artifact.Run, fits func(plan.Mount) bool, path string) {
 	run.Volumes = slices.DeleteFunc(run.Volumes, func(v artifact.Volume) bool {
 		return v.Kind != artifact.WorkspaceVolume && !fsutil.Within(v.Path, inside.DefaultHome)
 	})
-	run.Env["PATH"], run.VM = cmp.Or(run.Env["PATH"], path), plan.VM{}
+	run.Env["PATH"] = cmp.Or(run.Env["PATH"], path)
+	run.VM = plan.VM{}
 }

@@ -20,7 +20,8 @@ func CheckMemory(p *plan.Plan, t plan.Target, least plan.Bytes) diag.List {
 func CheckSize(p *plan.Plan, t plan.Target, minMemory plan.Bytes) diag.List {
 	diags := CheckMemory(p, t, minMemory)
 	if n := p.Limits.CPUs; n > 0 && n < 1 {
-		diags = append(diags, p.Source.AtValue(diag.Field(plan.CPUs), fmt.Sprintf("on %s a machine has whole cores", t), "raise it to 1"))
+		message := fmt.Sprintf("on %s a machine has whole cores", t)
+		diags = append(diags, p.Source.AtValue(diag.Field(plan.CPUs), message, "raise it to 1"))
 	}
 	return diags
 }

@@ -60,8 +60,9 @@ type policy struct {
 
 func (p policy) opens(labels map[string]string) bool {
 	s := p.Spec
-	return s.PodSelector.selects(labels) &&
-		(len(s.Ingress) > 0 && slices.Contains(s.PolicyTypes, "Ingress") || len(s.Egress) > 0 && slices.Contains(s.PolicyTypes, "Egress"))
+	allowsIngress := len(s.Ingress) > 0 && slices.Contains(s.PolicyTypes, "Ingress")
+	allowsEgress := len(s.Egress) > 0 && slices.Contains(s.PolicyTypes, "Egress")
+	return s.PodSelector.selects(labels) && (allowsIngress || allowsEgress)
 }
 
 type selector struct {
@@ -72,7 +73,7 @@ type selector struct {
 	}
 }
 
-// selects takes an operator that it does not know to match.
+// selects reports whether a pod with these labels matches. An unknown operator counts as a match.
 func (s selector) selects(labels map[string]string) bool {
 	for key, want := range s.MatchLabels {
 		if value, has := labels[key]; !has || value != want {

@@ -28,8 +28,10 @@ const (
 	// A policy has this label once its pod owns it.
 	ownedLabel = "agentspec/owned"
 
-	// What stands for a run's own values in the checked-in manifests. An API server accepts them as they are.
-	anyID, anyRegistry, anyImage = "agentspec-run-id", "registry.invalid/agentspec", ":pushed-by-run"
+	// These stand for a run's own values in the checked-in manifests. An API server accepts them as they are.
+	anyID       = "agentspec-run-id"
+	anyRegistry = "registry.invalid/agentspec"
+	anyImage    = ":pushed-by-run"
 )
 
 // Targets returns the family, which has one member.
@@ -38,8 +40,10 @@ func Targets() []artifact.Target { return []artifact.Target{target()} }
 func target() artifact.Target {
 	t := family.Container()
 	t[plan.Files] = artifact.Enforced("A pod with no volume of the cluster's or the node's, and no service account token")
-	t[plan.Network] = artifact.Enforced("A NetworkPolicy that denies all; if a probe from the pod gets through, or another policy reopens it, the run is refused")
-	t[plan.Privileges] = artifact.Enforced("The restricted Pod Security profile: an ordinary user, with no capabilities and no new privileges")
+	t[plan.Network] = artifact.Enforced("A NetworkPolicy that denies all; " +
+		"if a probe from the pod gets through, or another policy reopens it, the run is refused")
+	t[plan.Privileges] = artifact.Enforced("The restricted Pod Security profile: " +
+		"an ordinary user, with no capabilities and no new privileges")
 	t[plan.Syscalls] = artifact.Enforced("The runtime's default seccomp profile, and the runtime class if there is one")
 	t[plan.Setup] = artifact.Enforced("A sandbox on this machine, since a pod has no root. Its files are pushed with the image")
 	t[plan.Mounts] = artifact.Enforced("Copies, made at the start")
@@ -50,7 +54,8 @@ func target() artifact.Target {
 	t[plan.Disk] = artifact.Enforced("The kubelet evicts the pod some seconds after it has written more")
 	return artifact.Target{
 		Name: "kubernetes", Table: t, Network: inside.Filtered, RunForReal: true, Borrows: true, Cluster: true,
-		Tried:    "Kubernetes 1.34 on one node, with containerd and runc. A firewall rule stood in for a policy controller, and neither gVisor's shim nor Kata's was run",
+		Tried: "Kubernetes 1.34 on one node, with containerd and runc. " +
+			"A firewall rule stood in for a policy controller, and neither gVisor's shim nor Kata's was run",
 		Programs: []string{program}, Install: "see kubernetes.io/docs/tasks/tools, or  brew install kubectl",
 		// A context's login is a program of the user's choice, which may read any variable.
 		Inherit: []string{artifact.WholeEnvironment, "HOME"}, InheritPaths: []string{"KUBECONFIG"},
@@ -71,7 +76,11 @@ func inspect(ask artifact.Ask) (artifact.Engine, error) {
 	if len(config.Contexts) > 0 {
 		namespace = cmp.Or(config.Contexts[0].Context.Namespace, namespace)
 	}
-	e := artifact.Engine{Name: "the context " + config.Context, Flags: []string{"--context=" + config.Context, namespaceFlag + namespace}, Remote: true}
+	e := artifact.Engine{
+		Name:   "the context " + config.Context,
+		Flags:  []string{"--context=" + config.Context, namespaceFlag + namespace},
+		Remote: true,
+	}
 	var version struct {
 		ServerVersion struct{ GitVersion, Platform string }
 	}
@@ -125,7 +134,8 @@ func commands(k kubectl, id string) artifact.Commands {
 			{Args: k.args("create", requestTimeout, "--validate=false", "--filename="+policyFile)},
 			{Args: k.args("create", requestTimeout, "--validate=false", "--filename="+jobFile)},
 		},
-		Start:   k.args("exec", "--stdin", "--quiet", "--pod-running-timeout=2s", "--container=agent", "job/"+id, "--", inside.Guest, "relay"),
+		Start: k.args("exec", "--stdin", "--quiet", "--pod-running-timeout=2s",
+			"--container=agent", "job/"+id, "--", inside.Guest, "relay"),
 		Resumes: true,
 		// An owned policy is left to the cluster, which deletes it after its pod. Deleted here, it would
 		// open the network to a pod that is slow to end.
@@ -135,7 +145,8 @@ func commands(k kubectl, id string) artifact.Commands {
 }
 
 func lower(run *artifact.Run) (map[string][]byte, error) {
-	run.VM, run.Platform = plan.VM{}, run.Kubernetes.Platform()
+	run.VM = plan.VM{}
+	run.Platform = run.Kubernetes.Platform()
 	run.Commands = commands(newKubectl(program, nil, run.Kubernetes.Namespace), artifact.IDParameter)
 	return manifests(*run, anyID, cmp.Or(run.Kubernetes.Registry, anyRegistry)+anyImage, "")
 }
@@ -143,10 +154,13 @@ func lower(run *artifact.Run) (map[string][]byte, error) {
 func bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
 	spec := a.Run.Kubernetes
 	if spec.Registry == "" {
-		return nil, advice.Errorf(`name a repository that you can push to and the cluster can pull from, in the spec:  kubernetes: registry: "registry.example.org/team/agentspec"`,
+		const hint = "name a repository that you can push to and the cluster can pull from, in the spec:  " +
+			`kubernetes: registry: "registry.example.org/team/agentspec"`
+		return nil, advice.Errorf(hint,
 			"target kubernetes needs a registry, by which the image and agentspec's guest reach the cluster")
 	}
-	if h.Again != "" { // the cluster may still have the last pod, on a node that is lost, and it keeps events by name
+	// A resumed run needs a new name. The cluster may still have the last pod on a lost node, and it keeps events by name.
+	if h.Again != "" {
 		h.ID += "-" + h.Again
 	}
 	files, err := manifests(a.Run, h.ID, spec.Registry+"@"+string(h.Pushed), h.Platform)
@@ -163,23 +177,27 @@ func bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
 	}, nil
 }
 
-// hints are by what the cluster says.
+// hints holds the next step for a message of the cluster's, by some words of that message.
 var hints = map[string]string{
 	"cannot create resource": roleHint,
 	"cannot get resource":    roleHint,
 	"cannot list resource":   roleHint,
 	"cannot patch resource":  roleHint,
 	"(NotFound): error when": "name a namespace that there is, in  kubernetes: namespace",
-	"exceeded quota":         "lower the spec's limits or --jobs, or wait for other pods to end; see  kubectl describe quota",
-	"must specify":           `the namespace's quota wants limits, such as  limits: {cpus: 2, memory: "4GiB"}`,
-	"RuntimeClass":           "name one of  kubectl get runtimeclass  in  kubernetes: runtimeClass",
-	"no runtime for":         "the node lacks the runtime of that class; choose another, or other nodes with  kubernetes: nodeSelector",
-	"ImagePull":              "the nodes must be able to pull from kubernetes.registry; if that takes a login, name its Secret in  kubernetes: pullSecret",
-	"Unschedulable":          "lower the spec's limits, or choose other nodes with  kubernetes: nodeSelector",
-	"OOMKilled":              "raise limits.memory",
-	"ephemeral local":        "raise limits.disk",
-	"DeadlineExceeded":       "without limits.time a pod lasts a day; set it to have longer",
-	"traffic is not blocked": "the cluster does not enforce the NetworkPolicy; it needs a network plugin that does, such as Calico or Cilium, and no cluster-wide rule that lets this pod out",
+	"exceeded quota": "lower the spec's limits, start fewer runs at once, or wait for other pods to end; " +
+		"see  kubectl describe quota",
+	"must specify":   `the namespace's quota wants limits, such as  limits: {cpus: 2, memory: "4GiB"}`,
+	"RuntimeClass":   "name one of  kubectl get runtimeclass  in  kubernetes: runtimeClass",
+	"no runtime for": "the node lacks the runtime of that class; choose another, or other nodes with  kubernetes: nodeSelector",
+	"ImagePull": "the nodes must be able to pull from kubernetes.registry; " +
+		"if that takes a login, name its Secret in  kubernetes: pullSecret",
+	"Unschedulable":    "lower the spec's limits, or choose other nodes with  kubernetes: nodeSelector",
+	"OOMKilled":        "raise limits.memory",
+	"ephemeral local":  "raise limits.disk",
+	"DeadlineExceeded": "without limits.time a pod lasts a day; set it to have longer",
+	"traffic is not blocked": "the cluster does not enforce the NetworkPolicy; it needs a network plugin that does, " +
+		"such as Calico or Cilium, and no cluster-wide rule that lets this pod out",
 }
 
-const roleHint = "ask the cluster's administrator for the role in docs/kubernetes-role.yaml, or choose another namespace with  kubernetes: namespace"
+const roleHint = "ask the cluster's administrator for the role in docs/kubernetes-role.yaml, " +
+	"or choose another namespace with  kubernetes: namespace"

@@ -21,7 +21,8 @@ const (
 	policyFile = "networkpolicy.yaml"
 	jobFile    = "job.yaml"
 
-	// The runner holds limits.time. The Job's deadline is for when the runner cannot, and also covers the pod's start and prepare.
+	// The runner holds limits.time. The Job's deadline is for when the runner cannot, and also
+	// covers the pod's start and prepare.
 	deadlineSlack   = time.Hour
 	defaultDeadline = 24 * time.Hour
 )
@@ -31,7 +32,8 @@ var templates embed.FS
 
 // manifests returns the NetworkPolicy and the Job, by the names of their files.
 func manifests(run artifact.Run, id, image string, platform plan.Platform) (map[string][]byte, error) {
-	k, deadline := run.Kubernetes, defaultDeadline.Seconds()
+	k := run.Kubernetes
+	deadline := defaultDeadline.Seconds()
 	if run.Limits.Time > 0 {
 		deadline = math.Ceil(float64(run.Limits.Time)) + deadlineSlack.Seconds()
 	}
@@ -44,7 +46,8 @@ func manifests(run artifact.Run, id, image string, platform plan.Platform) (map[
 	}
 	maps.Copy(nodes, k.NodeSelector)
 	values := map[string]any{
-		"ID": id, "Image": image, "Namespace": k.Namespace, "RuntimeClass": k.RuntimeClass, "PullSecret": k.PullSecret, "NodeSelector": nodes,
+		"ID": id, "Image": image, "Namespace": k.Namespace, "RuntimeClass": k.RuntimeClass,
+		"PullSecret": k.PullSecret, "NodeSelector": nodes,
 		"Deadline": int64(min(deadline, math.MaxInt32)), "Limits": resources(run.Limits),
 		"User": user, "Guest": inside.Guest, "Flat": channel.Flat, "SecretsDir": inside.SecretsDir,
 	}

@@ -28,7 +28,7 @@ type object struct {
 			State struct{ Waiting, Terminated *cause }
 		}
 	}
-	cause // of an Event
+	cause // An Event has its cause at the top.
 }
 
 type cause struct {
@@ -48,7 +48,7 @@ type condition struct {
 	Type, Status string
 }
 
-// condition returns the one of these types that has a status, or nil.
+// condition returns the first condition that has this status and one of these types, or nil.
 func (o *object) condition(status string, types ...string) *cause {
 	for _, c := range o.Status.Conditions {
 		if c.Status == status && slices.Contains(types, c.Type) {
@@ -62,14 +62,15 @@ func (o *object) condition(status string, types ...string) *cause {
 type watch struct {
 	kubectl
 	id           string
-	runtimeClass string // that the spec names, if any
-	cleared      bool   // the pod has run, and was found to be as it was asked for
+	runtimeClass string // This is the class that the spec names, if any.
+	verified     bool   // The pod has run, and was found to be as it was asked for.
 }
 
 // ready is [artifact.Launch.Ready].
 func (w *watch) ready(ask artifact.Ask) (bool, error) {
 	var found struct{ Items []object }
-	if err := decode(&found)(ask(w.args("get", "jobs,pods", "--selector="+runLabel+"="+w.id, "--output=json")...)); err != nil {
+	query := w.args("get", "jobs,pods", "--selector="+runLabel+"="+w.id, "--output=json")
+	if err := decode(&found)(ask(query...)); err != nil {
 		return false, unanswered(err)
 	}
 	var job, pod *object
@@ -80,19 +81,19 @@ func (w *watch) ready(ask artifact.Ask) (bool, error) {
 			pod = &found.Items[i]
 		}
 	}
-	switch why := w.end(job, pod); {
+	switch why := w.endReason(job, pod); {
 	case why != "":
 		return false, failure(why)
 	case pod == nil:
 		return false, w.warning(ask, w.id, "FailedCreate")
 	case pod.Status.Phase != "Running":
 		return false, w.await(ask, pod)
-	case w.cleared:
+	case w.verified:
 		return true, nil
 	}
-	err := w.clear(ask, pod)
-	w.cleared = err == nil
-	return w.cleared, err
+	err := w.verifyPod(ask, pod)
+	w.verified = err == nil
+	return w.verified, err
 }
 
 // unanswered tells a refusal from a fault that may pass.
@@ -108,15 +109,15 @@ func failure(why string) error {
 	return &advice.Error{Err: errors.New(why), Hint: cmp.Or(hint, "the cluster may say more in  kubectl events")}
 }
 
-// end returns why the pod will not run, or runs no more; or else "".
-func (w *watch) end(job, pod *object) string {
+// endReason returns why the pod will not run, or runs no more; or else "".
+func (w *watch) endReason(job, pod *object) string {
 	if job != nil {
 		if c := job.condition("True", "Failed", "FailureTarget"); c != nil && c.Reason == "DeadlineExceeded" {
 			return "the Job was ended: " + c.String()
 		}
 	}
 	if pod == nil {
-		if w.cleared || job == nil || job.condition("True", "Failed") != nil {
+		if w.verified || job == nil || job.condition("True", "Failed") != nil {
 			return "the pod was evicted or deleted"
 		}
 		return ""
@@ -134,14 +135,16 @@ func (w *watch) end(job, pod *object) string {
 		if ended := c.State.Terminated; ended != nil {
 			return "the pod ended: " + ended.String()
 		}
-		if waiting := c.State.Waiting; waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason) {
+		starting := []string{"", "ContainerCreating", "PodInitializing"}
+		if waiting := c.State.Waiting; waiting != nil && !slices.Contains(starting, waiting.Reason) {
 			return "the pod cannot start: " + waiting.String()
 		}
 	}
 	return ""
 }
 
-// await gives a pod that has not started a moment to. One that no node has room for is waited for, since the cluster may add one.
+// await waits a moment for a pod that has not started.
+// A pod for which no node has room is not a failure, since the cluster may add a node.
 func (w *watch) await(ask artifact.Ask, pod *object) error {
 	if _, err := ask(w.args("wait", "--for=condition=Ready", "--timeout=2s", "pod/"+pod.Metadata.Name)...); err == nil {
 		return nil
@@ -155,12 +158,15 @@ func (w *watch) await(ask artifact.Ask, pod *object) error {
 // warning looks for a failure that the cluster reports only as an event, and would try again for ever.
 func (w *watch) warning(ask artifact.Ask, of, reason string) error {
 	var events struct{ Items []object }
-	if err := decode(&events)(ask(w.args("get", "events", "--field-selector=involvedObject.name="+of+",reason="+reason, "--output=json")...)); err != nil {
+	query := w.args("get", "events", "--field-selector=involvedObject.name="+of+",reason="+reason, "--output=json")
+	if err := decode(&events)(ask(query...)); err != nil {
 		return artifact.Pending("the cluster's events cannot be read: " + err.Error())
 	}
 	for _, e := range slices.Backward(events.Items) {
 		// The network plugin of a new node fails for a while, and pods that start together race for a quota's record.
-		if strings.Contains(e.Message, "failed to setup network") || strings.Contains(e.Message, "Operation cannot be fulfilled") {
+		networkNotReady := strings.Contains(e.Message, "failed to setup network")
+		lostRace := strings.Contains(e.Message, "Operation cannot be fulfilled")
+		if networkNotReady || lostRace {
 			return artifact.Pending(e.String())
 		}
 		return failure("the pod cannot start: " + e.String())
@@ -168,8 +174,8 @@ func (w *watch) warning(ask artifact.Ask, of, reason string) error {
 	return nil
 }
 
-// clear checks what the cluster has made of the pod, and has the pod own its policy.
-func (w *watch) clear(ask artifact.Ask, pod *object) error {
+// verifyPod checks what the cluster has made of the pod, and has the pod own its policy.
+func (w *watch) verifyPod(ask artifact.Ask, pod *object) error {
 	const elsewhere = "use a namespace whose pods no webhook changes, in  kubernetes: namespace"
 	if added := pod.Spec.addition(); added != "" {
 		return advice.Errorf(elsewhere, "the cluster gave the pod %s, which the spec does not grant", added)
@@ -187,7 +193,8 @@ func (w *watch) clear(ask artifact.Ask, pod *object) error {
 				"the NetworkPolicy %s also selects the pod, and allows it traffic", p.Metadata.Name)
 		}
 	}
-	patch := fmt.Sprintf(`{"metadata":{"labels":{%q:""},"ownerReferences":[{"apiVersion":"v1","kind":"Pod","name":%q,"uid":%q}]}}`, ownedLabel, pod.Metadata.Name, pod.Metadata.UID)
+	owner := fmt.Sprintf(`{"apiVersion":"v1","kind":"Pod","name":%q,"uid":%q}`, pod.Metadata.Name, pod.Metadata.UID)
+	patch := fmt.Sprintf(`{"metadata":{"labels":{%q:""},"ownerReferences":[%s]}}`, ownedLabel, owner)
 	if _, err := ask(w.args("patch", "networkpolicy/"+w.id, "--type=merge", "--patch="+patch)...); err != nil {
 		return unanswered(err)
 	}

@@ -19,7 +19,8 @@ const (
 	socketFile = "vsock"
 
 	// Each jailed machine is a user of its own, in a range that systemd leaves unassigned.
-	firstJailID, jailIDs = 0x70000000, 1 << 24
+	firstJailID = 0x70000000
+	jailIDs     = 1 << 24
 )
 
 // vmConfig is what Firecracker's --config-file holds. See FullVmConfiguration in its swagger file.
@@ -51,16 +52,18 @@ type drive struct {
 
 func firecracker() artifact.Target {
 	return artifact.Target{
-		Name:     program,
-		Table:    table(),
-		Tried:    "vm.json was checked against Firecracker's swagger file; its drives and kernel arguments booted under QEMU, behind stand-ins for the vsock handshake and the jailer",
+		Name:  program,
+		Table: table(),
+		Tried: "vm.json was checked against Firecracker's swagger file; " +
+			"its drives and kernel arguments booted under QEMU, behind stand-ins for the vsock handshake and the jailer",
 		Programs: []string{program, mkfs},
 		Optional: []string{jailer},
-		Install:  "put firecracker and jailer, from a release at github.com/firecracker-microvm/firecracker, in /usr/local/bin, and install e2fsprogs",
-		Needs:    []artifact.Need{artifact.Linux, artifact.KVM},
-		Check:    check(program),
-		Lower:    lowerFirecracker,
-		Bind:     bindFirecracker,
+		Install: "put firecracker and jailer, from a release at github.com/firecracker-microvm/firecracker, " +
+			"in /usr/local/bin, and install e2fsprogs",
+		Needs: []artifact.Need{artifact.Linux, artifact.KVM},
+		Check: check(program),
+		Lower: lowerFirecracker,
+		Bind:  bindFirecracker,
 	}
 }
 
@@ -70,12 +73,18 @@ func lowerFirecracker(run *artifact.Run) (map[string][]byte, error) {
 	run.VM = plan.VM{Kernel: run.VM.Kernel, KVM: true}
 	run.Start = append([]string{program, "--id", artifact.IDParameter}, firecrackerFlags...)
 	var c vmConfig
-	c.Boot.Kernel, c.Boot.Initrd = artifact.VmlinuxFile, artifact.InitrdFile
+	c.Boot.Kernel = artifact.VmlinuxFile
+	c.Boot.Initrd = artifact.InitrdFile
 	// Firecracker takes a reset from the keyboard's controller as the end, and emulates no more of it.
 	c.Boot.Args = kernelArguments("ttyS0", run.Limits) + " reboot=k i8042.noaux i8042.nomux i8042.dumbkbd"
-	c.Drives = []drive{{ID: "root", Path: artifact.RootDrive, Root: true, ReadOnly: true}, {ID: "scratch", Path: artifact.ScratchDrive}}
-	c.Machine.CPUs, c.Machine.Memory = cores(run.Limits), mebibytes(run.Limits)
-	c.Vsock.CID, c.Vsock.Socket = 3, socketFile
+	c.Drives = []drive{
+		{ID: "root", Path: artifact.RootDrive, Root: true, ReadOnly: true},
+		{ID: "scratch", Path: artifact.ScratchDrive},
+	}
+	c.Machine.CPUs = cores(run.Limits)
+	c.Machine.Memory = mebibytes(run.Limits)
+	c.Vsock.CID = 3
+	c.Vsock.Socket = socketFile
 	data, err := fsutil.JSON(c)
 	return map[string][]byte{configFile: data}, err
 }
@@ -92,7 +101,8 @@ func bindFirecracker(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, e
 		id := strconv.Itoa(l.Drives.Owner)
 		l.Start = []string{
 			h.Guest, "stage", stage.HideProcesses, stage.Supervise, "--",
-			h.Program(jailer), "--id", h.ID, "--exec-file", h.Program(program), "--uid", id, "--gid", id, "--chroot-base-dir", path.Join(h.Dir, "jail"), "--",
+			h.Program(jailer), "--id", h.ID, "--exec-file", h.Program(program), "--uid", id, "--gid", id,
+			"--chroot-base-dir", path.Join(h.Dir, "jail"), "--",
 		}
 	} else if h.UID == 0 {
 		l.Warnings = []string{"Firecracker runs as root, since its jailer is not installed"}

@@ -73,7 +73,9 @@ func kernelArguments(console string, l plan.Limits) string {
 // launch returns what both targets need of a run.
 func launch(run artifact.Run, h artifact.Host) (*artifact.Launch, error) {
 	if k := run.VM.Kernel; k.Platform != h.Platform {
-		return nil, advice.Errorf("name a kernel for this machine in vm.kernel", "the kernel %s is for %s, and this machine is %s", k.Ref, k.Platform, h.Platform)
+		return nil, advice.Errorf("name a kernel for this machine in vm.kernel",
+			"the kernel %s is for %s, and this machine is %s", k.Ref, k.Platform, h.Platform)
 	}
-	return &artifact.Launch{Streamed: true, Drives: &artifact.Drives{Scratch: min(cmp.Or(run.Limits.Disk, plan.MachineDisk), maxDisk)}}, nil
+	scratch := min(cmp.Or(run.Limits.Disk, plan.MachineDisk), maxDisk)
+	return &artifact.Launch{Streamed: true, Drives: &artifact.Drives{Scratch: scratch}}, nil
 }

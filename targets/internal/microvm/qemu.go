@@ -46,22 +46,27 @@ func qemu() artifact.Target {
 }
 
 func qemuArguments(run artifact.Run) []string {
-	b, accelerator := boards[run.VM.Kernel.Platform], "tcg"
+	b := boards[run.VM.Kernel.Platform]
+	accelerator := "tcg"
 	kernel := kernelArguments(b.console, run.Limits)
 	if run.VM.KVM {
-		accelerator, b.cpu = "kvm", "host"
+		accelerator = "kvm"
+		b.cpu = "host"
 	} else {
-		kernel += " mitigations=off no_timer_check cryptomgr.notests" // an emulated processor does not speculate, and is slow
+		// An emulated processor does not speculate, and is slow.
+		kernel += " mitigations=off no_timer_check cryptomgr.notests"
 	}
 	return []string{
 		b.program, "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none",
 		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
-		"-machine", b.machine, "-accel", accelerator, "-cpu", b.cpu, "-smp", strconv.Itoa(cores(run.Limits)), "-m", strconv.Itoa(mebibytes(run.Limits)),
+		"-machine", b.machine, "-accel", accelerator, "-cpu", b.cpu,
+		"-smp", strconv.Itoa(cores(run.Limits)), "-m", strconv.Itoa(mebibytes(run.Limits)),
 		"-kernel", artifact.KernelFile, "-initrd", artifact.InitrdFile, "-append", kernel,
 		"-drive", "if=virtio,format=raw,readonly=on,file=" + artifact.RootDrive,
 		"-drive", "if=virtio,format=raw,cache=unsafe,werror=report,file=" + artifact.ScratchDrive,
 		"-device", "virtio-rng-pci",
 		"-chardev", "file,id=console,path=/dev/stderr,append=on", "-serial", "chardev:console",
-		"-chardev", "stdio,id=channel,signal=off", "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=channel,name=" + inside.SerialPort,
+		"-chardev", "stdio,id=channel,signal=off", "-device", "virtio-serial-pci,max_ports=2",
+		"-device", "virtserialport,chardev=channel,name=" + inside.SerialPort,
 	}
 }

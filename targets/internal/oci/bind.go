@@ -35,28 +35,32 @@ func (r runtime) bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, 
 	if h.Standalone != nil {
 		config.Process.Args = append([]string{inside.Guest}, h.Standalone...)
 		if r == crun && h.Cgroups.Hybrid {
-			launch.Warnings = append(launch.Warnings, "this host mounts both cgroup versions, where crun by itself refuses to start; a bundle for runc works")
+			launch.Warnings = append(launch.Warnings,
+				"this host mounts both cgroup versions, where crun by itself refuses to start; a bundle for runc works")
 		}
 	} else {
 		steps = r.steps(a.Run, h)
 	}
 	// In a stage's user namespace the caller is already 0.
 	if r != gvisor && len(steps) == 0 {
-		config.Linux.UIDMappings[0].HostID, config.Linux.GIDMappings[0].HostID = uint32(h.UID), uint32(h.GID)
+		config.Linux.UIDMappings[0].HostID = uint32(h.UID)
+		config.Linux.GIDMappings[0].HostID = uint32(h.GID)
 	} else if r != gvisor && h.UID == 0 {
 		config.Linux.GIDMappings[0].HostID = uint32(h.GID)
 	}
 
 	launch.Commands = r.commands(h.Program(r.program), h.ID, r.flags(h, config.Linux.Resources != nil)...)
-	launch.Start = slices.Concat(scope, staged(h, steps, launch.Start))
-	steps = slices.DeleteFunc(steps, func(s string) bool { return s == stage.OverlayRoot || strings.HasPrefix(s, stage.OverlayOption) })
-	launch.Stop = staged(h, steps, launch.Stop)
+	launch.Start = slices.Concat(scope, inStage(h, steps, launch.Start))
+	steps = slices.DeleteFunc(steps, func(step string) bool {
+		return step == stage.OverlayRoot || strings.HasPrefix(step, stage.OverlayOption)
+	})
+	launch.Stop = inStage(h, steps, launch.Stop)
 	if r == gvisor {
 		// runsc kills the process ids in its state without checking whose they now are.
 		steps = append(steps, stage.HideProcesses)
 	}
-	launch.Cleanup[0] = staged(h, steps, launch.Cleanup[0])
-	if h.UID == 0 { // another user's are in a scope, which systemd removes
+	launch.Cleanup[0] = inStage(h, steps, launch.Cleanup[0])
+	if h.UID == 0 { // Any other user's cgroups are in a scope, which systemd removes.
 		launch.Cleanup = append(launch.Cleanup, []string{h.Guest, "stage", stage.RemoveCgroups, h.ID})
 	}
 
@@ -73,13 +77,13 @@ func (r runtime) steps(run artifact.Run, h artifact.Host) []string {
 	for _, dir := range h.Overlays {
 		steps = append(steps, stage.OverlayOption+dir)
 	}
-	if r == crun && h.Cgroups.Hybrid { // crun refuses to start on such a host
+	if r == crun && h.Cgroups.Hybrid { // crun refuses to start on a host that mounts both versions of cgroups.
 		steps = append(steps, stage.HideCgroup2)
 	}
 	return steps
 }
 
-func staged(h artifact.Host, steps, command []string) []string {
+func inStage(h artifact.Host, steps, command []string) []string {
 	if len(steps) == 0 {
 		return command
 	}
@@ -108,7 +112,7 @@ func dropUnenforceable(linux *specs.Linux, limits plan.Limits, cgroups artifact.
 		return nil
 	}
 	if res.Pids == nil {
-		limits.Pids = 0 // it is enforced in another way
+		limits.Pids = 0 // This limit is enforced without a cgroup.
 	}
 	left, gaps := family.Enforceable(limits, cgroups, uid)
 	if left.CPUs == 0 {
@@ -122,7 +126,7 @@ func dropUnenforceable(linux *specs.Linux, limits plan.Limits, cgroups artifact.
 	if left.Pids == 0 {
 		res.Pids = nil
 	}
-	linux.Resources = orNil(res)
+	linux.Resources = nilIfEmpty(res)
 	return gaps
 }
 
@@ -133,15 +137,19 @@ func (r runtime) delegate(linux *specs.Linux, h artifact.Host) []string {
 	if res == nil || !h.Cgroups.Delegated {
 		return nil
 	}
-	scope := []string{h.Program(systemdRun), "--user", "--scope", "--quiet", "--collect", "--unit=" + h.ID, "--property=Delegate=yes"}
+	scope := []string{
+		h.Program(systemdRun), "--user", "--scope", "--quiet", "--collect", "--unit=" + h.ID, "--property=Delegate=yes",
+	}
 	if res.CPU != nil {
 		scope = append(scope, fmt.Sprintf("--property=CPUQuota=%d%%", *res.CPU.Quota*100/cpuPeriod))
 	}
 	if res.Memory != nil {
 		scope = append(scope, fmt.Sprintf("--property=MemoryMax=%d", *res.Memory.Limit), "--property=MemorySwapMax=0")
 	}
-	if linux.Resources = nil; r == runc {
-		linux.CgroupsPath = h.ID + ".scope/sandbox" // by default it would make one beside the scope, outside the limits
+	linux.Resources = nil
+	if r == runc {
+		// By default runc would make its cgroup beside the scope, outside the limits.
+		linux.CgroupsPath = h.ID + ".scope/sandbox"
 	}
 	return append(scope, "--")
 }
@@ -156,8 +164,9 @@ func bindMounts(config *specs.Spec, run artifact.Run, h artifact.Host, launch *a
 			mounts = append(mounts, withSource(m, h.Guest))
 		case slices.Contains(run.HostPaths, m.Destination):
 			pattern := m.Destination
-			for _, m.Destination = range slices.Sorted(maps.Keys(h.Paths)) {
-				if ok, _ := path.Match(pattern, m.Destination); ok {
+			for _, hostPath := range slices.Sorted(maps.Keys(h.Paths)) {
+				if ok, _ := path.Match(pattern, hostPath); ok {
+					m.Destination = hostPath
 					m.Options = slices.Clone(m.Options)
 					mounts = append(mounts, bindHostPath(m, h, launch)...)
 				}
@@ -201,7 +210,7 @@ func bindHostPath(m specs.Mount, h artifact.Host, launch *artifact.Launch) []spe
 	for _, private := range slices.Sorted(slices.Values(h.Private)) {
 		if fsutil.Within(private, source) && !fsutil.Within(private, hidden) {
 			hidden = private
-			mounts = append(mounts, special(m.Destination+private[len(source):], "tmpfs", "nodev", "ro"))
+			mounts = append(mounts, virtualMount(m.Destination+private[len(source):], "tmpfs", "nodev", "ro"))
 		}
 	}
 	return mounts

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	cpuPeriod = 100_000 // microseconds
+	cpuPeriod = 100_000 // The period is in microseconds.
 
-	recursivelyReadOnly = "rro" // "ro" alone leaves the mounts below a directory writable
+	recursivelyReadOnly = "rro" // "ro" alone leaves the mounts below a directory writable.
 )
 
 // hostPaths is all that image "host" takes from the host: programs, libraries,
@@ -25,14 +25,16 @@ const (
 var hostPaths = []string{
 	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64",
 	"/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/etc/os-release", "/etc/protocols", "/etc/services",
-	"/etc/fonts", "/etc/groff", "/etc/java-*", "/etc/manpath.config", "/etc/maven/logging", "/etc/maven/m2.conf", "/etc/mime.types",
+	"/etc/fonts", "/etc/groff", "/etc/java-*", "/etc/manpath.config", "/etc/maven/logging",
+	"/etc/maven/m2.conf", "/etc/mime.types",
 }
 
 func (r runtime) lower(run *artifact.Run) (map[string][]byte, error) {
 	if run.Image.Kind == plan.HostImage {
 		run.HostPaths = hostPaths
 	}
-	run.Commands, run.VM = r.commands(r.program, artifact.IDParameter), plan.VM{}
+	run.Commands = r.commands(r.program, artifact.IDParameter)
+	run.VM = plan.VM{}
 	return configFiles(r.config(run))
 }
 
@@ -53,7 +55,9 @@ func (r runtime) config(run *artifact.Run) specs.Spec {
 			Env:             []string{"GOMAXPROCS=2", "HOME=/"},
 			Cwd:             "/",
 			NoNewPrivileges: true,
-			Capabilities:    &specs.LinuxCapabilities{Bounding: guestCapabilities, Effective: guestCapabilities, Permitted: guestCapabilities},
+			Capabilities: &specs.LinuxCapabilities{
+				Bounding: guestCapabilities, Effective: guestCapabilities, Permitted: guestCapabilities,
+			},
 		},
 		Mounts: r.mounts(run),
 		Linux: &specs.Linux{
@@ -72,9 +76,11 @@ func (r runtime) config(run *artifact.Run) specs.Spec {
 		return config
 	}
 	confine(config.Linux)
-	if r != kata { // whose files come by virtio-fs, with the host's ids
-		config.Linux.Namespaces = append(config.Linux.Namespaces, specs.LinuxNamespace{Type: specs.UserNamespace}, specs.LinuxNamespace{Type: specs.CgroupNamespace})
-		config.Linux.UIDMappings, config.Linux.GIDMappings = []specs.LinuxIDMapping{{Size: 1}}, []specs.LinuxIDMapping{{Size: 1}}
+	if r != kata { // Kata's files come by virtio-fs with the host's ids, so it has no user namespace.
+		config.Linux.Namespaces = append(config.Linux.Namespaces,
+			specs.LinuxNamespace{Type: specs.UserNamespace}, specs.LinuxNamespace{Type: specs.CgroupNamespace})
+		config.Linux.UIDMappings = []specs.LinuxIDMapping{{Size: 1}}
+		config.Linux.GIDMappings = []specs.LinuxIDMapping{{Size: 1}}
 	}
 	return config
 }
@@ -103,10 +109,10 @@ func (r runtime) resources(l plan.Limits) *specs.LinuxResources {
 	if l.Pids > 0 && r != gvisor && r != kata {
 		res.Pids = &specs.LinuxPids{Limit: new(l.Pids)}
 	}
-	return orNil(&res)
+	return nilIfEmpty(&res)
 }
 
-func orNil(res *specs.LinuxResources) *specs.LinuxResources {
+func nilIfEmpty(res *specs.LinuxResources) *specs.LinuxResources {
 	if res == nil || res.CPU == nil && res.Memory == nil && res.Pids == nil {
 		return nil
 	}
@@ -121,21 +127,21 @@ func (r runtime) bindMount(destination, source string, mode plan.Mode) specs.Mou
 	return specs.Mount{Destination: destination, Type: "bind", Source: source, Options: options}
 }
 
-func special(destination, kind string, options ...string) specs.Mount {
+func virtualMount(destination, kind string, options ...string) specs.Mount {
 	return specs.Mount{Destination: destination, Type: kind, Source: kind, Options: append([]string{"nosuid"}, options...)}
 }
 
 // mounts lists the run's binds last, in their order.
 func (r runtime) mounts(run *artifact.Run) []specs.Mount {
 	mounts := []specs.Mount{
-		special("/proc", "proc", "nodev", "noexec"),
-		special("/sys", "sysfs", "nodev", "noexec", "ro"),
-		special("/dev", "tmpfs", "mode=755"),
-		special("/dev/pts", "devpts", "noexec", "newinstance", "ptmxmode=0666", "mode=0620"),
-		special("/dev/shm", "tmpfs", "nodev", "mode=1777"),
+		virtualMount("/proc", "proc", "nodev", "noexec"),
+		virtualMount("/sys", "sysfs", "nodev", "noexec", "ro"),
+		virtualMount("/dev", "tmpfs", "mode=755"),
+		virtualMount("/dev/pts", "devpts", "noexec", "newinstance", "ptmxmode=0666", "mode=0620"),
+		virtualMount("/dev/shm", "tmpfs", "nodev", "mode=1777"),
 	}
 	if family.HasSecretFiles(*run) {
-		mounts = append(mounts, special(inside.SecretsDir, "tmpfs", "nodev", "noexec", "mode=1777"))
+		mounts = append(mounts, virtualMount(inside.SecretsDir, "tmpfs", "nodev", "noexec", "mode=1777"))
 	}
 	for _, p := range run.HostPaths {
 		mounts = append(mounts, r.bindMount(p, p, plan.ReadOnly))

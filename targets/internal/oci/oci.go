@@ -30,7 +30,11 @@ var (
 // Runtimes returns the targets that need no daemon, strongest isolation first.
 func Runtimes() []artifact.Target {
 	var targets []artifact.Target
-	tried := map[runtime]string{gvisor: "Debian 12's runsc 20221219, and a build of 2026-02-24", runc: "runc 1.1.5", crun: "crun 1.8.1"}
+	tried := map[runtime]string{
+		gvisor: "Debian 12's runsc 20221219, and a build of 2026-02-24",
+		runc:   "runc 1.1.5",
+		crun:   "crun 1.8.1",
+	}
 	for _, r := range []runtime{gvisor, runc, crun} {
 		targets = append(targets, artifact.Target{
 			Name:       r.target,
@@ -38,7 +42,7 @@ func Runtimes() []artifact.Target {
 			RunForReal: true,
 			Bundles:    true,
 			Overlays:   true,
-			Inherit:    []string{"XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"}, // for systemd-run
+			Inherit:    []string{"XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"}, // systemd-run needs these.
 			Tried:      tried[r],
 			Programs:   []string{r.program},
 			Optional:   []string{systemdRun},
@@ -73,5 +77,9 @@ func (r runtime) commands(program, id string, flags ...string) artifact.Commands
 	with := func(args ...string) []string {
 		return append(append([]string{program, "--root=state"}, flags...), args...)
 	}
-	return artifact.Commands{Start: with("run", id), Stop: with("kill", id, "KILL"), Cleanup: [][]string{with("delete", "--force", id)}}
+	return artifact.Commands{
+		Start:   with("run", id),
+		Stop:    with("kill", id, "KILL"),
+		Cleanup: [][]string{with("delete", "--force", id)},
+	}
 }

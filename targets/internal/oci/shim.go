@@ -19,7 +19,7 @@ import (
 const (
 	kataShim      = "containerd-shim-kata-v2"
 	kataMemory    = 2 << 30
-	kataParameter = "${kata}" // where Kata is installed
+	kataParameter = "${kata}" // This stands for the directory in which Kata is installed.
 )
 
 // Shims returns the targets whose bundles containerd runs.
@@ -38,10 +38,15 @@ func Shims() []artifact.Target {
 		Bind:       containerd.bindShim,
 	}
 	vm := plain
-	vm.Name, vm.Table, vm.Lower, vm.Bind = kata.target, kataTable(), kata.lowerShim, kata.bindShim
-	vm.RunForReal, vm.Tried = false, "Its bundle and argument lists ran through containerd, with runc in the place of Kata's shim"
+	vm.Name = kata.target
+	vm.Table = kataTable()
+	vm.Lower = kata.lowerShim
+	vm.Bind = kata.bindShim
+	vm.RunForReal = false
+	vm.Tried = "Its bundle and argument lists ran through containerd, with runc in the place of Kata's shim"
 	vm.Programs = []string{kata.program, kataShim}
-	vm.Install = "install containerd and a kata-static release from github.com/kata-containers/kata-containers, and link " + kataShim + " into /usr/local/bin"
+	vm.Install = "install containerd and a kata-static release from github.com/kata-containers/kata-containers, " +
+		"and link " + kataShim + " into /usr/local/bin"
 	vm.Needs = []artifact.Need{artifact.Linux, artifact.KVM}
 	return []artifact.Target{plain, vm}
 }
@@ -50,8 +55,10 @@ func kataTable() artifact.Table {
 	t := family.Container()
 	t[plan.Files] = artifact.Enforced("A virtual machine that shares only the mounts of config.json")
 	t[plan.Network] = artifact.Enforced("A virtual machine in an empty network namespace")
-	t[plan.Syscalls] = artifact.Enforced("The machine's own kernel. Kata drops the seccomp profile by default; an annotation asks it not to")
-	t[plan.Mounts], t[plan.Writable] = artifact.Enforced("virtio-fs"), artifact.Enforced("virtio-fs")
+	t[plan.Syscalls] = artifact.Enforced("The machine's own kernel. " +
+		"Kata drops the seccomp profile by default; an annotation asks it not to")
+	t[plan.Mounts] = artifact.Enforced("virtio-fs")
+	t[plan.Writable] = artifact.Enforced("virtio-fs")
 	t[plan.CPUs] = artifact.Enforced("The machine's size, and a cgroup in it")
 	t[plan.Memory] = t[plan.CPUs]
 	t[plan.Pids] = artifact.Unsupported("Kata drops the pids cgroup")
@@ -63,7 +70,9 @@ func inspectContainerd(ask artifact.Ask) (artifact.Engine, error) {
 	if _, server, ok := strings.Cut(out, "Server:"); ok && err == nil && len(strings.Fields(server)) > 1 {
 		return artifact.Engine{Name: "containerd " + strings.Fields(server)[1]}, nil
 	}
-	return artifact.Engine{}, advice.Errorf("start it with  sudo systemctl start containerd  and be a user who may open its socket, or name another in CONTAINERD_ADDRESS", "containerd does not answer: %v", err)
+	const hint = "start it with  sudo systemctl start containerd  and be a user who may open its socket, " +
+		"or name another in CONTAINERD_ADDRESS"
+	return artifact.Engine{}, advice.Errorf(hint, "containerd does not answer: %v", err)
 }
 
 func (r runtime) shimCommands(program, id, dir, kataConfig string) artifact.Commands {
@@ -95,14 +104,17 @@ func kataConfig(shim string, hypervisor plan.Hypervisor) (string, error) {
 	case rust:
 		return prefix + defaults + "runtime-rs/configuration-" + name + "-runtime-rs.toml", nil
 	case name == "dragonball":
-		return "", advice.Errorf("link Kata's runtime-rs/bin/"+kataShim+" into /usr/local/bin, or choose another vm.hypervisor", "%s is Kata's Go runtime, which has no dragonball", shim)
+		return "", advice.Errorf("link Kata's runtime-rs/bin/"+kataShim+" into /usr/local/bin, or choose another vm.hypervisor",
+			"%s is Kata's Go runtime, which has no dragonball", shim)
 	}
 	return prefix + defaults + "configuration-" + name + ".toml", nil
 }
 
 func (r runtime) lowerShim(run *artifact.Run) (map[string][]byte, error) {
-	config, hypervisor := r.config(run), run.VM.Hypervisor
-	config.Linux.CgroupsPath, run.VM = "/"+artifact.IDParameter, plan.VM{}
+	config := r.config(run)
+	hypervisor := run.VM.Hypervisor
+	config.Linux.CgroupsPath = "/" + artifact.IDParameter
+	run.VM = plan.VM{}
 	if r == kata {
 		run.VM.Hypervisor = hypervisor
 		config.Annotations = map[string]string{"io.katacontainers.config.runtime.disable_guest_seccomp": "false"}
@@ -130,23 +142,29 @@ func (r runtime) bindShim(a *artifact.Artifact, h artifact.Host) (*artifact.Laun
 	if err != nil {
 		return nil, err
 	}
-	launch := &artifact.Launch{Commands: r.shimCommands(h.Program(r.program), h.ID, h.Dir, file), Entries: []artifact.Entry{{Path: artifact.RootDir}}}
+	launch := &artifact.Launch{
+		Commands: r.shimCommands(h.Program(r.program), h.ID, h.Dir, file),
+		Entries:  []artifact.Entry{{Path: artifact.RootDir}},
+	}
 	bindMounts(&config, a.Run, h, launch)
 	// containerd copies config.json to a bundle of its own.
-	config.Root.Path, config.Linux.CgroupsPath = path.Join(h.Dir, config.Root.Path), "/"+h.ID
+	config.Root.Path = path.Join(h.Dir, config.Root.Path)
+	config.Linux.CgroupsPath = "/" + h.ID
 	for i, m := range config.Mounts {
 		if m.Type == "bind" && !path.IsAbs(m.Source) {
 			config.Mounts[i].Source = path.Join(h.Dir, m.Source)
 		}
 	}
 	if r == kata {
-		launch.CopyRoot = true // a machine's root is one shared directory, so no overlay of the host's can be named
-		if config.Process.User = (specs.User{UID: uint32(h.UID), GID: uint32(h.GID)}); h.UID != 0 {
+		launch.CopyRoot = true // A machine's root is one shared directory, so it cannot be an overlay of the host's.
+		config.Process.User = specs.User{UID: uint32(h.UID), GID: uint32(h.GID)}
+		if h.UID != 0 {
 			config.Process.Capabilities = &specs.LinuxCapabilities{}
 		}
 	} else {
 		launch.Unenforced = dropUnenforceable(config.Linux, a.Run.Limits, h.RootCgroups, h.UID)
-		config.Linux.UIDMappings[0].HostID, config.Linux.GIDMappings[0].HostID = uint32(h.UID), uint32(h.GID)
+		config.Linux.UIDMappings[0].HostID = uint32(h.UID)
+		config.Linux.GIDMappings[0].HostID = uint32(h.GID)
 		launch.Entries = append(launch.Entries, artifact.Entry{Path: "layer/upper"}, artifact.Entry{Path: "layer/work"})
 		config.Mounts = slices.Insert(config.Mounts, 0, overlayRoot(h.Dir))
 	}
@@ -158,6 +176,7 @@ func (r runtime) bindShim(a *artifact.Artifact, h artifact.Host) (*artifact.Laun
 func overlayRoot(dir string) specs.Mount {
 	dir = strings.NewReplacer(`\`, `\\`, ",", `\,`, ":", `\:`).Replace(dir)
 	return specs.Mount{Destination: "/", Type: "overlay", Source: "overlay", Options: []string{
-		fmt.Sprintf("lowerdir=%s/%s", dir, artifact.ImageDir), "upperdir=" + dir + "/layer/upper", "workdir=" + dir + "/layer/work", "userxattr", "volatile",
+		fmt.Sprintf("lowerdir=%s/%s", dir, artifact.ImageDir),
+		"upperdir=" + dir + "/layer/upper", "workdir=" + dir + "/layer/work", "userxattr", "volatile",
 	}}
 }

@@ -14,19 +14,25 @@ import (
 // Paths are as the kernel sees them, with /etc and /var below /private. All of /System would include the data volume.
 var (
 	systemPaths = []string{
-		"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/libexec", "/usr/share", "/System/Library", "/System/Volumes/Preboot", "/Library/Apple",
+		"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/libexec", "/usr/share",
+		"/System/Library", "/System/Volumes/Preboot", "/Library/Apple",
 		"/private/var/select", "/private/var/db/dyld", "/private/var/db/timezone", "/private/var/db/xcode_select_link",
-		"/private/etc/localtime", "/private/etc/hosts", "/private/etc/passwd", "/private/etc/group", "/private/etc/protocols", "/private/etc/services",
+		"/private/etc/localtime", "/private/etc/hosts", "/private/etc/passwd", "/private/etc/group",
+		"/private/etc/protocols", "/private/etc/services",
 		"/private/etc/ssl/cert.pem", "/private/etc/ssl/openssl.cnf",
 	}
 	// Homebrew's etc and var hold the user's own settings and databases.
 	toolPaths = slices.Concat(
-		[]string{"/Applications/Xcode.app", "/Library/Developer/CommandLineTools", "/Library/Frameworks", "/Library/Java/JavaVirtualMachines", "/usr/local/go"},
+		[]string{
+			"/Applications/Xcode.app", "/Library/Developer/CommandLineTools", "/Library/Frameworks",
+			"/Library/Java/JavaVirtualMachines", "/usr/local/go",
+		},
 		homebrew("/opt/homebrew"), homebrew("/usr/local"))
 )
 
 func homebrew(prefix string) (paths []string) {
-	for dir := range strings.FieldsSeq("bin sbin lib libexec include share opt Cellar Caskroom Frameworks etc/ca-certificates etc/openssl@3") {
+	const dirs = "bin sbin lib libexec include share opt Cellar Caskroom Frameworks etc/ca-certificates etc/openssl@3"
+	for dir := range strings.FieldsSeq(dirs) {
 		paths = append(paths, prefix+"/"+dir)
 	}
 	return paths
@@ -77,14 +83,14 @@ const processRules = `
   (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))
 `
 
-// A sheet is a profile in the making. No text of a spec enters it but in a comment, escaped; paths are parameters.
-type sheet struct{ strings.Builder }
+// A profileWriter writes a profile. A spec's text enters it only in a comment, escaped. Paths are parameters.
+type profileWriter struct{ strings.Builder }
 
-func (s *sheet) comment(format string, args ...any) {
+func (s *profileWriter) comment(format string, args ...any) {
 	s.WriteString("\n;; " + text.Escape(fmt.Sprintf(format, args...)) + "\n")
 }
 
-func (s *sheet) rule(head string, filters ...string) {
+func (s *profileWriter) rule(head string, filters ...string) {
 	separator := " "
 	if len(filters) > 2 {
 		separator = "\n  "
@@ -109,9 +115,13 @@ func subpaths(paths []string) (filters []string) {
 // profile relies on the last match winning among rules that spell an operation alike.
 // So the denial names each spelling that is allowed before it, and what it must not cover comes after.
 func profile(run artifact.Run) []byte {
-	const read, write = "allow file-read* file-map-executable", "allow file-read* file-write* file-map-executable"
-	var s sheet
-	s.WriteString(";; Written by agentspec build; change the spec, not this file. run.json sets the parameters.\n(version 1)\n(deny default)\n" + processRules)
+	const (
+		read  = "allow file-read* file-map-executable"
+		write = "allow file-read* file-write* file-map-executable"
+	)
+	var s profileWriter
+	s.WriteString(";; Written by agentspec build; change the spec, not this file. run.json sets the parameters.\n")
+	s.WriteString("(version 1)\n(deny default)\n" + processRules)
 	s.comment(`image: "host": the system's programs and libraries.`)
 	s.rule("allow file-read*", `(literal "/")`, `(literal "/etc")`, `(literal "/tmp")`, `(literal "/var")`)
 	s.rule(read, subpaths(systemPaths)...)

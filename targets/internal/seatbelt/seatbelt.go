@@ -31,21 +31,26 @@ func Targets() []artifact.Target { return []artifact.Target{target()} }
 func target() artifact.Target {
 	t := family.Hosted()
 	t[plan.Files] = artifact.Enforced("A profile that denies by default")
-	t[plan.Network] = artifact.Enforced("The profile allows the proxy's port and the spec's `ports`, on the host's own loopback, and no DNS")
+	t[plan.Network] = artifact.Enforced("The profile allows the proxy's port and the spec's `ports`, " +
+		"on the host's own loopback, and no DNS")
 	t[plan.Privileges] = artifact.Enforced("The command is your own user, under a profile that it cannot leave")
 	t[plan.Syscalls] = artifact.Enforced("The profile lists the kernel's operations and the system's services")
-	t[plan.Egress] = artifact.Enforced("A proxy on the host's loopback, behind a token. Programs must heed the proxy variables, and Go programs cannot verify TLS")
+	t[plan.Egress] = artifact.Enforced("A proxy on the host's loopback, behind a token. " +
+		"Programs must heed the proxy variables, and Go programs cannot verify TLS")
 	t[plan.Mounts] = artifact.Enforced("Grants on the host's own paths; one below `~/` is a symlink to there")
 	t[plan.Writable] = t[plan.Mounts]
-	t[plan.Ports] = artifact.Enforced("The same number on the host, and **on all of its addresses**, so other machines can connect")
+	t[plan.Ports] = artifact.Enforced("The same number on the host, and **on all of its addresses**, " +
+		"so other machines can connect")
 	for _, limit := range []plan.Requirement{plan.CPUs, plan.Memory, plan.Pids, plan.Disk} {
 		t[limit] = artifact.Unsupported("Its profiles have no resource limits")
 	}
-	t[plan.Time] = artifact.Enforced("The guest kills what runs under the profile. If the agent has killed the guest, a process that left its group may stay, still confined")
+	t[plan.Time] = artifact.Enforced("The guest kills what runs under the profile. " +
+		"If the agent has killed the guest, a process that left its group may stay, still confined")
 	t[plan.HostRoot] = artifact.Enforced("Read-only grants")
 	return artifact.Target{
 		Name: name, Table: t, Hosted: true, Network: inside.Hosts,
-		Tried:    "Its profiles were parsed as Scheme and judged by a model of Seatbelt's rules; the runner's side ran against a stand-in on Linux",
+		Tried: "Its profiles were parsed as Scheme and judged by a model of Seatbelt's rules; " +
+			"the runner's side ran against a stand-in on Linux",
 		Programs: []string{program}, Install: "it is part of macOS", Needs: []artifact.Need{artifact.MacOS},
 		Check: check, Lower: lower, Bind: bind,
 	}
@@ -57,7 +62,8 @@ func inPlace(m plan.Mount) bool { return family.InHome(m) || m.Path == m.Source 
 func check(p *plan.Plan) diag.List {
 	diags := family.CheckHosted(p, name, inPlace, `mount it below "~/" or at its own path`)
 	if image := p.ImageFor(name); image.Kind != plan.HostImage {
-		diags = append(diags, p.Source.AtValue(image.Field, "target seatbelt cannot run an image: it confines the Mac's own programs",
+		diags = append(diags, p.Source.AtValue(image.Field,
+			"target seatbelt cannot run an image: it confines the Mac's own programs",
 			`use target apple, or add  overrides: seatbelt: image: "host"`))
 	}
 	return diags
@@ -76,14 +82,15 @@ const (
 func mountParameter(i int) string   { return fmt.Sprint("MOUNT_", i+1) }
 func privateParameter(i int) string { return fmt.Sprint("PRIVATE_", i+1) }
 
-// facts are what differs between hosts. In an artifact they are parameters.
-type facts struct {
+// hostFacts holds what differs between hosts. In an artifact, each fact is a parameter.
+type hostFacts struct {
 	program, dir, guest, port string
 	sources, private          []string
 }
 
-func commands(f facts) artifact.Commands {
-	root, start := inside.Root(f.dir), []string{f.program, "-f", profileFile}
+func commands(f hostFacts) artifact.Commands {
+	root := inside.Root(f.dir)
+	start := []string{f.program, "-f", profileFile}
 	define := func(key, value string) { start = append(start, "-D"+key+"="+value) }
 	define(workspaceParameter, root.Path(inside.Workspace))
 	define(homeParameter, root.Path(inside.DefaultHome))
@@ -93,7 +100,7 @@ func commands(f facts) artifact.Commands {
 	for i, source := range f.sources {
 		define(mountParameter(i), source)
 	}
-	for i := range privateParameters { // one that is not set would be no string
+	for i := range privateParameters { // Each must be set, or the profile would be given no string.
 		define(privateParameter(i), f.private[min(i, len(f.private)-1)])
 	}
 	return artifact.Commands{
@@ -106,14 +113,17 @@ func commands(f facts) artifact.Commands {
 
 func lower(run *artifact.Run) (map[string][]byte, error) {
 	family.LowerHosted(run, inPlace, macPath)
-	for _, name := range []string{"GIT_CONFIG_NOSYSTEM", "GIT_ATTR_NOSYSTEM"} { // Homebrew's git stops at a file that it may not read
+	// Homebrew's git stops at a file that it may not read.
+	for _, name := range []string{"GIT_CONFIG_NOSYSTEM", "GIT_ATTR_NOSYSTEM"} {
 		run.Env[name] = cmp.Or(run.Env[name], "1")
 	}
 	for i, v := range run.Volumes {
 		run.Volumes[i].Dir = inside.Root(".").Path(v.Path)
 	}
 	run.HostPaths = slices.Concat(systemPaths, toolPaths)
-	f := facts{program: program, dir: artifact.DirParameter, guest: "${guest}", port: "${port}", private: []string{"${private}"}}
+	f := hostFacts{
+		program: program, dir: artifact.DirParameter, guest: "${guest}", port: "${port}", private: []string{"${private}"},
+	}
 	for _, m := range run.Mounts {
 		f.sources = append(f.sources, family.SourceParameter(m))
 	}
@@ -122,7 +132,8 @@ func lower(run *artifact.Run) (map[string][]byte, error) {
 }
 
 // The real tools come before /usr/bin, whose git and cc are shims that need the user's own temporary directory.
-const macPath = "/opt/homebrew/bin:/usr/local/bin:/Applications/Xcode.app/Contents/Developer/usr/bin:/Applications/Xcode.app/Contents/Developer/Toolchains/XcodeDefault.xctoolchain/usr/bin:" +
+const macPath = "/opt/homebrew/bin:/usr/local/bin:/Applications/Xcode.app/Contents/Developer/usr/bin:" +
+	"/Applications/Xcode.app/Contents/Developer/Toolchains/XcodeDefault.xctoolchain/usr/bin:" +
 	"/Library/Developer/CommandLineTools/usr/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 
 func bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
@@ -134,16 +145,21 @@ func bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
 			belowLink := family.InHome(outer) && fsutil.Within(m.Path, outer.Path)
 			madeWritable := outer.Writable() && !m.Writable() && fsutil.Within(h.Source(m), h.Source(outer))
 			if m.Path != outer.Path && (belowLink || madeWritable) {
-				return nil, diag.List{a.Source.AtLabel(m.Field, "target seatbelt cannot keep this mount apart from that at "+outer.Path+", which holds it", "mount directories that lie side by side")}
+				message := "target seatbelt cannot keep this mount apart from that at " + outer.Path + ", which holds it"
+				return nil, diag.List{a.Source.AtLabel(m.Field, message, "mount directories that lie side by side")}
 			}
 		}
 	}
 	launch := &artifact.Launch{Root: inside.Root(h.Dir), Entries: []artifact.Entry{
 		{Path: profileFile, Data: a.Files[profileFile]}, {Path: inside.HomeDir}, {Path: inside.TempDir},
 	}}
-	f := facts{program: h.Program(program), dir: h.Dir, guest: h.Guest, port: strconv.Itoa(int(h.ProxyPort)), private: append(slices.Clone(h.Private), h.Dir)}
+	f := hostFacts{
+		program: h.Program(program), dir: h.Dir, guest: h.Guest, port: strconv.Itoa(int(h.ProxyPort)),
+		private: append(slices.Clone(h.Private), h.Dir),
+	}
 	for _, m := range a.Run.Mounts {
-		if f.sources = append(f.sources, h.Source(m)); family.InHome(m) {
+		f.sources = append(f.sources, h.Source(m))
+		if family.InHome(m) {
 			launch.Entries = append(launch.Entries, artifact.Entry{Path: inside.Root(".").Path(m.Path), Link: h.Source(m)})
 		}
 	}

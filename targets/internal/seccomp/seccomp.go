@@ -62,9 +62,8 @@ var allowed = []string{
 	 msgget msgsnd msgrcv msgctl mq_open mq_unlink mq_timedsend mq_timedreceive mq_notify mq_getsetattr`,
 }
 
-// Profile returns it. All that it does not list looks
-// absent from the kernel, so that a C library falls back on an older call. It
-// names no architecture, which leaves only the native one.
+// Profile returns the seccomp profile. Every system call that it does not list looks absent from the kernel,
+// so that a C library falls back on an older call. It names no architecture, which leaves only the native one.
 func Profile() *specs.LinuxSeccomp {
 	profile := &specs.LinuxSeccomp{DefaultAction: specs.ActErrno, DefaultErrnoRet: new(uint(errNoSyscall))}
 	allow := func(names []string, args ...specs.LinuxSeccompArg) {
@@ -81,7 +80,8 @@ func Profile() *specs.LinuxSeccomp {
 		allow([]string{"personality"}, specs.LinuxSeccompArg{Op: specs.OpEqualTo, Value: persona})
 	}
 	profile.Syscalls = append(profile.Syscalls, specs.LinuxSyscall{
-		Names: []string{"chroot", "mount", "setns", "umount2", "unshare"}, Action: specs.ActErrno, ErrnoRet: new(uint(errPermission)),
+		Names:  []string{"chroot", "mount", "setns", "umount2", "unshare"},
+		Action: specs.ActErrno, ErrnoRet: new(uint(errPermission)),
 	})
 	return profile
 }

@@ -42,7 +42,8 @@ func target() artifact.Target {
 	t[plan.Network] = artifact.Enforced("Softnet drops all that the machine sends; without Softnet, the run is refused")
 	t[plan.Privileges] = artifact.Enforced("A virtual machine. Within it, the image's user may have sudo")
 	t[plan.Syscalls] = artifact.Enforced("The machine's own kernel")
-	t[plan.Egress] = artifact.Enforced("A proxy on the host, reached only through the guest's channel. Programs must heed the proxy variables, and on macOS only some take its certificate")
+	t[plan.Egress] = artifact.Enforced("A proxy on the host, reached only through the guest's channel. " +
+		"Programs must heed the proxy variables, and on macOS only some take its certificate")
 	t[plan.Mounts] = artifact.Enforced("Copies, made at the start, below `~/` or the workspace")
 	t[plan.Writable] = artifact.Unsupported("The machine shares no directory with the host")
 	t[plan.CPUs] = artifact.Enforced("The machine's cores, rounded down")
@@ -51,10 +52,21 @@ func target() artifact.Target {
 	t[plan.Disk] = artifact.Unsupported("Its disk can only grow")
 	t[plan.HostRoot] = artifact.Unsupported("It boots a machine's image")
 	return artifact.Target{
-		Name: name, Table: t, Hosted: true, Network: inside.Filtered, Tried: "Its argument lists ran on Linux, through a stand-in that hands them to Docker",
-		Programs: []string{program, "softnet"}, Needs: []artifact.Need{artifact.MacOS}, Inherit: []string{"HOME", "USER", "TMPDIR", "TART_*"},
-		Install: "brew install openai/tools/tart  which brings Softnet; then let that be root:  sudo chown root $(realpath $(which softnet)) && sudo chmod u+s $(realpath $(which softnet))",
-		Image:   example, Check: check, Lower: lower, Inspect: inspect, Bind: bind,
+		Name:     name,
+		Table:    t,
+		Hosted:   true,
+		Network:  inside.Filtered,
+		Tried:    "Its argument lists ran on Linux, through a stand-in that hands them to Docker",
+		Programs: []string{program, "softnet"},
+		Needs:    []artifact.Need{artifact.MacOS},
+		Inherit:  []string{"HOME", "USER", "TMPDIR", "TART_*"},
+		Install: "brew install openai/tools/tart  which brings Softnet; then let that be root:  " +
+			"sudo chown root $(realpath $(which softnet)) && sudo chmod u+s $(realpath $(which softnet))",
+		Image:   example,
+		Check:   check,
+		Lower:   lower,
+		Inspect: inspect,
+		Bind:    bind,
 	}
 }
 
@@ -63,7 +75,8 @@ func movable(m plan.Mount) bool { return family.InHome(m) || fsutil.Within(m.Pat
 func check(p *plan.Plan) diag.List {
 	diags := append(family.CheckHosted(p, name, movable, `mount it below "~/"`), family.CheckSize(p, name, minMemory)...)
 	if image := p.ImageFor(name); image.Kind != plan.MachineImage && image.Kind != plan.HostImage {
-		diags = append(diags, p.Source.AtValue(image.Field, "target tart boots the image of a machine, and this is a container's",
+		diags = append(diags, p.Source.AtValue(image.Field,
+			"target tart boots the image of a machine, and this is a container's",
 			fmt.Sprintf("name one, as in  overrides: tart: image: %q", example)))
 	}
 	return diags
@@ -90,7 +103,9 @@ func commands(run artifact.Run, program, id string) artifact.Commands {
 	if at := strings.LastIndex(repository, ":"); at > strings.LastIndex(repository, "/") {
 		repository = repository[:at]
 	}
-	steps := []artifact.Step{{Args: []string{program, "clone", repository + "@" + string(run.Image.Pin.Digest), id}, Doing: "cloning " + run.Image.Ref}}
+	clone := []string{program, "clone", repository + "@" + string(run.Image.Pin.Digest), id}
+	boot := []string{program, "run", id, "--no-graphics", "--no-audio", "--no-clipboard", "--net-softnet-block=0.0.0.0/0"}
+	installGuest := fmt.Sprintf("mkdir -p %s && cat >%s && chmod 755 %[2]s", root, guest)
 	set := []string{program, "set", id}
 	if n := int(run.Limits.CPUs); n > 0 {
 		set = append(set, "--cpu", strconv.Itoa(n))
@@ -100,17 +115,19 @@ func commands(run artifact.Run, program, id string) artifact.Commands {
 	}
 	exec := func(args ...string) []string { return append([]string{program, "exec", "-i", id}, args...) }
 	return artifact.Commands{
-		Before: append(steps,
-			artifact.Step{Args: append(set, "--random-mac")},
-			artifact.Step{Args: []string{program, "run", id, "--no-graphics", "--no-audio", "--no-clipboard", "--net-softnet-block=0.0.0.0/0"}, Mode: artifact.Lasting},
+		Before: []artifact.Step{
+			{Args: clone, Doing: "cloning " + run.Image.Ref},
+			{Args: append(set, "--random-mac")},
+			{Args: boot, Mode: artifact.Lasting},
 			// The first exec that works can be followed by some that fail.
-			artifact.Step{Args: exec("true"), Mode: artifact.Repeated},
-			artifact.Step{Args: exec("sh", "-c", fmt.Sprintf("mkdir -p %s && cat >%s && chmod 755 %[2]s", root, guest)), Input: artifact.GuestFile, Mode: artifact.Repeated},
-			artifact.Step{Args: exec(guest, "find", "/"), Mode: artifact.Repeated}),
+			{Args: exec("true"), Mode: artifact.Repeated},
+			{Args: exec("sh", "-c", installGuest), Input: artifact.GuestFile, Mode: artifact.Repeated},
+			{Args: exec(guest, "find", "/"), Mode: artifact.Repeated},
+		},
 		Start:       exec(guest, "serve", channel.RootOption+string(root)),
 		Cleanup:     [][]string{{program, "stop", id, "--timeout", "10"}, {program, "delete", id}},
 		AlwaysClean: true,
-		HostEnv:     []string{"TART_NO_AUTO_PRUNE=1"}, // or a clone could evict the user's own images
+		HostEnv:     []string{"TART_NO_AUTO_PRUNE=1"}, // Otherwise a clone could evict the user's own images.
 	}
 }
 
@@ -121,7 +138,9 @@ func lower(run *artifact.Run) (map[string][]byte, error) {
 	for _, step := range run.Before {
 		lists = append(lists, step.Args)
 	}
-	return map[string][]byte{family.CommandFile: family.Commands(slices.Concat(lists, [][]string{run.Start}, run.Cleanup)...)}, nil
+	lists = append(lists, run.Start)
+	lists = append(lists, run.Cleanup...)
+	return map[string][]byte{family.CommandFile: family.Commands(lists...)}, nil
 }
 
 func bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
@@ -132,9 +151,10 @@ func bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
 		Commands: commands(a.Run, h.Program(program), h.ID), Root: root, Streamed: true,
 		Entries: []artifact.Entry{{Path: artifact.GuestFile, Link: h.Guest}},
 		Hints: map[string]string{
-			"exceeds the system limit": "macOS runs two macOS machines at a time: wait for one to end, or stop one of those in  tart list",
-			"oftnet":                   "without Softnet the machine would have the network, so it is not run; " + target().Install,
-			"guest agent":              `use an image that has Tart's guest agent, such as a "base" or an "xcode" one`,
+			"exceeds the system limit": "macOS runs two macOS machines at a time: " +
+				"wait for one to end, or stop one of those in  tart list",
+			"oftnet":      "without Softnet the machine would have the network, so it is not run; " + target().Install,
+			"guest agent": `use an image that has Tart's guest agent, such as a "base" or an "xcode" one`,
 		},
 	}, nil
 }
