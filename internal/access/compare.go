@@ -10,6 +10,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access/grant"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
 type comparison struct {
@@ -81,9 +82,16 @@ func (c *comparison) caches() {
 			c.add(Widened, "cache", diag.Field("caches").Index(i), Say("%s is now kept between runs", dir))
 		}
 	}
+	before, now := c.layouts()
 	for i, dir := range c.before.Caches {
-		if outside(dir, c.now.Caches) {
-			c.addGone(Narrowed, "cache", diag.Field("caches").Index(i), Say("%s is no longer kept between runs", dir))
+		field := diag.Field("caches").Index(i)
+		place := before.resolve(dir)
+		stillHidden := slices.ContainsFunc(now.covers, func(cover string) bool { return fsutil.Within(place, now.resolve(cover)) })
+		switch {
+		case fsutil.Within(place, inside.Workspace) && !stillHidden:
+			c.addGone(Widened, "cache", field, Say("%s is no longer a cache, which shows what the workspace has there", place))
+		case outside(dir, c.now.Caches):
+			c.addGone(Narrowed, "cache", field, Say("%s is no longer kept between runs", dir))
 		}
 	}
 }
