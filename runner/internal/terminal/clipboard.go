@@ -38,11 +38,12 @@ func GuardClipboard(w io.Writer) io.Writer {
 type filterState int
 
 const (
-	inText        filterState = iota
-	afterEscape               // An ESC is held back.
-	inHeader                  // The start of a control string is held back.
-	inDropped                 // The rest of a control string is being left out.
-	droppedEscape             // That string had an ESC, which may be its end.
+	inText         filterState = iota
+	afterEscape                // An ESC is held back.
+	inHeader                   // The start of a control string is held back.
+	inDropped                  // The rest of a control string is being left out.
+	droppedEscape              // That string had an ESC, which may be its end.
+	inCodingSwitch             // A sequence that would change the terminal's encoding is being left out.
 )
 
 // A clipboardFilter reads output as a terminal for UTF-8 would.
@@ -98,6 +99,8 @@ func (f *clipboardFilter) take(r rune, raw []byte) {
 		f.takeDropped(r)
 	case droppedEscape:
 		f.takeDroppedEscape(r, raw)
+	case inCodingSwitch:
+		f.takeCodingSwitch(r, raw)
 	}
 }
 
@@ -119,6 +122,9 @@ func (f *clipboardFilter) takeAfterEscape(r rune, raw []byte) {
 		f.startString(osc, "\x1b]")
 	case r == 'P':
 		f.startString(dcs, "\x1bP")
+	case r == '%':
+		// Outside UTF-8, a byte within an ordinary character could start a control string.
+		f.state = inCodingSwitch
 	case r == esc || r == can || r == sub || r >= utf8.RuneSelf:
 		// Terminals differ on whether these cancel the ESC, so it is left out.
 		f.state = inText
@@ -129,6 +135,17 @@ func (f *clipboardFilter) takeAfterEscape(r rune, raw []byte) {
 	default:
 		f.out = append(f.out, esc, raw[0])
 		f.state = inText
+	}
+}
+
+// takeCodingSwitch leaves out the sequence up to its final character. See ECMA-35, section 15.4.
+func (f *clipboardFilter) takeCodingSwitch(r rune, raw []byte) {
+	if ' ' <= r && r <= '/' {
+		return
+	}
+	f.state = inText
+	if r < '0' || r > '~' {
+		f.takeText(r, raw)
 	}
 }
 

@@ -70,6 +70,17 @@ func TestOtherOutputPassesAtOnce(t *testing.T) {
 	}
 }
 
+// Outside UTF-8, the last byte of "Ý" starts an OSC.
+func TestOutputCannotTakeTheTerminalOutOfUTF8(t *testing.T) {
+	for _, sequence := range []string{"\x1b%@", "\x1b%/A", "\x1b\x1b%@", "\x1b%\x1b%@"} {
+		for _, size := range []int{1, 4096} {
+			if got := filtered("a"+sequence+"Ý52;", size); got != "aÝ52;" {
+				t.Errorf("%q in writes of %d: %q", sequence, size, got)
+			}
+		}
+	}
+}
+
 func TestAStrayByteSwallowsNoText(t *testing.T) {
 	if got := filtered("a\x9d b\x90 c\x9d12x", 1); got != "a b c12x" {
 		t.Errorf("got %q", got)
