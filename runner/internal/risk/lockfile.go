@@ -50,55 +50,67 @@ type hostSet map[string]bool
 // hostsIn returns the hosts from which a lock file takes packages.
 func hostsIn(file, content string) hostSet {
 	hosts := hostSet{}
+	name := path.Base(fold(file))
 	data := fsutil.DecodeText([]byte(content))
 	var value any
 	if json.Unmarshal(data, &value) == nil {
-		hosts.addValue("", value, false)
+		hosts.addValue("", value, informativeIn(name), false)
 		return hosts
 	}
-	if ext := path.Ext(fold(file)); (ext == ".yaml" || ext == ".yml") && hosts.addYAML(string(data)) {
+	if ext := path.Ext(name); (ext == ".yaml" || ext == ".yml") && hosts.addYAML(string(data), informativeIn(name)) {
 		return hosts
 	}
-	hosts.addLines(string(data))
+	lines := lineForPeople.ReplaceAllString(string(data), "")
+	lines = continuation.ReplaceAllString(lines, "")
+	if path.Ext(name) == ".txt" { // pip reads an option as a shell would.
+		lines = shellQuoting.Replace(lines)
+	}
+	hosts.addLines(lines)
 	return hosts
 }
 
 // addYAML reports whether the content is YAML.
-func (hosts hostSet) addYAML(content string) bool {
+func (hosts hostSet) addYAML(content string, informative []string) bool {
 	decoder := yaml.NewDecoder(strings.NewReader(content))
 	for {
 		var value any
 		if err := decoder.Decode(&value); err != nil {
 			return errors.Is(err, io.EOF)
 		}
-		hosts.addValue("", value, false)
+		hosts.addValue("", value, informative, false)
 	}
 }
 
-var (
-	// informative holds the fields whose links are for people. Nearly every new package brings some.
-	informative = strings.Fields("funding homepage support authors deprecated description license _readme abandoned")
-	// fetched holds the fields that count even below those, since a package may have such a name.
-	fetched = strings.Fields("resolved version tarball resolution")
-)
+// informativeIn returns the fields of a lock file whose links are for people. Nearly every new package brings some.
+// A file of any other format has none, since such a name may be a package's there.
+func informativeIn(name string) []string {
+	switch name {
+	case "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "composer.lock":
+		return strings.Fields("funding homepage support authors deprecated description license _readme abandoned")
+	}
+	return nil
+}
+
+// fetched holds the fields that count even below informative ones, since a package may have such a name.
+var fetched = strings.Fields("resolved version tarball resolution")
 
 // addValue adds the hosts in a field of JSON or YAML. forPeople says that it lies below an informative field.
-func (hosts hostSet) addValue(field string, value any, forPeople bool) {
+func (hosts hostSet) addValue(field string, value any, informative []string, forPeople bool) {
 	forPeople = (forPeople || slices.Contains(informative, field)) && !slices.Contains(fetched, field)
 	switch v := value.(type) {
 	case map[string]any:
 		for name, item := range v {
-			hosts.addValue("", name, forPeople)
-			hosts.addValue(name, item, forPeople)
+			hosts.addValue("", name, informative, forPeople)
+			hosts.addValue(name, item, informative, forPeople)
 		}
 	case map[any]any:
 		for key, item := range v {
 			name, _ := key.(string)
-			hosts.addValue("", map[string]any{name: item}, forPeople)
+			hosts.addValue("", map[string]any{name: item}, informative, forPeople)
 		}
 	case []any:
 		for _, item := range v {
-			hosts.addValue("", item, forPeople)
+			hosts.addValue("", item, informative, forPeople)
 		}
 	case string:
 		if forPeople {
@@ -113,6 +125,7 @@ func (hosts hostSet) addValue(field string, value any, forPeople bool) {
 
 var (
 	droppedFromURLs = strings.NewReplacer("\t", "", "\r", "", "\n", "")
+	shellQuoting    = strings.NewReplacer(`"`, "", "'", "", `\`, "")
 	lineForPeople   = regexp.MustCompile(`(?m)^ *(#[ -~]*|description = "[^"\n]*")$`)
 	continuation    = regexp.MustCompile(`\\\n[ \t]*`)
 	escape          = regexp.MustCompile(`\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|/)`)
@@ -120,8 +133,6 @@ var (
 
 // addLines adds the hosts in a file of any other format.
 func (hosts hostSet) addLines(content string) {
-	content = lineForPeople.ReplaceAllString(content, "")
-	content = continuation.ReplaceAllString(content, "")
 	content = escape.ReplaceAllStringFunc(content, func(escaped string) string {
 		code, err := strconv.ParseInt(escaped[2:], 16, 32)
 		if err != nil {

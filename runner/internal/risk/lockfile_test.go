@@ -67,6 +67,34 @@ func TestANewHostCannotPassForAKnownOne(t *testing.T) {
 	}
 }
 
+func TestAPackageCannotPassForALinkForPeople(t *testing.T) {
+	for _, name := range []string{"deprecated", "license", "support"} {
+		for file, format := range map[string]string{
+			"Pipfile.lock": `{"default": {"NAME": {"file": "https://other.test/a.whl"}}}`,
+			"flake.lock":   `{"nodes": {"NAME": {"locked": {"url": "https://other.test/a.tar.gz"}}}}`,
+		} {
+			if newHosts(file, "{}", strings.Replace(format, "NAME", name, 1)) == "" {
+				t.Errorf("%s: the host of the package %s is not marked", file, name)
+			}
+		}
+	}
+}
+
+func TestRequirementsAreReadAsPipJoinsThem(t *testing.T) {
+	const before = "--index-url https://usual.test/simple\n"
+	for _, line := range []string{
+		"-f ht\\\r\ntps:/\\\r\n/other.test/", "# A comment is not continued. \\\n-f https://other.test/",
+		`-f https://usual.test".other.test"/`, `-f ht'tps:/'/other.test/`, `-f ht\tps:/\/other.test/`,
+	} {
+		if newHosts("requirements.txt", before, before+line+"\n") == "" {
+			t.Errorf("%q is not marked", line)
+		}
+	}
+	if reason := newHosts("requirements.txt", before, before+"-f 'https://usual.test'\na==1 \\\r\n  --hash=sha256:00\r\n"); reason != "" {
+		t.Errorf("a known host is marked: %s", reason)
+	}
+}
+
 func TestALockFileCannotHideBehindASymlink(t *testing.T) {
 	marks := newFixture(t, files{"yarn.lock": ""}, files{"yarn.lock@": "notes", "notes": "https://other.test/"}).marks(t, Rules{Tree: "/tree"})
 	if len(marks) != 1 || marks["yarn.lock"] != unsearched {

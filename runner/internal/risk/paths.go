@@ -53,6 +53,7 @@ var marked = []struct {
 		".tflint.hcl .tflint.d treefmt.toml .treefmt.toml dprint.json* .dprint.json* .trunk/trunk.yaml .luacheckrc .luarc.json* " +
 		"rust-analyzer.toml .rust-project.json rust-project.json omnisharp.json hie.yaml .bsp .ccls .lintr"},
 	{manager, ".npmrc .yarnrc .yarnrc.y*ml .yarn/releases .yarn/plugins .yarn/sdks .pnpmfile.* pnpmfile.js .corepack.env " +
+		".pnp.*js pnpm-workspace.yaml " +
 		"bunfig.toml .cargo/config .cargo/config.toml rust-toolchain rust-toolchain.toml .mvn gradle-wrapper.properties " +
 		"gradle-wrapper.jar .sbtopts .jvmopts *.bazelrc .bazeliskrc tools/bazel .buckconfig* .bundle/config .bundle/plugin " +
 		"uv.toml poetry.toml pdm.toml .pdm-python .pdm-plugins .condarc nuget.config .swiftpm/configuration"},

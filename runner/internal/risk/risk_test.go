@@ -76,6 +76,7 @@ func checkNames(t *testing.T, rules Rules, marked, unmarked string) {
 func TestConfigurationIsMarkedAndOrdinaryFilesAreNot(t *testing.T) {
 	checkNames(t, Rules{Tree: "/tree"}, `
 		.npmrc web/.NPMRC .yarnrc .yarnrc.yml .yarn/releases/yarn.cjs .yarn/plugins/a.cjs .pnpmfile.cjs bunfig.toml
+		pnpm-workspace.yaml .pnp.cjs .pnp.loader.mjs
 		.cargo/config.toml crate/.cargo@ rust-toolchain.toml .mvn/jvm.config gradle/wrapper/gradle-wrapper.properties .bazelrc tools/bazel
 		.tool-versions .rvmrc .sdkmanrc eslint.config.js .eslintrc.json .prettierrc.js .pylintrc mypy.ini .rubocop.yml .formatter.exs
 		rust-analyzer.toml .luarc.json .ycm_extra_conf.py .vim/coc-settings.json .venv/bin/python node_modules/.bin/tsc
