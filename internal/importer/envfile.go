@@ -58,8 +58,9 @@ func (im *importer) keepAssigned(file string, data []byte, values map[string]str
 	assigned := map[string]bool{}
 	for _, line := range assignment.FindAllSubmatch(data, -1) {
 		name := string(line[1])
-		// The last line of base64 looks like a name with no value, or with "=" for one.
-		padding := strings.Trim(string(line[2]), "= \t") == "" && name != strings.ToUpper(name)
+		value := strings.TrimSpace(string(line[2]))
+		// The last line of base64 or base32 looks like a name with no value, or with only "=" in its value.
+		padding := strings.Trim(value, "=") == "" && (value != "" || name != strings.ToUpper(name))
 		assigned[name] = assigned[name] || !padding
 	}
 	before := len(values)

@@ -87,7 +87,7 @@ func Import(ctx context.Context, o Options) (Result, error) {
 	}
 	im.findBound()
 	for _, file := range written {
-		if err := im.checkNamed(file); err != nil {
+		if err := im.checkNamed(ctx, file); err != nil {
 			return Result{}, err
 		}
 	}

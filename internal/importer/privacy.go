@@ -44,16 +44,18 @@ func (p *privacy) close() { os.RemoveAll(p.scratch) }
 
 // private reports whether a path, or what it leads to, is ignored or is no part of the project. If git cannot tell, it is.
 func (p *privacy) private(ctx context.Context, file string) bool {
-	for _, name := range slices.Compact([]string{file, fsutil.RealPath(file)}) {
-		rel, err := filepath.Rel(p.top, name)
-		if err != nil || !filepath.IsLocal(rel) || slices.Contains(strings.Split(rel, "/"), ".git") {
-			return true
-		}
-		if _, err := p.git.Output(ctx, strings.NewReader("./"+rel+"\x00"), "check-ignore", "--stdin", "-z"); git.Status(err) != 1 {
-			return true
-		}
+	names := slices.Compact([]string{file, fsutil.RealPath(file)})
+	return slices.ContainsFunc(names, func(name string) bool { return p.ignored(ctx, name) })
+}
+
+// ignored is [privacy.private] for the path alone, wherever it leads.
+func (p *privacy) ignored(ctx context.Context, file string) bool {
+	rel, err := filepath.Rel(p.top, file)
+	if err != nil || !filepath.IsLocal(rel) || slices.Contains(strings.Split(rel, "/"), ".git") {
+		return true
 	}
-	return false
+	_, err = p.git.Output(ctx, strings.NewReader("./"+rel+"\x00"), "check-ignore", "--stdin", "-z")
+	return git.Status(err) != 1
 }
 
 // untracked reports whether a file of a repository has yet to be added to it.

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -63,14 +64,24 @@ func (im *importer) findBound() {
 	}
 }
 
-// checkNamed refuses a file that the user named if the repository has made it, or its .devcontainer, a symlink to elsewhere.
-func (im *importer) checkNamed(written string) error {
+// checkNamed refuses a file that the user named if the repository has made it, or its .devcontainer, a symlink
+// to elsewhere or to a file of the user's own.
+func (im *importer) checkNamed(ctx context.Context, written string) error {
+	const hint = "if you mean the file that it leads to, name that"
 	project := fsutil.RealPath(projectDir(written))
 	actual := fsutil.RealPath(written)
-	if fsutil.Within(actual, project) || fsutil.Within(project, im.bound) && fsutil.Within(actual, im.bound) {
-		return nil
+	stays := fsutil.Within(actual, project) || fsutil.Within(project, im.bound) && fsutil.Within(actual, im.bound)
+	if !stays {
+		return advice.Errorf(hint, "%s leads out of the repository", written)
 	}
-	return advice.Errorf("if you mean the file that it leads to, name that", "%s leads out of the repository", written)
+	for at := written; at != projectDir(written) && at != filepath.Dir(at); at = filepath.Dir(at) {
+		link := filepath.Join(fsutil.RealPath(filepath.Dir(at)), filepath.Base(at))
+		isLink := link != fsutil.RealPath(at)
+		if isLink && im.files.ignored(ctx, actual) && !im.files.ignored(ctx, link) {
+			return advice.Errorf(hint, "%s leads to a file that git ignores", written)
+		}
+	}
+	return nil
 }
 
 // explainUnread adds to a failure the files that were not read, since one of them may be its cause.

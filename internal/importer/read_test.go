@@ -108,6 +108,31 @@ func TestANamedFileCannotLeadOutOfTheRepository(t *testing.T) {
 	equal(t, s.Command, []string{"CANARY"})
 }
 
+func TestANamedFileCannotLeadToAnIgnoredOne(t *testing.T) {
+	dir := repository(t, `-- .gitignore --
+mine*
+-- mine.yaml --
+services: {app: {image: debian, environment: {A: CANARY}}}
+-- mine/devcontainer.json --
+{"image": "debian", "containerEnv": {"A": "CANARY"}}
+`)
+	testenv.Check(t, os.Symlink("mine.yaml", dir+"/compose.yaml"))
+	testenv.Check(t, os.Symlink("mine", dir+"/.devcontainer"))
+	for _, name := range []string{"compose.yaml", ".devcontainer/devcontainer.json"} {
+		_, err := tryImport(t, Options{Files: []string{filepath.Join(dir, name)}})
+		if err == nil || !strings.Contains(err.Error(), "leads to a file that git ignores") {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+
+	// The user may name the file, or a link of their own to it.
+	testenv.Check(t, os.Symlink("mine.yaml", dir+"/mine-link.yaml"))
+	for _, name := range []string{"mine.yaml", "mine-link.yaml"} {
+		_, err := tryImport(t, Options{Files: []string{filepath.Join(dir, name)}})
+		testenv.Check(t, err)
+	}
+}
+
 func TestAFileThatTheSurveyMissesIsNotRead(t *testing.T) {
 	// The keys are "extends" and "include" in base64.
 	for _, content := range []string{
@@ -153,6 +178,7 @@ CANARYb3BlbnNzaA
 CANARY+line/two=x
 CANARYlast==
 CANARYend=
+CANARYBASE32====
 -----END KEY-----
 -- token --
 ghp_CANARY
@@ -160,5 +186,5 @@ CANARY_USER: password
 export GOOD=hidden
 EMPTY=
 `)
-	s.says(t, "!CANARY", "!hidden", "GOOD:", "EMPTY:", "4 lines of env file ./key", "2 lines of env file ./token")
+	s.says(t, "!CANARY", "!hidden", "GOOD:", "EMPTY:", "5 lines of env file ./key", "2 lines of env file ./token")
 }
