@@ -61,6 +61,9 @@ func hostsIn(file, content string) hostSet {
 		return hosts
 	}
 	lines := lineForPeople.ReplaceAllString(string(data), "")
+	if path.Ext(name) == ".txt" {
+		lines = remarkedRequirement.ReplaceAllString(lines, "$1")
+	}
 	lines = continuation.ReplaceAllString(lines, "")
 	if path.Ext(name) == ".txt" { // pip reads an option as a shell would.
 		lines = shellQuoting.Replace(lines)
@@ -126,10 +129,13 @@ func (hosts hostSet) addValue(field string, value any, informative []string, for
 var (
 	droppedFromURLs = strings.NewReplacer("\t", "", "\r", "", "\n", "")
 	shellQuoting    = strings.NewReplacer(`"`, "", "'", "", `\`, "")
-	lineForPeople   = regexp.MustCompile(`(?m)^ *(#[ -~]*|description = "[^"\n]*")$`)
+	lineForPeople   = regexp.MustCompile(`(?m)^ *(#[ -~]*|description = "([^"\\\n]|\\.)*")$`)
 	continuation    = regexp.MustCompile(`\\\n[ \t]*`)
 	escape          = regexp.MustCompile(`\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|/)`)
 )
+
+// remarkedRequirement matches a line of pip's that has only a package and its versions, and then a comment.
+var remarkedRequirement = regexp.MustCompile(`(?m)^(\w[\w.\[\],<>=!~* -]*)[ \t]+#[ -~]*$`)
 
 // addLines adds the hosts in a file of any other format.
 func (hosts hostSet) addLines(content string) {

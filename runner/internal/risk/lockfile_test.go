@@ -101,3 +101,27 @@ func TestALockFileCannotHideBehindASymlink(t *testing.T) {
 		t.Errorf("got %q", marks)
 	}
 }
+
+func TestALinkInARemarkIsNotANewHost(t *testing.T) {
+	tests := []struct {
+		file, content string
+		marked        bool
+	}{
+		{"requirements.txt", "a==1  # See https://docs.test/\n", false},
+		{"requirements.txt", "a[b]>=1, <2\t# See https://docs.test/\r\n", false},
+		{"requirements.txt", "# See https://docs.test/\r\na==1\r\n", false},
+		{"poetry.lock", `description = "A \"fast\" client of https://docs.test/"` + "\n", false},
+
+		{"requirements.txt", "a @ https://other.test/a.whl  # It is needed.\n", true},
+		{"requirements.txt", "a==1  # It is needed.\r--index-url https://other.test/\n", true},
+		{"requirements.txt", "a==1  # It is needed.\f--index-url https://other.test/\n", true},
+		{"requirements.txt", "--index-url https:/\\\r\n/other.test  # It is needed.\r\n", true},
+		{"yarn.lock", "resolved # https://other.test/\n", true},
+		{"poetry.lock", `description = "A\\", url = "https://other.test/"` + "\n", true},
+	}
+	for _, test := range tests {
+		if reason := newHosts(test.file, "", test.content); (reason != "") != test.marked {
+			t.Errorf("%s with %q: the mark is %q", test.file, test.content, reason)
+		}
+	}
+}
