@@ -46,7 +46,11 @@ func (r *Runner) inScratch(ctx context.Context, job Job) (string, error) {
 	}
 	defer out.Close()
 	job.Stdin, job.Stdout, job.Stderr, job.Apart, job.Notify = nil, out, nil, "", nil
-	run, err := scratch.Run(ctx, job)
+	session, err := scratch.Start(ctx, job, Streams{Out: out})
+	if err != nil {
+		return "", err
+	}
+	run, err := session.Wait()
 	if err != nil {
 		return "", err
 	}

@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/signal"
 	"path"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
@@ -24,9 +22,6 @@ const slowRecording = 3 * time.Second
 // collect records the changes of a sandbox that has ended. If that fails, its files are kept.
 // exit is nil if it is not known, and lost words what of its work is.
 func (run *Run) collect(ctx context.Context, exit *int, lost []string) error {
-	// The signal that ended the command must not end this, but a further one may.
-	ctx, stop := signal.NotifyContext(context.WithoutCancel(ctx), syscall.SIGINT, syscall.SIGTERM)
-	defer stop()
 	name := run.record.Name
 	defer time.AfterFunc(slowRecording, func() { run.runner.notifyf("recording the changes of run %s", name) }).Stop()
 	var errs []error

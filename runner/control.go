@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -27,16 +28,15 @@ func (s *supervisor) listen() error {
 			return err
 		}
 		s.onClose(func() { out.Close() })
-		null, err := nullDevice()
-		if err != nil {
-			return err
-		}
-		s.work.Stdio = sandbox.Stdio{In: null, Out: null, Err: null, Both: &terminal.Transcript{To: out}}
+		transcript := &terminal.Transcript{To: out}
+		s.work.Stdio = sandbox.Stdio{In: strings.NewReader(""), Out: transcript, Err: transcript}
 		if s.job.Apart == OnConsole {
 			var size channel.Size
 			size.Columns, size.Rows = terminal.Size(s.job.Stdin)
-			s.work.Stdio.Console = terminal.NewConsole(size, s.work.Stdio.Both)
-			s.onClose(s.work.Stdio.Console.Close)
+			s.console = terminal.NewConsole(size, transcript)
+			s.onClose(s.console.Close)
+			// What is shown of it is filtered where it is shown.
+			s.work.Stdio = sandbox.Stdio{In: s.console, Out: s.console, Err: transcript, Window: s.console, Clipboard: true}
 		}
 	}
 	server, err := control.Listen(s.Run.dir, controlled{s})
@@ -49,10 +49,10 @@ func (s *supervisor) listen() error {
 // controlled is a supervisor as its control socket sees it.
 type controlled struct{ s *supervisor }
 
-var errNotRunning = errors.New("its command is not running")
+var errNotRunning = control.ErrNotRunning
 
 func (c controlled) Stop()                      { c.s.stop() }
-func (c controlled) Console() *terminal.Console { return c.s.work.Stdio.Console }
+func (c controlled) Console() *terminal.Console { return c.s.console }
 
 func (c controlled) Dial(port uint16) (*channel.Stream, error) {
 	if g := c.s.guest.Load(); g != nil {

@@ -34,6 +34,7 @@ func (b *switchboard) ServeDirect(conn net.Conn, host string, port uint16) {
 // startProxy gives a process its way out, and returns what it needs to use it. stop ends the proxy, and goes back to the one before.
 func (s *supervisor) startProxy(rules egress.Rules, vault *secret.Vault, p channel.Process) (start channel.Start, stop func(), err error) {
 	log := auditlog.New(s.path(logFile), func(text string) string { return vault.Needles().Folded().MaskString(text) })
+	log.Observe = s.wiring.request
 	agent := s.job.artifact.Run.Agent
 	out, err := proxy.New(proxy.Config{
 		Rules: rules, Added: s.addedRules(), Vault: vault, Log: log, Network: proxy.HostNetwork(),

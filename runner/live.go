@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
@@ -21,11 +20,14 @@ import (
 
 func (run *Run) connect(ctx context.Context) (control.Client, error) {
 	if !run.live() {
-		return control.Client{}, advice.Errorf("go on with it:  agentspec run --resume "+run.owner().record.Name, "run %s has ended", run.record.Name)
+		owner := run.owner().record.Name
+		failure := advice.About(advice.Resume, owner, fmt.Errorf("run %s has ended", run.record.Name), "resume run "+owner)
+		return control.Client{}, &NotRunningError{Name: run.record.Name, Ended: true, failure: failure}
 	}
 	c, err := control.Connect(ctx, run.owner().dir)
 	if err != nil {
-		return c, advice.Errorf("try again in a moment", "run %s is starting or ending", run.record.Name)
+		failure := advice.Errorf("try again in a moment", "run %s is starting or ending", run.record.Name)
+		return c, &NotRunningError{Name: run.record.Name, failure: failure}
 	}
 	return c, nil
 }
@@ -38,7 +40,7 @@ func (run *Run) checkpoint(ctx context.Context) (bool, error) {
 	}
 	defer c.Close()
 	err = c.Checkpoint()
-	if refusal, ok := errors.AsType[control.Refusal](err); ok && !strings.Contains(string(refusal), errNotRunning.Error()) {
+	if _, refused := errors.AsType[control.Refusal](err); refused {
 		return false, fmt.Errorf("cannot record the changes of run %s so far: %w", run.record.Name, err)
 	}
 	return err == nil, run.load()
@@ -55,7 +57,7 @@ func (run *Run) Exec(ctx context.Context, command []string, dir string, stdio St
 	if len(command) == 0 {
 		command = []string{inside.Guest, "shell"}
 	}
-	return c.Exec(control.Exec{Command: command, Dir: dir}, run.runner.stdio(stdio))
+	return c.Exec(control.Exec{Command: command, Dir: dir}, run.runner.clientStdio(stdio))
 }
 
 // Attach shows a run that was started apart until it ends, or until the user detaches, which it reports.
@@ -66,7 +68,7 @@ func (run *Run) Attach(ctx context.Context, stdio Stdio) (detached bool, err err
 	}
 	if c, err := run.connect(ctx); err == nil {
 		defer c.Close()
-		if own := run.runner.stdio(stdio); own.Interactive() {
+		if own := run.runner.clientStdio(stdio); own.Interactive() {
 			detached, err = c.Attach(own)
 			if !errors.Is(err, control.ErrNoConsole) {
 				return detached, err
@@ -115,7 +117,7 @@ func (run *Run) keepReading(ctx context.Context, follow bool, read func() error)
 }
 
 func (run *Run) stillLive(ctx context.Context) bool {
-	Recover(ctx, run.runner.notify) // its runner may have been killed
+	run.runner.Recover(ctx) // its runner may have been killed
 	return run.load() == nil && run.live()
 }
 
@@ -126,7 +128,7 @@ func (run *Run) Wait(ctx context.Context) error {
 		return err
 	}
 	l.Close()
-	Recover(ctx, run.runner.notify)
+	run.runner.Recover(ctx)
 	if err := run.load(); err != nil {
 		return fmt.Errorf("run %s failed to start, or was discarded", filepath.Base(run.dir))
 	}

@@ -32,6 +32,12 @@ func Recover(ctx context.Context, notify func(message string)) {
 	if err != nil {
 		return
 	}
+	(&Runner{dirs: d, notify: orSilent(notify)}).Recover(ctx)
+}
+
+// Recover is the package's [Recover] for the state directory that r was opened with.
+func (r *Runner) Recover(ctx context.Context) {
+	d, notify := r.dirs, r.notify
 	entries, _ := os.ReadDir(activeDir(d))
 	for _, e := range entries {
 		link := filepath.Join(activeDir(d), e.Name())

@@ -16,9 +16,11 @@ import (
 	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/internal/wire/inside"
+	"github.com/agentspec/agentspec/runner/audit"
 	"github.com/agentspec/agentspec/runner/internal/proxy"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
 	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/runner/internal/terminal"
 )
 
 // A supervisor holds one run from its start to its end.
@@ -27,6 +29,9 @@ type supervisor struct {
 	site
 	job  Job
 	repo git.Repo
+
+	wiring  wiring
+	console *terminal.Console
 
 	identity func() string // the user's, as a git configuration
 	roots    func() []byte // the certificates that the host trusts
@@ -45,22 +50,31 @@ type supervisor struct {
 	stop       func()
 }
 
-// Run runs a job to its end and records its changes. The command's status is in
-// the run's Info. An error is agentspec's own failure; if it comes with a run,
-// the command had begun, and the run holds what it did.
-//
-// ctx cancels the preparations. Once the command has begun, this process's signals go to it.
-func (r *Runner) Run(ctx context.Context, job Job) (*Run, error) {
-	r, err := r.accept(&job)
-	if err != nil {
-		return nil, err
-	}
+// wiring joins a run to whoever started it.
+type wiring struct {
+	stdio         sandbox.Stdio
+	stop          <-chan struct{}
+	signals       func() (<-chan os.Signal, func())
+	interruptible func(context.Context) (context.Context, context.CancelFunc)
+	request       func(audit.Entry)
+}
+
+func (r *Runner) run(ctx context.Context, job Job, w wiring) (*Run, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	s := &supervisor{job: job}
+	s := &supervisor{job: job, wiring: w}
 	defer s.close()
 	stopped := make(chan struct{})
 	s.work.Stop, s.stop = stopped, sync.OnceFunc(func() { cancel(errors.New("the run was stopped")); close(stopped) })
+	ended := make(chan struct{})
+	defer close(ended)
+	go func() {
+		select {
+		case <-w.stop:
+			s.stop()
+		case <-ended:
+		}
+	}()
 	s.roots = ahead(func() []byte { return proxy.HostRoots(os.Getenv) })
 	if err := s.open(ctx, r); err != nil {
 		return nil, err
@@ -125,7 +139,7 @@ func (s *supervisor) open(ctx context.Context, r *Runner) (err error) {
 	if err != nil {
 		return err
 	}
-	s.work.Stdio = r.stdio(Stdio{In: s.job.Stdin, Out: s.job.Stdout, Err: s.job.Stderr})
+	s.work.Stdio = s.wiring.stdio
 	s.base = process(s.job, s.host.Platform, s.term())
 	info := Info{Name: s.job.Name, State: Preparing, Target: s.target().Name, Command: masked(s.base.Command, vault), Started: time.Now()}
 	if s.Run == nil {
@@ -157,7 +171,7 @@ func (s *supervisor) term() string {
 	switch {
 	case s.job.Apart == ToFile || s.job.Apart == "" && !s.work.Stdio.Interactive():
 		return ""
-	case os.Getenv("TERM") == "dumb" && s.job.Apart == "":
+	case os.Getenv("TERM") == "dumb" && s.job.Apart == "" && s.work.Stdio.Own != nil:
 		return "dumb"
 	}
 	return usualTerm
@@ -261,7 +275,10 @@ func (s *supervisor) supervise(ctx context.Context) (*Run, error) {
 	start, stopProxy, runErr := s.startProxy(s.job.artifact.Run.Egress, s.vault, s.base)
 	if runErr == nil {
 		s.work.Start = start
+		var release func()
+		s.work.Signals, release = s.wiring.signals()
 		outcome, runErr = sandbox.Run(ctx, s.work)
+		release()
 		stopProxy()
 	}
 	s.recording.Lock()
@@ -279,6 +296,13 @@ func (s *supervisor) supervise(ctx context.Context) (*Run, error) {
 			outcome.Status = channel.StatusFailure
 			runErr = fmt.Errorf("the command exited 0, but its last changes did not come back: %w", outcome.Unsent)
 		}
+	}
+	// What ended the command must not end this, but a further signal may.
+	ctx = context.WithoutCancel(ctx)
+	if s.wiring.interruptible != nil {
+		var release func()
+		ctx, release = s.wiring.interruptible(ctx)
+		defer release()
 	}
 	err := s.collect(ctx, &outcome.Status, lost)
 	unchanged := !slices.ContainsFunc(s.family(), func(run *Run) bool { return run.record.State != Unchanged })

@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -38,21 +39,37 @@ type Runner struct {
 	workspace string
 	dirs      dirs.Dirs
 	notify    func(message string)
+	logger    *slog.Logger
 	state     string // if set, in the place of the directory that belongs to workspace
 	engines   *engines
 	tidied    *atomic.Int64 // when it last did, in Unix seconds; nil if it never does
 	clipboard bool          // output may use a terminal's clipboard
 }
 
-// New returns the runner for the directory that holds a spec. notify, unless it is nil, is told what the user should know
-// and is no error. Its text is not escaped, and it may be called from several goroutines.
+// Options say where a [Runner] keeps its state and whom it tells what. The zero value is that of the agentspec command.
+type Options struct {
+	// Root, if set, takes the place of $AGENTSPEC_HOME.
+	Root string
+	// Logger, if set, gets each stage's time and each decision, at the level Debug. It never gets a secret.
+	Logger *slog.Logger
+	// Notify, if set, is told what the user should know and is no error.
+	// Its text is not escaped, and it may be called from several goroutines.
+	Notify func(message string)
+}
+
+// New is [Open] with only [Options.Notify] set.
 func New(workspace string, notify func(message string)) (*Runner, error) {
-	d, err := dirs.Find()
+	return Open(workspace, Options{Notify: notify})
+}
+
+// Open returns the runner for the directory that holds a spec. It writes nothing, and need not be closed.
+func Open(workspace string, o Options) (*Runner, error) {
+	d, err := dirs.Below(o.Root)
 	if err != nil {
 		return nil, err
 	}
 	return &Runner{
-		workspace: fsutil.RealPath(workspace), dirs: d, notify: orSilent(notify),
+		workspace: fsutil.RealPath(workspace), dirs: d, notify: orSilent(o.Notify), logger: o.Logger,
 		engines: &engines{known: map[plan.Target]artifact.Engine{}}, tidied: new(atomic.Int64),
 	}, nil
 }
@@ -95,7 +112,7 @@ func (r *Runner) List() ([]*Run, error) {
 	return runs, nil
 }
 
-// Find returns the run of that name, or the latest if name is empty. It fails if there is none.
+// Find returns the run of that name, or the latest if name is empty. If there is none, it fails with a [*NotFoundError].
 func (r *Runner) Find(name string) (*Run, error) {
 	if dirs.CheckName(name) == nil {
 		run := &Run{runner: r, dir: r.runDir(name)}
@@ -110,7 +127,7 @@ func (r *Runner) Find(name string) (*Run, error) {
 		return nil, err
 	}
 	if len(runs) == 0 {
-		return nil, advice.Errorf("start one with  agentspec run", "this workspace has no runs")
+		return nil, &NotFoundError{Name: name, failure: advice.Errorf("start one with  agentspec run", "this workspace has no runs")}
 	}
 	var names []string
 	for _, run := range slices.Backward(runs) {
@@ -123,7 +140,7 @@ func (r *Runner) Find(name string) (*Run, error) {
 	if strings.ContainsAny(name, "./") {
 		hint += "; only apply takes paths, after --"
 	}
-	return nil, advice.Errorf(hint, "this workspace has no run %q", name)
+	return nil, &NotFoundError{Name: name, failure: advice.Errorf(hint, "this workspace has no run %q", name)}
 }
 
 // A lockMode is [fsutil.Lock] or [fsutil.LockShared].

@@ -4,7 +4,9 @@ import (
 	"io"
 	"os"
 
+	"github.com/agentspec/agentspec/runner/internal/control"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
+	"github.com/agentspec/agentspec/runner/internal/terminal"
 )
 
 // Stdio is a command's standard input, output and error, all of which must be set.
@@ -15,8 +17,17 @@ type Stdio struct{ In, Out, Err *os.File }
 func (r *Runner) AllowClipboard() { r.clipboard = true }
 
 func (r *Runner) stdio(s Stdio) sandbox.Stdio {
-	return sandbox.Stdio{In: s.In, Out: s.Out, Err: s.Err, Clipboard: r.clipboard}
+	return sandbox.Stdio{Own: new(terminal.Files(s)), Clipboard: r.clipboard}
+}
+
+func (r *Runner) clientStdio(s Stdio) control.Stdio {
+	return control.Stdio{Files: terminal.Files(s), Clipboard: r.clipboard}
 }
 
 // guard returns the writer for untrusted output to w.
-func (r *Runner) guard(w io.Writer) io.Writer { return r.stdio(Stdio{}).Guard(w) }
+func (r *Runner) guard(w io.Writer) io.Writer {
+	if r.clipboard {
+		return w
+	}
+	return terminal.GuardClipboard(w)
+}

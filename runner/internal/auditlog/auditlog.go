@@ -29,6 +29,9 @@ type Log struct {
 	path string
 	mask func(string) string
 
+	// Observe, if it is set before the first entry, gets each entry as it is logged. It must not block.
+	Observe func(audit.Entry)
+
 	mu      sync.Mutex
 	file    *os.File // The file is opened when the first entry is written.
 	size    int64
@@ -64,6 +67,9 @@ func (l *Log) Write(e audit.Entry) {
 	}
 	e.Version = version
 	e.ID += l.firstID
+	if l.Observe != nil {
+		l.Observe(e)
+	}
 	line, err := json.Marshal(e)
 	if err == nil {
 		_, err = l.file.Write(append(line, '\n'))

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -20,7 +19,6 @@ import (
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/signals"
 	"github.com/agentspec/agentspec/internal/wire/channel"
-	"github.com/agentspec/agentspec/runner/internal/sandbox"
 	"github.com/agentspec/agentspec/runner/internal/terminal"
 )
 
@@ -31,6 +29,19 @@ func Dial(dir string) (conn *net.UnixConn, err error) {
 		return err
 	})
 	return conn, err
+}
+
+// Stdio is the streams of this process that a session of the client uses.
+type Stdio struct {
+	terminal.Files
+	Clipboard bool // the output may use a terminal's clipboard
+}
+
+func (s Stdio) guard(w io.Writer) io.Writer {
+	if s.Clipboard {
+		return w
+	}
+	return terminal.GuardClipboard(w)
 }
 
 // A Client is a connection to a run. It must be closed.
@@ -52,10 +63,13 @@ func Connect(ctx context.Context, dir string) (Client, error) {
 
 func (c Client) ask(request string) error {
 	ok, why, err := c.SendRequest(request, true, nil)
-	if err == nil && !ok {
-		return Refusal(why)
+	switch {
+	case err != nil || ok:
+		return err
+	case string(why) == notRunningReply:
+		return ErrNotRunning
 	}
-	return err
+	return Refusal(why)
 }
 
 // A Refusal is the run's own answer.
@@ -70,7 +84,7 @@ func (c Client) Checkpoint() error { return c.ask(checkpointRequest) }
 func (c Client) Stop() error { return c.ask(stopRequest) }
 
 // Exec runs a command beside the sandbox's own, and returns its status.
-func (c Client) Exec(e Exec, stdio sandbox.Stdio) (int, error) {
+func (c Client) Exec(e Exec, stdio Stdio) (int, error) {
 	var payload bytes.Buffer
 	if err := channel.Write(&payload, e); err != nil {
 		return 0, err
@@ -86,7 +100,7 @@ func (c Client) Exec(e Exec, stdio sandbox.Stdio) (int, error) {
 var ErrNoConsole = errors.New("it has no console")
 
 // Attach shows the run's console until it ends, or until the user detaches, which it reports.
-func (c Client) Attach(stdio sandbox.Stdio) (detached bool, err error) {
+func (c Client) Attach(stdio Stdio) (detached bool, err error) {
 	var left atomic.Bool
 	_, err = c.session(attachRequest, nil, stdio, func(keys io.Reader) io.Reader {
 		return terminal.UntilDetach(keys, func() { left.Store(true); c.Close() })
@@ -95,13 +109,13 @@ func (c Client) Attach(stdio sandbox.Stdio) (detached bool, err error) {
 }
 
 // session returns a negative status if it gets none.
-func (c Client) session(request string, payload []byte, stdio sandbox.Stdio, filter func(io.Reader) io.Reader) (status int, err error) {
+func (c Client) session(request string, payload []byte, stdio Stdio, filter func(io.Reader) io.Reader) (status int, err error) {
 	ch, requests, err := c.OpenChannel("session", nil)
 	if err != nil {
 		return 0, err
 	}
 	defer ch.Close()
-	var in io.Reader = stdio.In
+	in := stdio.Input()
 	var out io.Writer = stdio.Out
 	if stdio.Interactive() {
 		t, err := terminal.Open(stdio.In, stdio.Out)
@@ -112,8 +126,6 @@ func (c Client) session(request string, payload []byte, stdio sandbox.Stdio, fil
 		columns, rows := terminal.Size(stdio.Out)
 		in, out = t, t
 		_, _ = ch.SendRequest("pty-req", false, ssh.Marshal(ptyRequest{Columns: columns, Rows: rows}))
-	} else if terminal.InBackground(stdio.In) {
-		in = strings.NewReader("")
 	}
 	if ok, err := ch.SendRequest(request, true, payload); err != nil || !ok {
 		return 0, cmp.Or(err, ErrNoConsole)
@@ -136,8 +148,8 @@ func (c Client) session(request string, payload []byte, stdio sandbox.Stdio, fil
 		_ = ch.CloseWrite()
 	}()
 	var output sync.WaitGroup
-	output.Go(func() { _, _ = io.Copy(stdio.Guard(out), ch); _, _ = io.Copy(io.Discard, ch) })
-	output.Go(func() { _, _ = io.Copy(stdio.Guard(stdio.Err), ch.Stderr()) })
+	output.Go(func() { _, _ = io.Copy(stdio.guard(out), ch); _, _ = io.Copy(io.Discard, ch) })
+	output.Go(func() { _, _ = io.Copy(stdio.guard(stdio.Err), ch.Stderr()) })
 	status = -1
 	for r := range requests {
 		if exit := (exitStatus{}); r.Type == "exit-status" && ssh.Unmarshal(r.Payload, &exit) == nil {

@@ -28,7 +28,12 @@ const (
 	stopRequest       = "stop@agentspec"
 	argvRequest       = "argv@agentspec"   // in a session: an Exec, as [channel.Write] frames it
 	attachRequest     = "attach@agentspec" // in a session
+
+	notRunningReply = "its command is not running" // the whole payload of a refusal that stands for ErrNotRunning
 )
+
+// ErrNotRunning is a run's answer while its command has not begun, or has ended.
+var ErrNotRunning = errors.New(notRunningReply)
 
 // An Exec is a command that runs beside the sandbox's own.
 type Exec struct {
@@ -83,9 +88,12 @@ func serve(conn net.Conn, run Run) {
 				run.Stop()
 				err = nil
 			}
-			if err != nil {
+			switch {
+			case errors.Is(err, ErrNotRunning):
+				_ = r.Reply(false, []byte(notRunningReply))
+			case err != nil:
 				_ = r.Reply(false, []byte(err.Error()))
-			} else {
+			default:
 				_ = r.Reply(true, nil)
 			}
 		}

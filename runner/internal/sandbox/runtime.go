@@ -218,9 +218,14 @@ func (r *runtime) failure(what string, err error) error {
 	if _, explained := errors.AsType[*advice.Error](err); explained || len(lines) == 0 {
 		return fmt.Errorf("%s: %w", what, err)
 	}
-	hint := "those are the runtime's own words; see docs/targets.md for what it needs, or choose another with --target"
+	const hint = "those are the runtime's own words; see docs/targets.md for what it needs, or choose another target"
 	if r.main != nil {
 		err = errors.New(r.main.ProcessState.String())
 	}
-	return &advice.Error{Err: fmt.Errorf("%s (%w)", what, err), Details: lines, Hint: cmp.Or(r.Hint(strings.Join(lines, "\n")), hint)}
+	failure := &advice.Error{Err: fmt.Errorf("%s (%w)", what, err), Details: lines, Hint: r.Hint(strings.Join(lines, "\n"))}
+	if failure.Hint == "" {
+		failure.Hint = hint
+		failure.Option = advice.Target
+	}
+	return failure
 }

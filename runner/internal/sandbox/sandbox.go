@@ -7,18 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
-	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/sys/unix"
 
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/advice"
-	"github.com/agentspec/agentspec/internal/base/signals"
 	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/internal/host"
 	"github.com/agentspec/agentspec/internal/wire/channel"
@@ -39,6 +35,7 @@ type Job struct {
 	Before    func(context.Context, Guest) error // once the sandbox has its files; a failure ends the job
 	Started   func(context.Context, Guest)       // once the command has; the context ends with the job
 	Stop      <-chan struct{}                    // has the effect of SIGTERM
+	Signals   <-chan os.Signal                   // for the command
 	Preflight channel.Preflight
 	Cleared   func(wrong string) error // is told what the preflight found, and may stop the job
 	Files     Files                    // nil if the sandbox sees the host's
@@ -59,17 +56,10 @@ type Outcome struct {
 	Kept   time.Time // until when they are not
 }
 
-// While it is caught, a write to a closed pipe is an error and not the end of agentspec.
-var catchSIGPIPE = sync.OnceFunc(func() { signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE) })
-
 // Run runs a job to its end, after which no process of the sandbox is left.
-// ctx can cancel the start. From then on, the signals of this process are the command's.
+// ctx can cancel the start. From then on, the job's Stop and Signals are the ways to end it.
 func Run(ctx context.Context, job Job) (Outcome, error) {
-	caught := make(chan os.Signal, 8)
-	signals.Notify(caught, unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGWINCH)
-	defer signal.Stop(caught)
-	catchSIGPIPE()
-
+	caught := job.Signals
 	if job.Limit > 0 {
 		job.Start.Limit = job.Limit + stopGrace + time.Second // for when this process is suspended
 	}
@@ -203,8 +193,8 @@ func (s *session) supervise(limit time.Duration, caught <-chan os.Signal, asked 
 	}
 	exited := s.exited
 	var resized <-chan struct{}
-	if s.stdio.Console != nil {
-		resized = s.stdio.Console.Resized()
+	if s.stdio.Window != nil {
+		resized = s.stdio.Window.Resized()
 	}
 	for {
 		select {
@@ -238,8 +228,9 @@ func (s *session) supervise(limit time.Duration, caught <-chan os.Signal, asked 
 			s.signal(sig)
 			as := Outcome{Status: channel.StatusSignal + int(sig)}
 			switch {
-			case sig != syscall.SIGINT:
+			case sig == syscall.SIGTERM, sig == syscall.SIGHUP, sig == syscall.SIGQUIT:
 				stop(as, stopGrace)
+			case sig != syscall.SIGINT: // it is the command's own business
 			case time.Since(lastInterrupt) < doubleTap:
 				stop(as, 0)
 			default:

@@ -1,11 +1,8 @@
 package sandbox
 
 import (
-	"cmp"
 	"errors"
 	"io"
-	"os"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -16,27 +13,6 @@ import (
 	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/runner/internal/terminal"
 )
-
-// Stdio is the user's standard input, output and error.
-type Stdio struct {
-	In, Out, Err *os.File
-	Both         io.Writer         // if set, it takes the place of Out and Err
-	Console      *terminal.Console // if set, it takes the place of all three
-	Clipboard    bool              // the output may use a terminal's clipboard
-}
-
-// Guard returns the writer for a command's output to w. If w is a terminal, that keeps the output from its clipboard.
-func (s Stdio) Guard(w io.Writer) io.Writer {
-	if s.Clipboard {
-		return w
-	}
-	return terminal.GuardClipboard(w)
-}
-
-// Interactive reports whether the command gets a terminal.
-func (s Stdio) Interactive() bool {
-	return s.Console != nil || terminal.Is(s.In) && terminal.Is(s.Out) && !terminal.InBackground(s.In)
-}
 
 // A session is the channel of one command.
 type session struct {
@@ -54,31 +30,32 @@ type session struct {
 // openSession starts the job's command, and returns once it runs or has failed to.
 func openSession(conn ssh.Conn, job Job) (*session, error) {
 	s := &session{conn: conn, stdio: job.Stdio, requests: make(chan func(), 16), exited: make(chan struct{}), done: make(chan channel.Exit, 1)}
-	var in io.Reader = job.Stdio.In
-	var out io.Writer = job.Stdio.Out
-	if job.Stdio.Both != nil {
-		out = job.Stdio.Both
+	in, out, errs := job.Stdio.In, job.Stdio.Out, job.Stdio.Err
+	own := job.Stdio.Own
+	if own != nil {
+		in = own.Input()
+		out = own.Out
+		errs = own.Err
 	}
-	if c := job.Stdio.Console; c != nil {
-		job.Start.Terminal, in, out = new(c.Size()), c, c
-	} else if job.Stdio.Interactive() {
-		job.Start.Terminal, job.Start.StderrApart = new(s.size()), !terminal.Is(job.Stdio.Err)
-	} else if terminal.InBackground(job.Stdio.In) {
-		in = strings.NewReader("")
+	if job.Stdio.Interactive() {
+		job.Start.Terminal = new(s.size())
+		job.Start.StderrApart = own != nil && !terminal.Is(own.Err)
 	}
 	ch, requests, err := Guest{conn}.Open(job.Start)
-	if s.ch = ch; err != nil {
+	if err != nil {
 		return nil, err
 	}
+	s.ch = ch
 	first, ok := <-requests
 	if !ok {
 		return nil, io.ErrUnexpectedEOF
 	}
-	if job.Start.Terminal != nil && job.Stdio.Console == nil {
-		if s.terminal, err = terminal.Open(job.Stdio.In, job.Stdio.Out); err != nil {
+	if job.Start.Terminal != nil && own != nil {
+		if s.terminal, err = terminal.Open(own.In, own.Out); err != nil {
 			return nil, err
 		}
-		in, out = s.terminal, s.terminal
+		in = s.terminal
+		out = s.terminal
 	}
 
 	go func() {
@@ -86,17 +63,15 @@ func openSession(conn ssh.Conn, job Job) (*session, error) {
 		_ = ch.CloseWrite()
 	}()
 	go s.sendRequests()
-	go s.receive(first, requests, out)
+	go s.receive(first, requests, out, errs)
 	return s, nil
 }
 
-func (s *session) receive(r *ssh.Request, requests <-chan *ssh.Request, out io.Writer) {
+func (s *session) receive(r *ssh.Request, requests <-chan *ssh.Request, out, errs io.Writer) {
 	defer close(s.done)
 	var output sync.WaitGroup
 	output.Go(func() { s.relay(out, s.ch, channel.HangUp{}) })
-	output.Go(func() {
-		s.relay(cmp.Or(s.stdio.Both, io.Writer(s.stdio.Err)), s.ch.Stderr(), channel.HangUp{Stderr: true})
-	})
+	output.Go(func() { s.relay(errs, s.ch.Stderr(), channel.HangUp{Stderr: true}) })
 	var exit *channel.Exit
 	for ; r != nil; r = <-requests {
 		if e := new(channel.Exit); exit == nil && r.Type == channel.ExitRequest && ssh.Unmarshal(r.Payload, e) == nil {
@@ -105,13 +80,14 @@ func (s *session) receive(r *ssh.Request, requests <-chan *ssh.Request, out io.W
 	}
 	// Only now that the channel is closed: a guest that merely said so could go on running.
 	close(s.exited)
-	if output.Wait(); exit != nil {
+	output.Wait()
+	if exit != nil {
 		s.done <- *exit
 	}
 }
 
 func (s *session) relay(w io.Writer, r io.Reader, which channel.HangUp) {
-	if _, err := io.Copy(s.stdio.Guard(w), r); err != nil {
+	if _, err := io.Copy(s.stdio.guard(w), r); err != nil {
 		if !errors.Is(err, syscall.EPIPE) && s.terminal == nil { // otherwise the reader has gone, which is its right
 			s.lost.Store(&err)
 		}
@@ -143,16 +119,15 @@ func (s *session) signal(sig syscall.Signal) {
 	s.request(channel.SignalRequest, ssh.Marshal(channel.Signal{Name: unix.SignalName(sig)}))
 }
 
-func (s *session) size() (size channel.Size) {
-	if s.stdio.Console != nil {
-		return s.stdio.Console.Size()
+func (s *session) size() channel.Size {
+	if s.stdio.Window != nil {
+		return s.stdio.Window.Size()
 	}
-	size.Columns, size.Rows = terminal.Size(s.stdio.Out)
-	return size
+	return s.stdio.Own.Size()
 }
 
 func (s *session) resize() {
-	if s.terminal != nil || s.stdio.Console != nil {
+	if s.terminal != nil || s.stdio.Window != nil {
 		s.request(channel.ResizeRequest, ssh.Marshal(s.size()))
 	}
 }

@@ -27,6 +27,7 @@ type Console struct {
 	keys    chan []byte
 	unread  []byte
 	resized chan struct{}
+	ended   chan struct{}
 
 	mu         sync.Mutex
 	size       channel.Size
@@ -40,7 +41,10 @@ type Console struct {
 
 // NewConsole returns one that also copies the output to transcript. It must be closed.
 func NewConsole(size channel.Size, transcript io.Writer) *Console {
-	c := &Console{keys: make(chan []byte, backlog), resized: make(chan struct{}, 1), viewers: map[chan []byte]bool{}, transcript: transcript, size: size}
+	c := &Console{
+		keys: make(chan []byte, backlog), resized: make(chan struct{}, 1), ended: make(chan struct{}),
+		viewers: map[chan []byte]bool{}, transcript: transcript, size: size,
+	}
 	c.newEmulator()
 	return c
 }
@@ -80,10 +84,14 @@ func (c *Console) emulate(use func()) {
 	use()
 }
 
-// Read returns keys.
+// Read returns keys, until the Console is closed.
 func (c *Console) Read(p []byte) (int, error) {
 	if len(c.unread) == 0 {
-		c.unread = <-c.keys
+		select {
+		case c.unread = <-c.keys:
+		case <-c.ended:
+			return 0, io.EOF
+		}
 	}
 	n := copy(p, c.unread)
 	c.unread = c.unread[n:]
@@ -196,7 +204,11 @@ func (c *Console) redraw() []byte {
 func (c *Console) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.closed {
+		return
+	}
 	c.closed = true
+	close(c.ended)
 	for viewer := range c.viewers {
 		c.drop(viewer)
 	}
