@@ -16,8 +16,8 @@ import (
 // A Diagnosis says whether a target works on this host.
 type Diagnosis struct {
 	Works    bool      `json:"works"`
-	Found    string    `json:"found,omitempty"` // its engine, or its program
-	Problems []Problem `json:"problems"`        // if it works, they only narrow what it can do
+	Found    string    `json:"found,omitempty"` // Found names the target's engine, or its program.
+	Problems []Problem `json:"problems"`        // If the target works, its problems only narrow what it can do.
 }
 
 // A Problem is what stands in a target's way, and what to type.
@@ -36,7 +36,8 @@ func Diagnose(ctx context.Context, t artifact.Target) Diagnosis {
 			d.Problems = append(d.Problems, Problem{Why: err.Error()})
 		}
 	}
-	if add(Local.WrongSystem(t.Needs)); len(d.Problems) > 0 {
+	add(Local.WrongSystem(t.Needs))
+	if len(d.Problems) > 0 {
 		return d
 	}
 	add(Installed(t))
@@ -49,17 +50,20 @@ func Diagnose(ctx context.Context, t artifact.Target) Diagnosis {
 			add(Local.Lacks(need, guest))
 		}
 	}
-	if d.Works = len(d.Problems) == 0; !d.Works {
+	d.Works = len(d.Problems) == 0
+	if !d.Works {
 		return d
 	}
 	d.Found = cmp.Or(engine.Name, Program(t.Programs[0]))
-	uid, cgroups := os.Geteuid(), engine.Cgroups
+	uid := os.Geteuid()
+	cgroups := engine.Cgroups
 	if slices.Contains(t.Needs, artifact.UserNamespaces) {
-		if cgroups = Local.Cgroups(uid); uid != 0 {
+		cgroups = Local.Cgroups(uid)
+		if uid != 0 {
 			add(Local.AppArmor())
 		}
 	} else if engine.ID == "" {
-		return d // its limits do not depend on this user's cgroups
+		return d // This target's limits do not depend on the user's cgroups.
 	}
 	var lacking []string
 	if !cgroups.CPU {

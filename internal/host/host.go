@@ -18,10 +18,10 @@ import (
 	"github.com/agentspec/agentspec/internal/base/program"
 )
 
-// Platform is that of the images that this machine runs.
+// Platform is the platform of the images that this machine runs.
 const Platform = plan.Platform("linux/" + runtime.GOARCH)
 
-// Native is that of this machine's own programs.
+// Native is the platform of this machine's own programs.
 const Native = plan.Platform(runtime.GOOS + "/" + runtime.GOARCH)
 
 const guestName = "agentspec-guest"
@@ -43,9 +43,11 @@ func Guest(platform plan.Platform) (string, error) {
 		return "", err
 	}
 	system, arch, _ := strings.Cut(string(platform), "/")
-	name, path := guestName, os.Getenv("AGENTSPEC_GUEST")
+	name := guestName
+	path := os.Getenv("AGENTSPEC_GUEST")
 	if system != runtime.GOOS || arch != runtime.GOARCH {
-		name, path = guestName+"-"+system+"-"+arch, ""
+		name = guestName + "-" + system + "-" + arch
+		path = ""
 	}
 	if path == "" {
 		path = filepath.Join(filepath.Dir(fsutil.RealPath(self)), name)
@@ -53,7 +55,8 @@ func Guest(platform plan.Platform) (string, error) {
 			path = Program(name)
 		}
 	}
-	fix := fmt.Sprintf("in agentspec's source, run  make install  or  CGO_ENABLED=0 GOOS=%s GOARCH=%s go build -o %s ./cmd/%s", system, arch, path, guestName)
+	fix := fmt.Sprintf("in agentspec's source, run  make install  or  CGO_ENABLED=0 GOOS=%s GOARCH=%s go build -o %s ./cmd/%s",
+		system, arch, path, guestName)
 	if system == "darwin" {
 		f, err := macho.Open(path)
 		if err != nil {
@@ -64,7 +67,8 @@ func Guest(platform plan.Platform) (string, error) {
 	f, err := elf.Open(path)
 	if os.IsNotExist(err) {
 		return "", advice.Errorf(fix, "%s is missing: there is no %s", guestName, path)
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", advice.Errorf(fix, "%s is not a Linux program: %w", path, err)
 	}
 	defer f.Close()
@@ -131,6 +135,6 @@ func Inherited(t artifact.Target) (env []string) {
 // OwnPrograms returns the real paths of agentspec's own executables.
 func OwnPrograms() []string {
 	self, _ := os.Executable()
-	guest, _ := Guest(Native) // a run reports one that is missing
+	guest, _ := Guest(Native) // A run reports a missing guest.
 	return []string{fsutil.RealPath(self), guest}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/advice"
 )
 
-// A Machine is the top of a file tree with /proc and /sys in it: [Local], but for tests.
+// A Machine is the top of a file tree with /proc and /sys in it. Outside tests it is [Local].
 type Machine string
 
 // Local is this machine.
@@ -38,7 +38,7 @@ const cgroupRoot = "/sys/fs/cgroup/"
 // RootCgroups returns the controllers that are mounted.
 func (m Machine) RootCgroups() artifact.Cgroups {
 	if m.exists(cgroupRoot + "cgroup.controllers") {
-		return m.version2("")
+		return m.cgroupsV2("")
 	}
 	has := func(c string) bool { return m.exists(cgroupRoot + c + "/cgroup.procs") }
 	return artifact.Cgroups{
@@ -47,24 +47,29 @@ func (m Machine) RootCgroups() artifact.Cgroups {
 	}
 }
 
-func (m Machine) version2(dir string) artifact.Cgroups {
+func (m Machine) cgroupsV2(dir string) artifact.Cgroups {
 	has := func(c string) bool {
 		return slices.Contains(strings.Fields(m.read(cgroupRoot+dir+"cgroup.controllers")), c)
 	}
-	return artifact.Cgroups{CPU: has("cpu"), Memory: has("memory"), Pids: has("pids"), Swap: m.exists(cgroupRoot+"memory.swap.max") || m.exists(cgroupRoot+"*/memory.swap.max")}
+	swap := m.exists(cgroupRoot+"memory.swap.max") || m.exists(cgroupRoot+"*/memory.swap.max")
+	return artifact.Cgroups{CPU: has("cpu"), Memory: has("memory"), Pids: has("pids"), Swap: swap}
 }
 
 // Cgroups returns the controllers that a user can set limits with.
 func (m Machine) Cgroups(uid int) artifact.Cgroups {
 	all := m.RootCgroups()
-	if uid == 0 && (unix.Access(m.path(cgroupRoot+"cgroup.procs"), unix.W_OK) == nil || unix.Access(m.path(cgroupRoot+"memory"), unix.W_OK) == nil) {
+	writable := func(name string) bool { return unix.Access(m.path(cgroupRoot+name), unix.W_OK) == nil }
+	if uid == 0 && (writable("cgroup.procs") || writable("memory")) {
 		return all
 	}
-	if session := os.Getenv("XDG_RUNTIME_DIR"); uid == 0 || session == "" || !m.exists(session+"/systemd/private") || Program("systemd-run") == "" {
+	session := os.Getenv("XDG_RUNTIME_DIR")
+	if uid == 0 || session == "" || !m.exists(session+"/systemd/private") || Program("systemd-run") == "" {
 		return artifact.Cgroups{Hybrid: all.Hybrid}
 	}
-	own := m.version2(fmt.Sprintf("user.slice/user-%[1]d.slice/user@%[1]d.service/", uid))
-	return artifact.Cgroups{CPU: own.CPU, Memory: own.Memory, Swap: own.Swap, Hybrid: all.Hybrid, Delegated: own.CPU || own.Memory}
+	own := m.cgroupsV2(fmt.Sprintf("user.slice/user-%[1]d.slice/user@%[1]d.service/", uid))
+	return artifact.Cgroups{
+		CPU: own.CPU, Memory: own.Memory, Swap: own.Swap, Hybrid: all.Hybrid, Delegated: own.CPU || own.Memory,
+	}
 }
 
 // CgroupAdvice says how a user could come to have the cgroups that limits need.
@@ -77,7 +82,8 @@ func (m Machine) CgroupAdvice(uid int) string {
 	case !m.Cgroups(uid).Delegated:
 		return "work in a systemd session:  sudo loginctl enable-linger $USER  and log in again"
 	}
-	return `sudo mkdir -p /etc/systemd/system/user@.service.d && printf '[Service]\nDelegate=cpu memory pids\n' | sudo tee /etc/systemd/system/user@.service.d/delegate.conf  and restart`
+	return `sudo mkdir -p /etc/systemd/system/user@.service.d && printf '[Service]\nDelegate=cpu memory pids\n' | ` +
+		`sudo tee /etc/systemd/system/user@.service.d/delegate.conf  and restart`
 }
 
 // AppArmor returns why an ordinary user's namespaces are of little use here, if they are.
@@ -86,7 +92,8 @@ func (m Machine) AppArmor() error {
 	if m.read("/proc/sys/kernel/"+setting) != "1" {
 		return nil
 	}
-	return advice.Errorf("sudo sysctl kernel."+setting+"=0", `AppArmor restricts user namespaces, so only image "host" runs without root`)
+	return advice.Errorf("sudo sysctl kernel."+setting+"=0",
+		`AppArmor restricts user namespaces, so only image "host" runs without root`)
 }
 
 // WrongSystem returns why a target with some needs is not for this operating system, if it is not.
@@ -104,8 +111,11 @@ func (m Machine) Lacks(need artifact.Need, guest string) error {
 	switch need {
 	case artifact.KVM:
 		if !m.exists("/dev/kvm") {
-			return advice.Errorf("turn virtualisation on in the firmware and  sudo modprobe kvm_intel  (or kvm_amd), or use a target that needs no KVM", "there is no /dev/kvm")
-		} else if unix.Access(m.path("/dev/kvm"), unix.R_OK|unix.W_OK) != nil {
+			const hint = "turn virtualisation on in the firmware and  sudo modprobe kvm_intel  (or kvm_amd), " +
+				"or use a target that needs no KVM"
+			return advice.Errorf(hint, "there is no /dev/kvm")
+		}
+		if unix.Access(m.path("/dev/kvm"), unix.R_OK|unix.W_OK) != nil {
 			return advice.Errorf("sudo usermod -aG kvm $USER  and log in again", "you may not use /dev/kvm")
 		}
 	case artifact.UserNamespaces:

@@ -48,7 +48,7 @@ func Inspect(ctx context.Context, t artifact.Target) (artifact.Engine, error) {
 	})
 }
 
-// PlatformOf returns that of a sandbox whose engine has none of its own.
+// PlatformOf returns the platform of a sandbox whose engine has none of its own.
 func PlatformOf(t artifact.Target, img plan.Image) plan.Platform {
 	switch {
 	case img.Kind == plan.MachineImage:

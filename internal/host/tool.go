@@ -24,10 +24,10 @@ const maxLog = 4 << 10
 // A Tool runs a target's argument lists.
 type Tool struct {
 	Dir string
-	Env []string // all that they get of the user's environment, besides PATH
+	Env []string // Env is all that the programs get of the user's environment, besides PATH.
 }
 
-// Command prepares one. It gets none of the terminal's signals.
+// Command prepares a program from its argument list. The program gets none of the terminal's signals.
 func (t Tool) Command(ctx context.Context, args []string, out *Log) *exec.Cmd {
 	env := append(program.BareEnv(inside.CanaryVariable+"=1"), t.Env...)
 	if i := slices.Index(env, artifact.WholeEnvironment); i >= 0 {
@@ -40,13 +40,13 @@ func (t Tool) Command(ctx context.Context, args []string, out *Log) *exec.Cmd {
 	return cmd
 }
 
-// Run returns the output of one. Its error is the last line that the program said.
+// Run runs a program and returns its output. Its error is the last line that the program wrote to standard error.
 func (t Tool) Run(ctx context.Context, args []string, stdin io.Reader) (string, error) {
-	var said Log
-	cmd := t.Command(ctx, args, &said)
+	var stderr Log
+	cmd := t.Command(ctx, args, &stderr)
 	cmd.Stdin = stdin
 	out, err := cmd.Output()
-	if lines := said.Lines(); errors.Is(err, exec.ErrWaitDelay) {
+	if lines := stderr.Lines(); errors.Is(err, exec.ErrWaitDelay) {
 		err = nil
 	} else if err != nil && len(lines) > 0 {
 		err = errors.New(strings.TrimSpace(lines[len(lines)-1]))
@@ -54,7 +54,7 @@ func (t Tool) Run(ctx context.Context, args []string, stdin io.Reader) (string, 
 	return string(out), err
 }
 
-// Try is for commands that fail on a sandbox which is gone already.
+// Try runs commands and ignores their errors. It is for commands that fail on a sandbox which is gone already.
 func (t Tool) Try(lists ...[]string) {
 	for _, args := range lists {
 		if len(args) > 0 {
@@ -79,14 +79,14 @@ func (l *Log) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Lines returns those that are kept.
+// Lines returns the lines that are kept.
 func (l *Log) Lines() []string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return strings.FieldsFunc(string(l.data), func(r rune) bool { return r == '\n' || r == '\r' })
 }
 
-// Clear forgets them.
+// Clear forgets all that has been written.
 func (l *Log) Clear() {
 	l.mu.Lock()
 	defer l.mu.Unlock()

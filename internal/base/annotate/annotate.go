@@ -40,16 +40,19 @@ var (
 // String returns the command. Whatever its texts hold, it is one line and one command.
 func (a Annotation) String() string {
 	var properties []string
-	for _, p := range [][2]string{{"file", fromTop(a.File)}, {"line", strconv.Itoa(a.Line)}, {"col", strconv.Itoa(a.Column)}, {"title", a.Title}} {
-		if p[1] != "" && p[1] != "0" {
-			properties = append(properties, p[0]+"="+inProperty.Replace(text.Escape(p[1])))
+	for _, p := range []struct{ name, value string }{
+		{"file", fromTop(a.File)}, {"line", strconv.Itoa(a.Line)}, {"col", strconv.Itoa(a.Column)}, {"title", a.Title},
+	} {
+		if p.value != "" && p.value != "0" {
+			properties = append(properties, p.name+"="+inProperty.Replace(text.Escape(p.value)))
 		}
 	}
 	lines := make([]string, len(a.Lines))
 	for i, line := range a.Lines {
 		lines[i] = text.Escape(line)
 	}
-	return fmt.Sprintf("::%s::%s", strings.TrimSpace(string(a.Level)+" "+strings.Join(properties, ",")), inMessage.Replace(strings.Join(lines, "\n")))
+	command := strings.TrimSpace(string(a.Level) + " " + strings.Join(properties, ","))
+	return fmt.Sprintf("::%s::%s", command, inMessage.Replace(strings.Join(lines, "\n")))
 }
 
 // fromTop spells a path from the top of its repository, as GitHub needs it.
@@ -61,12 +64,14 @@ func fromTop(path string) string {
 	if rel, err := filepath.Rel(git.Top(dir), dir); err == nil {
 		return filepath.Join(rel, filepath.Base(path))
 	}
-	return path // it is in no repository
+	return path // The file is in no repository.
 }
 
 // Diagnostic returns the annotation for d.
 func Diagnostic(d diag.Diagnostic) Annotation {
-	a := Annotation{Level: Level(d.Severity), File: d.File, Line: d.Line, Column: d.Column, Title: "agentspec", Lines: []string{d.Message}}
+	a := Annotation{
+		Level: Level(d.Severity), File: d.File, Line: d.Line, Column: d.Column, Title: "agentspec", Lines: []string{d.Message},
+	}
 	for _, n := range d.Notes {
 		a.Lines = append(a.Lines, fmt.Sprintf("note: %v: %s", n.Pos, n.Message))
 	}

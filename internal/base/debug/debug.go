@@ -22,7 +22,7 @@ func With(ctx context.Context, logger *slog.Logger) context.Context {
 	return context.WithValue(ctx, key{}, logger)
 }
 
-// Logger returns that of ctx, or one that discards everything.
+// Logger returns the logger of ctx, or one that discards everything.
 func Logger(ctx context.Context) *slog.Logger {
 	if logger, ok := ctx.Value(key{}).(*slog.Logger); ok {
 		return logger

@@ -16,7 +16,7 @@ import (
 
 // Dirs holds absolute paths with their symlinks resolved. They need not exist.
 type Dirs struct {
-	Home   string // the user's own; empty if there is none
+	Home   string // Home is the user's own directory. It is empty if there is none.
 	Config string
 	State  string
 	Cache  string
@@ -70,7 +70,8 @@ var runName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
 // CheckName reports whether a run or a batch, and so its directory, can be called name.
 func CheckName(name string) error {
 	if !runName.MatchString(name) {
-		return advice.Errorf("use up to 64 letters, digits, dots, dashes and underscores, with a letter or digit first", "%q cannot be a run's name", name)
+		return advice.Errorf("use up to 64 letters, digits, dots, dashes and underscores, with a letter or digit first",
+			"%q cannot be a run's name", name)
 	}
 	return nil
 }

@@ -27,21 +27,22 @@ const MaxSize = 1 << 20
 // A File is a Dockerfile, as far as the stage that is built.
 type File struct {
 	Text    []byte
-	Base    string   // the image that the stage starts from; empty for scratch
-	Sources []string // patterns for all that it may read of the context; in doubt, "."
+	Base    string   // Base is the image that the stage starts from. It is empty for scratch.
+	Sources []string // These patterns match all that the build may read of the context. In doubt, one of them is ".".
 
 	// Commands is shell text: each RUN that can read the whole context, and each WORKDIR as a cd.
 	Commands string
 }
 
-// Digest names the text.
+// Digest returns the digest of the Dockerfile's text.
 func (f File) Digest() plan.Digest { return plan.Digest(digest.FromBytes(f.Text)) }
 
 // Read reads the Dockerfile of a build, which cannot lead out of the workspace.
 func Read(workspace string, b plan.Recipe) (File, error) {
 	data, err := fsutil.ReadWithin(workspace, b.Dockerfile, MaxSize)
 	if err != nil {
-		return File{}, advice.Errorf("image.dockerfile names a file of the workspace, from the spec's directory", "cannot read the Dockerfile: %w", err)
+		const hint = "image.dockerfile names a file of the workspace, from the spec's directory"
+		return File{}, advice.Errorf(hint, "cannot read the Dockerfile: %w", err)
 	}
 	return Parse(data, b.Target, b.Args), nil
 }
@@ -50,7 +51,7 @@ var escapeDirective = regexp.MustCompile("(?i)\\A(\\s*#.*\n)*\\s*#\\s*escape\\s*
 
 var hereDocument = regexp.MustCompile(`\s\d*<<-?["']?(\w+)`)
 
-// An instruction is one of a Dockerfile, on one line, and the lines of its here-documents.
+// An instruction is a Dockerfile's instruction, joined into one line, with the lines of its here-documents.
 type instruction struct {
 	line      string
 	documents []string
@@ -94,14 +95,18 @@ func instructions(text string) (list []instruction) {
 // Parse reads a Dockerfile for a target, which is empty for the last stage. What is wrong with it is for the builder to say.
 func Parse(data []byte, target string, args map[string]string) File {
 	f := File{Text: fsutil.DecodeText(data)}
-	globals, bases := map[string]string{}, map[string]string{"scratch": ""}
-	stages, reached := 0, false
+	globals := map[string]string{}
+	bases := map[string]string{"scratch": ""}
+	stages := 0
+	reached := false // The stage that is built has begun.
 	for _, in := range instructions(string(f.Text)) {
 		words := strings.Fields(in.line)
-		keyword, rest := strings.ToUpper(words[0]), words[1:]
+		keyword := strings.ToUpper(words[0])
+		rest := words[1:]
 		var flags []string
 		for len(rest) > 0 && strings.HasPrefix(rest[0], "--") {
-			flags, rest = append(flags, rest[0]), rest[1:]
+			flags = append(flags, rest[0])
+			rest = rest[1:]
 		}
 		switch {
 		case keyword == "ARG" && stages == 0:
@@ -120,7 +125,8 @@ func Parse(data []byte, target string, args map[string]string) File {
 				f.Base = base
 			}
 			if len(rest) == 3 {
-				bases[strings.ToLower(rest[2])], reached = f.Base, strings.EqualFold(rest[2], target)
+				bases[strings.ToLower(rest[2])] = f.Base
+				reached = strings.EqualFold(rest[2], target)
 			}
 		case keyword == "COPY" || keyword == "ADD":
 			if !slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--from=") }) {
@@ -202,7 +208,8 @@ func (f File) Select(files []string, dockerignore []byte, isLink func(file strin
 	for _, file := range files {
 		used := everything
 		if !used {
-			if used, err = wanted.MatchesOrParentMatches(file); err != nil {
+			used, err = wanted.MatchesOrParentMatches(file)
+			if err != nil {
 				return nil, err
 			}
 			// A source may be a symlink, or lie behind one, and then the builder reads where that leads.

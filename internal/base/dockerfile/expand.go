@@ -19,7 +19,8 @@ func Expand(s string, env map[string]string) string {
 		} else if name, other, ok := strings.Cut(name, ":+"); ok && env[name] != "" {
 			value = other
 		}
-		if size += len(value); size > maxValue {
+		size += len(value)
+		if size > maxValue {
 			return ""
 		}
 		return value

@@ -30,13 +30,13 @@ const (
 // MaxMetadata bounds a MetadataFile.
 const MaxMetadata = 1 << 20
 
-// A Value is that of an option. A script gets a number or a truth value as text.
+// A Value is the value of an option. A script gets a number or a truth value as text.
 type Value string
 
 // UnmarshalJSON reads a string, a number, true or false.
 func (v *Value) UnmarshalJSON(data []byte) error {
 	s := strings.TrimPrefix(string(data), "null")
-	_ = json.Unmarshal(data, &s) // any other keeps its own text
+	_ = json.Unmarshal(data, &s) // A value that is no string keeps its own text.
 	*v = Value(s)
 	return nil
 }
@@ -70,7 +70,7 @@ func (a *assignments) UnmarshalJSON(data []byte) error {
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	for _, err := decoder.Token(); err == nil && decoder.More(); err = decoder.Decode(new(Value)) {
-		name, _ := decoder.Token() // the object is sound
+		name, _ := decoder.Token() // The object has been decoded once, so this cannot fail.
 		*a = append(*a, fmt.Sprintf("%s=%s", name, values[fmt.Sprint(name)]))
 	}
 	return nil
@@ -97,7 +97,7 @@ func Read(root, dir string) (Metadata, error) {
 	return Decode(fsutil.ReadWithin(root, path.Join(dir, MetadataFile), MaxMetadata))
 }
 
-// Decode goes on from the result of reading a MetadataFile.
+// Decode parses a MetadataFile. It takes both results of reading that file, so that it can explain a failure to read.
 func Decode(data []byte, err error) (Metadata, error) {
 	var m Metadata
 	if err != nil {
@@ -115,14 +115,21 @@ type Pin struct {
 	Version       string             `json:"version,omitempty"`
 	DependsOn     map[string]Options `json:"dependsOn,omitempty"`
 	InstallsAfter []string           `json:"installsAfter,omitempty"`
-	Options       []string           `json:"options,omitempty"` // their names
+	Options       []string           `json:"options,omitempty"` // These are the names of the options.
 	Env           []string           `json:"env,omitempty"`
 	Refused       []string           `json:"refused,omitempty"`
 }
 
 // Pin sums up the Feature that has this digest.
 func (m Metadata) Pin(d plan.Digest) Pin {
-	p := Pin{Digest: d, Version: m.Version, InstallsAfter: slices.Concat(m.InstallsAfter), Options: slices.Sorted(maps.Keys(m.Options)), Env: m.ContainerEnv, Refused: m.refused()}
+	p := Pin{
+		Digest:        d,
+		Version:       m.Version,
+		InstallsAfter: slices.Concat(m.InstallsAfter),
+		Options:       slices.Sorted(maps.Keys(m.Options)),
+		Env:           m.ContainerEnv,
+		Refused:       m.refused(),
+	}
 	if len(m.DependsOn) > 0 {
 		p.DependsOn = m.DependsOn
 	}
@@ -150,7 +157,8 @@ func (m Metadata) refused() (asks []string) {
 		asks = append(asks, "the entrypoint "+m.Entrypoint)
 	}
 	names := []string{"onCreate", "updateContent", "postCreate", "postStart", "postAttach"}
-	for i, command := range []any{m.OnCreateCommand, m.UpdateContentCommand, m.PostCreateCommand, m.PostStartCommand, m.PostAttachCommand} {
+	commands := []any{m.OnCreateCommand, m.UpdateContentCommand, m.PostCreateCommand, m.PostStartCommand, m.PostAttachCommand}
+	for i, command := range commands {
 		if written, _ := json.Marshal(command); command != nil && len(written) > len(`""`) {
 			asks = append(asks, fmt.Sprintf("the %sCommand %s", names[i], written))
 		}

@@ -14,8 +14,8 @@ const Max = 64
 // A Node is a Feature and what it must follow.
 type Node struct {
 	plan.DevFeature
-	Needs []int    // the indexes of those that it depends on
-	After []string // the names of those that it follows if they are installed at all
+	Needs []int    // Needs holds the indexes of the Features that it depends on.
+	After []string // After names the Features that it follows, if they are installed at all.
 }
 
 // Order returns the Features, each after those that it depends on or follows, and else as they are given.
@@ -23,7 +23,8 @@ func Order(nodes []Node) ([]plan.DevFeature, error) {
 	done := make([]bool, len(nodes))
 	ready := func(i int) bool {
 		for j, other := range nodes {
-			follows := i != j && slices.ContainsFunc(nodes[i].After, func(name string) bool { return Name(name) == Name(other.Ref) })
+			isOther := func(name string) bool { return Name(name) == Name(other.Ref) }
+			follows := i != j && slices.ContainsFunc(nodes[i].After, isOther)
 			if !done[j] && (follows || slices.Contains(nodes[i].Needs, j)) {
 				return false
 			}
@@ -42,9 +43,11 @@ func Order(nodes []Node) ([]plan.DevFeature, error) {
 			}
 		}
 		if next < 0 {
-			return nil, advice.Errorf("remove one, or mend its dependsOn or installsAfter", "these Features wait for each other: %s", text.Some(waiting))
+			const hint = "remove one, or mend its dependsOn or installsAfter"
+			return nil, advice.Errorf(hint, "these Features wait for each other: %s", text.Some(waiting))
 		}
-		done[next], ordered = true, append(ordered, nodes[next].DevFeature)
+		done[next] = true
+		ordered = append(ordered, nodes[next].DevFeature)
 	}
 	return ordered, nil
 }

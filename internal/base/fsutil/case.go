@@ -22,7 +22,8 @@ func Fold(p string) string {
 	}, norm.NFD.String(p))
 }
 
-// FoldsCase reports whether the disk takes names in dir that differ only in case for the same. It writes only if dir is empty of letters.
+// FoldsCase reports whether the disk takes names in dir that differ only in case for the same.
+// It writes a file there only if no name in dir has a letter.
 func FoldsCase(dir string) bool {
 	entries, _ := os.ReadDir(dir)
 	for _, e := range entries {

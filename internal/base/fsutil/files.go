@@ -35,9 +35,11 @@ const NoFollow = os.O_RDONLY | syscall.O_NOFOLLOW | syscall.O_NONBLOCK
 // ReadRegular reads a file that may have arrived with a clone. It refuses
 // anything but a regular file of at most limit bytes.
 func ReadRegular(path string, limit int64) ([]byte, error) {
-	if info, err := os.Lstat(path); err != nil {
+	info, err := os.Lstat(path)
+	if err != nil {
 		return nil, err
-	} else if !info.Mode().IsRegular() {
+	}
+	if !info.Mode().IsRegular() {
 		return nil, &fs.PathError{Op: "read", Path: path, Err: ErrNotRegular}
 	}
 	f, err := os.OpenFile(path, NoFollow, 0)
@@ -128,7 +130,8 @@ func DecodeJSON[T any](path string, data []byte, version int) (T, error) {
 // CheckVersion refuses the file at path unless the format that it has is the one that is known.
 func CheckVersion(path string, has, known int) error {
 	if has > known {
-		return advice.Errorf("upgrade agentspec", "%s was %w: it has format %d, and this one reads format %d", path, ErrNewerFormat, has, known)
+		return advice.Errorf("upgrade agentspec",
+			"%s was %w: it has format %d, and this one reads format %d", path, ErrNewerFormat, has, known)
 	}
 	if has != known {
 		return fmt.Errorf("%s is damaged: it names no known format", path)
@@ -138,8 +141,10 @@ func CheckVersion(path string, has, known int) error {
 
 // DiskFull reports whether an error, one of git's included, comes of a full disk.
 func DiskFull(err error) bool {
-	said := strings.ToLower(fmt.Sprint(err))
-	return strings.Contains(said, "no space left") || strings.Contains(said, "quota exceeded") || strings.Contains(said, "out of diskspace")
+	message := strings.ToLower(fmt.Sprint(err))
+	return strings.Contains(message, "no space left") ||
+		strings.Contains(message, "quota exceeded") ||
+		strings.Contains(message, "out of diskspace")
 }
 
 // DecodeText gives the same text however an editor saved it: with a byte order
@@ -158,7 +163,7 @@ func DecodeText(data []byte) []byte {
 		}
 		data = []byte(string(utf16.Decode(units)))
 	}
-	return bytes.ReplaceAll(Text(data), []byte("\r"), []byte("\n")) // to CUE, a lone CR does not end a comment
+	return bytes.ReplaceAll(Text(data), []byte("\r"), []byte("\n")) // To CUE, a lone CR does not end a comment.
 }
 
 // ReadWithin is [ReadRegular] for a name below root, whose symlinks are followed only as long as they stay there.

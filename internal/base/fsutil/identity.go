@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-// dataVolume is where a Mac keeps /Users and most else that can be written. Firmlinks, which no path resolution sees, show it at "/" too.
+// dataVolume is where a Mac keeps /Users and most else that can be written.
+// Firmlinks, which no path resolution sees, show it at "/" too.
 var dataVolume = "/System/Volumes/Data"
 
 // Inside is [Within] for absolute paths of this host, by whatever names they are reached. One directory can have several:
@@ -26,7 +27,8 @@ func Inside(path, dir string) bool {
 // Intersect reports whether either path is [Inside] the other.
 func Intersect(a, b string) bool { return Inside(a, b) || Inside(b, a) }
 
-// insideByIdentity looks for dir among path and the directories above it. What of dir does not exist yet can only be compared by name.
+// insideByIdentity looks for dir among path and the directories above it.
+// The part of dir that does not exist yet can only be compared by name.
 func insideByIdentity(path, dir string) bool {
 	present := dir
 	info, err := os.Stat(present)
@@ -61,7 +63,7 @@ func sameFile(a, b string) bool {
 // An Identity tells a directory from a later one at the same path. It lasts through a restart and a rename.
 type Identity string
 
-// IdentityOf returns that of a directory: its inode, which a disk reuses, and its time of birth where the disk keeps one.
+// IdentityOf returns the identity of a directory: its inode, which a disk reuses, and its time of birth where the disk keeps one.
 func IdentityOf(dir string) (Identity, error) {
 	inode, born, err := birth(dir)
 	if err != nil {

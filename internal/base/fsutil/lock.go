@@ -17,7 +17,7 @@ func Lock(ctx context.Context, path string) (*flock.Flock, error) {
 	return l, err
 }
 
-// LockShared is [Lock] for a holder that keeps out only those who call that.
+// LockShared is [Lock] for a lock that many may hold at once. It keeps out only callers of Lock.
 func LockShared(ctx context.Context, path string) (*flock.Flock, error) {
 	l := flock.New(path)
 	_, err := l.TryRLockContext(ctx, lockRetry)

@@ -44,7 +44,7 @@ var globQuoter = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
 // QuoteGlob returns a pattern that matches only path.
 func QuoteGlob(path string) string { return globQuoter.Replace(path) }
 
-// WithShortPath calls use with another path for dir, since that of a socket may have only about 100 bytes.
+// WithShortPath calls use with another path for dir, since the path of a socket may have only about 100 bytes.
 func WithShortPath(dir string, use func(short string) error) error {
 	if len(dir) < 80 {
 		return use(dir)

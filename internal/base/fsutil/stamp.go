@@ -12,14 +12,15 @@ import (
 type Stamp struct {
 	Inode   uint64
 	Size    int64
-	Changed int64 // ctime, in nanoseconds
+	Changed int64 // Changed is the ctime, in nanoseconds.
 }
 
 // StampOf returns the stamp of a file.
 func StampOf(info fs.FileInfo) Stamp {
 	s := Stamp{Size: info.Size()}
 	if st, ok := info.Sys().(*syscall.Stat_t); ok {
-		s.Inode, s.Changed = st.Ino, changeTime(st)
+		s.Inode = st.Ino
+		s.Changed = changeTime(st)
 	}
 	return s
 }

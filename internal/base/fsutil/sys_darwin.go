@@ -19,7 +19,11 @@ func StampsHold(string) bool { return true }
 
 // Clone copies an open file to a new one. The two share their blocks where the file system can, as APFS does.
 func Clone(path string, f *os.File, perm fs.FileMode) error {
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() || unix.Fclonefileat(int(f.Fd()), unix.AT_FDCWD, path, unix.CLONE_NOOWNERCOPY) != nil {
+	info, err := f.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return Create(path, f, perm)
+	}
+	if err := unix.Fclonefileat(int(f.Fd()), unix.AT_FDCWD, path, unix.CLONE_NOOWNERCOPY); err != nil {
 		return Create(path, f, perm)
 	}
 	return os.Chmod(path, perm)

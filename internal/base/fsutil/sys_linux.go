@@ -23,7 +23,7 @@ func SyncFS(dir string) error {
 func changeTime(st *syscall.Stat_t) int64 { return st.Ctim.Nano() }
 
 // StampsHold reports whether every write to a file in dir changes its [Stamp].
-// On a tmpfs, one through a memory mapping need not.
+// On a tmpfs, a write through a memory mapping need not.
 func StampsHold(dir string) bool {
 	var st unix.Statfs_t
 	return unix.Statfs(dir, &st) == nil && st.Type != unix.TMPFS_MAGIC && st.Type != unix.RAMFS_MAGIC
@@ -31,7 +31,7 @@ func StampsHold(dir string) bool {
 
 // Clone copies an open file to a new one. The two share their blocks where the file system can, as btrfs and XFS do.
 func Clone(path string, f *os.File, perm fs.FileMode) error {
-	return Create(path, f, perm) // by copy_file_range
+	return Create(path, f, perm) // Package os copies with copy_file_range.
 }
 
 // ClonesSmallFiles says whether [Clone] is quicker than reading and writing even a small file.

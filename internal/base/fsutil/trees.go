@@ -17,15 +17,15 @@ func RemoveAll(path string) error {
 		return err
 	}
 	if parent, err := os.OpenRoot(filepath.Dir(path)); err == nil {
-		unlock(parent, filepath.Base(path))
+		restorePermissions(parent, filepath.Base(path))
 		parent.Close()
 	}
 	return os.RemoveAll(path)
 }
 
-// unlock descends by descriptor, so no depth is too great. What it cannot
+// restorePermissions descends by descriptor, so no depth is too great. What it cannot
 // open is reported by the removal that follows.
-func unlock(parent *os.Root, name string) {
+func restorePermissions(parent *os.Root, name string) {
 	if info, err := parent.Lstat(name); err != nil || !info.IsDir() {
 		return
 	}
@@ -38,7 +38,7 @@ func unlock(parent *os.Root, name string) {
 	entries, _ := fs.ReadDir(dir.FS(), ".")
 	for _, e := range entries {
 		if e.IsDir() {
-			unlock(dir, e.Name())
+			restorePermissions(dir, e.Name())
 		}
 	}
 }
@@ -90,8 +90,11 @@ func copyTree(dst, src string, link bool) error {
 				return err
 			}
 			return os.Symlink(target, to)
-		case link && os.Link(path, to) == nil:
-			return nil
+		}
+		if link {
+			if err := os.Link(path, to); err == nil {
+				return nil
+			}
 		}
 		if st, ok := info.Sys().(*syscall.Stat_t); ok && st.Nlink > 1 {
 			if first, ok := linked[st.Ino]; ok {

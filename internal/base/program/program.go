@@ -21,8 +21,8 @@ import (
 
 // A Context is where a program runs and what it is given. The zero value is "/" with no variables.
 type Context struct {
-	Dir string   // an absolute path; empty for "/", which is in no repository
-	Env []string // every variable that it gets, as NAME=VALUE; of two with one name, the later counts
+	Dir string   // Dir is an absolute path. Empty stands for "/", which is in no repository.
+	Env []string // Env holds every variable that the program gets, as NAME=VALUE. Of two with one name, the later counts.
 
 	// SecretArgs keeps the arguments out of the debug log, for a command that the user wrote.
 	SecretArgs bool
@@ -49,7 +49,7 @@ func (c Context) Command(ctx context.Context, name string, args ...string) *exec
 	cmd.Args[0] = name
 	cmd.Err = err
 	cmd.Dir = cmp.Or(c.Dir, "/")
-	cmd.Env = make([]string, len(c.Env)) // a nil one would stand for this process's own
+	cmd.Env = make([]string, len(c.Env)) // A nil Env would stand for this process's own.
 	for i, variable := range c.Env {
 		if list, ok := strings.CutPrefix(variable, "PATH="); ok {
 			variable = "PATH=" + strings.Join(absoluteDirs(list), ":")
@@ -85,7 +85,8 @@ func (c Context) find(name string) (string, error) {
 	return "", &exec.Error{Name: name, Err: exec.ErrNotFound}
 }
 
-// absoluteDirs returns those of a search path. With none it returns a path that holds nothing, since an empty PATH means the current directory.
+// absoluteDirs returns the absolute directories of a search path.
+// If there are none it returns a path that holds nothing, since an empty PATH means the current directory.
 func absoluteDirs(list string) []string {
 	dirs := slices.DeleteFunc(filepath.SplitList(list), func(dir string) bool { return !filepath.IsAbs(dir) })
 	if len(dirs) == 0 {

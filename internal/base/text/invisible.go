@@ -14,7 +14,7 @@ const (
 	keycap        = '\u20e3'
 	brailleBlank  = '\u2800'
 	nullNotehead  = '\U0001d159'
-	information   = '\u2139' // the one emoji that Unicode counts as a letter
+	information   = '\u2139' // This is the only emoji that Unicode counts as a letter.
 )
 
 // invisible reports whether r moves the cursor, reorders text or draws nothing.

@@ -108,7 +108,9 @@ func Nearest[S ~string](word string, candidates []S) (best S, ok bool) {
 			d = min(d, 1)
 		}
 		if d <= limit {
-			best, ok, limit = c, true, d-1
+			best = c
+			ok = true
+			limit = d - 1
 		}
 	}
 	return best, ok
@@ -180,10 +182,12 @@ func EscapeJSON(s string) string {
 
 // Size words a number of bytes, roughly.
 func Size(n int64) string {
-	value, unit := float64(n), ""
+	value := float64(n)
+	unit := ""
 	for _, next := range []string{"KiB", "MiB", "GiB"} {
 		if value >= 1024 {
-			value, unit = value/1024, next
+			value = value / 1024
+			unit = next
 		}
 	}
 	if unit == "" {
