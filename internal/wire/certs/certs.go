@@ -12,7 +12,8 @@ import (
 func Parse(data []byte) (list [][]byte) {
 	for {
 		var block *pem.Block
-		if block, data = pem.Decode(data); block == nil {
+		block, data = pem.Decode(data)
+		if block == nil {
 			return list
 		}
 		if block.Type == "CERTIFICATE" {
@@ -23,20 +24,30 @@ func Parse(data []byte) (list [][]byte) {
 
 // KeyStore returns the certificates as a Java key store (JKS, version 2), with Java's usual password.
 func KeyStore(roots []byte) []byte {
-	const magic, version, trustedCertificate = 0xfeedfeed, 2, 2
-	order, list := binary.BigEndian, Parse(roots)
-	text := func(b []byte, s string) []byte { return append(order.AppendUint16(b, uint16(len(s))), s...) }
-	store := order.AppendUint32(order.AppendUint32(order.AppendUint32(nil, magic), version), uint32(len(list)))
+	const (
+		magic              = 0xfeedfeed
+		version            = 2
+		trustedCertificate = 2
+	)
+	order := binary.BigEndian
+	list := Parse(roots)
+	appendString := func(b []byte, s string) []byte { return append(order.AppendUint16(b, uint16(len(s))), s...) }
+	store := order.AppendUint32(nil, magic)
+	store = order.AppendUint32(store, version)
+	store = order.AppendUint32(store, uint32(len(list)))
 	for i, der := range list {
-		store = text(order.AppendUint32(store, trustedCertificate), strconv.Itoa(i))
-		store = text(order.AppendUint64(store, 0), "X.509")
-		store = append(order.AppendUint32(store, uint32(len(der))), der...)
+		store = order.AppendUint32(store, trustedCertificate)
+		store = appendString(store, strconv.Itoa(i)) // The entry's alias is its index.
+		store = order.AppendUint64(store, 0)         // The entry has no time of creation.
+		store = appendString(store, "X.509")
+		store = order.AppendUint32(store, uint32(len(der)))
+		store = append(store, der...)
 	}
 	sum := sha1.New()
 	for _, c := range "changeit" {
 		sum.Write(order.AppendUint16(nil, uint16(c)))
 	}
-	sum.Write([]byte("Mighty Aphrodite")) // the format's fixed salt
+	sum.Write([]byte("Mighty Aphrodite")) // The format fixes this salt.
 	sum.Write(store)
 	return sum.Sum(store)
 }

@@ -27,7 +27,7 @@ func Config() ssh.Config {
 	return ssh.Config{KeyExchanges: []string{ssh.KeyExchangeCurve25519}, Ciphers: []string{ssh.CipherAES128GCM}}
 }
 
-// ServerConfig returns that of a server with a new key, which asks nothing of its client.
+// ServerConfig returns the configuration of a server with a new key, which asks nothing of its client.
 func ServerConfig(version string) (*ssh.ServerConfig, error) {
 	_, key, err := ed25519.GenerateKey(nil)
 	if err != nil {
@@ -63,53 +63,57 @@ const CommandChannel = "command@agentspec"
 
 // The requests on a command's channel, and their payloads in SSH's wire format.
 const (
-	ResizeRequest  = "resize"  // to the guest: Size
-	SignalRequest  = "signal"  // to the guest: Signal
-	HangUpRequest  = "hang-up" // to the guest: HangUp
-	StartedRequest = "started" // to the runner: nothing
-	ExitRequest    = "exit"    // to the runner: Exit
+	ResizeRequest  = "resize"  // The runner sends a Size.
+	SignalRequest  = "signal"  // The runner sends a Signal.
+	HangUpRequest  = "hang-up" // The runner sends a HangUp.
+	StartedRequest = "started" // The guest sends it with no payload.
+	ExitRequest    = "exit"    // The guest sends an Exit.
 )
 
 // The channels that the guest opens, each a [Stream] for one connection of the sandbox.
 const (
-	ProxyChannel  = "proxy@agentspec"  // to the proxy's port; it speaks HTTP
-	DirectChannel = "direct@agentspec" // to an address that the guest's DNS gave out; it is opened with a Destination
+	ProxyChannel  = "proxy@agentspec"  // It leads to the proxy's port, and speaks HTTP.
+	DirectChannel = "direct@agentspec" // It leads to an address that the guest's DNS gave out, and is opened with a Destination.
 )
 
 // The requests that belong to no channel.
 const (
-	PreflightRequest = "preflight@agentspec" // to the guest, before all else: a Preflight, as [Write] frames it. The reply says what is wrong, or is empty
-	LookupRequest    = "lookup@agentspec"    // to the runner: a name. The reply is its allowed ports, two bytes each
-	SecretRequest    = "secret@agentspec"    // to the guest: a SecretFile with a new value
+	// PreflightRequest goes to the guest before all else, with a Preflight as [Write] frames it.
+	// The reply says what is wrong, or is empty.
+	PreflightRequest = "preflight@agentspec"
+	// LookupRequest goes to the runner, with a host's name. The reply is its allowed ports, two bytes each.
+	LookupRequest = "lookup@agentspec"
+	// SecretRequest goes to the guest, with a SecretFile that has a new value.
+	SecretRequest = "secret@agentspec"
 )
 
 // A Preflight is what the guest checks before any command runs.
 type Preflight struct {
-	Canary   string          // a file of the host, which must not be there
-	ReadOnly map[string]bool // the mounts, and whether each must be
+	Canary   string          // Canary is a file of the host, which the sandbox must not see.
+	ReadOnly map[string]bool // ReadOnly says for each mount whether it must be read-only.
 	Network  inside.Network
-	Marker   string // a file to make, by which the runner sees that the workspace is shared
+	Marker   string // The guest makes this file, by which the runner sees that the workspace is shared.
 }
 
 // FilesChannel is opened by the runner, for a sandbox that does not see the host's
 // files. Its data is one [FileOrder], as [Write] frames it, and then what that says.
 const FilesChannel = "files@agentspec"
 
-// A FileOrder is one of these, in the formats of package tree.
+// A FileOrder asks the guest for one operation, in the formats of package tree. Each group of fields is one operation.
 type FileOrder struct {
-	Put      string // an archive follows, to be unpacked there. The reply says what went wrong, or is [Done]
+	Put      string // An archive follows, to be unpacked at this path. The reply says what went wrong, or is [Done].
 	ReadOnly bool
 
-	List  string   // the reply is a listing of that directory
-	Skip  []string // directories not to enter
-	Final bool     // nothing is running
+	List  string   // The reply is a listing of this directory.
+	Skip  []string // These directories are not entered.
+	Final bool     // Final says that nothing is running in the sandbox.
 
-	Lay string // a layer follows, to be laid over that directory except within Skip. The reply is as for Put
+	Lay string // A layer follows, to be laid over this directory except within Skip. The reply is as for Put.
 
-	Mark    []string // trees to note, except within Skip. The reply is [Done]
-	Changes bool     // the reply is a layer of what has changed in them since, except within Skip
+	Mark    []string // The guest notes the state of these trees, except within Skip. The reply is [Done].
+	Changes bool     // The reply is a layer of what has changed in the marked trees, except within Skip.
 
-	From string // the reply is an archive of Get, from that directory
+	From string // The reply is an archive of the files that Get names, from this directory.
 	Get  []string
 }
 
@@ -125,7 +129,7 @@ type Destination struct {
 // A Start is a process, and what the sandbox needs before it runs.
 type Start struct {
 	Process
-	Roots   []byte // certificates to trust, in PEM
+	Roots   []byte // Roots holds the certificates to trust, in PEM.
 	Secrets []SecretFile
 }
 
@@ -140,19 +144,19 @@ type Process struct {
 	Command []string      `json:"command"`
 	Env     []string      `json:"env"`
 	Dir     string        `json:"dir"`
-	User    string        `json:"user,omitempty"` // as in an image's USER
+	User    string        `json:"user,omitempty"` // User is spelled as in an image's USER.
 	Home    string        `json:"home"`
 	Pids    uint64        `json:"pids,omitempty"`
-	Limit   time.Duration `json:"limit,omitempty"` // after which the guest kills it
+	Limit   time.Duration `json:"limit,omitempty"` // After this long, the guest kills the command.
 
-	AsRoot      bool  `json:"-"` // it is root of its user namespace, for setup
-	Again       bool  `json:"-"` // the certificates, secrets and accounts stay as the last command had them
-	Beside      bool  `json:"-"` // it runs beside the sandbox's command, so its end is not that of other processes
-	Terminal    *Size `json:"-"` // nil for pipes
-	StderrApart bool  `json:"-"` // with a terminal: standard error is a pipe all the same
+	AsRoot      bool  `json:"-"` // The command is root of its user namespace, as setup needs.
+	Again       bool  `json:"-"` // The certificates, secrets and accounts stay as the last command had them.
+	Beside      bool  `json:"-"` // It runs beside the sandbox's main command, so its end does not end other processes.
+	Terminal    *Size `json:"-"` // Terminal is nil if the command has pipes.
+	StderrApart bool  `json:"-"` // Standard error is a pipe although the command has a terminal.
 }
 
-// A Size is a terminal's, in characters.
+// A Size is the size of a terminal, in characters.
 type Size struct{ Columns, Rows uint32 }
 
 // A Signal is for the command's process group. Its name is as in "SIGINT".
@@ -173,7 +177,7 @@ const (
 	StatusFailure       = 125
 	StatusNotExecutable = 126
 	StatusNotFound      = 127
-	StatusSignal        = 128 // plus the signal's number
+	StatusSignal        = 128 // The signal's number is added to this.
 )
 
 // Write sends one message towards the guest. Unlike an SSH request it can be of

@@ -36,12 +36,13 @@ func (b buffered) Read(p []byte) (int, error) { return b.in.Read(p) }
 // AcceptAll passes each connection of a listener to serve, one at a time, until the listener is closed.
 func AcceptAll[C net.Conn](accept func() (C, error), serve func(C)) {
 	for {
-		switch conn, err := accept(); {
+		conn, err := accept()
+		switch {
 		case err == nil:
 			serve(conn)
 		case errors.Is(err, net.ErrClosed):
 			return
-		default: // out of descriptors, for now
+		default: // The process may be out of descriptors for a while.
 			time.Sleep(10 * time.Millisecond)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	linkWindow = 4 << 20 // bytes that the peer has not yet read
+	linkWindow = 4 << 20 // This bounds the bytes that the peer has not yet read.
 	maxFrame   = 64 << 10
 	heartbeat  = 5 * time.Second
 	deadAfter  = 6 * heartbeat
@@ -18,9 +18,9 @@ const (
 
 // A frame starts with its kind and a number.
 const (
-	helloFrame = 'h' // how much has arrived, so that the rest is sent again
-	dataFrame  = 'd' // its length
-	readFrame  = 'r' // how much has been read
+	helloFrame = 'h' // The number says how much has arrived, so that the rest is sent again.
+	dataFrame  = 'd' // The number is the length of the data that follows.
+	readFrame  = 'r' // The number says how much has been read.
 	closeFrame = 'c'
 
 	frameHeader = 9
@@ -29,21 +29,22 @@ const (
 // A Link is a byte stream that outlasts the connections that carry it. It keeps
 // what it has sent until the peer has read it. The peer may be hostile.
 type Link struct {
-	mu      sync.Mutex
-	changed sync.Cond
-	carrier io.Closer
-	heard   time.Time
-	closed  bool
+	mu        sync.Mutex
+	changed   sync.Cond
+	carrier   io.Closer
+	lastHeard time.Time
+	closed    bool
 
-	out        []byte // from offset outStart
-	outStart   uint64
-	in         bytes.Buffer
-	read, told uint64 // by this side, and how much of that the peer knows of
+	out          []byte // The peer is not known to have read these bytes, which start at offset outStart.
+	outStart     uint64
+	in           bytes.Buffer
+	read         uint64 // This side has read so many bytes.
+	acknowledged uint64 // The peer has been told that so many were read.
 }
 
 // NewLink returns a Link that nothing carries yet.
 func NewLink() *Link {
-	l := &Link{heard: time.Now()}
+	l := &Link{lastHeard: time.Now()}
 	l.changed.L = &l.mu
 	return l
 }
@@ -57,7 +58,7 @@ func (l *Link) update(change func()) {
 
 // Silence returns the time since the peer was last heard.
 func (l *Link) Silence() (d time.Duration) {
-	l.update(func() { d = time.Since(l.heard) })
+	l.update(func() { d = time.Since(l.lastHeard) })
 	return d
 }
 
@@ -96,7 +97,8 @@ func (l *Link) Write(p []byte) (int, error) {
 			return len(p) - len(rest), io.ErrClosedPipe
 		}
 		n := min(len(rest), linkWindow-len(l.out))
-		l.out, rest = append(l.out, rest[:n]...), rest[n:]
+		l.out = append(l.out, rest[:n]...)
+		rest = rest[n:]
 		l.changed.Broadcast()
 	}
 	return len(p), nil
@@ -114,10 +116,12 @@ func (l *Link) Carry(conn io.ReadWriteCloser) (reached bool) {
 		if l.carrier != nil {
 			l.carrier.Close()
 		}
-		l.carrier, arrived = conn, l.read+uint64(l.in.Len())
+		l.carrier = conn
+		arrived = l.read + uint64(l.in.Len())
 	})
 	defer l.update(func() {
-		if conn.Close(); l.carrier == conn {
+		conn.Close()
+		if l.carrier == conn {
 			l.carrier = nil
 		}
 	})
@@ -126,19 +130,33 @@ func (l *Link) Carry(conn io.ReadWriteCloser) (reached bool) {
 	resume := make(chan uint64, 1)
 	defer close(resume)
 	go l.send(conn, arrived, resume)
-	for in, data := bufio.NewReaderSize(conn, maxFrame), make([]byte, maxFrame); ; reached = true {
+	in := bufio.NewReaderSize(conn, maxFrame)
+	data := make([]byte, maxFrame)
+	for {
 		var head [frameHeader]byte
-		_, err := io.ReadFull(in, head[:])
-		kind, number := head[0], binary.BigEndian.Uint64(head[1:])
-		if err == nil && kind == dataFrame && number <= maxFrame {
-			_, err = io.ReadFull(in, data[:number])
-		}
-		if err != nil || reached == (kind == helloFrame) || !l.receive(conn, kind, number, data) {
+		if _, err := io.ReadFull(in, head[:]); err != nil {
 			return reached
 		}
-		if silent.Reset(deadAfter); kind == helloFrame {
+		kind := head[0]
+		number := binary.BigEndian.Uint64(head[1:])
+		if kind == dataFrame && number <= maxFrame {
+			if _, err := io.ReadFull(in, data[:number]); err != nil {
+				return reached
+			}
+		}
+		// The first frame must be a hello, and no later frame may be.
+		isHello := kind == helloFrame
+		if isHello == reached {
+			return reached
+		}
+		if more := l.receive(conn, kind, number, data); !more {
+			return reached
+		}
+		silent.Reset(deadAfter)
+		if isHello {
 			resume <- number
 		}
+		reached = true
 	}
 }
 
@@ -152,13 +170,15 @@ func (l *Link) receive(conn io.Closer, kind byte, number uint64, data []byte) (m
 		case kind == dataFrame && number <= maxFrame && l.in.Len()+int(number) <= linkWindow:
 			l.in.Write(data[:number])
 		case kind == readFrame && known:
-			l.out, l.outStart = l.out[number-l.outStart:], number
+			l.out = l.out[number-l.outStart:]
+			l.outStart = number
 		case kind == helloFrame && known:
 		default:
 			l.closed = true
 			return
 		}
-		l.heard, more = time.Now(), true
+		l.lastHeard = time.Now()
+		more = true
 	})
 	return more
 }
@@ -177,15 +197,20 @@ func (l *Link) send(conn io.WriteCloser, arrived uint64, resume <-chan uint64) {
 			next = max(next, l.outStart)
 			switch unsent := l.out[next-l.outStart:]; {
 			case l.carrier != conn:
-				f, last = []byte{}, true
-			case due || l.read-l.told >= linkWindow/4:
-				f, l.told, due = frame(readFrame, l.read, nil), l.read, false
+				f = []byte{}
+				last = true
+			case due || l.read-l.acknowledged >= linkWindow/4:
+				f = frame(readFrame, l.read, nil)
+				l.acknowledged = l.read
+				due = false
 				beat.Reset(heartbeat)
 			case len(unsent) > 0:
 				n := min(len(unsent), maxFrame)
-				f, next = frame(dataFrame, uint64(n), unsent[:n]), next+uint64(n)
+				f = frame(dataFrame, uint64(n), unsent[:n])
+				next += uint64(n)
 			case l.closed:
-				f, last = frame(closeFrame, 0, nil), true
+				f = frame(closeFrame, 0, nil)
+				last = true
 			default:
 				l.changed.Wait()
 			}

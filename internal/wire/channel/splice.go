@@ -13,21 +13,26 @@ import (
 func Copy(dst io.Writer, src io.Reader) (int64, error) {
 	const smallest, largest = 4 << 10, 64 << 10
 	var total int64
-	for buffer, full := make([]byte, smallest), 0; ; {
+	buffer := make([]byte, smallest)
+	fullReads := 0
+	for {
 		n, err := src.Read(buffer)
 		if n > 0 {
 			n, err := dst.Write(buffer[:n])
-			if total += int64(n); err != nil {
+			total += int64(n)
+			if err != nil {
 				return total, err
 			}
 		}
 		if err == io.EOF {
 			return total, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return total, err
 		}
 		if n == len(buffer) && n < largest {
-			if full++; full%16 == 0 {
+			fullReads++
+			if fullReads%16 == 0 {
 				buffer = make([]byte, 2*n)
 			}
 		}
@@ -52,7 +57,7 @@ func Splice(a, b io.ReadWriteCloser) error {
 			b.Close()
 		})
 	}
-	one := func(dst, src io.ReadWriteCloser) {
+	copyOneWay := func(dst, src io.ReadWriteCloser) {
 		_, err := Copy(dst, src)
 		half, ok := dst.(interface{ CloseWrite() error })
 		if errors.Is(err, io.ErrClosedPipe) || errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
@@ -63,8 +68,10 @@ func Splice(a, b io.ReadWriteCloser) error {
 			}
 		}
 		endOne()
-		if err != nil || !ok || half.CloseWrite() != nil {
+		if err != nil || !ok {
 			finish(err)
+		} else if closeErr := half.CloseWrite(); closeErr != nil {
+			finish(nil)
 		}
 		// After a half-close the other direction may wait for ever on a peer that is in fact gone.
 		if s, ok := src.(interface{ Done() <-chan struct{} }); ok && err == nil {
@@ -78,8 +85,8 @@ func Splice(a, b io.ReadWriteCloser) error {
 		}
 	}
 	var both sync.WaitGroup
-	both.Go(func() { one(a, b) })
-	one(b, a)
+	both.Go(func() { copyOneWay(a, b) })
+	copyOneWay(b, a)
 	both.Wait()
 	finish(nil)
 	return first

@@ -25,20 +25,21 @@ const (
 
 type credit struct{ Bytes uint32 }
 
-// lent is how much of the shared window is in use.
-var lent atomic.Int64
+// sharedInUse is how much of the shared window all streams have together.
+var sharedInUse atomic.Int64
 
 // A Stream is one TCP connection of the sandbox, carried by a channel. Its peer may be hostile.
 type Stream struct {
-	ch         ssh.Channel
-	done, shut chan struct{}
+	ch   ssh.Channel
+	done chan struct{} // It is closed when the peer has closed the stream.
+	shut chan struct{} // It is closed when this side has closed the stream.
 
 	mu       sync.Mutex
 	changed  sync.Cond
 	buffer   bytes.Buffer
-	window   int // how much the peer may have unacknowledged
-	read     int // since credit was last given
-	credit   int // how much this side may still send
+	window   int // The peer may have so many bytes unacknowledged.
+	read     int // So many bytes have been read since credit was last given.
+	credit   int // This side may still send so many bytes.
 	ended    bool
 	closed   bool
 	deadline time.Time
@@ -78,14 +79,17 @@ func (s *Stream) update(change func()) {
 
 func (s *Stream) receive() {
 	// Each read costs a message, so a stream that fills its buffer gets a larger one.
-	for chunk := make([]byte, 2<<10); ; {
+	chunk := make([]byte, 2<<10)
+	for {
 		n, err := s.ch.Read(chunk)
 		overrun := false
 		s.update(func() {
-			if overrun = !s.closed && s.buffer.Len()+n > s.window; !overrun && !s.closed {
+			overrun = !s.closed && s.buffer.Len()+n > s.window
+			if !overrun && !s.closed {
 				s.buffer.Write(chunk[:n])
 			}
-			if s.ended = err != nil; n == len(chunk) && n < s.window/4 {
+			s.ended = err != nil
+			if n == len(chunk) && n < s.window/4 {
 				chunk = make([]byte, min(4*n, 128<<10))
 			}
 		})
@@ -124,16 +128,20 @@ func (s *Stream) Read(p []byte) (int, error) {
 	}
 	n, _ := s.buffer.Read(p)
 	grant := 0
-	if s.read += n; s.read >= s.window/2 {
-		grant, s.read = s.read, 0
-		if more := s.window; s.buffer.Len() == 0 && s.window < maxWindow && lent.Load()+int64(more) <= sharedWindow {
-			lent.Add(int64(more))
-			s.window, grant = s.window+more, grant+more
+	s.read += n
+	if s.read >= s.window/2 {
+		grant = s.read
+		s.read = 0
+		if more := s.window; s.buffer.Len() == 0 && s.window < maxWindow && sharedInUse.Load()+int64(more) <= sharedWindow {
+			sharedInUse.Add(int64(more))
+			s.window += more
+			grant += more
 		}
 	}
 	s.mu.Unlock()
 	if grant > 0 {
-		_, _ = s.ch.SendRequest(creditRequest, false, ssh.Marshal(credit{uint32(grant)})) // a closed channel shows on the next read
+		// If the channel has been closed, the next read says so.
+		_, _ = s.ch.SendRequest(creditRequest, false, ssh.Marshal(credit{uint32(grant)}))
 	}
 	return n, nil
 }
@@ -173,10 +181,11 @@ func (s *Stream) CloseWrite() error { return s.ch.CloseWrite() }
 func (s *Stream) Close() error {
 	s.update(func() {
 		if !s.closed {
-			lent.Add(-int64(s.window - firstWindow))
+			sharedInUse.Add(-int64(s.window - firstWindow))
 			close(s.shut)
 		}
-		s.closed, s.buffer = true, bytes.Buffer{}
+		s.closed = true
+		s.buffer = bytes.Buffer{}
 	})
 	_ = s.SetReadDeadline(time.Time{})
 	return s.ch.Close()
@@ -188,14 +197,15 @@ func (s *Stream) SetReadDeadline(t time.Time) error {
 		if s.timer != nil {
 			s.timer.Stop()
 		}
-		if s.deadline = t; !t.IsZero() {
+		s.deadline = t
+		if !t.IsZero() {
 			s.timer = time.AfterFunc(time.Until(t), func() { s.update(func() {}) })
 		}
 	})
 	return nil
 }
 
-// SetDeadline sets that for reads.
+// SetDeadline sets the deadline for reads only.
 func (s *Stream) SetDeadline(t time.Time) error { return s.SetReadDeadline(t) }
 
 // SetWriteDeadline does nothing: a write ends when either side closes.

@@ -43,8 +43,8 @@ func TestAStreamCarriesBothWaysAndHalfCloses(t *testing.T) {
 	if got, err := io.ReadAll(a); err != nil || !bytes.Equal(got, data) {
 		t.Errorf("got %d bytes: %v", len(got), err)
 	}
-	if a.Close(); !testenv.Eventually(func() bool { return lent.Load() == 0 }) {
-		t.Errorf("%d bytes of the shared window were not given back", lent.Load())
+	if a.Close(); !testenv.Eventually(func() bool { return sharedInUse.Load() == 0 }) {
+		t.Errorf("%d bytes of the shared window were not given back", sharedInUse.Load())
 	}
 }
 

@@ -20,28 +20,33 @@ import (
 type Archive struct {
 	*tar.Writer
 	UID, GID int
-	Unmark   bool // names are spelled by [fsutil.MarkCase]
+	Unmark   bool // The names on disk are spelled by [fsutil.MarkCase], and the archive gets the real ones.
 }
 
 // WriteHeader is as in [tar.Writer].
 func (a Archive) WriteHeader(h *tar.Header) error {
 	if a.Unmark {
-		h.Name, h.Linkname = fsutil.UnmarkCase(h.Name), fsutil.UnmarkCase(h.Linkname)
+		h.Name = fsutil.UnmarkCase(h.Name)
+		h.Linkname = fsutil.UnmarkCase(h.Linkname)
 	}
 	return a.Writer.WriteHeader(h)
 }
 
 // header describes a directory, a regular file or a symlink. For anything else it is nil.
 func (a Archive) header(path, name string, info fs.FileInfo) (*tar.Header, error) {
-	h := &tar.Header{Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Uid: a.UID, Gid: a.GID, Format: tar.FormatPAX}
+	h := &tar.Header{
+		Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Uid: a.UID, Gid: a.GID, Format: tar.FormatPAX,
+	}
 	var err error
 	switch {
 	case info.IsDir():
-		if h.Typeflag = tar.TypeDir; info.Mode()&fs.ModeSticky != 0 {
+		h.Typeflag = tar.TypeDir
+		if info.Mode()&fs.ModeSticky != 0 {
 			h.Mode |= syscall.S_ISVTX
 		}
 	case info.Mode().IsRegular():
-		h.Typeflag, h.Size = tar.TypeReg, info.Size()
+		h.Typeflag = tar.TypeReg
+		h.Size = info.Size()
 	case info.Mode()&fs.ModeSymlink != 0:
 		h.Typeflag = tar.TypeSymlink
 		h.Linkname, err = os.Readlink(path)
@@ -84,8 +89,10 @@ func (a Archive) add(path, name string, info fs.FileInfo, linked map[[2]uint64]s
 	defer f.Close()
 	if st, ok := info.Sys().(*syscall.Stat_t); ok && st.Nlink > 1 && linked != nil {
 		id := [2]uint64{uint64(st.Dev), st.Ino} //nolint:unconvert // Dev is narrower on macOS
-		if h.Linkname = linked[id]; h.Linkname != "" {
-			h.Typeflag, h.Size = tar.TypeLink, 0
+		h.Linkname = linked[id]
+		if h.Linkname != "" {
+			h.Typeflag = tar.TypeLink
+			h.Size = 0
 			return a.WriteHeader(h)
 		}
 		linked[id] = name
@@ -93,7 +100,7 @@ func (a Archive) add(path, name string, info fs.FileInfo, linked map[[2]uint64]s
 	if err := a.WriteHeader(h); err != nil {
 		return err
 	}
-	n, _ := io.CopyN(a, f, h.Size) // a failure to write shows again below
+	n, _ := io.CopyN(a, f, h.Size) // A failure to write shows again below.
 	if n == h.Size {
 		return nil
 	}
@@ -112,8 +119,8 @@ func (zeros) Read(p []byte) (int, error) {
 
 // In the answer to a request for files, these entries are not files.
 const (
-	Retraction = tar.TypeFifo // the entry before it is not to be used
-	End        = tar.TypeDir  // no file is missing but those that are gone
+	Retraction = tar.TypeFifo // The entry before this one is not to be used.
+	End        = tar.TypeDir  // The answer is complete: any file that it lacks is gone.
 )
 
 // SendFiles writes those of the named files and symlinks below dir that still are such.
@@ -142,30 +149,33 @@ func Unpack(r io.Reader, root string, readOnly bool) error {
 	if err := os.MkdirAll(parent, 0o755); err != nil {
 		return err
 	}
-	if info, err := os.Stat(parent); err == nil && info.Mode()&0o200 == 0 { // within another read-only tree
+	if info, err := os.Stat(parent); err == nil && info.Mode()&0o200 == 0 { // The parent is part of another read-only tree.
 		_ = os.Chmod(parent, info.Mode()|0o200)
 		defer func() { _ = os.Chmod(parent, info.Mode()) }()
 	}
-	_ = fsutil.RemoveAll(root) // the directory itself may have to stay
+	_ = fsutil.RemoveAll(root) // The directory itself may have to stay.
 	type directory struct {
 		path string
 		perm fs.FileMode
 	}
 	var dirs []directory
-	for archive := tar.NewReader(r); ; {
+	archive := tar.NewReader(r)
+	for {
 		h, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return err
 		}
-		path, perm := filepath.Join(root, h.Name), fs.FileMode(h.Mode)&fs.ModePerm|0o400
+		path := filepath.Join(root, h.Name)
+		perm := fs.FileMode(h.Mode)&fs.ModePerm | 0o400
 		if readOnly {
 			perm &^= 0o222
 		}
 		switch h.Typeflag {
 		case tar.TypeDir:
-			if err = os.MkdirAll(path, 0o755); perm != 0o755 {
+			err = os.MkdirAll(path, 0o755)
+			if perm != 0o755 {
 				dirs = append(dirs, directory{path, perm | 0o500})
 			}
 		case tar.TypeSymlink:
@@ -173,7 +183,8 @@ func Unpack(r io.Reader, root string, readOnly bool) error {
 		case tar.TypeLink:
 			err = os.Link(filepath.Join(root, h.Linkname), path)
 		default:
-			if err = fsutil.Create(path, archive, perm); err == nil {
+			err = fsutil.Create(path, archive, perm)
+			if err == nil {
 				err = os.Chtimes(path, h.ModTime, h.ModTime)
 			}
 		}

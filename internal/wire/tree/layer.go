@@ -61,11 +61,14 @@ func MarkTrees(roots, skip []string) *Mark {
 	return m
 }
 
-// WriteLayer writes what has changed since, except within skip.
+// WriteLayer writes what has changed since the mark, except within skip.
 func (m *Mark) WriteLayer(w io.Writer, skip []string) error {
-	a, linked, kinds := Archive{Writer: tar.NewWriter(w)}, map[[2]uint64]string{}, map[string]fs.FileMode{}
+	a := Archive{Writer: tar.NewWriter(w)}
+	linked := map[[2]uint64]string{}
+	kinds := map[string]fs.FileMode{}
 	err := walk(m.roots, skip, func(p string, info fs.FileInfo) error {
-		if kinds[p] = info.Mode().Type(); p == "/" || m.stamps[p] == fsutil.StampOf(info) {
+		kinds[p] = info.Mode().Type()
+		if p == "/" || m.stamps[p] == fsutil.StampOf(info) {
 			return nil
 		}
 		if info.Mode().IsRegular() && info.Mode()&0o400 == 0 {
@@ -87,21 +90,25 @@ func (m *Mark) WriteLayer(w io.Writer, skip []string) error {
 	return a.Close()
 }
 
-// ApplyLayer lays one over dir, except within skip. It is for the guest, which has nothing to protect.
+// ApplyLayer lays a layer over dir, except within skip. It is for the guest, which has nothing to protect.
 func ApplyLayer(r io.Reader, dir string, skip []string) error {
-	for archive := tar.NewReader(r); ; {
+	archive := tar.NewReader(r)
+	for {
 		h, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		p := filepath.Join(dir, h.Name)
 		if h.Typeflag == LayerEnd || slices.ContainsFunc(skip, func(s string) bool { return fsutil.Within(p, s) }) {
 			continue
 		}
-		if name, deleted := strings.CutPrefix(filepath.Base(p), whiteoutPrefix); deleted && h.Mode == 0 && h.Typeflag == tar.TypeReg { // a real file can be read
-			_ = fsutil.RemoveAll(filepath.Join(filepath.Dir(p), name)) // it may be absent in any way
+		// A whiteout has no permissions, unlike a real file with such a name.
+		name, hasPrefix := strings.CutPrefix(filepath.Base(p), whiteoutPrefix)
+		if hasPrefix && h.Mode == 0 && h.Typeflag == tar.TypeReg {
+			_ = fsutil.RemoveAll(filepath.Join(filepath.Dir(p), name)) // The file, or a parent of it, may be absent.
 		} else if err := place(archive, h, dir, p); err != nil {
 			return err
 		}

@@ -29,16 +29,16 @@ type Kind byte
 // The kinds.
 const (
 	Dir     Kind = 'd'
-	File    Kind = 'f' // or a symlink
+	File    Kind = 'f' // A symlink is a File too.
 	Special Kind = 's'
-	Unread  Kind = 'u' // a directory whose content is not listed
+	Unread  Kind = 'u' // The content of this directory is not listed.
 )
 
 // An Entry is a path below the listed directory.
 type Entry struct {
 	Kind  Kind
 	Path  string
-	Stamp string // of a File: it differs after any change. Empty if it might not.
+	Stamp string // A File's stamp differs after any change. It is empty if that cannot be promised.
 }
 
 // A Listing holds the entries of each directory, by its path; the top's is ".".
@@ -111,9 +111,10 @@ func ReadListing(r io.Reader) (Listing, error) {
 		}
 		e := Entry{Kind: Kind(data[0])}
 		e.Stamp, e.Path, _ = strings.Cut(string(data[1:len(data)-1]), " ")
-		_, again := listing[e.Path]
-		if siblings, placed := listing[path.Dir(e.Path)]; e.Path != "." || again {
-			if !placed || again || !filepath.IsLocal(e.Path) || path.Clean(e.Path) != e.Path || !strings.ContainsRune("dfsu", rune(e.Kind)) {
+		_, repeated := listing[e.Path]
+		if siblings, placed := listing[path.Dir(e.Path)]; e.Path != "." || repeated {
+			wellFormed := filepath.IsLocal(e.Path) && path.Clean(e.Path) == e.Path && strings.ContainsRune("dfsu", rune(e.Kind))
+			if !placed || repeated || !wellFormed {
 				return nil, fmt.Errorf("the list of files has no place for %.100q", e.Path)
 			}
 			listing[path.Dir(e.Path)] = append(siblings, e)
