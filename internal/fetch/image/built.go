@@ -27,7 +27,9 @@ type builtConfig struct {
 
 // Built returns the pin of the image that was made from the inputs with this digest. If
 // there is none, build is called to write one at archive, in the format of docker save.
-func (c Cache) Built(ctx context.Context, inputs digest.Digest, platform plan.Platform, progress Progress, build func(archive string) error) (*plan.Pin, error) {
+func (c Cache) Built(
+	ctx context.Context, inputs digest.Digest, platform plan.Platform, progress Progress, build func(archive string) error,
+) (*plan.Pin, error) {
 	if err := c.open(); err != nil {
 		return nil, err
 	}
@@ -37,7 +39,8 @@ func (c Cache) Built(ctx context.Context, inputs digest.Digest, platform plan.Pl
 		if err == nil {
 			_, err = c.built(config.Variant.Digest)
 		}
-		return &plan.Pin{Digest: config.Variant.Digest, Platforms: map[plan.Platform]plan.Variant{platform: config.Variant}}, err
+		platforms := map[plan.Platform]plan.Variant{platform: config.Variant}
+		return &plan.Pin{Digest: config.Variant.Digest, Platforms: platforms}, err
 	}
 	if _, err := os.Stat(record); err == nil {
 		if pin, err := read(); err == nil {
@@ -45,7 +48,7 @@ func (c Cache) Built(ctx context.Context, inputs digest.Digest, platform plan.Pl
 		} else if errors.Is(err, fsutil.ErrNewerFormat) {
 			return nil, err
 		}
-		if err := os.RemoveAll(record); err != nil { // its image has been pruned
+		if err := os.RemoveAll(record); err != nil { // The record's image has been pruned.
 			return nil, err
 		}
 	}
@@ -75,24 +78,40 @@ func (c Cache) built(d plan.Digest) (string, error) {
 	return dir, advice.Wrap(err, "the built image has left the cache; start a new run, which builds it again")
 }
 
-// add unpacks an archive under the digest of its configuration, which names its content: two builds of the same inputs can differ.
+// add unpacks an archive under the digest of its configuration, which names its content: two
+// builds of the same inputs can differ.
 func (c Cache) add(ctx context.Context, archive string, platform plan.Platform, progress Progress) (plan.Variant, error) {
 	img, err := tarball.ImageFromPath(archive, nil)
 	if err != nil {
 		return plan.Variant{}, err
 	}
-	name, nameErr := img.ConfigName()
-	file, fileErr := img.ConfigFile()
-	layers, layersErr := img.Layers()
-	info, statErr := os.Stat(archive)
-	if err := errors.Join(nameErr, fileErr, layersErr, statErr); err != nil {
+	name, err := img.ConfigName()
+	if err != nil {
+		return plan.Variant{}, err
+	}
+	file, err := img.ConfigFile()
+	if err != nil {
+		return plan.Variant{}, err
+	}
+	layers, err := img.Layers()
+	if err != nil {
+		return plan.Variant{}, err
+	}
+	info, err := os.Stat(archive)
+	if err != nil {
 		return plan.Variant{}, err
 	}
 	if made := plan.Platform(file.OS + "/" + file.Architecture); made != platform {
-		return plan.Variant{}, advice.Errorf("remove --platform from the Dockerfile's last FROM, or choose another base", "it is for %s, and the sandbox is %s", made, platform)
+		return plan.Variant{}, advice.Errorf("remove --platform from the Dockerfile's last FROM, or choose another base",
+			"it is for %s, and the sandbox is %s", made, platform)
 	}
 	config := file.Config
-	variant := plan.Variant{Digest: plan.Digest(name.String()), User: config.User, Env: slices.Concat(config.Env), Command: slices.Concat(config.Entrypoint, config.Cmd)}
+	variant := plan.Variant{
+		Digest:  plan.Digest(name.String()),
+		User:    config.User,
+		Env:     slices.Concat(config.Env),
+		Command: slices.Concat(config.Entrypoint, config.Cmd),
+	}
 	return variant, fsutil.Once(ctx, filepath.Join(string(c), name.Hex), func(root string) error {
 		if err := os.Mkdir(root, 0o755); err != nil {
 			return err

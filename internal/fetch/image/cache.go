@@ -21,8 +21,8 @@ import (
 
 const (
 	maxLayers    = 512
-	maxBytes     = 128 << 30 // of an image, packed or unpacked
-	maxDownloads = 3         // at once
+	maxBytes     = 128 << 30 // This bounds an image, packed or unpacked.
+	maxDownloads = 3         // So many layers are downloaded at once.
 )
 
 // Progress is told how a pull goes. Its methods are called from several goroutines.
@@ -37,16 +37,16 @@ type Progress interface {
 // A Cache is a directory of unpacked images, each named by its manifest's digest.
 type Cache string
 
-// cacheVersion is that of how a Cache is laid out, and of how layers are unpacked into it.
+// cacheVersion is the version of how a Cache is laid out, and of how layers are unpacked into it.
 const cacheVersion = 1
 
-// open comes before any other use of the directory.
+// open makes the cache's directory, or checks its version. It comes before any other use of the directory.
 func (c Cache) open() error { return fsutil.UseDirectory(string(c), cacheVersion) }
 
 // An Origin is an image and the way to it.
 type Origin struct {
 	Image     plan.Image
-	Workspace string // which holds a layout
+	Workspace string // A layout's directory is relative to the workspace.
 	Login     Login
 }
 
@@ -121,7 +121,8 @@ func (c Cache) verify(ctx context.Context, from Origin, platform plan.Platform) 
 		return err
 	}
 	if claim(actual) != claim(img.Pin) {
-		return advice.Errorf("write the lock anew with  agentspec lock", "what the lock says of %s is not part of %s", platform, img.Pin.Digest)
+		return advice.Errorf("write the lock anew with  agentspec lock",
+			"what the lock says of %s is not part of %s", platform, img.Pin.Digest)
 	}
 	return os.WriteFile(proof, nil, 0o600)
 }

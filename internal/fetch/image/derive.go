@@ -30,7 +30,7 @@ func (c Cache) Derived(ctx context.Context, key plan.Digest, base string, build 
 			return err
 		}
 		defer layer.Close()
-		if err := fsutil.LinkTree(root, base); err != nil { // the unpacker replaces files, and writes to none
+		if err := fsutil.LinkTree(root, base); err != nil { // Links are safe, since the unpacker only replaces files.
 			return err
 		}
 		u := unpacker{root: root, markCase: fsutil.FoldsCase(filepath.Dir(root))}

@@ -19,7 +19,7 @@ import (
 
 const (
 	featureLayer    = "application/vnd.devcontainers.layer.v1+tar"
-	maxFeatureBytes = 256 << 20 // packed or unpacked
+	maxFeatureBytes = 256 << 20 // This bounds a Feature, packed or unpacked.
 )
 
 // CheckDigest reports whether a digest from a lock is well formed and can be that of ref.
@@ -63,7 +63,8 @@ func (c Cache) Feature(ctx context.Context, f plan.DevFeature, login Login) (str
 		return "", err
 	}
 	d := digest.Digest(f.Digest)
-	dir := filepath.Join(string(c), "feature-"+digest.FromString(fmt.Sprint(Repository(f.Ref).Name, " ", d, " ", login)).Encoded())
+	key := digest.FromString(fmt.Sprint(Repository(f.Ref).Name, " ", d, " ", login))
+	dir := filepath.Join(string(c), "feature-"+key.Encoded())
 	return dir, fsutil.Once(ctx, dir, func(root string) error {
 		src, err := open("", plan.Image{Kind: plan.RegistryImage, Ref: f.Ref}, login)
 		if err == nil {

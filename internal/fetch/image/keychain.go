@@ -101,7 +101,7 @@ func askHelper(ctx context.Context, helper, key string) (authn.AuthConfig, error
 	helper = "docker-credential-" + helper
 	cmd := program.Context{Env: program.UserEnv()}.Command(ctx, helper, "get")
 	cmd.Stdin = strings.NewReader(key)
-	cmd.Stderr = os.Stderr // where it may ask the user to sign in
+	cmd.Stderr = os.Stderr // The helper may ask the user to sign in.
 	out, err := cmd.Output()
 	if err != nil && credentials.IsErrCredentialsNotFoundMessage(string(out)) {
 		return authn.AuthConfig{}, nil

@@ -62,7 +62,7 @@ func Probe(ctx context.Context, ref string, d plan.Digest) error {
 	return err
 }
 
-// entryName returns that of a directory of the cache. What was fetched with a login is kept apart
+// entryName returns the name of an image's directory in the cache. What was fetched with a login is kept apart
 // and under its repository, so that no other spec gets it by knowing its digest.
 func entryName(ref string, d plan.Digest, login Login) string {
 	if login == LoggedIn {

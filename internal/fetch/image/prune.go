@@ -18,7 +18,8 @@ import (
 // Beside an unpacked image, this file's time is that of its last use, and its lock is shared by those who use it now.
 const usedSuffix = ".used"
 
-// Hold keeps an unpacked image from being pruned until the result is closed. It fails with [fs.ErrNotExist] if that has just happened.
+// Hold keeps an unpacked image from being pruned until the result is closed.
+// It fails with [fs.ErrNotExist] if that has just happened.
 func Hold(ctx context.Context, dir string) (io.Closer, error) {
 	l := flock.New(dir + usedSuffix)
 	_, err := l.TryRLockContext(ctx, 10*time.Millisecond)
@@ -40,7 +41,7 @@ type Entry struct {
 	LastUse time.Time
 }
 
-// Entries lists them. A cache that a later release laid out has none that this one may remove.
+// Entries lists the unpacked images. A cache that a later release laid out has none that this one may remove.
 func (c Cache) Entries() (all []Entry) {
 	names, err := os.ReadDir(string(c))
 	if err != nil || errors.Is(c.open(), fsutil.ErrNewerFormat) {
@@ -68,7 +69,7 @@ func (e Entry) Remove() (bool, error) {
 		}
 		defer l.Close()
 	}
-	trash := e.Dir + ".partial" // which the next pull clears away, if this is cut short
+	trash := e.Dir + ".partial" // If this removal is cut short, the next pull clears the trash away.
 	if err := fsutil.RemoveAll(trash); err != nil {
 		return false, err
 	}

@@ -68,7 +68,8 @@ func decode[T manifest | v1.Image](d digest.Digest, fetch func() ([]byte, error)
 }
 
 func corrupt(d digest.Digest) error {
-	return advice.Errorf("the image is damaged or was tampered with; fetch or build it anew", "%s does not match its digest or size", d)
+	return advice.Errorf("the image is damaged or was tampered with; fetch or build it anew",
+		"%s does not match its digest or size", d)
 }
 
 func readManifest(ctx context.Context, src source, d digest.Digest) (manifest, error) {
@@ -125,13 +126,15 @@ func resolveMachine(ctx context.Context, src source, top digest.Digest) (*plan.P
 		return nil, err
 	}
 	if !slices.ContainsFunc(m.Layers, func(l v1.Descriptor) bool { return strings.Contains(l.MediaType, ".tart.") }) {
-		return nil, advice.Errorf(`name one such as "ghcr.io/cirruslabs/macos-sequoia-xcode:latest"`, "it is not the image of a Tart machine")
+		return nil, advice.Errorf(`name one such as "ghcr.io/cirruslabs/macos-sequoia-xcode:latest"`,
+			"it is not the image of a Tart machine")
 	}
 	config, err := readConfig(ctx, src, m)
 	if p := platformOf(config.Platform); err == nil && p != plan.MacOS && !slices.Contains(platforms, p) {
 		err = fmt.Errorf("its platform is %q", p)
 	}
-	return &plan.Pin{Digest: plan.Digest(top), Platforms: map[plan.Platform]plan.Variant{platformOf(config.Platform): {Digest: plan.Digest(top)}}}, err
+	only := map[plan.Platform]plan.Variant{platformOf(config.Platform): {Digest: plan.Digest(top)}}
+	return &plan.Pin{Digest: plan.Digest(top), Platforms: only}, err
 }
 
 func resolveAt(ctx context.Context, src source, top digest.Digest) (*plan.Pin, error) {
@@ -149,12 +152,18 @@ func resolveAt(ctx context.Context, src source, top digest.Digest) (*plan.Pin, e
 		if err != nil {
 			return nil, err
 		}
-		if p, c := platformOf(config.Platform), config.Config; slices.Contains(platforms, p) {
-			pin.Platforms[p] = plan.Variant{Digest: plan.Digest(d), User: c.User, Env: slices.Concat(c.Env), Command: slices.Concat(c.Entrypoint, c.Cmd)}
+		if platform := platformOf(config.Platform); slices.Contains(platforms, platform) {
+			pin.Platforms[platform] = plan.Variant{
+				Digest:  plan.Digest(d),
+				User:    config.Config.User,
+				Env:     slices.Concat(config.Config.Env),
+				Command: slices.Concat(config.Config.Entrypoint, config.Config.Cmd),
+			}
 		}
 	}
 	if len(pin.Platforms) == 0 {
-		return nil, advice.Errorf("choose an image that is built for one of them", "it has no variant for linux/amd64 or linux/arm64")
+		return nil, advice.Errorf("choose an image that is built for one of them",
+			"it has no variant for linux/amd64 or linux/arm64")
 	}
 	return pin, nil
 }

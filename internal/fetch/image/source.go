@@ -57,9 +57,9 @@ func remoteOptions(login Login) []remote.Option {
 		options = append(options, remote.WithAuthFromKeychain(keychain{}))
 	}
 	if base, ok := remote.DefaultTransport.(*http.Transport); ok {
-		impatient := base.Clone()
-		impatient.ResponseHeaderTimeout = time.Minute
-		options = append(options, remote.WithTransport(impatient))
+		withTimeout := base.Clone()
+		withTimeout.ResponseHeaderTimeout = time.Minute
+		options = append(options, remote.WithTransport(withTimeout))
 	}
 	return options
 }
@@ -67,7 +67,7 @@ func remoteOptions(login Login) []remote.Option {
 type registry struct {
 	ref    name.Reference
 	puller *remote.Puller
-	tagged []byte // the manifest that top fetched; registries count each fetch against a quota
+	tagged []byte // The manifest that top fetched is kept, since registries count each fetch against a quota.
 }
 
 func (r *registry) top(ctx context.Context) (digest.Digest, error) {
@@ -126,7 +126,8 @@ func (l layoutDir) open(name string) (io.ReadCloser, error) {
 		return nil, &fs.PathError{Op: "open", Path: path.Join(l.dir, name), Err: fsutil.ErrNotRegular}
 	}
 	f, err := root.Open(path.Join(l.dir, name))
-	return f, advice.Wrap(err, "an OCI layout is a directory with index.json and blobs; after rebuilding one, run  agentspec lock")
+	const hint = "an OCI layout is a directory with index.json and blobs; after rebuilding one, run  agentspec lock"
+	return f, advice.Wrap(err, hint)
 }
 
 func readDocument(r io.ReadCloser, err error) ([]byte, error) {

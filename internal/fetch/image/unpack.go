@@ -40,10 +40,10 @@ const (
 // disk, names are spelled by [fsutil.MarkCase], since Linux has files that differ only in case.
 type unpacker struct {
 	root           string
-	markCase       bool  // the disk is case-insensitive
-	limit          int64 // on bytes, if it is lower than an image's
+	markCase       bool  // The disk is case-insensitive.
+	limit          int64 // If it is set, it bounds the bytes in place of maxBytes.
 	bytes, entries int64
-	written        map[string]bool // by this layer, whose whiteouts hide only lower ones
+	written        map[string]bool // The current layer wrote these paths. Its whiteouts hide only those of lower layers.
 }
 
 func (u *unpacker) layer(ctx context.Context, packed io.Reader) error {
@@ -65,14 +65,17 @@ func (u *unpacker) layer(ctx context.Context, packed io.Reader) error {
 		stream = z
 	}
 	u.written = map[string]bool{}
-	for archive := tar.NewReader(stream); ctx.Err() == nil; {
+	archive := tar.NewReader(stream)
+	for ctx.Err() == nil {
 		h, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
-		u.bytes, u.entries = u.bytes+min(max(h.Size, 0), maxBytes+1), u.entries+1
+		u.bytes += min(max(h.Size, 0), maxBytes+1)
+		u.entries++
 		if limit := cmp.Or(u.limit, maxBytes); u.bytes > limit || u.entries > min(maxEntries, limit>>12) {
 			return fmt.Errorf("it unpacks to more than %v or %d files", plan.Bytes(limit), min(maxEntries, limit>>12))
 		}
@@ -95,11 +98,15 @@ func (u *unpacker) locate(name string) (dir, base string, err error) {
 
 func (u *unpacker) entry(h *tar.Header, content io.Reader) error {
 	if u.markCase {
-		h.Name, h.Linkname = fsutil.MarkCase(h.Name), fsutil.MarkCase(h.Linkname)
+		h.Name = fsutil.MarkCase(h.Name)
+		h.Linkname = fsutil.MarkCase(h.Linkname)
 	}
 	dir, base, err := u.locate(h.Name)
-	if err != nil || base == "" || h.Typeflag == tar.TypeXGlobalHeader || strings.Contains(dir[len(u.root):], "/"+whiteoutPrefix) {
+	if err != nil {
 		return err
+	}
+	if base == "" || h.Typeflag == tar.TypeXGlobalHeader || strings.Contains(dir[len(u.root):], "/"+whiteoutPrefix) {
+		return nil
 	}
 	if base == opaqueWhiteout {
 		if err := u.makeParents(dir); err != nil {
@@ -135,7 +142,7 @@ func (u *unpacker) entry(h *tar.Header, content io.Reader) error {
 		if err := fsutil.Create(dest, content, perm|0o400); err != nil {
 			return err
 		}
-		return os.Chtimes(dest, h.ModTime, h.ModTime) // Python's bytecode is valid only for its source's time
+		return os.Chtimes(dest, h.ModTime, h.ModTime) // Python's bytecode is valid only for its source's time.
 	case tar.TypeSymlink:
 		return os.Symlink(h.Linkname, dest)
 	case tar.TypeLink:

@@ -23,13 +23,15 @@ import (
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 )
 
-var errNoKernel = advice.Errorf("docs/targets.md says where to get one", "it is not a Linux kernel for amd64 or arm64, nor a Debian package that holds one")
+var errNoKernel = advice.Errorf("docs/targets.md says where to get one",
+	"it is not a Linux kernel for amd64 or arm64, nor a Debian package that holds one")
 
 // drivers are the modules that a machine may need, with those that they depend on.
-var drivers = strings.Fields(`virtio virtio_ring virtio_mmio virtio_pci virtio_pci_modern_dev virtio_pci_legacy_dev virtio_blk virtio_console
-	rng-core virtio-rng vsock vmw_vsock_virtio_transport_common vmw_vsock_virtio_transport overlay ext4 jbd2 mbcache crc16 crc32c_generic`)
+var drivers = strings.Fields(`virtio virtio_ring virtio_mmio virtio_pci virtio_pci_modern_dev virtio_pci_legacy_dev
+	virtio_blk virtio_console rng-core virtio-rng vsock vmw_vsock_virtio_transport_common vmw_vsock_virtio_transport
+	overlay ext4 jbd2 mbcache crc16 crc32c_generic`)
 
-// decompress goes by the first bytes, and passes on what it does not know.
+// decompress tells the format from the first bytes. Data in no known format is passed on as it is.
 func decompress(r io.Reader) (io.Reader, error) {
 	buffered := bufio.NewReader(r)
 	switch magic, _ := buffered.Peek(4); {
@@ -68,7 +70,10 @@ func open(data []byte, keep func(name string, module io.Reader) error) (image []
 
 // fromPackage looks for the files' archive. See deb(5) and ar(5).
 func fromPackage(members []byte, keep func(string, io.Reader) error) ([]byte, error) {
-	const header, sizeAt = 60, 48
+	const (
+		header = 60
+		sizeAt = 48
+	)
 	for len(members) >= header {
 		size, err := strconv.Atoi(strings.TrimSpace(string(members[sizeAt : sizeAt+10])))
 		if err != nil || size < 0 || size > len(members)-header {
@@ -101,7 +106,8 @@ func fromArchive(files *tar.Reader, keep func(string, io.Reader) error) (image [
 			image, err = inflate(files)
 		case isModule && keep != nil && slices.Contains(drivers, name):
 			var module []byte
-			if module, err = inflate(files); err == nil {
+			module, err = inflate(files)
+			if err == nil {
 				err = keep(name+".ko", bytes.NewReader(module))
 			}
 		}
@@ -117,7 +123,12 @@ func hasAt(data []byte, offset int, magic string) bool {
 }
 
 // The places in a bzImage's header. See Documentation/arch/x86/boot.rst in Linux.
-const setupSectorsAt, bzImageMagicAt, payloadAt, headerEnd = 0x1f1, 0x202, 0x248, 0x250
+const (
+	setupSectorsAt = 0x1f1
+	bzImageMagicAt = 0x202
+	payloadAt      = 0x248
+	headerEnd      = 0x250
+)
 
 func platformOf(image []byte) plan.Platform {
 	switch {
@@ -130,7 +141,8 @@ func platformOf(image []byte) plan.Platform {
 	}
 	// Any program is an ELF file; only a kernel is linked into the top half of memory.
 	f, err := elf.NewFile(bytes.NewReader(image))
-	if err == nil && f.Machine == elf.EM_X86_64 && slices.ContainsFunc(f.Progs, func(p *elf.Prog) bool { return p.Vaddr >= 1<<63 }) {
+	inTopHalf := func(p *elf.Prog) bool { return p.Vaddr >= 1<<63 }
+	if err == nil && f.Machine == elf.EM_X86_64 && slices.ContainsFunc(f.Progs, inTopHalf) {
 		return plan.AMD64
 	}
 	return ""
@@ -151,8 +163,9 @@ func uncompressed(image []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	plain := make([]byte, order.Uint32(image[end-4:])) // the payload ends in its own size
-	if _, err = io.ReadFull(r, plain); err == nil && !hasAt(plain, 0, elf.ELFMAG) {
+	plain := make([]byte, order.Uint32(image[end-4:])) // The payload ends in its uncompressed size.
+	_, err = io.ReadFull(r, plain)
+	if err == nil && !hasAt(plain, 0, elf.ELFMAG) {
 		err = errors.New("it is compressed with none of gzip, xz, zstd and lz4")
 	}
 	return plain, err

@@ -24,15 +24,15 @@ import (
 )
 
 const (
-	maxSize      = 512 << 20 // of a file, packed or unpacked
+	maxSize      = 512 << 20 // This bounds a file, packed or unpacked.
 	fetchTimeout = 10 * time.Minute
 	cacheVersion = 1
 )
 
 // What a directory of the cache holds.
 const (
-	Bootable   = "kernel"  // the quickest form that QEMU boots
-	Plain      = "vmlinux" // uncompressed
+	Bootable   = "kernel"  // This is the form that QEMU boots most quickly.
+	Plain      = "vmlinux" // This is the kernel uncompressed.
 	ModulesDir = "modules"
 )
 
@@ -110,7 +110,8 @@ func Unpacked(ctx context.Context, cache, source string, pin plan.KernelPin) (st
 			return fmt.Errorf("cannot read the kernel: %w", err)
 		}
 		if digest.FromBytes(data) != digest.Digest(pin.Digest) {
-			return advice.Errorf("if it was meant to change, run  agentspec lock", "%s is not the kernel that the lock pins", source)
+			return advice.Errorf("if it was meant to change, run  agentspec lock",
+				"%s is not the kernel that the lock pins", source)
 		}
 		if err := os.MkdirAll(filepath.Join(scratch, ModulesDir), 0o755); err != nil {
 			return err

@@ -48,14 +48,16 @@ func (c *Client) Fetch(ctx context.Context, p plan.Package, dir string, progress
 	defer progress.End()
 	sum := sha512.New()
 	body := bufio.NewReaderSize(io.TeeReader(io.LimitReader(resp.Body, maxBytes), io.MultiWriter(sum, progress)), 1<<20)
-	if err = unpack(body, dir); err == nil {
+	err = unpack(body, dir)
+	if err == nil {
 		_, err = io.Copy(io.Discard, body)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot unpack %s@%s: %w", p.Name, p.Version, err)
 	}
 	if "sha512-"+base64.StdEncoding.EncodeToString(sum.Sum(nil)) != p.Integrity {
-		return advice.Errorf("if you expect that, pin it anew with  agentspec lock", "the registry's %s@%s is not the archive that was locked", p.Name, p.Version)
+		return advice.Errorf("if you expect that, pin it anew with  agentspec lock",
+			"the registry's %s@%s is not the archive that was locked", p.Name, p.Version)
 	}
 	return nil
 }
@@ -67,11 +69,13 @@ func unpack(packed io.Reader, dir string) error {
 		return err
 	}
 	var bytes int64
-	for archive, entries := tar.NewReader(z), 0; ; entries++ {
+	archive := tar.NewReader(z)
+	for entries := 0; ; entries++ {
 		h, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		bytes += min(h.Size, maxBytes+1)
@@ -89,7 +93,7 @@ func unpack(packed io.Reader, dir string) error {
 		if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
 			return err
 		}
-		_ = os.Remove(name) // a later entry replaces an earlier one
+		_ = os.Remove(name) // A later entry replaces an earlier one.
 		if err := fsutil.Create(name, archive, 0o644|fs.FileMode(h.Mode)&0o111); err != nil {
 			return err
 		}

@@ -74,7 +74,8 @@ func (c *Client) manifest(ctx context.Context, name, version string) (manifest, 
 	if !IsName(name) || !IsVersion(version) {
 		return manifest{}, fmt.Errorf("%q is not one version of a package", name+"@"+version)
 	}
-	if m, err := getJSON[manifest](ctx, c, name, c.url(name)+"/"+version, "application/json"); err == nil && m.Dist.Tarball != "" {
+	m, err := getJSON[manifest](ctx, c, name, c.url(name)+"/"+version, "application/json")
+	if err == nil && m.Dist.Tarball != "" {
 		return m, nil
 	}
 	all, err := getJSON[struct {
@@ -106,7 +107,8 @@ func (c *Client) Resolve(ctx context.Context, in plan.Install) (*plan.AgentPin, 
 	pin := &plan.AgentPin{Version: top.Version, Packages: map[plan.Build]plan.Package{}}
 	if len(in.Builds) == 0 {
 		if len(top.Dependencies) > 0 {
-			return nil, advice.Errorf("install it with  install: run  and the image's own npm", "%s@%s has dependencies, and only the package itself would be fetched", in.NPM, top.Version)
+			return nil, advice.Errorf("install it with  install: run  and the image's own npm",
+				"%s@%s has dependencies, and only the package itself would be fetched", in.NPM, top.Version)
 		}
 		pin.Packages[plan.AnyBuild] = top.pin(in.NPM)
 	}
@@ -119,7 +121,8 @@ func (c *Client) Resolve(ctx context.Context, in plan.Install) (*plan.AgentPin, 
 		}
 		if alias, ok := strings.CutPrefix(version, "npm:"); ok {
 			at := max(0, strings.LastIndex(alias, "@"))
-			name, version = alias[:at], strings.TrimPrefix(alias[at:], "@")
+			name = alias[:at]
+			version = strings.TrimPrefix(alias[at:], "@")
 		}
 		group.Go(func() error {
 			m, err := c.manifest(ctx, name, version)
