@@ -36,7 +36,7 @@ type file struct {
 
 // A manifest lists a baseline's files, and where their blobs are.
 type manifest struct {
-	files []file // sorted by path
+	files []file // The files are sorted by path.
 	header
 }
 
