@@ -186,7 +186,7 @@ func Size(n int64) string {
 	unit := ""
 	for _, next := range []string{"KiB", "MiB", "GiB"} {
 		if value >= 1024 {
-			value = value / 1024
+			value /= 1024
 			unit = next
 		}
 	}

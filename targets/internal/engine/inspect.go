@@ -31,9 +31,13 @@ func inspectDocker(ask artifact.Ask) (artifact.Engine, error) {
 		Endpoints struct{ Docker struct{ Host string } }
 	}
 	contexts, err := askJSON[[]context](ask, "context", "inspect")
-	if err != nil || len(contexts) != 1 {
+	if err == nil && len(contexts) != 1 {
+		err = fmt.Errorf("it describes %d contexts", len(contexts))
+	}
+	if err != nil {
 		const hint = "choose one with  docker context use; if this docker is Podman, use target podman"
-		return artifact.Engine{}, advice.About(advice.Podman, "", fmt.Errorf("Docker has no current context: %v", err), hint)
+		err = fmt.Errorf("Docker has no current context: %w", err) //nolint:staticcheck // Docker is a name.
+		return artifact.Engine{}, advice.About(advice.Podman, "", err, hint)
 	}
 	current := contexts[0]
 	e := artifact.Engine{Remote: !strings.HasPrefix(current.Endpoints.Docker.Host, "unix:")}
