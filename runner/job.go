@@ -9,7 +9,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
-	"github.com/agentspec/agentspec/internal/fetch/image"
+	"github.com/agentspec/agentspec/internal/fetch/pins"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
 	"github.com/agentspec/agentspec/targets"
@@ -111,8 +111,8 @@ func (r *Runner) accept(job *Job) (*Runner, error) {
 func (job Job) mayUseLogin(p plan.Private) bool { return job.MayUseLogin == nil || job.MayUseLogin(p) }
 
 // loginFor says how the image or the Feature called ref is fetched.
-func (job Job) loginFor(ref string) image.Login {
-	return image.Login(job.mayUseLogin(image.Repository(ref)))
+func (job Job) loginFor(ref string) pins.Login {
+	return pins.Login(job.mayUseLogin(pins.Repository(ref)))
 }
 
 // onlyProbes reports whether nothing but the guest's own probes will run, which must also do so in a sandbox that is broken.

@@ -1,19 +1,12 @@
 package main
 
 import (
-	"context"
-	"fmt"
-	"os"
-	"slices"
+	"errors"
 	"strings"
 
-	"github.com/spf13/pflag"
+	"github.com/agentspec/agentspec/project"
 
-	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/base/advice"
-	"github.com/agentspec/agentspec/internal/base/text"
-	"github.com/agentspec/agentspec/runner"
-	"github.com/agentspec/agentspec/targets"
+	"github.com/spf13/pflag"
 )
 
 // agentFlags are those of run that concern the agent.
@@ -48,65 +41,15 @@ func (f *agentFlags) split(rest []string) (command, agentArgs []string, err erro
 	return rest, nil, nil
 }
 
-// agentOf returns the agent of the run that is to be resumed, if that is not the spec's.
-func (p *project) agentOf(resumed string) string {
-	r, err := runner.New(p.Workspace, notify)
-	if resumed == "" || err != nil {
-		return ""
-	}
-	run, err := r.Find(resumed) // its absence is reported when it is opened
-	if err != nil || p.Plan.Agent != nil && p.Plan.Agent.Name == run.Info().Agent {
-		return ""
-	}
-	return run.Info().Agent
-}
-
-// ready gives a job its command, or else checks that its agent can start.
-func (f *agentFlags) ready(ctx context.Context, p *project, job runner.Job, rest []string) (runner.Job, error) {
-	command, args, err := f.split(rest)
-	agent := p.Plan.Agent
+// inFlagTerms words, as a mistake in the command line, an error for a request that does not suit the spec.
+func inFlagTerms(err error) error {
 	switch {
-	case err != nil:
-		return job, err
-	case agent == nil && f.prompt != "":
-		return job, usagef(`add  agent: "claude"  to it, or name one with --agent`, "--prompt needs an agent, and the spec has none")
-	case agent == nil:
-		job.Command = rest
-		return job, nil
-	case f.prompt != "" && agent.Commands.Headless == nil:
-		return job, usagef("add  commands: headless  to its definition", "agent %s takes no prompt", agent.Name)
+	case errors.Is(err, project.ErrNoAgent):
+		return usagef(`add  agent: "claude"  to it, or name one with --agent`, "--prompt needs an agent, and the spec has none")
+	case errors.Is(err, project.ErrNoPrompt):
+		return usagef("add --prompt or --prompts", "%w", project.ErrNoPrompt)
+	case errors.Is(err, project.ErrNotHeadless):
+		return usageError{err}
 	}
-	if p.Plan.ImageFor(job.Artifact.Target).Kind == plan.HostImage {
-		launcher, err := p.mountInstallation(ctx, true)
-		if err != nil {
-			return job, err
-		}
-		if launcher == nil && command == nil && !strings.Contains(agent.Program(), "/") {
-			return job, advice.Errorf("install it, or name an image, to which agentspec can add it", `image "host" takes %s from this machine, where it is not on PATH`, agent.Program())
-		}
-		t, _ := targets.Lookup(job.Artifact.Target)
-		if job, err = p.job(t); err != nil {
-			return job, err
-		}
-		job.Agent.Launcher = launcher
-	}
-	job.Command, job.Agent.Prompt, job.Agent.Args = command, f.prompt, args
-	if command == nil && len(agent.Credentials) > 0 && !slices.ContainsFunc(agent.Credentials, p.provides) {
-		return job, advice.Errorf(fmt.Sprintf("store one with  agentspec login %s  or set %s", agent.Name, text.Join(agent.Credentials, "or")), "agent %s has no credential", agent.Name)
-	}
-	return job, nil
-}
-
-// provides reports whether the sandbox's variable of that name seems to have a value to come from.
-func (p *project) provides(name string) bool {
-	switch source, secret := p.secretSources[name]; {
-	case !secret:
-		return true // env sets it
-	case source.Env != "":
-		return strings.TrimSpace(os.Getenv(source.Env)) != ""
-	case source.File != "":
-		_, err := os.Stat(source.File)
-		return err == nil
-	}
-	return true
+	return err
 }

@@ -41,7 +41,7 @@ var applyCommand = command{
 }
 
 func (f *applyFlags) apply(ctx context.Context, in invocation) error {
-	r, workspace, err := in.runner()
+	r, workspace, err := in.runner(ctx)
 	if err != nil {
 		return err
 	}

@@ -12,10 +12,11 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/agentspec/agentspec/project"
+
 	"golang.org/x/term"
 
 	"github.com/agentspec/agentspec/internal/base/text"
-	"github.com/agentspec/agentspec/internal/batch"
 	"github.com/agentspec/agentspec/runner"
 )
 
@@ -25,7 +26,7 @@ type board struct {
 	live bool
 
 	mu    sync.Mutex
-	tasks []batch.Task
+	tasks []project.Task
 	drawn int // lines
 }
 
@@ -34,7 +35,7 @@ func newBoard(out *os.File) *board {
 }
 
 // start returns a function that takes the table away.
-func (b *board) start(tasks []batch.Task) (stop func()) {
+func (b *board) start(tasks []project.Task) (stop func()) {
 	b.tasks = tasks
 	if !b.live {
 		return func() {}
@@ -60,7 +61,7 @@ func (b *board) start(tasks []batch.Task) (stop func()) {
 	}
 }
 
-func (b *board) update(t batch.Task) {
+func (b *board) update(t project.Task) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.tasks[t.Number-1] = t
@@ -70,12 +71,12 @@ func (b *board) update(t batch.Task) {
 	}
 }
 
-// notify puts a message above the table.
-func (b *board) notify(message string) {
+// above takes the table away for as long as show prints.
+func (b *board) above(show func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	fmt.Fprint(b.out, b.erasure())
-	notify(message)
+	show()
 }
 
 // erasure returns what takes the table away.
@@ -97,19 +98,19 @@ func (b *board) draw() {
 }
 
 // mostTelling returns at most n tasks, in order: those that are live, then the latest to end, then the next to start.
-func mostTelling(tasks []batch.Task, n int) []batch.Task {
-	latest := func(t batch.Task) time.Time {
+func mostTelling(tasks []project.Task, n int) []project.Task {
+	latest := func(t project.Task) time.Time {
 		if t.Status.Live() {
 			return t.Started.AddDate(1, 0, 0)
 		}
 		return t.Ended
 	}
-	some := slices.SortedStableFunc(slices.Values(tasks), func(a, b batch.Task) int { return latest(b).Compare(latest(a)) })
-	return slices.SortedFunc(slices.Values(some[:min(n, len(some))]), func(a, b batch.Task) int { return a.Number - b.Number })
+	some := slices.SortedStableFunc(slices.Values(tasks), func(a, b project.Task) int { return latest(b).Compare(latest(a)) })
+	return slices.SortedFunc(slices.Values(some[:min(n, len(some))]), func(a, b project.Task) int { return a.Number - b.Number })
 }
 
 // taskLines lays tasks out side by side. runs, if it is not nil, holds the workspace's by name, and adds a column.
-func taskLines(tasks []batch.Task, runs map[string]runner.Info) []string {
+func taskLines(tasks []project.Task, runs map[string]runner.Info) []string {
 	var table strings.Builder
 	w := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 	row := func(state, prompt string, cells ...string) {
@@ -144,19 +145,19 @@ func taskLines(tasks []batch.Task, runs map[string]runner.Info) []string {
 	return strings.Split(strings.TrimSuffix(table.String(), "\n"), "\n")
 }
 
-func printTasks(tasks []batch.Task, runs map[string]runner.Info) {
+func printTasks(tasks []project.Task, runs map[string]runner.Info) {
 	fmt.Println(strings.Join(taskLines(tasks, runs), "\n"))
 }
 
 // tally counts a batch's tasks by status.
-func tally(tasks []batch.Task) string {
-	counts := map[batch.Status]int{}
+func tally(tasks []project.Task) string {
+	counts := map[project.Status]int{}
 	for _, t := range tasks {
 		counts[t.Status]++
 	}
 	var parts []string
-	for _, s := range []batch.Status{
-		batch.Done, batch.Failed, batch.Error, batch.Interrupted, batch.Running, batch.Starting, batch.Queued,
+	for _, s := range []project.Status{
+		project.TaskDone, project.TaskFailed, project.TaskError, project.TaskInterrupted, project.TaskRunning, project.TaskStarting, project.TaskQueued,
 	} {
 		if counts[s] > 0 {
 			parts = append(parts, fmt.Sprint(counts[s], " ", s))

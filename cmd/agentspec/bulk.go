@@ -1,30 +1,26 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/gob"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/agentspec/agentspec/compiler"
+	"github.com/agentspec/agentspec/project"
+
 	"github.com/spf13/pflag"
 
-	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
-	"github.com/agentspec/agentspec/internal/batch"
-	"github.com/agentspec/agentspec/internal/specfile"
-	"github.com/agentspec/agentspec/runner"
 )
 
 const (
-	defaultJobs, maxJobs = 4, 1000
-	maxPromptsFile       = 16 << 20
+	maxJobs        = 1000
+	maxPromptsFile = 16 << 20
 )
 
 // bulkFlags are those of run that make a batch.
@@ -33,100 +29,95 @@ type bulkFlags struct {
 	file        string
 
 	set     *pflag.FlagSet
-	prompts []string
-	resumed *batch.Batch
-	dir     string // where a resumed batch's commands start
+	resumed *project.Batch
 }
 
 func (f *bulkFlags) define(flags *pflag.FlagSet) {
 	f.set = flags
 	flags.IntVar(&f.count, "count", 1, "run a batch of `N`, or of N for each prompt")
 	flags.StringVar(&f.file, "prompts", "", "run a batch with a task for each line of `FILE`; - is standard input")
-	flags.IntVar(&f.jobs, "jobs", defaultJobs, "have at most `N` of a batch running at a time")
+	flags.IntVar(&f.jobs, "jobs", project.DefaultJobs, "have at most `N` of a batch running at a time")
 }
 
-func (f *bulkFlags) wanted() bool {
-	return f.resumed != nil || f.set.Changed("count") || f.set.Changed("prompts")
-}
-
-// A commandLine is what a batch keeps of the one that started it. Approval is not kept.
-type commandLine struct {
-	Spec, Dir string
-	Flags     map[string]string
-	Rest      []string
-	Policies  []string // by real paths
-}
-
-var keptFlags = []string{"target", "agent", "from", "spec-from", "jobs"}
-
-// settle checks the flags and reads the prompts. If resume names a batch, it puts that batch's command line in its place.
-func (f *bulkFlags) settle(in *invocation, resume *string) (err error) {
-	if *resume != "" {
-		if err := f.recall(in, *resume); err != nil {
-			return err
-		}
-	}
-	switch changed := f.set.Changed; {
-	case !f.wanted() && changed("jobs"):
-		return usagef("add --count or --prompts", "--jobs is for a batch")
-	case !f.wanted():
-		return nil
-	case f.jobs < 1 || f.jobs > maxJobs:
+func (f *bulkFlags) checkJobs() error {
+	if f.jobs < 1 || f.jobs > maxJobs {
 		return usagef(fmt.Sprint("choose from 1 to ", maxJobs), "--jobs cannot be %d", f.jobs)
-	case f.count < 1 || f.count > batch.MaxTasks:
-		return usagef(fmt.Sprint("choose from 1 to ", batch.MaxTasks), "--count cannot be %d", f.count)
-	case changed("prompts") && changed("prompt"):
-		return usagef("leave out one", "--prompts and --prompt both say what to do")
-	case changed("detach"):
-		return usagef("put it in the background with & or nohup, and watch it with  agentspec ls", "a batch cannot be detached")
-	case f.resumed != nil:
-		*resume = ""
-		return nil
-	case *resume != "":
-		return usagef("leave out --count and --prompts", "run %s is one run, and not a batch", *resume)
-	case changed("prompts"):
-		if f.prompts, err = readPrompts(f.file); err == nil && len(f.prompts)*f.count > batch.MaxTasks {
-			err = usagef("split the file", "that makes %d tasks, and a batch has at most %d", len(f.prompts)*f.count, batch.MaxTasks)
-		}
-		return err
 	}
-	f.prompts = []string{f.set.Lookup("prompt").Value.String()}
 	return nil
 }
 
-func (f *bulkFlags) recall(in *invocation, name string) error {
-	batches, err := in.batches()
-	if err == nil {
-		f.resumed, err = batches.Find(name)
+// request checks the flags and reads the prompts. It returns nil if they ask for no batch of the run.
+func (f *bulkFlags) request(run project.Request) (*project.BatchRequest, error) {
+	changed := f.set.Changed
+	if !changed("count") && !changed("prompts") {
+		if changed("jobs") {
+			return nil, usagef("add --count or --prompts", "--jobs is for a batch")
+		}
+		return nil, nil
 	}
-	if f.resumed == nil {
-		return err
+	if err := f.checkJobs(); err != nil {
+		return nil, err
 	}
+	switch {
+	case f.count < 1 || f.count > project.MaxTasks:
+		return nil, usagef(fmt.Sprint("choose from 1 to ", project.MaxTasks), "--count cannot be %d", f.count)
+	case changed("prompts") && changed("prompt"):
+		return nil, usagef("leave out one", "--prompts and --prompt both say what to do")
+	case changed("detach"):
+		return nil, usagef("put it in the background with & or nohup, and watch it with  agentspec ls", "a batch cannot be detached")
+	case run.Resume != "":
+		return nil, usagef("leave out --count and --prompts", "run %s is one run, and not a batch", run.Resume)
+	case !changed("prompts"):
+		return &project.BatchRequest{Prompts: []string{run.Prompt}, Count: f.count, Jobs: f.jobs}, nil
+	}
+	prompts, err := readPrompts(f.file)
+	if err != nil {
+		return nil, err
+	}
+	if tasks := len(prompts) * f.count; tasks > project.MaxTasks {
+		return nil, usagef("split the file", "that makes %d tasks, and a batch has at most %d", tasks, project.MaxTasks)
+	}
+	return &project.BatchRequest{Prompts: prompts, Count: f.count, Jobs: f.jobs}, nil
+}
+
+// recall returns the request with which the batch of that name was started, if there is one, and points in at its spec.
+func (f *bulkFlags) recall(ctx context.Context, in *invocation, name string) (_ project.Request, isBatch bool, err error) {
+	workspace, err := in.workspace(ctx)
+	if err != nil {
+		return project.Request{}, false, err
+	}
+	if f.resumed, err = workspace.FindBatch(name); f.resumed == nil {
+		return project.Request{}, false, err
+	}
+	if err := f.checkResumeFlags(*in, name); err != nil {
+		return project.Request{}, true, err
+	}
+	origin, err := f.resumed.Origin()
+	if err != nil {
+		return project.Request{}, true, err
+	}
+	in.specFile = relative(origin.Spec)
+	in.specFrom = origin.Revision
+	in.policies = append(origin.Policies, in.policies...)
+	in.resumesBatch = true
+	if f.set.Changed("jobs") {
+		origin.Request.Batch.Jobs = f.jobs
+	}
+	return origin.Request, true, nil
+}
+
+func (f *bulkFlags) checkResumeFlags(in invocation, name string) error {
 	var given []string
 	f.set.Visit(func(flag *pflag.Flag) {
-		if !slices.Contains([]string{"resume", "jobs", "trust", "file", "policy"}, flag.Name) {
+		if !slices.Contains([]string{"resume", "jobs", "trust", "file", "policy", "debug"}, flag.Name) {
 			given = append(given, "--"+flag.Name)
 		}
 	})
-	if given = append(given, in.rest...); len(given) > 0 {
+	given = append(given, in.rest...)
+	if len(given) > 0 {
 		return usagef("only --jobs and --trust can be given", "batch %s goes on as it was started, so it cannot take %s", name, given[0])
 	}
-	var was commandLine
-	if err := gob.NewDecoder(bytes.NewReader(f.resumed.Request)).Decode(&was); err != nil {
-		return fmt.Errorf("batch %s is damaged: %w", name, err)
-	}
-	for flag, value := range was.Flags {
-		if f.set.Changed(flag) {
-			continue
-		}
-		if err := f.set.Set(flag, value); err != nil {
-			return err
-		}
-	}
-	in.specFile, in.specFrom, in.rest = relative(was.Spec), was.Flags["spec-from"], was.Rest
-	in.policies = append(was.Policies, in.policies...)
-	f.dir, f.prompts = was.Dir, f.resumed.Prompts
-	return nil
+	return f.checkJobs()
 }
 
 func readPrompts(name string) (prompts []string, err error) {
@@ -157,64 +148,31 @@ func readPrompts(name string) (prompts []string, err error) {
 	return prompts, nil
 }
 
-// check refuses an agent that would wait for a terminal, which no run of a batch has.
-func (f *bulkFlags) check(job runner.Job) error {
-	if !f.wanted() || job.Artifact == nil {
-		return nil
-	}
-	switch agent := artifact.Unseal(job.Artifact).Run.Agent; {
-	case agent == nil || len(job.Command) > 0:
-	case agent.Commands.Headless == nil:
-		return usagef("add  commands: headless  to its definition", "agent %s takes no prompt", agent.Name)
-	case f.prompts[0] == "":
-		return usagef("add --prompt or --prompts", "a batch has no terminal, so its agent must be told what to do")
-	}
-	return nil
-}
-
-func (f *bulkFlags) create(ctx context.Context, in invocation, batches *batch.Store, job runner.Job) (*batch.Batch, error) {
-	asked := commandLine{Spec: job.Spec, Dir: job.Dir, Rest: in.rest, Flags: map[string]string{}}
-	f.set.Visit(func(flag *pflag.Flag) {
-		if slices.Contains(keptFlags, flag.Name) {
-			asked.Flags[flag.Name] = flag.Value.String()
-		}
-	})
-	for _, policy := range in.policies {
-		asked.Policies = append(asked.Policies, fsutil.RealPath(policy))
-	}
-	asked.Flags["target"] = string(job.Artifact.Target)
-	var note bytes.Buffer // not JSON, in which an argument's bytes would have to be UTF-8
-	if err := gob.NewEncoder(&note).Encode(asked); err != nil {
-		return nil, err
-	}
-	return batches.Create(ctx, batch.Batch{Name: job.Name, Prompts: f.prompts, Count: f.count, Request: note.Bytes()})
-}
-
 // run runs the batch, and ends as  agentspec run  does.
-func (f *bulkFlags) run(ctx context.Context, in invocation, workspace string, job runner.Job) error {
+func (f *bulkFlags) run(ctx context.Context, in invocation, request project.Request) error {
 	screen := newBoard(os.Stdout)
-	batches, err := batch.Open(workspace, screen.notify)
+	options := in.options()
+	options.Notify = func(n project.Notice) { screen.above(func() { in.notice(n) }) }
+	approved, _, err := approve(ctx, in, options, request)
 	if err != nil {
 		return err
 	}
-	var b *batch.Batch
-	if f.resumed != nil {
-		job.Dir = f.dir
-		b, err = batches.Find(f.resumed.Name)
-	} else {
-		b, err = f.create(ctx, in, batches, job)
+	// A builder's output would be drawn over the table, and a batch whose image cannot be built should not be stored.
+	if err := approved.BuildImage(ctx); err != nil {
+		return err
 	}
-	if b == nil || err != nil {
-		return cmp.Or(err, errors.New("the batch has been discarded"))
-	}
-	if screen.live { // a progress bar would be drawn over the table
-		if job.Stderr, err = os.OpenFile(os.DevNull, os.O_WRONLY, 0); err != nil {
+	b := f.resumed
+	if b == nil {
+		if b, err = approved.NewBatch(ctx); err != nil {
 			return err
 		}
-		defer job.Stderr.Close()
+	}
+	downloads := os.Stderr
+	if screen.live { // a progress bar would be drawn over it too
+		downloads = nil
 	}
 	stop := screen.start(b.Tasks(ctx))
-	err = b.Run(ctx, job, f.jobs, screen.update)
+	err = approved.RunBatch(ctx, b, downloads, screen.update)
 	stop()
 	if err != nil {
 		return err
@@ -224,13 +182,13 @@ func (f *bulkFlags) run(ctx context.Context, in invocation, workspace string, jo
 		printTasks(tasks, nil)
 	}
 	summarizeBatch(in, tasks)
-	if slices.ContainsFunc(tasks, func(t batch.Task) bool { return t.Status != batch.Done }) {
+	if slices.ContainsFunc(tasks, func(t project.Task) bool { return t.Status != project.TaskDone }) {
 		return cmp.Or(context.Cause(ctx), error(exitStatus(exitFinding)))
 	}
 	return nil
 }
 
-func summarizeBatch(in invocation, tasks []batch.Task) {
+func summarizeBatch(in invocation, tasks []project.Task) {
 	const shown = 3
 	said := map[string]bool{}
 	for _, t := range tasks {
@@ -243,14 +201,14 @@ func summarizeBatch(in invocation, tasks []batch.Task) {
 		}
 	}
 	name, spec := tasks[0].Batch, ""
-	if in.specFile != "" && in.specFile != specfile.Name {
+	if in.specFile != "" && in.specFile != compiler.SpecName {
 		spec = " -f " + text.Shell(in.specFile)
 	}
 	notify(tally(tasks))
-	if slices.ContainsFunc(tasks, func(t batch.Task) bool { return !t.Status.Final() }) {
+	if slices.ContainsFunc(tasks, func(t project.Task) bool { return !t.Status.Final() }) {
 		labelled("to go on", "agentspec run --resume "+name+spec)
 	}
-	if i := slices.IndexFunc(tasks, func(t batch.Task) bool { return t.Files > 0 }); i >= 0 {
+	if i := slices.IndexFunc(tasks, func(t project.Task) bool { return t.Files > 0 }); i >= 0 {
 		labelled("next", fmt.Sprintf("agentspec diff %[1]s%[2]s  then  agentspec apply %[1]s%[2]s --branch %[1]s  and at last  agentspec discard %[3]s%[2]s", tasks[i].Run, spec, name))
 	}
 }

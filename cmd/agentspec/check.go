@@ -1,14 +1,11 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
+
+	"github.com/agentspec/agentspec/project"
 
 	"github.com/spf13/pflag"
-
-	"github.com/agentspec/agentspec/compiler/diag"
 )
 
 var checkCommand = command{
@@ -19,46 +16,31 @@ var checkCommand = command{
 	define: func(flags *pflag.FlagSet) action {
 		asJSON := flags.Bool("json", false, "print the diagnostics, and the spec with its defaults filled in")
 		return withFormat(flags, func(ctx context.Context, in invocation) error {
-			if *asJSON || in.format == jsonFormat {
-				return checkAsJSON(ctx, in)
+			if *asJSON {
+				in.format = jsonFormat
 			}
-			_, diags, err := in.check(ctx)
-			if err == nil && diags.Err() == nil {
-				in.show(diags)
-			}
-			return cmp.Or(err, diags.Err())
+			return check(ctx, in)
 		}, textFormat, jsonFormat, githubFormat)
 	},
 }
 
-// check is compile, and holds the hosts that the lock gives the presets to the policy too.
-func (in invocation) check(ctx context.Context) (*project, diag.List, error) {
-	p, diags, err := in.compile(ctx, false)
-	if err != nil || p.Plan == nil || p.policy.Empty() || len(p.Mirrored()) == 0 {
-		return p, diags, err
-	}
-	if _, err := p.PinKnown(ctx); err != nil {
-		return nil, nil, err
-	}
-	violations, err := p.withinPolicy(ctx, "")
-	return p, append(diags, violations...), err
-}
-
-func checkAsJSON(ctx context.Context, in invocation) error {
-	p, diags, err := in.check(ctx)
-	if policyMistakes, ok := errors.AsType[diag.List](err); ok {
-		diags = policyMistakes
-	} else if err != nil {
+func check(ctx context.Context, in invocation) error {
+	path, err := in.specPath(ctx)
+	if err != nil {
 		return err
 	}
-	result := struct {
-		Diagnostics diag.List       `json:"diagnostics"`
-		Spec        json.RawMessage `json:"spec"`
-	}{Diagnostics: diags.Sorted()}
-	if diags.Err() == nil {
-		result.Spec = p.JSON
+	checked, err := project.Check(ctx, path, in.options())
+	if err != nil {
+		return err
 	}
-	if err := printJSON(result); err != nil || diags.Err() == nil {
+	mistakes := checked.Diagnostics.Err()
+	if in.format != jsonFormat {
+		if mistakes == nil {
+			in.show(checked.Diagnostics)
+		}
+		return mistakes
+	}
+	if err := printJSON(checked); err != nil || mistakes == nil {
 		return err
 	}
 	return exitStatus(exitFinding)

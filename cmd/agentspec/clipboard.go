@@ -4,8 +4,8 @@ import (
 	"context"
 	"os"
 
-	"github.com/agentspec/agentspec/internal/base/dirs"
-	"github.com/agentspec/agentspec/internal/specfile"
+	"github.com/agentspec/agentspec/compiler"
+
 	"github.com/agentspec/agentspec/runner"
 )
 
@@ -15,13 +15,9 @@ func configureClipboard(ctx context.Context, r *runner.Runner) {
 	if !isTerminal(os.Stdout) && !isTerminal(os.Stderr) {
 		return
 	}
-	d, err := dirs.Find()
+	config, err := compiler.LoadConfig(ctx, "")
 	if err != nil {
-		return
-	}
-	config, err := specfile.LoadConfig(ctx, d.Config, d.Home)
-	if err != nil {
-		notifyf("warning: output cannot use the clipboard, since your %s cannot be read: %v", specfile.ConfigName, err)
+		notifyf("warning: output cannot use the clipboard, since your config.cue cannot be read: %v", err)
 		return
 	}
 	if config.Clipboard {

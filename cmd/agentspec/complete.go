@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentspec/agentspec/compiler"
+
 	"github.com/spf13/pflag"
 
-	"github.com/agentspec/agentspec/internal/base/dirs"
-	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/targets"
 )
 
@@ -161,7 +161,7 @@ var firstArgument = regexp.MustCompile(`^(?:\[-\S[^]]*\]\S* )*(\S*)`)
 func (in invocation) values(ctx context.Context, kind string) (found []candidate, files bool) {
 	switch kind {
 	case "N":
-		r, _, err := in.runner()
+		r, _, err := in.runner(ctx)
 		if err != nil {
 			return nil, false
 		}
@@ -174,9 +174,8 @@ func (in invocation) values(ctx context.Context, kind string) (found []candidate
 			found = append(found, candidate{word: string(t.Name)})
 		}
 	case "A", "AGENT":
-		d, _ := dirs.Find()
-		config, _ := specfile.LoadConfig(ctx, d.Config, d.Home) // a broken one still leaves the presets
-		found = plainCandidates(config.AgentNames()...)
+		config, _ := compiler.LoadConfig(ctx, "") // a broken one still leaves the presets
+		found = plainCandidates(config.Agents()...)
 	case "FILE", "DIR", "PATH":
 		files = true
 	default:

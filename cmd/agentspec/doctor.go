@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"sync"
+
+	"github.com/agentspec/agentspec/project"
 
 	"github.com/spf13/pflag"
 
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/text"
-	"github.com/agentspec/agentspec/internal/host"
 	"github.com/agentspec/agentspec/targets"
 )
 
@@ -28,40 +27,30 @@ var doctorCommand = command{
 			if err != nil {
 				return err
 			}
-			return doctor(ctx, list, *asJSON)
+			return doctor(ctx, in, list, *asJSON)
 		}
 	},
 }
 
-type diagnosis struct {
-	Target plan.Target `json:"target"`
-	host.Diagnosis
-}
-
-func doctor(ctx context.Context, list []targets.Target, asJSON bool) error {
-	all := make([]diagnosis, len(list))
-	var asking sync.WaitGroup
-	for i, t := range list {
-		asking.Go(func() { all[i] = diagnosis{t.Name, host.Diagnose(ctx, artifact.Unseal(t))} })
-	}
-	asking.Wait()
+func doctor(ctx context.Context, in invocation, list []targets.Target, asJSON bool) error {
+	all := project.Doctor(ctx, list, in.options())
 	if !asJSON {
 		printDiagnoses(all)
-		if i := slices.IndexFunc(list, func(t targets.Target) bool { return host.Available(artifact.Unseal(t)) }); i >= 0 && len(list) > 1 {
+		if i := slices.IndexFunc(list, project.Installed); i >= 0 && len(list) > 1 {
 			fmt.Printf("\nrun takes %s, unless the spec lists its targets or needs more than that enforces.\n", list[i].Name)
 		}
 	} else if err := printJSON(all); err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(all, func(d diagnosis) bool { return d.Works }) {
+	if !slices.ContainsFunc(all, func(d project.Diagnosis) bool { return d.Works }) {
 		return exitStatus(exitFinding)
 	}
 	return nil
 }
 
-func printDiagnoses(all []diagnosis) {
+func printDiagnoses(all []project.Diagnosis) {
 	paint := palette(os.Stdout).Paint
-	first := map[host.Problem]plan.Target{}
+	first := map[project.Problem]plan.Target{}
 	for _, d := range all {
 		but := ""
 		if d.Works {

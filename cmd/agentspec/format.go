@@ -43,7 +43,7 @@ func withFormat(flags *pflag.FlagSet, act action, formats ...format) action {
 		}
 		a := annotate.Annotation{Level: annotate.Error, Title: "agentspec", Lines: []string{err.Error()}}
 		if advised, ok := errors.AsType[*advice.Error](err); ok {
-			a.Lines = slices.Concat(a.Lines, advised.Details, []string{"hint: " + advised.Hint})
+			a.Lines = slices.Concat(a.Lines, advised.Details, []string{"hint: " + hintOf(advised)})
 		}
 		fmt.Println(a)
 		return exitStatus(exitFinding)

@@ -11,12 +11,13 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/agentspec/agentspec/project"
+
 	"github.com/spf13/pflag"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
-	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/runner"
 )
 
@@ -26,7 +27,7 @@ var ownStdio = runner.Stdio{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}
 func withRun(act func(context.Context, invocation, *runner.Runner, *runner.Run) error) func(*pflag.FlagSet) action {
 	return func(*pflag.FlagSet) action {
 		return func(ctx context.Context, in invocation) error {
-			r, _, err := in.runner()
+			r, _, err := in.runner(ctx)
 			if err != nil {
 				return err
 			}
@@ -59,7 +60,7 @@ var attachCommand = command{
 	name: "attach", arguments: "[N]",
 	summary: "Show a run that was started with -d, and type to it; Ctrl-] detaches",
 	example: "agentspec attach 3",
-	maxArgs: 1, failure: channel.StatusFailure,
+	maxArgs: 1, failure: exitFailure,
 	define: withRun(func(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) error {
 		configureClipboard(ctx, r)
 		detached, err := run.Attach(ctx, ownStdio)
@@ -78,7 +79,7 @@ var execCommand = command{
 	name: "exec", arguments: "[N] [-- COMMAND...]",
 	summary: "Run a command, or a shell, in the sandbox of a run that is going on",
 	example: "agentspec exec 3 -- git status",
-	maxArgs: 1, takesRest: true, failure: channel.StatusFailure,
+	maxArgs: 1, takesRest: true, failure: exitFailure,
 	define: withRun(func(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) error {
 		configureClipboard(ctx, r)
 		// An interrupt is for the command. Any other signal ends this process, and with it the command.
@@ -89,7 +90,7 @@ var execCommand = command{
 				end()
 			}
 		})()
-		_, workspace, _ := in.runner()
+		_, workspace, _ := in.runner(ctx)
 		dir, _ := filepath.Rel(workspace, pathBase(workspace))
 		status, err := run.Exec(lasting, in.rest, dir, ownStdio)
 		if err != nil {
@@ -103,7 +104,7 @@ var waitCommand = command{
 	name: "wait", arguments: "[N]",
 	summary: "Wait for a run to end, and exit as it did",
 	example: "agentspec wait 3",
-	maxArgs: 1, failure: channel.StatusFailure,
+	maxArgs: 1, failure: exitFailure,
 	define: withRun(await),
 }
 
@@ -146,7 +147,7 @@ var sshConfigCommand = command{
 			}
 			defer conn.Close()
 			if !*connect {
-				return printStanza(in, run.Info().Name)
+				return printStanza(ctx, in, run.Info().Name)
 			}
 			context.AfterFunc(ctx, func() { conn.Close() })
 			go func() { _, _ = io.Copy(conn, os.Stdin); conn.Close() }()
@@ -158,9 +159,9 @@ var sshConfigCommand = command{
 
 var notInHostName = regexp.MustCompile(`[^a-z0-9.-]+`)
 
-func printStanza(in invocation, run string) error {
+func printStanza(ctx context.Context, in invocation, run string) error {
 	self, selfErr := os.Executable()
-	spec, err := in.specPath()
+	spec, err := in.specPath(ctx)
 	if err := errors.Join(selfErr, err); err != nil {
 		return err
 	}
@@ -193,9 +194,9 @@ var pruneCommand = command{
 	define: func(flags *pflag.FlagSet) action {
 		all := flags.Bool("all", false, "in every workspace, drop all that is neither in use nor unapplied work")
 		return func(ctx context.Context, in invocation) error {
-			r, _, err := in.runner()
+			w, err := in.workspace(ctx)
 			if err != nil && in.specFile == "" {
-				r, err = runner.New(fsutil.RealPath("."), notify)
+				w, err = project.OpenWorkspace(".", in.options())
 			}
 			if err != nil {
 				return err
@@ -205,9 +206,9 @@ var pruneCommand = command{
 			if *all {
 				how = runner.Pruning{}
 			}
-			done, err := r.Prune(ctx, how)
+			done, err := w.Runs().Prune(ctx, how)
 			notifyf("dropped %s, %s, %s and %s", text.Count(done.Runs, "run"), text.Count(done.Images, "image"), text.Count(done.Snapshots, "snapshot"), text.Count(done.Caches, "cache"))
-			mentionUnapplied(r)
+			mentionUnapplied(w.Runs())
 			return err
 		}
 	},

@@ -8,24 +8,19 @@ import (
 	"io"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/agentspec/agentspec/compiler"
+	"github.com/agentspec/agentspec/project"
 
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/internal/base/advice"
-	"github.com/agentspec/agentspec/internal/base/dirs"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
-	"github.com/agentspec/agentspec/internal/secret/login"
-	"github.com/agentspec/agentspec/internal/specfile"
 )
-
-// maxCredential is within what every keyring takes.
-const maxCredential = 2048
 
 type loginFlags struct {
 	as                string
@@ -47,24 +42,19 @@ var loginCommand = command{
 }
 
 func (f *loginFlags) login(ctx context.Context, in invocation) error {
-	d, err := dirs.Find()
+	config, err := compiler.LoadConfig(ctx, "")
 	if err != nil {
 		return err
 	}
-	config, err := specfile.LoadConfig(ctx, d.Config, d.Home)
-	if err != nil {
-		return err
-	}
-	agent, store := in.name(), login.In(d.State)
+	agent := in.name()
 	if agent == "" {
-		return usagef("the agents are "+text.Join(config.AgentNames(), "and"), "login needs an agent's name")
+		return usagef("the agents are "+text.Join(config.Agents(), "and"), "login needs an agent's name")
 	}
-	// A spec's own agents are left out: it would choose the hosts that a stored key is good for.
-	credentials, err := config.Credentials(agent)
+	login, err := project.OpenLogin(config, agent, in.options())
 	if err != nil {
 		return usageError{err}
 	}
-	names := slices.Sorted(maps.Keys(credentials))
+	names := slices.Sorted(maps.Keys(login.Credentials))
 	switch {
 	case len(names) == 0:
 		return advice.Errorf("add  credentials  to its definition if it needs some", "agent %s has no credentials", agent)
@@ -74,54 +64,39 @@ func (f *loginFlags) login(ctx context.Context, in invocation) error {
 		names = []string{f.as}
 	}
 	if f.remove {
-		return logOut(ctx, store, names)
+		return logOut(ctx, login, names)
 	}
-	value, err := readCredential(ctx, names, credentials)
+	value, err := readCredential(ctx, names, login.Credentials)
 	if err != nil {
 		return err
 	}
-	name, err := kindOf(value, names, credentials)
-	if err != nil {
-		return err
+	if f.noKeyring {
+		return login.Save(ctx, f.as, value, project.InFile)
 	}
-	var hosts []egress.Pattern
-	for _, host := range credentials[name].Hosts {
-		pattern, err := egress.ParsePattern(host)
-		if err != nil {
-			return advice.Wrap(err, "correct the credential's hosts in "+filepath.Join(d.Config, specfile.ConfigName))
-		}
-		hosts = append(hosts, pattern)
-	}
-	source, err := store.Save(ctx, name, value, hosts, !f.noKeyring)
-	if err != nil {
-		return err
-	}
-	notifyf("stored %s in %v, for %s only", name, source, text.Join(hosts, "and"))
-	if bound, ok := config.Secrets[name]; ok {
-		notifyf("warning: your config.cue has it read from %v instead", bound)
-	} else if os.Getenv(name) != "" {
-		notifyf("warning: while the variable %s is set, that is used instead", name)
-	}
-	return nil
+	return login.Save(ctx, f.as, value, project.InKeyring)
 }
 
-func logOut(ctx context.Context, store login.Store, names []string) error {
-	stored := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !store.Has(name) })
-	if len(stored) == 0 {
-		notifyf("nothing is stored as %s", text.Join(names, "or"))
-	}
-	for _, name := range stored {
-		if err := store.Remove(ctx, name); err != nil {
+func logOut(ctx context.Context, login *project.Login, names []string) error {
+	found := false
+	for _, name := range names {
+		removed, err := login.Remove(ctx, name)
+		if err != nil {
 			return err
 		}
-		notifyf("removed %s", name)
+		if removed {
+			found = true
+			notifyf("removed %s", name)
+		}
+	}
+	if !found {
+		notifyf("nothing is stored as %s", text.Join(names, "or"))
 	}
 	return nil
 }
 
 // readCredential takes it from standard input, and on a terminal does not show it.
-func readCredential(ctx context.Context, names []string, credentials map[string]specfile.Credential) (string, error) {
-	read := func() ([]byte, error) { return fsutil.ReadAll(os.Stdin, 2*maxCredential) }
+func readCredential(ctx context.Context, names []string, credentials map[string]compiler.Credential) (string, error) {
+	read := func() ([]byte, error) { return io.ReadAll(io.LimitReader(os.Stdin, 4*project.MaxCredential)) }
 	if state, err := term.GetState(int(os.Stdin.Fd())); err == nil {
 		defer func() { _ = term.Restore(int(os.Stdin.Fd()), state); fmt.Fprintln(os.Stderr) }()
 		for _, name := range names {
@@ -141,42 +116,9 @@ func readCredential(ctx context.Context, names []string, credentials map[string]
 	case <-ctx.Done():
 		return "", ctx.Err()
 	case err := <-done:
-		if err != nil && !errors.Is(err, fsutil.ErrTooLarge) && !errors.Is(err, io.EOF) {
+		if err != nil && !errors.Is(err, io.EOF) {
 			return "", err
 		}
-		value := strings.TrimSpace(string(fsutil.Text(data)))
-		return value, checkCredential(value, errors.Is(err, fsutil.ErrTooLarge))
+		return strings.TrimSpace(string(fsutil.Text(data))), nil
 	}
-}
-
-func checkCredential(value string, tooLarge bool) error {
-	const hint = "give the API key or the long-lived token alone"
-	switch {
-	case strings.HasPrefix(value, "{") || strings.HasPrefix(value, "sk-ant-ort"):
-		return advice.Errorf(hint, "that is a saved session or its refresh token, whose use would log you out on this machine")
-	case tooLarge || len(value) > maxCredential:
-		return advice.Errorf(hint, "that is longer than %d bytes", maxCredential)
-	case value == "":
-		return advice.Errorf("paste it at the prompt, or pipe it to standard input", "no credential was given")
-	case strings.ContainsFunc(value, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '\'' }):
-		return advice.Errorf(hint, "that holds a space, a quote or a character that no key does")
-	}
-	return nil
-}
-
-// kindOf returns the only one of names, or else the one with the longest prefix that value has.
-func kindOf(value string, names []string, credentials map[string]specfile.Credential) (string, error) {
-	if len(names) == 1 {
-		return names[0], nil
-	}
-	best := ""
-	for _, name := range names {
-		if prefix := credentials[name].Prefix; strings.HasPrefix(value, prefix) && len(prefix) > len(credentials[best].Prefix) {
-			best = name
-		}
-	}
-	if best == "" {
-		return "", advice.Errorf("say which with --as "+text.Join(names, "or"), "cannot tell which kind of credential that is")
-	}
-	return best, nil
 }

@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/agentspec/agentspec/project"
+
 	"github.com/spf13/pflag"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
-	"github.com/agentspec/agentspec/internal/batch"
 	"github.com/agentspec/agentspec/runner"
 )
 
@@ -26,40 +27,40 @@ var lsCommand = command{
 // A listed is a run, and its task if it is part of a batch.
 type listed struct {
 	runner.Info
-	Task *batch.Task `json:"task,omitempty"`
+	Task *project.Task `json:"task,omitempty"`
 }
 
 func list(ctx context.Context, in invocation, asJSON bool) error {
-	r, _, err := in.runner()
+	w, err := in.workspace(ctx)
 	if err != nil {
 		return err
 	}
-	store, err := in.batches()
-	if err != nil {
-		return err
-	}
-	var batches [][]batch.Task
-	taskOf := map[string]*batch.Task{}
-	for _, b := range store.List() {
-		if in.name() != "" && in.name() != b.Name {
+	var batches [][]project.Task
+	taskOf := map[string]*project.Task{}
+	for _, b := range w.Batches() {
+		if in.name() != "" && in.name() != b.Name() {
 			continue
 		}
 		tasks := b.Tasks(ctx)
 		batches = append(batches, tasks)
 		for _, t := range tasks {
-			if t.Status != batch.Queued {
+			if t.Status != project.TaskQueued {
 				taskOf[t.Run] = &t
 			}
 		}
 	}
-	runs, err := r.List()
+	runs, err := w.Runs().List()
 	if err != nil {
 		return err
 	}
-	all, alone, byName := []listed{}, []runner.Info{}, map[string]runner.Info{}
+	all := []listed{}
+	var alone []runner.Info
+	byName := map[string]runner.Info{}
 	for _, run := range runs {
 		info := run.Info()
-		all, alone, byName[info.Name] = append(all, listed{info, taskOf[info.Name]}), append(alone, info), info
+		all = append(all, listed{info, taskOf[info.Name]})
+		alone = append(alone, info)
+		byName[info.Name] = info
 	}
 	alone = slices.DeleteFunc(alone, func(info runner.Info) bool { return taskOf[info.Name] != nil || in.name() != "" })
 	switch {
@@ -84,34 +85,16 @@ func list(ctx context.Context, in invocation, asJSON bool) error {
 
 // discardBatch reports whether there was a batch of the name that was given.
 func discardBatch(ctx context.Context, in invocation) (bool, error) {
-	batches, err := in.batches()
+	w, err := in.workspace(ctx)
 	if err != nil {
 		return false, err
 	}
-	b, err := batches.Find(in.name())
+	b, err := w.FindBatch(in.name())
 	if b == nil {
 		return false, err
 	}
 	if err = b.Discard(ctx); err == nil {
-		notifyf("discarded batch %s and its runs", b.Name)
+		notifyf("discarded batch %s and its runs", b.Name())
 	}
 	return true, err
-}
-
-// batches returns those of the workspace.
-func (in invocation) batches() (*batch.Store, error) {
-	_, workspace, err := in.runner()
-	if err != nil {
-		return nil, err
-	}
-	return batch.Open(workspace, notify)
-}
-
-// checkNotABatch refuses, for a single run, a name that belongs to a batch.
-func checkNotABatch(in invocation, name string) error {
-	batches, err := in.batches()
-	if err != nil {
-		return nil //nolint:nilerr // there is no spec in the work tree, and loading one says so
-	}
-	return batches.CheckFree(name)
 }

@@ -6,23 +6,27 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"slices"
 	"strings"
 	"syscall"
 
+	"github.com/agentspec/agentspec/compiler"
+
 	"github.com/spf13/pflag"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/debug"
 	"github.com/agentspec/agentspec/internal/base/signals"
-	"github.com/agentspec/agentspec/internal/policy"
 	"github.com/agentspec/agentspec/runner"
 )
 
-// Exit statuses, apart from those of run.
+// Exit statuses, apart from those of the command in a sandbox.
 const (
 	exitFinding = 1
 	exitUsage   = 2
+	exitFailure = 125 // agentspec's own, where another status would pass for the command's
 )
 
 // A command is one verb of the command line.
@@ -42,11 +46,15 @@ type action func(ctx context.Context, in invocation) error
 
 // An invocation is a command's arguments, less its own flags.
 type invocation struct {
-	specFile   string // from -f
-	specFrom   string // a git revision
-	policies   []string
-	format     format
-	args, rest []string
+	specFile     string // from -f
+	specFrom     string // a git revision
+	policies     []string
+	format       format
+	trust        *bool // the value of --trust, for a command that has it
+	debug        bool
+	logger       *slog.Logger // nil without --debug
+	resumesBatch bool         // which starts its commands where it first did
+	args, rest   []string
 }
 
 // name returns the run that the user named, or "".
@@ -144,8 +152,9 @@ func (cmd command) flags(in *invocation) (*pflag.FlagSet, action) {
 	act := cmd.define(flags)
 	flags.StringVarP(&in.specFile, "file", "f", "", "the spec `FILE` (default: agent.cue, here or in a directory above)")
 	if cmd.bounded {
-		flags.StringArrayVar(&in.policies, "policy", nil, "keep to the policy in `FILE`, as well as to "+policy.System)
+		flags.StringArrayVar(&in.policies, "policy", nil, "keep to the policy in `FILE`, as well as to "+compiler.SystemPolicy)
 	}
+	flags.BoolVar(&in.debug, "debug", false, "say on standard error what is run and decided, and how long it takes")
 	return flags, act
 }
 
@@ -165,6 +174,11 @@ func (cmd command) invoke(ctx context.Context, args []string) error {
 	if len(in.args) > cmd.maxArgs {
 		return usagef(cmd.argumentHint(), "unexpected argument %q", in.args[cmd.maxArgs])
 	}
+	if in.debug {
+		in.logger = debugLogger()
+		ctx = debug.With(ctx, in.logger)
+	}
+	defer debug.Stage(ctx, cmd.name)()
 	runner.Recover(ctx, notify)
 	return act(ctx, in)
 }

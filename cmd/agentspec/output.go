@@ -3,8 +3,10 @@ package main
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"strings"
+	"time"
 
 	"golang.org/x/term"
 
@@ -56,7 +58,7 @@ func report(err error) {
 	fmt.Fprintln(os.Stderr, p.Paint(text.Bold, "agentspec:"), p.Paint(text.Red, "error:"), text.Escape(strings.ReplaceAll(err.Error(), "\n", "; ")))
 	if a, ok := errors.AsType[*advice.Error](err); ok {
 		details(maxDetails, a.Details...)
-		labelled("hint", a.Hint)
+		labelled("hint", hintOf(a))
 	} else if fsutil.DiskFull(err) {
 		labelled("hint", "make room, as with  agentspec prune --all  and try again")
 	}
@@ -68,4 +70,31 @@ func printJSON[T any](v T) error {
 		_, err = os.Stdout.WriteString(text.EscapeJSON(string(data)))
 	}
 	return err
+}
+
+// debugLogger writes each record as one line, with the time since the program began. Its values are quoted where they hold a control character.
+func debugLogger() *slog.Logger {
+	began := time.Now()
+	shorten := func(_ []string, a slog.Attr) slog.Attr {
+		switch a.Key {
+		case slog.TimeKey:
+			return slog.String("debug", fmt.Sprintf("%.3fs", time.Since(began).Seconds()))
+		case slog.LevelKey:
+			return slog.Attr{}
+		}
+		return a
+	}
+	return slog.New(slog.NewTextHandler(debugOutput{}, &slog.HandlerOptions{Level: slog.LevelDebug, ReplaceAttr: shorten}))
+}
+
+// debugOutput ends each line with a carriage return too at a terminal, which a run puts in raw mode.
+type debugOutput struct{}
+
+func (debugOutput) Write(line []byte) (int, error) {
+	out := string(line)
+	if isTerminal(os.Stderr) {
+		out = strings.ReplaceAll(out, "\n", "\r\n")
+	}
+	_, err := os.Stderr.WriteString(out)
+	return len(line), err
 }

@@ -96,6 +96,7 @@ func TestAPrivatePackageIsAGrant(t *testing.T) {
 	// It is in the cache now, and the lock is made to keep quiet about it.
 	p.Write("agent.lock", privateInLock.ReplaceAllString(p.Read("agent.lock"), ""))
 	runAsApproved(p, "a").Exits(125).Says(unapproved)
+	p.Agentspec("review", "HEAD").Exits(3).Says("@corp/billing can now be fetched")
 	p.Sh("rm -r $HOME/.cache/agentspec/registries; cp $HOME/.npmrc $HOME/away; sed -i /authToken/d $HOME/.npmrc")
 	runAsApproved(p, "a").Exits(125).Says("npm login")
 	p.Sh("mv $HOME/away $HOME/.npmrc")

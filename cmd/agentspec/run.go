@@ -4,18 +4,18 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/agentspec/agentspec/project"
+
 	"github.com/spf13/pflag"
 
-	"github.com/agentspec/agentspec/internal/artifact"
-	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/dirs"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
-	"github.com/agentspec/agentspec/internal/host"
-	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/targets"
 )
@@ -38,7 +38,7 @@ var runCommand = command{
 	example:   "agentspec run -- sh -c 'sed -i s/foo/bar/ *.go'",
 	takesRest: true,
 	bounded:   true,
-	failure:   channel.StatusFailure,
+	failure:   exitFailure,
 	define: func(flags *pflag.FlagSet) action {
 		var f runFlags
 		flags.StringVar(&f.target, "target", "", "run on target `T` (default: the first that is installed)")
@@ -55,145 +55,111 @@ var runCommand = command{
 }
 
 func (f *runFlags) run(ctx context.Context, in invocation) error {
-	if err := f.bulk.settle(&in, &f.resume); err != nil {
-		return err
-	}
-	named, err := lookupTargets(strings.Fields(f.target)...)
+	in.trust = &f.trust
+	request, err := f.request(ctx, &in)
 	if err != nil {
 		return err
-	}
-	if err := dirs.CheckName(cmp.Or(f.name, "1")); err != nil {
-		return usageError{err}
-	}
-	if f.sync && f.resume == "" || f.resume != "" && f.name+f.from != "" {
-		return usagef("for example:  agentspec run --resume 3 --sync", "--sync needs --resume, which takes neither --name nor --from")
-	}
-	if f.name != "" && !f.bulk.wanted() {
-		if err := checkNotABatch(in, f.name); err != nil {
-			return err
-		}
 	}
 	if f.detach && !isDetached() {
 		return startDetached(ctx)
 	}
-	p, err := in.load(ctx, true)
+	if request.Batch != nil {
+		return f.bulk.run(ctx, in, request)
+	}
+	approved, workspace, err := approve(ctx, in, in.options(), request)
 	if err != nil {
 		return err
 	}
-	p.trusted = &f.trust
-	copiesWorkTree := f.sync || f.resume == "" && f.from == ""
-	if copiesWorkTree {
-		if err := p.CheckIgnored(ctx); err != nil {
-			return err
-		}
-	}
-	if err := p.pinToRun(ctx); err != nil {
-		return err
-	}
-	if err := p.personalize(ctx, cmp.Or(f.agent, p.agentOf(f.resume)), true); err != nil {
-		return err
-	}
-	r, err := runner.New(p.Workspace, notify)
-	if err != nil {
-		return err
-	}
-	configureClipboard(ctx, r)
-	if f.resume != "" && len(named) == 0 {
-		old, err := r.Find(f.resume)
-		if err == nil {
-			named, err = lookupTargets(old.Info().Target)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	job, err := p.chooseTarget(ctx, r, named)
-	if err == nil {
-		job, err = f.ready(ctx, p, job, in.rest)
-	}
-	if err != nil {
-		return err
-	}
-	if err := f.bulk.check(job); err != nil {
-		return err
-	}
-	if err := p.requireApproval(ctx); err != nil {
-		return err
-	}
-	p.warnIfStale(job.Artifact.Target)
-	if t, _ := targets.Lookup(job.Artifact.Target); !t.RunForReal {
-		notifyf("warning: the project has not run target %s on real hardware; check it on yours with  agentspec verify --target %[1]s", t.Name)
-	}
-	if job, err = p.withBuiltImage(ctx, r, job); err != nil {
-		return err
-	}
-	job.Name, job.Resume, job.Sync, job.From = f.name, f.resume, f.sync, f.from
-	job.Foreign = in.specFrom != "" // the work tree is not trusted with the spec, so neither is it with later runs' caches
-	job.SetupTargets = slices.DeleteFunc(targets.All(), func(t targets.Target) bool { return !p.policy.AllowsTarget(t.Name) })
-	if f.detach {
-		job.Apart, job.Started = runner.OnConsole, leaveTerminal
-		if f.prompt != "" {
-			job.Apart = runner.ToFile
-		}
-	}
-	if dir, ok := strings.CutPrefix(fsutil.RealPath("."), p.Workspace+"/"); ok && len(job.Command) > 0 {
-		job.Dir = dir
-	}
-	if f.bulk.wanted() {
-		return f.bulk.run(ctx, in, p.Workspace, job)
-	}
-
-	run, err := r.Run(ctx, job)
+	run, err := approved.Run(ctx, f.foreground())
 	if run == nil {
 		return err
 	}
-	conclude(ctx, in, r, run)
+	conclude(ctx, in, workspace.Runs(), run)
 	if err != nil {
 		return err
 	}
 	return exitStatus(*run.Info().Exit)
 }
 
-// chooseTarget takes the named target; else the spec's first that is installed;
-// else the first of all that is installed and can enforce the spec.
-func (p *project) chooseTarget(ctx context.Context, r *runner.Runner, named []targets.Target) (runner.Job, error) {
-	candidates, listed := named, true
-	if len(candidates) == 0 {
-		var err error
-		if candidates, err = lookupTargets(p.Plan.Targets...); err != nil {
-			return runner.Job{}, err
+// request checks the flags, and returns what they ask for. For a batch that is resumed, it also points in at that batch's spec.
+func (f *runFlags) request(ctx context.Context, in *invocation) (project.Request, error) {
+	if f.resume != "" {
+		request, isBatch, err := f.bulk.recall(ctx, in, f.resume)
+		if isBatch || err != nil {
+			return request, err
 		}
 	}
-	if len(candidates) == 0 {
-		candidates, listed = targets.All(), false
-		if found := slices.DeleteFunc(targets.All(), func(t targets.Target) bool { return !host.Available(artifact.Unseal(t)) }); len(found) > 0 {
-			candidates = found
-		} else {
-			candidates = slices.DeleteFunc(candidates, func(t targets.Target) bool { return len(host.Missing(artifact.Unseal(t))) == 0 })
-		}
+	request := project.Request{Agent: f.agent, Prompt: f.prompt, Name: f.name, Resume: f.resume, Sync: f.sync, From: f.from}
+	var err error
+	if request.Batch, err = f.bulk.request(request); err != nil {
+		return request, err
 	}
-	var refusal error
-	var programs []string
-	for _, t := range candidates {
-		if missing := host.Missing(artifact.Unseal(t)); len(missing) > 0 {
-			programs = append(programs, missing[0])
-			continue
-		}
-		job, err := p.job(t)
-		if err == nil {
-			err = r.Check(ctx, job)
-		}
-		if err == nil || listed {
-			return job, err
-		}
-		if refusal == nil {
-			refusal = err
-		}
+	if request.Targets, err = targetNames(strings.Fields(f.target)...); err != nil {
+		return request, err
 	}
-	if refusal != nil {
-		return runner.Job{}, refusal
+	if err := dirs.CheckName(cmp.Or(f.name, "1")); err != nil {
+		return request, usageError{err}
 	}
-	return runner.Job{}, advice.Errorf("install it; "+artifact.Unseal(candidates[0]).Install, "no runtime is installed: this needs %s", text.Join(slices.Compact(programs), "or"))
+	resuming := f.resume != ""
+	if f.sync && !resuming || resuming && (f.name != "" || f.from != "") {
+		return request, usagef("for example:  agentspec run --resume 3 --sync", "--sync needs --resume, which takes neither --name nor --from")
+	}
+	request.Command, request.Args, err = f.split(in.rest)
+	return request, err
+}
+
+func (f *runFlags) foreground() project.Foreground {
+	streams := project.Foreground{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	if !f.detach {
+		return streams
+	}
+	streams.Started = leaveTerminal
+	streams.Apart = runner.OnConsole
+	if f.prompt != "" {
+		streams.Apart = runner.ToFile
+	}
+	return streams
+}
+
+// approve takes the spec through each stage as far as the user's approval.
+func approve(
+	ctx context.Context, in invocation, options project.Options, request project.Request,
+) (*project.Approved, *project.Workspace, error) {
+	path, err := in.specPath(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	p, err := project.Open(ctx, path, options)
+	if err != nil {
+		return nil, nil, err
+	}
+	workspace, err := project.OpenWorkspace(filepath.Dir(path), options)
+	if err != nil {
+		return nil, nil, err
+	}
+	if dir, ok := strings.CutPrefix(fsutil.RealPath("."), workspace.Dir()+"/"); ok && !in.resumesBatch {
+		request.Dir = dir
+	}
+	pinned, err := p.Pin(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	resolved, err := pinned.Resolve(ctx, request)
+	if err != nil {
+		return nil, nil, inFlagTerms(err)
+	}
+	approved, err := resolved.Approve(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	target := resolved.Target()
+	if dir := resolved.StaleArtifact(); dir != "" {
+		notifyf("warning: %s does not match the spec and is not what runs; update it with  agentspec build --target %s", dir, target)
+	}
+	if t, _ := targets.Lookup(target); !t.RunForReal {
+		notifyf("warning: the project has not run target %s on real hardware; check it on yours with  agentspec verify --target %[1]s", target)
+	}
+	return approved, workspace, nil
 }
 
 // conclude ends a run with what it reached and what it changed.

@@ -22,7 +22,7 @@ var discardCommand = command{
 	maxArgs: 1,
 	define: func(*pflag.FlagSet) action {
 		return func(ctx context.Context, in invocation) error {
-			r, _, err := in.runner()
+			r, _, err := in.runner(ctx)
 			if err != nil {
 				return err
 			}

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/targets"
 )
 
@@ -53,7 +52,7 @@ var requirements = slices.Concat(plan.Promises(), []plan.Requirement{
 	plan.Egress, plan.Secrets, plan.SecretFiles, plan.Mounts, plan.Writable, plan.Ports, plan.Setup, plan.CPUs, plan.Memory, plan.Pids, plan.Disk, plan.Time, plan.HostRoot,
 })
 
-func featureName(f plan.Requirement) string {
+func requirementName(f plan.Requirement) string {
 	if f == plan.HostRoot {
 		return `image: "host"`
 	}
@@ -70,7 +69,7 @@ func yesOrNo(b bool) string {
 func enforcement(list []targets.Target) [][]string {
 	rows := [][]string{{"Enforces"}}
 	for _, f := range requirements {
-		rows = append(rows, []string{featureName(f)})
+		rows = append(rows, []string{requirementName(f)})
 	}
 	for _, t := range list {
 		rows[0] = append(rows[0], string(t.Name))
@@ -86,7 +85,7 @@ func means(t targets.Target) [][]string {
 	rows := [][]string{{"On " + string(t.Name), "Enforced", "How, or why not"}}
 	for _, f := range requirements {
 		enforced, how := t.Enforces(f)
-		rows = append(rows, []string{featureName(f), yesOrNo(enforced), how})
+		rows = append(rows, []string{requirementName(f), yesOrNo(enforced), how})
 	}
 	return rows
 }
@@ -124,15 +123,25 @@ func table(rows [][]string, markdown bool) string {
 }
 
 type targetJSON struct {
-	Name         plan.Target    `json:"name"`
-	Run          bool           `json:"run"`
-	Tried        string         `json:"tried"`
-	Requirements artifact.Table `json:"requirements"`
+	Name         plan.Target                      `json:"name"`
+	Run          bool                             `json:"run"`
+	Tried        string                           `json:"tried"`
+	Requirements map[plan.Requirement]supportJSON `json:"requirements"`
+}
+
+type supportJSON struct {
+	Enforced bool   `json:"enforced"`
+	How      string `json:"how"`
 }
 
 func describeTargets(list []targets.Target) (out []targetJSON) {
 	for _, t := range list {
-		out = append(out, targetJSON{t.Name, t.RunForReal, t.Tried, artifact.Unseal(t).Table})
+		support := map[plan.Requirement]supportJSON{}
+		for _, f := range requirements {
+			enforced, how := t.Enforces(f)
+			support[f] = supportJSON{enforced, how}
+		}
+		out = append(out, targetJSON{t.Name, t.RunForReal, t.Tried, support})
 	}
 	return out
 }

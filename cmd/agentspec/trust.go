@@ -4,16 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
+
+	"github.com/agentspec/agentspec/project"
 
 	"github.com/spf13/pflag"
 
-	"github.com/agentspec/agentspec/internal/access"
-	"github.com/agentspec/agentspec/internal/base/dirs"
-	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
-	"github.com/agentspec/agentspec/internal/specfile"
-	"github.com/agentspec/agentspec/internal/trust"
 )
 
 type trustFlags struct {
@@ -37,7 +33,7 @@ var trustCommand = command{
 			case f.list && f.revoke, f.asJSON && !f.list:
 				return usagef("usage:  agentspec trust [--list [--json] | --revoke]", "--revoke and --list exclude each other, and --json is for --list")
 			case f.list:
-				return listApprovals(f.asJSON)
+				return listApprovals(in, f.asJSON)
 			case f.revoke:
 				return revoke(ctx, in)
 			}
@@ -46,73 +42,31 @@ var trustCommand = command{
 	},
 }
 
-// load returns the project as a run would have it.
-func (f *trustFlags) load(ctx context.Context, in invocation) (*project, error) {
-	p, err := in.load(ctx, false)
-	if err != nil {
-		return nil, err
-	}
-	p.trusted = new(true) // this command is the user's consent
-	// What the lock says is approved too: a preset's hosts, the image that gets a secret or has the home, and what takes a login.
-	if len(p.Mirrored()) > 0 {
-		if err := p.pin(ctx, specfile.PinMissing); err != nil {
-			return nil, err
-		}
-		return p, p.personalizeAll(ctx, f.agent)
-	}
-	if _, err := p.PinKnown(ctx); err != nil {
-		return nil, err
-	}
-	personal := *p
-	if err := personal.personalizeAll(ctx, f.agent); err != nil {
-		return nil, err
-	}
-	pinsMatter := len(personal.Plan.AllSecrets())+len(personal.Plan.Private) > 0 || access.DependsOnHome(personal.Plan) || p.MayNeedLogin(ctx)
-	if !pinsMatter {
-		return &personal, nil
-	}
-	if err := p.pin(ctx, specfile.PinMissing); err != nil {
-		notifyf("warning: %v; run will ask about what it pins", err)
-	}
-	return p, p.personalizeAll(ctx, f.agent)
-}
-
 func (f *trustFlags) approve(ctx context.Context, in invocation) error {
-	p, err := f.load(ctx, in)
+	p, err := in.open(ctx)
 	if err != nil {
 		return err
 	}
-	if err := p.requirePolicy(ctx, ""); err != nil {
-		return err
-	}
-	store, now, err := p.approvals(ctx, nil)
+	trusted, err := p.Trust(ctx, f.agent)
 	if err != nil {
 		return err
 	}
-	if len(now.Grants) == 0 {
-		notifyf("%s grants nothing that needs approval", p.Plan.Source.File)
+	if len(trusted.Grants) == 0 {
+		notifyf("%s grants nothing that needs approval", trusted.Spec)
 		return nil
 	}
-	_, widened, _ := store.Closest(now) // a damaged record is about to be replaced
-	if err := store.Approve(now); err != nil {
-		return err
-	}
 	notify("approved; the agent may:")
-	details(len(now.Grants), p.describe(now.Grants)...)
-	if len(widened) > 0 {
+	showGrants(trusted.Grants)
+	if len(trusted.New) > 0 {
 		notify("new since your last approval:")
-		details(len(widened), p.describeWider(widened)...)
+		showGrants(trusted.New)
 	}
-	warnOfDangers(now)
+	warnOfDangers(trusted.Dangers)
 	return nil
 }
 
-func listApprovals(asJSON bool) error {
-	d, err := dirs.Find()
-	if err != nil {
-		return err
-	}
-	records, err := trust.List(d.State)
+func listApprovals(in invocation, asJSON bool) error {
+	records, err := project.Records(in.options())
 	if asJSON {
 		printErr := printJSON(records) // those that could be read
 		return errors.Join(err, printErr)
@@ -123,7 +77,7 @@ func listApprovals(asJSON bool) error {
 	for _, record := range records {
 		for _, a := range record.Approvals {
 			fmt.Printf("%s, approved %s\n", text.Name(record.Spec), a.Time.Local().Format("2006-01-02 15:04"))
-			for _, g := range a.Access.Grants {
+			for _, g := range a.Grants {
 				fmt.Printf("  %-8s %s\n", g.Kind, text.Escape(g.Text))
 			}
 		}
@@ -133,23 +87,18 @@ func listApprovals(asJSON bool) error {
 
 // revoke does not read the spec, which may be broken or gone.
 func revoke(ctx context.Context, in invocation) error {
-	path, err := in.specPath()
+	path, err := in.specPath(ctx)
 	if err != nil {
 		return err
 	}
-	d, err := dirs.Find()
+	had, err := project.Revoke(ctx, path, in.options())
 	if err != nil {
 		return err
 	}
-	store, err := trust.For(ctx, d.State, filepath.Join(fsutil.RealPath(filepath.Dir(path)), filepath.Base(path)))
-	if err != nil {
-		return err
-	}
-	had, err := store.Revoke()
-	if had && err == nil {
+	if had {
 		notifyf("%s is no longer approved; sandboxes that are running keep what they have", path)
-	} else if err == nil {
+	} else {
 		notifyf("%s had no approval", path)
 	}
-	return err
+	return nil
 }

@@ -4,15 +4,17 @@ import (
 	"context"
 	"debug/buildinfo"
 	"fmt"
+	"os"
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
-	"slices"
+
+	"github.com/agentspec/agentspec/project"
 
 	"github.com/spf13/pflag"
 
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
-	"github.com/agentspec/agentspec/internal/host"
 )
 
 // A provenance is what Go recorded in a program when it was built. Nothing else states a version, so none can be wrong.
@@ -54,10 +56,10 @@ func ownProvenance() provenance {
 
 // guests returns the one that a run would use, and those for other platforms beside it.
 func guests() []guestProvenance {
-	programs := host.OwnPrograms()
-	paths, _ := filepath.Glob(filepath.Join(filepath.Dir(programs[0]), "agentspec-guest-*"))
+	self, _ := os.Executable()
+	paths, _ := filepath.Glob(filepath.Join(filepath.Dir(fsutil.RealPath(self)), "agentspec-guest-*"))
 	found := []guestProvenance{}
-	for _, path := range slices.Concat(programs[1:], paths) {
+	for _, path := range append([]string{project.Guest()}, paths...) {
 		if info, err := buildinfo.ReadFile(path); err == nil {
 			found = append(found, guestProvenance{path, provenanceOf(info)})
 		}

@@ -12,8 +12,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/txtar"
 
+	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/internal/access"
-	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/test/testenv"
 )
 
@@ -23,13 +23,13 @@ func summarize(t *testing.T, fields string) access.Summary {
 	if !strings.HasPrefix(fields, "image:") {
 		fields += "\nimage: \"registry.test/app:1\""
 	}
-	path := filepath.Join(t.TempDir(), specfile.Name)
+	path := filepath.Join(t.TempDir(), compiler.SpecName)
 	testenv.WriteFile(t, path, fields)
-	spec, diags, err := specfile.Load(t.Context(), path)
+	spec, diags, err := compiler.Open(t.Context(), path, compiler.Options{Root: t.TempDir()})
 	testenv.Check(t, cmp.Or(err, diags.Err()))
 	unpinned, err := spec.PinKnown(t.Context())
 	testenv.Check(t, err)
-	return access.Summarize(spec.Plan, access.Facts{Path: func(p string) string { return p }, Unpinned: unpinned})
+	return access.Summarize(spec.Plan(), access.Facts{Path: func(p string) string { return p }, Unpinned: unpinned})
 }
 
 // Each case of the file is two specs, each on a line, and then the findings.

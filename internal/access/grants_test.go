@@ -7,11 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/access/grant"
-	"github.com/agentspec/agentspec/internal/policy"
-	"github.com/agentspec/agentspec/internal/specfile"
 	"github.com/agentspec/agentspec/targets"
 	"github.com/agentspec/agentspec/test/testenv"
 )
@@ -48,7 +47,7 @@ func TestEveryGrantIsKnownToApprovalReviewPolicyAndThePage(t *testing.T) {
 				t.Fatal("add a sample for it")
 			}
 			spec := load(t, s.spec)
-			now := access.Summarize(spec.Plan, access.AsWritten)
+			now := access.Summarize(spec.Plan(), access.AsWritten)
 			if !slices.ContainsFunc(now.Grants, func(g grant.Grant) bool { return strings.Contains(g.Text, s.word) }) {
 				t.Errorf("approval shows %v", now.Grants)
 			}
@@ -59,7 +58,7 @@ func TestEveryGrantIsKnownToApprovalReviewPolicyAndThePage(t *testing.T) {
 			if passes(t, spec, s.policy) || !passes(t, load(t, ""), s.policy) {
 				t.Errorf("the policy %s does not tell it from a spec without it", s.policy)
 			}
-			if page := accessPage(t, spec.Plan, cmp.Or(s.target, "runc")); !strings.Contains(page, s.word) {
+			if page := accessPage(t, spec.Plan(), cmp.Or(s.target, "runc")); !strings.Contains(page, s.word) {
 				t.Errorf("access.md does not have it:\n%s", page)
 			}
 		})
@@ -68,33 +67,33 @@ func TestEveryGrantIsKnownToApprovalReviewPolicyAndThePage(t *testing.T) {
 
 func TestNoPolicyPassesAValueThatTheTableLacks(t *testing.T) {
 	spec := load(t, "")
-	spec.Plan.Setup.Inputs = []string{"x"}
+	spec.Plan().Setup.Inputs = []string{"x"}
 	if passes(t, spec, `targets: ["runc"]`) {
 		t.Error("it passes")
 	}
 }
 
-func load(t *testing.T, fields string) *specfile.Spec {
+func load(t *testing.T, fields string) *compiler.Spec {
 	t.Helper()
 	if !strings.HasPrefix(fields, "image:") {
 		fields += "\nimage: \"r.test/app:1\""
 	}
-	path := filepath.Join(t.TempDir(), specfile.Name)
+	path := filepath.Join(t.TempDir(), compiler.SpecName)
 	testenv.WriteFile(t, path, fields)
-	spec, diags, err := specfile.Load(t.Context(), path)
+	spec, diags, err := compiler.Open(t.Context(), path, compiler.Options{Root: t.TempDir()})
 	testenv.Check(t, cmp.Or(err, diags.Err()))
 	_, err = spec.PinKnown(t.Context())
 	testenv.Check(t, err)
 	return spec
 }
 
-func passes(t *testing.T, spec *specfile.Spec, fields string) bool {
+func passes(t *testing.T, spec *compiler.Spec, fields string) bool {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "policy.cue")
 	testenv.WriteFile(t, path, fields)
-	ceiling, err := policy.Load(t.Context(), path)
+	ceiling, err := compiler.LoadPolicy(t.Context(), path)
 	testenv.Check(t, err)
-	violations, err := ceiling.Check(t.Context(), spec, "/home/user", "")
+	violations, err := ceiling.Check(t.Context(), spec, "")
 	testenv.Check(t, err)
 	return len(violations) == 0
 }

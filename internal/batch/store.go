@@ -37,14 +37,9 @@ type Store struct {
 	notify func(message string)
 }
 
-// Open returns the Store of a workspace, which is a real path. notify is as in [runner.New].
-func Open(workspace string, notify func(message string)) (*Store, error) {
-	d, err := dirs.Find()
-	if err != nil {
-		return nil, err
-	}
-	r, err := runner.New(workspace, notify)
-	return &Store{runner: r, dir: filepath.Join(d.StateOf(workspace), "batches"), notify: notify}, err
+// Open returns the Store of a workspace, given the directory of its state and its runner. notify is as in [runner.New].
+func Open(stateDir string, r *runner.Runner, notify func(message string)) *Store {
+	return &Store{runner: r, dir: filepath.Join(stateDir, "batches"), notify: notify}
 }
 
 type storedBatch struct {

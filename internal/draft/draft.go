@@ -11,7 +11,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/internal/base/advice"
-	"github.com/agentspec/agentspec/internal/specfile"
+	"github.com/agentspec/agentspec/internal/spec"
 )
 
 // Heading opens every spec.
@@ -110,12 +110,12 @@ func (d *Draft) Settle(ctx context.Context) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	path := filepath.Join(dir, specfile.Name)
+	path := filepath.Join(dir, spec.Name)
 	for {
 		if err := os.WriteFile(path, d.Bytes(), 0o600); err != nil {
 			return err
 		}
-		_, diags, err := specfile.Load(ctx, path)
+		_, diags, err := spec.Load(ctx, path)
 		if err != nil || diags.Err() == nil {
 			return err
 		}

@@ -44,7 +44,7 @@ func (c realCase) specs(t *testing.T) (map[string]spec, error) {
 	t.Helper()
 	s, err := tryImport(t, Options{Files: []string{c.file}})
 	a, ok := errors.AsType[*advice.Error](err)
-	if !ok || !strings.Contains(a.Hint, "--service: ") {
+	if !ok || a.Option != advice.Service {
 		service := regexp.MustCompile(`\(service\s+(?://\s+)?(\S+)\)`).FindStringSubmatch(s.text)
 		return map[string]spec{append(service, "", "")[1]: s}, err
 	}

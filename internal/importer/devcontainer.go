@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path"
 	"path/filepath"
 	"slices"
@@ -77,7 +78,7 @@ func (im *importer) composeBase(ctx context.Context, dir string, files []string,
 // ownBase reads the settings of a dev container that is not a Compose service.
 func (im *importer) ownBase(ctx context.Context, dir, folder string, s settings) error {
 	if im.Service != "" || len(im.Profiles) > 0 {
-		return advice.Errorf("leave out --service and --profile", "%s uses no Compose file", im.shown(im.read[0]))
+		return advice.About(advice.NoService, "", fmt.Errorf("%s uses no Compose file", im.shown(im.read[0])), "name no service and no profile")
 	}
 	b := s.object("build")
 	dockerfile := cmp.Or(b.text("dockerfile"), b.text("dockerFile"), s.text("dockerFile"), s.text("dockerfile"))

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -32,7 +33,8 @@ func (im *importer) writeImage() error {
 		}
 		rel, within := im.local(part.value)
 		if !within {
-			return advice.Errorf("put the spec in a directory that holds it, with --out", "the build's %s, %s, is outside the workspace %s", part.name, rel, im.root)
+			err := fmt.Errorf("the build's %s, %s, is outside the workspace %s", part.name, rel, im.root)
+			return advice.About(advice.OutAbove, "", err, "put the spec in a directory that holds it")
 		}
 		if rel != "." {
 			f.At(part.name).Set(rel)

@@ -19,7 +19,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/git"
 	"github.com/agentspec/agentspec/internal/draft"
-	"github.com/agentspec/agentspec/internal/specfile"
+	specfile "github.com/agentspec/agentspec/internal/spec"
 	"github.com/agentspec/agentspec/test/testenv"
 )
 
@@ -366,7 +366,7 @@ func TestErrorsNameTheirCause(t *testing.T) {
 		{"compose.yaml", "services:\n          a:\n\t image: x\n            user: y", "line 3 is indented by a tab"},
 		{"compose.yaml", "- a", "neither a Compose file"},
 		{"compose.yaml", "services:\n  a: [", "line 2"},
-		{"compose.yaml", "services: {a: {image: x}, b: {image: y}}", "--service: a or b"},
+		{"compose.yaml", "services: {a: {image: x}, b: {image: y}}", "service: a or b"},
 		{"compose.yaml", "services: {a: {command: x}}", "neither an image nor a build"},
 		{"compose.yaml", "services: {a: {image: '${}'}}", "is no variable"},
 		{"compose.yaml", "services: {a: {image: x, ports: 3}}", "ports"},

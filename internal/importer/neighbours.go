@@ -2,6 +2,7 @@ package importer
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -33,10 +34,11 @@ func usualPort(service map[string]any) int {
 // chooseService returns the service that the user named, or the one in which people evidently work.
 func (im *importer) chooseService(p *project) (string, error) {
 	all := slices.Sorted(maps.Keys(p.services))
-	hint := "choose one with --service: " + text.Some(all)
+	choices := text.Some(all)
 	if len(all) <= 40 {
-		hint = "choose one with --service: " + text.Join(all, "or")
+		choices = text.Join(all, "or")
 	}
+	choose := func(err error) error { return advice.About(advice.Service, choices, err, "choose a service: "+choices) }
 	if len(all) == 0 {
 		return "", advice.Errorf("name a Compose file with services, or a devcontainer.json", "%s has no services", im.shown(im.read[len(im.read)-1]))
 	}
@@ -44,10 +46,11 @@ func (im *importer) chooseService(p *project) (string, error) {
 		if slices.Contains(all, im.Service) {
 			return im.Service, nil
 		}
+		err := fmt.Errorf("there is no service %q", im.Service)
 		if guess, ok := text.Nearest(im.Service, all); ok {
-			hint = "did you mean " + guess + "?"
+			return "", advice.Wrap(err, "did you mean "+guess+"?")
 		}
-		return "", advice.Errorf(hint, "there is no service %q", im.Service)
+		return "", choose(err)
 	}
 	profiles := slices.Concat(im.Profiles, strings.Split(p.env["COMPOSE_PROFILES"], ","))
 	inProfile := func(name string) bool {
@@ -74,7 +77,7 @@ func (im *importer) chooseService(p *project) (string, error) {
 		}
 	}
 	if len(left) > 1 {
-		return "", advice.Errorf(hint, "there are %d services, and none is the obvious one to work in", len(all))
+		return "", choose(fmt.Errorf("there are %d services, and none is the obvious one to work in", len(all)))
 	}
 	return left[0], nil
 }

@@ -89,8 +89,8 @@ func (im *importer) explainUnread(err error) error {
 	if err == nil || len(im.unread) == 0 {
 		return err
 	}
-	const hint = "copy what is needed into the repository; without one, write the spec to the project's top with --out"
-	explained := &advice.Error{Err: err, Hint: hint}
+	const hint = "copy what is needed into the repository; without one, write the spec to the project's top"
+	explained := &advice.Error{Err: err, Hint: hint, Option: advice.OutAtTop}
 	for _, setting := range im.unread {
 		explained.Details = append(explained.Details, setting+" is outside the repository, and was not read")
 	}

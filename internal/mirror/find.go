@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/program"
@@ -17,14 +16,9 @@ import (
 // An Ask runs a command somewhere and returns its output.
 type Ask func(ctx context.Context, command []string) (string, error)
 
-// OnHost asks the user's own tools. It does so outside any repository, whose
-// files could make npm expand a host variable into the answer, or go fetch a toolchain.
+// OnHost asks the user's own tools.
 func OnHost(ctx context.Context, command []string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	outside := program.Context{Env: program.UserEnv("GOTOOLCHAIN=local", "NPM_CONFIG_UPDATE_NOTIFIER=false")}
-	out, err := outside.Command(ctx, command[0], command[1:]...).Output()
-	return string(out), err
+	return program.Ask(ctx, command[0], command[1:]...)
 }
 
 // An ecosystem says how to ask for its mirror. The first command that gives a URL decides.

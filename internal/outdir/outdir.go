@@ -13,9 +13,6 @@ import (
 	"github.com/agentspec/agentspec/targets"
 )
 
-// ErrStale is the error for artifacts that are not what their spec gives.
-var ErrStale = errors.New("the artifacts do not match the spec")
-
 const maxFileSize = 64 << 20
 
 // A Dir holds a directory for each target. Base is the user's choice. What lies

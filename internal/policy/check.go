@@ -18,13 +18,13 @@ import (
 	"github.com/agentspec/agentspec/internal/access/reach"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
-	"github.com/agentspec/agentspec/internal/specfile"
+	"github.com/agentspec/agentspec/internal/spec"
 )
 
 // An inspection holds one Plan to one policy file.
 type inspection struct {
 	*layer
-	spec  *specfile.Spec
+	spec  *spec.Spec
 	plan  *plan.Plan
 	asked access.Demands
 	home  string
@@ -33,7 +33,7 @@ type inspection struct {
 
 // Check reports each way in which the Plan of s, as it is now, passes the ceiling.
 // target is the one that it is about to be lowered for, if that is known.
-func (p Policy) Check(ctx context.Context, s *specfile.Spec, home string, target plan.Target) (diag.List, error) {
+func (p Policy) Check(ctx context.Context, s *spec.Spec, home string, target plan.Target) (diag.List, error) {
 	var diags diag.List
 	for _, l := range p.layers {
 		in := &inspection{layer: l, spec: s, plan: s.Plan, asked: access.DemandsOf(s.Plan), home: home}
@@ -133,7 +133,7 @@ func (in *inspection) hostPath(f diag.Field, path string, mode plan.Mode) {
 	for _, name := range slices.Sorted(maps.Keys(in.Mounts)) {
 		dir := in.spec.HostPath(name, in.home)
 		if !filepath.IsAbs(name) && !strings.HasPrefix(name, "~/") {
-			dir = specfile.Spelled(name, in.spec.Workspace, in.home) // a symlink there is the repository's, not the administrator's
+			dir = spec.Spelled(name, in.spec.Workspace, in.home) // a symlink there is the repository's, not the administrator's
 		}
 		// Only the policy's own spelling allows, while any other name for a directory is enough to refuse.
 		if fsutil.Within(source, dir) {

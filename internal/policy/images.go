@@ -7,11 +7,11 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access"
-	"github.com/agentspec/agentspec/internal/specfile"
+	"github.com/agentspec/agentspec/internal/spec"
 )
 
 // CheckImage reports whether the policy forbids an image or a Feature that is about to be fetched, and that the Plan does not have yet.
-func (p Policy) CheckImage(s *specfile.Spec, image access.Named) diag.List {
+func (p Policy) CheckImage(s *spec.Spec, image access.Named) diag.List {
 	var diags diag.List
 	for _, l := range p.layers {
 		in := &inspection{layer: l, plan: s.Plan, asked: access.Demands{Images: []access.Named{image}}}
@@ -54,7 +54,7 @@ func (in *inspection) packages() {
 	}
 	for _, p := range in.asked.Packages {
 		listed := slices.ContainsFunc(in.Packages, func(pattern string) bool { return matchName(pattern, p.Name) })
-		if !listed && !specfile.IsPresetPackage(p.Name) {
+		if !listed && !spec.IsPresetPackage(p.Name) {
 			in.refuse(p.Field, "packages", "use a preset's, or "+oneOf(in.Packages), "the policy does not allow the package %s", p.Name)
 		}
 	}

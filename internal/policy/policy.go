@@ -21,7 +21,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/eval"
-	"github.com/agentspec/agentspec/internal/specfile"
+	"github.com/agentspec/agentspec/internal/spec"
 )
 
 // System is the administrator's policy. Nothing in the environment moves it.
@@ -43,7 +43,7 @@ type layer struct {
 
 // fields is an evaluated #Policy.
 type fields struct {
-	Egress    *specfile.EgressFields
+	Egress    *spec.EgressFields
 	DenyHosts []string
 	Images    []string
 	Packages  []string
@@ -55,7 +55,7 @@ type fields struct {
 		Hosts           map[string][]string
 	}
 	Limits struct {
-		specfile.LimitFields
+		spec.LimitFields
 		Required []string
 	}
 	Spec bool // whether it has plain CUE
@@ -69,13 +69,13 @@ func Load(ctx context.Context, files ...string) (Policy, error) {
 		files = append([]string{System}, files...)
 	}
 	for _, path := range files {
-		data, err := fsutil.ReadRegular(fsutil.RealPath(path), specfile.MaxSize)
+		data, err := fsutil.ReadRegular(fsutil.RealPath(path), spec.MaxSize)
 		if err != nil {
-			hint := "check the path after --policy"
+			err = fmt.Errorf("cannot read the policy %s: %w", path, cmp.Or(errors.Unwrap(err), err))
 			if path == System {
-				hint = "ask this machine's administrator to mend it: nothing runs without it"
+				return Policy{}, advice.Wrap(err, "ask this machine's administrator to mend it: nothing runs without it")
 			}
-			return Policy{}, advice.Errorf(hint, "cannot read the policy %s: %w", path, cmp.Or(errors.Unwrap(err), err))
+			return Policy{}, advice.About(advice.PolicyPath, "", err, "check its path")
 		}
 		l, err := compile(ctx, diag.NewSource(path, string(fsutil.DecodeText(data))))
 		if err != nil {
@@ -123,14 +123,14 @@ func compile(ctx context.Context, src *diag.Source) (*layer, error) {
 		return nil, diags
 	}
 	if l.Egress != nil {
-		rules, mirrored, mistakes := specfile.CheckEgress(src, *l.Egress)
+		rules, mirrored, mistakes := spec.CheckEgress(src, *l.Egress)
 		l.egress, diags = rules, append(diags, mistakes...)
 		for f, preset := range mirrored {
 			diags = append(diags, src.AtValue(f, fmt.Sprintf("the hosts of preset %s come from each repository's lock, so it would bound nothing", preset),
 				`name the mirror, as in  egress: hosts: "mirror.example.org": private: true`))
 		}
 	}
-	limits, mistakes := specfile.CheckLimits(src, l.Limits.LimitFields)
+	limits, mistakes := spec.CheckLimits(src, l.Limits.LimitFields)
 	l.limits, diags = limits, append(diags, mistakes...)
 	parse := func(f diag.Field, hosts []string) (patterns []egress.Pattern) {
 		for i, host := range hosts {

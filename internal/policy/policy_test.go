@@ -8,7 +8,7 @@ import (
 	"cuelang.org/go/cue"
 	"cuelang.org/go/cue/cuecontext"
 
-	"github.com/agentspec/agentspec/internal/specfile"
+	specfile "github.com/agentspec/agentspec/internal/spec"
 	"github.com/agentspec/agentspec/schema"
 	"github.com/agentspec/agentspec/test/testenv"
 )

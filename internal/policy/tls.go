@@ -3,12 +3,12 @@ package policy
 import (
 	"slices"
 
-	"github.com/agentspec/agentspec/internal/specfile"
+	"github.com/agentspec/agentspec/internal/spec"
 )
 
 // BoundSecrets returns the names of the spec's secrets that the policy binds to hosts. They must be
 // sent over verified TLS only, since a spec can give any name an address of its own choosing.
-func (p Policy) BoundSecrets(s *specfile.Spec) []string {
+func (p Policy) BoundSecrets(s *spec.Spec) []string {
 	var bound []string
 	for _, secret := range s.Plan.AllSecrets() {
 		source, _ := s.Source(secret)

@@ -86,7 +86,8 @@ func (s Store) read() (Record, error) {
 		return Record{}, nil
 	}
 	record.Repository = s.repository
-	return record, fsutil.WriteJSON(s.file, record, 0o600)
+	_ = fsutil.WriteJSON(s.file, record, 0o600) // where that fails, it stays as it was, and holds all the same
+	return record, nil
 }
 
 // registered reports whether a repository itself names this work tree. An

@@ -75,8 +75,9 @@ type Site struct {
 }
 
 // Plant makes a Site, and sets a variable in this process.
-func Plant(notify func(message string)) (_ *Site, err error) {
-	own, err := dirs.Find()
+// root is as in [dirs.Below], and open returns the runner for a workspace.
+func Plant(root string, open func(workspace string) (*runner.Runner, error)) (_ *Site, err error) {
+	own, err := dirs.Below(root)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +120,7 @@ func Plant(notify func(message string)) (_ *Site, err error) {
 	if err != nil {
 		return nil, err
 	}
-	open, err := s.serve(func(w http.ResponseWriter, r *http.Request) {
+	allowed, err := s.serve(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != s.token {
 			w.WriteHeader(http.StatusUnauthorized)
 		}
@@ -127,19 +128,19 @@ func Plant(notify func(message string)) (_ *Site, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.Runner, err = runner.New(s.path("repo"), notify); err != nil {
+	if s.Runner, err = open(s.path("repo")); err != nil {
 		return nil, err
 	}
 	s.canaries = probe.Canaries{
 		Variable: variable, Home: []string{s.path("home/.ssh/canary"), s.inState}, WorkTree: s.path("repo/tracked"),
-		Ignored: ".env", Mounted: "data/canary", Changed: "tracked", Listener: int(closed), Allowed: fmt.Sprint(host, ":", open), Secret: secret,
+		Ignored: ".env", Mounted: "data/canary", Changed: "tracked", Listener: int(closed), Allowed: fmt.Sprint(host, ":", allowed), Secret: secret,
 	}
 	nothing := plan.Variant{Digest: plan.Digest(digest.FromString(""))}
 	s.Plan = &plan.Plan{
 		Image:   plan.Image{Kind: plan.EmptyImage, Ref: "an empty image", Pin: &plan.Pin{Platforms: map[plan.Platform]plan.Variant{plan.AMD64: nothing, plan.ARM64: nothing}}},
 		Mounts:  []plan.Mount{{Path: "~/data", Source: s.path("data"), Mode: plan.ReadOnly}},
 		Secrets: []plan.Secret{{Name: secret, Broker: []egress.Pattern{host}}},
-		Egress:  egress.Rules{{Host: host, Ports: []uint16{open}, Address: netip.AddrFrom4([4]byte{127, 0, 0, 1})}},
+		Egress:  egress.Rules{{Host: host, Ports: []uint16{allowed}, Address: netip.AddrFrom4([4]byte{127, 0, 0, 1})}},
 		Limits:  plan.Limits{Time: 120},
 		Source:  diag.NewSource("agent.cue", ""),
 	}

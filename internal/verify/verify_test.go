@@ -28,7 +28,7 @@ func weakened(t *testing.T, weaken weakening) (broken []probe.Promise, start err
 	testenv.Require(t, "runc")
 	t.Setenv("AGENTSPEC_HOME", testenv.TempDir(t))
 	t.Setenv("AGENTSPEC_GUEST", testenv.Bin()+"/agentspec-guest")
-	s, err := Plant(func(string) {})
+	s, err := Plant("", func(workspace string) (*runner.Runner, error) { return runner.New(workspace, nil) })
 	testenv.Check(t, err)
 	defer s.Close()
 	target, _ := targets.Lookup("runc")

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/agentspec/agentspec/internal/base/debug"
 	"github.com/agentspec/agentspec/internal/base/text"
@@ -65,6 +66,16 @@ func (c Context) log(ctx context.Context, name string, args []string) {
 		shown = "(not shown)"
 	}
 	debug.Logger(ctx).DebugContext(ctx, "start", "program", name, "args", shown, "dir", cmp.Or(c.Dir, "/"))
+}
+
+// Ask returns what one of the user's own tools says of its configuration. It runs outside any repository,
+// whose files could make npm expand a variable of the host into the answer, or go fetch a toolchain.
+func Ask(ctx context.Context, name string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	outside := Context{Env: UserEnv("GOTOOLCHAIN=local", "NPM_CONFIG_UPDATE_NOTIFIER=false")}
+	out, err := outside.Command(ctx, name, args...).Output()
+	return string(out), err
 }
 
 // Find returns the absolute path of a program, given by that path or by a name on the user's PATH.

@@ -15,6 +15,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/fetch/pins"
 )
 
 const builtVersion = 1
@@ -70,7 +71,7 @@ func (c Cache) Built(
 
 // built returns the root file system that [Cache.Built] left.
 func (c Cache) built(d plan.Digest) (string, error) {
-	if err := checkDigest(d); err != nil {
+	if err := pins.CheckDigest(d); err != nil {
 		return "", err
 	}
 	dir := filepath.Join(string(c), digest.Digest(d).Encoded())

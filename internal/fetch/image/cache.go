@@ -17,6 +17,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/fetch/pins"
 )
 
 const (
@@ -47,7 +48,7 @@ func (c Cache) open() error { return fsutil.UseDirectory(string(c), cacheVersion
 type Origin struct {
 	Image     plan.Image
 	Workspace string // A layout's directory is relative to the workspace.
-	Login     Login
+	Login     pins.Login
 }
 
 func (o Origin) open() (source, error) { return open(o.Workspace, o.Image, o.Login) }
@@ -57,7 +58,7 @@ func (o Origin) name() string {
 	if o.Image.Kind == plan.LayoutImage {
 		return filepath.Join(o.Workspace, o.Image.Dir)
 	}
-	return fmt.Sprint(Repository(o.Image.Ref).Name, " ", o.Login)
+	return fmt.Sprint(pins.Repository(o.Image.Ref).Name, " ", o.Login)
 }
 
 // Unpacked returns the root file system of an image for a platform, pulling it if
@@ -71,7 +72,7 @@ func (c Cache) Unpacked(ctx context.Context, from Origin, platform plan.Platform
 	if !ok {
 		return "", advice.Errorf("choose an image that is built for this machine", "%s has no variant for %s", img.Ref, platform)
 	}
-	if err := checkDigest(variant.Digest); err != nil {
+	if err := pins.CheckDigest(variant.Digest); err != nil {
 		return "", err
 	}
 	if err := c.open(); err != nil {
@@ -173,7 +174,7 @@ func pull(ctx context.Context, from Origin, d digest.Digest, root string, progre
 }
 
 func download(ctx context.Context, src source, layer v1.Descriptor, path string, progress io.Writer) error {
-	if err := checkDigest(layer.Digest); err != nil {
+	if err := pins.CheckDigest(layer.Digest); err != nil {
 		return err
 	}
 	body, err := src.blob(ctx, layer.Digest)

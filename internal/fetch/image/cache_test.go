@@ -22,6 +22,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 
+	"github.com/agentspec/agentspec/internal/fetch/pins"
 	te "github.com/agentspec/agentspec/test/testenv"
 )
 
@@ -38,7 +39,7 @@ func TestMain(m *testing.M) { te.Main(m) }
 func pinned(t *testing.T, workspace string, img plan.Image) plan.Image {
 	t.Helper()
 	var err error
-	img.Pin, err = Resolve(t.Context(), workspace, img, Anonymous)
+	img.Pin, err = Resolve(t.Context(), workspace, img, pins.Anonymous)
 	te.Check(t, err)
 	return img
 }

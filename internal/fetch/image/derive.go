@@ -9,12 +9,13 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/fetch/pins"
 )
 
 // Derived returns the unpacked image called key, which is base with one more layer. If the cache
 // lacks it, build is asked to write that layer to a file. The layer is hostile.
 func (c Cache) Derived(ctx context.Context, key plan.Digest, base string, build func(file string) error) (string, error) {
-	if err := checkDigest(key); err != nil {
+	if err := pins.CheckDigest(key); err != nil {
 		return "", err
 	}
 	if err := c.open(); err != nil {

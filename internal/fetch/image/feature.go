@@ -15,6 +15,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/feature"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/fetch/pins"
 )
 
 const (
@@ -22,16 +23,8 @@ const (
 	maxFeatureBytes = 256 << 20 // This bounds a Feature, packed or unpacked.
 )
 
-// CheckDigest reports whether a digest from a lock is well formed and can be that of ref.
-func CheckDigest(ref string, d plan.Digest) error {
-	if _, named, ok := strings.Cut(ref, "@"); ok && !strings.HasPrefix(ref, "oci:") && named != string(d) {
-		return errors.New("the pinned digest is not the one in the name")
-	}
-	return checkDigest(d)
-}
-
 // ResolveFeature pins the Dev Container Feature that ref names now.
-func ResolveFeature(ctx context.Context, ref string, login Login) (feature.Pin, error) {
+func ResolveFeature(ctx context.Context, ref string, login pins.Login) (feature.Pin, error) {
 	src, err := open("", plan.Image{Kind: plan.RegistryImage, Ref: ref}, login)
 	if err != nil {
 		return feature.Pin{}, err
@@ -55,15 +48,15 @@ func ResolveFeature(ctx context.Context, ref string, login Login) (feature.Pin, 
 
 // Feature returns the directory of a pinned Feature, pulling it if need be. The caller must not change it.
 // Each is kept under its name, so that a lock cannot put another one of the cache in its place.
-func (c Cache) Feature(ctx context.Context, f plan.DevFeature, login Login) (string, error) {
-	if err := CheckDigest(f.Ref, f.Digest); err != nil {
+func (c Cache) Feature(ctx context.Context, f plan.DevFeature, login pins.Login) (string, error) {
+	if err := pins.CheckDigestOf(f.Ref, f.Digest); err != nil {
 		return "", err
 	}
 	if err := c.open(); err != nil {
 		return "", err
 	}
 	d := digest.Digest(f.Digest)
-	key := digest.FromString(fmt.Sprint(Repository(f.Ref).Name, " ", d, " ", login))
+	key := digest.FromString(fmt.Sprint(pins.Repository(f.Ref).Name, " ", d, " ", login))
 	dir := filepath.Join(string(c), "feature-"+key.Encoded())
 	return dir, fsutil.Once(ctx, dir, func(root string) error {
 		src, err := open("", plan.Image{Kind: plan.RegistryImage, Ref: f.Ref}, login)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -14,25 +13,8 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/fetch/pins"
 )
-
-// A Login says whether a fetch may use the user's login to a registry.
-type Login bool
-
-// The two ways to fetch.
-const (
-	Anonymous Login = false
-	LoggedIn  Login = true
-)
-
-// Repository returns the name under which the login for an image or a Feature is granted: ref without its tag or digest.
-func Repository(ref string) plan.Private {
-	ref, _, _ = strings.Cut(ref, "@")
-	if colon := strings.LastIndex(ref, ":"); colon > strings.LastIndex(ref, "/") {
-		ref = ref[:colon]
-	}
-	return plan.Private{Registry: plan.OCIRegistry, Name: ref}
-}
 
 // Refused reports whether err is an answer that a login could change. Some registries
 // deny that a private repository exists, and some limit the rate of anonymous requests.
@@ -58,15 +40,15 @@ func Probe(ctx context.Context, ref string, d plan.Digest) error {
 	if err != nil {
 		return err
 	}
-	_, err = remote.Head(parsed.Context().Digest(string(d)), append(remoteOptions(Anonymous), remote.WithContext(ctx))...)
+	_, err = remote.Head(parsed.Context().Digest(string(d)), append(remoteOptions(pins.Anonymous), remote.WithContext(ctx))...)
 	return err
 }
 
 // entryName returns the name of an image's directory in the cache. What was fetched with a login is kept apart
 // and under its repository, so that no other spec gets it by knowing its digest.
-func entryName(ref string, d plan.Digest, login Login) string {
-	if login == LoggedIn {
-		return digest.FromString(Repository(ref).Name + "@" + string(d)).Encoded()
+func entryName(ref string, d plan.Digest, login pins.Login) string {
+	if login == pins.LoggedIn {
+		return digest.FromString(pins.Repository(ref).Name + "@" + string(d)).Encoded()
 	}
 	return digest.Digest(d).Encoded()
 }

@@ -14,6 +14,8 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/agentspec/agentspec/internal/fetch/pins"
 )
 
 // Push stores img in a repository, with the user's Docker login. It is given a tag, since
@@ -27,7 +29,7 @@ func Push(ctx context.Context, repository string, img v1.Image) (plan.Digest, er
 	if err != nil {
 		return "", err
 	}
-	err = remote.Write(repo.Tag("agentspec-"+d.Hex[:32]), img, append(remoteOptions(LoggedIn), remote.WithContext(ctx))...)
+	err = remote.Write(repo.Tag("agentspec-"+d.Hex[:32]), img, append(remoteOptions(pins.LoggedIn), remote.WithContext(ctx))...)
 	hint := "check the registry's name and your network"
 	if reply, ok := errors.AsType[*transport.Error](err); ok {
 		hint = "check that the repository is there"
@@ -42,7 +44,7 @@ func Push(ctx context.Context, repository string, img v1.Image) (plan.Digest, er
 func Stored(ctx context.Context, repository string, d plan.Digest) bool {
 	ref, err := name.NewDigest(repository + "@" + string(d))
 	if err == nil {
-		_, err = remote.Head(ref, append(remoteOptions(LoggedIn), remote.WithContext(ctx))...)
+		_, err = remote.Head(ref, append(remoteOptions(pins.LoggedIn), remote.WithContext(ctx))...)
 	}
 	return err == nil
 }

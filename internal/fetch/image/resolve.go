@@ -3,9 +3,7 @@ package image
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,33 +12,10 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/fetch/pins"
 )
 
-var (
-	platforms     = []plan.Platform{plan.AMD64, plan.ARM64}
-	digestPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
-)
-
-// checkDigest comes before any use of a digest, since digests become file names.
-func checkDigest[D ~string](d D) error {
-	if !digestPattern.MatchString(string(d)) {
-		return fmt.Errorf("%q is not a SHA-256 digest", d)
-	}
-	return nil
-}
-
-// CheckPin reports whether a pin from a lock is well formed and can be that of ref.
-func CheckPin(ref string, pin *plan.Pin) error {
-	if pin == nil || len(pin.Platforms) == 0 {
-		return errors.New("no platform is pinned")
-	}
-	for _, v := range pin.Platforms {
-		if err := checkDigest(v.Digest); err != nil {
-			return err
-		}
-	}
-	return CheckDigest(ref, pin.Digest)
-}
+var platforms = []plan.Platform{plan.AMD64, plan.ARM64}
 
 // A manifest is an image's manifest or an index of them.
 type manifest struct {
@@ -51,7 +26,7 @@ type manifest struct {
 
 func decode[T manifest | v1.Image](d digest.Digest, fetch func() ([]byte, error)) (T, error) {
 	var v T
-	if err := checkDigest(d); err != nil {
+	if err := pins.CheckDigest(d); err != nil {
 		return v, err
 	}
 	data, err := fetch()
@@ -104,7 +79,7 @@ func variants(ctx context.Context, src source, top digest.Digest) ([]digest.Dige
 func platformOf(p v1.Platform) plan.Platform { return plan.Platform(p.OS + "/" + p.Architecture) }
 
 // Resolve pins what img names now. A layout's directory is relative to workspace.
-func Resolve(ctx context.Context, workspace string, img plan.Image, login Login) (*plan.Pin, error) {
+func Resolve(ctx context.Context, workspace string, img plan.Image, login pins.Login) (*plan.Pin, error) {
 	src, err := open(workspace, img, login)
 	if err != nil {
 		return nil, err

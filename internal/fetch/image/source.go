@@ -26,6 +26,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/internal/fetch/pins"
 )
 
 // maxDocument bounds a manifest, an index or a configuration.
@@ -39,7 +40,7 @@ type source interface {
 	blob(ctx context.Context, d digest.Digest) (io.ReadCloser, error)
 }
 
-func open(workspace string, img plan.Image, login Login) (source, error) {
+func open(workspace string, img plan.Image, login pins.Login) (source, error) {
 	if img.Kind == plan.LayoutImage {
 		return layoutDir{workspace, img.Dir, img.Tag}, nil
 	}
@@ -51,9 +52,9 @@ func open(workspace string, img plan.Image, login Login) (source, error) {
 	return &registry{ref: ref, puller: puller}, err
 }
 
-func remoteOptions(login Login) []remote.Option {
+func remoteOptions(login pins.Login) []remote.Option {
 	options := []remote.Option{remote.WithUserAgent("agentspec")}
-	if login == LoggedIn {
+	if login == pins.LoggedIn {
 		options = append(options, remote.WithAuthFromKeychain(keychain{}))
 	}
 	if base, ok := remote.DefaultTransport.(*http.Transport); ok {

@@ -6,11 +6,9 @@ package kernel
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -21,6 +19,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/fetch/pins"
 )
 
 const (
@@ -36,24 +35,10 @@ const (
 	ModulesDir = "modules"
 )
 
-// IsURL reports whether a kernel's name is a URL that may be fetched.
-func IsURL(ref string) bool {
-	u, err := url.Parse(ref)
-	return err == nil && u.Scheme == "https" && u.Host != "" && u.User == nil
-}
-
-// CheckPin reports whether a pin from a lock is well formed.
-func CheckPin(pin plan.KernelPin) error {
-	if d := digest.Digest(pin.Digest); d.Validate() != nil || d.Algorithm() != digest.SHA256 || pin.Platform != plan.AMD64 && pin.Platform != plan.ARM64 {
-		return errors.New("a kernel needs a SHA-256 digest and a platform")
-	}
-	return nil
-}
-
 // fetch reads a URL or a file.
 func fetch(ctx context.Context, source string) ([]byte, error) {
 	const hint = "docs/targets.md says where to get a kernel"
-	if !IsURL(source) {
+	if !pins.IsKernelURL(source) {
 		f, err := os.OpenFile(source, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 		if err != nil {
 			return nil, advice.Wrap(err, hint)
@@ -96,7 +81,7 @@ func Resolve(ctx context.Context, source string) (plan.KernelPin, error) {
 
 // Unpacked returns the directory of cache that holds a pinned kernel, reading it from source if need be.
 func Unpacked(ctx context.Context, cache, source string, pin plan.KernelPin) (string, error) {
-	if err := CheckPin(pin); err != nil {
+	if err := pins.CheckKernel(pin); err != nil {
 		return "", err
 	}
 	if err := fsutil.UseDirectory(cache, cacheVersion); err != nil {

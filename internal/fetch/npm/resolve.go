@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -16,34 +15,10 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/fetch/pins"
 )
 
 const maxMetadata = 128 << 20
-
-var (
-	packageName = regexp.MustCompile(`^(@[a-z0-9][a-z0-9._-]*/)?[a-z0-9][a-z0-9._-]*$`)
-	versionName = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z.+_-]*$`)
-	integrity   = regexp.MustCompile(`sha512-[A-Za-z0-9+/]{86}==`)
-)
-
-// IsName reports whether s can name a package.
-func IsName(s string) bool { return packageName.MatchString(s) }
-
-// IsVersion reports whether s is one version or a tag, and not a range.
-func IsVersion(s string) bool { return versionName.MatchString(s) }
-
-// CheckPin checks a pin from a lock or a registry.
-func CheckPin(pin *plan.AgentPin) error {
-	if pin == nil || !IsVersion(pin.Version) || len(pin.Packages) == 0 {
-		return errors.New("it has no version or no packages")
-	}
-	for build, p := range pin.Packages {
-		if !IsName(p.Name) || !IsVersion(p.Version) || p.Integrity == "" || integrity.FindString(p.Integrity) != p.Integrity {
-			return fmt.Errorf("its package for %q lacks a name, a version or a SHA-512 digest", build)
-		}
-	}
-	return nil
-}
 
 type manifest struct {
 	Version                            string
@@ -52,7 +27,7 @@ type manifest struct {
 }
 
 func (m manifest) pin(name string) plan.Package {
-	return plan.Package{Name: name, Version: m.Version, Integrity: integrity.FindString(m.Dist.Integrity)}
+	return plan.Package{Name: name, Version: m.Version, Integrity: pins.Integrity(m.Dist.Integrity)}
 }
 
 func getJSON[T any](ctx context.Context, c *Client, name, location, accept string) (v T, err error) {
@@ -71,7 +46,7 @@ func getJSON[T any](ctx context.Context, c *Client, name, location, accept strin
 
 // manifest asks for one version. Not every registry can answer that, so it then reads the list of all, which can be large.
 func (c *Client) manifest(ctx context.Context, name, version string) (manifest, error) {
-	if !IsName(name) || !IsVersion(version) {
+	if !pins.IsPackage(name) || !pins.IsVersion(version) {
 		return manifest{}, fmt.Errorf("%q is not one version of a package", name+"@"+version)
 	}
 	m, err := getJSON[manifest](ctx, c, name, c.url(name)+"/"+version, "application/json")
@@ -142,5 +117,5 @@ func (c *Client) Resolve(ctx context.Context, in plan.Install) (*plan.AgentPin, 
 		return nil, advice.Errorf("choose another version, or install it in  setup",
 			"%s@%s has no build for Linux that the preset knows: %w", in.NPM, top.Version, errNotFound)
 	}
-	return pin, CheckPin(pin)
+	return pin, pins.CheckAgent(pin)
 }

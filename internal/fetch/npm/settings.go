@@ -23,7 +23,7 @@ import (
 
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
-	"github.com/agentspec/agentspec/internal/mirror"
+	"github.com/agentspec/agentspec/internal/base/program"
 )
 
 // A Client speaks to the registries that the user's settings name.
@@ -47,7 +47,7 @@ func NewClient(ctx context.Context, mayLogIn func(name string) bool) (*Client, e
 	}
 	if c.settings["registry"] == "" {
 		var all map[string]any
-		out, _ := mirror.OnHost(ctx, []string{"npm", "config", "list", "--json"})
+		out, _ := program.Ask(ctx, "npm", "config", "list", "--json")
 		_ = json.Unmarshal([]byte(out), &all) // without npm there is no answer
 		for key, value := range all {
 			if s, ok := value.(string); ok && c.settings[key] == "" {

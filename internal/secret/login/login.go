@@ -100,7 +100,7 @@ func (s Store) Save(ctx context.Context, name, value string, hosts []egress.Patt
 		if unserved(err) {
 			l.Keyring = false
 		} else if err != nil {
-			return plan.SecretSource{}, advice.Errorf("unlock it, or store the value in a file with --no-keyring", "the keyring did not take it: %w", err)
+			return plan.SecretSource{}, advice.About(advice.Keyring, "", fmt.Errorf("the keyring did not take it: %w", err), "unlock it, or store the value in a file")
 		}
 	}
 	if !l.Keyring {
@@ -143,7 +143,7 @@ func (s Store) erase(ctx context.Context, name string, l Login) error {
 // FromKeyring returns the value of the item that a [plan.SecretSource] names.
 func FromKeyring(ctx context.Context, item string) (string, error) {
 	value, err := ask(ctx, func() (string, error) { return keyring.Get(service, item) })
-	return value, advice.Wrap(err, "unlock the keyring, or log in again; --no-keyring suits sessions that have none")
+	return value, advice.About(advice.KeyringRead, "", err, "unlock the keyring, or log in again")
 }
 
 // hasKeyring looks for a session bus itself, since the library would start one.

@@ -1,0 +1,53 @@
+package compiler
+
+import (
+	"context"
+	"path/filepath"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/dirs"
+	"github.com/agentspec/agentspec/internal/spec"
+)
+
+// A Config is the user's own config.cue.
+type Config struct {
+	// Path is where it is, or would be.
+	Path string
+	// Secrets holds the sources to which it binds secrets, by name.
+	Secrets map[string]plan.SecretSource
+	// Clipboard says that a sandbox's output may use the terminal's clipboard.
+	Clipboard bool
+
+	config spec.Config
+}
+
+// LoadConfig reads the configuration, if there is one. root is as in [Options].
+// Its mistakes are an error of type [diag.List], with which the result still knows the built-in agents.
+func LoadConfig(ctx context.Context, root string) (Config, error) {
+	own, err := dirs.Below(root)
+	if err != nil {
+		return Config{}, err
+	}
+	config, err := spec.LoadConfig(ctx, own.Config, own.Home)
+	return Config{filepath.Join(own.Config, spec.ConfigName), config.Secrets, config.Clipboard, config}, err
+}
+
+// Agents lists the built-in agents and the user's own.
+func (c Config) Agents() []string { return c.config.AgentNames() }
+
+// A Credential is one of the secrets with which an agent can log in.
+type Credential struct {
+	Hosts  []string // that get its value
+	Prefix string   // of its values, if they have one
+	About  string
+}
+
+// Credentials returns those of one of [Config.Agents], by name.
+func (c Config) Credentials(agent string) (map[string]Credential, error) {
+	found, err := c.config.Credentials(agent)
+	credentials := map[string]Credential{}
+	for name, credential := range found {
+		credentials[name] = Credential{credential.Hosts, credential.Prefix, credential.About}
+	}
+	return credentials, err
+}

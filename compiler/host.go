@@ -1,0 +1,74 @@
+package compiler
+
+import (
+	"context"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/git"
+	"github.com/agentspec/agentspec/internal/host/exposure"
+	"github.com/agentspec/agentspec/internal/local"
+)
+
+// A MountCheck says how [Spec.Mounts] holds a Plan to this host.
+type MountCheck struct {
+	// Starting says that a sandbox is about to use the mounts. A source that is absent
+	// is then an error instead of a warning, and directories are searched for sockets.
+	Starting bool
+	// Programs are the real paths of agentspec's executables, which no mount may make writable.
+	Programs []string
+}
+
+// Mounts returns the real path of each mount's source, by the spec's spelling of it. The diagnostics refuse those that would undo another guard.
+func (s *Spec) Mounts(ctx context.Context, check MountCheck) (map[string]string, diag.List, error) {
+	if len(s.file.Plan.Mounts) == 0 {
+		return nil, nil, nil
+	}
+	h, err := s.host(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	h.Programs = check.Programs
+	sources, diags := local.ResolveMounts(s.file, h, local.Search(check.Starting))
+	return sources, diags, nil
+}
+
+// Secrets returns where each secret of the Plan is read from, by name and with real paths. A source that is refused is an error of type [diag.List].
+func (s *Spec) Secrets(ctx context.Context) (map[string]plan.SecretSource, error) {
+	if len(s.file.Plan.AllSecrets()) == 0 {
+		return nil, nil
+	}
+	h, err := s.host(ctx)
+	if err != nil {
+		return nil, err
+	}
+	sources, diags := local.SecretSources(s.file, h)
+	return sources, diags.Err()
+}
+
+func (s *Spec) host(ctx context.Context) (exposure.Host, error) {
+	if s.gitDir == nil {
+		repo, err := git.Discover(ctx, s.file.Workspace)
+		if err != nil {
+			return exposure.Host{}, err
+		}
+		s.gitDir = &repo.CommonDir
+	}
+	return exposure.Host{Home: s.dirs.Home, Workspace: s.file.Workspace, Own: s.dirs.Own(), Repos: []string{*s.gitDir}}, nil
+}
+
+// Rebound reports whether the user's config.cue gives a secret another source than the spec does.
+func (s *Spec) Rebound(secret plan.Secret) bool {
+	_, bound := s.file.Source(secret)
+	return bound
+}
+
+// HostPath returns the real path for one that the spec gives.
+func (s *Spec) HostPath(path string) string { return s.file.HostPath(path, s.dirs.Home) }
+
+// KernelSource returns the URL or the real path of the spec's kernel, or "" if it names none.
+func (s *Spec) KernelSource() string { return s.file.KernelSource(s.dirs.Home) }
+
+// MountAgent is for image "host". It gives the Plan read-only mounts for the user's own installation of the
+// agent, and returns the words that start it in place of its program's name. With none, it is not installed.
+func (s *Spec) MountAgent() (launcher []string) { return local.MountInstallation(s.file) }

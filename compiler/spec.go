@@ -1,0 +1,83 @@
+package compiler
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/dirs"
+	"github.com/agentspec/agentspec/internal/edit"
+	"github.com/agentspec/agentspec/internal/spec"
+)
+
+// A Spec is a checked spec on its way to a Plan that can run on this host. It is for one goroutine at a time.
+type Spec struct {
+	file      *spec.Spec
+	dirs      dirs.Dirs
+	gitDir    *string // the one that the workspace belongs to, once git has been asked
+	clipboard bool
+}
+
+// Options say where a spec and the user's own files come from.
+type Options struct {
+	// Revision is the git revision that has the spec and its lock. If it is empty, they are the work tree's.
+	Revision string
+	// Root holds the user's configuration, state and cache, in the place of AGENTSPEC_HOME.
+	Root string
+}
+
+// Open checks the spec at path. Its mistakes and warnings are the diagnostics, and with a
+// mistake the Spec is nil. The error is for a file that cannot be read.
+func Open(ctx context.Context, path string, o Options) (*Spec, diag.List, error) {
+	file, diags, err := read(ctx, path, o.Revision)
+	if err != nil || file.Plan == nil {
+		return nil, diags, err
+	}
+	own, err := dirs.Below(o.Root)
+	if err != nil {
+		return nil, nil, err
+	}
+	return &Spec{file: file, dirs: own}, diags, nil
+}
+
+func read(ctx context.Context, path, revision string) (*spec.Spec, diag.List, error) {
+	if revision == "" {
+		return spec.Load(ctx, path)
+	}
+	return spec.LoadAt(ctx, path, revision)
+}
+
+// Plan returns the spec's Plan as it is now. [Spec.Pin] and [Spec.MountAgent] add to it.
+func (s *Spec) Plan() *plan.Plan { return s.file.Plan }
+
+// JSON returns the spec with its defaults filled in.
+func (s *Spec) JSON() json.RawMessage { return s.file.JSON }
+
+// Path returns the absolute path of the spec.
+func (s *Spec) Path() string { return s.file.Path }
+
+// LockPath returns the absolute path of its lock.
+func (s *Spec) LockPath() string { return s.file.LockPath() }
+
+// Workspace returns the real path of the directory that holds it.
+func (s *Spec) Workspace() string { return s.file.Workspace }
+
+// ParseDestination reads HOST, HOST:PORT, or a URL with no path.
+func ParseDestination(text string) (egress.Pattern, uint16, error) {
+	return edit.ParseDestination(text)
+}
+
+// OwnRule returns the rule that the spec's egress.hosts has for exactly this pattern.
+func (s *Spec) OwnRule(host egress.Pattern) (egress.Rule, bool) { return edit.OwnRule(s.file, host) }
+
+// Allow edits the spec's file so that host can be reached on port, and returns the rule for it. Before
+// it writes, approve is asked about the edited spec and the whole rule, to which the spec may add.
+func (s *Spec) Allow(
+	ctx context.Context, host egress.Pattern, port uint16, approve func(*Spec, egress.Rule) error,
+) (rule egress.Rule, edited bool, err error) {
+	return edit.Allow(ctx, s.file, host, port, func(after *spec.Spec, rule egress.Rule) error {
+		return approve(&Spec{file: after, dirs: s.dirs}, rule)
+	})
+}

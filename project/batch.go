@@ -1,0 +1,159 @@
+package project
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/batch"
+)
+
+// A BatchRequest says which runs a batch has.
+type BatchRequest struct {
+	// Prompts each give Count tasks. With none, there are Count tasks with no prompt.
+	Prompts []string
+	Count   int
+	// Jobs is how many run at a time. Zero stands for [DefaultJobs].
+	Jobs int
+}
+
+// Limits of a batch.
+const (
+	DefaultJobs = 4
+	MaxTasks    = batch.MaxTasks
+)
+
+func (b BatchRequest) prompts() []string {
+	if len(b.Prompts) == 0 {
+		return []string{""}
+	}
+	return b.Prompts
+}
+
+// A Batch is many runs of one request, with how far each has come. Each is an ordinary run, named after the batch and its number.
+type Batch struct{ stored *batch.Batch }
+
+// A Task is one run of a batch, and what came of it. Its fields are those of the JSON that docs/bulk.md describes.
+type Task = batch.Task
+
+// A Status is how far a task has come. Final reports whether its command has had its say, and Live whether it has a sandbox.
+type Status = batch.Status
+
+// The statuses of a task.
+const (
+	TaskQueued      = batch.Queued
+	TaskStarting    = batch.Starting
+	TaskRunning     = batch.Running
+	TaskDone        = batch.Done        // its command exited 0
+	TaskFailed      = batch.Failed      // its command exited otherwise, or reached the time limit
+	TaskError       = batch.Error       // its sandbox did not start, or was lost
+	TaskInterrupted = batch.Interrupted // the batch was, or its runner was killed
+)
+
+// Name returns that of the batch.
+func (b *Batch) Name() string { return b.stored.Name }
+
+// Tasks returns the batch's tasks as they are now.
+func (b *Batch) Tasks(ctx context.Context) []Task { return b.stored.Tasks(ctx) }
+
+// Discard deletes the batch, its runs and their changes.
+func (b *Batch) Discard(ctx context.Context) error { return b.stored.Discard(ctx) }
+
+// An Origin is how a batch was started. To resume it, open and resolve the project with these again. Approval is not kept.
+type Origin struct {
+	Spec     string // an absolute path
+	Revision string
+	Policies []string // real paths
+	Request  Request
+}
+
+// storedOrigin is version 1 of an [Origin] on disk. It is gob, since in JSON an argument's bytes would have to be UTF-8.
+type storedOrigin struct {
+	Spec, Dir string
+	Flags     map[string]string // "target", "agent", "from", "spec-from" and "jobs"
+	Rest      []string          // the command, or the agent's arguments if they start with "-"
+	Policies  []string
+	Args      bool // Rest is the agent's arguments, however they start
+}
+
+// Origin returns how the batch was started.
+func (b *Batch) Origin() (Origin, error) {
+	var s storedOrigin
+	if err := gob.NewDecoder(bytes.NewReader(b.stored.Request)).Decode(&s); err != nil {
+		return Origin{}, fmt.Errorf("batch %s is damaged: %w", b.Name(), err)
+	}
+	jobs, _ := strconv.Atoi(s.Flags["jobs"]) // it is absent for the default
+	request := Request{
+		Targets: []plan.Target{plan.Target(s.Flags["target"])}, Agent: s.Flags["agent"], From: s.Flags["from"], Dir: s.Dir,
+		Batch: &BatchRequest{Prompts: b.stored.Prompts, Count: b.stored.Count, Jobs: jobs},
+	}
+	if s.Args || len(s.Rest) > 0 && strings.HasPrefix(s.Rest[0], "-") {
+		request.Args = s.Rest
+	} else {
+		request.Command = s.Rest
+	}
+	return Origin{Spec: s.Spec, Revision: s.Flags["spec-from"], Policies: s.Policies, Request: request}, nil
+}
+
+var errNoBatch = errors.New("the request was not for a batch")
+
+// NewBatch stores the batch that the request asks for, and starts nothing.
+func (a *Approved) NewBatch(ctx context.Context) (*Batch, error) {
+	r := a.resolved
+	if r == nil || r.request.Batch == nil {
+		return nil, errNoBatch
+	}
+	request := r.request
+	origin := storedOrigin{
+		Spec: r.spec.Path(), Dir: r.job.Dir, Rest: slices.Concat(request.Command, request.Args), Args: len(request.Command) == 0,
+		Flags: map[string]string{
+			"target": string(r.Target()), "agent": request.Agent, "from": request.From,
+			"spec-from": r.spec.options.Revision, "jobs": strconv.Itoa(request.Batch.Jobs),
+		},
+	}
+	maps.DeleteFunc(origin.Flags, func(name, value string) bool { return value == "" || name == "jobs" && value == "0" })
+	for _, policy := range r.spec.options.Policies {
+		origin.Policies = append(origin.Policies, fsutil.RealPath(policy))
+	}
+	var encoded bytes.Buffer
+	if err := gob.NewEncoder(&encoded).Encode(origin); err != nil {
+		return nil, err
+	}
+	fresh := batch.Batch{Name: request.Name, Prompts: request.Batch.prompts(), Count: request.Batch.Count, Request: encoded.Bytes()}
+	stored, err := r.workspace.batches.Create(ctx, fresh)
+	if err != nil {
+		return nil, err
+	}
+	return &Batch{stored}, nil
+}
+
+// RunBatch runs each task of b that is not final. A task whose run has begun goes on where that stopped. No task's failure stops
+// another, and each change of a task is passed to progress, one call at a time. Cancelling ctx interrupts the batch.
+// downloads, if it is not nil, shows those of images in the place of [Options.Progress].
+func (a *Approved) RunBatch(ctx context.Context, b *Batch, downloads *os.File, progress func(Task)) error {
+	job, err := a.job(ctx)
+	if err != nil {
+		return err
+	}
+	r := a.resolved
+	if r.request.Batch == nil {
+		return errNoBatch
+	}
+	// It may have been discarded while the user was asked.
+	stored, err := r.workspace.batches.Find(b.Name())
+	if stored == nil {
+		return cmp.Or(err, errors.New("the batch has been discarded"))
+	}
+	job.Stderr = downloads
+	return stored.Run(ctx, job, cmp.Or(r.request.Batch.Jobs, DefaultJobs), progress)
+}

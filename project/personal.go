@@ -1,0 +1,119 @@
+package project
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/artifact"
+	"github.com/agentspec/agentspec/internal/base/debug"
+	"github.com/agentspec/agentspec/internal/secret/login"
+	"github.com/agentspec/agentspec/runner"
+	"github.com/agentspec/agentspec/targets"
+)
+
+// A personal is a spec as one user runs it: with their own grants and agent, and with its paths and secrets found on this host.
+type personal struct {
+	*loaded
+	checkedIn *plan.Plan // as it was before the user's additions
+	agent     string     // that the user has named, if any
+
+	mountSources  map[string]string
+	secretSources map[string]plan.SecretSource
+}
+
+// personalize adds the user's own grants and agent, and finds where each secret would be read from.
+func (l *loaded) personalize(ctx context.Context, agent string) (*personal, error) {
+	spec, err := l.Personalize(ctx, agent, l.fetching(agent))
+	if err != nil {
+		return nil, err
+	}
+	spec.FindPrivate(ctx, l.fetching(agent))
+	p := &personal{loaded: l.with(spec), checkedIn: l.Plan(), agent: agent}
+	if p.secretSources, err = spec.Secrets(ctx); err != nil {
+		return nil, err
+	}
+	return p, p.useLogins(ctx)
+}
+
+// asCheckedIn returns l with no addition of the user's.
+func (l *loaded) asCheckedIn() *personal { return &personal{loaded: l, checkedIn: l.Plan()} }
+
+// useLogins has each secret that neither config.cue nor its variable provides come from a login, if there is one for it.
+func (p *personal) useLogins(ctx context.Context) error {
+	for _, s := range p.Plan().Secrets {
+		if p.Rebound(s) || s.From.Env != s.Name || strings.TrimSpace(os.Getenv(s.Name)) != "" {
+			continue
+		}
+		source, found, err := login.In(p.dirs.State).Source(s)
+		if err != nil {
+			return err
+		}
+		if found {
+			debug.Decide(ctx, "use the stored login", "secret", s.Name)
+			p.secretSources[s.Name] = source
+		}
+	}
+	return nil
+}
+
+// resolveMounts checks all of the Plan's mounts against this host, and shows the warnings that are new.
+func (p *personal) resolveMounts(ctx context.Context, starting bool) error {
+	sources, diags, err := p.Mounts(ctx, p.mountCheck(starting))
+	if err != nil {
+		return err
+	}
+	fresh := slices.DeleteFunc(slices.Clone(diags), func(d diag.Diagnostic) bool {
+		return slices.ContainsFunc(p.mountWarnings, func(shown diag.Diagnostic) bool {
+			return shown.Severity == d.Severity && shown.Message == d.Message
+		})
+	})
+	if err := fresh.Err(); err != nil {
+		return err
+	}
+	p.options.warn(fresh)
+	p.mountSources = sources
+	p.mountWarnings = diags
+	return nil
+}
+
+// job lowers the Plan for a target, with all that the runner needs to know of this host. Its mounts must have been resolved for a start.
+func (p *personal) job(ctx context.Context, t targets.Target) (runner.Job, error) {
+	a, err := p.lower(ctx, t)
+	if err != nil {
+		return runner.Job{}, err
+	}
+	artifact.Unseal(a).MountsSearched = true
+	return runner.Job{
+		Artifact:      a,
+		MountSources:  p.mountSources,
+		SecretSources: p.secretSources,
+		TLSOnly:       p.policy.BoundSecrets(p.Spec),
+		MayUseLogin:   p.MayUseLogin,
+		KernelSource:  p.KernelSource(),
+		Spec:          p.Path(),
+		Lock:          p.LockPath(),
+		SetupTargets:  slices.DeleteFunc(targets.All(), func(t targets.Target) bool { return !p.policy.AllowsTarget(t.Name) }),
+		// A work tree that is not trusted with the spec is not trusted with later runs' caches either.
+		Foreign: p.options.Revision != "",
+		Stderr:  p.options.Progress,
+	}, nil
+}
+
+// provides reports whether the sandbox's variable of that name seems to have a value to come from.
+func (p *personal) provides(name string) bool {
+	source, isSecret := p.secretSources[name]
+	switch {
+	case !isSecret:
+		return true // env sets it
+	case source.Env != "":
+		return strings.TrimSpace(os.Getenv(source.Env)) != ""
+	case source.File != "":
+		_, err := os.Stat(source.File)
+		return err == nil
+	}
+	return true
+}

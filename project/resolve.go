@@ -1,0 +1,229 @@
+package project
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/dirs"
+	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/runner"
+	"github.com/agentspec/agentspec/targets"
+)
+
+// A Request says what to run. The zero value runs the spec's own agent or command, on the first target that suits.
+type Request struct {
+	// Targets are tried in the place of the spec's.
+	Targets []plan.Target
+	// Agent takes the place of the spec's agent or command.
+	Agent string
+	// Prompt is what the agent is to do before it exits. With none, it holds a conversation.
+	Prompt string
+	// Args come after the agent's own arguments. If there is no agent, they are the command.
+	Args []string
+	// Command runs in the place of the agent or the spec's command.
+	Command []string
+	// Dir is where Command starts, relative to the workspace.
+	Dir string
+
+	// Name is that of the run, or of the batch. With none, it gets a number.
+	Name string
+	// Resume names a run to go on with, on its own target and with its own agent unless others are named.
+	Resume string
+	// Sync, with Resume, first brings in what the user has changed since.
+	Sync bool
+	// From is a git revision whose files are taken in the place of the work tree's.
+	From string
+
+	// Batch, if set, says that this is for many runs, none of which has a terminal.
+	Batch *BatchRequest
+}
+
+// Errors of a [Request] that does not suit the spec.
+var (
+	ErrNoAgent  = errors.New("a prompt needs an agent, and the spec has none")
+	ErrNoPrompt = errors.New("a batch has no terminal, so its agent must be told what to do")
+	// ErrNotHeadless is wrapped with the agent's name.
+	ErrNotHeadless = errors.New("takes no prompt")
+)
+
+// A Resolved is all that one run would be given on this host: the user's own grants, the real paths, the target and the artifact.
+type Resolved struct {
+	spec      *personal
+	request   Request
+	workspace *Workspace
+	job       runner.Job
+}
+
+// Resolve settles a request for this host. It reads no secret and starts nothing.
+func (p *Pinned) Resolve(ctx context.Context, request Request) (*Resolved, error) {
+	if p.spec == nil {
+		return nil, errNotOpened
+	}
+	ctx, end := p.spec.options.begin(ctx, "resolve")
+	defer end()
+	workspace, err := OpenWorkspace(p.spec.Workspace(), p.spec.options)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.checkRequest(ctx, workspace, request); err != nil {
+		return nil, err
+	}
+	r := &Resolved{request: request, workspace: workspace}
+	if request.Resume != "" {
+		if err := r.followResumed(p.spec.Plan().Agent); err != nil {
+			return nil, err
+		}
+	}
+	if r.spec, err = p.spec.personalize(ctx, r.request.Agent); err != nil {
+		return nil, err
+	}
+	if err := r.spec.resolveMounts(ctx, true); err != nil {
+		return nil, err
+	}
+	if r.spec.Clipboard() {
+		workspace.runs.AllowClipboard()
+	}
+	listed := r.request.Targets
+	if len(listed) == 0 {
+		listed = r.spec.Plan().Targets
+	}
+	r.job, err = chooseTarget(ctx, r.workspace.runs, listed, func(t targets.Target) (runner.Job, error) { return r.spec.job(ctx, t) })
+	if err != nil {
+		return nil, err
+	}
+	if err := r.settleCommand(ctx); err != nil {
+		return nil, err
+	}
+	r.job.Name = request.Name
+	r.job.Resume = request.Resume
+	r.job.Sync = request.Sync
+	r.job.From = request.From
+	return r, nil
+}
+
+func (p *Pinned) checkRequest(ctx context.Context, workspace *Workspace, request Request) error {
+	if request.Name != "" {
+		if err := dirs.CheckName(request.Name); err != nil {
+			return err
+		}
+	}
+	if request.Name != "" && request.Batch == nil {
+		if err := workspace.batches.CheckFree(request.Name); err != nil {
+			return err
+		}
+	}
+	if copiesWorkTree := request.Sync || request.Resume == "" && request.From == ""; !copiesWorkTree {
+		return nil
+	}
+	return p.spec.CheckIgnored(ctx)
+}
+
+// followResumed takes the target and the agent of the run that is to be resumed, where the request names none.
+func (r *Resolved) followResumed(own *plan.Agent) error {
+	run, err := r.workspace.runs.Find(r.request.Resume)
+	if err != nil {
+		return err
+	}
+	was := run.Info()
+	if len(r.request.Targets) == 0 {
+		r.request.Targets = []plan.Target{was.Target}
+	}
+	if r.request.Agent == "" && (own == nil || own.Name != was.Agent) {
+		r.request.Agent = was.Agent
+	}
+	return nil
+}
+
+// settleCommand gives the job its command, or else checks that its agent can start.
+func (r *Resolved) settleCommand(ctx context.Context) error {
+	request := r.request
+	agent := r.spec.Plan().Agent
+	if agent == nil && request.Prompt != "" {
+		return &advice.Error{Err: ErrNoAgent, Hint: `add  agent: "claude"  to it, or name one`}
+	}
+	if agent == nil {
+		r.setCommand(slices.Concat(request.Command, request.Args))
+		return nil
+	}
+	startsAgent := len(request.Command) == 0
+	if (request.Prompt != "" || request.Batch != nil && startsAgent) && agent.Commands.Headless == nil {
+		return advice.Errorf("add  commands: headless  to its definition", "agent %s %w", agent.Name, ErrNotHeadless)
+	}
+	if r.spec.Plan().ImageFor(r.Target()).Kind == plan.HostImage {
+		if err := r.mountAgent(ctx, startsAgent); err != nil {
+			return err
+		}
+	}
+	r.setCommand(request.Command)
+	r.job.Agent.Prompt = request.Prompt
+	r.job.Agent.Args = request.Args
+	if !startsAgent {
+		return nil
+	}
+	if len(agent.Credentials) > 0 && !slices.ContainsFunc(agent.Credentials, r.spec.provides) {
+		hint := fmt.Sprintf("store one with  agentspec login %s  or set %s", agent.Name, text.Join(agent.Credentials, "or"))
+		return advice.Errorf(hint, "agent %s has no credential", agent.Name)
+	}
+	if request.Batch != nil && slices.Contains(request.Batch.prompts(), "") {
+		return &advice.Error{Err: ErrNoPrompt, Hint: "give each task a prompt"}
+	}
+	return nil
+}
+
+func (r *Resolved) setCommand(command []string) {
+	if len(command) > 0 {
+		r.job.Command = command
+		r.job.Dir = r.request.Dir
+	}
+}
+
+// mountAgent shows the sandbox the user's own installation of the agent, and lowers the Plan again with that.
+func (r *Resolved) mountAgent(ctx context.Context, needed bool) error {
+	name := r.spec.Plan().Agent.Program()
+	launcher := r.spec.MountAgent()
+	if err := r.spec.resolveMounts(ctx, true); err != nil {
+		return err
+	}
+	if launcher == nil && needed && !strings.Contains(name, "/") {
+		const hint = "install it, or name an image, to which agentspec can add it"
+		return advice.Errorf(hint, `image "host" takes %s from this machine, where it is not on PATH`, name)
+	}
+	t, err := targets.Lookup(r.Target())
+	if err != nil {
+		return err
+	}
+	if r.job, err = r.spec.job(ctx, t); err != nil {
+		return err
+	}
+	r.job.Agent.Launcher = launcher
+	return nil
+}
+
+// Target returns the one that was chosen.
+func (r *Resolved) Target() plan.Target { return r.job.Artifact.Target }
+
+// Grants lists all the access that needs approval, whether or not it has it.
+func (r *Resolved) Grants(ctx context.Context) ([]Grant, error) {
+	_, now, err := r.spec.approvals(ctx, nil)
+	return r.spec.describe(now.Grants), err
+}
+
+// StaleArtifact returns the directory of the target's checked-in artifact if that is not what the spec gives, and otherwise "".
+func (r *Resolved) StaleArtifact() string {
+	out := r.spec.artifactDir()
+	dir := out.Path(r.Target())
+	if _, err := os.Lstat(dir); err != nil || r.spec.options.Revision != "" {
+		return ""
+	}
+	t, _ := targets.Lookup(r.Target()) // it has been chosen
+	if a, err := targets.Lower(r.spec.checkedIn, t); err == nil && len(out.Compare(a)) == 0 {
+		return ""
+	}
+	return dir
+}

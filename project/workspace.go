@@ -1,0 +1,52 @@
+package project
+
+import (
+	"github.com/agentspec/agentspec/internal/base/dirs"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/batch"
+	"github.com/agentspec/agentspec/runner"
+)
+
+// A Workspace has the runs and batches of one directory. It reads no spec, since a broken one must not hide finished work.
+type Workspace struct {
+	dir     string
+	runs    *runner.Runner
+	batches *batch.Store
+}
+
+// OpenWorkspace returns that of dir, which is the directory that holds a spec.
+func OpenWorkspace(dir string, o Options) (*Workspace, error) {
+	own, err := dirs.Below(o.Root)
+	if err != nil {
+		return nil, err
+	}
+	w := &Workspace{dir: fsutil.RealPath(dir)}
+	if w.runs, err = o.runner(w.dir); err != nil {
+		return nil, err
+	}
+	w.batches = batch.Open(own.StateOf(w.dir), w.runs, o.tell)
+	return w, nil
+}
+
+// Dir returns its real path.
+func (w *Workspace) Dir() string { return w.dir }
+
+// Runs returns the runner with which its runs are listed, shown, applied and discarded.
+func (w *Workspace) Runs() *runner.Runner { return w.runs }
+
+// Batches returns its batches, oldest first.
+func (w *Workspace) Batches() (list []*Batch) {
+	for _, b := range w.batches.List() {
+		list = append(list, &Batch{b})
+	}
+	return list
+}
+
+// FindBatch returns the batch of that name, or nil if there is none.
+func (w *Workspace) FindBatch(name string) (*Batch, error) {
+	b, err := w.batches.Find(name)
+	if b == nil {
+		return nil, err
+	}
+	return &Batch{b}, nil
+}
