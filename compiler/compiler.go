@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/internal/lock"
+	"github.com/agentspec/agentspec/compiler/internal/spec"
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/lock"
-	"github.com/agentspec/agentspec/internal/spec"
 )
 
 // SpecName is the name under which a spec is found.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"path/filepath"
 
+	"github.com/agentspec/agentspec/compiler/internal/spec"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/dirs"
-	"github.com/agentspec/agentspec/internal/spec"
 )
 
 // A Config is the user's own config.cue.

@@ -4,10 +4,10 @@ import (
 	"context"
 
 	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/internal/local"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/git"
 	"github.com/agentspec/agentspec/internal/host/exposure"
-	"github.com/agentspec/agentspec/internal/local"
 )
 
 // A MountCheck says how [Spec.Mounts] holds a Plan to this host.

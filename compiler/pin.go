@@ -8,11 +8,11 @@ import (
 	"path/filepath"
 
 	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/internal/lock"
+	"github.com/agentspec/agentspec/compiler/internal/spec"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/fetch/pins"
-	"github.com/agentspec/agentspec/internal/lock"
-	"github.com/agentspec/agentspec/internal/spec"
 )
 
 // A PinMode says when [Spec.Pin] may ask a registry and write the lock.

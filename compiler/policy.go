@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/internal/policy"
+	"github.com/agentspec/agentspec/compiler/internal/spec"
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/policy"
-	"github.com/agentspec/agentspec/internal/spec"
 )
 
 // SystemPolicy is the administrator's policy. Nothing in the environment moves it.

@@ -6,10 +6,10 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/compiler/internal/edit"
+	"github.com/agentspec/agentspec/compiler/internal/spec"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/dirs"
-	"github.com/agentspec/agentspec/internal/edit"
-	"github.com/agentspec/agentspec/internal/spec"
 )
 
 // A Spec is a checked spec on its way to a Plan that can run on this host. It is for one goroutine at a time.

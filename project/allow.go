@@ -10,7 +10,7 @@ import (
 	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/access/grant"
 	"github.com/agentspec/agentspec/internal/access/reach"
-	"github.com/agentspec/agentspec/internal/trust"
+	"github.com/agentspec/agentspec/project/internal/trust"
 )
 
 // Allowed is what [Project.Allow] has done.

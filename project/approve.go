@@ -13,7 +13,7 @@ import (
 	"github.com/agentspec/agentspec/internal/access/grant"
 	"github.com/agentspec/agentspec/internal/base/debug"
 	"github.com/agentspec/agentspec/internal/secret/login"
-	"github.com/agentspec/agentspec/internal/trust"
+	"github.com/agentspec/agentspec/project/internal/trust"
 	"github.com/agentspec/agentspec/runner"
 )
 

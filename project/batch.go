@@ -15,7 +15,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
-	"github.com/agentspec/agentspec/internal/batch"
+	"github.com/agentspec/agentspec/project/internal/batch"
 )
 
 // A BatchRequest says which runs a batch has.

@@ -11,7 +11,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/advice"
-	"github.com/agentspec/agentspec/internal/outdir"
+	"github.com/agentspec/agentspec/project/internal/outdir"
 	"github.com/agentspec/agentspec/targets"
 )
 

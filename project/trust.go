@@ -11,7 +11,7 @@ import (
 	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/base/dirs"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
-	"github.com/agentspec/agentspec/internal/trust"
+	"github.com/agentspec/agentspec/project/internal/trust"
 	"github.com/agentspec/agentspec/targets"
 )
 

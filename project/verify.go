@@ -7,7 +7,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/fetch/pins"
-	"github.com/agentspec/agentspec/internal/verify"
+	"github.com/agentspec/agentspec/project/internal/verify"
 	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/targets"
 )

@@ -3,7 +3,7 @@ package project
 import (
 	"github.com/agentspec/agentspec/internal/base/dirs"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
-	"github.com/agentspec/agentspec/internal/batch"
+	"github.com/agentspec/agentspec/project/internal/batch"
 	"github.com/agentspec/agentspec/runner"
 )
 

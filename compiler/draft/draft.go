@@ -6,9 +6,9 @@ package draft
 import (
 	"context"
 
-	builder "github.com/agentspec/agentspec/internal/draft"
-	"github.com/agentspec/agentspec/internal/importer"
-	"github.com/agentspec/agentspec/internal/scaffold"
+	builder "github.com/agentspec/agentspec/compiler/internal/draft"
+	"github.com/agentspec/agentspec/compiler/internal/draft/importer"
+	"github.com/agentspec/agentspec/compiler/internal/draft/scaffold"
 )
 
 // A Draft is the text of a spec that the compiler accepts.

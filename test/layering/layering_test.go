@@ -57,7 +57,7 @@ func among(pkg string, names []string) bool {
 }
 
 func TestDataFlowsOneWay(t *testing.T) {
-	compiling := []string{"compiler", "internal/specfile", "internal/eval", "schema", "cuelang.org/...", "github.com/compose-spec/..."}
+	compiling := []string{"compiler", "internal/specfile", "compiler/internal/eval", "schema", "cuelang.org/...", "github.com/compose-spec/..."}
 	rules := []struct {
 		why         string
 		from, never []string

@@ -1,0 +1,185 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/runner"
+)
+
+type applyFlags struct {
+	allow, skip         []string
+	branch              string
+	dryRun, interactive bool
+}
+
+var applyCommand = command{
+	name: "apply", arguments: "[N] [--allow PATH]... [--skip PATH]... [--branch B] [--dry-run] [-i] [-- PATH...]",
+	summary: "Bring a run's changes into the work tree: all of them, or none",
+	example: "agentspec apply --allow .github/workflows/test.yml",
+	maxArgs: 1, takesRest: true,
+	define: func(flags *pflag.FlagSet) action {
+		var f applyFlags
+		flags.StringArrayVar(&f.allow, "allow", nil, "agree to the marked changes at `PATH`")
+		flags.StringArrayVar(&f.skip, "skip", nil, "leave the changes at `PATH` unapplied")
+		flags.StringVar(&f.branch, "branch", "", "commit them to the new branch `B`, and leave the work tree alone")
+		flags.BoolVar(&f.dryRun, "dry-run", false, "say what would be applied, and write nothing")
+		flags.BoolVarP(&f.interactive, "interactive", "i", false, "choose file by file")
+		return f.apply
+	},
+}
+
+func (f *applyFlags) apply(ctx context.Context, in invocation) error {
+	r, workspace, err := in.runner(ctx)
+	if err != nil {
+		return err
+	}
+	run, err := choose(r, in.name(), "apply")
+	if err != nil {
+		return err
+	}
+	workspace = cmp.Or(run.Info().Of, workspace)
+	sel, err := f.selection(workspace, in.rest)
+	if err == nil && f.interactive {
+		sel, err = pick(ctx, run, sel)
+	}
+	if err != nil {
+		return err
+	}
+	name := run.Info().Name
+	result, err := run.Apply(ctx, sel)
+	if err != nil {
+		return explainRefusal(err, workspace, name)
+	}
+	switch {
+	case len(result.Changes) > 0 && f.dryRun:
+		notifyf("would apply %s from run %s", text.Count(len(result.Changes), "file"), name)
+		for _, line := range changeLines(result.Changes) {
+			fmt.Println(text.Escape(line))
+		}
+	case len(result.Changes) > 0 && f.branch != "":
+		notifyf("put %s from run %s on branch %s, in %s", text.Count(len(result.Changes), "file"), name, f.branch, text.Count(result.Commits, "commit"))
+	case len(result.Changes) > 0:
+		notifyf("applied %s from run %s", text.Count(len(result.Changes), "file"), name)
+	case run.Info().State == runner.Unchanged:
+		notifyf("run %s changed nothing", name)
+	default:
+		notifyf("nothing new to apply from run %s", name)
+	}
+	mentionUnshown(result, f)
+	mentionLeftOut(run)
+	if !result.AsOf.IsZero() {
+		details(1, "it is still running; those are its changes as of "+result.AsOf.Local().Format(time.TimeOnly))
+	}
+	if result.Outgrown {
+		details(1, "it changed more after you last saw its diff; see all of it with  agentspec diff "+name)
+	}
+	if result.KeptCaches {
+		details(1, "its caches are kept for later runs")
+	}
+	if len(result.Merged) > 0 {
+		details(1, "merged with your own edits: "+text.Some(result.Merged))
+	}
+	if result.Left > 0 {
+		details(1, text.Count(result.Left, "file")+" left unapplied; drop the rest with  agentspec discard "+name)
+	} else if len(result.Changes) == 0 || len(run.Parts()) > 0 {
+		mentionUnapplied(r)
+	}
+	return nil
+}
+
+// mentionUnshown names what a branch's history holds besides the run's diff, since pushing the branch publishes that too.
+func mentionUnshown(result runner.ApplyResult, f *applyFlags) {
+	if len(result.Unshown) == 0 {
+		return
+	}
+	inDiff := map[string]bool{}
+	for _, c := range result.Changes {
+		inDiff[c.Path] = true
+	}
+	var absent, earlier []string
+	for _, path := range result.Unshown {
+		if inDiff[path] {
+			earlier = append(earlier, text.Name(path)+": an earlier version")
+		} else {
+			absent = append(absent, text.Name(path)+": a later commit takes it back")
+		}
+	}
+	notify("warning: the agent's commits hold content that diff does not show")
+	details(maxDetails, slices.Concat(absent, earlier)...)
+	if !f.dryRun {
+		labelled("hint", fmt.Sprintf("before you push, read  git log -p -%d %s", result.Commits, text.Shell(f.branch)))
+	}
+}
+
+// selection reads paths from the current directory, as git does; or, from outside the workspace, from its top.
+func (f *applyFlags) selection(workspace string, only []string) (runner.Selection, error) {
+	sel := runner.Selection{Only: slices.Clone(only), Skip: f.skip, Allow: f.allow, Branch: f.branch, DryRun: f.dryRun}
+	for _, paths := range [][]string{sel.Only, sel.Skip, sel.Allow} {
+		for i, p := range paths {
+			abs := filepath.Join(pathBase(workspace), p)
+			if filepath.IsAbs(p) {
+				abs = filepath.Join(fsutil.RealPath(filepath.Dir(p)), filepath.Base(p))
+			}
+			paths[i], _ = filepath.Rel(workspace, abs)
+		}
+	}
+	if slices.Contains(sel.Allow, ".") || slices.Contains(sel.Skip, ".") {
+		return sel, usagef("name each file, or its directory", "--allow and --skip cannot name the whole workspace")
+	}
+	return sel, nil
+}
+
+func pathBase(workspace string) string {
+	if here := fsutil.RealPath("."); fsutil.Within(here, workspace) {
+		return here
+	}
+	return workspace
+}
+
+func explainRefusal(err error, workspace, run string) error {
+	// each returns the flag for each path; if there are many, for their top directories; or else its form.
+	each := func(flag string, paths []string) string {
+		const few = 8
+		if len(paths) > few {
+			for i := range paths {
+				paths[i], _, _ = strings.Cut(paths[i], "/")
+			}
+			paths = slices.Compact(slices.Sorted(slices.Values(paths)))
+		}
+		if len(paths) > few {
+			return " " + flag + " PATH..."
+		}
+		var flags string
+		for _, p := range paths {
+			p, _ = filepath.Rel(pathBase(workspace), filepath.Join(workspace, p))
+			flags += " " + flag + " " + text.Shell(p)
+		}
+		return flags
+	}
+	var paths, lines []string
+	if marked, ok := errors.AsType[*runner.MarkedError](err); ok {
+		for _, c := range marked.Changes {
+			paths, lines = append(paths, c.Path), append(lines, text.Name(c.Path)+": "+c.Mark)
+		}
+		return &advice.Error{Err: err, Details: lines, Hint: "read it in  agentspec diff " + run + "  and add " + each("--allow", paths) + "  to take it, or --skip to leave it or its directory"}
+	}
+	if conflicts, ok := errors.AsType[*runner.ConflictError](err); ok {
+		for _, c := range conflicts.Conflicts {
+			paths, lines = append(paths, c.Path), append(lines, text.Name(c.Path)+": "+c.Reason)
+		}
+		return &advice.Error{Err: err, Details: lines, Hint: "run " + run + " is kept; set your version aside and apply again, or add " + each("--skip", paths) + "  to take the rest"}
+	}
+	return err
+}

@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/project"
+)
+
+// askApproval asks at the terminal. Without one, it says what to type.
+func (in invocation) askApproval(ctx context.Context, q project.Question) error {
+	command := text.ShellLine(in.trustCommand(q.Agent))
+	if !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
+		hint := "approve it with  " + command
+		if in.trust != nil {
+			hint += "  or, for this once, add --trust"
+		}
+		return &advice.Error{Err: &project.NotApprovedError{Question: q}, Details: grantLines(q.Grants), Hint: hint}
+	}
+	title := " asks that the agent may:"
+	if q.More {
+		title = " asks for more than you have approved:"
+	}
+	notify(q.Spec + title)
+	showGrants(q.Grants)
+	warnOfDangers(q.Dangers)
+	if !confirm(ctx, "Approve, for this and later runs?") {
+		return advice.Errorf("remove it from the spec, or approve it with  "+command, "the access was not approved")
+	}
+	return nil
+}
+
+// trustCommand returns what approves the same spec and agent.
+func (in invocation) trustCommand(agent string) []string {
+	words := []string{"agentspec", "trust"}
+	if in.specFile != "" {
+		words = append(words, "-f", in.specFile)
+	}
+	if in.specFrom != "" {
+		words = append(words, "--spec-from", in.specFrom)
+	}
+	if agent != "" {
+		words = append(words, "--agent", agent)
+	}
+	return words
+}
+
+func grantLines(grants []project.Grant) (lines []string) {
+	for _, g := range grants {
+		lines = append(lines, g.String())
+	}
+	return lines
+}
+
+func showGrants(grants []project.Grant) { details(len(grants), grantLines(grants)...) }
+
+func warnOfDangers(dangers []string) {
+	for _, danger := range dangers {
+		notify("warning: " + danger)
+	}
+}
+
+func confirm(ctx context.Context, question string) bool {
+	fmt.Fprint(os.Stderr, question, " [y/N] ")
+	answer := make(chan string, 1)
+	go func() {
+		line := make([]byte, 256) // a terminal gives one line a read, so nothing meant for the command is taken
+		n, _ := os.Stdin.Read(line)
+		answer <- strings.ToLower(strings.TrimSpace(string(line[:n])))
+	}()
+	select {
+	case a := <-answer:
+		return a == "y" || a == "yes"
+	case <-ctx.Done():
+		fmt.Fprintln(os.Stderr)
+		return false
+	}
+}

@@ -1,0 +1,167 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"text/tabwriter"
+	"time"
+
+	"github.com/agentspec/agentspec/project"
+
+	"golang.org/x/term"
+
+	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/runner"
+)
+
+// A board shows a batch while it runs: as a table that is drawn again and again on a terminal, and else as a line of JSON for each change.
+type board struct {
+	out  *os.File
+	live bool
+
+	mu    sync.Mutex
+	tasks []project.Task
+	drawn int // lines
+}
+
+func newBoard(out *os.File) *board {
+	return &board{out: out, live: isTerminal(out) && os.Getenv("TERM") != "dumb"}
+}
+
+// start returns a function that takes the table away.
+func (b *board) start(tasks []project.Task) (stop func()) {
+	b.tasks = tasks
+	if !b.live {
+		return func() {}
+	}
+	done := make(chan struct{})
+	var drawing sync.WaitGroup
+	drawing.Go(func() {
+		for {
+			b.draw()
+			select {
+			case <-done:
+				return
+			case <-time.After(250 * time.Millisecond):
+			}
+		}
+	})
+	return func() {
+		close(done)
+		drawing.Wait()
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		fmt.Fprint(b.out, b.erasure())
+	}
+}
+
+func (b *board) update(t project.Task) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.tasks[t.Number-1] = t
+	if !b.live {
+		line, _ := json.Marshal(t) // plain values
+		fmt.Fprintln(b.out, text.EscapeJSON(string(line)))
+	}
+}
+
+// above takes the table away for as long as show prints.
+func (b *board) above(show func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	fmt.Fprint(b.out, b.erasure())
+	show()
+}
+
+// erasure returns what takes the table away.
+func (b *board) erasure() (s string) {
+	if b.drawn > 0 {
+		s, b.drawn = fmt.Sprintf("\r\x1b[%dA\x1b[J", b.drawn), 0
+	}
+	return s
+}
+
+func (b *board) draw() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	_, height, _ := term.GetSize(int(b.out.Fd()))
+	lines := append(taskLines(mostTelling(b.tasks, max(cmp.Or(height, 24)-3, 1)), nil), tally(b.tasks))
+	// With wrapping off, a long line still takes one row.
+	fmt.Fprint(b.out, b.erasure(), "\x1b[?7l", strings.Join(lines, "\n"), "\n\x1b[?7h")
+	b.drawn = len(lines)
+}
+
+// mostTelling returns at most n tasks, in order: those that are live, then the latest to end, then the next to start.
+func mostTelling(tasks []project.Task, n int) []project.Task {
+	latest := func(t project.Task) time.Time {
+		if t.Status.Live() {
+			return t.Started.AddDate(1, 0, 0)
+		}
+		return t.Ended
+	}
+	some := slices.SortedStableFunc(slices.Values(tasks), func(a, b project.Task) int { return latest(b).Compare(latest(a)) })
+	return slices.SortedFunc(slices.Values(some[:min(n, len(some))]), func(a, b project.Task) int { return a.Number - b.Number })
+}
+
+// taskLines lays tasks out side by side. runs, if it is not nil, holds the workspace's by name, and adds a column.
+func taskLines(tasks []project.Task, runs map[string]runner.Info) []string {
+	var table strings.Builder
+	w := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+	row := func(state, prompt string, cells ...string) {
+		if runs != nil {
+			cells = append(cells, state)
+		}
+		if tasks[0].Prompt != "" {
+			cells = append(cells, prompt)
+		}
+		fmt.Fprintln(w, strings.Join(cells, "\t"))
+	}
+	row("CHANGES", "PROMPT", "RUN", "STATUS", "EXIT", "FILES", "LINES", "DENIALS", "TIME")
+	for _, t := range tasks {
+		exit, files, lines, denials, took, state := "-", "-", "-", "-", "-", "-"
+		if t.Exit != nil {
+			exit = strconv.Itoa(*t.Exit)
+		}
+		if t.Status.Live() {
+			took = time.Since(t.Started).Round(time.Second).String()
+		} else if !t.Ended.IsZero() {
+			files, lines, denials = strconv.Itoa(t.Files), fmt.Sprintf("+%d -%d", t.Added, t.Removed), strconv.Itoa(t.Denials)
+			took = t.Ended.Sub(t.Started).Round(time.Second).String()
+		}
+		if run, kept := runs[t.Run]; kept {
+			state = string(run.State)
+		} else if t.Status.Final() {
+			state = "discarded"
+		}
+		row(state, text.Escape(text.Clip(strings.Join(strings.Fields(t.Prompt), " "), 50)), t.Run, string(t.Status), exit, files, lines, denials, took)
+	}
+	_ = w.Flush() // to memory
+	return strings.Split(strings.TrimSuffix(table.String(), "\n"), "\n")
+}
+
+func printTasks(tasks []project.Task, runs map[string]runner.Info) {
+	fmt.Println(strings.Join(taskLines(tasks, runs), "\n"))
+}
+
+// tally counts a batch's tasks by status.
+func tally(tasks []project.Task) string {
+	counts := map[project.Status]int{}
+	for _, t := range tasks {
+		counts[t.Status]++
+	}
+	var parts []string
+	for _, s := range []project.Status{
+		project.TaskDone, project.TaskFailed, project.TaskError, project.TaskInterrupted, project.TaskRunning, project.TaskStarting, project.TaskQueued,
+	} {
+		if counts[s] > 0 {
+			parts = append(parts, fmt.Sprint(counts[s], " ", s))
+		}
+	}
+	return fmt.Sprintf("batch %s: %s", tasks[0].Batch, strings.Join(parts, ", "))
+}

@@ -1,0 +1,47 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/agentspec/agentspec/project"
+
+	"github.com/spf13/pflag"
+)
+
+var checkCommand = command{
+	name: "check", arguments: "[--json] [--policy FILE] [--format text|json|github]",
+	summary: "Validate the spec, offline",
+	example: "agentspec check --json",
+	bounded: true,
+	define: func(flags *pflag.FlagSet) action {
+		asJSON := flags.Bool("json", false, "print the diagnostics, and the spec with its defaults filled in")
+		return withFormat(flags, func(ctx context.Context, in invocation) error {
+			if *asJSON {
+				in.format = jsonFormat
+			}
+			return check(ctx, in)
+		}, textFormat, jsonFormat, githubFormat)
+	},
+}
+
+func check(ctx context.Context, in invocation) error {
+	path, err := in.specPath(ctx)
+	if err != nil {
+		return err
+	}
+	checked, err := project.Check(ctx, path, in.options())
+	if err != nil {
+		return err
+	}
+	mistakes := checked.Diagnostics.Err()
+	if in.format != jsonFormat {
+		if mistakes == nil {
+			in.show(checked.Diagnostics)
+		}
+		return mistakes
+	}
+	if err := printJSON(checked); err != nil || mistakes == nil {
+		return err
+	}
+	return exitStatus(exitFinding)
+}

@@ -1,0 +1,135 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/runner"
+	"github.com/agentspec/agentspec/runner/audit"
+)
+
+var logCommand = command{
+	name: "log", arguments: "[N] [--json|--output] [--follow]",
+	summary: "Show what a run tried to reach, and what was decided",
+	example: "agentspec log --follow",
+	maxArgs: 1,
+	define: func(flags *pflag.FlagSet) action {
+		asJSON := flags.Bool("json", false, "print JSON Lines")
+		output := flags.Bool("output", false, "print what a run that was started with -d has printed")
+		follow := flags.Bool("follow", false, "go on until the run ends")
+		return func(ctx context.Context, in invocation) error {
+			r, _, err := in.runner(ctx)
+			if err != nil {
+				return err
+			}
+			run, err := r.Find(in.name())
+			if err != nil {
+				return err
+			}
+			if *output {
+				configureClipboard(ctx, r)
+				return run.Output(ctx, os.Stdout, *follow)
+			}
+			empty := true
+			err = run.Log(ctx, *follow, func(e audit.Entry) error {
+				empty = false
+				line := text.Escape(logLine(e))
+				if *asJSON {
+					data, _ := json.Marshal(e)
+					line = text.EscapeJSON(string(data))
+				}
+				_, err := fmt.Println(line)
+				return err
+			})
+			if empty && err == nil && !*asJSON {
+				notify("that run has made no request")
+			}
+			return err
+		}
+	},
+}
+
+func request(e audit.Entry) string {
+	if e.Port == 0 {
+		return e.Method + " " + e.Host
+	}
+	return fmt.Sprintf("%s %s:%d%s", e.Method, e.Host, e.Port, e.Path)
+}
+
+func logLine(e audit.Entry) string {
+	words := []string{e.Time.Local().Format("15:04:05"), fmt.Sprintf("%-5s", e.Verdict), request(e)}
+	if e.Status != 0 && e.Verdict == audit.Allow {
+		words = append(words, fmt.Sprint(e.Status))
+	}
+	if e.Open {
+		words = append(words, "still open")
+	} else if e.Sent+e.Received > 0 {
+		words = append(words, fmt.Sprintf("sent %s, received %s", text.Size(e.Sent), text.Size(e.Received)))
+	}
+	if len(e.Secrets) > 0 {
+		words = append(words, "with "+text.Join(e.Secrets, "and"))
+	}
+	if e.Reason != "" {
+		words = append(words, e.Reason)
+	}
+	if words = append(words, "("+e.Rule+")"); e.Fix != "" {
+		words = append(words, "to allow it: "+e.Fix)
+	}
+	return strings.Join(words, "  ")
+}
+
+// summarizeNetwork ends a run with the hosts that it reached and what it was denied.
+func summarizeNetwork(ctx context.Context, run *runner.Run) {
+	const shown, maxDistinct = 5, 10_000
+	sent := map[string]int64{}
+	var total int64
+	var denied, failed []audit.Entry
+	seen := map[string]bool{}
+	err := run.Log(ctx, false, func(e audit.Entry) error {
+		if e.Open {
+			return nil
+		}
+		if total += e.Sent; e.Received > 0 || e.Verdict == audit.Allow && e.Reason == "" {
+			sent[e.Host] += e.Sent
+		}
+		if key := e.Host + "\x00" + e.Fix + "\x00" + e.Rule; e.Reason != "" && !seen[key] && len(seen) < maxDistinct {
+			if seen[key] = true; e.Verdict == audit.Deny {
+				denied = append(denied, e)
+			} else {
+				failed = append(failed, e)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		report(err)
+	}
+	if len(sent) > 0 {
+		// Those that were sent most come first.
+		hosts := slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(sent))), func(a, b string) int { return int(sent[b] - sent[a]) })
+		notifyf("reached %s; sent %s", text.Some(hosts), text.Size(total))
+	}
+	for _, e := range failed[:min(len(failed), shown)] {
+		notifyf("could not complete %s: %s", request(e), e.Reason)
+	}
+	for _, e := range denied[:min(len(denied), shown)] {
+		notifyf("denied %s: %s", request(e), e.Reason)
+		if e.Fix != "" {
+			labelled("to allow it", e.Fix)
+		}
+		if e.Command != "" {
+			labelled("or type", e.Command)
+		}
+	}
+	if len(denied) > shown || len(failed) > shown {
+		notifyf("there is more in  agentspec log %s", run.Info().Name)
+	}
+}

@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler"
+	"github.com/agentspec/agentspec/project"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/text"
+)
+
+type loginFlags struct {
+	as                string
+	remove, noKeyring bool
+}
+
+var loginCommand = command{
+	name: "login", arguments: "AGENT [--as NAME] [--no-keyring] [--remove]",
+	summary: "Store an agent's API key or long-lived token, which no sandbox sees",
+	example: "agentspec login claude",
+	maxArgs: 1,
+	define: func(flags *pflag.FlagSet) action {
+		var f loginFlags
+		flags.StringVar(&f.as, "as", "", "it is the credential `NAME` (default: the one whose values start like it)")
+		flags.BoolVar(&f.noKeyring, "no-keyring", false, "keep it in a file that only you can read")
+		flags.BoolVar(&f.remove, "remove", false, "delete what is stored for the agent")
+		return f.login
+	},
+}
+
+func (f *loginFlags) login(ctx context.Context, in invocation) error {
+	config, err := compiler.LoadConfig(ctx, "")
+	if err != nil {
+		return err
+	}
+	agent := in.name()
+	if agent == "" {
+		return usagef("the agents are "+text.Join(config.Agents(), "and"), "login needs an agent's name")
+	}
+	login, err := project.OpenLogin(config, agent, in.options())
+	if err != nil {
+		return usageError{err}
+	}
+	names := slices.Sorted(maps.Keys(login.Credentials))
+	switch {
+	case len(names) == 0:
+		return advice.Errorf("add  credentials  to its definition if it needs some", "agent %s has no credentials", agent)
+	case f.as != "" && !slices.Contains(names, f.as):
+		return usagef("it has "+text.Join(names, "and"), "agent %s has no credential of that name", agent)
+	case f.as != "":
+		names = []string{f.as}
+	}
+	if f.remove {
+		return logOut(ctx, login, names)
+	}
+	value, err := readCredential(ctx, names, login.Credentials)
+	if err != nil {
+		return err
+	}
+	if f.noKeyring {
+		return login.Save(ctx, f.as, value, project.InFile)
+	}
+	return login.Save(ctx, f.as, value, project.InKeyring)
+}
+
+func logOut(ctx context.Context, login *project.Login, names []string) error {
+	found := false
+	for _, name := range names {
+		removed, err := login.Remove(ctx, name)
+		if err != nil {
+			return err
+		}
+		if removed {
+			found = true
+			notifyf("removed %s", name)
+		}
+	}
+	if !found {
+		notifyf("nothing is stored as %s", text.Join(names, "or"))
+	}
+	return nil
+}
+
+// readCredential takes it from standard input, and on a terminal does not show it.
+func readCredential(ctx context.Context, names []string, credentials map[string]compiler.Credential) (string, error) {
+	read := func() ([]byte, error) { return io.ReadAll(io.LimitReader(os.Stdin, 4*project.MaxCredential)) }
+	if state, err := term.GetState(int(os.Stdin.Fd())); err == nil {
+		defer func() { _ = term.Restore(int(os.Stdin.Fd()), state); fmt.Fprintln(os.Stderr) }()
+		for _, name := range names {
+			labelled(name, cmp.Or(credentials[name].About, "a credential"))
+		}
+		fmt.Fprint(os.Stderr, "Paste it (it is not shown): ")
+		read = func() ([]byte, error) { return term.ReadPassword(int(os.Stdin.Fd())) }
+	}
+	var data []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		data, err = read()
+		done <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return "", ctx.Err()
+	case err := <-done:
+		if err != nil && !errors.Is(err, io.EOF) {
+			return "", err
+		}
+		return strings.TrimSpace(string(fsutil.Text(data))), nil
+	}
+}

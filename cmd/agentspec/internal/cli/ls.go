@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/agentspec/agentspec/project"
+
+	"github.com/spf13/pflag"
+
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/runner"
+)
+
+var lsCommand = command{
+	name: "ls", arguments: "[BATCH] [--json]",
+	summary: "List this workspace's runs, or the results of one batch",
+	example: "agentspec ls",
+	maxArgs: 1,
+	define: func(flags *pflag.FlagSet) action {
+		asJSON := flags.Bool("json", false, "print them as JSON")
+		return func(ctx context.Context, in invocation) error { return list(ctx, in, *asJSON) }
+	},
+}
+
+// A listed is a run, and its task if it is part of a batch.
+type listed struct {
+	runner.Info
+	Task *project.Task `json:"task,omitempty"`
+}
+
+func list(ctx context.Context, in invocation, asJSON bool) error {
+	w, err := in.workspace(ctx)
+	if err != nil {
+		return err
+	}
+	var batches [][]project.Task
+	taskOf := map[string]*project.Task{}
+	for _, b := range w.Batches() {
+		if in.name() != "" && in.name() != b.Name() {
+			continue
+		}
+		tasks := b.Tasks(ctx)
+		batches = append(batches, tasks)
+		for _, t := range tasks {
+			if t.Status != project.TaskQueued {
+				taskOf[t.Run] = &t
+			}
+		}
+	}
+	runs, err := w.Runs().List()
+	if err != nil {
+		return err
+	}
+	all := []listed{}
+	var alone []runner.Info
+	byName := map[string]runner.Info{}
+	for _, run := range runs {
+		info := run.Info()
+		all = append(all, listed{info, taskOf[info.Name]})
+		alone = append(alone, info)
+		byName[info.Name] = info
+	}
+	alone = slices.DeleteFunc(alone, func(info runner.Info) bool { return taskOf[info.Name] != nil || in.name() != "" })
+	switch {
+	case in.name() != "" && len(batches) == 0:
+		return advice.Errorf("agentspec ls  lists all that there is", "this workspace has no batch %q", in.name())
+	case in.name() != "" && asJSON:
+		return printJSON(batches[0])
+	case asJSON:
+		return printJSON(all)
+	case len(alone) > 0 || len(batches) == 0:
+		err = printRuns(alone)
+	}
+	for i, tasks := range batches {
+		if i+len(alone) > 0 {
+			fmt.Println()
+		}
+		fmt.Println(tally(tasks))
+		printTasks(tasks, byName)
+	}
+	return err
+}
+
+// discardBatch reports whether there was a batch of the name that was given.
+func discardBatch(ctx context.Context, in invocation) (bool, error) {
+	w, err := in.workspace(ctx)
+	if err != nil {
+		return false, err
+	}
+	b, err := w.FindBatch(in.name())
+	if b == nil {
+		return false, err
+	}
+	if err = b.Discard(ctx); err == nil {
+		notifyf("discarded batch %s and its runs", b.Name())
+	}
+	return true, err
+}

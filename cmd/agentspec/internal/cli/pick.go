@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/agentspec/agentspec/cmd/agentspec/internal/pager"
+	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/runner"
+)
+
+// pick asks about each pending change, and narrows sel to those that the user takes. Taking a marked one allows it.
+func pick(ctx context.Context, run *runner.Run, sel runner.Selection) (runner.Selection, error) {
+	if !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
+		return sel, usagef("name the paths after --", "choosing needs a terminal")
+	}
+	changes, err := run.Pending(ctx)
+	if err != nil {
+		return sel, err
+	}
+	rest := "" // the answer for all that are left
+	for i := 0; i < len(changes) && rest != "n"; i++ {
+		c, answer := changes[i], rest
+		if !sel.Selects(c.Path) {
+			continue
+		}
+		if answer == "" || c.Mark != "" {
+			answer = ask(ctx, fmt.Sprintf("(%d/%d) %s  Apply? [y,n,d,a,q,?]", i+1, len(changes), text.Escape(changeLines(changes[i : i+1])[0])))
+		}
+		switch answer {
+		case "a":
+			rest = "y"
+			fallthrough
+		case "y", "yes":
+			sel.Picked = append(sel.Picked, c)
+		case "n", "no":
+		case "q":
+			rest = "n"
+		case "d":
+			painter := pager.NewPatchWriter(os.Stderr, palette(os.Stderr))
+			err = run.PendingPatch(ctx, painter, c.Path)
+			painter.Flush()
+			i--
+		default:
+			details(1, "y: yes   n: no   d: show the diff   a: this and the rest, but for marked ones   q: none of the rest")
+			i--
+		}
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return sel, err
+		}
+	}
+	if sel.Picked == nil {
+		notify("nothing was chosen")
+		return sel, exitStatus(0)
+	}
+	return sel, nil
+}
+
+// ask returns one line from the terminal, in lower case. At the end of input it is "q".
+func ask(ctx context.Context, question string) string {
+	fmt.Fprint(os.Stderr, question, " ")
+	answer := make(chan string, 1)
+	go func() {
+		line := make([]byte, 256) // a terminal gives one line a read, so nothing meant for the command is taken
+		if n, _ := os.Stdin.Read(line); n > 0 {
+			answer <- strings.ToLower(strings.TrimSpace(string(line[:n])))
+		} else {
+			answer <- "q"
+		}
+	}()
+	select {
+	case a := <-answer:
+		return a
+	case <-ctx.Done():
+		fmt.Fprintln(os.Stderr)
+		return "q"
+	}
+}

@@ -1,0 +1,210 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/project"
+
+	"github.com/spf13/pflag"
+
+	"github.com/agentspec/agentspec/internal/base/dirs"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/runner"
+	"github.com/agentspec/agentspec/targets"
+)
+
+// summaryFiles is how many changes the end of a run lists.
+const summaryFiles = 10
+
+type runFlags struct {
+	target, name string
+	trust        bool
+	detach, sync bool
+	resume, from string
+	agentFlags
+	bulk bulkFlags
+}
+
+var runCommand = command{
+	name: "run", arguments: "[--target T] [--name N] [--trust] [--agent A] [--prompt TEXT] [-d] [--resume N [--sync]] [--from REV] [--count N] [--prompts FILE] [--jobs N] [-- COMMAND...]",
+	summary:   "Run the spec's agent, or a command, on a private copy of the workspace",
+	example:   "agentspec run -- sh -c 'sed -i s/foo/bar/ *.go'",
+	takesRest: true,
+	bounded:   true,
+	failure:   exitFailure,
+	define: func(flags *pflag.FlagSet) action {
+		var f runFlags
+		flags.StringVar(&f.target, "target", "", "run on target `T` (default: the first that is installed)")
+		flags.StringVar(&f.name, "name", "", "call the run `N` (default: its number)")
+		flags.BoolVar(&f.trust, "trust", false, "approve the spec's grants for this run only")
+		flags.BoolVarP(&f.detach, "detach", "d", false, "go on in the background, and print the run's name")
+		flags.StringVar(&f.resume, "resume", "", "go on with run `N`: its workspace, home and conversation; or with a batch")
+		flags.BoolVar(&f.sync, "sync", false, "with --resume, first bring in your newer edits")
+		flags.StringVar(&f.from, "from", "", "start from commit `REV` in the place of the work tree")
+		f.define(flags)
+		f.bulk.define(flags)
+		return withSpecFrom(flags, f.run)
+	},
+}
+
+func (f *runFlags) run(ctx context.Context, in invocation) error {
+	in.trust = &f.trust
+	request, err := f.request(ctx, &in)
+	if err != nil {
+		return err
+	}
+	if f.detach && !isDetached() {
+		return startDetached(ctx)
+	}
+	if request.Batch != nil {
+		return f.bulk.run(ctx, in, request)
+	}
+	approved, workspace, err := approve(ctx, in, in.options(), request)
+	if err != nil {
+		return err
+	}
+	run, err := approved.Run(ctx, f.foreground())
+	if run == nil {
+		return err
+	}
+	conclude(ctx, in, workspace.Runs(), run)
+	if err != nil {
+		return err
+	}
+	return exitStatus(*run.Info().Exit)
+}
+
+// request checks the flags, and returns what they ask for. For a batch that is resumed, it also points in at that batch's spec.
+func (f *runFlags) request(ctx context.Context, in *invocation) (project.Request, error) {
+	if f.resume != "" {
+		request, isBatch, err := f.bulk.recall(ctx, in, f.resume)
+		if isBatch || err != nil {
+			return request, err
+		}
+	}
+	request := project.Request{Agent: f.agent, Prompt: f.prompt, Name: f.name, Resume: f.resume, Sync: f.sync, From: f.from}
+	var err error
+	if request.Batch, err = f.bulk.request(request); err != nil {
+		return request, err
+	}
+	if request.Targets, err = targetNames(strings.Fields(f.target)...); err != nil {
+		return request, err
+	}
+	if err := dirs.CheckName(cmp.Or(f.name, "1")); err != nil {
+		return request, usageError{err}
+	}
+	resuming := f.resume != ""
+	if f.sync && !resuming || resuming && (f.name != "" || f.from != "") {
+		return request, usagef("for example:  agentspec run --resume 3 --sync", "--sync needs --resume, which takes neither --name nor --from")
+	}
+	request.Command, request.Args, err = f.split(in.rest)
+	return request, err
+}
+
+func (f *runFlags) foreground() project.Foreground {
+	streams := project.Foreground{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	if !f.detach {
+		return streams
+	}
+	streams.Started = leaveTerminal
+	streams.Apart = runner.OnConsole
+	if f.prompt != "" {
+		streams.Apart = runner.ToFile
+	}
+	return streams
+}
+
+// approve takes the spec through each stage as far as the user's approval.
+func approve(
+	ctx context.Context, in invocation, options project.Options, request project.Request,
+) (*project.Approved, *project.Workspace, error) {
+	path, err := in.specPath(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	p, err := project.Open(ctx, path, options)
+	if err != nil {
+		return nil, nil, err
+	}
+	workspace, err := project.OpenWorkspace(filepath.Dir(path), options)
+	if err != nil {
+		return nil, nil, err
+	}
+	if dir, ok := strings.CutPrefix(fsutil.RealPath("."), workspace.Dir()+"/"); ok && !in.resumesBatch {
+		request.Dir = dir
+	}
+	pinned, err := p.Pin(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	resolved, err := pinned.Resolve(ctx, request)
+	if err != nil {
+		return nil, nil, inFlagTerms(err)
+	}
+	approved, err := resolved.Approve(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	target := resolved.Target()
+	if dir := resolved.StaleArtifact(); dir != "" {
+		notifyf("warning: %s does not match the spec and is not what runs; update it with  agentspec build --target %s", dir, target)
+	}
+	if t, _ := targets.Lookup(target); !t.RunForReal {
+		notifyf("warning: the project has not run target %s on real hardware; check it on yours with  agentspec verify --target %[1]s", target)
+	}
+	return approved, workspace, nil
+}
+
+// conclude ends a run with what it reached and what it changed.
+func conclude(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) {
+	ctx = context.WithoutCancel(ctx)
+	summarizeNetwork(ctx, run)
+	for _, run := range append([]*runner.Run{run}, run.Parts()...) {
+		if info := run.Info(); info.State != runner.Unrecorded && (info.Of == "" || info.Files > 0) {
+			summarize(ctx, in, r, run)
+		}
+	}
+}
+
+// summarize ends a run with what it changed and what to type next.
+func summarize(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) {
+	info := run.Info()
+	changes, err := run.Changes(ctx)
+	if err != nil {
+		report(err)
+		return
+	}
+	mentionLeftOut(run)
+	if len(changes) == 0 {
+		notifyf("run %s on %s changed nothing", info.Name, info.Target)
+		return
+	}
+	changed := totals(changes)
+	if info.Of != "" {
+		changed += " in its copy of " + info.Of
+	}
+	notifyf("run %s on %s changed %s", info.Name, info.Target, changed)
+	// Marked changes come first, so that a long list cannot push them out of sight.
+	slices.SortStableFunc(changes, func(a, b runner.Change) int { return cmp.Compare(min(len(b.Mark), 1), min(len(a.Mark), 1)) })
+	details(summaryFiles, changeLines(changes)...)
+	name := ""
+	if runs, _ := r.List(); len(unapplied(runs)) > 1 || info.Of != "" || !isLatest(r, run) {
+		name = " " + info.Name
+	}
+	if in.specFile != "" {
+		name += " -f " + text.Shell(in.specFile)
+	}
+	labelled("next", fmt.Sprintf("agentspec diff%[1]s  then  agentspec apply%[1]s  or  agentspec discard%[1]s", name))
+}
+
+func isLatest(r *runner.Runner, run *runner.Run) bool {
+	latest, err := r.Find("")
+	return err == nil && latest.Info().Name == run.Info().Name
+}

@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/targets"
+)
+
+var targetsCommand = command{
+	name: "targets", arguments: "[T] [--format text|markdown|json]",
+	summary: "Show what each target enforces, and how far it has been tried",
+	example: "agentspec targets kata",
+	maxArgs: 1,
+	define: func(flags *pflag.FlagSet) action {
+		format := flags.String("format", "text", "print `F`: text, markdown or json")
+		asJSON := flags.Bool("json", false, "short for --format json")
+		return func(_ context.Context, in invocation) error {
+			list, err := namedOrAll(in.args)
+			switch {
+			case err != nil:
+			case *asJSON || *format == "json":
+				err = printJSON(describeTargets(list))
+			case *format == "markdown":
+				fmt.Print(table(enforcement(list), true), "\n", table(trials(list), true))
+			case *format != "text":
+				err = usagef("the formats are text, markdown and json", "unknown format %q", *format)
+			case len(in.args) > 0:
+				fmt.Print(table(means(list[0]), false), "\n", table(trials(list), false))
+			default:
+				fmt.Print(table(enforcement(list), false), "\n", table(trials(list), false))
+				labelled("next", "agentspec targets T  says how, and  agentspec verify --target T  proves it on this machine")
+			}
+			return err
+		}
+	},
+}
+
+func namedOrAll(names []string) ([]targets.Target, error) {
+	if len(names) == 0 {
+		return targets.All(), nil
+	}
+	return lookupTargets(names...)
+}
+
+var requirements = slices.Concat(plan.Promises(), []plan.Requirement{
+	plan.Egress, plan.Secrets, plan.SecretFiles, plan.Mounts, plan.Writable, plan.Ports, plan.Setup, plan.CPUs, plan.Memory, plan.Pids, plan.Disk, plan.Time, plan.HostRoot,
+})
+
+func requirementName(f plan.Requirement) string {
+	if f == plan.HostRoot {
+		return `image: "host"`
+	}
+	return string(f)
+}
+
+func yesOrNo(b bool) string {
+	if b {
+		return "yes"
+	}
+	return "no"
+}
+
+func enforcement(list []targets.Target) [][]string {
+	rows := [][]string{{"Enforces"}}
+	for _, f := range requirements {
+		rows = append(rows, []string{requirementName(f)})
+	}
+	for _, t := range list {
+		rows[0] = append(rows[0], string(t.Name))
+		for i, f := range requirements {
+			enforced, _ := t.Enforces(f)
+			rows[i+1] = append(rows[i+1], yesOrNo(enforced))
+		}
+	}
+	return rows
+}
+
+func means(t targets.Target) [][]string {
+	rows := [][]string{{"On " + string(t.Name), "Enforced", "How, or why not"}}
+	for _, f := range requirements {
+		enforced, how := t.Enforces(f)
+		rows = append(rows, []string{requirementName(f), yesOrNo(enforced), how})
+	}
+	return rows
+}
+
+func trials(list []targets.Target) [][]string {
+	rows := [][]string{{"Target", "Run for real", "Tried"}}
+	for _, t := range list {
+		rows = append(rows, []string{string(t.Name), yesOrNo(t.RunForReal), t.Tried})
+	}
+	return rows
+}
+
+func table(rows [][]string, markdown bool) string {
+	widths := make([]int, len(rows[0]))
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], len(cell))
+		}
+	}
+	var b strings.Builder
+	for n, row := range rows {
+		if markdown {
+			b.WriteString("| " + strings.Join(row, " | ") + " |\n")
+			if n == 0 {
+				b.WriteString(strings.Repeat("|---", len(row)) + "|\n")
+			}
+			continue
+		}
+		for i, cell := range row[:len(row)-1] {
+			fmt.Fprintf(&b, "%-*s  ", widths[i], cell)
+		}
+		b.WriteString(row[len(row)-1] + "\n")
+	}
+	return b.String()
+}
+
+type targetJSON struct {
+	Name         plan.Target                      `json:"name"`
+	Run          bool                             `json:"run"`
+	Tried        string                           `json:"tried"`
+	Requirements map[plan.Requirement]supportJSON `json:"requirements"`
+}
+
+type supportJSON struct {
+	Enforced bool   `json:"enforced"`
+	How      string `json:"how"`
+}
+
+func describeTargets(list []targets.Target) (out []targetJSON) {
+	for _, t := range list {
+		support := map[plan.Requirement]supportJSON{}
+		for _, f := range requirements {
+			enforced, how := t.Enforces(f)
+			support[f] = supportJSON{enforced, how}
+		}
+		out = append(out, targetJSON{t.Name, t.RunForReal, t.Tried, support})
+	}
+	return out
+}

@@ -1,0 +1,138 @@
+package importer
+
+import (
+	"cmp"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/internal/draft"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/internal/wire/inside"
+)
+
+// A hook is a lifecycle command, as a line for a shell.
+type hook struct{ setting, line string }
+
+// shellLine quotes a program's arguments. References stay outside the quotes, where the shell expands them.
+func shellLine(args []string) string {
+	var words []string
+	for _, arg := range args {
+		word, refs := "", references(arg)
+		for i, literal := range referencePattern.Split(arg, -1) {
+			if literal != "" || arg == "" {
+				word += text.AnyShell(literal)
+			}
+			if i < len(refs) {
+				word += `"` + refs[i].String() + `"`
+			}
+		}
+		words = append(words, word)
+	}
+	return strings.Join(words, " ")
+}
+
+var (
+	// sudo cannot work in a sandbox, and is not needed: setup is root, and the command owns the image's files.
+	sudo = regexp.MustCompile(`(^|&&|\|\||[;|(\n])(\s*)sudo(?: +-[EHn]+| +-u +[\w$-]+)* +([^-\s])`)
+
+	// systemInstall matches a first command that needs root and nothing of the workspace.
+	systemInstall = regexp.MustCompile(`^\s*((?:(?:export +)?DEBIAN_FRONTEND=\w+ +(?:&& *)?)?(?:apt-get|apt|apk|dnf|yum|microdnf)(?: +[\w=:+-][\w=:+.-]*)+|rm -rf /var/lib/apt/lists/\*) *(?:&&|[;\n]|$)`)
+
+	// server matches what does not end by itself.
+	server = regexp.MustCompile(`\b((npm|pnpm|yarn|bun)( run)? (start|dev|serve|watch)|runserver|rails s(erver)?|flask( \S+ \S+)? run|streamlit run|(jekyll|mkdocs|ng|hugo|artisan) serve[r]?|http\.server|(uvicorn|gunicorn) \S+:\S+|jupyter[ -](lab|notebook)|sleep infinity|tail -f)(\s|$)`)
+
+	engineCommand = regexp.MustCompile(`(^|&&|[;|\n])\s*(docker|docker-compose|podman|minikube|kind) `)
+	scriptName    = regexp.MustCompile(`[\w./-]*(/[\w.-]+|\.(ba)?sh)\b`)
+)
+
+// clients tells the preset that a command needs by the programs that it names. "" is the image's distribution.
+var clients = []struct{ preset, pattern string }{
+	{"", `apt-get|apt (install|update)|apk (add|update)`},
+	{"conda", `conda|mamba|micromamba|pixi`},
+	{"crates", `cargo|rustup`},
+	{"github", `github\.com|githubusercontent\.com|pre-commit`},
+	{"go", `go (mod|get|install|build|generate|run|test|tool|work)`},
+	{"maven", `mvnw?|gradlew?`},
+	{"npm", `npm|npx|pnpm|yarn|corepack|bun`},
+	{"pypi", `pip3?|pipx|pipenv|poetry|uvx?|pdm|hatch|tox`},
+	{"rubygems", `bundle|gem install`},
+}
+
+func (im *importer) writeHooks(m moves) {
+	dir := m.apply(im.workDir)
+	if fsutil.Within(inside.Workspace, dir) || !fsutil.Within(dir, inside.Workspace) {
+		dir = ""
+	}
+	if im.workDir != "" && m.apply(im.workDir) != inside.Workspace {
+		im.omit("working directory "+im.workDir, refusal{reason: "the command starts at the top of the workspace"})
+	}
+	for _, h := range im.hooks {
+		line := sudo.ReplaceAllString(m.apply(h.line), "$1$2$3")
+		if line != m.apply(h.line) {
+			im.omit("sudo in "+h.setting, refusal{"it cannot work in the sandbox, where the command owns the image's files", "move what still needs root to  setup: run: [...]"})
+		}
+		setting := h.setting + " " + h.line
+		switch {
+		case slices.ContainsFunc(references(line), func(r reference) bool { return r.kind == placeholder }):
+			im.known(setting, line)
+			continue
+		case server.MatchString(line) && !strings.Contains(strings.NewReplacer("&&", "", ">&", "", "&>", "").Replace(line), "&"):
+			im.omit(setting, refusal{"it seems to run until it is stopped, and the agent starts only when prepare has ended", "let the agent start it"})
+			continue
+		case engineCommand.MatchString(line):
+			im.omit(setting, dockerSocket)
+			continue
+		}
+		var installs []string
+		for found := systemInstall.FindStringSubmatch(line); found != nil && !strings.Contains(found[1], ".deb"); found = systemInstall.FindStringSubmatch(line) {
+			installs, line = append(installs, found[1]), line[len(found[0]):]
+		}
+		im.addLine("setup", h.setting, strings.Join(installs, " && "))
+		if line = strings.TrimSpace(line); line != "" && dir != "" {
+			line = "cd " + text.AnyShell(dir[len(inside.Workspace)+1:]) + " || exit; " + line
+		}
+		im.addLine("prepare", h.setting, replaceReferences(line, func(r reference) string {
+			if r.kind != inImage && !slices.Contains([]string{"HOME", "PATH", "USER"}, r.name) {
+				im.writeSecret(im.d.At("prepare", "secrets"), r.name, r.String())
+			}
+			return "${" + r.name + "}"
+		}))
+	}
+}
+
+func (im *importer) phase(name string) *draft.Field {
+	f := im.d.At(name)
+	f.Comment = "Runs in the workspace before the agent."
+	if name == "setup" {
+		f.Comment = "Runs once, as root and without the workspace."
+	}
+	f.At("features") // these come first, as they do when it runs
+	f.At("run")
+	f.At("egress").Comment = "A guess: add any host that is denied."
+	return f
+}
+
+// addLine adds a command to setup or prepare, with the presets that it and its scripts seem to need.
+func (im *importer) addLine(phase, setting, line string) {
+	if line == "" {
+		return
+	}
+	f := im.phase(phase)
+	item := f.At("run").Append(line)
+	item.Origin, item.Remark = setting, setting
+	for _, name := range scriptName.FindAllString(line, 8) {
+		if file := filepath.Join(im.root, strings.TrimPrefix(name, inside.Workspace)); fsutil.Within(fsutil.RealPath(file), im.root) {
+			script, _ := im.readText(file)
+			line += "\n" + string(script)
+		}
+	}
+	for _, c := range clients {
+		if regexp.MustCompile(`(?m)^[^#\n]*\b(` + c.pattern + `)\b`).MatchString(line) {
+			own, _ := im.distribution()
+			f.At("egress", "presets").Include(draft.Quote(cmp.Or(c.preset, own)))
+		}
+	}
+}

@@ -1,0 +1,216 @@
+// Package importer drafts a spec from a devcontainer.json or from Compose files.
+//
+// It runs nothing, reads no file outside the repository that the user did not name, and never looks
+// at the host's environment: a reference to a variable stays a reference.
+// Each setting is either carried over or named in a note.
+// The readers of the two formats fill in one container, which is then written.
+package importer
+
+import (
+	"context"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/internal/draft"
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/jsonc"
+	"github.com/agentspec/agentspec/internal/base/text"
+)
+
+const (
+	maxFileSize = 1 << 20
+	maxFiles    = 256  // that one project includes or extends
+	maxSettings = 4096 // variables, mounts, ports and the like of one container
+)
+
+// Options say what to import.
+type Options struct {
+	Files    []string // one devcontainer.json, or Compose files that are merged in order
+	Service  string
+	Profiles []string
+	SpecDir  string // where the spec will be, if that is known
+	Home     string // the user's, which the spec calls "~"
+}
+
+// A Result is a spec that the compiler accepts.
+type Result struct {
+	*draft.Draft
+	Dir     string // where it belongs: its paths are relative to this
+	ForCode bool   // the container is one to work on the repository in, and not only a server
+}
+
+type importer struct {
+	Options
+	container
+	d     *draft.Draft
+	files *privacy
+	root  string   // the workspace
+	read  []string // the files that the heading names
+
+	bound  string   // the directory below which files may be read
+	unread []string // the settings that name a file outside it
+}
+
+// A container is what either format asks for. Its texts may hold references.
+type container struct {
+	image    string
+	build    *build
+	command  []string
+	env      []variable // a later one replaces an earlier one
+	mounts   []mount
+	workDir  string
+	alsoAt   move // where the workspace is, if no mount says so
+	hooks    []hook
+	features []devFeature
+}
+
+// Import drafts a spec.
+func Import(ctx context.Context, o Options) (Result, error) {
+	written := o.Files
+	o.Files = slices.Clone(o.Files)
+	for i, file := range o.Files {
+		o.Files[i] = filepath.Join(fsutil.RealPath(filepath.Dir(file)), filepath.Base(file))
+	}
+	im := &importer{Options: o, d: &draft.Draft{}, root: projectDir(o.Files[0])}
+	var err error
+	if im.files, err = newPrivacy(ctx, im.root); err != nil {
+		return Result{}, err
+	}
+	defer im.files.close()
+	if im.SpecDir != "" && fsutil.Within(im.root, im.SpecDir) && (im.files.scratch != "" || fsutil.Within(im.SpecDir, im.files.top)) {
+		im.root = im.SpecDir
+		im.files.widen(im.root)
+	}
+	im.findBound()
+	for _, file := range written {
+		if err := im.checkNamed(ctx, file); err != nil {
+			return Result{}, err
+		}
+	}
+	switch {
+	case !slices.ContainsFunc(o.Files, isDevcontainer):
+		err = im.composeProject(ctx)
+	case len(o.Files) > 1:
+		err = advice.Errorf("name it alone: its dockerComposeFile lists the others", "a devcontainer.json cannot be merged with other files")
+	default:
+		err = im.devcontainer(ctx, o.Files[0])
+	}
+	if err == nil {
+		err = im.write(ctx)
+	}
+	forCode := im.build != nil || isDevcontainer(o.Files[0]) || slices.ContainsFunc(im.mounts, im.holdsWorkspace)
+	return Result{im.d, im.root, forCode}, im.explainUnread(err)
+}
+
+// isDevcontainer tells the formats apart. A Compose file may be JSON too, and then has services.
+func isDevcontainer(file string) bool {
+	if strings.Contains(strings.ToLower(filepath.Base(file)), "devcontainer.json") {
+		return true
+	}
+	data, _ := readNamed(file)
+	var settings map[string]any
+	err := jsonc.Unmarshal(data, &settings)
+	ext := strings.ToLower(filepath.Ext(file))
+	return settings["services"] == nil && settings["include"] == nil && (err == nil || ext == ".json" || ext == ".jsonc")
+}
+
+// projectDir returns the directory that a file describes: its own, or the one that holds its .devcontainer.
+func projectDir(file string) string {
+	dir := filepath.Dir(file)
+	for _, at := range []string{dir, filepath.Dir(dir), filepath.Dir(filepath.Dir(dir))} {
+		if filepath.Base(at) == ".devcontainer" {
+			return filepath.Dir(at)
+		}
+	}
+	return dir
+}
+
+var composeNames = []string{"compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"}
+
+// Find lists the files in dir that can be imported, the likeliest first.
+func Find(dir string) []string {
+	files := os.DirFS(dir)
+	var found []string
+	for _, pattern := range slices.Concat([]string{".devcontainer/devcontainer.json", ".devcontainer.json", "devcontainer.json", ".devcontainer/*/devcontainer.json"}, composeNames) {
+		names, _ := fs.Glob(files, pattern) // the patterns are sound
+		for _, name := range names {
+			found = append(found, filepath.Join(dir, name))
+		}
+	}
+	return found
+}
+
+// resolve returns where a path leads from dir.
+func resolve(dir, p string) string {
+	if p = strings.ReplaceAll(p, `\`, "/"); filepath.IsAbs(p) {
+		return filepath.Clean(p)
+	}
+	return filepath.Join(dir, p)
+}
+
+// local spells a path of the host relative to the workspace, and reports whether it lies within.
+func (im *importer) local(p string) (string, bool) {
+	rel, err := filepath.Rel(im.root, p)
+	return rel, err == nil && filepath.IsLocal(rel)
+}
+
+// shown spells a text for a note: references as they were written, and no path that is this machine's alone.
+func (im *importer) shown(s string) string {
+	return im.beside(replacePath(spell(s), im.root, "."))
+}
+
+// beside spells from the workspace the paths in its parent, unless that is a place which every machine has.
+func (im *importer) beside(s string) string {
+	if parent := filepath.Dir(im.root); parent != im.Home && strings.Count(parent, "/") > 1 && !systemFiles.MatchString(parent) {
+		return replacePath(s, parent, "..")
+	}
+	return s
+}
+
+// shownPath is shown for a text whose paths are all the host's.
+func (im *importer) shownPath(s string) string { return replacePath(im.shown(s), im.Home, "~") }
+
+// omit notes a setting that is not carried over.
+func (im *importer) omit(setting string, r refusal) {
+	im.d.Omit(text.Clip(im.shown(setting), 160), im.shown(r.reason), im.shown(r.instead))
+}
+
+// write turns the container into the spec.
+func (im *importer) write(ctx context.Context) error {
+	if len(im.env)+len(im.mounts)+len(im.hooks)+len(im.features) > maxSettings {
+		return advice.Errorf("import a smaller file", "the container has more than %d variables, mounts and commands", maxSettings)
+	}
+	if err := im.writeImage(); err != nil {
+		return err
+	}
+	moves := im.moves()
+	im.writeEnv(moves)
+	if err := im.writeMounts(ctx, moves); err != nil {
+		return err
+	}
+	im.writeCommand(moves)
+	im.writeFeatures()
+	im.writeHooks(moves)
+	for i, file := range im.read {
+		im.read[i], _ = im.local(file)
+	}
+	im.d.Heading = draft.Heading + " Imported from " + text.Join(im.read, "and")
+	if im.Service != "" {
+		im.d.Heading += " (service " + im.Service + ")"
+	}
+	im.d.Heading += "."
+	// What matters to safety comes first, and what only tidies comes last.
+	slices.SortStableFunc(im.d.Notes, func(a, b draft.Note) int { return weight(b) - weight(a) })
+	return im.d.Settle(ctx)
+}
+
+func weight(n draft.Note) int {
+	if n.Reason == forEditor.reason || n.Reason == forEngine.reason {
+		return 0
+	}
+	return 1 + min(len(n.Instead), 1)
+}

@@ -1,0 +1,41 @@
+package lock
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/agentspec/agentspec/compiler/internal/spec"
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+)
+
+// Personalize returns a copy of s with the user's own grants and agent. What those need pinned is no
+// business of agent.lock, and goes in the file at path. Mistakes are an error of type [diag.List].
+func Personalize(ctx context.Context, s *spec.Spec, user spec.Personal, path string, how Fetching) (*spec.Spec, error) {
+	old, err := readFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, advice.Wrap(err, "have it written anew with  agentspec lock")
+	}
+	old.Version = version
+	personal := s.Copy()
+	p := &pinning{Spec: personal, Fetching: how, mode: Missing, known: old, next: old}
+	if err := personal.Add(ctx, user, p); err != nil {
+		return nil, cmp.Or(p.denied, err)
+	}
+	// The spec's agent may be gone, and another may have come.
+	p.next.Private = slices.Concat(old.Private, p.private)
+	personal.Plan.Private = nil
+	grantLogins(personal, slices.Concat(s.Plan.Private, p.next.Private))
+	if !p.grew {
+		return personal, nil
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	return personal, fsutil.WriteJSON(path, p.next, 0o600)
+}

@@ -1,0 +1,197 @@
+// Package lock fills in a Plan from agent.lock, and writes that file.
+//
+// Begin with [Pin]. A lock is no more trusted than its spec. This is the only part of the compiler that
+// reaches a registry, and it does so through the [pins.Registries] that its caller hands it.
+package lock
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"reflect"
+	"slices"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/internal/spec"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access"
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/dockerfile"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/fetch/pins"
+)
+
+// A Mode says when [Pin] may ask a registry and write the lock.
+type Mode int
+
+// The modes of pinning.
+const (
+	Frozen    Mode = iota // never: what the lock lacks is an error
+	Missing               // only for what the lock lacks
+	All                   // for everything, whatever the lock says
+	knownOnly             // never, and what the lock lacks stays unpinned
+)
+
+// An Asker runs a command in an image, with no grants, and returns its output.
+type Asker func(ctx context.Context, img plan.Image, login pins.Login, command []string) (string, error)
+
+// Fetching says how pinning may reach out. A [Frozen] one needs none of it.
+type Fetching struct {
+	Registries pins.Registries
+	// Home is the user's, in which a kernel may lie.
+	Home string
+	// Ask is used for a mirror that the host does not know.
+	Ask Asker
+	// Permit can refuse a Feature before it is fetched. The spec does not name those that others depend on.
+	Permit func(access.Named) error
+	// Consent is asked before one of the user's logins is used, unless that is for a preset's own package.
+	Consent func(context.Context, plan.Private) error
+	// Memos, if set, has what the lock says of each Feature checked against its registry, once.
+	Memos Memos
+}
+
+// A pinning fills in the Plan of a spec from one lock, and makes the next.
+type pinning struct {
+	*spec.Spec
+	Fetching
+	mode        Mode
+	known, next lockFile
+	grew        bool           // next has a pin that known lacks
+	private     []plan.Private // what has just been pinned with a login
+	denied      error          // why Consent was not given, which no step may pass over
+}
+
+// Pin fills in the Plan's kernel, images, agent, Features and mirrors from the lock, and reports whether it wrote the lock. Call it once.
+func Pin(ctx context.Context, s *spec.Spec, mode Mode, how Fetching) (wrote bool, err error) {
+	old, err := readBeside(s)
+	replaceable := errors.Is(err, fs.ErrNotExist) || mode == All && !errors.Is(err, fsutil.ErrNewerFormat)
+	if err != nil && !replaceable {
+		return false, advice.Wrap(err, lockAnew)
+	}
+	p := &pinning{Spec: s, Fetching: how, mode: mode, next: lockFile{Version: version, Images: map[string]*plan.Pin{}}}
+	if mode != All {
+		p.known = old
+	}
+	pinRecipe(ctx, s)
+	for _, step := range []func(context.Context) error{p.pinKernel, p.pinImages, p.PinAgent, p.pinFeatures, p.pinMirrors} {
+		if err := step(ctx); err != nil {
+			return false, cmp.Or(p.denied, err)
+		}
+	}
+	s.Plan.Private = nil
+	p.next.Private = grantLogins(s, slices.Concat(p.known.Private, p.private))
+	if err := s.CheckBrokers(); err != nil {
+		return false, err
+	}
+	if !p.grew && mode != All || s.Revision() != "" || reflect.DeepEqual(p.next, old) {
+		return false, nil
+	}
+	return true, fsutil.WriteJSON(s.LockPath(), p.next, 0o644)
+}
+
+// PinKnown fills in what the lock has, in place of [Pin], and asks nobody for the
+// rest. It returns those of [spec.Spec.Mirrored] whose hosts stay unknown.
+func PinKnown(ctx context.Context, s *spec.Spec) (unpinned map[diag.Field]string, err error) {
+	lock, err := readBeside(s)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, advice.Wrap(err, lockAnew)
+	}
+	for _, img := range images(s) {
+		img.Pin = lock.Images[img.Ref]
+	}
+	if k := s.Plan.VM.Kernel; k != nil {
+		k.KernelPin = lock.Kernels[k.Ref]
+	}
+	if key := agentKey(s); key != "" {
+		s.Plan.Agent.Install.Pin = lock.Agents[key]
+	}
+	pinRecipe(ctx, s)
+	_ = (&pinning{Spec: s, mode: knownOnly, known: lock}).pinFeatures(ctx) // if it fails, they stay as the spec lists them
+	grantLogins(s, lock.Private)
+	if agent := s.Plan.Agent; agent != nil && agent.Install.Pin == nil {
+		for _, r := range packageRemotes(s) { // nothing says that they are public
+			grantLogin(s, r.Private)
+		}
+	}
+	unpinned = map[diag.Field]string{}
+	for _, preset := range s.Unmirrored() {
+		if m, known := lock.Mirrors[preset.Name]; !known {
+			unpinned[preset.Field] = preset.Name
+		} else if err := s.AddMirror(preset, m); err != nil {
+			return nil, err
+		}
+	}
+	if len(unpinned) > 0 { // a brokered host that seems out of reach may be one of theirs
+		return unpinned, nil
+	}
+	return unpinned, s.CheckBrokers()
+}
+
+// images lists the images of the Plan that need a pin.
+func images(s *spec.Spec) []*plan.Image {
+	images := []*plan.Image{&s.Plan.Image}
+	for _, t := range slices.Sorted(maps.Keys(s.Plan.Overrides)) {
+		images = append(images, s.Plan.Overrides[t].Image)
+	}
+	return slices.DeleteFunc(images, func(i *plan.Image) bool { return i == nil || !i.Kind.Locked() })
+}
+
+func (p *pinning) pinImages(ctx context.Context) error {
+	for _, img := range images(p.Spec) {
+		img.Pin = cmp.Or(p.next.Images[img.Ref], p.known.Images[img.Ref])
+		if img.Pin == nil {
+			// With a spec from a revision, the work tree must not decide what the image is.
+			if p.mode == Frozen || p.Revision() != "" && img.Kind == plan.LayoutImage {
+				return notPinned(p.Spec, img.Field, img.Ref)
+			}
+			err := p.pinFrom(ctx, []remote{registryRemote(img.Ref, "", img.Field)}, func(login pins.Login) (err error) {
+				img.Pin, err = p.Registries.PinImage(ctx, p.Workspace, *img, login)
+				return err
+			})
+			if err != nil {
+				return p.Failure(img.Field, "cannot pin "+img.Ref, err)
+			}
+		}
+		p.next.Images[img.Ref] = img.Pin
+	}
+	return nil
+}
+
+// pinRecipe notes what the Dockerfile says, so that approval is of that text. The build reports one that is absent.
+func pinRecipe(ctx context.Context, s *spec.Spec) {
+	b := s.Plan.Image.Build
+	if b == nil {
+		return
+	}
+	if data, err := s.ReadFile(ctx, b.Dockerfile, dockerfile.MaxSize); err == nil {
+		b.Digest = dockerfile.Parse(data, b.Target, b.Args).Digest()
+	}
+}
+
+func (p *pinning) pinKernel(ctx context.Context) (err error) {
+	k := p.Plan.VM.Kernel
+	if k == nil {
+		return nil
+	}
+	pin, ok := p.known.Kernels[k.Ref]
+	if !ok {
+		if p.mode == Frozen || p.Revision() != "" {
+			return notPinned(p.Spec, spec.KernelField, "the kernel")
+		}
+		if pin, err = p.Registries.PinKernel(ctx, p.KernelSource(p.Home)); err != nil {
+			return p.Failure(spec.KernelField, "cannot pin the kernel", err)
+		}
+		p.grew = true
+	}
+	k.KernelPin = pin
+	put(&p.next.Kernels, k.Ref, pin)
+	return nil
+}
+
+func notPinned(s *spec.Spec, f diag.Field, what string) error {
+	return diag.List{s.Plan.Source.AtValue(f, fmt.Sprintf("%s is not pinned in %s", what, filepath.Base(s.LockPath())), "run  agentspec lock")}
+}

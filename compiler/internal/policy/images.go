@@ -1,0 +1,81 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/internal/spec"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access"
+)
+
+// CheckImage reports whether the policy forbids an image or a Feature that is about to be fetched, and that the Plan does not have yet.
+func (p Policy) CheckImage(s *spec.Spec, image access.Named) diag.List {
+	var diags diag.List
+	for _, l := range p.layers {
+		in := &inspection{layer: l, plan: s.Plan, asked: access.Demands{Images: []access.Named{image}}}
+		in.images()
+		diags = append(diags, in.diags...)
+	}
+	return diags
+}
+
+func (in *inspection) images() {
+	if in.Images == nil {
+		in.builds()
+		return
+	}
+	for _, image := range in.asked.Images {
+		if !slices.ContainsFunc(in.Images, func(origin string) bool { return comesFrom(image.Name, origin) }) {
+			in.refuse(image.Field, "images", "use one from "+oneOf(in.Images), "the policy does not allow %q", image.Name)
+		}
+	}
+}
+
+// builds refuses a Dockerfile under a policy that bounds egress and has no list of images.
+func (in *inspection) builds() {
+	if in.Egress == nil && len(in.denied) == 0 {
+		return
+	}
+	bound := diag.Field("egress")
+	if in.Egress == nil {
+		bound = "denyHosts"
+	}
+	for _, build := range in.asked.Builds {
+		in.refuse(build.Field, bound, "name an image that is built already",
+			"a Dockerfile is built outside the egress rules, and the policy's images do not list %q", plan.BuiltPrefix)
+	}
+}
+
+func (in *inspection) packages() {
+	if in.Packages == nil {
+		return
+	}
+	for _, p := range in.asked.Packages {
+		listed := slices.ContainsFunc(in.Packages, func(pattern string) bool { return matchName(pattern, p.Name) })
+		if !listed && !spec.IsPresetPackage(p.Name) {
+			in.refuse(p.Field, "packages", "use a preset's, or "+oneOf(in.Packages), "the policy does not allow the package %s", p.Name)
+		}
+	}
+}
+
+// comesFrom reports whether ref is origin, or lies below it. A registry's name does not stand for its other ports.
+func comesFrom(ref, origin string) bool {
+	origin = strings.TrimSuffix(strings.TrimRight(origin, "*"), "/")
+	rest, ok := strings.CutPrefix(ref, origin)
+	switch {
+	case !ok || origin == "" || strings.Contains(ref, "/../") || strings.Contains(ref, "%"):
+		return false
+	case rest == "" || origin == "oci:" || origin == plan.BuiltPrefix:
+		return true
+	case origin == "host":
+		return false
+	}
+	if _, afterScheme, isURL := strings.Cut(origin, "://"); isURL {
+		origin = afterScheme
+	}
+	// After a host alone, ":" would start a port and "@" end a login. After a path they start a tag and a digest.
+	hasPath := strings.Contains(origin, "/")
+	return rest[0] == '/' || hasPath && (rest[0] == ':' || rest[0] == '@')
+}

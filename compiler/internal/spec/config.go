@@ -1,0 +1,163 @@
+package spec
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/internal/eval"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+)
+
+// ConfigName is the user's own file, in agentspec's configuration directory.
+const ConfigName = "config.cue"
+
+var quotedValue = regexp.MustCompile(`, not ".*`)
+
+// A Config is the user's own configuration.
+type Config struct {
+	Secrets   map[string]plan.SecretSource // by name, with real paths
+	Clipboard bool                         // a sandbox's output may use the terminal's clipboard
+
+	agents map[string]agentFields
+	grants map[diag.Field]grantFields
+	repos  map[diag.Field]string // the real directory to which each of grants is confined, if it is
+	src    *diag.Source
+}
+
+// LoadConfig reads the configuration in dir, if there is one. Mistakes in it are an error of type [diag.List].
+func LoadConfig(ctx context.Context, dir, home string) (Config, error) {
+	config := Config{Secrets: map[string]plan.SecretSource{}}
+	path := filepath.Join(dir, ConfigName)
+	data, err := fsutil.ReadRegular(fsutil.RealPath(path), MaxSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return config, nil
+	} else if err != nil {
+		return config, err
+	}
+	var fields struct {
+		Secrets map[string]struct {
+			From    sourceFields
+			Refresh *string
+		}
+		Grants   grantFields
+		Repos    map[string]grantFields
+		Agents   map[string]agentFields
+		Terminal struct{ Clipboard bool }
+	}
+	src := diag.NewSource(path, string(fsutil.DecodeText(data)))
+	result, err := eval.Decode(ctx, eval.Config, src, &fields)
+	if err != nil {
+		return config, err
+	}
+	c := &checker{src: src, diags: result.Diagnostics}
+	for name, s := range fields.Secrets {
+		f := diag.Field("secrets").Key(name)
+		source := c.source(f.Key("from"), s.From)
+		if source.File != "" {
+			source.File = hostPath(source.File, dir, home)
+		}
+		if s.Refresh != nil {
+			source.Refresh = c.duration(f.Key("refresh"), *s.Refresh)
+		}
+		config.Secrets[name] = source
+	}
+	config.src = src
+	config.agents = fields.Agents
+	config.Clipboard = fields.Terminal.Clipboard
+	config.grants, config.repos = map[diag.Field]grantFields{"grants": fields.Grants.from(dir)}, map[diag.Field]string{}
+	for repo, grants := range fields.Repos {
+		f := diag.Field("repos").Key(repo)
+		if !filepath.IsAbs(repo) && !strings.HasPrefix(repo, "~/") {
+			c.report(src.AtLabel(f, fmt.Sprintf("%q is not a directory's full path", repo), `start it with "/" or "~/"`))
+		}
+		config.grants[f], config.repos[f] = grants.from(dir), hostPath(repo, dir, home)
+	}
+	for name, agent := range fields.Agents {
+		if f := diag.Field("agents").Key(name); agent.Name != "" && agent.Name != name {
+			c.report(src.AtValue(f.Key("name"), fmt.Sprintf("%s has another name", f), "remove it: here, the label is the name"))
+		}
+		for credential := range agent.Credentials { // login names files after them
+			c.secretName(diag.Field("agents").Key(name).Key("credentials").Key(credential), credential)
+		}
+	}
+	for i, d := range c.diags { // someone may have pasted a value where its source belongs
+		c.diags[i].Source, c.diags[i].Message = "", quotedValue.ReplaceAllString(d.Message, "")
+	}
+	return config, c.diags.Err()
+}
+
+// grantFields is a #Grants of config.cue.
+type grantFields struct {
+	Env     map[string]string
+	Mounts  map[string]mountFields
+	Secrets map[string]secretFields
+	Egress  EgressFields
+}
+
+// from makes the relative paths of the host absolute, which would else start at the workspace.
+func (g grantFields) from(dir string) grantFields {
+	absolute := func(p string) string {
+		if p == "" || strings.ContainsAny(p[:1], "/~$") {
+			return p
+		}
+		return filepath.Join(dir, p)
+	}
+	for at, m := range g.Mounts {
+		m.Source = absolute(m.Source)
+		g.Mounts[at] = m
+	}
+	for _, s := range g.Secrets {
+		if s.From != nil {
+			s.From.File = absolute(s.From.File)
+		}
+	}
+	return g
+}
+
+// AgentNames lists the presets and the user's own agents.
+func (c Config) AgentNames() []string {
+	return slices.Sorted(maps.Keys(merged(builtIn().Agents, c.agents)))
+}
+
+// agent returns what a name means, and the field that says most about it. own is the spec's agent, if it has one.
+func (c Config) agent(name string, own *agentFields) (agentFields, diag.Field, error) {
+	in, f := builtIn().Agents[name], diag.Field("--agent")
+	if own != nil && own.Name == name {
+		in, f = own.over(in), agentField
+	}
+	if personal, ok := c.agents[name]; ok {
+		personal.Args = slices.Concat(in.Args, personal.Args)
+		in, f = personal.over(in), diag.Field("agents").Key(name)
+	}
+	in.Name = name
+	if in.Commands == nil {
+		return in, f, advice.Errorf(unknownAgent(name, c.AgentNames()), "unknown agent %q", name)
+	}
+	return in, f, nil
+}
+
+// Credentials returns those of a preset or of the user's own agent, by name.
+func (c Config) Credentials(agent string) (map[string]Credential, error) {
+	in, _, err := c.agent(agent, nil)
+	return in.Credentials, err
+}
+
+// grantsFor lists the fields of the grants that hold in a workspace, the most general first.
+func (c Config) grantsFor(workspace string) []diag.Field {
+	fields := slices.DeleteFunc(slices.Sorted(maps.Keys(c.grants)), func(f diag.Field) bool {
+		return c.repos[f] != "" && !fsutil.Within(workspace, c.repos[f])
+	})
+	slices.SortStableFunc(fields, func(a, b diag.Field) int { return cmp.Compare(len(c.repos[a]), len(c.repos[b])) })
+	return fields
+}

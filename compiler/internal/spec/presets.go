@@ -1,0 +1,108 @@
+package spec
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/compiler/internal/mirror"
+)
+
+// A preset is an entry of schema/presets.cue.
+type preset struct {
+	Hosts map[egress.Pattern]struct {
+		Ports    []uint16
+		Requests []egress.Request
+	}
+	Mirror []egress.Request
+	Env    map[string]string
+
+	name  string
+	scope scope
+	field diag.Field // where the spec names it
+}
+
+func (c *checker) expandPresets(s scope, names []string) {
+	if c.presets == nil && len(names) > 0 {
+		c.presets = builtIn().Presets
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		preset := c.presets[name]
+		preset.name, preset.scope, preset.field = name, s, s.base.Key("egress").Key("presets").Index(slices.Index(names, name))
+		maps.Copy(s.env, preset.Env)
+		for _, host := range slices.Sorted(maps.Keys(preset.Hosts)) {
+			preset.add(egress.Rule{Host: host, Ports: preset.Hosts[host].Ports, Requests: preset.Hosts[host].Requests})
+		}
+		if preset.Mirror != nil {
+			c.mirrored = append(c.mirrored, preset)
+		}
+	}
+}
+
+// add gives its scope a rule of the preset. If the spec fixes the address of its host, that holds here too.
+func (preset preset) add(r egress.Rule) {
+	r.Preset, r.Field = preset.name, preset.field
+	for _, own := range *preset.scope.rules {
+		if own.Preset == "" && own.Host == r.Host && own.Address.IsValid() && slices.ContainsFunc(r.Ports, func(port uint16) bool { return slices.Contains(own.Ports, port) }) {
+			r.Address, r.Private = own.Address, false
+			r.Ports = slices.DeleteFunc(slices.Clone(r.Ports), func(port uint16) bool { return !slices.Contains(own.Ports, port) })
+		}
+	}
+	*preset.scope.rules = append(*preset.scope.rules, r)
+}
+
+// Mirrored returns the presets whose rules the Plan lacks until it is pinned, by where the spec names them.
+func (s *Spec) Mirrored() map[diag.Field]string { return presetNames(s.mirrored) }
+
+func presetNames(presets []preset) map[diag.Field]string {
+	names := map[diag.Field]string{}
+	for _, p := range presets {
+		names[p.field] = p.name
+	}
+	return names
+}
+
+// An Unmirrored is a preset that has no rules until its mirror is known.
+type Unmirrored struct {
+	Name   string
+	Field  diag.Field
+	preset preset
+}
+
+// Unmirrored lists those of the spec.
+func (s *Spec) Unmirrored() []Unmirrored { return unmirrored(s.mirrored) }
+
+func unmirrored(presets []preset) (list []Unmirrored) {
+	for _, p := range presets {
+		list = append(list, Unmirrored{p.name, p.field, p})
+	}
+	return list
+}
+
+// AddMirror completes a preset that follows the user's mirror.
+func (s *Spec) AddMirror(u Unmirrored, m mirror.Mirror) error {
+	preset := u.preset
+	endpoints, err := m.Endpoints(preset.name)
+	if err != nil {
+		return s.Failure(preset.field, "cannot use the mirror of preset "+preset.name, err)
+	}
+	for _, e := range endpoints {
+		// A company's own mirror is usually at a private address.
+		rule := egress.Rule{Host: egress.Pattern(e.Host), Ports: []uint16{e.Port}, Address: e.Address, Private: !e.Address.IsValid()}
+		for _, r := range preset.Mirror {
+			rule.Requests = append(rule.Requests, egress.Request(strings.Replace(string(r), " ", " "+e.Path, 1)))
+		}
+		preset.add(rule)
+	}
+	maps.Copy(preset.scope.env, m.Env(preset.name, endpoints))
+	sortRules(*preset.scope.rules)
+	return nil
+}
+
+// sortRules puts the spec's own rules first, and then each preset's together.
+func sortRules(rules egress.Rules) {
+	slices.SortStableFunc(rules, func(a, b egress.Rule) int { return cmp.Compare(a.Preset, b.Preset) })
+}
