@@ -70,8 +70,9 @@ func (e *NotApprovedError) Unwrap() error {
 type Approved struct {
 	resolved *Resolved
 
-	building sync.Mutex
-	built    runner.Job // the resolved one, once its image is there
+	mu      sync.Mutex
+	started bool
+	built   runner.Job // the resolved one, once its image is there
 }
 
 // Approve returns an error unless the user has approved all of the run's access: before, by [Options.Trust], or now by [Options.Approve].

@@ -8,7 +8,6 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/debug"
 	"github.com/agentspec/agentspec/internal/secret/login"
 	"github.com/agentspec/agentspec/runner"
@@ -86,7 +85,6 @@ func (p *personal) job(ctx context.Context, t targets.Target) (runner.Job, error
 	if err != nil {
 		return runner.Job{}, err
 	}
-	artifact.Unseal(a).MountsSearched = true
 	return runner.Job{
 		Artifact:      a,
 		MountSources:  p.mountSources,

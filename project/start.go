@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/targets"
 )
@@ -44,27 +45,46 @@ func (a *Approved) Run(ctx context.Context, f Foreground) (*runner.Run, error) {
 
 // BuildImage builds the spec's Dockerfile, if it has one, ahead of a start. Otherwise the first start does that.
 func (a *Approved) BuildImage(ctx context.Context) error {
-	_, err := a.job(ctx)
+	r := a.resolved
+	if r == nil {
+		return errNotOpened
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.built.Artifact != nil {
+		return nil
+	}
+	built, err := r.spec.withBuiltImage(ctx, r.workspace.runs, r.job)
+	if err == nil {
+		a.built = built
+	}
 	return err
 }
 
-// job returns the approved job, for the image that its Dockerfile gives if it has one.
+// job returns the approved job for one start.
 func (a *Approved) job(ctx context.Context) (runner.Job, error) {
-	r := a.resolved
-	if r == nil {
-		return runner.Job{}, errNotOpened
-	}
-	a.building.Lock()
-	defer a.building.Unlock()
-	if a.built.Artifact != nil {
-		return a.built, nil
-	}
-	built, err := r.spec.withBuiltImage(ctx, r.workspace.runs, r.job)
-	if err != nil {
+	if err := a.BuildImage(ctx); err != nil {
 		return runner.Job{}, err
 	}
-	a.built = built
-	return built, nil
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.started {
+		a.started = true
+		artifact.Unseal(a.built.Artifact).MountsSearched = true // as they have just been resolved
+		return a.built, nil
+	}
+	// A socket may have been made in a mount since, so a later start has the runner search again.
+	return a.resolved.spec.relower(ctx, a.built)
+}
+
+// relower returns job with a new artifact from the Plan as it is now.
+func (p *personal) relower(ctx context.Context, job runner.Job) (runner.Job, error) {
+	t, err := targets.Lookup(job.Artifact.Target)
+	if err != nil {
+		return job, err
+	}
+	job.Artifact, err = p.lower(ctx, t)
+	return job, err
 }
 
 // withBuiltImage builds the job's Dockerfile, outside the sandbox. The grants must have been approved.
@@ -75,10 +95,6 @@ func (p *personal) withBuiltImage(ctx context.Context, r *runner.Runner, job run
 	}
 	ctx, end := p.options.begin(ctx, "build the Dockerfile")
 	defer end()
-	t, err := targets.Lookup(job.Artifact.Target)
-	if err != nil {
-		return job, err
-	}
 	unreviewed, err := p.Unreviewed(ctx)
 	if err != nil {
 		return job, err
@@ -87,7 +103,5 @@ func (p *personal) withBuiltImage(ctx context.Context, r *runner.Runner, job run
 		return job, err
 	}
 	// Only now is the image's user known, and with it the home in which mounts and caches lie.
-	built, err := p.job(ctx, t)
-	job.Artifact = built.Artifact
-	return job, err
+	return p.relower(ctx, job)
 }

@@ -57,12 +57,21 @@ func among(pkg string, names []string) bool {
 }
 
 func TestDataFlowsOneWay(t *testing.T) {
-	compiling := []string{"compiler", "internal/specfile", "compiler/internal/eval", "schema", "cuelang.org/...", "github.com/compose-spec/..."}
+	fetching := []string{
+		"internal/fetch", "internal/fetch/image", "internal/fetch/npm", "internal/fetch/kernel",
+		"github.com/google/go-containerregistry/pkg/v1/...", "github.com/google/go-containerregistry/pkg/authn",
+	}
+	compiling := []string{"compiler", "compiler/draft", "compiler/internal/...", "schema", "cuelang.org/...", "github.com/compose-spec/..."}
 	rules := []struct {
 		why         string
 		from, never []string
 	}{
 		{"the schema is data", []string{"schema"}, []string{"compiler/...", "targets/...", "runner/...", "internal/..."}},
+		{"checking a spec links nothing that fetches", []string{"compiler/..."}, fetching},
+		{"only drafting reads Compose files", []string{"compiler"}, []string{"github.com/compose-spec/..."}},
+		{"project is above the passes", []string{"compiler/...", "targets/...", "runner/...", "internal/..."}, []string{"project/...", "cmd/..."}},
+		{"the passes do not know the command line", []string{"project/..."}, []string{"cmd/...", "github.com/spf13/pflag"}},
+		{"the basics know no pass", []string{"internal/base/..."}, []string{"compiler", "targets/...", "runner/...", "internal/access/...", "internal/artifact", "internal/host/..."}},
 		{"a Plan is target-neutral", []string{"compiler/..."}, []string{"targets/...", "runner/...", "internal/artifact"}},
 		{"targets are pure functions of a Plan", []string{"targets/..."}, append([]string{"runner/..."}, compiling...)},
 		{"the runner reads an Artifact, never a spec", []string{"runner/..."}, compiling},

@@ -15,6 +15,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -126,19 +127,27 @@ type Process struct {
 
 // Command prepares a git command.
 func (g Git) Command(ctx context.Context, args ...string) *Process {
-	var options []string
-	env := slices.Concat(g.env, noTransport)
-	for i, s := range g.settings {
-		// Unlike -c, this takes a key that holds "=", as the name of a filter may.
-		variable := fmt.Sprint("AGENTSPEC_GIT_SETTING_", i)
-		options = append(options, "--config-env="+s.key+"="+variable)
-		env = append(env, variable+"="+s.value)
-	}
 	p := &Process{name: args[0]}
-	p.Cmd = program.Context{Dir: g.dir, Env: env}.Command(ctx, "git", append(options, args...)...)
+	p.Cmd = program.Context{Dir: g.dir, Env: slices.Concat(g.env, noTransport, g.settingsEnv())}.Command(ctx, "git", args...)
 	p.Stderr = &p.stderr
 	p.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // Ctrl-C is for agentspec to act on
 	return p
+}
+
+// settingsEnv gives git the settings as variables, after any that the user's own environment has in that form.
+// Unlike -c, a variable takes a key that holds "=", as the name of a filter may.
+func (g Git) settingsEnv() (env []string) {
+	count := 0
+	for _, variable := range g.env {
+		if value, ok := strings.CutPrefix(variable, "GIT_CONFIG_COUNT="); ok {
+			count, _ = strconv.Atoi(value) // git would refuse any other value
+		}
+	}
+	for _, s := range g.settings {
+		env = append(env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", count, s.key), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", count, s.value))
+		count++
+	}
+	return append(env, fmt.Sprint("GIT_CONFIG_COUNT=", count))
 }
 
 // Explain words an error from starting or awaiting p.

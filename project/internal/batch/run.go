@@ -16,7 +16,7 @@ import (
 // Run runs job for each task that is not final, at most jobs at a time. A task whose run has begun goes on where
 // that stopped. No task's failure stops another; each change of a task is passed to progress, one call at a time.
 //
-// Once ctx is cancelled no task starts, and as in [runner.Runner.Run] this process's signals go to the commands that have.
+// Once ctx is cancelled no task starts, and those that have are stopped.
 func (b *Batch) Run(ctx context.Context, job runner.Job, jobs int, progress func(Task)) error {
 	b.Tasks(ctx) // which settles those that have ended since they were saved
 	l, err := b.acquire(ctx)
@@ -29,22 +29,22 @@ func (b *Batch) Run(ctx context.Context, job runner.Job, jobs int, progress func
 	if err != nil {
 		return err
 	}
-	w := &session{Batch: b, job: job, progress: progress, said: map[string]bool{}, cancelled: sync.OnceValue(time.Now)}
-	defer context.AfterFunc(ctx, func() { w.cancelled() })()
+	e := &execution{Batch: b, job: job, progress: progress, said: map[string]bool{}, cancelled: sync.OnceValue(time.Now)}
+	defer context.AfterFunc(ctx, func() { e.cancelled() })()
 
 	ctx = secret.Share(ctx)
 	var live errgroup.Group
 	live.SetLimit(jobs)
 	for _, t := range tasks {
 		if !t.Status.Final() && ctx.Err() == nil {
-			live.Go(func() error { return w.run(ctx, t, begun[t.Run]) })
+			live.Go(func() error { return e.run(ctx, t, begun[t.Run]) })
 		}
 	}
 	return live.Wait()
 }
 
-// A session is a batch that this process is running.
-type session struct {
+// An execution is a batch that this process is running.
+type execution struct {
 	*Batch
 	job       runner.Job
 	cancelled func() time.Time // when the context was; call it only after that
@@ -55,29 +55,33 @@ type session struct {
 }
 
 // run runs a task, which goes on from begun unless that is nil. It returns an error only if the task's result cannot be stored.
-func (w *session) run(ctx context.Context, t Task, begun *runner.Run) error {
+func (e *execution) run(ctx context.Context, t Task, begun *runner.Run) error {
 	if ctx.Err() != nil {
 		return nil //nolint:nilerr // it stays as it is
 	}
-	job := w.job
-	job.Notify = func(message string) { w.notify(t.Run, message) }
-	job.Apart, job.Name, job.Agent.Prompt = runner.ToFile, t.Run, t.Prompt
+	job := e.job
+	job.Notify = func(message string) { e.notify(t.Run, message) }
+	job.Apart = runner.ToFile
+	job.Name = t.Run
+	job.Agent.Prompt = t.Prompt
 	job.Env = []string{fmt.Sprint("AGENTSPEC_TASK=", t.Number)}
 	if t.Prompt != "" {
 		job.Env = append(job.Env, "AGENTSPEC_PROMPT="+t.Prompt)
 	}
 	// A run that ended in prepare holds no work, and cannot go on.
 	if begun != nil && (!begun.Info().Unprepared || begun.Discard(ctx) != nil) {
-		job.Resume, job.Name, job.From = t.Run, "", ""
+		job.Resume = t.Run
+		job.Name = ""
+		job.From = ""
 	}
 	before := t
 	t = Task{Batch: t.Batch, Number: t.Number, Run: t.Run, Prompt: t.Prompt, Started: time.Now()}
-	job.Started = func(runner.Info) { _ = w.report(&t, Running) } // what it saves is saved again at the end
-	if err := w.report(&t, Starting); err != nil {
+	job.Started = func(runner.Info) { _ = e.report(&t, Running) } // what it saves is saved again at the end
+	if err := e.report(&t, Starting); err != nil {
 		return err
 	}
 
-	run, err := w.store.runner.Run(ctx, job)
+	run, err := e.runToEnd(ctx, job)
 	t.Ended = time.Now()
 	if run != nil {
 		t.count(context.WithoutCancel(ctx), run)
@@ -86,31 +90,39 @@ func (w *session) run(ctx context.Context, t Task, begun *runner.Run) error {
 	}
 	switch {
 	// Whatever its status: an agent may take an interrupt for a request to leave, and exit 0.
-	case ctx.Err() != nil && (run == nil || !t.Ended.Before(w.cancelled())):
-		return w.report(&t, Interrupted)
+	case ctx.Err() != nil && (run == nil || !t.Ended.Before(e.cancelled())):
+		return e.report(&t, Interrupted)
 	case t.Exit != nil && (err == nil || run.Info().State == runner.Unrecorded && *t.Exit != channel.StatusFailure):
 		t.explain(err)
-		return w.report(&t, statusOf(*t.Exit))
+		return e.report(&t, statusOf(*t.Exit))
 	}
 	t.explain(err)
-	return w.report(&t, Error)
+	return e.report(&t, Error)
 }
 
-func (w *session) report(t *Task, status Status) error {
+func (e *execution) runToEnd(ctx context.Context, job runner.Job) (*runner.Run, error) {
+	started, err := e.store.runner.Start(ctx, job, runner.Streams{})
+	if err != nil {
+		return nil, err
+	}
+	return started.Wait()
+}
+
+func (e *execution) report(t *Task, status Status) error {
 	t.Status = status
-	err := w.save(*t)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.progress(*t)
+	err := e.save(*t)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.progress(*t)
 	return err
 }
 
 // notify passes on each message once, since most are the same for every run.
-func (w *session) notify(run, message string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if !w.said[message] {
-		w.said[message] = true
-		w.store.notify(run + ": " + message)
+func (e *execution) notify(run, message string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !e.said[message] {
+		e.said[message] = true
+		e.store.notify(run + ": " + message)
 	}
 }
