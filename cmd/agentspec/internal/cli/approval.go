@@ -2,9 +2,7 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"os"
-	"strings"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/text"
@@ -61,22 +59,5 @@ func showGrants(grants []project.Grant) { details(len(grants), grantLines(grants
 func warnOfDangers(dangers []string) {
 	for _, danger := range dangers {
 		notify("warning: " + danger)
-	}
-}
-
-func confirm(ctx context.Context, question string) bool {
-	fmt.Fprint(os.Stderr, question, " [y/N] ")
-	answer := make(chan string, 1)
-	go func() {
-		line := make([]byte, 256) // a terminal gives one line a read, so nothing meant for the command is taken
-		n, _ := os.Stdin.Read(line)
-		answer <- strings.ToLower(strings.TrimSpace(string(line[:n])))
-	}()
-	select {
-	case a := <-answer:
-		return a == "y" || a == "yes"
-	case <-ctx.Done():
-		fmt.Fprintln(os.Stderr)
-		return false
 	}
 }

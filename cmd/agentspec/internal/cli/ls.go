@@ -3,13 +3,17 @@ package cli
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
+	"strconv"
+	"text/tabwriter"
 
 	"github.com/agentspec/agentspec/project"
 
 	"github.com/spf13/pflag"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/runner"
 )
 
@@ -83,18 +87,20 @@ func list(ctx context.Context, in invocation, asJSON bool) error {
 	return err
 }
 
-// discardBatch reports whether there was a batch of the name that was given.
-func discardBatch(ctx context.Context, in invocation) (bool, error) {
-	w, err := in.workspace(ctx)
-	if err != nil {
-		return false, err
+func printRuns(infos []runner.Info) error {
+	if len(infos) == 0 {
+		notify("this workspace has no runs")
+		return nil
 	}
-	b, err := w.FindBatch(in.name())
-	if b == nil {
-		return false, err
+	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(w, "NAME\tSTATE\tFILES\tEXIT\tTARGET\tSTARTED\tCOMMAND")
+	for _, r := range infos {
+		exit := "-"
+		if r.Exit != nil {
+			exit = strconv.Itoa(*r.Exit)
+		}
+		fmt.Fprintf(w, "%s\t%s\t%d\t%s\t%s\t%s\t%s\n", r.Name, r.State, r.Files, exit, r.Target,
+			r.Started.Local().Format("Jan _2 15:04"), text.Clip(text.ShellLine(r.Command), 50))
 	}
-	if err = b.Discard(ctx); err == nil {
-		notifyf("discarded batch %s and its runs", b.Name())
-	}
-	return true, err
+	return w.Flush()
 }

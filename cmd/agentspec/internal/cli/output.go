@@ -14,6 +14,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/runner"
 )
 
 // All that agentspec says in its own voice goes through this file, to standard error, escaped.
@@ -98,3 +99,5 @@ func (debugOutput) Write(line []byte) (int, error) {
 	_, err := os.Stderr.WriteString(out)
 	return len(line), err
 }
+
+var ownStdio = runner.Stdio{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/agentspec/agentspec/cmd/agentspec/internal/pager"
 	"github.com/agentspec/agentspec/internal/base/text"
@@ -57,25 +56,4 @@ func pick(ctx context.Context, run *runner.Run, sel runner.Selection) (runner.Se
 		return sel, exitStatus(0)
 	}
 	return sel, nil
-}
-
-// ask returns one line from the terminal, in lower case. At the end of input it is "q".
-func ask(ctx context.Context, question string) string {
-	fmt.Fprint(os.Stderr, question, " ")
-	answer := make(chan string, 1)
-	go func() {
-		line := make([]byte, 256) // a terminal gives one line a read, so nothing meant for the command is taken
-		if n, _ := os.Stdin.Read(line); n > 0 {
-			answer <- strings.ToLower(strings.TrimSpace(string(line[:n])))
-		} else {
-			answer <- "q"
-		}
-	}()
-	select {
-	case a := <-answer:
-		return a
-	case <-ctx.Done():
-		fmt.Fprintln(os.Stderr)
-		return "q"
-	}
 }

@@ -3,10 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
-	"strconv"
-	"text/tabwriter"
 
 	"github.com/spf13/pflag"
 
@@ -14,52 +11,6 @@ import (
 	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/runner"
 )
-
-var discardCommand = command{
-	name: "discard", arguments: "[N]",
-	summary: "Drop a run and its changes, or a batch and its runs",
-	example: "agentspec discard 3",
-	maxArgs: 1,
-	define: func(*pflag.FlagSet) action {
-		return func(ctx context.Context, in invocation) error {
-			r, _, err := in.runner(ctx)
-			if err != nil {
-				return err
-			}
-			if was, err := discardBatch(ctx, in); was || err != nil {
-				return err
-			}
-			run, err := choose(r, in.name(), "discard")
-			if err != nil {
-				return err
-			}
-			if err := run.Discard(ctx); err != nil {
-				return err
-			}
-			notifyf("discarded run %s", run.Info().Name)
-			mentionUnapplied(r)
-			return nil
-		}
-	},
-}
-
-func printRuns(infos []runner.Info) error {
-	if len(infos) == 0 {
-		notify("this workspace has no runs")
-		return nil
-	}
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "NAME\tSTATE\tFILES\tEXIT\tTARGET\tSTARTED\tCOMMAND")
-	for _, r := range infos {
-		exit := "-"
-		if r.Exit != nil {
-			exit = strconv.Itoa(*r.Exit)
-		}
-		fmt.Fprintf(w, "%s\t%s\t%d\t%s\t%s\t%s\t%s\n", r.Name, r.State, r.Files, exit, r.Target,
-			r.Started.Local().Format("Jan _2 15:04"), text.Clip(text.ShellLine(r.Command), 50))
-	}
-	return w.Flush()
-}
 
 // unapplied returns the names of the runs that hold changes which have not been applied.
 func unapplied(runs []*runner.Run) (names []string) {
@@ -106,4 +57,37 @@ func choose(r *runner.Runner, name, verb string) (*runner.Run, error) {
 		}
 	}
 	return r.Find("")
+}
+
+// withRun makes the action of a command for one run. Unless it is named, that is the one that is going on, or else the latest.
+func withRun(act func(context.Context, invocation, *runner.Runner, *runner.Run) error) func(*pflag.FlagSet) action {
+	return func(*pflag.FlagSet) action {
+		return func(ctx context.Context, in invocation) error {
+			r, _, err := in.runner(ctx)
+			if err != nil {
+				return err
+			}
+			runs, err := r.List()
+			var going []string
+			for _, run := range runs {
+				if info := run.Info(); info.State.Live() && info.Of == "" {
+					going = append(going, info.Name)
+				}
+			}
+			if len(going) > 1 && in.name() == "" {
+				return advice.Errorf("name one", "runs %s are going on", text.Some(going))
+			} else if err != nil {
+				return err
+			}
+			name := in.name()
+			if name == "" && len(going) == 1 {
+				name = going[0]
+			}
+			run, err := r.Find(name)
+			if err != nil {
+				return err
+			}
+			return act(ctx, in, r, run)
+		}
+	}
 }

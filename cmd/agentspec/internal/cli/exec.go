@@ -1,0 +1,35 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"syscall"
+
+	"github.com/agentspec/agentspec/runner"
+)
+
+var execCommand = command{
+	name: "exec", arguments: "[N] [-- COMMAND...]",
+	summary: "Run a command, or a shell, in the sandbox of a run that is going on",
+	example: "agentspec exec 3 -- git status",
+	maxArgs: 1, takesRest: true, failure: exitFailure,
+	define: withRun(func(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) error {
+		configureClipboard(ctx, r)
+		// An interrupt is for the command. Any other signal ends this process, and with it the command.
+		lasting, end := context.WithCancel(context.WithoutCancel(ctx))
+		defer end()
+		defer context.AfterFunc(ctx, func() {
+			if !errors.Is(context.Cause(ctx), interruption(syscall.SIGINT)) {
+				end()
+			}
+		})()
+		_, workspace, _ := in.runner(ctx)
+		dir, _ := filepath.Rel(workspace, pathBase(workspace))
+		status, err := run.Exec(lasting, in.rest, dir, ownStdio)
+		if err != nil {
+			return err
+		}
+		return exitStatus(status)
+	}),
+}
