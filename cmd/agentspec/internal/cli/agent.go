@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// agentFlags are those of run that concern the agent.
+// agentFlags are the flags of run that concern the agent.
 type agentFlags struct {
 	agent, prompt string
 	flags         *pflag.FlagSet
@@ -26,23 +26,25 @@ func (f *agentFlags) define(flags *pflag.FlagSet) {
 // maxPrompt leaves room, within the kernel's limit on one argument, for the flag that holds it.
 const maxPrompt = 127 << 10
 
-// split tells a command of the user's own from more arguments for the agent, which start with a flag.
+// split reads the words after "--". They are arguments for the agent if they start with a flag, and otherwise a command.
 func (f *agentFlags) split(rest []string) (command, agentArgs []string, err error) {
 	switch {
 	case f.flags.Changed("prompt") && strings.TrimSpace(f.prompt) == "":
 		return nil, nil, usagef("say what the agent is to do, or leave out --prompt", "the prompt is empty")
 	case len(f.prompt) > maxPrompt:
-		return nil, nil, usagef("put the text in a file of the workspace, and name that", "the prompt is longer than %d KiB", maxPrompt>>10)
+		return nil, nil, usagef("put the text in a file of the workspace, and name that",
+			"the prompt is longer than %d KiB", maxPrompt>>10)
 	case len(rest) > 0 && strings.HasPrefix(rest[0], "-"):
 		return nil, rest, nil
 	case len(rest) > 0 && f.prompt != "":
-		return nil, nil, usagef("leave out one; after --, the agent's own arguments start with a flag", "--prompt is for the agent, and %q would run in its place", rest[0])
+		return nil, nil, usagef("leave out one; after --, the agent's own arguments start with a flag",
+			"--prompt is for the agent, and %q would run in its place", rest[0])
 	}
 	return rest, nil, nil
 }
 
-// inFlagTerms words, as a mistake in the command line, an error for a request that does not suit the spec.
-func inFlagTerms(err error) error {
+// asUsageError turns an error about a request that does not suit the spec into a mistake in the command line.
+func asUsageError(err error) error {
 	switch {
 	case errors.Is(err, project.ErrNoAgent):
 		return usagef(`add  agent: "claude"  to it, or name one with --agent`, "--prompt needs an agent, and the spec has none")

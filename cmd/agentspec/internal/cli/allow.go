@@ -11,12 +11,13 @@ import (
 )
 
 var allowCommand = command{
-	name: "allow", arguments: "HOST[:PORT]",
-	summary: "Let the agent reach a host: in the spec, and in sandboxes that are running",
-	example: "agentspec allow api.example.org",
-	maxArgs: 1,
-	bounded: true,
-	define:  func(*pflag.FlagSet) action { return allow },
+	name:        "allow",
+	arguments:   "HOST[:PORT]",
+	summary:     "Let the agent reach a host: in the spec, and in sandboxes that are running",
+	example:     "agentspec allow api.example.org",
+	maxArgs:     1,
+	takesPolicy: true,
+	define:      func(*pflag.FlagSet) action { return allow },
 }
 
 func allow(ctx context.Context, in invocation) error {

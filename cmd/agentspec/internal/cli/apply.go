@@ -25,10 +25,12 @@ type applyFlags struct {
 }
 
 var applyCommand = command{
-	name: "apply", arguments: "[N] [--allow PATH]... [--skip PATH]... [--branch B] [--dry-run] [-i] [-- PATH...]",
-	summary: "Bring a run's changes into the work tree: all of them, or none",
-	example: "agentspec apply --allow .github/workflows/test.yml",
-	maxArgs: 1, takesRest: true,
+	name:      "apply",
+	arguments: "[N] [--allow PATH]... [--skip PATH]... [--branch B] [--dry-run] [-i] [-- PATH...]",
+	summary:   "Bring a run's changes into the work tree: all of them, or none",
+	example:   "agentspec apply --allow .github/workflows/test.yml",
+	maxArgs:   1,
+	takesRest: true,
 	define: func(flags *pflag.FlagSet) action {
 		var f applyFlags
 		flags.StringArrayVar(&f.allow, "allow", nil, "agree to the marked changes at `PATH`")
@@ -45,7 +47,7 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
-	run, err := choose(r, in.name(), "apply")
+	run, err := chooseRun(r, in.argument(), "apply")
 	if err != nil {
 		return err
 	}
@@ -69,7 +71,8 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 			fmt.Println(text.Escape(line))
 		}
 	case len(result.Changes) > 0 && f.branch != "":
-		notifyf("put %s from run %s on branch %s, in %s", text.Count(len(result.Changes), "file"), name, f.branch, text.Count(result.Commits, "commit"))
+		notifyf("put %s from run %s on branch %s, in %s", text.Count(len(result.Changes), "file"),
+			name, f.branch, text.Count(result.Commits, "commit"))
 	case len(result.Changes) > 0:
 		notifyf("applied %s from run %s", text.Count(len(result.Changes), "file"), name)
 	case run.Info().State == runner.Unchanged:
@@ -77,8 +80,8 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 	default:
 		notifyf("nothing new to apply from run %s", name)
 	}
-	mentionUnshown(result, f)
-	mentionLeftOut(run)
+	warnOfHiddenHistory(result, f)
+	notifyLeftOut(run)
 	if !result.AsOf.IsZero() {
 		details(1, "it is still running; those are its changes as of "+result.AsOf.Local().Format(time.TimeOnly))
 	}
@@ -94,13 +97,13 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 	if result.Left > 0 {
 		details(1, text.Count(result.Left, "file")+" left unapplied; drop the rest with  agentspec discard "+name)
 	} else if len(result.Changes) == 0 || len(run.Parts()) > 0 {
-		mentionUnapplied(r)
+		notifyUnapplied(r)
 	}
 	return nil
 }
 
-// mentionUnshown names what a branch's history holds besides the run's diff, since pushing the branch publishes that too.
-func mentionUnshown(result runner.ApplyResult, f *applyFlags) {
+// warnOfHiddenHistory names what a branch's commits hold besides the run's diff, since a push publishes that too.
+func warnOfHiddenHistory(result runner.ApplyResult, f *applyFlags) {
 	if len(result.Unshown) == 0 {
 		return
 	}
@@ -123,7 +126,7 @@ func mentionUnshown(result runner.ApplyResult, f *applyFlags) {
 	}
 }
 
-// selection reads paths from the current directory, as git does; or, from outside the workspace, from its top.
+// selection resolves paths from the current directory, as git does. Outside the workspace, it resolves them from its top.
 func (f *applyFlags) selection(workspace string, only []string) (runner.Selection, error) {
 	sel := runner.Selection{Only: slices.Clone(only), Skip: f.skip, Allow: f.allow, Branch: f.branch, DryRun: f.dryRun}
 	for _, paths := range [][]string{sel.Only, sel.Skip, sel.Allow} {
@@ -149,7 +152,7 @@ func pathBase(workspace string) string {
 }
 
 func explainRefusal(err error, workspace, run string) error {
-	// each returns the flag for each path; if there are many, for their top directories; or else its form.
+	// each repeats flag for each path. If there are many, it names their top directories, or else just "PATH...".
 	each := func(flag string, paths []string) string {
 		const few = 8
 		if len(paths) > few {
@@ -171,15 +174,21 @@ func explainRefusal(err error, workspace, run string) error {
 	var paths, lines []string
 	if marked, ok := errors.AsType[*runner.MarkedError](err); ok {
 		for _, c := range marked.Changes {
-			paths, lines = append(paths, c.Path), append(lines, text.Name(c.Path)+": "+c.Mark)
+			paths = append(paths, c.Path)
+			lines = append(lines, text.Name(c.Path)+": "+c.Mark)
 		}
-		return &advice.Error{Err: err, Details: lines, Hint: "read it in  agentspec diff " + run + "  and add " + each("--allow", paths) + "  to take it, or --skip to leave it or its directory"}
+		hint := "read it in  agentspec diff " + run + "  and add " + each("--allow", paths) +
+			"  to take it, or --skip to leave it or its directory"
+		return &advice.Error{Err: err, Details: lines, Hint: hint}
 	}
 	if conflicts, ok := errors.AsType[*runner.ConflictError](err); ok {
 		for _, c := range conflicts.Conflicts {
-			paths, lines = append(paths, c.Path), append(lines, text.Name(c.Path)+": "+c.Reason)
+			paths = append(paths, c.Path)
+			lines = append(lines, text.Name(c.Path)+": "+c.Reason)
 		}
-		return &advice.Error{Err: err, Details: lines, Hint: "run " + run + " is kept; set your version aside and apply again, or add " + each("--skip", paths) + "  to take the rest"}
+		hint := "run " + run + " is kept; set your version aside and apply again, or add " + each("--skip", paths) +
+			"  to take the rest"
+		return &advice.Error{Err: err, Details: lines, Hint: hint}
 	}
 	return err
 }

@@ -32,7 +32,7 @@ func (in invocation) askApproval(ctx context.Context, q project.Question) error 
 	return nil
 }
 
-// trustCommand returns what approves the same spec and agent.
+// trustCommand returns the command line that approves the same spec and agent.
 func (in invocation) trustCommand(agent string) []string {
 	words := []string{"agentspec", "trust"}
 	if in.specFile != "" {

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// ask returns one line from the terminal, in lower case. At the end of input it is "q".
+// ask returns one line from the terminal, in lower case. At the end of input, or if ctx ends, it returns "q".
 func ask(ctx context.Context, question string) string {
 	fmt.Fprint(os.Stderr, question, " ")
 	answer := make(chan string, 1)
@@ -28,19 +28,8 @@ func ask(ctx context.Context, question string) string {
 	}
 }
 
+// confirm asks a question whose answer is no unless the user types yes.
 func confirm(ctx context.Context, question string) bool {
-	fmt.Fprint(os.Stderr, question, " [y/N] ")
-	answer := make(chan string, 1)
-	go func() {
-		line := make([]byte, 256) // a terminal gives one line a read, so nothing meant for the command is taken
-		n, _ := os.Stdin.Read(line)
-		answer <- strings.ToLower(strings.TrimSpace(string(line[:n])))
-	}()
-	select {
-	case a := <-answer:
-		return a == "y" || a == "yes"
-	case <-ctx.Done():
-		fmt.Fprintln(os.Stderr)
-		return false
-	}
+	answer := ask(ctx, question+" [y/N]")
+	return answer == "y" || answer == "yes"
 }

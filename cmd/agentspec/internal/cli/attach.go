@@ -9,10 +9,12 @@ import (
 )
 
 var attachCommand = command{
-	name: "attach", arguments: "[N]",
-	summary: "Show a run that was started with -d, and type to it; Ctrl-] detaches",
-	example: "agentspec attach 3",
-	maxArgs: 1, failure: exitFailure,
+	name:          "attach",
+	arguments:     "[N]",
+	summary:       "Show a run that was started with -d, and type to it; Ctrl-] detaches",
+	example:       "agentspec attach 3",
+	maxArgs:       1,
+	failureStatus: exitFailure,
 	define: withRun(func(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) error {
 		configureClipboard(ctx, r)
 		detached, err := run.Attach(ctx, ownStdio)
@@ -23,6 +25,6 @@ var attachCommand = command{
 		if err != nil || detached {
 			return err
 		}
-		return await(ctx, in, r, run)
+		return waitForRun(ctx, in, r, run)
 	}),
 }

@@ -23,8 +23,8 @@ const (
 	maxPromptsFile = 16 << 20
 )
 
-// bulkFlags are those of run that make a batch.
-type bulkFlags struct {
+// batchFlags are the flags of run that make a batch.
+type batchFlags struct {
 	count, jobs int
 	file        string
 
@@ -32,22 +32,22 @@ type bulkFlags struct {
 	resumed *project.Batch
 }
 
-func (f *bulkFlags) define(flags *pflag.FlagSet) {
+func (f *batchFlags) define(flags *pflag.FlagSet) {
 	f.set = flags
 	flags.IntVar(&f.count, "count", 1, "run a batch of `N`, or of N for each prompt")
 	flags.StringVar(&f.file, "prompts", "", "run a batch with a task for each line of `FILE`; - is standard input")
 	flags.IntVar(&f.jobs, "jobs", project.DefaultJobs, "have at most `N` of a batch running at a time")
 }
 
-func (f *bulkFlags) checkJobs() error {
+func (f *batchFlags) checkJobs() error {
 	if f.jobs < 1 || f.jobs > maxJobs {
 		return usagef(fmt.Sprint("choose from 1 to ", maxJobs), "--jobs cannot be %d", f.jobs)
 	}
 	return nil
 }
 
-// request checks the flags and reads the prompts. It returns nil if they ask for no batch of the run.
-func (f *bulkFlags) request(run project.Request) (*project.BatchRequest, error) {
+// request checks the flags and reads the prompts. It returns nil if the flags do not ask for a batch.
+func (f *batchFlags) request(run project.Request) (*project.BatchRequest, error) {
 	changed := f.set.Changed
 	if !changed("count") && !changed("prompts") {
 		if changed("jobs") {
@@ -64,7 +64,8 @@ func (f *bulkFlags) request(run project.Request) (*project.BatchRequest, error) 
 	case changed("prompts") && changed("prompt"):
 		return nil, usagef("leave out one", "--prompts and --prompt both say what to do")
 	case changed("detach"):
-		return nil, usagef("put it in the background with & or nohup, and watch it with  agentspec ls", "a batch cannot be detached")
+		return nil, usagef("put it in the background with & or nohup, and watch it with  agentspec ls",
+			"a batch cannot be detached")
 	case run.Resume != "":
 		return nil, usagef("leave out --count and --prompts", "run %s is one run, and not a batch", run.Resume)
 	case !changed("prompts"):
@@ -80,13 +81,17 @@ func (f *bulkFlags) request(run project.Request) (*project.BatchRequest, error) 
 	return &project.BatchRequest{Prompts: prompts, Count: f.count, Jobs: f.jobs}, nil
 }
 
-// recall returns the request with which the batch of that name was started, if there is one, and points in at its spec.
-func (f *bulkFlags) recall(ctx context.Context, in *invocation, name string) (_ project.Request, isBatch bool, err error) {
+// resumeRequest returns the request that started the named batch, if there is such a batch.
+// It also sets the invocation's spec and policies to those of the batch.
+func (f *batchFlags) resumeRequest(
+	ctx context.Context, in *invocation, name string,
+) (_ project.Request, isBatch bool, err error) {
 	workspace, err := in.workspace(ctx)
 	if err != nil {
 		return project.Request{}, false, err
 	}
-	if f.resumed, err = workspace.FindBatch(name); f.resumed == nil {
+	f.resumed, err = workspace.FindBatch(name)
+	if f.resumed == nil {
 		return project.Request{}, false, err
 	}
 	if err := f.checkResumeFlags(*in, name); err != nil {
@@ -106,7 +111,7 @@ func (f *bulkFlags) recall(ctx context.Context, in *invocation, name string) (_ 
 	return origin.Request, true, nil
 }
 
-func (f *bulkFlags) checkResumeFlags(in invocation, name string) error {
+func (f *batchFlags) checkResumeFlags(in invocation, name string) error {
 	var given []string
 	f.set.Visit(func(flag *pflag.Flag) {
 		if !slices.Contains([]string{"resume", "jobs", "trust", "file", "policy", "debug"}, flag.Name) {
@@ -115,7 +120,8 @@ func (f *bulkFlags) checkResumeFlags(in invocation, name string) error {
 	})
 	given = append(given, in.rest...)
 	if len(given) > 0 {
-		return usagef("only --jobs and --trust can be given", "batch %s goes on as it was started, so it cannot take %s", name, given[0])
+		return usagef("only --jobs and --trust can be given",
+			"batch %s goes on as it was started, so it cannot take %s", name, given[0])
 	}
 	return f.checkJobs()
 }
@@ -123,7 +129,8 @@ func (f *bulkFlags) checkResumeFlags(in invocation, name string) error {
 func readPrompts(name string) (prompts []string, err error) {
 	source := os.Stdin
 	if name != "-" {
-		if source, err = os.Open(name); err != nil {
+		source, err = os.Open(name)
+		if err != nil {
 			return nil, usagef("name a file that has one task on each line", "%w", err)
 		}
 		defer source.Close()
@@ -133,11 +140,13 @@ func readPrompts(name string) (prompts []string, err error) {
 		return nil, usagef(fmt.Sprintf("name a file of up to %d MiB", maxPromptsFile>>20), "cannot read %s: %w", name, err)
 	}
 	for i, line := range strings.Split(string(fsutil.DecodeText(data)), "\n") {
-		switch line = strings.TrimSpace(line); {
+		line = strings.TrimSpace(line)
+		switch {
 		case !utf8.ValidString(line) || strings.ContainsRune(line, 0):
 			return nil, usagef("save the file as UTF-8", "%s:%d is not text", name, i+1)
 		case len(line) > maxPrompt:
-			return nil, usagef("put the text in a file of the workspace, and name that", "%s:%d is longer than %d KiB", name, i+1, maxPrompt>>10)
+			return nil, usagef("put the text in a file of the workspace, and name that",
+				"%s:%d is longer than %d KiB", name, i+1, maxPrompt>>10)
 		case line != "":
 			prompts = append(prompts, line)
 		}
@@ -149,7 +158,7 @@ func readPrompts(name string) (prompts []string, err error) {
 }
 
 // run runs the batch, and ends as  agentspec run  does.
-func (f *bulkFlags) run(ctx context.Context, in invocation, request project.Request) error {
+func (f *batchFlags) run(ctx context.Context, in invocation, request project.Request) error {
 	screen := newBoard(os.Stdout)
 	options := in.options()
 	options.Notify = func(n project.Notice) { screen.above(func() { in.notice(n) }) }
@@ -163,12 +172,13 @@ func (f *bulkFlags) run(ctx context.Context, in invocation, request project.Requ
 	}
 	b := f.resumed
 	if b == nil {
-		if b, err = approved.NewBatch(ctx); err != nil {
+		b, err = approved.NewBatch(ctx)
+		if err != nil {
 			return err
 		}
 	}
 	downloads := os.Stderr
-	if screen.live { // a progress bar would be drawn over it too
+	if screen.live { // a progress bar would be drawn over the table too
 		downloads = nil
 	}
 	stop := screen.start(b.Tasks(ctx))
@@ -200,7 +210,8 @@ func summarizeBatch(in invocation, tasks []project.Task) {
 			}
 		}
 	}
-	name, spec := tasks[0].Batch, ""
+	name := tasks[0].Batch
+	spec := ""
 	if in.specFile != "" && in.specFile != compiler.SpecName {
 		spec = " -f " + text.Shell(in.specFile)
 	}
@@ -209,6 +220,7 @@ func summarizeBatch(in invocation, tasks []project.Task) {
 		labelled("to go on", "agentspec run --resume "+name+spec)
 	}
 	if i := slices.IndexFunc(tasks, func(t project.Task) bool { return t.Files > 0 }); i >= 0 {
-		labelled("next", fmt.Sprintf("agentspec diff %[1]s%[2]s  then  agentspec apply %[1]s%[2]s --branch %[1]s  and at last  agentspec discard %[3]s%[2]s", tasks[i].Run, spec, name))
+		labelled("next", fmt.Sprintf("agentspec diff %[1]s%[2]s  then  agentspec apply %[1]s%[2]s --branch %[1]s  "+
+			"and at last  agentspec discard %[3]s%[2]s", tasks[i].Run, spec, name))
 	}
 }

@@ -20,21 +20,21 @@ import (
 	"github.com/agentspec/agentspec/runner"
 )
 
-// A board shows a batch while it runs: as a table that is drawn again and again on a terminal, and else as a line of JSON for each change.
+// A board shows a batch while it runs. On a terminal it redraws a table. Elsewhere it prints a line of JSON for each change.
 type board struct {
 	out  *os.File
 	live bool
 
 	mu    sync.Mutex
 	tasks []project.Task
-	drawn int // lines
+	drawn int // how many lines of the table are on the screen
 }
 
 func newBoard(out *os.File) *board {
 	return &board{out: out, live: isTerminal(out) && os.Getenv("TERM") != "dumb"}
 }
 
-// start returns a function that takes the table away.
+// start begins to draw the tasks. It returns a function that stops drawing and erases the table.
 func (b *board) start(tasks []project.Task) (stop func()) {
 	b.tasks = tasks
 	if !b.live {
@@ -57,7 +57,7 @@ func (b *board) start(tasks []project.Task) (stop func()) {
 		drawing.Wait()
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		fmt.Fprint(b.out, b.erasure())
+		fmt.Fprint(b.out, b.eraseSequence())
 	}
 }
 
@@ -66,7 +66,7 @@ func (b *board) update(t project.Task) {
 	defer b.mu.Unlock()
 	b.tasks[t.Number-1] = t
 	if !b.live {
-		line, _ := json.Marshal(t) // plain values
+		line, _ := json.Marshal(t) // a Task always encodes
 		fmt.Fprintln(b.out, text.EscapeJSON(string(line)))
 	}
 }
@@ -75,30 +75,32 @@ func (b *board) update(t project.Task) {
 func (b *board) above(show func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	fmt.Fprint(b.out, b.erasure())
+	fmt.Fprint(b.out, b.eraseSequence())
 	show()
 }
 
-// erasure returns what takes the table away.
-func (b *board) erasure() (s string) {
-	if b.drawn > 0 {
-		s, b.drawn = fmt.Sprintf("\r\x1b[%dA\x1b[J", b.drawn), 0
+// eraseSequence returns the escape sequence that erases the table, which the caller must print.
+func (b *board) eraseSequence() string {
+	if b.drawn == 0 {
+		return ""
 	}
-	return s
+	sequence := fmt.Sprintf("\r\x1b[%dA\x1b[J", b.drawn)
+	b.drawn = 0
+	return sequence
 }
 
 func (b *board) draw() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	_, height, _ := term.GetSize(int(b.out.Fd()))
-	lines := append(taskLines(mostTelling(b.tasks, max(cmp.Or(height, 24)-3, 1)), nil), tally(b.tasks))
+	lines := append(taskLines(mostRelevant(b.tasks, max(cmp.Or(height, 24)-3, 1)), nil), tally(b.tasks))
 	// With wrapping off, a long line still takes one row.
-	fmt.Fprint(b.out, b.erasure(), "\x1b[?7l", strings.Join(lines, "\n"), "\n\x1b[?7h")
+	fmt.Fprint(b.out, b.eraseSequence(), "\x1b[?7l", strings.Join(lines, "\n"), "\n\x1b[?7h")
 	b.drawn = len(lines)
 }
 
-// mostTelling returns at most n tasks, in order: those that are live, then the latest to end, then the next to start.
-func mostTelling(tasks []project.Task, n int) []project.Task {
+// mostRelevant returns at most n tasks, in order: those that are live, then the latest to end, then the next to start.
+func mostRelevant(tasks []project.Task, n int) []project.Task {
 	latest := func(t project.Task) time.Time {
 		if t.Status.Live() {
 			return t.Started.AddDate(1, 0, 0)
@@ -109,7 +111,7 @@ func mostTelling(tasks []project.Task, n int) []project.Task {
 	return slices.SortedFunc(slices.Values(some[:min(n, len(some))]), func(a, b project.Task) int { return a.Number - b.Number })
 }
 
-// taskLines lays tasks out side by side. runs, if it is not nil, holds the workspace's by name, and adds a column.
+// taskLines returns a table of tasks. Given the workspace's runs by name, it adds a column for the state of their changes.
 func taskLines(tasks []project.Task, runs map[string]runner.Info) []string {
 	var table strings.Builder
 	w := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
@@ -124,14 +126,21 @@ func taskLines(tasks []project.Task, runs map[string]runner.Info) []string {
 	}
 	row("CHANGES", "PROMPT", "RUN", "STATUS", "EXIT", "FILES", "LINES", "DENIALS", "TIME")
 	for _, t := range tasks {
-		exit, files, lines, denials, took, state := "-", "-", "-", "-", "-", "-"
+		exit := "-"
+		files := "-"
+		lines := "-"
+		denials := "-"
+		took := "-"
+		state := "-"
 		if t.Exit != nil {
 			exit = strconv.Itoa(*t.Exit)
 		}
 		if t.Status.Live() {
 			took = time.Since(t.Started).Round(time.Second).String()
 		} else if !t.Ended.IsZero() {
-			files, lines, denials = strconv.Itoa(t.Files), fmt.Sprintf("+%d -%d", t.Added, t.Removed), strconv.Itoa(t.Denials)
+			files = strconv.Itoa(t.Files)
+			lines = fmt.Sprintf("+%d -%d", t.Added, t.Removed)
+			denials = strconv.Itoa(t.Denials)
 			took = t.Ended.Sub(t.Started).Round(time.Second).String()
 		}
 		if run, kept := runs[t.Run]; kept {
@@ -139,9 +148,10 @@ func taskLines(tasks []project.Task, runs map[string]runner.Info) []string {
 		} else if t.Status.Final() {
 			state = "discarded"
 		}
-		row(state, text.Escape(text.Clip(strings.Join(strings.Fields(t.Prompt), " "), 50)), t.Run, string(t.Status), exit, files, lines, denials, took)
+		row(state, text.Escape(text.Clip(strings.Join(strings.Fields(t.Prompt), " "), 50)),
+			t.Run, string(t.Status), exit, files, lines, denials, took)
 	}
-	_ = w.Flush() // to memory
+	_ = w.Flush() // writing to memory cannot fail
 	return strings.Split(strings.TrimSuffix(table.String(), "\n"), "\n")
 }
 
@@ -157,7 +167,8 @@ func tally(tasks []project.Task) string {
 	}
 	var parts []string
 	for _, s := range []project.Status{
-		project.TaskDone, project.TaskFailed, project.TaskError, project.TaskInterrupted, project.TaskRunning, project.TaskStarting, project.TaskQueued,
+		project.TaskDone, project.TaskFailed, project.TaskError, project.TaskInterrupted,
+		project.TaskRunning, project.TaskStarting, project.TaskQueued,
 	} {
 		if counts[s] > 0 {
 			parts = append(parts, fmt.Sprint(counts[s], " ", s))

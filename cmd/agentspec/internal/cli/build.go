@@ -22,10 +22,11 @@ type buildFlags struct {
 }
 
 var buildCommand = command{
-	name: "build", arguments: "[--target T]... [--out DIR] [--check] [--bundle DIR]",
-	summary: "Write each target's native configuration, for review",
-	example: "agentspec build --target gvisor",
-	bounded: true,
+	name:        "build",
+	arguments:   "[--target T]... [--out DIR] [--check] [--bundle DIR]",
+	summary:     "Write each target's native configuration, for review",
+	example:     "agentspec build --target gvisor",
+	takesPolicy: true,
 	define: func(flags *pflag.FlagSet) action {
 		var f buildFlags
 		flags.StringSliceVar(&f.targets, "target", nil, "build for target `T` (default: the spec's targets)")
@@ -44,7 +45,8 @@ func (f *buildFlags) build(ctx context.Context, in invocation) error {
 	}
 	if f.bundle != "" {
 		if len(names) != 1 || f.check || f.out != "" {
-			return usagef("for example:  agentspec build --target runc --bundle DIR", "--bundle takes one --target, and neither --check nor --out")
+			return usagef("for example:  agentspec build --target runc --bundle DIR",
+				"--bundle takes one --target, and neither --check nor --out")
 		}
 		in.trust = &f.trust
 	}
@@ -80,7 +82,13 @@ func (in invocation) showStale(err error) error {
 	for _, f := range stale.Files {
 		if in.format == githubFormat {
 			lines := append([]string{f.Path + " " + f.Problem}, f.Patch...)
-			fmt.Println(annotate.Annotation{Level: annotate.Error, File: f.Path, Line: f.Line, Title: "stale artifact", Lines: lines})
+			fmt.Println(annotate.Annotation{
+				Level: annotate.Error,
+				File:  f.Path,
+				Line:  f.Line,
+				Title: "stale artifact",
+				Lines: lines,
+			})
 			continue
 		}
 		for _, line := range f.Patch {

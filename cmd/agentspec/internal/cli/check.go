@@ -9,18 +9,14 @@ import (
 )
 
 var checkCommand = command{
-	name: "check", arguments: "[--json] [--policy FILE] [--format text|json|github]",
-	summary: "Validate the spec, offline",
-	example: "agentspec check --json",
-	bounded: true,
+	name:        "check",
+	arguments:   "[--json] [--policy FILE] [--format text|json|github]",
+	summary:     "Validate the spec, offline",
+	example:     "agentspec check --json",
+	takesPolicy: true,
 	define: func(flags *pflag.FlagSet) action {
-		asJSON := flags.Bool("json", false, "print the diagnostics, and the spec with its defaults filled in")
-		return withFormat(flags, func(ctx context.Context, in invocation) error {
-			if *asJSON {
-				in.format = jsonFormat
-			}
-			return check(ctx, in)
-		}, textFormat, jsonFormat, githubFormat)
+		act := withJSON(flags, "print the diagnostics, and the spec with its defaults filled in", check)
+		return withFormat(flags, act, textFormat, jsonFormat, githubFormat)
 	},
 }
 

@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"os"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/agentspec/agentspec/compiler"
@@ -28,17 +27,17 @@ import (
 const (
 	exitFinding = 1
 	exitUsage   = 2
-	exitFailure = 125 // agentspec's own, where another status would pass for the command's
+	exitFailure = 125 // agentspec itself failed, and a lower status could be mistaken for the command's
 )
 
 // A command is one verb of the command line.
 type command struct {
 	name, arguments, summary string
 	example                  string
-	maxArgs                  int  // before "--"
-	takesRest                bool // arguments after "--"
-	bounded                  bool // it compiles a spec, and so takes --policy
-	failure                  int  // its exit status for an error, if not exitFinding
+	maxArgs                  int  // the most arguments that it takes before "--"
+	takesRest                bool // it takes arguments after "--"
+	takesPolicy              bool // it compiles a spec, and so takes --policy
+	failureStatus            int  // its exit status for an error, if not exitFinding
 
 	// define declares the command's flags and returns what it does.
 	define func(flags *pflag.FlagSet) action
@@ -49,18 +48,23 @@ type action func(ctx context.Context, in invocation) error
 // An invocation is a command's arguments, less its own flags.
 type invocation struct {
 	specFile     string // from -f
-	specFrom     string // a git revision
+	specFrom     string // the git revision from --spec-from
 	policies     []string
 	format       format
 	trust        *bool // the value of --trust, for a command that has it
 	debug        bool
 	logger       *slog.Logger // nil without --debug
-	resumesBatch bool         // which starts its commands where it first did
+	resumesBatch bool         // a resumed batch keeps the working directory that it started with
 	args, rest   []string
 }
 
-// name returns the run that the user named, or "".
-func (in invocation) name() string { return strings.Join(in.args, "") }
+// argument returns the argument of a command that takes at most one, or "" if the user gave none.
+func (in invocation) argument() string {
+	if len(in.args) == 0 {
+		return ""
+	}
+	return in.args[0]
+}
 
 // An exitStatus ends the program with nothing more to say.
 type exitStatus int
@@ -109,7 +113,7 @@ func exitCode(ctx context.Context, cmd command, err error) int {
 	if _, ok := errors.AsType[usageError](err); ok {
 		return exitUsage
 	}
-	return max(cmd.failure, exitFinding)
+	return max(cmd.failureStatus, exitFinding)
 }
 
 func dispatch(ctx context.Context, args []string) (command, error) {
@@ -146,14 +150,14 @@ func dispatch(ctx context.Context, args []string) (command, error) {
 	return command{}, usagef(commandHint(args[0]), "unknown command %q", args[0])
 }
 
-// flags returns the command's flags, of which the common ones are read into in, and what it does.
+// flags returns the command's flags and its action. The flags that all commands share are parsed into in.
 func (cmd command) flags(in *invocation) (*pflag.FlagSet, action) {
 	flags := pflag.NewFlagSet(cmd.name, pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	flags.SortFlags = false
 	act := cmd.define(flags)
 	flags.StringVarP(&in.specFile, "file", "f", "", "the spec `FILE` (default: agent.cue, here or in a directory above)")
-	if cmd.bounded {
+	if cmd.takesPolicy {
 		flags.StringArrayVar(&in.policies, "policy", nil, "keep to the policy in `FILE`, as well as to "+compiler.SystemPolicy)
 	}
 	flags.BoolVar(&in.debug, "debug", false, "say on standard error what is run and decided, and how long it takes")
@@ -163,10 +167,12 @@ func (cmd command) flags(in *invocation) (*pflag.FlagSet, action) {
 func (cmd command) invoke(ctx context.Context, args []string) error {
 	var in invocation
 	flags, act := cmd.flags(&in)
-	if err := flags.Parse(args); errors.Is(err, pflag.ErrHelp) {
+	err := flags.Parse(args)
+	if errors.Is(err, pflag.ErrHelp) {
 		cmd.help(os.Stdout, flags)
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return usagef(cmd.flagHint(flags, err), "%w", err)
 	}
 	in.args = flags.Args()

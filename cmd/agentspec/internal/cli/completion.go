@@ -59,13 +59,14 @@ complete -c agentspec -f -a '(__agentspec_complete)'
 }
 
 var completionCommand = command{
-	name: "completion", arguments: "bash|zsh|fish",
-	summary: "Print the script with which a shell completes commands, flags and run names",
-	example: "source <(agentspec completion bash)",
-	maxArgs: 1,
+	name:      "completion",
+	arguments: "bash|zsh|fish",
+	summary:   "Print the script with which a shell completes commands, flags and run names",
+	example:   "source <(agentspec completion bash)",
+	maxArgs:   1,
 	define: func(*pflag.FlagSet) action {
 		return func(_ context.Context, in invocation) error {
-			script, ok := completionScripts[in.name()]
+			script, ok := completionScripts[in.argument()]
 			if !ok {
 				return usagef("for example:  agentspec completion zsh", "completion needs a shell: bash, zsh or fish")
 			}
@@ -91,11 +92,15 @@ func complete(ctx context.Context, words []string) error {
 		words = []string{""}
 	}
 	// Bash makes three words of --flag=value, and completes the last alone.
-	before, word, lead := slices.DeleteFunc(slices.Clone(words[:len(words)-1]), func(w string) bool { return w == "=" }), words[len(words)-1], ""
+	before := slices.DeleteFunc(slices.Clone(words[:len(words)-1]), func(w string) bool { return w == "=" })
+	word := words[len(words)-1]
+	prefix := ""
 	if flag, value, ok := strings.Cut(word, "="); word == "=" {
 		word = ""
 	} else if ok && strings.HasPrefix(flag, "--") {
-		before, word, lead = append(before, flag), value, flag+"="
+		before = append(before, flag)
+		word = value
+		prefix = flag + "="
 	}
 	found, files := candidates(ctx, before, word)
 	if files {
@@ -103,7 +108,7 @@ func complete(ctx context.Context, words []string) error {
 	}
 	for _, c := range found {
 		if strings.HasPrefix(c.word, word) {
-			fmt.Println(strings.TrimSuffix(lead+c.word+"\t"+c.about, "\t"))
+			fmt.Println(strings.TrimSuffix(prefix+c.word+"\t"+c.about, "\t"))
 		}
 	}
 	return nil
@@ -135,10 +140,11 @@ func candidates(ctx context.Context, before []string, word string) (found []cand
 	flags, _ := cmd.flags(&in)
 	missing, _ := errors.AsType[*pflag.ValueRequiredError](flags.Parse(before[1:]))
 	switch {
-	case missing != nil && missing.GetFlag().Name == "name": // of a new run
+	case missing != nil && missing.GetFlag().Name == "name": // a new run's name cannot be completed
 	case missing != nil:
 		kind, _ := pflag.UnquoteUsage(missing.GetFlag())
-		if choices := regexp.MustCompile(`--` + missing.GetFlag().Name + ` (\w+(\|\w+)+)`).FindStringSubmatch(cmd.arguments); choices != nil {
+		flagWithChoices := regexp.MustCompile(`--` + missing.GetFlag().Name + ` (\w+(\|\w+)+)`)
+		if choices := flagWithChoices.FindStringSubmatch(cmd.arguments); choices != nil {
 			kind = choices[1]
 		}
 		return in.values(ctx, kind)
@@ -154,10 +160,10 @@ func candidates(ctx context.Context, before []string, word string) (found []cand
 	return found, false
 }
 
-// firstArgument finds it in a command's usage, after any flags.
+// firstArgument matches the first argument in a command's usage, after any flags.
 var firstArgument = regexp.MustCompile(`^(?:\[-\S[^]]*\]\S* )*(\S*)`)
 
-// values lists those of a kind, as a usage names it.
+// values lists the candidates for a kind of value that a usage names, such as N for a run.
 func (in invocation) values(ctx context.Context, kind string) (found []candidate, files bool) {
 	switch kind {
 	case "N":
@@ -174,7 +180,7 @@ func (in invocation) values(ctx context.Context, kind string) (found []candidate
 			found = append(found, candidate{word: string(t.Name)})
 		}
 	case "A", "AGENT":
-		config, _ := compiler.LoadConfig(ctx, "") // a broken one still leaves the presets
+		config, _ := compiler.LoadConfig(ctx, "") // a broken config.cue still leaves the presets
 		found = plainCandidates(config.Agents()...)
 	case "FILE", "DIR", "PATH":
 		files = true

@@ -21,7 +21,7 @@ const (
 	detachedPipe     = 3
 )
 
-// isDetached reports, once, whether this process is that second one.
+// isDetached reports whether this is the background process. It unsets the variable, so only the first call can be true.
 func isDetached() bool {
 	if _, is := os.LookupEnv(detachedVariable); !is {
 		return false
@@ -66,7 +66,7 @@ func startDetached(ctx context.Context) error {
 	return nil
 }
 
-// leaveTerminal is the second process's farewell.
+// leaveTerminal detaches the background process from the terminal, and sends the run's name to the first process.
 func leaveTerminal(info runner.Info) {
 	_, _ = syscall.Setsid() // it leads no process group, so this cannot fail
 	if null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0); err == nil {

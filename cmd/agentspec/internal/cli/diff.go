@@ -18,10 +18,11 @@ import (
 type diffFlags struct{ stat, names, json bool }
 
 var diffCommand = command{
-	name: "diff", arguments: "[N] [--stat|--name-only|--json]",
-	summary: "Show what a run changed, as a patch that git apply accepts",
-	example: "agentspec diff --stat",
-	maxArgs: 1,
+	name:      "diff",
+	arguments: "[N] [--stat|--name-only|--json]",
+	summary:   "Show what a run changed, as a patch that git apply accepts",
+	example:   "agentspec diff --stat",
+	maxArgs:   1,
 	define: func(flags *pflag.FlagSet) action {
 		var f diffFlags
 		flags.BoolVar(&f.stat, "stat", false, "count each file's changed lines")
@@ -39,7 +40,7 @@ func (f *diffFlags) diff(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
-	run, err := r.Find(in.name())
+	run, err := r.Find(in.argument())
 	if err != nil {
 		return err
 	}
@@ -47,7 +48,7 @@ func (f *diffFlags) diff(ctx context.Context, in invocation) error {
 	if err == nil {
 		err = run.MarkShown(ctx)
 	}
-	mentionLeftOut(run)
+	notifyLeftOut(run)
 	for _, part := range run.Parts() {
 		if info := part.Info(); info.Files > 0 {
 			notifyf("its changes to %s are in  agentspec diff %s", info.Of, info.Name)
@@ -60,7 +61,7 @@ func (f *diffFlags) diff(ctx context.Context, in invocation) error {
 		return diffAsJSON(run, changes)
 	case len(changes) == 0:
 		notifyf("run %s changed nothing", run.Info().Name)
-		mentionUnapplied(r)
+		notifyUnapplied(r)
 		return nil
 	case f.names:
 		for _, c := range changes {
@@ -91,7 +92,8 @@ func (f *diffFlags) write(ctx context.Context, w io.Writer, run *runner.Run, cha
 			fmt.Fprintf(w, "# needs --allow: %s: %s\n", text.Name(c.Path), c.Mark)
 		}
 		if c.Disguised {
-			fmt.Fprintf(w, "# text that its size or a NUL makes binary to git; diff shows it on a terminal: %s\n", text.Name(c.Path))
+			fmt.Fprintf(w,
+				"# text that its size or a NUL makes binary to git; diff shows it on a terminal: %s\n", text.Name(c.Path))
 		}
 		if c.TooLarge {
 			fmt.Fprintf(w, "# too large to show, and %s by agentspec apply: %s\n", c.Kind, text.Name(c.Path))
@@ -111,7 +113,7 @@ func writeStat(w io.Writer, changes []runner.Change) error {
 		if c.Binary {
 			count = "binary"
 		}
-		fmt.Fprintf(w, "%s %-*s | %s%s\n", letter(c), width, text.Name(c.Path), count, markNote(c))
+		fmt.Fprintf(w, "%s %-*s | %s%s\n", kindLetter(c), width, text.Name(c.Path), count, markNote(c))
 	}
 	_, err := fmt.Fprintln(w, totals(changes))
 	return err
@@ -124,7 +126,8 @@ func diffAsJSON(run *runner.Run, changes []runner.Change) error {
 	}
 	list := make([]change, len(changes))
 	for i, c := range changes {
-		if list[i].Change = c; !utf8.ValidString(c.Path) {
+		list[i].Change = c
+		if !utf8.ValidString(c.Path) {
 			list[i].PathBytes = []byte(c.Path)
 		}
 	}
@@ -134,7 +137,7 @@ func diffAsJSON(run *runner.Run, changes []runner.Change) error {
 	}{run.Info().Name, list})
 }
 
-func letter(c runner.Change) string { return strings.ToUpper(string(c.Kind[:1])) }
+func kindLetter(c runner.Change) string { return strings.ToUpper(string(c.Kind[:1])) }
 
 func markNote(c runner.Change) string {
 	if c.Mark == "" {
@@ -146,7 +149,7 @@ func markNote(c runner.Change) string {
 func changeLines(changes []runner.Change) []string {
 	lines := make([]string, len(changes))
 	for i, c := range changes {
-		lines[i] = letter(c) + " " + text.Name(c.Path) + markNote(c)
+		lines[i] = kindLetter(c) + " " + text.Name(c.Path) + markNote(c)
 	}
 	return lines
 }
@@ -154,7 +157,8 @@ func changeLines(changes []runner.Change) []string {
 func totals(changes []runner.Change) string {
 	var added, removed int
 	for _, c := range changes {
-		added, removed = added+c.Added, removed+c.Removed
+		added += c.Added
+		removed += c.Removed
 	}
 	return fmt.Sprintf("%s (+%d -%d)", text.Count(len(changes), "file"), added, removed)
 }

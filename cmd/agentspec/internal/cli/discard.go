@@ -7,10 +7,11 @@ import (
 )
 
 var discardCommand = command{
-	name: "discard", arguments: "[N]",
-	summary: "Drop a run and its changes, or a batch and its runs",
-	example: "agentspec discard 3",
-	maxArgs: 1,
+	name:      "discard",
+	arguments: "[N]",
+	summary:   "Drop a run and its changes, or a batch and its runs",
+	example:   "agentspec discard 3",
+	maxArgs:   1,
 	define: func(*pflag.FlagSet) action {
 		return func(ctx context.Context, in invocation) error {
 			r, _, err := in.runner(ctx)
@@ -20,7 +21,7 @@ var discardCommand = command{
 			if was, err := discardBatch(ctx, in); was || err != nil {
 				return err
 			}
-			run, err := choose(r, in.name(), "discard")
+			run, err := chooseRun(r, in.argument(), "discard")
 			if err != nil {
 				return err
 			}
@@ -28,19 +29,19 @@ var discardCommand = command{
 				return err
 			}
 			notifyf("discarded run %s", run.Info().Name)
-			mentionUnapplied(r)
+			notifyUnapplied(r)
 			return nil
 		}
 	},
 }
 
-// discardBatch reports whether there was a batch of the name that was given.
+// discardBatch discards the batch that the user named, and reports whether there was such a batch.
 func discardBatch(ctx context.Context, in invocation) (bool, error) {
 	w, err := in.workspace(ctx)
 	if err != nil {
 		return false, err
 	}
-	b, err := w.FindBatch(in.name())
+	b, err := w.FindBatch(in.argument())
 	if b == nil {
 		return false, err
 	}

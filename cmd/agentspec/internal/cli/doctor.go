@@ -16,10 +16,11 @@ import (
 )
 
 var doctorCommand = command{
-	name: "doctor", arguments: "[T] [--json]",
-	summary: "Show which targets work on this machine, and how to mend the others",
-	example: "agentspec doctor",
-	maxArgs: 1,
+	name:      "doctor",
+	arguments: "[T] [--json]",
+	summary:   "Show which targets work on this machine, and how to mend the others",
+	example:   "agentspec doctor",
+	maxArgs:   1,
 	define: func(flags *pflag.FlagSet) action {
 		asJSON := flags.Bool("json", false, "print the diagnoses as JSON")
 		return func(ctx context.Context, in invocation) error {

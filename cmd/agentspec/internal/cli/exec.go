@@ -10,10 +10,13 @@ import (
 )
 
 var execCommand = command{
-	name: "exec", arguments: "[N] [-- COMMAND...]",
-	summary: "Run a command, or a shell, in the sandbox of a run that is going on",
-	example: "agentspec exec 3 -- git status",
-	maxArgs: 1, takesRest: true, failure: exitFailure,
+	name:          "exec",
+	arguments:     "[N] [-- COMMAND...]",
+	summary:       "Run a command, or a shell, in the sandbox of a run that is going on",
+	example:       "agentspec exec 3 -- git status",
+	maxArgs:       1,
+	takesRest:     true,
+	failureStatus: exitFailure,
 	define: withRun(func(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) error {
 		configureClipboard(ctx, r)
 		// An interrupt is for the command. Any other signal ends this process, and with it the command.

@@ -24,12 +24,32 @@ const (
 	githubFormat   format = "github"
 )
 
+// checkFormat refuses a format that is not among those of a command.
+func checkFormat(chosen format, formats ...format) error {
+	if !slices.Contains(formats, chosen) {
+		return usagef("the formats are "+text.Join(formats, "and"), "unknown format %q", chosen)
+	}
+	return nil
+}
+
+// withJSON declares --json, which overrides --format, and returns act with that format in its invocation.
+func withJSON(flags *pflag.FlagSet, usage string, act action) action {
+	asJSON := flags.Bool("json", false, usage)
+	return func(ctx context.Context, in invocation) error {
+		if *asJSON {
+			in.format = jsonFormat
+		}
+		return act(ctx, in)
+	}
+}
+
 // withFormat declares --format, and returns act with its diagnostics and errors in that format.
 func withFormat(flags *pflag.FlagSet, act action, formats ...format) action {
 	chosen := flags.String("format", string(textFormat), "print in format `F`: "+text.Join(formats, "or"))
 	return func(ctx context.Context, in invocation) error {
-		if in.format = format(*chosen); !slices.Contains(formats, in.format) {
-			return usagef("the formats are "+text.Join(formats, "and"), "unknown format %q", *chosen)
+		in.format = format(*chosen)
+		if err := checkFormat(in.format, formats...); err != nil {
+			return err
 		}
 		err := act(ctx, in)
 		_, isStatus := errors.AsType[exitStatus](err)

@@ -24,7 +24,9 @@ var groups = []group{
 	{"Decide on access", []command{trustCommand, allowCommand, reviewCommand, loginCommand}},
 	{"Run", []command{runCommand, lsCommand, logCommand, attachCommand, execCommand, waitCommand, stopCommand, sshConfigCommand}},
 	{"Take the changes", []command{diffCommand, applyCommand, discardCommand, pruneCommand}},
-	{"This installation", []command{doctorCommand, verifyCommand, targetsCommand, schemaCommand, completionCommand, versionCommand}},
+	{"This installation", []command{
+		doctorCommand, verifyCommand, targetsCommand, schemaCommand, completionCommand, versionCommand,
+	}},
 }
 
 var commands = func() (all []command) {
@@ -42,7 +44,8 @@ func overview(w io.Writer) {
 			fmt.Fprintf(w, "  %-10s  %s\n", cmd.name, cmd.summary)
 		}
 	}
-	fmt.Fprint(w, "\nTo start:  agentspec init  then  agentspec run\nagentspec help COMMAND  shows a command's flags and an example.\n")
+	fmt.Fprint(w,
+		"\nTo start:  agentspec init  then  agentspec run\nagentspec help COMMAND  shows a command's flags and an example.\n")
 }
 
 func (cmd command) usage() string {
@@ -50,13 +53,28 @@ func (cmd command) usage() string {
 }
 
 func (cmd command) help(w io.Writer, flags *pflag.FlagSet) {
-	fmt.Fprintf(w, "%s.\n\nUsage:\n  %s\n\nFlags:\n%s\nExample:\n  %s\n", cmd.summary, cmd.usage(), flags.FlagUsages(), cmd.example)
+	fmt.Fprintf(w, "%s.\n\nUsage:\n  %s\n\nFlags:\n%s\nExample:\n  %s\n",
+		cmd.summary, cmd.usage(), flags.FlagUsages(), cmd.example)
 }
 
 // synonyms are what other tools call a command. They are only suggested.
 var synonyms = map[string]string{
-	"list": "ls", "ps": "ls", "status": "ls", "logs": "log", "rm": "discard", "remove": "discard", "delete": "discard", "kill": "stop",
-	"start": "run", "up": "run", "shell": "exec", "validate": "check", "vet": "check", "compile": "build", "approve": "trust", "clean": "prune",
+	"list":     "ls",
+	"ps":       "ls",
+	"status":   "ls",
+	"logs":     "log",
+	"rm":       "discard",
+	"remove":   "discard",
+	"delete":   "discard",
+	"kill":     "stop",
+	"start":    "run",
+	"up":       "run",
+	"shell":    "exec",
+	"validate": "check",
+	"vet":      "check",
+	"compile":  "build",
+	"approve":  "trust",
+	"clean":    "prune",
 }
 
 func commandHint(name string) string {

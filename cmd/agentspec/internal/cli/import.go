@@ -15,10 +15,11 @@ import (
 )
 
 var importCommand = command{
-	name: "import", arguments: "FILE... [--service NAME] [--out FILE]",
-	summary: "Write a spec from a devcontainer.json or from Compose files",
-	example: "agentspec import .devcontainer/devcontainer.json --out agent.cue",
-	maxArgs: 64,
+	name:      "import",
+	arguments: "FILE... [--service NAME] [--out FILE]",
+	summary:   "Write a spec from a devcontainer.json or from Compose files",
+	example:   "agentspec import .devcontainer/devcontainer.json --out agent.cue",
+	maxArgs:   64,
 	define: func(flags *pflag.FlagSet) action {
 		importing := project.Importing{Dir: "."}
 		flags.StringVar(&importing.Service, "service", "", "the Compose service to work in, by `NAME` (default: the obvious one)")

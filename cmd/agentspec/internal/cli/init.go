@@ -9,9 +9,10 @@ import (
 )
 
 var initCommand = command{
-	name: "init", arguments: "[--image IMAGE] [--agent NAME]",
-	summary: "Write a commented agent.cue that fits this repository",
-	example: "agentspec init --image host",
+	name:      "init",
+	arguments: "[--image IMAGE] [--agent NAME]",
+	summary:   "Write a commented agent.cue that fits this repository",
+	example:   "agentspec init --image host",
 	define: func(flags *pflag.FlagSet) action {
 		image := flags.String("image", "", "use this `IMAGE`, and grant nothing for the repository's languages "+
 			"(default: from its dev container, Compose file or languages, else host)")

@@ -7,10 +7,10 @@ import (
 )
 
 var lockCommand = command{
-	name:    "lock",
-	summary: "Pin what the spec's images, agent and mirrors are now in agent.lock",
-	example: "agentspec lock",
-	bounded: true,
+	name:        "lock",
+	summary:     "Pin what the spec's images, agent and mirrors are now in agent.lock",
+	example:     "agentspec lock",
+	takesPolicy: true,
 	define: func(*pflag.FlagSet) action {
 		return func(ctx context.Context, in invocation) error {
 			p, err := in.open(ctx)

@@ -17,10 +17,11 @@ import (
 )
 
 var logCommand = command{
-	name: "log", arguments: "[N] [--json|--output] [--follow]",
-	summary: "Show what a run tried to reach, and what was decided",
-	example: "agentspec log --follow",
-	maxArgs: 1,
+	name:      "log",
+	arguments: "[N] [--json|--output] [--follow]",
+	summary:   "Show what a run tried to reach, and what was decided",
+	example:   "agentspec log --follow",
+	maxArgs:   1,
 	define: func(flags *pflag.FlagSet) action {
 		asJSON := flags.Bool("json", false, "print JSON Lines")
 		output := flags.Bool("output", false, "print what a run that was started with -d has printed")
@@ -30,7 +31,7 @@ var logCommand = command{
 			if err != nil {
 				return err
 			}
-			run, err := r.Find(in.name())
+			run, err := r.Find(in.argument())
 			if err != nil {
 				return err
 			}
@@ -80,7 +81,8 @@ func logLine(e audit.Entry) string {
 	if e.Reason != "" {
 		words = append(words, e.Reason)
 	}
-	if words = append(words, "("+e.Rule+")"); e.Fix != "" {
+	words = append(words, "("+e.Rule+")")
+	if e.Fix != "" {
 		words = append(words, "to allow it: "+e.Fix)
 	}
 	return strings.Join(words, "  ")
@@ -97,11 +99,13 @@ func summarizeNetwork(ctx context.Context, run *runner.Run) {
 		if e.Open {
 			return nil
 		}
-		if total += e.Sent; e.Received > 0 || e.Verdict == audit.Allow && e.Reason == "" {
+		total += e.Sent
+		if e.Received > 0 || e.Verdict == audit.Allow && e.Reason == "" {
 			sent[e.Host] += e.Sent
 		}
 		if key := e.Host + "\x00" + e.Fix + "\x00" + e.Rule; e.Reason != "" && !seen[key] && len(seen) < maxDistinct {
-			if seen[key] = true; e.Verdict == audit.Deny {
+			seen[key] = true
+			if e.Verdict == audit.Deny {
 				denied = append(denied, e)
 			} else {
 				failed = append(failed, e)
@@ -113,8 +117,9 @@ func summarizeNetwork(ctx context.Context, run *runner.Run) {
 		report(err)
 	}
 	if len(sent) > 0 {
-		// Those that were sent most come first.
-		hosts := slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(sent))), func(a, b string) int { return int(sent[b] - sent[a]) })
+		// The hosts that were sent the most bytes come first.
+		hosts := slices.Sorted(maps.Keys(sent))
+		slices.SortStableFunc(hosts, func(a, b string) int { return int(sent[b] - sent[a]) })
 		notifyf("reached %s; sent %s", text.Some(hosts), text.Size(total))
 	}
 	for _, e := range failed[:min(len(failed), shown)] {

@@ -28,10 +28,11 @@ type loginFlags struct {
 }
 
 var loginCommand = command{
-	name: "login", arguments: "AGENT [--as NAME] [--no-keyring] [--remove]",
-	summary: "Store an agent's API key or long-lived token, which no sandbox sees",
-	example: "agentspec login claude",
-	maxArgs: 1,
+	name:      "login",
+	arguments: "AGENT [--as NAME] [--no-keyring] [--remove]",
+	summary:   "Store an agent's API key or long-lived token, which no sandbox sees",
+	example:   "agentspec login claude",
+	maxArgs:   1,
 	define: func(flags *pflag.FlagSet) action {
 		var f loginFlags
 		flags.StringVar(&f.as, "as", "", "it is the credential `NAME` (default: the one whose values start like it)")
@@ -46,7 +47,7 @@ func (f *loginFlags) login(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
-	agent := in.name()
+	agent := in.argument()
 	if agent == "" {
 		return usagef("the agents are "+text.Join(config.Agents(), "and"), "login needs an agent's name")
 	}
@@ -94,11 +95,14 @@ func logOut(ctx context.Context, login *project.Login, names []string) error {
 	return nil
 }
 
-// readCredential takes it from standard input, and on a terminal does not show it.
+// readCredential reads a credential from standard input. A terminal does not echo it.
 func readCredential(ctx context.Context, names []string, credentials map[string]compiler.Credential) (string, error) {
 	read := func() ([]byte, error) { return io.ReadAll(io.LimitReader(os.Stdin, 4*project.MaxCredential)) }
 	if state, err := term.GetState(int(os.Stdin.Fd())); err == nil {
-		defer func() { _ = term.Restore(int(os.Stdin.Fd()), state); fmt.Fprintln(os.Stderr) }()
+		defer func() {
+			_ = term.Restore(int(os.Stdin.Fd()), state)
+			fmt.Fprintln(os.Stderr)
+		}()
 		for _, name := range names {
 			labelled(name, cmp.Or(credentials[name].About, "a credential"))
 		}

@@ -18,18 +18,19 @@ import (
 )
 
 var lsCommand = command{
-	name: "ls", arguments: "[BATCH] [--json]",
-	summary: "List this workspace's runs, or the results of one batch",
-	example: "agentspec ls",
-	maxArgs: 1,
+	name:      "ls",
+	arguments: "[BATCH] [--json]",
+	summary:   "List this workspace's runs, or the results of one batch",
+	example:   "agentspec ls",
+	maxArgs:   1,
 	define: func(flags *pflag.FlagSet) action {
 		asJSON := flags.Bool("json", false, "print them as JSON")
 		return func(ctx context.Context, in invocation) error { return list(ctx, in, *asJSON) }
 	},
 }
 
-// A listed is a run, and its task if it is part of a batch.
-type listed struct {
+// A listedRun is a run, and its task if it is part of a batch.
+type listedRun struct {
 	runner.Info
 	Task *project.Task `json:"task,omitempty"`
 }
@@ -42,7 +43,7 @@ func list(ctx context.Context, in invocation, asJSON bool) error {
 	var batches [][]project.Task
 	taskOf := map[string]*project.Task{}
 	for _, b := range w.Batches() {
-		if in.name() != "" && in.name() != b.Name() {
+		if in.argument() != "" && in.argument() != b.Name() {
 			continue
 		}
 		tasks := b.Tasks(ctx)
@@ -57,20 +58,20 @@ func list(ctx context.Context, in invocation, asJSON bool) error {
 	if err != nil {
 		return err
 	}
-	all := []listed{}
+	all := []listedRun{}
 	var alone []runner.Info
 	byName := map[string]runner.Info{}
 	for _, run := range runs {
 		info := run.Info()
-		all = append(all, listed{info, taskOf[info.Name]})
+		all = append(all, listedRun{info, taskOf[info.Name]})
 		alone = append(alone, info)
 		byName[info.Name] = info
 	}
-	alone = slices.DeleteFunc(alone, func(info runner.Info) bool { return taskOf[info.Name] != nil || in.name() != "" })
+	alone = slices.DeleteFunc(alone, func(info runner.Info) bool { return taskOf[info.Name] != nil || in.argument() != "" })
 	switch {
-	case in.name() != "" && len(batches) == 0:
-		return advice.Errorf("agentspec ls  lists all that there is", "this workspace has no batch %q", in.name())
-	case in.name() != "" && asJSON:
+	case in.argument() != "" && len(batches) == 0:
+		return advice.Errorf("agentspec ls  lists all that there is", "this workspace has no batch %q", in.argument())
+	case in.argument() != "" && asJSON:
 		return printJSON(batches[0])
 	case asJSON:
 		return printJSON(all)
@@ -78,7 +79,7 @@ func list(ctx context.Context, in invocation, asJSON bool) error {
 		err = printRuns(alone)
 	}
 	for i, tasks := range batches {
-		if i+len(alone) > 0 {
+		if i > 0 || len(alone) > 0 {
 			fmt.Println()
 		}
 		fmt.Println(tally(tasks))

@@ -26,7 +26,8 @@ var manSections = [][]string{
 	},
 	{
 		"ENVIRONMENT",
-		"XDG_STATE_HOME, XDG_CACHE_HOME, XDG_CONFIG_HOME", "Runs and approvals, images, and configuration are in agentspec/ below them.",
+		"XDG_STATE_HOME, XDG_CACHE_HOME, XDG_CONFIG_HOME",
+		"Runs and approvals, images, and configuration are in agentspec/ below them.",
 		"AGENTSPEC_HOME", "Moves all three.",
 		"AGENTSPEC_PAGER, PAGER", "The pager for diff.",
 		"NO_COLOR", "Turns colour off.",

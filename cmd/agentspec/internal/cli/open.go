@@ -15,7 +15,7 @@ import (
 	"github.com/agentspec/agentspec/targets"
 )
 
-// withSpecFrom declares --spec-from, and returns act with that in its invocation.
+// withSpecFrom declares --spec-from, and returns act with the revision in its invocation.
 func withSpecFrom(flags *pflag.FlagSet, act action) action {
 	revision := flags.String("spec-from", "", "take the spec and its lock from git revision `REV`")
 	return func(ctx context.Context, in invocation) error {
@@ -35,7 +35,7 @@ func relative(path string) string {
 	return path
 }
 
-// options returns those with which the command uses package project.
+// options returns the options for package project that the command line asks for.
 func (in invocation) options() project.Options {
 	return project.Options{
 		Revision: in.specFrom,

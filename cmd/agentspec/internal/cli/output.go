@@ -17,7 +17,7 @@ import (
 	"github.com/agentspec/agentspec/runner"
 )
 
-// All that agentspec says in its own voice goes through this file, to standard error, escaped.
+// All of agentspec's own messages go through this file, which escapes them and writes them to standard error.
 
 // maxDetails bounds the lines under one message.
 const maxDetails = 50
@@ -56,7 +56,8 @@ func report(err error) {
 		return
 	}
 	p := palette(os.Stderr)
-	fmt.Fprintln(os.Stderr, p.Paint(text.Bold, "agentspec:"), p.Paint(text.Red, "error:"), text.Escape(strings.ReplaceAll(err.Error(), "\n", "; ")))
+	fmt.Fprintln(os.Stderr, p.Paint(text.Bold, "agentspec:"), p.Paint(text.Red, "error:"),
+		text.Escape(strings.ReplaceAll(err.Error(), "\n", "; ")))
 	if a, ok := errors.AsType[*advice.Error](err); ok {
 		details(maxDetails, a.Details...)
 		labelled("hint", hintOf(a))
@@ -73,7 +74,8 @@ func printJSON[T any](v T) error {
 	return err
 }
 
-// debugLogger writes each record as one line, with the time since the program began. Its values are quoted where they hold a control character.
+// debugLogger writes each record as one line, with the time since the program began.
+// Its values are quoted where they hold a control character.
 func debugLogger() *slog.Logger {
 	began := time.Now()
 	shorten := func(_ []string, a slog.Attr) slog.Attr {

@@ -22,12 +22,14 @@ func pick(ctx context.Context, run *runner.Run, sel runner.Selection) (runner.Se
 	}
 	rest := "" // the answer for all that are left
 	for i := 0; i < len(changes) && rest != "n"; i++ {
-		c, answer := changes[i], rest
+		c := changes[i]
+		answer := rest
 		if !sel.Selects(c.Path) {
 			continue
 		}
 		if answer == "" || c.Mark != "" {
-			answer = ask(ctx, fmt.Sprintf("(%d/%d) %s  Apply? [y,n,d,a,q,?]", i+1, len(changes), text.Escape(changeLines(changes[i : i+1])[0])))
+			line := text.Escape(changeLines(changes[i : i+1])[0])
+			answer = ask(ctx, fmt.Sprintf("(%d/%d) %s  Apply? [y,n,d,a,q,?]", i+1, len(changes), line))
 		}
 		switch answer {
 		case "a":

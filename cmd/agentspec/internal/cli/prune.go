@@ -10,9 +10,10 @@ import (
 )
 
 var pruneCommand = command{
-	name: "prune", arguments: "[--all]",
-	summary: "Drop finished runs, and images, snapshots and caches that have not been used lately",
-	example: "agentspec prune --all",
+	name:      "prune",
+	arguments: "[--all]",
+	summary:   "Drop finished runs, and images, snapshots and caches that have not been used lately",
+	example:   "agentspec prune --all",
 	define: func(flags *pflag.FlagSet) action {
 		all := flags.Bool("all", false, "in every workspace, drop all that is neither in use nor unapplied work")
 		return func(ctx context.Context, in invocation) error {
@@ -29,8 +30,9 @@ var pruneCommand = command{
 				how = runner.Pruning{}
 			}
 			done, err := w.Runs().Prune(ctx, how)
-			notifyf("dropped %s, %s, %s and %s", text.Count(done.Runs, "run"), text.Count(done.Images, "image"), text.Count(done.Snapshots, "snapshot"), text.Count(done.Caches, "cache"))
-			mentionUnapplied(w.Runs())
+			notifyf("dropped %s, %s, %s and %s", text.Count(done.Runs, "run"), text.Count(done.Images, "image"),
+				text.Count(done.Snapshots, "snapshot"), text.Count(done.Caches, "cache"))
+			notifyUnapplied(w.Runs())
 			return err
 		}
 	},

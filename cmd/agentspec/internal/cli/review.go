@@ -14,24 +14,20 @@ import (
 const exitWidened = 3
 
 var reviewCommand = command{
-	name: "review", arguments: "BASE [--format text|markdown|json|github]",
-	summary: "Say how the agent's access differs from that at a git revision",
-	example: "agentspec review origin/main",
-	maxArgs: 1,
-	bounded: true,
+	name:        "review",
+	arguments:   "BASE [--format text|markdown|json|github]",
+	summary:     "Say how the agent's access differs from that at a git revision",
+	example:     "agentspec review origin/main",
+	maxArgs:     1,
+	takesPolicy: true,
 	define: func(flags *pflag.FlagSet) action {
-		asJSON := flags.Bool("json", false, "the same as --format json")
-		return withFormat(flags, func(ctx context.Context, in invocation) error {
-			if *asJSON {
-				in.format = jsonFormat
-			}
-			return review(ctx, in)
-		}, textFormat, markdownFormat, jsonFormat, githubFormat)
+		act := withJSON(flags, "the same as --format json", review)
+		return withFormat(flags, act, textFormat, markdownFormat, jsonFormat, githubFormat)
 	},
 }
 
 func review(ctx context.Context, in invocation) error {
-	base := in.name()
+	base := in.argument()
 	if base == "" {
 		return usagef("for example:  agentspec review origin/main", "review needs the revision to compare with")
 	}

@@ -29,16 +29,18 @@ type runFlags struct {
 	detach, sync bool
 	resume, from string
 	agentFlags
-	bulk bulkFlags
+	batch batchFlags
 }
 
 var runCommand = command{
-	name: "run", arguments: "[--target T] [--name N] [--trust] [--agent A] [--prompt TEXT] [-d] [--resume N [--sync]] [--from REV] [--count N] [--prompts FILE] [--jobs N] [-- COMMAND...]",
-	summary:   "Run the spec's agent, or a command, on a private copy of the workspace",
-	example:   "agentspec run -- sh -c 'sed -i s/foo/bar/ *.go'",
-	takesRest: true,
-	bounded:   true,
-	failure:   exitFailure,
+	name: "run",
+	arguments: "[--target T] [--name N] [--trust] [--agent A] [--prompt TEXT] [-d] [--resume N [--sync]] [--from REV] " +
+		"[--count N] [--prompts FILE] [--jobs N] [-- COMMAND...]",
+	summary:       "Run the spec's agent, or a command, on a private copy of the workspace",
+	example:       "agentspec run -- sh -c 'sed -i s/foo/bar/ *.go'",
+	takesRest:     true,
+	takesPolicy:   true,
+	failureStatus: exitFailure,
 	define: func(flags *pflag.FlagSet) action {
 		var f runFlags
 		flags.StringVar(&f.target, "target", "", "run on target `T` (default: the first that is installed)")
@@ -49,7 +51,7 @@ var runCommand = command{
 		flags.BoolVar(&f.sync, "sync", false, "with --resume, first bring in your newer edits")
 		flags.StringVar(&f.from, "from", "", "start from commit `REV` in the place of the work tree")
 		f.define(flags)
-		f.bulk.define(flags)
+		f.batch.define(flags)
 		return withSpecFrom(flags, f.run)
 	},
 }
@@ -64,7 +66,7 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 		return startDetached(ctx)
 	}
 	if request.Batch != nil {
-		return f.bulk.run(ctx, in, request)
+		return f.batch.run(ctx, in, request)
 	}
 	approved, workspace, err := approve(ctx, in, in.options(), request)
 	if err != nil {
@@ -74,27 +76,29 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	if run == nil {
 		return err
 	}
-	conclude(ctx, in, workspace.Runs(), run)
+	summarizeRun(ctx, in, workspace.Runs(), run)
 	if err != nil {
 		return err
 	}
 	return exitStatus(*run.Info().Exit)
 }
 
-// request checks the flags, and returns what they ask for. For a batch that is resumed, it also points in at that batch's spec.
+// request checks the flags, and returns what they ask for. To resume a batch, it also sets the invocation's spec.
 func (f *runFlags) request(ctx context.Context, in *invocation) (project.Request, error) {
 	if f.resume != "" {
-		request, isBatch, err := f.bulk.recall(ctx, in, f.resume)
+		request, isBatch, err := f.batch.resumeRequest(ctx, in, f.resume)
 		if isBatch || err != nil {
 			return request, err
 		}
 	}
 	request := project.Request{Agent: f.agent, Prompt: f.prompt, Name: f.name, Resume: f.resume, Sync: f.sync, From: f.from}
 	var err error
-	if request.Batch, err = f.bulk.request(request); err != nil {
+	request.Batch, err = f.batch.request(request)
+	if err != nil {
 		return request, err
 	}
-	if request.Targets, err = targetNames(strings.Fields(f.target)...); err != nil {
+	request.Targets, err = targetNames(strings.Fields(f.target)...)
+	if err != nil {
 		return request, err
 	}
 	if err := dirs.CheckName(cmp.Or(f.name, "1")); err != nil {
@@ -102,7 +106,8 @@ func (f *runFlags) request(ctx context.Context, in *invocation) (project.Request
 	}
 	resuming := f.resume != ""
 	if f.sync && !resuming || resuming && (f.name != "" || f.from != "") {
-		return request, usagef("for example:  agentspec run --resume 3 --sync", "--sync needs --resume, which takes neither --name nor --from")
+		return request, usagef("for example:  agentspec run --resume 3 --sync",
+			"--sync needs --resume, which takes neither --name nor --from")
 	}
 	request.Command, request.Args, err = f.split(in.rest)
 	return request, err
@@ -146,7 +151,7 @@ func approve(
 	}
 	resolved, err := pinned.Resolve(ctx, request)
 	if err != nil {
-		return nil, nil, inFlagTerms(err)
+		return nil, nil, asUsageError(err)
 	}
 	approved, err := resolved.Approve(ctx)
 	if err != nil {
@@ -154,34 +159,36 @@ func approve(
 	}
 	target := resolved.Target()
 	if dir := resolved.StaleArtifact(); dir != "" {
-		notifyf("warning: %s does not match the spec and is not what runs; update it with  agentspec build --target %s", dir, target)
+		notifyf("warning: %s does not match the spec and is not what runs; update it with  agentspec build --target %s",
+			dir, target)
 	}
 	if t, _ := targets.Lookup(target); !t.RunForReal {
-		notifyf("warning: the project has not run target %s on real hardware; check it on yours with  agentspec verify --target %[1]s", target)
+		notifyf("warning: the project has not run target %s on real hardware; "+
+			"check it on yours with  agentspec verify --target %[1]s", target)
 	}
 	return approved, workspace, nil
 }
 
-// conclude ends a run with what it reached and what it changed.
-func conclude(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) {
+// summarizeRun prints the hosts that a finished run reached and the files that it changed.
+func summarizeRun(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) {
 	ctx = context.WithoutCancel(ctx)
 	summarizeNetwork(ctx, run)
 	for _, run := range append([]*runner.Run{run}, run.Parts()...) {
 		if info := run.Info(); info.State != runner.Unrecorded && (info.Of == "" || info.Files > 0) {
-			summarize(ctx, in, r, run)
+			summarizeChanges(ctx, in, r, run)
 		}
 	}
 }
 
-// summarize ends a run with what it changed and what to type next.
-func summarize(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) {
+// summarizeChanges prints what a run changed and what to type next.
+func summarizeChanges(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) {
 	info := run.Info()
 	changes, err := run.Changes(ctx)
 	if err != nil {
 		report(err)
 		return
 	}
-	mentionLeftOut(run)
+	notifyLeftOut(run)
 	if len(changes) == 0 {
 		notifyf("run %s on %s changed nothing", info.Name, info.Target)
 		return

@@ -15,29 +15,30 @@ import (
 // unapplied returns the names of the runs that hold changes which have not been applied.
 func unapplied(runs []*runner.Run) (names []string) {
 	for _, run := range runs {
-		if info := run.Info(); info.State == runner.Unapplied || info.State == runner.Unrecorded || info.State == runner.Running && info.Of == "" {
+		info := run.Info()
+		if info.State == runner.Unapplied || info.State == runner.Unrecorded || info.State == runner.Running && info.Of == "" {
 			names = append(names, info.Name)
 		}
 	}
 	return names
 }
 
-func mentionLeftOut(run *runner.Run) {
+func notifyLeftOut(run *runner.Run) {
 	for _, notice := range run.LeftOut() {
 		notify(notice)
 	}
 }
 
-func mentionUnapplied(r *runner.Runner) {
+func notifyUnapplied(r *runner.Runner) {
 	runs, _ := r.List()
 	if names := unapplied(runs); len(names) > 0 {
 		details(1, "runs with unapplied changes: "+text.Some(names))
 	}
 }
 
-// choose finds the run to apply or discard. Unless it is named, that is the
+// chooseRun finds the run to apply or discard. Unless it is named, that is the
 // latest, and only if no other could be meant. apply passes over runs that changed nothing.
-func choose(r *runner.Runner, name, verb string) (*runner.Run, error) {
+func chooseRun(r *runner.Runner, name, verb string) (*runner.Run, error) {
 	if name != "" {
 		return r.Find(name)
 	}
@@ -46,20 +47,22 @@ func choose(r *runner.Runner, name, verb string) (*runner.Run, error) {
 		return nil, err
 	}
 	if names := unapplied(runs); len(names) > 1 {
-		return nil, advice.Errorf(fmt.Sprintf("name one, as in  agentspec %s %s", verb, names[len(names)-1]), "runs %s hold unapplied changes", text.Some(names))
+		return nil, advice.Errorf(fmt.Sprintf("name one, as in  agentspec %s %s", verb, names[len(names)-1]),
+			"runs %s hold unapplied changes", text.Some(names))
 	}
 	if names := unapplied(runs); len(names) == 1 && verb == "apply" {
 		return r.Find(names[0])
 	}
 	for _, run := range slices.Backward(runs) {
-		if info := run.Info(); verb == "apply" && info.State != runner.Unchanged && (info.Of == "" || info.State == runner.Unapplied) {
+		info := run.Info()
+		if verb == "apply" && info.State != runner.Unchanged && (info.Of == "" || info.State == runner.Unapplied) {
 			return run, nil
 		}
 	}
 	return r.Find("")
 }
 
-// withRun makes the action of a command for one run. Unless it is named, that is the one that is going on, or else the latest.
+// withRun makes the action of a command for one run. Unless the user names a run, it takes the live one, or else the latest.
 func withRun(act func(context.Context, invocation, *runner.Runner, *runner.Run) error) func(*pflag.FlagSet) action {
 	return func(*pflag.FlagSet) action {
 		return func(ctx context.Context, in invocation) error {
@@ -74,12 +77,13 @@ func withRun(act func(context.Context, invocation, *runner.Runner, *runner.Run) 
 					going = append(going, info.Name)
 				}
 			}
-			if len(going) > 1 && in.name() == "" {
+			if len(going) > 1 && in.argument() == "" {
 				return advice.Errorf("name one", "runs %s are going on", text.Some(going))
-			} else if err != nil {
+			}
+			if err != nil {
 				return err
 			}
-			name := in.name()
+			name := in.argument()
 			if name == "" && len(going) == 1 {
 				name = going[0]
 			}

@@ -17,10 +17,11 @@ import (
 )
 
 var sshConfigCommand = command{
-	name: "ssh-config", arguments: "[N]",
-	summary: "Print a stanza with which ssh, scp and editors enter a run's sandbox",
-	example: "agentspec ssh-config 3 >>~/.ssh/config",
-	maxArgs: 1,
+	name:      "ssh-config",
+	arguments: "[N]",
+	summary:   "Print a stanza with which ssh, scp and editors enter a run's sandbox",
+	example:   "agentspec ssh-config 3 >>~/.ssh/config",
+	maxArgs:   1,
 	define: func(flags *pflag.FlagSet) action {
 		connect := flags.Bool("connect", false, "be the stanza's ProxyCommand")
 		return withRun(func(ctx context.Context, in invocation, _ *runner.Runner, run *runner.Run) error {
@@ -33,7 +34,10 @@ var sshConfigCommand = command{
 				return printStanza(ctx, in, run.Info().Name)
 			}
 			context.AfterFunc(ctx, func() { conn.Close() })
-			go func() { _, _ = io.Copy(conn, os.Stdin); conn.Close() }()
+			go func() {
+				_, _ = io.Copy(conn, os.Stdin)
+				conn.Close()
+			}()
 			_, _ = io.Copy(os.Stdout, conn)
 			return nil
 		})(flags)

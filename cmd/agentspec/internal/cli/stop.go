@@ -7,14 +7,15 @@ import (
 )
 
 var stopCommand = command{
-	name: "stop", arguments: "[N]",
-	summary: "End a run, and keep its changes",
-	example: "agentspec stop 3",
-	maxArgs: 1,
+	name:      "stop",
+	arguments: "[N]",
+	summary:   "End a run, and keep its changes",
+	example:   "agentspec stop 3",
+	maxArgs:   1,
 	define: withRun(func(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) error {
 		err := run.Stop(ctx)
 		if err == nil {
-			conclude(ctx, in, r, run)
+			summarizeRun(ctx, in, r, run)
 		}
 		return err
 	}),

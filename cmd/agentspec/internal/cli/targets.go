@@ -13,32 +13,41 @@ import (
 )
 
 var targetsCommand = command{
-	name: "targets", arguments: "[T] [--format text|markdown|json]",
-	summary: "Show what each target enforces, and how far it has been tried",
-	example: "agentspec targets kata",
-	maxArgs: 1,
+	name:      "targets",
+	arguments: "[T] [--format text|markdown|json]",
+	summary:   "Show what each target enforces, and how far it has been tried",
+	example:   "agentspec targets kata",
+	maxArgs:   1,
 	define: func(flags *pflag.FlagSet) action {
-		format := flags.String("format", "text", "print `F`: text, markdown or json")
-		asJSON := flags.Bool("json", false, "short for --format json")
-		return func(_ context.Context, in invocation) error {
-			list, err := namedOrAll(in.args)
-			switch {
-			case err != nil:
-			case *asJSON || *format == "json":
-				err = printJSON(describeTargets(list))
-			case *format == "markdown":
-				fmt.Print(table(enforcement(list), true), "\n", table(trials(list), true))
-			case *format != "text":
-				err = usagef("the formats are text, markdown and json", "unknown format %q", *format)
-			case len(in.args) > 0:
-				fmt.Print(table(means(list[0]), false), "\n", table(trials(list), false))
-			default:
-				fmt.Print(table(enforcement(list), false), "\n", table(trials(list), false))
-				labelled("next", "agentspec targets T  says how, and  agentspec verify --target T  proves it on this machine")
-			}
-			return err
+		chosen := flags.String("format", string(textFormat), "print `F`: text, markdown or json")
+		act := withJSON(flags, "short for --format json", printTargets)
+		return func(ctx context.Context, in invocation) error {
+			in.format = format(*chosen)
+			return act(ctx, in)
 		}
 	},
+}
+
+func printTargets(_ context.Context, in invocation) error {
+	list, err := namedOrAll(in.args)
+	if err != nil {
+		return err
+	}
+	if err := checkFormat(in.format, textFormat, markdownFormat, jsonFormat); err != nil {
+		return err
+	}
+	switch {
+	case in.format == jsonFormat:
+		return printJSON(describeTargets(list))
+	case in.format == markdownFormat:
+		fmt.Print(table(enforcement(list), true), "\n", table(testingStatus(list), true))
+	case len(in.args) > 0:
+		fmt.Print(table(enforcementDetails(list[0]), false), "\n", table(testingStatus(list), false))
+	default:
+		fmt.Print(table(enforcement(list), false), "\n", table(testingStatus(list), false))
+		labelled("next", "agentspec targets T  says how, and  agentspec verify --target T  proves it on this machine")
+	}
+	return nil
 }
 
 func namedOrAll(names []string) ([]targets.Target, error) {
@@ -49,7 +58,8 @@ func namedOrAll(names []string) ([]targets.Target, error) {
 }
 
 var requirements = slices.Concat(plan.Promises(), []plan.Requirement{
-	plan.Egress, plan.Secrets, plan.SecretFiles, plan.Mounts, plan.Writable, plan.Ports, plan.Setup, plan.CPUs, plan.Memory, plan.Pids, plan.Disk, plan.Time, plan.HostRoot,
+	plan.Egress, plan.Secrets, plan.SecretFiles, plan.Mounts, plan.Writable, plan.Ports, plan.Setup,
+	plan.CPUs, plan.Memory, plan.Pids, plan.Disk, plan.Time, plan.HostRoot,
 })
 
 func requirementName(f plan.Requirement) string {
@@ -81,7 +91,7 @@ func enforcement(list []targets.Target) [][]string {
 	return rows
 }
 
-func means(t targets.Target) [][]string {
+func enforcementDetails(t targets.Target) [][]string {
 	rows := [][]string{{"On " + string(t.Name), "Enforced", "How, or why not"}}
 	for _, f := range requirements {
 		enforced, how := t.Enforces(f)
@@ -90,7 +100,7 @@ func means(t targets.Target) [][]string {
 	return rows
 }
 
-func trials(list []targets.Target) [][]string {
+func testingStatus(list []targets.Target) [][]string {
 	rows := [][]string{{"Target", "Run for real", "Tried"}}
 	for _, t := range list {
 		rows = append(rows, []string{string(t.Name), yesOrNo(t.RunForReal), t.Tried})

@@ -18,10 +18,11 @@ type trustFlags struct {
 }
 
 var trustCommand = command{
-	name: "trust", arguments: "[--agent A] [--spec-from REV] | --list [--json] | --revoke",
-	summary: "Show what the spec grants, and record your approval",
-	example: "agentspec trust",
-	bounded: true,
+	name:        "trust",
+	arguments:   "[--agent A] [--spec-from REV] | --list [--json] | --revoke",
+	summary:     "Show what the spec grants, and record your approval",
+	example:     "agentspec trust",
+	takesPolicy: true,
 	define: func(flags *pflag.FlagSet) action {
 		var f trustFlags
 		flags.BoolVar(&f.list, "list", false, "list what you have approved, in every repository")
@@ -31,7 +32,8 @@ var trustCommand = command{
 		return withSpecFrom(flags, func(ctx context.Context, in invocation) error {
 			switch {
 			case f.list && f.revoke, f.asJSON && !f.list:
-				return usagef("usage:  agentspec trust [--list [--json] | --revoke]", "--revoke and --list exclude each other, and --json is for --list")
+				return usagef("usage:  agentspec trust [--list [--json] | --revoke]",
+					"--revoke and --list exclude each other, and --json is for --list")
 			case f.list:
 				return listApprovals(in, f.asJSON)
 			case f.revoke:
@@ -68,7 +70,7 @@ func (f *trustFlags) approve(ctx context.Context, in invocation) error {
 func listApprovals(in invocation, asJSON bool) error {
 	records, err := project.Records(in.options())
 	if asJSON {
-		printErr := printJSON(records) // those that could be read
+		printErr := printJSON(records) // even after an error, print the records that could be read
 		return errors.Join(err, printErr)
 	}
 	if len(records) == 0 && err == nil {

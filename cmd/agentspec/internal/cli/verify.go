@@ -16,9 +16,10 @@ import (
 )
 
 var verifyCommand = command{
-	name: "verify", arguments: "[--target T] [--json]",
-	summary: "Prove the sandbox's promises on this machine, with canaries and probes",
-	example: "agentspec verify --target docker",
+	name:      "verify",
+	arguments: "[--target T] [--json]",
+	summary:   "Prove the sandbox's promises on this machine, with canaries and probes",
+	example:   "agentspec verify --target docker",
 	define: func(flags *pflag.FlagSet) action {
 		target := flags.String("target", "", "verify target `T` (default: the one that run would take)")
 		asJSON := flags.Bool("json", false, "print the findings as JSON")

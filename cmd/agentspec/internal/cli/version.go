@@ -35,7 +35,8 @@ func provenanceOf(info *debug.BuildInfo) provenance {
 	if info == nil {
 		return p
 	}
-	if p.Go = info.GoVersion; info.Main.Version != "" && info.Main.Version != "(devel)" {
+	p.Go = info.GoVersion
+	if info.Main.Version != "" && info.Main.Version != "(devel)" {
 		p.Version = info.Main.Version
 	}
 	for _, s := range info.Settings {
@@ -54,7 +55,7 @@ func ownProvenance() provenance {
 	return provenanceOf(info)
 }
 
-// guests returns the one that a run would use, and those for other platforms beside it.
+// guests returns the guest program that a run would use, and the guests for other platforms beside it.
 func guests() []guestProvenance {
 	self, _ := os.Executable()
 	paths, _ := filepath.Glob(filepath.Join(filepath.Dir(fsutil.RealPath(self)), "agentspec-guest-*"))
@@ -68,9 +69,10 @@ func guests() []guestProvenance {
 }
 
 var versionCommand = command{
-	name: "version", arguments: "[--json]",
-	summary: "Print the version, and the commit that it was built from",
-	example: "agentspec version --json",
+	name:      "version",
+	arguments: "[--json]",
+	summary:   "Print the version, and the commit that it was built from",
+	example:   "agentspec version --json",
 	define: func(flags *pflag.FlagSet) action {
 		asJSON := flags.Bool("json", false, "print JSON, with each guest that is installed")
 		return func(context.Context, invocation) error { return printVersion(*asJSON) }
@@ -78,7 +80,9 @@ var versionCommand = command{
 }
 
 func printVersion(asJSON bool) error {
-	own, platform, found := ownProvenance(), runtime.GOOS+"/"+runtime.GOARCH, guests()
+	own := ownProvenance()
+	platform := runtime.GOOS + "/" + runtime.GOARCH
+	found := guests()
 	if asJSON {
 		return printJSON(struct {
 			provenance

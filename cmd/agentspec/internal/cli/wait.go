@@ -8,18 +8,20 @@ import (
 )
 
 var waitCommand = command{
-	name: "wait", arguments: "[N]",
-	summary: "Wait for a run to end, and exit as it did",
-	example: "agentspec wait 3",
-	maxArgs: 1, failure: exitFailure,
-	define: withRun(await),
+	name:          "wait",
+	arguments:     "[N]",
+	summary:       "Wait for a run to end, and exit as it did",
+	example:       "agentspec wait 3",
+	maxArgs:       1,
+	failureStatus: exitFailure,
+	define:        withRun(waitForRun),
 }
 
-func await(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) error {
+func waitForRun(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) error {
 	if err := run.Wait(ctx); err != nil {
 		return err
 	}
-	conclude(ctx, in, r, run)
+	summarizeRun(ctx, in, r, run)
 	if run.Info().Exit == nil {
 		return fmt.Errorf("run %s lost its runner, so its status is not known", run.Info().Name)
 	}

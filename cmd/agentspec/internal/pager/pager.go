@@ -34,7 +34,7 @@ func Page(out *os.File, write func(io.Writer) error) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	pipe := &watched{Writer: in}
+	pipe := &failureWriter{Writer: in}
 	err = write(pipe)
 	in.Close()
 	if waitErr := cmd.Wait(); waitErr != nil && cmd.ProcessState.ExitCode() >= 126 {
@@ -46,12 +46,13 @@ func Page(out *os.File, write func(io.Writer) error) error {
 	return err
 }
 
-type watched struct {
+// A failureWriter remembers whether a write has failed.
+type failureWriter struct {
 	io.Writer
 	failed bool
 }
 
-func (w *watched) Write(p []byte) (int, error) {
+func (w *failureWriter) Write(p []byte) (int, error) {
 	n, err := w.Writer.Write(p)
 	w.failed = w.failed || err != nil
 	return n, err

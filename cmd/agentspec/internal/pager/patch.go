@@ -24,7 +24,8 @@ func NewPatchWriter(w io.Writer, palette text.Palette) *PatchWriter {
 func (p *PatchWriter) Write(data []byte) (int, error) {
 	var out strings.Builder
 	for line := range bytes.Lines(data) {
-		if p.line = append(p.line, line...); line[len(line)-1] == '\n' {
+		p.line = append(p.line, line...)
+		if line[len(line)-1] == '\n' {
 			out.WriteString(p.paint())
 		}
 	}
@@ -45,9 +46,11 @@ func (p *PatchWriter) paint() string {
 	var style text.Style
 	switch {
 	case strings.HasPrefix(line, "diff "):
-		style, p.inHunk = text.Bold, false
+		style = text.Bold
+		p.inHunk = false
 	case strings.HasPrefix(line, "@@"):
-		style, p.inHunk = text.Cyan, true
+		style = text.Cyan
+		p.inHunk = true
 	case strings.HasPrefix(line, "#"):
 		style = text.Yellow
 	case !p.inHunk:
