@@ -48,7 +48,7 @@ const (
 // left without the faulty fields, or nothing.
 type Result struct {
 	JSON        json.RawMessage           `json:"json,omitempty"`
-	Presets     json.RawMessage           `json:"presets,omitempty"` // all of them, if the spec names any
+	Presets     json.RawMessage           `json:"presets,omitempty"` // every egress preset, if the spec names any
 	Places      map[diag.Field]diag.Place `json:"places,omitempty"`
 	Diagnostics diag.List                 `json:"diagnostics,omitempty"`
 }
@@ -57,7 +57,7 @@ func init() {
 	if len(os.Args) != 3 || os.Args[0] != childName {
 		return
 	}
-	confine()
+	limitResources()
 	data, err := io.ReadAll(os.Stdin)
 	if err == nil {
 		fmt.Println() // the result is the last line, whatever the program's other initializers have printed
@@ -70,15 +70,16 @@ func init() {
 	os.Exit(0)
 }
 
-// confine bounds this process. The watchdog also ends a child whose parent was killed.
-func confine() {
+// limitResources bounds this process. The watchdog also ends a child whose parent was killed.
+func limitResources() {
 	debug.SetMaxStack(maxStack)
 	debug.SetMemoryLimit(maxHeap * 3 / 4)
 	limitAddressSpace()
 	go func() {
 		sample := []metrics.Sample{{Name: "/memory/classes/total:bytes"}}
 		for end := time.Now().Add(2 * deadline); time.Now().Before(end); time.Sleep(5 * time.Millisecond) {
-			if metrics.Read(sample); sample[0].Value.Uint64() > maxHeap {
+			metrics.Read(sample)
+			if sample[0].Value.Uint64() > maxHeap {
 				fmt.Fprintln(os.Stderr, "out of memory")
 				break
 			}
@@ -94,7 +95,7 @@ func Decode(ctx context.Context, kind Kind, src *diag.Source, fields any) (resul
 	if kind == Policy { // a memo is the user's to edit, and an administrator's policy is not
 		result, err = inChild()
 	} else {
-		result, err = remembered(kind, src, inChild)
+		result, err = memoized(kind, src, inChild)
 	}
 	if err != nil || result.JSON == nil {
 		return result, err
@@ -106,7 +107,7 @@ func Decode(ctx context.Context, kind Kind, src *diag.Source, fields any) (resul
 	return result, nil
 }
 
-// run gives a child some input, and then the text of src.
+// run evaluates src in a child process, whose standard input is input followed by the text of src.
 func run(ctx context.Context, kind Kind, src *diag.Source, input string) (Result, error) {
 	self, err := os.Executable()
 	if err != nil {
@@ -118,7 +119,9 @@ func run(ctx context.Context, kind Kind, src *diag.Source, input string) (Result
 	child := program.Context{Env: []string{"GOMAXPROCS=2", "GOTRACEBACK=none", "MALLOC_ARENA_MAX=1"}}
 	cmd := child.Command(timed, self, string(kind), src.File)
 	cmd.Args[0] = childName
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input+strings.Join(src.Lines, "\n")), &stdout, &stderr
+	cmd.Stdin = strings.NewReader(input + strings.Join(src.Lines, "\n"))
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	err = cmd.Run()
 
 	var exit *exec.ExitError

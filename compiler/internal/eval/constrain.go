@@ -37,17 +37,18 @@ func Constrain(ctx context.Context, policy *diag.Source, specs []map[string]any)
 func constrain(name, input string) Result {
 	data, text, _ := strings.Cut(input, "\n")
 	e := &evaluator{src: diag.NewSource(name, text)}
-	ctx, at := cuecontext.New(), cue.MakePath(cue.Str(constraintsField))
+	ctx := cuecontext.New()
+	at := cue.MakePath(cue.Str(constraintsField))
 	policy := ctx.CompileString(text, cue.Filename(name))
 	specs, err := ctx.CompileString(data).List()
 	for err == nil && specs.Next() {
 		filled := policy.FillPath(at, specs.Value())
-		e.dependents(policy, filled)
+		e.reportDependents(policy, filled)
 		unified := filled.LookupPath(at)
 		if err := unified.Validate(cue.Concrete(true)); err != nil {
-			e.conflicts(err, specs.Value())
+			e.reportConflicts(err, specs.Value())
 		} else {
-			e.additions("", unified, specs.Value())
+			e.reportAdditions("", unified, specs.Value())
 		}
 	}
 	if err != nil {
@@ -56,33 +57,41 @@ func constrain(name, input string) Result {
 	return Result{Diagnostics: e.diags}
 }
 
-// dependents reports the other fields of a policy that a spec changes. They were read without one, so the change would be lost.
-func (e *evaluator) dependents(policy, filled cue.Value) {
+// reportDependents reports the other fields of a policy whose values depend on the spec.
+// Those fields were read without a spec, so the dependency would be ignored.
+func (e *evaluator) reportDependents(policy, filled cue.Value) {
 	for fields, err := filled.Fields(); err == nil && fields.Next(); {
-		name, value := fields.Selector().Unquoted(), fields.Value()
-		if alone := policy.LookupPath(cue.MakePath(fields.Selector())); name != constraintsField && (!alone.Exists() || fmt.Sprint(alone) != fmt.Sprint(value)) {
-			d := e.src.At(diag.Pos{Line: value.Pos().Line(), Column: value.Pos().Column()}, name+" depends on "+constraintsField+", as only the fields within that may", "move the condition inside it")
+		name := fields.Selector().Unquoted()
+		value := fields.Value()
+		alone := policy.LookupPath(cue.MakePath(fields.Selector()))
+		if name != constraintsField && (!alone.Exists() || fmt.Sprint(alone) != fmt.Sprint(value)) {
+			pos := diag.Pos{Line: value.Pos().Line(), Column: value.Pos().Column()}
+			d := e.src.At(pos, name+" depends on "+constraintsField+", as only the fields within that may",
+				"move the condition inside it")
 			d.Source = ""
 			e.report(d)
 		}
 	}
 }
 
-// conflicts reports each field of spec that err is about, once.
-func (e *evaluator) conflicts(err error, spec cue.Value) {
+// reportConflicts reports each field of spec that err is about, once.
+func (e *evaluator) reportConflicts(err error, spec cue.Value) {
 	seen := map[diag.Field]bool{}
 	// Of a disjunction's errors, the first has no position.
 	for _, one := range slices.Backward(errors.Errors(err)) {
-		field, value := diag.Field(""), spec
+		field := diag.Field("")
+		value := spec
 		for _, label := range one.Path()[min(1, len(one.Path())):] {
 			if i, err := strconv.Atoi(label); err == nil {
-				field, value = field.Index(i), value.LookupPath(cue.MakePath(cue.Index(i)))
+				field = field.Index(i)
+				value = value.LookupPath(cue.MakePath(cue.Index(i)))
 				continue
 			}
 			if name, err := literal.Unquote(label); err == nil {
 				label = name
 			}
-			field, value = field.Key(label), value.LookupPath(cue.MakePath(cue.Str(label)))
+			field = field.Key(label)
+			value = value.LookupPath(cue.MakePath(cue.Str(label)))
 		}
 		if seen[field] {
 			continue
@@ -101,33 +110,34 @@ func (e *evaluator) conflicts(err error, spec cue.Value) {
 	}
 }
 
-// additions reports the fields that unifying gave to spec. The sandbox would not have them.
-func (e *evaluator) additions(f diag.Field, unified, spec cue.Value) {
+// reportAdditions reports the fields that unifying gave to spec. The sandbox would not have them.
+func (e *evaluator) reportAdditions(f diag.Field, unified, spec cue.Value) {
 	if !spec.Exists() {
-		d := e.src.At(diag.Pos{Line: unified.Pos().Line(), Column: unified.Pos().Column()}, "is not set, and the policy requires it", fmt.Sprintf("it must be %.100s", fmt.Sprint(unified)))
+		pos := diag.Pos{Line: unified.Pos().Line(), Column: unified.Pos().Column()}
+		d := e.src.At(pos, "is not set, and the policy requires it", fmt.Sprintf("it must be %.100s", fmt.Sprint(unified)))
 		d.Field = f
 		e.report(d)
 		return
 	}
 	if items, err := unified.List(); err == nil {
 		for i := 0; items.Next(); i++ {
-			e.additions(f.Index(i), items.Value(), spec.LookupPath(cue.MakePath(cue.Index(i))))
+			e.reportAdditions(f.Index(i), items.Value(), spec.LookupPath(cue.MakePath(cue.Index(i))))
 		}
 		return
 	}
 	for fields, err := unified.Fields(); err == nil && fields.Next(); {
-		e.additions(f.Key(fields.Selector().Unquoted()), fields.Value(), spec.LookupPath(cue.MakePath(fields.Selector())))
+		e.reportAdditions(f.Key(fields.Selector().Unquoted()), fields.Value(), spec.LookupPath(cue.MakePath(fields.Selector())))
 	}
 }
 
-// constraintNames checks the fields that a policy's plain CUE names, since a misspelt optional one would bound nothing.
-func (e *evaluator) constraintNames(n node, definition cue.Value) {
+// checkConstraintNames checks the fields that a policy's plain CUE names, since a misspelt optional one would bound nothing.
+func (e *evaluator) checkConstraintNames(n node, definition cue.Value) {
 	declared := declaredFields(definition)
 	for fields, err := n.value.Fields(cue.Optional(true)); err == nil && len(declared.names) > 0 && fields.Next(); {
 		name := fields.Selector().Unquoted()
 		e.locate(n.field.Key(name), fields.Value())
 		if inner, ok := declared.schema[name]; ok {
-			e.constraintNames(node{field: n.field.Key(name), value: fields.Value()}, inner)
+			e.checkConstraintNames(node{field: n.field.Key(name), value: fields.Value()}, inner)
 		} else {
 			e.unknownField(node{field: n.field, schema: definition}, name, declared.names)
 		}

@@ -31,8 +31,8 @@ func (e *evaluator) positions(err errors.Error) []diag.Pos {
 	return list
 }
 
-// slips are habits from YAML, TOML and the shell, recognised in the line of a syntax error.
-var slips = []struct {
+// commonMistakes are habits from YAML, TOML and the shell, recognised in the line of a syntax error.
+var commonMistakes = []struct {
 	pattern *regexp.Regexp
 	hint    string // a template for Expand
 }{
@@ -42,7 +42,10 @@ var slips = []struct {
 	{regexp.MustCompile(`^\s*(\w+)\s*=`), "a field is set with a colon:  $1: ..."},
 	{regexp.MustCompile(`^[^"]*?(\w+(?:-\w+)+):`), `put the name in quotes: "$1"`},
 	{regexp.MustCompile(`^\s*- `), `a list is written in brackets: ["a", "b"]`},
-	{regexp.MustCompile(`^[^"]*?(?:"[^"]*"[^"]*?)*?(\w+):\s*(\d[\d.]*[A-Za-z]\w*)\s*(?:[,}]|//|$)`), `put the value in quotes:  $1: "$2"`},
+	{
+		regexp.MustCompile(`^[^"]*?(?:"[^"]*"[^"]*?)*?(\w+):\s*(\d[\d.]*[A-Za-z]\w*)\s*(?:[,}]|//|$)`),
+		`put the value in quotes:  $1: "$2"`,
+	},
 	{regexp.MustCompile(`^\s*(\w+):\s*([\w~.]*[/:.-][^\s",{}\[\]]*[^\s",{}\[\]:])\s*$`), `put the value in quotes:  $1: "$2"`},
 	{regexp.MustCompile(`^[^"]*?\s(/[^\s:"]+):`), `put the name in quotes: "$1"`},
 	{regexp.MustCompile(`^[^"]*(?:"[^"]*"[^"]*)*\s#\s`), "comments start with //"},
@@ -51,7 +54,8 @@ var slips = []struct {
 // syntaxError reports only the first error, since the rest follow from it.
 func (e *evaluator) syntaxError(err error) {
 	first := errors.Errors(err)[0]
-	d := e.src.At(diag.Pos{Line: first.Position().Line(), Column: first.Position().Column()}, "syntax error: "+message(first),
+	pos := diag.Pos{Line: first.Position().Line(), Column: first.Position().Column()}
+	d := e.src.At(pos, "syntax error: "+message(first),
 		`a spec is CUE: JSON with // comments, in which names need no quotes and line ends need no commas`)
 	switch {
 	case strings.Contains(d.Message, "EOF"):
@@ -59,15 +63,16 @@ func (e *evaluator) syntaxError(err error) {
 		for line > 1 && strings.TrimSpace(e.src.Lines[line-1]) == "" {
 			line--
 		}
-		d = e.src.At(diag.Pos{Line: line, Column: len(e.src.Lines[line-1]) + 1}, d.Message, "the file ends early: close each { and [, and give each field a value")
+		end := diag.Pos{Line: line, Column: len(e.src.Lines[line-1]) + 1}
+		d = e.src.At(end, d.Message, "the file ends early: close each { and [, and give each field a value")
 	case strings.Contains(d.Message, "not terminated"):
 		d.Hint = "close the quotes"
 	case strings.Contains(d.Message, "escape"):
 		d.Hint = `write a backslash as \\`
 	}
-	for _, slip := range slips {
-		if m := slip.pattern.FindStringSubmatchIndex(d.Source); m != nil {
-			d.Hint = string(slip.pattern.ExpandString(nil, slip.hint, d.Source, m))
+	for _, mistake := range commonMistakes {
+		if m := mistake.pattern.FindStringSubmatchIndex(d.Source); m != nil {
+			d.Hint = string(mistake.pattern.ExpandString(nil, mistake.hint, d.Source, m))
 			break
 		}
 	}
@@ -92,10 +97,13 @@ func (e *evaluator) cueErrors(field diag.Field, err error) {
 		}
 		switch m := unresolved.FindStringSubmatch(d.Message); {
 		case m != nil:
-			d.Message, d.Length = m[1]+" is not defined", len(m[1])
+			d.Message = m[1] + " is not defined"
+			d.Length = len(m[1])
 			d.Hint = fmt.Sprintf("if it is text, put it in quotes: %q", m[1])
-		case strings.HasPrefix(d.Message, "conflicting values") && len(places) > 1, strings.HasPrefix(d.Message, "incompatible list") && len(places) > 1:
-			d = e.src.At(places[len(places)-1], path+" is set twice: "+d.Message, "keep one of them: in CUE a later value does not replace an earlier one")
+		case strings.HasPrefix(d.Message, "conflicting values") && len(places) > 1,
+			strings.HasPrefix(d.Message, "incompatible list") && len(places) > 1:
+			d = e.src.At(places[len(places)-1], path+" is set twice: "+d.Message,
+				"keep one of them: in CUE a later value does not replace an earlier one")
 			d.Notes = []diag.Note{{Pos: places[0], Message: "it is first set here"}}
 		case strings.Contains(d.Message, "cycle"):
 			d.Hint = "a value cannot depend on itself"

@@ -24,7 +24,8 @@ type evaluator struct {
 	diags   diag.List
 	presets []byte
 
-	constrained cue.Value // in a policy, the schema of what its plain CUE is about
+	// constrained is the schema of a spec, which a policy's plain CUE constrains. It is set only for a policy.
+	constrained cue.Value
 }
 
 func (e *evaluator) report(d diag.Diagnostic) {
@@ -35,7 +36,7 @@ func (e *evaluator) report(d diag.Diagnostic) {
 
 // evaluate builds the spec by itself and then walks it beside the schema.
 // Unifying the two at once would give CUE's own errors, which run to many lines
-// for one slip and stop at the first.
+// for one mistake and stop at the first.
 func evaluate(kind Kind, name, text string) Result {
 	if kind == constraints {
 		return constrain(name, text)
@@ -43,7 +44,8 @@ func evaluate(kind Kind, name, text string) Result {
 	e := &evaluator{src: diag.NewSource(name, text)}
 	spec := e.spec(kind, text)
 	if len(spec) > maxSpec {
-		e.report(e.src.At(diag.Pos{}, fmt.Sprintf("the spec evaluates to more than %d MiB", maxSpec>>20), "keep large data in files"))
+		e.report(e.src.At(diag.Pos{}, fmt.Sprintf("the spec evaluates to more than %d MiB", maxSpec>>20),
+			"keep large data in files"))
 		return Result{Diagnostics: e.diags}
 	}
 	return Result{JSON: spec, Presets: e.presets, Places: e.src.Places, Diagnostics: e.diags}
@@ -55,7 +57,8 @@ func (e *evaluator) spec(kind Kind, text string) []byte {
 		e.syntaxError(err)
 		return nil
 	}
-	if e.refuseOutsideInput(file); len(e.diags) > 0 {
+	e.refuseOutsideInput(file)
+	if len(e.diags) > 0 {
 		return nil
 	}
 	ctx := cuecontext.New()
@@ -67,7 +70,8 @@ func (e *evaluator) spec(kind Kind, text string) []byte {
 	case Config:
 		definition = lookup(schema.Config(), string(Config))
 	case Policy:
-		definition, e.constrained = lookup(schema.Policy(), string(Policy)), lookup(schema.Spec(), string(Spec))
+		definition = lookup(schema.Policy(), string(Policy))
+		e.constrained = lookup(schema.Spec(), string(Spec))
 	default:
 		definition = lookup(schema.Spec(), string(Spec))
 	}
@@ -78,7 +82,7 @@ func (e *evaluator) spec(kind Kind, text string) []byte {
 	}
 	data, ok := e.walk(node{value: value, schema: definition, want: "a struct of fields", example: `image: "host"`})
 	if len(e.diags) == 0 {
-		// Helper fields and definitions, which the walk does not visit.
+		// This checks helper fields and definitions, which the walk does not visit.
 		if err := value.Validate(); err != nil {
 			e.cueErrors("", err)
 		}
@@ -92,7 +96,8 @@ func (e *evaluator) spec(kind Kind, text string) []byte {
 	}
 	isPresets := func(f diag.Field) bool { return strings.HasSuffix(string(f), "egress.presets") }
 	if kind == Spec && slices.ContainsFunc(slices.Collect(maps.Keys(e.src.Places)), isPresets) {
-		if e.presets, err = lookup(schema.Presets(), "#Presets").MarshalJSON(); err != nil {
+		e.presets, err = lookup(schema.Presets(), "#Presets").MarshalJSON()
+		if err != nil {
 			e.cueErrors("", err)
 		}
 	}
@@ -122,7 +127,8 @@ func (e *evaluator) refuseOutsideInput(file *ast.File) {
 }
 
 func span(n ast.Node) diag.Pos {
-	start, end := n.Pos(), n.End()
+	start := n.Pos()
+	end := n.End()
 	pos := diag.Pos{File: start.Filename(), Line: start.Line(), Column: start.Column(), Length: 1}
 	if end.Line() == start.Line() {
 		pos.Length = end.Column() - start.Column()

@@ -16,12 +16,13 @@ import (
 // A memo is the last clean result for one file. With it, an unchanged file costs no second process.
 // It needs no version: any other build of the program finds another key, and replaces it.
 type memo struct {
-	Key    string `json:"key"` // of this very program, and of the text
+	Key    string `json:"key"` // a hash of this program's stamp and of the file's text
 	Result Result `json:"result"`
 }
 
-// remembered returns what evaluate does, or what it did. It keeps nothing for a user who has never run anything.
-func remembered(kind Kind, src *diag.Source, evaluate func() (Result, error)) (Result, error) {
+// memoized returns the stored result for src, or else calls evaluate and stores its result.
+// It stores nothing for a user who has never run anything.
+func memoized(kind Kind, src *diag.Source, evaluate func() (Result, error)) (Result, error) {
 	d, dirErr := dirs.Find()
 	self, selfErr := os.Executable()
 	program, err := os.Stat(self)
@@ -40,7 +41,7 @@ func remembered(kind Kind, src *diag.Source, evaluate func() (Result, error)) (R
 	}
 	if _, err := os.Stat(d.State); err == nil && os.MkdirAll(filepath.Dir(file), 0o700) == nil {
 		data, _ := json.Marshal(memo{key, result})
-		_ = os.WriteFile(file, data, 0o600) // one that is torn does not parse
+		_ = os.WriteFile(file, data, 0o600) // a half-written memo does not parse, and so is ignored
 	}
 	return result, nil
 }

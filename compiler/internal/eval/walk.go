@@ -48,11 +48,12 @@ func attribute(v cue.Value, name string) string {
 // walk reports each way in which n departs from its schema, and returns the rest of it as JSON.
 func (e *evaluator) walk(n node) (json.RawMessage, bool) {
 	if n.field == constraintsField && e.constrained.Exists() { // it has no value until it meets a spec
-		e.constraintNames(n, e.constrained)
+		e.checkConstraintNames(n, e.constrained)
 		return json.RawMessage("true"), true
 	}
 	n.value, _ = n.value.Default()
-	if op, branches := cue.Dereference(n.schema).Expr(); op == cue.OrOp && n.value.Kind() == cue.StructKind { // a string, or its long form
+	// Some fields take a string or a struct. A struct is checked against that branch of the schema alone.
+	if op, branches := cue.Dereference(n.schema).Expr(); op == cue.OrOp && n.value.Kind() == cue.StructKind {
 		if i := slices.IndexFunc(branches, func(b cue.Value) bool { return b.IncompleteKind() == cue.StructKind }); i >= 0 {
 			n.schema = branches[i]
 		}
@@ -93,7 +94,8 @@ func (e *evaluator) walkList(n node, items cue.Iterator) (json.RawMessage, bool)
 	if _, branches := n.schema.Expr(); !schema.Exists() && len(branches) > 0 { // a list with a default
 		schema = branches[len(branches)-1].LookupPath(cue.MakePath(cue.AnyIndex))
 	}
-	list, whole := []json.RawMessage{}, true
+	list := []json.RawMessage{}
+	whole := true
 	for i := 0; items.Next(); i++ {
 		if i == maxEntries {
 			return e.tooMany(n)
@@ -101,7 +103,8 @@ func (e *evaluator) walkList(n node, items cue.Iterator) (json.RawMessage, bool)
 		f := n.field.Index(i)
 		e.locate(f, items.Value())
 		data, ok := e.walk(n.child(f, items.Value(), schema))
-		list, whole = append(list, data), whole && ok
+		list = append(list, data)
+		whole = whole && ok
 	}
 	// With an item left out, the later ones would be reported at the wrong places.
 	data, err := json.Marshal(list)
@@ -110,7 +113,8 @@ func (e *evaluator) walkList(n node, items cue.Iterator) (json.RawMessage, bool)
 
 func (e *evaluator) walkStruct(n node, fields *cue.Iterator) (json.RawMessage, bool) {
 	declared := declaredFields(n.schema)
-	object, meant := map[string]json.RawMessage{}, map[string]bool{}
+	object := map[string]json.RawMessage{}
+	meant := map[string]bool{}
 	for count := 0; fields.Next(); count++ {
 		if count == maxEntries {
 			return e.tooMany(n)
@@ -134,7 +138,8 @@ func (e *evaluator) walkStruct(n node, fields *cue.Iterator) (json.RawMessage, b
 	}
 	for _, name := range declared.required {
 		if !meant[name] {
-			d := e.src.AtLabel(n.field, fmt.Sprintf("%s has no %s", n.name(), name), "add  "+attribute(declared.schema[name], "example"))
+			d := e.src.AtLabel(n.field, fmt.Sprintf("%s has no %s", n.name(), name),
+				"add  "+attribute(declared.schema[name], "example"))
 			d.Field = n.field.Key(name)
 			e.report(d)
 		}
@@ -159,7 +164,8 @@ func declaredFields(schema cue.Value) declarations {
 	fields, err := schema.Fields(cue.Optional(true))
 	for err == nil && fields.Next() {
 		name := fields.Selector().Unquoted()
-		d.names, d.schema[name] = append(d.names, name), fields.Value()
+		d.names = append(d.names, name)
+		d.schema[name] = fields.Value()
 		if fields.Selector().ConstraintType() == cue.RequiredConstraint {
 			d.required = append(d.required, name)
 		}
@@ -173,7 +179,8 @@ var synonyms = map[string]string{
 	"from": "image", "base": "image", "resources": "limits", "timeout": "time", "ram": "memory", "cores": "cpus",
 	"processes": "pids", "ignore": "exclude", "src": "source", "path": "source", "readonly": "mode",
 	"runtime": "targets", "runsc": "gvisor", "memory": "limits.memory", "cpus": "limits.cpus",
-	"pids": "limits.pids", "time": "limits.time", "network": "egress", "domains": "hosts", "allow": "hosts", "pip": "pypi", "python": "pypi", "cargo": "crates", "rust": "crates",
+	"pids": "limits.pids", "time": "limits.time", "network": "egress", "domains": "hosts", "allow": "hosts",
+	"pip": "pypi", "python": "pypi", "cargo": "crates", "rust": "crates",
 	"golang": "go", "node": "npm", "apt": "debian", "gradle": "maven", "read-only": "ro", "read-write": "rw",
 }
 
@@ -188,7 +195,8 @@ func nearest(word string, candidates []string) (string, bool) {
 func (e *evaluator) unknownField(parent node, name string, known []string) string {
 	noun := "field"
 	if len(known) == 0 {
-		noun, known = "name", patternNames(parent.schema)
+		noun = "name"
+		known = patternNames(parent.schema)
 	}
 	message := fmt.Sprintf("unknown %s %q", noun, name)
 	if parent.field != "" {
@@ -199,7 +207,9 @@ func (e *evaluator) unknownField(parent node, name string, known []string) strin
 	for _, sibling := range known {
 		inner := declaredFields(parent.schema.LookupPath(cue.MakePath(cue.Str(sibling).Optional())))
 		if noun == "field" && slices.Contains(inner.names, name) {
-			hint, guess, ok = fmt.Sprintf("it belongs in %s:  %s: %s", sibling, sibling, attribute(inner.schema[name], "example")), "", false
+			hint = fmt.Sprintf("it belongs in %s:  %s: %s", sibling, sibling, attribute(inner.schema[name], "example"))
+			guess = ""
+			ok = false
 		}
 	}
 	if ok {
@@ -239,8 +249,10 @@ func choices(schema cue.Value) []string {
 
 // mismatch reports a concrete value that its schema does not accept.
 func (e *evaluator) mismatch(n node) {
-	want, hint := n.want, "for example:  "+n.example
-	kind, accepted := n.value.Kind(), n.schema.IncompleteKind()
+	want := n.want
+	hint := "for example:  " + n.example
+	kind := n.value.Kind()
+	accepted := n.schema.IncompleteKind()
 	s, _ := n.value.String()
 	got := text.Clip(fmt.Sprint(n.value), 60)
 	if kind == cue.StructKind || kind == cue.ListKind {
@@ -257,7 +269,8 @@ func (e *evaluator) mismatch(n node) {
 		}
 		want = text.Join(names, "or")
 	case kind == cue.BytesKind:
-		want, hint = cmp.Or(want, "a string"), "a string is written in double quotes"
+		want = cmp.Or(want, "a string")
+		hint = "a string is written in double quotes"
 	case want == "":
 		want = "a " + strings.Replace(accepted.String(), "int", "whole number", 1)
 		if accepted == cue.StringKind && kind.IsAnyOf(cue.NumberKind|cue.BoolKind) {

@@ -16,7 +16,8 @@ import (
 // agentKey returns the name of the pin that the Plan's agent needs, or "" if it needs none.
 func agentKey(s *spec.Spec) string {
 	a := s.Plan.Agent
-	if a == nil || a.Install.NPM == "" || !slices.ContainsFunc(images(s), func(i *plan.Image) bool { return i.Kind != plan.MachineImage }) {
+	isContainer := func(i *plan.Image) bool { return i.Kind != plan.MachineImage }
+	if a == nil || a.Install.NPM == "" || !slices.ContainsFunc(images(s), isContainer) {
 		return ""
 	}
 	return a.Install.NPM + "@" + a.Install.Version
@@ -28,7 +29,8 @@ func (p *pinning) PinAgent(ctx context.Context) error {
 	if key == "" {
 		return nil
 	}
-	agent, pin := p.Plan.Agent, p.known.Agents[key]
+	agent := p.Plan.Agent
+	pin := p.known.Agents[key]
 	if pin == nil {
 		if p.mode == Frozen {
 			return notPinned(p.Spec, p.AgentAt, key)
@@ -46,16 +48,16 @@ func (p *pinning) PinAgent(ctx context.Context) error {
 			return p.Failure(p.AgentAt, "cannot pin agent "+agent.Name, err)
 		}
 	}
-	if err := belongs(pin, agent.Install); err != nil {
-		return p.Failure(p.AgentAt, "cannot use the pin of agent "+agent.Name, advice.Wrap(err, lockAnew))
+	if err := checkAgentPin(pin, agent.Install); err != nil {
+		return p.Failure(p.AgentAt, "cannot use the pin of agent "+agent.Name, advice.Wrap(err, relockHint))
 	}
 	agent.Install.Pin = pin
 	put(&p.next.Agents, key, pin)
 	return nil
 }
 
-// belongs keeps a lock, which few reviewers read, from putting another package or version in the agent's place.
-func belongs(pin *plan.AgentPin, in plan.Install) error {
+// checkAgentPin keeps a lock, which few reviewers read, from putting another package or version in the agent's place.
+func checkAgentPin(pin *plan.AgentPin, in plan.Install) error {
 	if unicode.IsDigit(rune(in.Version[0])) && pin.Version != in.Version {
 		return fmt.Errorf("it is of version %s", pin.Version)
 	}

@@ -41,21 +41,27 @@ func (p *pinning) pinFeatures(ctx context.Context) error {
 			return err
 		}
 		warnOfFeature(p.Spec, f, pin)
-		nodes[i].Digest, nodes[i].Env, nodes[i].Refused, nodes[i].After = pin.Digest, pin.Env, pin.Refused, pin.InstallsAfter
+		nodes[i].Digest = pin.Digest
+		nodes[i].Env = pin.Env
+		nodes[i].Refused = pin.Refused
+		nodes[i].After = pin.InstallsAfter
 		for _, written := range slices.Sorted(maps.Keys(pin.DependsOn)) {
 			need := plan.DevFeature{Options: pin.DependsOn[written], Field: f.Field}
-			if need.Ref, err = dependencyRef(f, written); err != nil {
+			need.Ref, err = dependencyRef(f, written)
+			if err != nil {
 				return p.Failure(f.Field, "cannot use "+f.Ref, advice.Wrap(err, "mend its dependsOn"))
 			}
-			// One that is there already will do, unless the dependency asks for other options.
+			// A Feature that is listed already will do, unless the dependency asks for other options.
 			at := slices.IndexFunc(nodes, func(n feature.Node) bool {
 				return n.Ref == need.Ref && hasOptions(n.Options, need.Options)
 			})
 			if at < 0 {
-				at, nodes = len(nodes), append(nodes, feature.Node{DevFeature: need})
+				at = len(nodes)
+				nodes = append(nodes, feature.Node{DevFeature: need})
 			}
 			if len(nodes) > feature.Max {
-				return p.Failure(f.Field, "cannot use "+f.Ref, advice.Errorf("use fewer", "with their dependencies there are more than %d Features", feature.Max))
+				return p.Failure(f.Field, "cannot use "+f.Ref,
+					advice.Errorf("use fewer", "with their dependencies there are more than %d Features", feature.Max))
 			}
 			nodes[i].Needs = append(nodes[i].Needs, at)
 		}
@@ -98,7 +104,8 @@ func warnOfFeature(s *spec.Spec, f plan.DevFeature, pin feature.Pin) {
 	}
 }
 
-// dependencyRef spells in full a name in the dependsOn of f. A folder is one beside f's own, which only the workspace's Features have.
+// dependencyRef returns the full reference for a name in the dependsOn of f.
+// Only a Feature in the workspace may depend on a folder.
 func dependencyRef(f plan.DevFeature, written string) (string, error) {
 	dir, local := f.Dir()
 	switch {
@@ -120,7 +127,8 @@ func dependencyRef(f plan.DevFeature, written string) (string, error) {
 func (p *pinning) featurePin(ctx context.Context, f plan.DevFeature) (pin feature.Pin, err error) {
 	const anew = "write the lock anew with  agentspec lock"
 	if dir, local := f.Dir(); local {
-		if pin, err = p.folderPin(ctx, dir); err != nil {
+		pin, err = p.folderPin(ctx, dir)
+		if err != nil {
 			return pin, p.Failure(f.Field, "cannot read "+f.Ref, err)
 		}
 		return pin, nil
@@ -149,7 +157,7 @@ func (p *pinning) featurePin(ctx context.Context, f plan.DevFeature) (pin featur
 			return pin, p.Failure(f.Field, "cannot pin "+f.Ref, advice.Wrap(err, anew))
 		}
 		if p.Memos != "" {
-			p.Memos.add("feature", f.Ref, spelledOut(pin))
+			p.Memos.add("feature", f.Ref, pinJSON(pin))
 		}
 	}
 	put(&p.next.Features, f.Ref, pin)
@@ -158,7 +166,7 @@ func (p *pinning) featurePin(ctx context.Context, f plan.DevFeature) (pin featur
 
 // confirmFeature checks that all of a lock's pin follows from its digest, which is all that a reviewer reads.
 func (p *pinning) confirmFeature(ctx context.Context, f plan.DevFeature, pin feature.Pin) error {
-	if p.Memos == "" || p.Memos.has("feature", f.Ref, spelledOut(pin)) {
+	if p.Memos == "" || p.Memos.has("feature", f.Ref, pinJSON(pin)) {
 		return nil
 	}
 	r := registryRemote(f.Ref, pin.Digest, f.Field)
@@ -170,16 +178,16 @@ func (p *pinning) confirmFeature(ctx context.Context, f plan.DevFeature, pin fea
 	if err != nil {
 		return err
 	}
-	if spelledOut(actual) != spelledOut(pin) {
+	if pinJSON(actual) != pinJSON(pin) {
 		return fmt.Errorf("what the lock says of %s is not part of it", f.Ref)
 	}
-	p.Memos.add("feature", f.Ref, spelledOut(pin))
+	p.Memos.add("feature", f.Ref, pinJSON(pin))
 	return nil
 }
 
-// spelledOut returns a pin as the lock has it, where an empty list is no different from none.
-func spelledOut(pin feature.Pin) string {
-	data, _ := json.Marshal(pin) // plain values
+// pinJSON returns a pin as the lock has it, where an empty list is no different from none.
+func pinJSON(pin feature.Pin) string {
+	data, _ := json.Marshal(pin) // a Pin always encodes
 	return string(data)
 }
 
@@ -191,8 +199,10 @@ func (p *pinning) folderPin(ctx context.Context, dir string) (feature.Pin, error
 			return feature.Pin{}, err
 		}
 		folder := p.TrackedPath(ctx, dir)
-		if i := slices.IndexFunc(unreviewed, func(file string) bool { return folder == "." || file == "." || fsutil.Overlap(file, folder) }); i >= 0 {
-			return feature.Pin{}, advice.Errorf("review the change, and run with the spec of the work tree", "%s is not as it is in %s", unreviewed[i], p.Revision())
+		overlaps := func(file string) bool { return folder == "." || file == "." || fsutil.Overlap(file, folder) }
+		if i := slices.IndexFunc(unreviewed, overlaps); i >= 0 {
+			return feature.Pin{}, advice.Errorf("review the change, and run with the spec of the work tree",
+				"%s is not as it is in %s", unreviewed[i], p.Revision())
 		}
 	}
 	metadata, err := p.ReadFile(ctx, path.Join(dir, feature.MetadataFile), feature.MaxMetadata)
@@ -201,7 +211,7 @@ func (p *pinning) folderPin(ctx context.Context, dir string) (feature.Pin, error
 		return feature.Pin{}, err
 	}
 	script, err := p.ReadFile(ctx, path.Join(dir, feature.Script), maxFeatureScript)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) { // installing it reports that
+	if err != nil && !errors.Is(err, fs.ErrNotExist) { // a missing script is reported when the Feature is installed
 		return feature.Pin{}, err
 	}
 	// git may have checked either out with CRLF.

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	version  = 1
-	lockAnew = "write it anew with  agentspec lock"
+	version    = 1
+	relockHint = "write it anew with  agentspec lock"
 )
 
 // lockFile is agent.lock, or the user's own lock for a spec.
@@ -26,11 +26,11 @@ type lockFile struct {
 	Agents   map[string]*plan.AgentPin `json:"agents,omitempty"` // by package and version, as a spec asks for them
 	Features map[string]feature.Pin    `json:"features,omitempty"`
 	Mirrors  map[string]mirror.Mirror  `json:"mirrors,omitempty"` // by preset
-	Private  []plan.Private            `json:"private,omitempty"` // what of the above its author could fetch only with a login
+	Private  []plan.Private            `json:"private,omitempty"` // the pins that could be fetched only with a login
 }
 
-// readBeside reads the lock from where the spec came from.
-func readBeside(s *spec.Spec) (lockFile, error) { return decode(s.ReadLock()) }
+// readSpecLock reads the lock from where the spec came from.
+func readSpecLock(s *spec.Spec) (lockFile, error) { return decode(s.ReadLock()) }
 
 // Remove removes the lock at path, if there is one, unless a later release wrote it.
 func Remove(path string) error {
@@ -46,7 +46,7 @@ func readFile(path string) (lockFile, error) {
 	return decode(path, data, err)
 }
 
-// decode goes on from the result of reading a lock.
+// decode parses and checks a lock. It takes the results of reading the file, and passes on their error.
 func decode(path string, data []byte, err error) (lockFile, error) {
 	if err != nil {
 		return lockFile{}, err

@@ -5,7 +5,7 @@ import "maps"
 // put sets an entry of a map that may be nil, as an empty part of a lock is.
 func put[V any](m *map[string]V, key string, value V) {
 	next := map[string]V{}
-	maps.Copy(next, *m) // which the lock as it was read may share
+	maps.Copy(next, *m) // the old lock may share the map, so it is not changed in place
 	next[key] = value
 	*m = next
 }

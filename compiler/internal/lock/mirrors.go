@@ -14,7 +14,7 @@ import (
 
 func (p *pinning) pinMirrors(ctx context.Context) error { return p.FollowMirrors(ctx, p.Unmirrored()) }
 
-// FollowMirrors gives some presets the rules for their mirrors.
+// FollowMirrors pins the mirror of each preset, and adds the rules that reach it.
 func (p *pinning) FollowMirrors(ctx context.Context, presets []spec.Unmirrored) (err error) {
 	for _, preset := range presets {
 		m, ok := lookUp(preset.Name, p.next.Mirrors, p.known.Mirrors)
@@ -22,10 +22,11 @@ func (p *pinning) FollowMirrors(ctx context.Context, presets []spec.Unmirrored) 
 			if p.mode == Frozen {
 				return notPinned(p.Spec, preset.Field, "the mirror of preset "+preset.Name)
 			}
-			if m, err = p.findMirror(ctx, preset.Name); err != nil {
+			m, err = p.findMirror(ctx, preset.Name)
+			if err != nil {
 				return p.Failure(preset.Field, "cannot find the mirror of preset "+preset.Name, err)
 			}
-			p.grew = true
+			p.addedPin = true
 		}
 		put(&p.next.Mirrors, preset.Name, m)
 		if err := p.AddMirror(preset, m); err != nil {
@@ -45,13 +46,14 @@ func (p *pinning) findMirror(ctx context.Context, preset string) (mirror.Mirror,
 
 // askImage runs a command in the Plan's image.
 func (p *pinning) askImage(ctx context.Context, command []string) (answer string, err error) {
-	img, err := askable(ctx, p.Spec)
+	img, err := imageToAsk(ctx, p.Spec)
 	if err != nil || p.denied != nil {
 		return "", cmp.Or(p.denied, err)
 	}
 	_, err = p.fetch(ctx, []remote{registryRemote(img.Ref, "", p.Plan.Image.Field)}, func(login pins.Login) (err error) {
 		if img.Pin == nil {
-			if img.Pin, err = p.Registries.PinImage(ctx, p.Workspace, img, login); err != nil {
+			img.Pin, err = p.Registries.PinImage(ctx, p.Workspace, img, login)
+			if err != nil {
 				return err
 			}
 		}
@@ -61,9 +63,9 @@ func (p *pinning) askImage(ctx context.Context, command []string) (answer string
 	return answer, err
 }
 
-// askable returns an image that can be asked for its mirrors. A build may not be approved
+// imageToAsk returns an image that can be asked for its mirrors. A build may not be approved
 // yet, so the image that its Dockerfile starts from stands in for it, and has no pin.
-func askable(ctx context.Context, s *spec.Spec) (plan.Image, error) {
+func imageToAsk(ctx context.Context, s *spec.Spec) (plan.Image, error) {
 	b := s.Plan.Image.Build
 	if b == nil {
 		return s.Plan.Image, nil

@@ -31,7 +31,7 @@ func Personalize(ctx context.Context, s *spec.Spec, user spec.Personal, path str
 	p.next.Private = slices.Concat(old.Private, p.private)
 	personal.Plan.Private = nil
 	grantLogins(personal, slices.Concat(s.Plan.Private, p.next.Private))
-	if !p.grew {
+	if !p.addedPin {
 		return personal, nil
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {

@@ -42,7 +42,7 @@ type Asker func(ctx context.Context, img plan.Image, login pins.Login, command [
 // Fetching says how pinning may reach out. A [Frozen] one needs none of it.
 type Fetching struct {
 	Registries pins.Registries
-	// Home is the user's, in which a kernel may lie.
+	// Home is the user's home directory, which a kernel's path may start from.
 	Home string
 	// Ask is used for a mirror that the host does not know.
 	Ask Asker
@@ -60,23 +60,24 @@ type pinning struct {
 	Fetching
 	mode        Mode
 	known, next lockFile
-	grew        bool           // next has a pin that known lacks
+	addedPin    bool           // next has a pin that known lacks
 	private     []plan.Private // what has just been pinned with a login
-	denied      error          // why Consent was not given, which no step may pass over
+	denied      error          // why Consent was refused; no step may ignore it
 }
 
-// Pin fills in the Plan's kernel, images, agent, Features and mirrors from the lock, and reports whether it wrote the lock. Call it once.
+// Pin fills in the Plan's kernel, images, agent, Features and mirrors from the lock, and reports
+// whether it wrote the lock. Call it once.
 func Pin(ctx context.Context, s *spec.Spec, mode Mode, how Fetching) (wrote bool, err error) {
-	old, err := readBeside(s)
+	old, err := readSpecLock(s)
 	replaceable := errors.Is(err, fs.ErrNotExist) || mode == All && !errors.Is(err, fsutil.ErrNewerFormat)
 	if err != nil && !replaceable {
-		return false, advice.Wrap(err, lockAnew)
+		return false, advice.Wrap(err, relockHint)
 	}
 	p := &pinning{Spec: s, Fetching: how, mode: mode, next: lockFile{Version: version, Images: map[string]*plan.Pin{}}}
 	if mode != All {
 		p.known = old
 	}
-	pinRecipe(ctx, s)
+	pinDockerfile(ctx, s)
 	for _, step := range []func(context.Context) error{p.pinKernel, p.pinImages, p.PinAgent, p.pinFeatures, p.pinMirrors} {
 		if err := step(ctx); err != nil {
 			return false, cmp.Or(p.denied, err)
@@ -87,7 +88,7 @@ func Pin(ctx context.Context, s *spec.Spec, mode Mode, how Fetching) (wrote bool
 	if err := s.CheckBrokers(); err != nil {
 		return false, err
 	}
-	if !p.grew && mode != All || s.Revision() != "" || reflect.DeepEqual(p.next, old) {
+	if !p.addedPin && mode != All || s.Revision() != "" || reflect.DeepEqual(p.next, old) {
 		return false, nil
 	}
 	return true, fsutil.WriteJSON(s.LockPath(), p.next, 0o644)
@@ -96,9 +97,9 @@ func Pin(ctx context.Context, s *spec.Spec, mode Mode, how Fetching) (wrote bool
 // PinKnown fills in what the lock has, in place of [Pin], and asks nobody for the
 // rest. It returns those of [spec.Spec.Mirrored] whose hosts stay unknown.
 func PinKnown(ctx context.Context, s *spec.Spec) (unpinned map[diag.Field]string, err error) {
-	lock, err := readBeside(s)
+	lock, err := readSpecLock(s)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, advice.Wrap(err, lockAnew)
+		return nil, advice.Wrap(err, relockHint)
 	}
 	for _, img := range images(s) {
 		img.Pin = lock.Images[img.Ref]
@@ -109,8 +110,9 @@ func PinKnown(ctx context.Context, s *spec.Spec) (unpinned map[diag.Field]string
 	if key := agentKey(s); key != "" {
 		s.Plan.Agent.Install.Pin = lock.Agents[key]
 	}
-	pinRecipe(ctx, s)
-	_ = (&pinning{Spec: s, mode: knownOnly, known: lock}).pinFeatures(ctx) // if it fails, they stay as the spec lists them
+	pinDockerfile(ctx, s)
+	p := &pinning{Spec: s, mode: knownOnly, known: lock}
+	_ = p.pinFeatures(ctx) // if it fails, the Features stay as the spec lists them
 	grantLogins(s, lock.Private)
 	if agent := s.Plan.Agent; agent != nil && agent.Install.Pin == nil {
 		for _, r := range packageRemotes(s) { // nothing says that they are public
@@ -125,7 +127,7 @@ func PinKnown(ctx context.Context, s *spec.Spec) (unpinned map[diag.Field]string
 			return nil, err
 		}
 	}
-	if len(unpinned) > 0 { // a brokered host that seems out of reach may be one of theirs
+	if len(unpinned) > 0 { // a brokered host that seems out of reach may be an unpinned mirror
 		return unpinned, nil
 	}
 	return unpinned, s.CheckBrokers()
@@ -161,8 +163,9 @@ func (p *pinning) pinImages(ctx context.Context) error {
 	return nil
 }
 
-// pinRecipe notes what the Dockerfile says, so that approval is of that text. The build reports one that is absent.
-func pinRecipe(ctx context.Context, s *spec.Spec) {
+// pinDockerfile records the Dockerfile's digest, so that an approval covers that text.
+// A missing Dockerfile is reported by the build.
+func pinDockerfile(ctx context.Context, s *spec.Spec) {
 	b := s.Plan.Image.Build
 	if b == nil {
 		return
@@ -182,10 +185,11 @@ func (p *pinning) pinKernel(ctx context.Context) (err error) {
 		if p.mode == Frozen || p.Revision() != "" {
 			return notPinned(p.Spec, spec.KernelField, "the kernel")
 		}
-		if pin, err = p.Registries.PinKernel(ctx, p.KernelSource(p.Home)); err != nil {
+		pin, err = p.Registries.PinKernel(ctx, p.KernelSource(p.Home))
+		if err != nil {
 			return p.Failure(spec.KernelField, "cannot pin the kernel", err)
 		}
-		p.grew = true
+		p.addedPin = true
 	}
 	k.KernelPin = pin
 	put(&p.next.Kernels, k.Ref, pin)
@@ -193,5 +197,6 @@ func (p *pinning) pinKernel(ctx context.Context) (err error) {
 }
 
 func notPinned(s *spec.Spec, f diag.Field, what string) error {
-	return diag.List{s.Plan.Source.AtValue(f, fmt.Sprintf("%s is not pinned in %s", what, filepath.Base(s.LockPath())), "run  agentspec lock")}
+	return diag.List{s.Plan.Source.AtValue(f, fmt.Sprintf("%s is not pinned in %s", what, filepath.Base(s.LockPath())),
+		"run  agentspec lock")}
 }

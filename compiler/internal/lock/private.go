@@ -34,7 +34,7 @@ func registryRemote(ref string, d plan.Digest, f diag.Field) remote {
 	return r
 }
 
-// remotes lists those of the Plan. A preset's own packages are not among them: the spec does not choose those.
+// remotes lists all that the host fetches for the Plan, except a preset's own packages, which the spec does not choose.
 func remotes(s *spec.Spec) (list []remote) {
 	for _, img := range images(s) {
 		if img.Kind == plan.LayoutImage {
@@ -114,12 +114,12 @@ func MayNeedLogin(ctx context.Context, s *spec.Spec, registries pins.Registries)
 	return slices.ContainsFunc(remotes(s), func(r remote) bool {
 		isFeature := slices.ContainsFunc(s.Plan.Setup.Features, func(f plan.DevFeature) bool { return f.Ref == r.ref })
 		has, _ := registries.HasLogin(ctx, r.Private) // a fetch reports a login that cannot be read
-		return has || isFeature                       // which may depend on any other
+		return has || isFeature                       // a Feature may depend on a private one
 	})
 }
 
-// fetch calls try with no login. If that is refused and the user has one, it asks their
-// consent and calls try again, with it. It reports whether it came to that.
+// fetch calls try with no login. If that is refused and the user has a login, it asks for their consent and calls try
+// again with the login. It returns which of the two it used last.
 func (p *pinning) fetch(ctx context.Context, remotes []remote, try func(pins.Login) error) (pins.Login, error) {
 	refusal := try(pins.Anonymous)
 	if !p.Registries.Refused(refusal) || len(remotes) == 0 || p.Consent == nil {
@@ -144,7 +144,7 @@ func (p *pinning) pinFrom(ctx context.Context, remotes []remote, try func(pins.L
 	if err != nil {
 		return err
 	}
-	p.grew = true
+	p.addedPin = true
 	if login == pins.LoggedIn {
 		for _, r := range remotes {
 			p.private = append(p.private, r.Private)

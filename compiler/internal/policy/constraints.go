@@ -20,44 +20,47 @@ type object = map[string]any
 
 // constraints holds the Plan to the policy's plain CUE. It is the Plan that is unified,
 // not the spec's text, so that nothing which was added to it afterwards escapes.
-func (in *inspection) constraints(ctx context.Context, target plan.Target) error {
-	if !in.Spec {
+func (c *checker) constraints(ctx context.Context, target plan.Target) error {
+	if !c.Spec {
 		return nil
 	}
 	// A host can have several rules, its own and a preset's, and a spec's shape has room for one.
 	var specs []object
 	for more := true; more; {
-		r := &rendering{inspection: in, nth: len(specs)}
-		specs, more = append(specs, r.spec(target)), r.more
+		r := &specRenderer{checker: c, nth: len(specs)}
+		specs = append(specs, r.spec(target))
+		more = r.more
 	}
 	key, err := json.Marshal(specs)
-	if err != nil || string(key) == in.constrained {
+	if err != nil || string(key) == c.constrained {
 		return err
 	}
-	broken, err := eval.Constrain(ctx, in.src, specs)
+	broken, err := eval.Constrain(ctx, c.src, specs)
 	for _, d := range broken {
 		if d.Field == "" && d.Source == "" { // the policy itself is at fault
-			in.diags = append(in.diags, inPolicyTerms(diag.List{d})...)
+			c.diags = append(c.diags, inPolicyTerms(diag.List{d})...)
 			continue
 		}
-		violation := in.plan.Source.AtLabel(in.origin(d.Field), fmt.Sprintf("%s %s", cmp.Or(d.Field, "the spec"), d.Message), "change the spec, or ask whoever keeps the policy")
+		violation := c.plan.Source.AtLabel(c.origin(d.Field), fmt.Sprintf("%s %s", cmp.Or(d.Field, "the spec"), d.Message),
+			"change the spec, or ask whoever keeps the policy")
 		if d.Line <= 1 && d.Column <= 1 {
-			d.Pos = in.src.Place("spec." + d.Field).Label
+			d.Pos = c.src.Place("spec." + d.Field).Label
 		}
 		violation.Notes = []diag.Note{{Pos: d.Pos, Message: d.Hint}}
-		in.diags = append(in.diags, violation)
+		c.diags = append(c.diags, violation)
 	}
 	if err == nil && len(broken) == 0 {
-		in.constrained = string(key)
+		c.constrained = string(key)
 	}
 	return err
 }
 
-// origin returns the field of the spec that gave rise to one of its rendering: for a preset's host, the preset.
-func (in *inspection) origin(f diag.Field) diag.Field {
-	for _, scope := range grant.Scopes(in.plan) {
+// origin maps a field of the rendered Plan to the field of the spec that it came from. For a preset's host, that is the preset.
+func (c *checker) origin(f diag.Field) diag.Field {
+	for _, scope := range grant.Scopes(c.plan) {
 		for _, r := range scope.Egress {
-			if host := scope.Field.Key("egress").Key("hosts").Key(string(r.Host)); f == host || strings.HasPrefix(string(f), string(host)+".") {
+			host := scope.Field.Key("egress").Key("hosts").Key(string(r.Host))
+			if f == host || strings.HasPrefix(string(f), string(host)+".") {
 				if r.Field == host {
 					return f
 				}
@@ -68,16 +71,19 @@ func (in *inspection) origin(f diag.Field) diag.Field {
 	return f
 }
 
-// A rendering gives a Plan the shape of a spec, with the nth rule of each host or else its last.
-type rendering struct {
-	*inspection
+// A specRenderer gives a Plan the shape of a spec, with the nth rule of each host or else its last.
+type specRenderer struct {
+	*checker
 	nth  int
 	more bool // some host has a further rule
 }
 
-func (r *rendering) spec(target plan.Target) object {
+func (r *specRenderer) spec(target plan.Target) object {
 	p := r.plan
-	mounts, limits, overrides, vm := object{}, object{}, object{}, object{"kvm": p.VM.KVM}
+	mounts := object{}
+	limits := object{}
+	overrides := object{}
+	vm := object{"kvm": p.VM.KVM}
 	for _, m := range p.Mounts {
 		mounts[m.Path] = object{"source": r.realPath(m.Source), "mode": m.Mode}
 	}
@@ -85,7 +91,7 @@ func (r *rendering) spec(target plan.Target) object {
 		limits[strings.TrimPrefix(string(f), "limits.")] = p.Limits.Value(f)
 	}
 	for t, o := range p.Overrides {
-		override := object{"waive": items(o.Waive)}
+		override := object{"waive": nonNilList(o.Waive)}
 		if o.Image != nil {
 			override["image"] = o.Image.Ref
 		}
@@ -94,35 +100,51 @@ func (r *rendering) spec(target plan.Target) object {
 	if p.VM.Kernel != nil {
 		vm["kernel"] = p.VM.Kernel.Ref
 	}
-	optional(vm, "hypervisor", p.VM.Hypervisor)
+	setIfNonZero(vm, "hypervisor", p.VM.Hypervisor)
 	features := object{}
 	for _, f := range p.Setup.Features {
-		features[f.Ref] = entries(f.Options)
+		features[f.Ref] = nonNilMap(f.Options)
 	}
 	spec := object{
-		"image": p.Image.Ref, "path": items(p.Path), "env": entries(p.Env), "mounts": mounts, "caches": items(p.Caches), "ports": items(p.Ports),
-		"workspace": object{"exclude": items(p.Workspace.Exclude), "history": p.Workspace.History},
-		"egress":    r.rules(p.Egress, ""), "secrets": r.secretFields(p.Secrets),
-		"setup":   object{"features": features, "run": items(p.Setup.Run), "egress": r.rules(p.Setup.Egress, "setup")},
-		"prepare": object{"run": items(p.Prepare.Run), "egress": r.rules(p.Prepare.Egress, "prepare"), "secrets": r.secretFields(p.Prepare.Secrets), "inputs": items(p.Prepare.Inputs)},
-		"limits":  limits, "vm": vm, "targets": items(withTarget(p.Targets, target)), "overrides": overrides,
+		"image":     p.Image.Ref,
+		"path":      nonNilList(p.Path),
+		"env":       nonNilMap(p.Env),
+		"mounts":    mounts,
+		"caches":    nonNilList(p.Caches),
+		"ports":     nonNilList(p.Ports),
+		"workspace": object{"exclude": nonNilList(p.Workspace.Exclude), "history": p.Workspace.History},
+		"egress":    r.rules(p.Egress, ""),
+		"secrets":   r.secretFields(p.Secrets),
+		"setup":     object{"features": features, "run": nonNilList(p.Setup.Run), "egress": r.rules(p.Setup.Egress, "setup")},
+		"prepare": object{
+			"run":     nonNilList(p.Prepare.Run),
+			"egress":  r.rules(p.Prepare.Egress, "prepare"),
+			"secrets": r.secretFields(p.Prepare.Secrets),
+			"inputs":  nonNilList(p.Prepare.Inputs),
+		},
+		"limits":    limits,
+		"vm":        vm,
+		"targets":   nonNilList(withTarget(p.Targets, target)),
+		"overrides": overrides,
 	}
-	optional(spec, "command", p.Command)
+	setIfNonZero(spec, "command", p.Command)
 	spec["kubernetes"] = p.Kubernetes // its JSON has the spec's shape
 	if a := p.Agent; a != nil {
-		install := object{"run": items(a.Install.Script.Run), "egress": r.rules(a.InstallEgress(), "agent.install")}
-		optional(install, "npm", a.Install.NPM)
-		agent := object{"name": a.Name, "args": items(a.Args), "env": entries(a.Env), "install": install}
-		optional(agent, "version", a.Install.Version)
+		install := object{"run": nonNilList(a.Install.Script.Run), "egress": r.rules(a.InstallEgress(), "agent.install")}
+		setIfNonZero(install, "npm", a.Install.NPM)
+		agent := object{"name": a.Name, "args": nonNilList(a.Args), "env": nonNilMap(a.Env), "install": install}
+		setIfNonZero(agent, "version", a.Install.Version)
 		spec["agent"] = agent
 	}
 	return spec
 }
 
-func (r *rendering) realPath(path string) string { return r.inspection.spec.HostPath(path, r.home) }
+func (r *specRenderer) realPath(path string) string { return r.checker.spec.HostPath(path, r.home) }
 
-func (r *rendering) rules(rules egress.Rules, base diag.Field) object {
-	hosts, seen, presets := object{}, map[egress.Pattern]int{}, []string{}
+func (r *specRenderer) rules(rules egress.Rules, base diag.Field) object {
+	hosts := object{}
+	seen := map[egress.Pattern]int{}
+	presets := []string{}
 	for _, rule := range rules {
 		if rule.Preset != "" {
 			presets = append(presets, rule.Preset)
@@ -133,12 +155,12 @@ func (r *rendering) rules(rules egress.Rules, base diag.Field) object {
 			continue
 		}
 		fields := object{"ports": rule.Ports, "private": rule.Private}
-		optional(fields, "address", rule.Address)
-		optional(fields, "requests", rule.Requests)
-		optional(fields, "maxUpload", rule.MaxUpload)
+		setIfNonZero(fields, "address", rule.Address)
+		setIfNonZero(fields, "requests", rule.Requests)
+		setIfNonZero(fields, "maxUpload", rule.MaxUpload)
 		hosts[string(rule.Host)] = fields
 	}
-	for f, name := range r.inspection.spec.Mirrored() {
+	for f, name := range r.checker.spec.Mirrored() {
 		if strings.HasPrefix(string(f), string(base.Key("egress"))) {
 			presets = append(presets, name)
 		}
@@ -147,16 +169,16 @@ func (r *rendering) rules(rules egress.Rules, base diag.Field) object {
 	return object{"hosts": hosts, "presets": slices.Compact(presets)}
 }
 
-func (r *rendering) secretFields(secrets []plan.Secret) object {
+func (r *specRenderer) secretFields(secrets []plan.Secret) object {
 	all := object{}
 	for _, s := range secrets {
 		from := object{}
-		optional(from, "env", s.From.Env)
+		setIfNonZero(from, "env", s.From.Env)
 		if s.From.File != "" {
 			from["file"] = r.realPath(s.From.File)
 		}
 		fields := object{"from": from, "optional": s.Optional, "env": s.Env}
-		optional(fields, "file", s.File)
+		setIfNonZero(fields, "file", s.File)
 		if s.Broker != nil {
 			fields["broker"] = object{"hosts": s.Broker}
 		}
@@ -165,18 +187,18 @@ func (r *rendering) secretFields(secrets []plan.Secret) object {
 	return all
 }
 
-// items returns a list that JSON does not spell null.
-func items[T any](list []T) []T { return append([]T{}, list...) }
+// nonNilList returns a list that JSON does not spell null.
+func nonNilList[T any](list []T) []T { return append([]T{}, list...) }
 
-// entries returns a map that JSON does not spell null.
-func entries(m map[string]string) map[string]string {
+// nonNilMap returns a map that JSON does not spell null.
+func nonNilMap(m map[string]string) map[string]string {
 	if m == nil {
 		return map[string]string{}
 	}
 	return m
 }
 
-func optional(o object, name string, value any) {
+func setIfNonZero(o object, name string, value any) {
 	if !reflect.ValueOf(value).IsZero() {
 		o[name] = value
 	}

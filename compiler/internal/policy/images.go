@@ -10,52 +10,54 @@ import (
 	"github.com/agentspec/agentspec/internal/access"
 )
 
-// CheckImage reports whether the policy forbids an image or a Feature that is about to be fetched, and that the Plan does not have yet.
+// CheckImage reports whether the policy forbids an image or a Feature that is about to be
+// fetched, and that the Plan does not have yet.
 func (p Policy) CheckImage(s *spec.Spec, image access.Named) diag.List {
 	var diags diag.List
 	for _, l := range p.layers {
-		in := &inspection{layer: l, plan: s.Plan, asked: access.Demands{Images: []access.Named{image}}}
-		in.images()
-		diags = append(diags, in.diags...)
+		c := &checker{layer: l, plan: s.Plan, demands: access.Demands{Images: []access.Named{image}}}
+		c.images()
+		diags = append(diags, c.diags...)
 	}
 	return diags
 }
 
-func (in *inspection) images() {
-	if in.Images == nil {
-		in.builds()
+func (c *checker) images() {
+	if c.Images == nil {
+		c.builds()
 		return
 	}
-	for _, image := range in.asked.Images {
-		if !slices.ContainsFunc(in.Images, func(origin string) bool { return comesFrom(image.Name, origin) }) {
-			in.refuse(image.Field, "images", "use one from "+oneOf(in.Images), "the policy does not allow %q", image.Name)
+	for _, image := range c.demands.Images {
+		if !slices.ContainsFunc(c.Images, func(origin string) bool { return comesFrom(image.Name, origin) }) {
+			c.refuse(image.Field, "images", "use one from "+orList(c.Images), "the policy does not allow %q", image.Name)
 		}
 	}
 }
 
 // builds refuses a Dockerfile under a policy that bounds egress and has no list of images.
-func (in *inspection) builds() {
-	if in.Egress == nil && len(in.denied) == 0 {
+func (c *checker) builds() {
+	if c.Egress == nil && len(c.denied) == 0 {
 		return
 	}
 	bound := diag.Field("egress")
-	if in.Egress == nil {
+	if c.Egress == nil {
 		bound = "denyHosts"
 	}
-	for _, build := range in.asked.Builds {
-		in.refuse(build.Field, bound, "name an image that is built already",
+	for _, build := range c.demands.Builds {
+		c.refuse(build.Field, bound, "name an image that is built already",
 			"a Dockerfile is built outside the egress rules, and the policy's images do not list %q", plan.BuiltPrefix)
 	}
 }
 
-func (in *inspection) packages() {
-	if in.Packages == nil {
+func (c *checker) packages() {
+	if c.Packages == nil {
 		return
 	}
-	for _, p := range in.asked.Packages {
-		listed := slices.ContainsFunc(in.Packages, func(pattern string) bool { return matchName(pattern, p.Name) })
+	for _, p := range c.demands.Packages {
+		listed := slices.ContainsFunc(c.Packages, func(pattern string) bool { return matchName(pattern, p.Name) })
 		if !listed && !spec.IsPresetPackage(p.Name) {
-			in.refuse(p.Field, "packages", "use a preset's, or "+oneOf(in.Packages), "the policy does not allow the package %s", p.Name)
+			c.refuse(p.Field, "packages", "use a preset's, or "+orList(c.Packages),
+				"the policy does not allow the package %s", p.Name)
 		}
 	}
 }

@@ -61,8 +61,8 @@ type fields struct {
 	Spec bool // whether it has plain CUE
 }
 
-// Load reads [System], if there is one, and files on top of it. One that
-// cannot be read is an error, and so is a mistake in one, of type [diag.List].
+// Load reads [System], if it exists, and then files. A file that cannot be read is an error.
+// So is a mistake in a file, with the type [diag.List].
 func Load(ctx context.Context, files ...string) (Policy, error) {
 	var policy Policy
 	if mayExist(System) {
@@ -124,19 +124,23 @@ func compile(ctx context.Context, src *diag.Source) (*layer, error) {
 	}
 	if l.Egress != nil {
 		rules, mirrored, mistakes := spec.CheckEgress(src, *l.Egress)
-		l.egress, diags = rules, append(diags, mistakes...)
+		l.egress = rules
+		diags = append(diags, mistakes...)
 		for f, preset := range mirrored {
-			diags = append(diags, src.AtValue(f, fmt.Sprintf("the hosts of preset %s come from each repository's lock, so it would bound nothing", preset),
+			diags = append(diags, src.AtValue(f,
+				fmt.Sprintf("the hosts of preset %s come from each repository's lock, so it would bound nothing", preset),
 				`name the mirror, as in  egress: hosts: "mirror.example.org": private: true`))
 		}
 	}
 	limits, mistakes := spec.CheckLimits(src, l.Limits.LimitFields)
-	l.limits, diags = limits, append(diags, mistakes...)
+	l.limits = limits
+	diags = append(diags, mistakes...)
 	parse := func(f diag.Field, hosts []string) (patterns []egress.Pattern) {
 		for i, host := range hosts {
 			p, err := egress.ParsePattern(host)
 			if err != nil {
-				diags = append(diags, src.AtValue(f.Index(i), err.Error(), `write a name such as "api.example.org", or a wildcard such as "*.example.org"`))
+				diags = append(diags, src.AtValue(f.Index(i), err.Error(),
+					`write a name such as "api.example.org", or a wildcard such as "*.example.org"`))
 			}
 			patterns = append(patterns, p)
 		}
@@ -153,7 +157,8 @@ func compile(ctx context.Context, src *diag.Source) (*layer, error) {
 func inPolicyTerms(diags diag.List) diag.List {
 	words := strings.NewReplacer("the spec", "the policy", "a spec", "a policy")
 	for i, d := range diags {
-		diags[i].Message, diags[i].Hint = words.Replace(d.Message), words.Replace(d.Hint)
+		diags[i].Message = words.Replace(d.Message)
+		diags[i].Hint = words.Replace(d.Hint)
 	}
 	return diags
 }

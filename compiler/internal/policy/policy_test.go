@@ -19,7 +19,7 @@ func TestConstraintsSeeEveryFieldOfASpec(t *testing.T) {
 	testenv.WriteFile(t, path, `image: "host", agent: "claude"`)
 	spec, diags, err := specfile.Load(t.Context(), path)
 	testenv.Check(t, cmp.Or(err, diags.Err()))
-	seen := (&rendering{inspection: &inspection{spec: spec, plan: spec.Plan}}).spec("")
+	seen := (&specRenderer{checker: &checker{spec: spec, plan: spec.Plan}}).spec("")
 	fields, err := cuecontext.New().CompileString(schema.Spec()).LookupPath(cue.ParsePath("#Spec")).Fields(cue.Optional(true))
 	testenv.Check(t, err)
 	for fields.Next() {

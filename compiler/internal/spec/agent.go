@@ -46,8 +46,8 @@ type installFields struct {
 
 // A Credential is one of the secrets with which an agent can log in.
 type Credential struct {
-	Hosts   []string // that get its value
-	Prefix  string   // of its values, if they have one
+	Hosts   []string // the hosts that get its value
+	Prefix  string   // the prefix of its values, if they have one
 	Checked bool     // the agent takes no value without the prefix
 	About   string
 }
@@ -81,22 +81,26 @@ func IsPresetPackage(name string) bool {
 	return false
 }
 
-// over returns below with all that a says in addition or instead.
-func (a agentFields) over(below agentFields) agentFields {
+// mergedOver returns the fields of below, with those that a sets added or put in their place.
+func (a agentFields) mergedOver(below agentFields) agentFields {
 	if a.Args == nil {
 		a.Args = below.Args
 	}
-	a.Version, a.Conversations = cmp.Or(a.Version, below.Version), cmp.Or(a.Conversations, below.Conversations)
-	a.Commands, a.Install = cmp.Or(a.Commands, below.Commands), cmp.Or(a.Install, below.Install)
-	a.Env, a.Files = merged(below.Env, a.Env), merged(below.Files, a.Files)
-	a.Hosts, a.Credentials = merged(below.Hosts, a.Hosts), merged(below.Credentials, a.Credentials)
+	a.Version = cmp.Or(a.Version, below.Version)
+	a.Conversations = cmp.Or(a.Conversations, below.Conversations)
+	a.Commands = cmp.Or(a.Commands, below.Commands)
+	a.Install = cmp.Or(a.Install, below.Install)
+	a.Env = merged(below.Env, a.Env)
+	a.Files = merged(below.Files, a.Files)
+	a.Hosts = merged(below.Hosts, a.Hosts)
+	a.Credentials = merged(below.Credentials, a.Credentials)
 	return a
 }
 
 var agentName = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,31}$`)
 
-// unknownAgent gives the hint for a name that is none of known.
-func unknownAgent(name string, known []string) string {
+// unknownAgentHint gives the hint for a name that is none of known.
+func unknownAgentHint(name string, known []string) string {
 	for _, k := range known {
 		if slices.Contains(strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return !unicode.IsLetter(r) }), k) {
 			name = k // as in "claude-code" or "@openai/codex"
@@ -113,13 +117,16 @@ func (c *checker) specAgent(p *plan.Plan, s specFields) {
 	if s.Agent == nil {
 		return
 	}
-	switch in := s.Agent.over(builtIn().Agents[s.Agent.Name]); {
+	in := s.Agent.mergedOver(builtIn().Agents[s.Agent.Name])
+	switch {
 	case s.Command != nil:
-		c.report(c.src.AtLabel("command", "the spec has both an agent and a command", `remove one; an agent's own arguments go in  agent: {name: "claude", args: [...]}`))
+		c.report(c.src.AtLabel("command", "the spec has both an agent and a command",
+			`remove one; an agent's own arguments go in  agent: {name: "claude", args: [...]}`))
 	case in.Name == "":
 		c.report(c.src.AtLabel(agentField, "agent has no name", `for example:  agent: "claude"`))
 	case in.Commands == nil:
-		c.report(c.src.AtValue(agentField.Key("name"), fmt.Sprintf("unknown agent %q", in.Name), unknownAgent(in.Name, Config{}.AgentNames())))
+		c.report(c.src.AtValue(agentField.Key("name"), fmt.Sprintf("unknown agent %q", in.Name),
+			unknownAgentHint(in.Name, Config{}.AgentNames())))
 	default:
 		c.agent(p, agentField, in, slices.Collect(maps.Keys(s.Secrets)))
 	}
@@ -128,13 +135,15 @@ func (c *checker) specAgent(p *plan.Plan, s specFields) {
 // agent gives p an agent, with its egress rules and those of its credentials that are not among the secrets in own.
 func (c *checker) agent(p *plan.Plan, f diag.Field, in agentFields, own []string) {
 	if !agentName.MatchString(in.Name) {
-		c.report(c.src.AtValue(f.Key("name"), fmt.Sprintf("%q cannot be an agent's name", in.Name), "use up to 32 small letters, digits and hyphens"))
+		c.report(c.src.AtValue(f.Key("name"), fmt.Sprintf("%q cannot be an agent's name", in.Name),
+			"use up to 32 small letters, digits and hyphens"))
 	}
 	if !c.agentCommands(f, in) {
 		return
 	}
 	a := &plan.Agent{Name: in.Name, Args: in.Args, Commands: *in.Commands, Env: in.Env, Files: map[string]string{}}
-	p.Agent, p.Command = a, a.Command("", "")
+	p.Agent = a
+	p.Command = a.Command("", "")
 	for name, value := range in.Env {
 		c.variable(f.Key("env").Key(name), name)
 		c.argument(f.Key("env").Key(name), name+"="+value)
@@ -150,7 +159,8 @@ func (c *checker) agent(p *plan.Plan, f diag.Field, in agentFields, own []string
 	}
 	c.agentHosts(p, f, in)
 	if len(in.Credentials) > maxSecrets {
-		c.report(c.src.AtLabel(f.Key("credentials"), fmt.Sprintf("there are more than %d credentials", maxSecrets), "remove some"))
+		c.report(c.src.AtLabel(f.Key("credentials"), fmt.Sprintf("there are more than %d credentials", maxSecrets),
+			"remove some"))
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(in.Credentials)) {
@@ -167,18 +177,24 @@ func (c *checker) agent(p *plan.Plan, f diag.Field, in agentFields, own []string
 func (c *checker) agentCommands(f diag.Field, in agentFields) bool {
 	before := len(c.diags)
 	for name, words := range map[string][]string{
-		"interactive": in.Commands.Interactive, "headless": in.Commands.Headless, "resume": in.Commands.Resume, "resumeHeadless": in.Commands.ResumeHeadless,
+		"interactive":    in.Commands.Interactive,
+		"headless":       in.Commands.Headless,
+		"resume":         in.Commands.Resume,
+		"resumeHeadless": in.Commands.ResumeHeadless,
 	} {
 		at := f.Key("commands").Key(name)
-		line, headless := strings.Join(words, " "), name == "headless" || name == "resumeHeadless"
+		line := strings.Join(words, " ")
+		headless := name == "headless" || name == "resumeHeadless"
 		switch {
 		case words == nil:
 		case len(words) == 0 || words[0] == "" || strings.Contains(words[0], "${"):
 			c.report(c.src.AtValue(at, fmt.Sprintf("%s names no program", at), `for example:  ["acme", "--yes"]`))
 		case strings.Contains(line, plan.PromptParameter) != headless:
-			c.report(c.src.AtValue(at, plan.PromptParameter+" belongs in the headless commands, and in no other", `for example:  headless: ["acme", "--task=${prompt}"]`))
+			c.report(c.src.AtValue(at, plan.PromptParameter+" belongs in the headless commands, and in no other",
+				`for example:  headless: ["acme", "--task=${prompt}"]`))
 		case strings.Contains(line, plan.ConversationParameter) && (in.Conversations == "" || !strings.HasPrefix(name, "resume")):
-			c.report(c.src.AtValue(at, plan.ConversationParameter+" belongs in the commands that resume, and needs conversations", `for example:  conversations: "~/.acme/chats/*"`))
+			c.report(c.src.AtValue(at, plan.ConversationParameter+" belongs in the commands that resume, and needs conversations",
+				`for example:  conversations: "~/.acme/chats/*"`))
 		}
 		for i, word := range words {
 			c.argument(at.Index(i), word)
@@ -190,7 +206,7 @@ func (c *checker) agentCommands(f diag.Field, in agentFields) bool {
 	return len(c.diags) == before
 }
 
-// inHome returns a path below "~/" without that.
+// inHome checks that a path lies below "~/", and returns it without that prefix.
 func (c *checker) inHome(f diag.Field, written string) string {
 	name, ok := strings.CutPrefix(cleanPath(written), "~/")
 	if !ok || !filepath.IsLocal(name) || strings.ContainsFunc(name, unicode.IsControl) {
@@ -220,12 +236,19 @@ func (c *checker) credential(p *plan.Plan, f diag.Field, name string, in Credent
 	if !c.secretName(f, name) {
 		return
 	}
-	s := plan.Secret{Name: name, From: plan.SecretSource{Env: name}, Optional: true, Broker: c.brokerHosts(f.Key("hosts"), in.Hosts), Field: f}
+	s := plan.Secret{
+		Name:     name,
+		From:     plan.SecretSource{Env: name},
+		Optional: true,
+		Broker:   c.brokerHosts(f.Key("hosts"), in.Hosts),
+		Field:    f,
+	}
 	if in.Checked {
 		s.Prefix = in.Prefix
 	}
 	if !placeholderPrefix.MatchString(s.Prefix) {
-		c.report(c.src.AtValue(f.Key("prefix"), fmt.Sprintf("a placeholder cannot start with %q", s.Prefix), "use up to 32 letters, digits, dots, hyphens and underscores"))
+		c.report(c.src.AtValue(f.Key("prefix"), fmt.Sprintf("a placeholder cannot start with %q", s.Prefix),
+			"use up to 32 letters, digits, dots, hyphens and underscores"))
 	}
 	p.Secrets = append(p.Secrets, s)
 	if c.diags.Err() == nil && len(c.mirrored) == 0 {
@@ -235,10 +258,13 @@ func (c *checker) credential(p *plan.Plan, f diag.Field, name string, in Credent
 
 func (c *checker) install(p *plan.Plan, agent diag.Field, in agentFields) {
 	const parameter = "${version}"
-	f, from, install := agent.Key("install"), *in.Install, &p.Agent.Install
+	f := agent.Key("install")
+	from := *in.Install
+	install := &p.Agent.Install
 	*install = plan.Install{NPM: from.NPM, Version: in.Version, Builds: from.Builds, Program: from.Program, Needs: from.Needs}
 	if in.Version != "" && !pins.IsVersion(in.Version) {
-		c.report(c.src.AtValue(agent.Key("version"), fmt.Sprintf("%q is not one version", in.Version), `write it in full, such as "2.1.358", or leave it to agent.lock`))
+		c.report(c.src.AtValue(agent.Key("version"), fmt.Sprintf("%q is not one version", in.Version),
+			`write it in full, such as "2.1.358", or leave it to agent.lock`))
 	}
 	switch {
 	case from.NPM != "" && from.Run != nil:
@@ -246,20 +272,25 @@ func (c *checker) install(p *plan.Plan, agent diag.Field, in agentFields) {
 	case from.NPM != "":
 		install.Version = cmp.Or(in.Version, "latest")
 		if !pins.IsPackage(from.NPM) {
-			c.report(c.src.AtValue(f.Key("npm"), fmt.Sprintf("%q is not the name of a package", from.NPM), "give the name alone; a version goes in  version"))
+			c.report(c.src.AtValue(f.Key("npm"), fmt.Sprintf("%q is not the name of a package", from.NPM),
+				"give the name alone; a version goes in  version"))
 		}
 		if _, err := path.Match(from.Program, ""); err != nil || !filepath.IsLocal(from.Program) {
-			c.report(c.src.AtValue(f.Key("program"), "install needs the path of the executable within the package", `for example:  program: "bin/acme"`))
+			c.report(c.src.AtValue(f.Key("program"), "install needs the path of the executable within the package",
+				`for example:  program: "bin/acme"`))
 		}
-		if !secretName.MatchString(strings.NewReplacer("-", "_", ".", "_").Replace(p.Agent.Program())) || strings.HasPrefix(p.Agent.Program(), ".") {
-			c.report(c.src.AtValue(agent.Key("commands"), fmt.Sprintf("a package cannot be installed as %q", p.Agent.Program()), "start the commands with a plain name"))
+		if !secretName.MatchString(strings.NewReplacer("-", "_", ".", "_").Replace(p.Agent.Program())) ||
+			strings.HasPrefix(p.Agent.Program(), ".") {
+			c.report(c.src.AtValue(agent.Key("commands"), fmt.Sprintf("a package cannot be installed as %q", p.Agent.Program()),
+				"start the commands with a plain name"))
 		}
 	case from.Run != nil:
 		steps := slices.Clone(from.Run)
 		for i, step := range steps {
 			steps[i] = strings.ReplaceAll(step, parameter, in.Version)
 			if in.Version == "" && steps[i] != step {
-				c.report(c.src.AtValue(f.Key("run").Index(i), "there is no version to put in place of "+parameter, `add one, as in  version: "1.2.3"`))
+				c.report(c.src.AtValue(f.Key("run").Index(i), "there is no version to put in place of "+parameter,
+					`add one, as in  version: "1.2.3"`))
 			}
 		}
 		c.phase(p, &install.Script, f, phaseFields{Run: steps, Egress: from.Egress})

@@ -38,7 +38,7 @@ type specFields struct {
 	}
 }
 
-// machineTarget is the one whose override names the image of a whole machine.
+// machineTarget is the target whose override names the image of a whole machine.
 const machineTarget = "tart"
 
 // A checker makes a Plan, and reports what the schema cannot express.
@@ -46,8 +46,8 @@ type checker struct {
 	src   *diag.Source
 	diags diag.List
 
-	presets  map[string]preset // all that there are; nil until one is needed, unless the evaluator gave them
-	mirrored []preset          // those of the spec that follow mirrors
+	presets  map[string]preset // every preset; nil until one is needed, unless the evaluator gave them
+	mirrored []preset          // the spec's presets that follow mirrors
 }
 
 func (c *checker) report(d diag.Diagnostic) { c.diags = append(c.diags, d) }
@@ -107,7 +107,8 @@ func (c *checker) argument(f diag.Field, s string) {
 	case strings.ContainsRune(s, 0):
 		c.report(c.src.AtValue(f, fmt.Sprintf("%s holds a NUL character", f), "remove it: no program can be given one"))
 	case len(s) >= maxArgument:
-		c.report(c.src.AtValue(f, fmt.Sprintf("%s is longer than the %d KiB that Linux allows", f, maxArgument>>10), "keep the text in a file"))
+		c.report(c.src.AtValue(f, fmt.Sprintf("%s is longer than the %d KiB that Linux allows", f, maxArgument>>10),
+			"keep the text in a file"))
 	}
 }
 
@@ -135,7 +136,8 @@ var (
 func (c *checker) variable(f diag.Field, name string) {
 	switch {
 	case !variableName.MatchString(name):
-		c.report(c.src.AtLabel(f, fmt.Sprintf("%q is not a variable name", name), "use letters, digits and underscores, and no digit first"))
+		c.report(c.src.AtLabel(f, fmt.Sprintf("%q is not a variable name", name),
+			"use letters, digits and underscores, and no digit first"))
 	case strings.HasPrefix(name, "AGENTSPEC_"):
 		c.report(c.src.AtLabel(f, "names that start with AGENTSPEC_ are set by agentspec", "choose another name"))
 	}
@@ -143,33 +145,40 @@ func (c *checker) variable(f diag.Field, name string) {
 
 func (c *checker) env(base diag.Field, env map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
-		f, value := base.Key(name), env[name]
+		f := base.Key(name)
+		value := env[name]
 		c.variable(f, name)
 		c.argument(f, name+"="+value)
 		if name == "HOME" && (!strings.HasPrefix(value, "/") || strings.ContainsAny(value, ":\n")) {
 			c.report(c.src.AtValue(f, "HOME must be an absolute path with no colon", `for example:  HOME: "/home/agent"`))
 		} else if ref := variableReference.FindString(value); ref != "" {
-			c.report(c.src.AtValue(f, ref+" is not expanded: values in env are literal", "write the value out in full").AsWarning())
+			c.report(c.src.AtValue(f, ref+" is not expanded: values in env are literal",
+				"write the value out in full").AsWarning())
 		}
 	}
 }
 
-// patterns checks some in gitignore syntax.
+// patterns checks a list of patterns in gitignore syntax.
 func (c *checker) patterns(f diag.Field, patterns []string) {
 	for i, pattern := range patterns {
 		// Each of these would match nothing, and so leave in what was to be kept out.
 		var problem, hint string
 		switch {
 		case strings.TrimSpace(pattern) == "":
-			problem, hint = "is empty", "remove it"
+			problem = "is empty"
+			hint = "remove it"
 		case strings.ContainsAny(pattern, "\n\r\x00"):
-			problem, hint = "holds a line break or NUL", "give each pattern a string of its own"
+			problem = "holds a line break or NUL"
+			hint = "give each pattern a string of its own"
 		case strings.HasPrefix(pattern, "#"):
-			problem, hint = "is a comment in gitignore syntax", fmt.Sprintf("write %q", `\`+pattern)
+			problem = "is a comment in gitignore syntax"
+			hint = fmt.Sprintf("write %q", `\`+pattern)
 		case strings.HasPrefix(pattern, "./"):
-			problem, hint = "matches nothing in gitignore syntax", fmt.Sprintf("write %q", pattern[1:])
+			problem = "matches nothing in gitignore syntax"
+			hint = fmt.Sprintf("write %q", pattern[1:])
 		case strings.HasPrefix(pattern, "../"), strings.HasPrefix(pattern, "~/"):
-			problem, hint = "lies outside the workspace", "remove it: only files of the workspace are copied"
+			problem = "lies outside the workspace"
+			hint = "remove it: only files of the workspace are copied"
 		default:
 			continue
 		}
@@ -181,25 +190,28 @@ func (c *checker) workspace(w plan.Workspace) {
 	const exclude = diag.Field("workspace.exclude")
 	c.patterns(exclude, w.Exclude)
 	if w.History && len(w.Exclude) > 0 {
-		d := c.src.AtLabel("workspace.history", "history would show the files that exclude keeps out", "remove history or exclude")
+		d := c.src.AtLabel("workspace.history", "history would show the files that exclude keeps out",
+			"remove history or exclude")
 		d.Notes = []diag.Note{{Pos: c.src.Place(exclude).Label, Message: "exclude is set here"}}
 		c.report(d)
 	}
 }
 
-// path checks the directories for PATH, and gives the image's own their place among them.
+// path checks the directories for PATH. Unless the spec places the image's own PATH among them, it comes last.
 func (c *checker) path(dirs []string, env map[string]string) []string {
 	if _, set := env["PATH"]; set && len(dirs) > 0 {
 		c.report(c.src.AtLabel("path", "path has no effect, since env sets PATH", "remove one"))
 	}
 	for i, dir := range dirs {
 		if dir != plan.OwnPath && (!path.IsAbs(dir) && !strings.HasPrefix(dir, "~/") || strings.ContainsAny(dir, ":$\x00")) {
-			c.report(c.src.AtValue(diag.Field("path").Index(i), fmt.Sprintf("%q is not a directory for PATH", dir), `give each its own string, from "/" or "~/", with no variable`))
+			c.report(c.src.AtValue(diag.Field("path").Index(i), fmt.Sprintf("%q is not a directory for PATH", dir),
+				`give each its own string, from "/" or "~/", with no variable`))
 		}
 	}
 	if len(dirs) == 0 {
 		return nil
-	} else if !slices.Contains(dirs, plan.OwnPath) {
+	}
+	if !slices.Contains(dirs, plan.OwnPath) {
 		dirs = append(dirs, plan.OwnPath)
 	}
 	return dirs

@@ -31,7 +31,7 @@ type Config struct {
 
 	agents map[string]agentFields
 	grants map[diag.Field]grantFields
-	repos  map[diag.Field]string // the real directory to which each of grants is confined, if it is
+	repos  map[diag.Field]string // the real directory in which each of grants holds; empty for everywhere
 	src    *diag.Source
 }
 
@@ -42,7 +42,8 @@ func LoadConfig(ctx context.Context, dir, home string) (Config, error) {
 	data, err := fsutil.ReadRegular(fsutil.RealPath(path), MaxSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return config, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return config, err
 	}
 	var fields struct {
@@ -75,13 +76,15 @@ func LoadConfig(ctx context.Context, dir, home string) (Config, error) {
 	config.src = src
 	config.agents = fields.Agents
 	config.Clipboard = fields.Terminal.Clipboard
-	config.grants, config.repos = map[diag.Field]grantFields{"grants": fields.Grants.from(dir)}, map[diag.Field]string{}
+	config.grants = map[diag.Field]grantFields{"grants": fields.Grants.from(dir)}
+	config.repos = map[diag.Field]string{}
 	for repo, grants := range fields.Repos {
 		f := diag.Field("repos").Key(repo)
 		if !filepath.IsAbs(repo) && !strings.HasPrefix(repo, "~/") {
 			c.report(src.AtLabel(f, fmt.Sprintf("%q is not a directory's full path", repo), `start it with "/" or "~/"`))
 		}
-		config.grants[f], config.repos[f] = grants.from(dir), hostPath(repo, dir, home)
+		config.grants[f] = grants.from(dir)
+		config.repos[f] = hostPath(repo, dir, home)
 	}
 	for name, agent := range fields.Agents {
 		if f := diag.Field("agents").Key(name); agent.Name != "" && agent.Name != name {
@@ -92,7 +95,8 @@ func LoadConfig(ctx context.Context, dir, home string) (Config, error) {
 		}
 	}
 	for i, d := range c.diags { // someone may have pasted a value where its source belongs
-		c.diags[i].Source, c.diags[i].Message = "", quotedValue.ReplaceAllString(d.Message, "")
+		c.diags[i].Source = ""
+		c.diags[i].Message = quotedValue.ReplaceAllString(d.Message, "")
 	}
 	return config, c.diags.Err()
 }
@@ -105,7 +109,7 @@ type grantFields struct {
 	Egress  EgressFields
 }
 
-// from makes the relative paths of the host absolute, which would else start at the workspace.
+// from makes the relative host paths absolute, starting at dir. They would otherwise start at the workspace.
 func (g grantFields) from(dir string) grantFields {
 	absolute := func(p string) string {
 		if p == "" || strings.ContainsAny(p[:1], "/~$") {
@@ -132,22 +136,25 @@ func (c Config) AgentNames() []string {
 
 // agent returns what a name means, and the field that says most about it. own is the spec's agent, if it has one.
 func (c Config) agent(name string, own *agentFields) (agentFields, diag.Field, error) {
-	in, f := builtIn().Agents[name], diag.Field("--agent")
+	in := builtIn().Agents[name]
+	f := diag.Field("--agent")
 	if own != nil && own.Name == name {
-		in, f = own.over(in), agentField
+		in = own.mergedOver(in)
+		f = agentField
 	}
 	if personal, ok := c.agents[name]; ok {
 		personal.Args = slices.Concat(in.Args, personal.Args)
-		in, f = personal.over(in), diag.Field("agents").Key(name)
+		in = personal.mergedOver(in)
+		f = diag.Field("agents").Key(name)
 	}
 	in.Name = name
 	if in.Commands == nil {
-		return in, f, advice.Errorf(unknownAgent(name, c.AgentNames()), "unknown agent %q", name)
+		return in, f, advice.Errorf(unknownAgentHint(name, c.AgentNames()), "unknown agent %q", name)
 	}
 	return in, f, nil
 }
 
-// Credentials returns those of a preset or of the user's own agent, by name.
+// Credentials returns the credentials of a built-in agent or of the user's own, by name.
 func (c Config) Credentials(agent string) (map[string]Credential, error) {
 	in, _, err := c.agent(agent, nil)
 	return in.Credentials, err

@@ -17,17 +17,20 @@ import (
 	"github.com/agentspec/agentspec/internal/base/feature"
 )
 
-// features reads those that the spec lists, in its order.
+// features reads the Features that the spec lists, in the order in which they are written.
 func (c *checker) features(base diag.Field, in map[string]map[string]feature.Value) (list []plan.DevFeature) {
 	if len(in) > feature.Max {
-		c.report(c.src.AtLabel(base, fmt.Sprintf("there are more than %d Features", feature.Max), "remove those that the agent does not need"))
+		c.report(c.src.AtLabel(base, fmt.Sprintf("there are more than %d Features", feature.Max),
+			"remove those that the agent does not need"))
 		return nil
 	}
 	for _, key := range slices.Sorted(maps.Keys(in)) {
 		f := plan.DevFeature{Options: map[string]string{}, Field: base.Key(key)}
 		var err error
-		if f.Ref, err = FeatureRef(key); err != nil {
-			c.report(c.src.AtLabel(f.Field, err.Error(), `write one such as "ghcr.io/devcontainers/features/node:1", or "./features/tools" for a folder of the workspace`))
+		f.Ref, err = FeatureRef(key)
+		if err != nil {
+			c.report(c.src.AtLabel(f.Field, err.Error(),
+				`write one such as "ghcr.io/devcontainers/features/node:1", or "./features/tools" for a folder of the workspace`))
 		}
 		for option, value := range in[key] {
 			f.Options[option] = string(value)
@@ -36,7 +39,8 @@ func (c *checker) features(base diag.Field, in map[string]map[string]feature.Val
 		list = append(list, f)
 	}
 	slices.SortStableFunc(list, func(a, b plan.DevFeature) int {
-		at, bt := c.src.Place(a.Field).Label, c.src.Place(b.Field).Label
+		at := c.src.Place(a.Field).Label
+		bt := c.src.Place(b.Field).Label
 		return cmp.Or(at.Line-bt.Line, at.Column-bt.Column)
 	})
 	return list

@@ -19,7 +19,7 @@ import (
 
 const (
 	maxHosts = 2000
-	maxPorts = 256 // of one rule: the guest listens on each
+	maxPorts = 256 // for one rule, since the guest listens on each port
 )
 
 // EgressFields is an evaluated #Egress.
@@ -45,7 +45,8 @@ func (c *checker) egress(s scope, e EgressFields) {
 		f := hosts.Key(key)
 		pattern, problem, hint := HostPattern(key)
 		if problem == "" && slices.ContainsFunc(*s.rules, func(r egress.Rule) bool { return r.Host == pattern }) {
-			problem, hint = fmt.Sprintf("there are two rules for %s", pattern), "merge them"
+			problem = fmt.Sprintf("there are two rules for %s", pattern)
+			hint = "merge them"
 		}
 		if problem != "" {
 			c.report(c.src.AtLabel(f, problem, hint))
@@ -57,7 +58,8 @@ func (c *checker) egress(s scope, e EgressFields) {
 	for i, rule := range *s.rules {
 		for j, broad := range *s.rules {
 			if i != j && rule.Preset == "" && rule.MaxUpload == 0 && !rule.Address.IsValid() && broad.Covers(rule) {
-				d := c.src.AtLabel(rule.Field, fmt.Sprintf("the rule for %s has no effect: %s allows all that it does", rule.Host, broad.Name()),
+				d := c.src.AtLabel(rule.Field,
+					fmt.Sprintf("the rule for %s has no effect: %s allows all that it does", rule.Host, broad.Name()),
 					"rules only add, so remove this one or narrow the other")
 				d.Notes = []diag.Note{{Pos: c.src.Place(broad.Field).Label, Message: "the broader rule is here"}}
 				c.report(d.AsWarning())
@@ -69,7 +71,8 @@ func (c *checker) egress(s scope, e EgressFields) {
 
 func (c *checker) tooManyHosts(f diag.Field, hosts map[string]hostFields) bool {
 	if len(hosts) > maxHosts {
-		c.report(c.src.AtLabel(f, fmt.Sprintf("there are more than %d hosts", maxHosts), `use a wildcard, such as "*.example.org"`))
+		c.report(c.src.AtLabel(f, fmt.Sprintf("there are more than %d hosts", maxHosts),
+			`use a wildcard, such as "*.example.org"`))
 	}
 	return len(hosts) > maxHosts
 }
@@ -78,7 +81,7 @@ func (c *checker) tooManyHosts(f diag.Field, hosts map[string]hostFields) bool {
 func HostPattern(s string) (p egress.Pattern, problem, hint string) {
 	p, err := egress.ParsePattern(s)
 	if err != nil {
-		return "", err.Error(), respell(s)
+		return "", err.Error(), hostHint(s)
 	}
 	domain, wild := strings.CutPrefix(string(p), "*.")
 	if egress.Host(domain).IsLocal() {
@@ -92,8 +95,8 @@ func HostPattern(s string) (p egress.Pattern, problem, hint string) {
 	return p, "", ""
 }
 
-// respell guesses the rule that a text which is no pattern was meant to be.
-func respell(s string) string {
+// hostHint returns the hint for a text that is not a host pattern. It guesses the rule that was meant.
+func hostHint(s string) string {
 	if _, err := netip.ParsePrefix(s); err == nil {
 		return "a rule is for one name or address, not a range"
 	}
@@ -139,15 +142,17 @@ func (c *checker) rule(f diag.Field, pattern egress.Pattern, h hostFields) (egre
 	}
 	r.Ports = slices.Compact(slices.Sorted(slices.Values(r.Ports)))
 	if len(r.Ports) == 0 || len(r.Ports) > maxPorts {
-		c.report(c.src.AtValue(f.Key("ports"), fmt.Sprintf("a rule needs from 1 to %d ports", maxPorts), "for example:  ports: [80, 443]"))
+		c.report(c.src.AtValue(f.Key("ports"), fmt.Sprintf("a rule needs from 1 to %d ports", maxPorts),
+			"for example:  ports: [80, 443]"))
 	}
 	if h.Requests != nil && len(h.Requests) == 0 {
-		c.report(c.src.AtValue(f.Key("requests"), "an empty list of requests allows nothing", `list some, as in  requests: ["GET /**"]  or remove the host`))
+		c.report(c.src.AtValue(f.Key("requests"), "an empty list of requests allows nothing",
+			`list some, as in  requests: ["GET /**"]  or remove the host`))
 	}
 	for i, s := range h.Requests {
 		request, err := egress.ParseRequest(s)
 		if err != nil {
-			c.report(c.src.AtValue(f.Key("requests").Index(i), fmt.Sprintf("%q is not a request: %v", s, err), respellRequest(s)))
+			c.report(c.src.AtValue(f.Key("requests").Index(i), fmt.Sprintf("%q is not a request: %v", s, err), requestHint(s)))
 		}
 		r.Requests = append(r.Requests, request)
 	}
@@ -156,16 +161,18 @@ func (c *checker) rule(f diag.Field, pattern egress.Pattern, h hostFields) (egre
 		size, ok := c.size(f.Key("maxUpload"), h.MaxUpload)
 		r.MaxUpload = int64(size)
 		if ok && size == 0 {
-			c.report(c.src.AtValue(f.Key("maxUpload"), "with a maxUpload of zero, not even a request could be sent", `give it a size, such as "1MiB"`))
+			c.report(c.src.AtValue(f.Key("maxUpload"), "with a maxUpload of zero, not even a request could be sent",
+				`give it a size, such as "1MiB"`))
 		}
 	}
 	c.route(&r, h.Address)
 	return r, len(c.diags) == before
 }
 
-func respellRequest(s string) string {
+func requestHint(s string) string {
 	words := append([]string{"GET"}, strings.Fields(s)...)
-	method, target := words[max(0, len(words)-2)], words[len(words)-1]
+	method := words[max(0, len(words)-2)]
+	target := words[len(words)-1]
 	if u, err := url.Parse(target); err == nil && strings.Contains(target, "/") {
 		if r, err := egress.ParseRequest(method + " /" + strings.TrimPrefix(u.EscapedPath(), "/")); err == nil {
 			return fmt.Sprintf("did you mean %q?", r)
@@ -184,18 +191,22 @@ func (c *checker) route(r *egress.Rule, address *string) {
 			if host, port, err := net.SplitHostPort(*address); err == nil {
 				hint = fmt.Sprintf("write  address: %q, ports: [%s]", host, port)
 			}
-			c.report(c.src.AtValue(r.Field.Key("address"), fmt.Sprintf("%q is not an IP address that can be dialled", *address), hint))
+			c.report(c.src.AtValue(r.Field.Key("address"),
+				fmt.Sprintf("%q is not an IP address that can be dialled", *address), hint))
 			return
 		}
 	}
 	literal, isLiteral := egress.Host(r.Host).Addr()
 	switch {
 	case r.Host == egress.Any && (r.Private || address != nil):
-		c.report(c.src.AtLabel(r.Field, `"*" is any public address, and takes neither private nor address`, "give each private host a rule of its own"))
+		c.report(c.src.AtLabel(r.Field, `"*" is any public address, and takes neither private nor address`,
+			"give each private host a rule of its own"))
 	case !isLiteral || address != nil || (egress.Route{Private: r.Private}).Permits(egress.Classify(literal)):
 	case egress.Classify(literal) == egress.Private:
-		c.report(c.src.AtLabel(r.Field, fmt.Sprintf("%v is a private address", literal), fmt.Sprintf("say so:  %q: private: true", r.Host)))
+		c.report(c.src.AtLabel(r.Field, fmt.Sprintf("%v is a private address", literal),
+			fmt.Sprintf("say so:  %q: private: true", r.Host)))
 	default:
-		c.report(c.src.AtLabel(r.Field, fmt.Sprintf("%v is a link-local, metadata or reserved address", literal), fmt.Sprintf("if you mean it, say so:  %[1]q: address: %[1]q", r.Host)))
+		c.report(c.src.AtLabel(r.Field, fmt.Sprintf("%v is a link-local, metadata or reserved address", literal),
+			fmt.Sprintf("if you mean it, say so:  %[1]q: address: %[1]q", r.Host)))
 	}
 }

@@ -36,9 +36,11 @@ func (c *checker) anyImage(f diag.Field, in imageFields) plan.Image {
 	if b == nil {
 		return c.image(f, in.name)
 	}
-	b.Dockerfile, b.Context = c.inWorkspace(f.Key("dockerfile"), b.Dockerfile), c.inWorkspace(f.Key("context"), cmp.Or(b.Context, "."))
+	b.Dockerfile = c.inWorkspace(f.Key("dockerfile"), b.Dockerfile)
+	b.Context = c.inWorkspace(f.Key("context"), cmp.Or(b.Context, "."))
 	if b.Target != "" && !stageName.MatchString(b.Target) {
-		c.report(c.src.AtValue(f.Key("target"), fmt.Sprintf("%q is not the name of a stage", b.Target), "write the word that follows AS in a FROM line"))
+		c.report(c.src.AtValue(f.Key("target"), fmt.Sprintf("%q is not the name of a stage", b.Target),
+			"write the word that follows AS in a FROM line"))
 	}
 	for name, value := range b.Args {
 		c.variable(f.Key("args").Key(name), name)
@@ -49,8 +51,10 @@ func (c *checker) anyImage(f diag.Field, in imageFields) plan.Image {
 
 // inWorkspace checks and cleans a path that must lie in the workspace.
 func (c *checker) inWorkspace(f diag.Field, p string) string {
-	if !filepath.IsLocal(p) || strings.HasPrefix(p, "~") || strings.ContainsFunc(p, unicode.IsControl) || strings.Contains(p, "://") {
-		c.report(c.src.AtValue(f, fmt.Sprintf("%q is not a path inside the workspace", p), `give one below this file's directory, such as ".devcontainer/Dockerfile"`))
+	if !filepath.IsLocal(p) || strings.HasPrefix(p, "~") ||
+		strings.ContainsFunc(p, unicode.IsControl) || strings.Contains(p, "://") {
+		c.report(c.src.AtValue(f, fmt.Sprintf("%q is not a path inside the workspace", p),
+			`give one below this file's directory, such as ".devcontainer/Dockerfile"`))
 	}
 	return path.Clean(p)
 }
@@ -63,10 +67,17 @@ func (c *checker) image(f diag.Field, s string) plan.Image {
 	if rest, ok := strings.CutPrefix(s, "oci:"); ok {
 		dir, tag, _ := strings.Cut(rest, ":")
 		if !filepath.IsLocal(dir) || strings.HasPrefix(dir, "~") {
-			c.report(c.src.AtValue(f, fmt.Sprintf("the image layout %q is not inside the workspace", dir), `give a path below this file's directory, such as "oci:./image"`))
+			c.report(c.src.AtValue(f, fmt.Sprintf("the image layout %q is not inside the workspace", dir),
+				`give a path below this file's directory, such as "oci:./image"`))
 		}
 		dir = path.Clean(dir)
-		return plan.Image{Kind: plan.LayoutImage, Ref: strings.TrimSuffix("oci:./"+dir+":"+tag, ":"), Dir: dir, Tag: tag, Field: f}
+		return plan.Image{
+			Kind:  plan.LayoutImage,
+			Ref:   strings.TrimSuffix("oci:./"+dir+":"+tag, ":"),
+			Dir:   dir,
+			Tag:   tag,
+			Field: f,
+		}
 	}
 	ref, err := name.ParseReference(s)
 	if err != nil || strings.Contains(s, "://") || strings.HasPrefix(s, ".") || strings.HasPrefix(s, "/") {

@@ -24,8 +24,10 @@ func (c *checker) kubernetes(k plan.Kubernetes) plan.Kubernetes {
 	fits := func(pattern, s string) bool { return regexp.MustCompile(`^(` + pattern + `)$`).MatchString(s) }
 	if k.Registry != "" {
 		const path = `[^/@\s]+(/[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*)+`
-		if repo, err := name.NewRepository(k.Registry, name.StrictValidation); err != nil || !fits(path, k.Registry) || repo.RegistryStr() == "" {
-			c.report(c.src.AtValue(section.Key("registry"), fmt.Sprintf("%q is not a registry's host and a repository, with no tag", k.Registry),
+		repo, err := name.NewRepository(k.Registry, name.StrictValidation)
+		if err != nil || !fits(path, k.Registry) || repo.RegistryStr() == "" {
+			c.report(c.src.AtValue(section.Key("registry"),
+				fmt.Sprintf("%q is not a registry's host and a repository, with no tag", k.Registry),
 				`for example:  registry: "registry.example.org/team/agentspec"`))
 		}
 	}
@@ -33,16 +35,21 @@ func (c *checker) kubernetes(k plan.Kubernetes) plan.Kubernetes {
 		{"namespace", k.Namespace, label}, {"runtimeClass", k.RuntimeClass, subdomain}, {"pullSecret", k.PullSecret, subdomain},
 	} {
 		if f.value != "" && !fits(f.pattern, f.value) {
-			c.report(c.src.AtValue(section.Key(f.field), fmt.Sprintf("%q is not a name that Kubernetes allows", f.value), "use up to 63 small letters, digits and inner hyphens"))
+			c.report(c.src.AtValue(section.Key(f.field), fmt.Sprintf("%q is not a name that Kubernetes allows", f.value),
+				"use up to 63 small letters, digits and inner hyphens"))
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(k.NodeSelector)) {
-		switch f, value := section.Key("nodeSelector").Key(key), k.NodeSelector[key]; {
+		f := section.Key("nodeSelector").Key(key)
+		value := k.NodeSelector[key]
+		switch {
 		case !fits(`(`+subdomain+`/)?`+word, key) || value != "" && !fits(word, value):
-			c.report(c.src.AtLabel(f, fmt.Sprintf("%q is not a label that Kubernetes allows", key+"="+value), "take one from  kubectl get nodes --show-labels"))
+			c.report(c.src.AtLabel(f, fmt.Sprintf("%q is not a label that Kubernetes allows", key+"="+value),
+				"take one from  kubectl get nodes --show-labels"))
 		case key == plan.ArchLabel && !slices.Contains([]plan.Platform{plan.AMD64, plan.ARM64}, k.Platform()),
 			key == "kubernetes.io/os" && value != "linux":
-			c.report(c.src.AtValue(f, fmt.Sprintf("no sandbox runs on a node whose %s is %q", strings.TrimPrefix(key, "kubernetes.io/"), value), "select Linux on amd64 or arm64"))
+			problem := fmt.Sprintf("no sandbox runs on a node whose %s is %q", strings.TrimPrefix(key, "kubernetes.io/"), value)
+			c.report(c.src.AtValue(f, problem, "select Linux on amd64 or arm64"))
 		}
 	}
 	return k

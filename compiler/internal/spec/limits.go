@@ -31,21 +31,23 @@ type LimitFields struct {
 
 func (c *checker) limits(f LimitFields) plan.Limits {
 	l := plan.Limits{CPUs: f.CPUs, Pids: f.Pids}
-	l.Memory, l.Disk = c.space(plan.Memory, f.Memory, minMemory), c.space(plan.Disk, f.Disk, minDisk)
+	l.Memory = c.sizeLimit(plan.Memory, f.Memory, minMemory)
+	l.Disk = c.sizeLimit(plan.Disk, f.Disk, minDisk)
 	if f.Time != nil {
 		l.Time = c.duration(diag.Field(plan.Time), *f.Time)
 	}
 	return l
 }
 
-// space reads a limit that is a size, if it is set.
-func (c *checker) space(limit plan.Requirement, raw json.RawMessage, least plan.Bytes) plan.Bytes {
+// sizeLimit reads a limit that is a size, if it is set.
+func (c *checker) sizeLimit(limit plan.Requirement, raw json.RawMessage, least plan.Bytes) plan.Bytes {
 	if raw == nil {
 		return 0
 	}
 	size, ok := c.size(diag.Field(limit), raw)
 	if ok && size < least {
-		c.report(c.src.AtValue(diag.Field(limit), fmt.Sprintf("%s is %v, and a sandbox needs at least %v", limit, size, least), `give it a unit, such as "512MiB" or "4GiB"`))
+		c.report(c.src.AtValue(diag.Field(limit), fmt.Sprintf("%s is %v, and a sandbox needs at least %v", limit, size, least),
+			`give it a unit, such as "512MiB" or "4GiB"`))
 	}
 	return size
 }
@@ -64,7 +66,8 @@ func (c *checker) size(f diag.Field, raw json.RawMessage) (plan.Bytes, bool) {
 	}
 	m := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(s)))
 	if m == nil {
-		c.report(c.src.AtValue(f, fmt.Sprintf("%s is not a size", raw), `write a number and a unit, such as "512MiB" or "1.5GiB"`))
+		c.report(c.src.AtValue(f, fmt.Sprintf("%s is not a size", raw),
+			`write a number and a unit, such as "512MiB" or "1.5GiB"`))
 		return 0, false
 	}
 	n, _ := strconv.ParseFloat(m[1], 64) // out of range gives infinity
@@ -84,7 +87,8 @@ func (c *checker) written(f diag.Field) string {
 	if at.File != c.src.File || at.Line > len(c.src.Lines) {
 		return ""
 	}
-	line, start := c.src.Lines[at.Line-1], at.Column-1
+	line := c.src.Lines[at.Line-1]
+	start := at.Column - 1
 	if start+at.Length > len(line) {
 		return ""
 	}
@@ -112,17 +116,20 @@ func (c *checker) duration(f diag.Field, s string) plan.Seconds {
 			unit = cmp.Or(durationUnits[m[2]], durationUnits[strings.TrimSuffix(m[2], "s")])
 		}
 		if unit == 0 {
-			c.report(c.src.AtValue(f, fmt.Sprintf("%q is not a duration", s), `write a number and a unit, such as "45s", "90m" or "1h30m"`))
+			c.report(c.src.AtValue(f, fmt.Sprintf("%q is not a duration", s),
+				`write a number and a unit, such as "45s", "90m" or "1h30m"`))
 			return 0
 		}
 		n, _ := strconv.ParseFloat(m[1], 64)
 		total += n * unit.Seconds()
-		if rest = rest[len(m[0]):]; rest == "" {
+		rest = rest[len(m[0]):]
+		if rest == "" {
 			break
 		}
 	}
 	if total < time.Millisecond.Seconds() || total > maxTime.Seconds() {
-		c.report(c.src.AtValue(f, fmt.Sprintf("%s must be more than zero and at most 365 days", f), "change it, or remove it for no limit"))
+		c.report(c.src.AtValue(f, fmt.Sprintf("%s must be more than zero and at most 365 days", f),
+			"change it, or remove it for no limit"))
 		return 0
 	}
 	return plan.Seconds(total)

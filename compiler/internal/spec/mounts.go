@@ -22,10 +22,11 @@ type mountFields struct {
 	Mode   plan.Mode
 }
 
-// mounts checks all of the mounts that is the same on every host.
+// mounts makes those checks of the mounts that do not depend on the host.
 func (c *checker) mounts(f diag.Field, fields map[string]mountFields) []plan.Mount {
 	if len(fields) > maxMounts {
-		c.report(c.src.AtLabel(f, fmt.Sprintf("there are more than %d mounts", maxMounts), "mount a directory that holds several of them"))
+		c.report(c.src.AtLabel(f, fmt.Sprintf("there are more than %d mounts", maxMounts),
+			"mount a directory that holds several of them"))
 		return nil
 	}
 	mounts := []plan.Mount{}

@@ -93,7 +93,8 @@ type merger struct {
 
 // dropAgent takes the spec's agent out of the Plan, with its grants, and returns it.
 func (m *merger) dropAgent() (was *plan.Agent) {
-	p, prefix := m.spec.Plan, string(agentField)+"."
+	p := m.spec.Plan
+	prefix := string(agentField) + "."
 	p.Egress = slices.DeleteFunc(p.Egress, func(r egress.Rule) bool { return strings.HasPrefix(string(r.Field), prefix) })
 	p.Secrets = slices.DeleteFunc(p.Secrets, func(s plan.Secret) bool { return strings.HasPrefix(string(s.Field), prefix) })
 	was = p.Agent
@@ -101,7 +102,7 @@ func (m *merger) dropAgent() (was *plan.Agent) {
 	return was
 }
 
-// grants adds some to the Plan. A mount, a secret or a variable replaces the one of the same name.
+// grants adds one block of config.cue's grants to the Plan. A mount, a secret or a variable replaces one of the same name.
 func (m *merger) grants(ctx context.Context, f diag.Field, in grantFields) error {
 	p := m.spec.Plan
 	m.env(f.Key("env"), in.Env)
@@ -111,8 +112,10 @@ func (m *merger) grants(ctx context.Context, f diag.Field, in grantFields) error
 	}
 	for _, mount := range m.mounts(f.Key("mounts"), in.Mounts) {
 		overlaps := func(other string) bool { return fsutil.Overlap(other, mount.Path) }
-		if slices.ContainsFunc(p.Caches, overlaps) || slices.ContainsFunc(p.AllSecrets(), func(s plan.Secret) bool { return s.InFile() && overlaps(s.File) }) {
-			m.report(m.src.AtLabel(mount.Field, fmt.Sprintf("cannot mount at %q: a cache or a secret is there", mount.Path), "choose another path"))
+		overlapsSecret := func(s plan.Secret) bool { return s.InFile() && overlaps(s.File) }
+		if slices.ContainsFunc(p.Caches, overlaps) || slices.ContainsFunc(p.AllSecrets(), overlapsSecret) {
+			m.report(m.src.AtLabel(mount.Field, fmt.Sprintf("cannot mount at %q: a cache or a secret is there", mount.Path),
+				"choose another path"))
 		}
 		p.Mounts = append(slices.DeleteFunc(p.Mounts, func(other plan.Mount) bool { return other.Path == mount.Path }), mount)
 	}
@@ -122,7 +125,10 @@ func (m *merger) grants(ctx context.Context, f diag.Field, in grantFields) error
 		return err
 	}
 	p.Egress = append(p.Egress, rules...)
-	p.Secrets = slices.DeleteFunc(p.Secrets, func(s plan.Secret) bool { _, again := in.Secrets[s.Name]; return again })
+	p.Secrets = slices.DeleteFunc(p.Secrets, func(s plan.Secret) bool {
+		_, replaced := in.Secrets[s.Name]
+		return replaced
+	})
 	// Whether a brokered host can be reached is judged once the agent's rules are there too.
 	m.secrets(p, scope{base: f, rules: &egress.Rules{{Host: egress.Any}}, secrets: &p.Secrets}, in.Secrets)
 	return nil

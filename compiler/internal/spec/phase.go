@@ -27,16 +27,21 @@ type phaseFields struct {
 
 // A scope is a part of a Plan with egress and secrets of its own.
 type scope struct {
-	base    diag.Field // that holds them in the spec; empty for the run's
+	base    diag.Field // the field that holds them in the spec; empty for the run itself
 	rules   *egress.Rules
 	secrets *[]plan.Secret
-	env     map[string]string // for the presets' clients
+	env     map[string]string // the variables that presets set for their package managers
 }
 
 func runScope(p *plan.Plan) scope { return scope{"", &p.Egress, &p.Secrets, p.PresetEnv} }
 
 func (c *checker) phase(p *plan.Plan, phase *plan.Phase, f diag.Field, in phaseFields) {
-	*phase = plan.Phase{Features: c.features(f.Key("features"), in.Features), Run: in.Run, Egress: egress.Rules{}, Env: map[string]string{}}
+	*phase = plan.Phase{
+		Features: c.features(f.Key("features"), in.Features),
+		Run:      in.Run,
+		Egress:   egress.Rules{},
+		Env:      map[string]string{},
+	}
 	if len(in.Run) > maxSteps {
 		c.report(c.src.AtLabel(f.Key("run"), fmt.Sprintf("there are more than %d steps", maxSteps), "move them to a script"))
 	}
@@ -55,18 +60,22 @@ func (c *checker) phase(p *plan.Plan, phase *plan.Phase, f diag.Field, in phaseF
 func (c *checker) caches(p *plan.Plan, paths []string) {
 	const field = diag.Field("caches")
 	if len(paths) > maxCaches {
-		c.report(c.src.AtLabel(field, fmt.Sprintf("there are more than %d caches", maxCaches), "name a directory that holds several of them"))
+		c.report(c.src.AtLabel(field, fmt.Sprintf("there are more than %d caches", maxCaches),
+			"name a directory that holds several of them"))
 		return
 	}
 	for i, written := range paths {
 		dir := cleanPath(written)
 		problem, hint := badMountPath(dir)
 		overlaps := func(other string) bool { return fsutil.Overlap(dir, other) }
-		if slices.ContainsFunc(p.Caches, overlaps) || slices.ContainsFunc(p.Mounts, func(m plan.Mount) bool { return overlaps(m.Path) }) {
-			problem, hint = "it overlaps another cache or a mount", "remove one"
+		overlapsMount := func(m plan.Mount) bool { return overlaps(m.Path) }
+		if slices.ContainsFunc(p.Caches, overlaps) || slices.ContainsFunc(p.Mounts, overlapsMount) {
+			problem = "it overlaps another cache or a mount"
+			hint = "remove one"
 		}
 		if problem != "" {
-			c.report(c.src.AtValue(field.Index(i), fmt.Sprintf("cannot keep a cache at %q: %s", written, problem), strings.Replace(hint, mountExample, `caches: ["~/.cache"]`, 1)))
+			c.report(c.src.AtValue(field.Index(i), fmt.Sprintf("cannot keep a cache at %q: %s", written, problem),
+				strings.Replace(hint, mountExample, `caches: ["~/.cache"]`, 1)))
 		}
 		p.Caches = append(p.Caches, dir)
 	}

@@ -31,7 +31,9 @@ func (c *checker) expandPresets(s scope, names []string) {
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		preset := c.presets[name]
-		preset.name, preset.scope, preset.field = name, s, s.base.Key("egress").Key("presets").Index(slices.Index(names, name))
+		preset.name = name
+		preset.scope = s
+		preset.field = s.base.Key("egress").Key("presets").Index(slices.Index(names, name))
 		maps.Copy(s.env, preset.Env)
 		for _, host := range slices.Sorted(maps.Keys(preset.Hosts)) {
 			preset.add(egress.Rule{Host: host, Ports: preset.Hosts[host].Ports, Requests: preset.Hosts[host].Requests})
@@ -44,11 +46,14 @@ func (c *checker) expandPresets(s scope, names []string) {
 
 // add gives its scope a rule of the preset. If the spec fixes the address of its host, that holds here too.
 func (preset preset) add(r egress.Rule) {
-	r.Preset, r.Field = preset.name, preset.field
+	r.Preset = preset.name
+	r.Field = preset.field
 	for _, own := range *preset.scope.rules {
-		if own.Preset == "" && own.Host == r.Host && own.Address.IsValid() && slices.ContainsFunc(r.Ports, func(port uint16) bool { return slices.Contains(own.Ports, port) }) {
-			r.Address, r.Private = own.Address, false
-			r.Ports = slices.DeleteFunc(slices.Clone(r.Ports), func(port uint16) bool { return !slices.Contains(own.Ports, port) })
+		shared := func(port uint16) bool { return slices.Contains(own.Ports, port) }
+		if own.Preset == "" && own.Host == r.Host && own.Address.IsValid() && slices.ContainsFunc(r.Ports, shared) {
+			r.Address = own.Address
+			r.Private = false
+			r.Ports = slices.DeleteFunc(slices.Clone(r.Ports), func(port uint16) bool { return !shared(port) })
 		}
 	}
 	*preset.scope.rules = append(*preset.scope.rules, r)
@@ -72,7 +77,7 @@ type Unmirrored struct {
 	preset preset
 }
 
-// Unmirrored lists those of the spec.
+// Unmirrored lists the presets of the spec that wait for a mirror.
 func (s *Spec) Unmirrored() []Unmirrored { return unmirrored(s.mirrored) }
 
 func unmirrored(presets []preset) (list []Unmirrored) {
@@ -91,7 +96,12 @@ func (s *Spec) AddMirror(u Unmirrored, m mirror.Mirror) error {
 	}
 	for _, e := range endpoints {
 		// A company's own mirror is usually at a private address.
-		rule := egress.Rule{Host: egress.Pattern(e.Host), Ports: []uint16{e.Port}, Address: e.Address, Private: !e.Address.IsValid()}
+		rule := egress.Rule{
+			Host:    egress.Pattern(e.Host),
+			Ports:   []uint16{e.Port},
+			Address: e.Address,
+			Private: !e.Address.IsValid(),
+		}
 		for _, r := range preset.Mirror {
 			rule.Requests = append(rule.Requests, egress.Request(strings.Replace(string(r), " ", " "+e.Path, 1)))
 		}

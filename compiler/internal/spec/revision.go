@@ -14,8 +14,8 @@ import (
 	"github.com/agentspec/agentspec/internal/base/text"
 )
 
-// A past is where a spec came from, if not from the work tree.
-type past struct {
+// A revisionSource is the git revision that a spec came from, with the lock that it has.
+type revisionSource struct {
 	git.Revision
 	lock    []byte
 	lockErr error
@@ -28,8 +28,9 @@ func LoadAt(ctx context.Context, path, revision string) (*Spec, diag.List, error
 	if err != nil {
 		return nil, nil, err
 	}
-	if at := diversion(ctx, dir, revision, 0); at != "" {
-		return nil, nil, advice.Errorf("make it what it is in "+revision+", or name the spec by its new path", "the way to %s leads through %s, a symlink or a repository that %s does not have", path, at, revision)
+	if at := findDiversion(ctx, dir, revision, 0); at != "" {
+		return nil, nil, advice.Errorf("make it what it is in "+revision+", or name the spec by its new path",
+			"the way to %s leads through %s, a symlink or a repository that %s does not have", path, at, revision)
 	}
 	workspace := fsutil.RealPath(dir)
 	path = filepath.Join(workspace, filepath.Base(path))
@@ -47,23 +48,23 @@ func LoadAt(ctx context.Context, path, revision string) (*Spec, diag.List, error
 	}
 	spec.Path = path
 	spec.Workspace = workspace
-	spec.past = &past{Revision: rev}
-	spec.past.lock, spec.past.lockErr = rev.ReadRegular(ctx, spec.LockPath(), MaxLockSize)
+	spec.revision = &revisionSource{Revision: rev}
+	spec.revision.lock, spec.revision.lockErr = rev.ReadRegular(ctx, spec.LockPath(), MaxLockSize)
 	return spec, diags, nil
 }
 
-// Revision returns the name of the one that s came from, or "" for the work tree.
+// Revision returns the name of the git revision that s came from, or "" for the work tree.
 func (s *Spec) Revision() string {
-	if s.past == nil {
+	if s.revision == nil {
 		return ""
 	}
-	return s.past.Name
+	return s.revision.Name
 }
 
 // ReadLock reads the lock from where the spec came from, and returns its name for messages too.
 func (s *Spec) ReadLock() (name string, data []byte, err error) {
-	if s.past != nil {
-		return s.past.Label(s.LockPath()), s.past.lock, s.past.lockErr
+	if s.revision != nil {
+		return s.revision.Label(s.LockPath()), s.revision.lock, s.revision.lockErr
 	}
 	data, err = fsutil.ReadRegular(s.LockPath(), MaxLockSize)
 	return s.LockPath(), data, err
@@ -72,8 +73,8 @@ func (s *Spec) ReadLock() (name string, data []byte, err error) {
 // ReadFile reads a file of the workspace from where the spec came from.
 func (s *Spec) ReadFile(ctx context.Context, name string, limit int64) ([]byte, error) {
 	s.read = append(s.read, name)
-	if s.past != nil {
-		return s.past.ReadRegular(ctx, filepath.Join(s.Workspace, s.TrackedPath(ctx, name)), limit)
+	if s.revision != nil {
+		return s.revision.ReadRegular(ctx, filepath.Join(s.Workspace, s.TrackedPath(ctx, name)), limit)
 	}
 	return fsutil.ReadWithin(s.Workspace, name, limit)
 }
@@ -94,12 +95,13 @@ func (s *Spec) Converted(ctx context.Context) (bool, error) {
 	return repo.Converts(ctx, paths)
 }
 
-// Unreviewed lists the files and directories of the workspace that are not as in the revision that s came from, if it came from one.
+// Unreviewed lists the files and directories of the workspace that are not as in the revision
+// that s came from, if it came from one.
 func (s *Spec) Unreviewed(ctx context.Context) ([]string, error) {
-	if s.past == nil {
+	if s.revision == nil {
 		return nil, nil
 	}
-	changed, err := s.past.Differences(ctx)
+	changed, err := s.revision.Differences(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -121,12 +123,13 @@ func (s *Spec) Unreviewed(ctx context.Context) ([]string, error) {
 // CheckIgnored refuses a spec from a revision if the work tree has stopped ignoring a file that the revision ignores.
 // A stranger's branch could otherwise have the user's own files, such as a .env, copied into the sandbox.
 func (s *Spec) CheckIgnored(ctx context.Context) error {
-	if s.past == nil {
+	if s.revision == nil {
 		return nil
 	}
-	exposed, err := s.past.NoLongerIgnored(ctx)
+	exposed, err := s.revision.NoLongerIgnored(ctx)
 	if err != nil || len(exposed) == 0 {
 		return err
 	}
-	return advice.Errorf("restore the rule, or add one to .git/info/exclude", "%s ignores %s, but the work tree does not", s.past.Name, text.Some(exposed))
+	return advice.Errorf("restore the rule, or add one to .git/info/exclude",
+		"%s ignores %s, but the work tree does not", s.revision.Name, text.Some(exposed))
 }

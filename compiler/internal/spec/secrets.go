@@ -36,11 +36,13 @@ var secretName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
 func (c *checker) secrets(p *plan.Plan, to scope, fields map[string]secretFields) {
 	base := to.base.Key("secrets")
 	if len(fields) > maxSecrets {
-		c.report(c.src.AtLabel(base, fmt.Sprintf("there are more than %d secrets", maxSecrets), "remove those that the agent does not need"))
+		c.report(c.src.AtLabel(base, fmt.Sprintf("there are more than %d secrets", maxSecrets),
+			"remove those that the agent does not need"))
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		in, f := fields[name], base.Key(name)
+		in := fields[name]
+		f := base.Key(name)
 		s := plan.Secret{Name: name, From: plan.SecretSource{Env: name}, Optional: in.Optional, Env: in.Env, Field: f}
 		if !c.secretName(f, name) {
 			continue
@@ -50,7 +52,8 @@ func (c *checker) secrets(p *plan.Plan, to scope, fields map[string]secretFields
 		}
 		switch {
 		case in.Broker != nil && (in.Env || in.File != nil):
-			c.report(c.src.AtLabel(f, name+" is both brokered and handed over", "a brokered secret's variable holds a placeholder already, so remove env and file"))
+			c.report(c.src.AtLabel(f, name+" is both brokered and handed over",
+				"a brokered secret's variable holds a placeholder already, so remove env and file"))
 		case in.Broker != nil:
 			s.Broker = c.brokerHosts(f.Key("broker").Key("hosts"), in.Broker.Hosts)
 		case in.File != nil:
@@ -75,7 +78,8 @@ func (c *checker) secrets(p *plan.Plan, to scope, fields map[string]secretFields
 func (c *checker) secretName(f diag.Field, name string) bool {
 	ok := secretName.MatchString(name) && !strings.HasPrefix(name, "AGENTSPEC_") && name != "HOME" && name != "PATH"
 	if !ok {
-		c.report(c.src.AtLabel(f, fmt.Sprintf("%q cannot be a secret's name", name), "name it like a variable of your own, such as ACME_TOKEN"))
+		c.report(c.src.AtLabel(f, fmt.Sprintf("%q cannot be a secret's name", name),
+			"name it like a variable of your own, such as ACME_TOKEN"))
 	}
 	return ok
 }
@@ -85,12 +89,14 @@ func (c *checker) source(f diag.Field, in sourceFields) plan.SecretSource {
 	for _, n := range []int{len(in.Env), len(in.File), len(in.Command)} {
 		given += min(n, 1)
 	}
+	aboutSource := func(d diag.Diagnostic) bool { return strings.HasPrefix(string(d.Field), string(f)) }
 	switch {
-	case given != 1 && !slices.ContainsFunc(c.diags, func(d diag.Diagnostic) bool { return strings.HasPrefix(string(d.Field), string(f)) }):
+	case given != 1 && !slices.ContainsFunc(c.diags, aboutSource):
 		c.report(c.src.AtValue(f, fmt.Sprintf("%s must name exactly one source", f), `for example:  from: env: "ACME_TOKEN"`))
 	case in.Env != "" && !variableName.MatchString(in.Env):
 		// The source line is left out, in case this is the value itself.
-		d := c.src.AtValue(f.Key("env"), fmt.Sprintf("%s is not a variable's name", f.Key("env")), `give the name alone, as in  env: "ACME_TOKEN"`)
+		d := c.src.AtValue(f.Key("env"), fmt.Sprintf("%s is not a variable's name", f.Key("env")),
+			`give the name alone, as in  env: "ACME_TOKEN"`)
 		d.Source = ""
 		c.report(d)
 	}
@@ -105,7 +111,8 @@ func (c *checker) brokerHosts(f diag.Field, hosts []string) []egress.Pattern {
 	for i, host := range hosts {
 		p, problem, hint := HostPattern(host)
 		if p == egress.Any {
-			problem, hint = "a secret that any host can get is no secret", "name the hosts that need it"
+			problem = "a secret that any host can get is no secret"
+			hint = "name the hosts that need it"
 		}
 		if problem != "" {
 			hint, _, _ = strings.Cut(hint, ": {") // here it is a host alone, not a rule
@@ -133,7 +140,8 @@ func (c *checker) secretFile(p *plan.Plan, others []plan.Secret, s plan.Secret) 
 		problem = "another secret is there"
 	}
 	if problem != "" {
-		c.report(c.src.AtValue(s.Field.Key("file"), fmt.Sprintf("cannot put a secret at %q: %s", s.File, problem), fmt.Sprintf("for example:  file: %q", path.Join(inside.SecretsDir, s.Name))))
+		c.report(c.src.AtValue(s.Field.Key("file"), fmt.Sprintf("cannot put a secret at %q: %s", s.File, problem),
+			fmt.Sprintf("for example:  file: %q", path.Join(inside.SecretsDir, s.Name))))
 	}
 }
 
@@ -143,17 +151,19 @@ func unreachableBrokers(src *diag.Source, secrets []plan.Secret, rules egress.Ru
 		for i, host := range s.Broker {
 			if !slices.ContainsFunc(rules, func(r egress.Rule) bool { return reach.Overlap(r.Host, host) }) {
 				diags = append(diags, src.AtValue(s.Field.Key("broker").Key("hosts").Index(i),
-					fmt.Sprintf("%s is brokered to %s, which no egress rule allows", s.Name, host), fmt.Sprintf("add  egress: hosts: %q: {}", host)))
+					fmt.Sprintf("%s is brokered to %s, which no egress rule allows", s.Name, host),
+					fmt.Sprintf("add  egress: hosts: %q: {}", host)))
 			}
 		}
 	}
 	return diags
 }
 
-// CheckBrokers is for a Plan that has all its rules.
+// CheckBrokers reports each brokered host that no rule reaches. The Plan must have all its rules by then.
 func (s *Spec) CheckBrokers() error {
 	p := s.Plan
-	return slices.Concat(unreachableBrokers(p.Source, p.Secrets, p.Egress), unreachableBrokers(p.Source, p.Prepare.Secrets, p.Prepare.Egress)).Err()
+	return slices.Concat(unreachableBrokers(p.Source, p.Secrets, p.Egress),
+		unreachableBrokers(p.Source, p.Prepare.Secrets, p.Prepare.Egress)).Err()
 }
 
 func sortSecrets(secrets []plan.Secret) {

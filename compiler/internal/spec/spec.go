@@ -21,7 +21,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 )
 
-// Name is that under which a spec is found.
+// Name is the file name under which a spec is found.
 const Name = "agent.cue"
 
 // MaxSize bounds a spec, a config.cue or a policy.
@@ -36,16 +36,16 @@ type Spec struct {
 	Workspace string          // the real path of the directory that holds it
 	Plan      *plan.Plan      // nil if there are errors
 	JSON      json.RawMessage // the spec with its defaults filled in; nil if there are errors
-	Warnings  diag.List       // those that pinning adds
+	Warnings  diag.List       // the warnings that pinning adds
 
 	Features []plan.DevFeature // as the spec lists them, without those that they depend on
 	AgentAt  diag.Field        // where the Plan's agent is named
 
-	mirrored []preset                     // whose rules wait for the lock
+	mirrored []preset                     // the presets whose rules wait for the lock
 	agent    *agentFields                 // as the spec has it
-	bindings map[string]plan.SecretSource // those of config.cue, after [Spec.Add]
+	bindings map[string]plan.SecretSource // config.cue's sources of secrets, after [Spec.Add]
 	read     []string                     // the files beside it whose text is part of the Plan
-	past     *past                        // nil for a spec of the work tree
+	revision *revisionSource              // nil for a spec of the work tree
 }
 
 // Find returns the path of the nearest agent.cue in dir or above it.
@@ -56,7 +56,8 @@ func Find(dir string) (string, error) {
 			return path, err
 		}
 		if at == filepath.Dir(at) {
-			return "", advice.About(advice.FindSpec, "", fmt.Errorf("there is no %s here or in any directory above", Name), "write one with  agentspec init")
+			return "", advice.About(advice.FindSpec, "", fmt.Errorf("there is no %s here or in any directory above", Name),
+				"write one with  agentspec init")
 		}
 	}
 }
@@ -68,14 +69,17 @@ func Load(ctx context.Context, path string) (*Spec, diag.List, error) {
 	return fromBytes(ctx, path, data, err)
 }
 
-// fromBytes goes on from the result of reading a spec.
+// fromBytes compiles a spec. It takes the results of reading the file, and explains their error.
 func fromBytes(ctx context.Context, path string, data []byte, err error) (*Spec, diag.List, error) {
-	spec, src := &Spec{}, diag.NewSource(path, "")
+	spec := &Spec{}
+	src := diag.NewSource(path, "")
 	switch {
 	case errors.Is(err, fsutil.ErrTooLarge):
-		return spec, diag.List{src.At(diag.Pos{}, fmt.Sprintf("the spec is larger than %d MiB", MaxSize>>20), "keep large data in other files")}, nil
+		return spec, diag.List{src.At(diag.Pos{}, fmt.Sprintf("the spec is larger than %d MiB", MaxSize>>20),
+			"keep large data in other files")}, nil
 	case errors.Is(err, fsutil.ErrNotRegular):
-		return spec, diag.List{src.At(diag.Pos{}, "the spec is not a regular file", "put the file itself here: a symlink could lead to one that no reviewer sees")}, nil
+		return spec, diag.List{src.At(diag.Pos{}, "the spec is not a regular file",
+			"put the file itself here: a symlink could lead to one that no reviewer sees")}, nil
 	case err != nil:
 		return nil, nil, advice.About(advice.SpecPath, "", err, "write a spec with  agentspec init  or name another")
 	}
@@ -98,7 +102,8 @@ func Compile(ctx context.Context, path string, data []byte) (*Spec, diag.List, e
 			return nil, nil, fmt.Errorf("decoding the presets: %w", err)
 		}
 	}
-	if p := c.plan(fields); c.diags.Err() == nil {
+	p := c.plan(fields)
+	if c.diags.Err() == nil {
 		spec.Plan = p
 		spec.JSON = result.JSON
 		spec.Features = p.Setup.Features

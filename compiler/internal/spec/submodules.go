@@ -12,7 +12,8 @@ import (
 	"github.com/agentspec/agentspec/internal/base/git"
 )
 
-// Submodules lists those that a path of the spec leads into. Review cannot see what is there, such as a symlink that now leads elsewhere.
+// Submodules lists the git submodules that a path of the spec leads into.
+// Review cannot see what is in them, such as a symlink that now leads elsewhere.
 func (s *Spec) Submodules(ctx context.Context) ([]access.Submodule, error) {
 	paths := s.relativePaths()
 	if len(paths) == 0 {
@@ -56,8 +57,8 @@ func (s *Spec) relativePaths() map[diag.Field]string {
 }
 
 func (s *Spec) submoduleCommits(ctx context.Context) (map[string]string, error) {
-	if s.past != nil {
-		return s.past.Submodules(ctx)
+	if s.revision != nil {
+		return s.revision.Submodules(ctx)
 	}
 	repo, err := git.Discover(ctx, s.Workspace)
 	if err != nil || repo.Top == "" {

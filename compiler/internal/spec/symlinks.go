@@ -21,7 +21,8 @@ func (s *Spec) TrackedPath(ctx context.Context, path string) string {
 	if filepath.IsAbs(path) || strings.HasPrefix(path, "~") {
 		return path
 	}
-	at, rest := s.Workspace, strings.Split(path, "/")
+	at := s.Workspace
+	rest := strings.Split(path, "/")
 	for links := 0; len(rest) > 0; {
 		next := filepath.Join(at, rest[0])
 		rest = rest[1:]
@@ -31,7 +32,8 @@ func (s *Spec) TrackedPath(ctx context.Context, path string) string {
 		case filepath.IsAbs(target):
 			return strings.Join(append([]string{target}, rest...), "/")
 		default:
-			links, rest = links+1, append(strings.Split(target, "/"), rest...)
+			links++
+			rest = append(strings.Split(target, "/"), rest...)
 		}
 	}
 	relative, _ := filepath.Rel(s.Workspace, at) // both are absolute
@@ -40,8 +42,8 @@ func (s *Spec) TrackedPath(ctx context.Context, path string) string {
 
 // trackedLink returns where a symlink leads, unless git ignores it or it lies outside the repository.
 func (s *Spec) trackedLink(ctx context.Context, path string) string {
-	if s.past != nil {
-		return s.past.Readlink(ctx, path)
+	if s.revision != nil {
+		return s.revision.Readlink(ctx, path)
 	}
 	target, err := os.Readlink(path)
 	if err != nil {
@@ -61,12 +63,13 @@ func (s *Spec) trackedLink(ctx context.Context, path string) string {
 // Redirected refuses each host path of a spec from a revision that the work tree
 // leads elsewhere than the revision does. The work tree may be a stranger's.
 func (s *Spec) Redirected(ctx context.Context, home string) (diags diag.List) {
-	if s.past == nil {
+	if s.revision == nil {
 		return nil
 	}
 	check := func(f diag.Field, path string) {
 		if link := s.newLink(ctx, Spelled(path, s.Workspace, home), 0); path != "" && link != "" {
-			diags = append(diags, s.Plan.Source.AtValue(f, fmt.Sprintf("%q leads through the symlink %s, which %s does not have", path, link, s.past.Name), "remove the symlink"))
+			problem := fmt.Sprintf("%q leads through the symlink %s, which %s does not have", path, link, s.revision.Name)
+			diags = append(diags, s.Plan.Source.AtValue(f, problem, "remove the symlink"))
 		}
 	}
 	for _, m := range s.Plan.Mounts {
@@ -80,7 +83,8 @@ func (s *Spec) Redirected(ctx context.Context, home string) (diags diag.List) {
 
 // newLink returns a symlink of the work tree, on the way to an absolute path, that the revision lacks.
 func (s *Spec) newLink(ctx context.Context, path string, links int) string {
-	at, rest := "/", strings.Split(path, "/")
+	at := "/"
+	rest := strings.Split(path, "/")
 	for i := 0; i < len(rest) && links < maxLinks; i++ {
 		next := filepath.Join(at, rest[i])
 		target, err := os.Readlink(next)
@@ -88,7 +92,7 @@ func (s *Spec) newLink(ctx context.Context, path string, links int) string {
 			at = next
 			continue
 		}
-		if fsutil.Within(next, s.past.Top) && s.past.Readlink(ctx, next) != target {
+		if fsutil.Within(next, s.revision.Top) && s.revision.Readlink(ctx, next) != target {
 			return next
 		}
 		if !filepath.IsAbs(target) {
@@ -99,9 +103,9 @@ func (s *Spec) newLink(ctx context.Context, path string, links int) string {
 	return ""
 }
 
-// diversion returns a symlink or a nested repository, on the way to the absolute path dir, where the revision of the
-// repository around it has something else. With one, the work tree would choose which of a revision's specs is read, or whose revision.
-func diversion(ctx context.Context, dir, revision string, links int) string {
+// findDiversion looks, on the way to the absolute path dir, for a symlink or a nested repository where the revision has
+// something else. Such a thing would let the work tree choose which spec is read, or from which repository.
+func findDiversion(ctx context.Context, dir, revision string, links int) string {
 	for at := dir; at != "/" && links < maxLinks; at = filepath.Dir(at) {
 		target, _ := os.Readlink(at)
 		if _, err := os.Lstat(filepath.Join(at, ".git")); err != nil && target == "" {
@@ -122,7 +126,7 @@ func diversion(ctx context.Context, dir, revision string, links int) string {
 		if target == "" {
 			continue
 		}
-		if further := diversion(ctx, Spelled(target, parent, ""), revision, links+1); further != "" {
+		if further := findDiversion(ctx, Spelled(target, parent, ""), revision, links+1); further != "" {
 			return further
 		}
 	}

@@ -24,8 +24,10 @@ func (c *checker) vm(f vmFields) plan.VM {
 		return vm
 	}
 	vm.Kernel = &plan.Kernel{Ref: *f.Kernel}
-	if ref := *f.Kernel; ref == "" || strings.Contains(ref, "://") && !pins.IsKernelURL(ref) || strings.ContainsAny(ref, "\x00\n") {
-		c.report(c.src.AtValue(KernelField, fmt.Sprintf("%q is neither a path nor an https URL without a login", ref), `for example:  kernel: "~/kernels/linux-image-cloud.deb"`))
+	ref := *f.Kernel
+	if ref == "" || strings.Contains(ref, "://") && !pins.IsKernelURL(ref) || strings.ContainsAny(ref, "\x00\n") {
+		c.report(c.src.AtValue(KernelField, fmt.Sprintf("%q is neither a path nor an https URL without a login", ref),
+			`for example:  kernel: "~/kernels/linux-image-cloud.deb"`))
 	}
 	return vm
 }
@@ -35,7 +37,8 @@ func (s *Spec) KernelSource(home string) string {
 	k := s.Plan.VM.Kernel
 	if k == nil {
 		return ""
-	} else if pins.IsKernelURL(k.Ref) {
+	}
+	if pins.IsKernelURL(k.Ref) {
 		return k.Ref
 	}
 	return s.HostPath(k.Ref, home)
