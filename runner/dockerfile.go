@@ -17,7 +17,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/git"
 	"github.com/agentspec/agentspec/internal/base/text"
-	"github.com/agentspec/agentspec/runner/internal/dockerbuild"
+	"github.com/agentspec/agentspec/internal/imagebuild/dockerbuild"
 	"github.com/agentspec/agentspec/runner/internal/terminal"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
 )

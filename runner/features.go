@@ -14,7 +14,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/feature"
 	"github.com/agentspec/agentspec/internal/base/text"
-	"github.com/agentspec/agentspec/runner/internal/dockerbuild"
+	"github.com/agentspec/agentspec/internal/imagebuild/dockerbuild"
 )
 
 // featureDir is where a Feature is while it is installed. It is no part of the result.

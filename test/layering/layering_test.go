@@ -133,7 +133,7 @@ func TestTheRunnerKnowsNoTargetByName(t *testing.T) {
 	}
 	for pkg, files := range sources(t) {
 		// Docker and Podman are also the programs that build a Dockerfile, for any target.
-		if !among(pkg, []string{"runner/..."}) || pkg == "runner/internal/dockerbuild" {
+		if !among(pkg, []string{"runner/..."}) || pkg == "internal/imagebuild/dockerbuild" {
 			continue
 		}
 		for _, file := range files {
