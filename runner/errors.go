@@ -1,6 +1,15 @@
 package runner
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/runner/internal/changes"
+	"github.com/agentspec/agentspec/runner/internal/live"
+	"github.com/agentspec/agentspec/runner/internal/state"
+)
 
 // A NotFoundError says that the workspace has no such run. It wraps a [*diag.Failure] with a hint.
 type NotFoundError struct {
@@ -39,3 +48,53 @@ func (e *NotRunningError) Error() string {
 
 // Unwrap returns the failure that has the hint.
 func (e *NotRunningError) Unwrap() error { return e.failure }
+
+// A MarkedError lists the changes that must be allowed or skipped. Nothing was written.
+type MarkedError struct{ Changes []Change }
+
+// Error counts the changes.
+func (e *MarkedError) Error() string {
+	return fmt.Sprintf("nothing was applied: %s must be allowed by name", text.Count(len(e.Changes), "change"))
+}
+
+// Unwrap returns a [*diag.Failure] with a hint.
+func (e *MarkedError) Unwrap() error {
+	return advice.Errorf("read each of them, and then allow it or skip it", "%s", e.Error())
+}
+
+// A Conflict is a change that does not fit the work tree as it is now.
+type Conflict struct{ Path, Reason string }
+
+// A ConflictError lists an apply's conflicts. Nothing was written.
+type ConflictError struct{ Conflicts []Conflict }
+
+// Error counts the conflicts.
+func (e *ConflictError) Error() string {
+	return fmt.Sprintf("nothing was applied: %s with your work tree", text.Count(len(e.Conflicts), "conflict"))
+}
+
+// Unwrap returns a [*diag.Failure] with a hint.
+func (e *ConflictError) Unwrap() error {
+	return advice.Errorf("set your version aside and apply again, or skip those files", "%s", e.Error())
+}
+
+// publicError gives an error of the internal packages its exported type, if it has one.
+func publicError(err error) error {
+	if e, ok := errors.AsType[*state.NotFoundError](err); ok {
+		return &NotFoundError{Name: e.Name, failure: err}
+	}
+	if e, ok := errors.AsType[*live.NotRunningError](err); ok {
+		return &NotRunningError{Name: e.Name, Ended: e.Ended, failure: err}
+	}
+	if e, ok := errors.AsType[*changes.MarkedError](err); ok {
+		return &MarkedError{Changes: changesOf(e.Changes)}
+	}
+	if e, ok := errors.AsType[*changes.ConflictError](err); ok {
+		public := &ConflictError{}
+		for _, c := range e.Conflicts {
+			public.Conflicts = append(public.Conflicts, Conflict(c))
+		}
+		return public
+	}
+	return err
+}

@@ -9,9 +9,9 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
-	"github.com/agentspec/agentspec/internal/fetch/pins"
-	"github.com/agentspec/agentspec/internal/wire/inside"
-	"github.com/agentspec/agentspec/runner/internal/sandbox"
+	"github.com/agentspec/agentspec/internal/wire/channel"
+	"github.com/agentspec/agentspec/runner/internal/supervise"
+	"github.com/agentspec/agentspec/runner/internal/terminal"
 	"github.com/agentspec/agentspec/targets"
 )
 
@@ -19,7 +19,8 @@ import (
 type Job struct {
 	// Artifact comes from [targets.Lower]. The caller must have had its grants approved.
 	Artifact *targets.Artifact
-	// MountSources holds the approved real path for the source of each of its mounts.
+	// MountSources holds the approved real path for the source of each of its mounts. A source that would undo
+	// another guard is refused, such as the home directory, a git directory or one that holds a socket.
 	MountSources map[string]string
 	// SecretSources says by name where each of its secrets is read from, with real paths.
 	SecretSources map[string]plan.SecretSource
@@ -32,6 +33,7 @@ type Job struct {
 	// KernelSource is the URL or the real path of its kernel, if it boots one.
 	KernelSource string
 	// Spec and Lock are the real paths of those files, which no change may reach unmarked.
+	// If they are empty, they follow from the file that the artifact's Plan was read from.
 	Spec, Lock string
 	// SetupTargets are the targets that may add to the image on this machine, in order of preference,
 	// if the artifact's own cannot. With none, such a job can have neither setup nor an agent to install.
@@ -67,10 +69,6 @@ type Job struct {
 	Started func(Info)
 	// Notify, if set, takes the place of the function given to [New], for this job.
 	Notify func(message string)
-
-	artifact *artifact.Artifact // Artifact's content, and later a copy that names the finished image
-	imageDir string             // for building a layer: the image below it
-	build    func(context.Context, *supervisor, sandbox.Guest) error
 }
 
 // An AgentStart says how a job's agent is started.
@@ -91,32 +89,78 @@ const (
 
 var nullDevice = sync.OnceValues(func() (*os.File, error) { return os.OpenFile(os.DevNull, os.O_RDWR, 0) })
 
-// accept fills in what a caller's job leaves out, and returns the runner that speaks for it.
-func (r *Runner) accept(job *Job) (*Runner, error) {
-	if job.artifact == nil && job.Artifact != nil {
-		job.artifact = artifact.Unseal(job.Artifact)
-	}
-	if job.artifact == nil {
-		return nil, errors.New("the job has no artifact from targets.Lower")
-	}
+// files returns the job's streams, with the null device for each that is nil.
+func (job Job) files() (terminal.Files, error) {
 	null, err := nullDevice()
-	job.Stdin, job.Stdout, job.Stderr = cmp.Or(job.Stdin, null), cmp.Or(job.Stdout, null), cmp.Or(job.Stderr, null)
+	return terminal.Files{In: cmp.Or(job.Stdin, null), Out: cmp.Or(job.Stdout, null), Err: cmp.Or(job.Stderr, null)}, err
+}
+
+// accept translates a caller's job, and returns the supervisor that speaks for it.
+func (r *Runner) accept(job Job) (supervise.Supervisor, supervise.Job, error) {
+	s := r.supervisor
 	if job.Notify != nil {
-		r = new(*r)
-		r.notify = job.Notify
+		s.Workspace.Notify = job.Notify
 	}
-	return r, err
+	if job.Artifact == nil || artifact.Unseal(job.Artifact) == nil {
+		return s, supervise.Job{}, errors.New("the job has no artifact from targets.Lower")
+	}
+	files, err := job.files()
+	if err != nil {
+		return s, supervise.Job{}, err
+	}
+	accepted := supervise.Job{
+		Artifact: artifact.Unseal(job.Artifact), MountSources: job.MountSources, SecretSources: job.SecretSources,
+		TLSOnly: job.TLSOnly, MayUseLogin: job.MayUseLogin, KernelSource: job.KernelSource,
+		Spec: job.Spec, Lock: job.Lock, SetupTargets: job.SetupTargets,
+		Name: job.Name, Command: job.Command, Agent: supervise.AgentStart(job.Agent), Env: job.Env, Dir: job.Dir,
+		Resume: job.Resume, Sync: job.Sync, From: job.From, Untrusted: job.Foreign,
+		Detached: job.Apart != "", Progress: files.Err,
+	}
+	if job.Apart == OnConsole {
+		columns, rows := terminal.Size(files.In)
+		accepted.Console = &channel.Size{Columns: columns, Rows: rows}
+	}
+	return s, accepted, nil
 }
 
-func (job Job) mayUseLogin(p plan.Private) bool { return job.MayUseLogin == nil || job.MayUseLogin(p) }
-
-// loginFor says how the image or the Feature called ref is fetched.
-func (job Job) loginFor(ref string) pins.Login {
-	return pins.Login(job.mayUseLogin(pins.Repository(ref)))
+// Check reports why this host could not run job as its artifact says, if it could not. It starts nothing.
+func (r *Runner) Check(ctx context.Context, job Job) error {
+	s, accepted, err := r.accept(job)
+	if err != nil {
+		return err
+	}
+	return s.Check(r.logged(ctx), accepted)
 }
 
-// onlyProbes reports whether nothing but the guest's own probes will run, which must also do so in a sandbox that is broken.
-func (job Job) onlyProbes() bool {
-	return len(job.Command) > 1 && job.Command[0] == inside.Guest && job.Command[1] == "probe" &&
-		job.build == nil && len(job.artifact.Run.Prepare.Run) == 0
+// Ask runs a job for its standard output alone, of up to 1 MiB. The job gets an empty workspace and no
+// input, and nothing of it is kept. It is an error if the command does not exit 0.
+func (r *Runner) Ask(ctx context.Context, job Job) (string, error) {
+	s, accepted, err := r.accept(job)
+	if err != nil {
+		return "", err
+	}
+	return s.Ask(r.logged(ctx), accepted)
+}
+
+// Bundle fills dir, which must be new or empty, with a bundle that the target's
+// stock runtime runs by itself, for this user on this host. It returns the
+// command that does so from within dir. Such a bundle has no egress and no secrets.
+func (r *Runner) Bundle(ctx context.Context, job Job, dir string) (command []string, err error) {
+	s, accepted, err := r.accept(job)
+	if err != nil {
+		return nil, err
+	}
+	return s.Bundle(r.logged(ctx), accepted, dir)
+}
+
+// BuildImage builds the Dockerfile of a job, unless the cache has an image from the
+// same inputs, and returns the pin with which to lower the Plan again. The build
+// is not confined by the sandbox, so the caller must have the user's approval.
+// It is refused if it could use one of the unapproved paths of the workspace.
+func (r *Runner) BuildImage(ctx context.Context, job Job, unapproved []string) (*plan.Pin, error) {
+	s, accepted, err := r.accept(job)
+	if err != nil {
+		return nil, err
+	}
+	return s.BuildDockerfile(r.logged(ctx), accepted, unapproved, r.guard(accepted.Progress))
 }

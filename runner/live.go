@@ -2,161 +2,65 @@ package runner
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"net"
 	"os"
-	"path/filepath"
-	"time"
 
-	"github.com/agentspec/agentspec/internal/base/advice"
-	"github.com/agentspec/agentspec/internal/base/fsutil"
-	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/runner/audit"
-	"github.com/agentspec/agentspec/runner/internal/auditlog"
+	"github.com/agentspec/agentspec/runner/internal/changes"
 	"github.com/agentspec/agentspec/runner/internal/control"
+	"github.com/agentspec/agentspec/runner/internal/live"
+	"github.com/agentspec/agentspec/runner/internal/terminal"
 )
 
-func (run *Run) connect(ctx context.Context) (control.Client, error) {
-	if !run.live() {
-		owner := run.owner().record.Name
-		failure := advice.About(advice.Resume, owner, fmt.Errorf("run %s has ended", run.record.Name), "resume run "+owner)
-		return control.Client{}, &NotRunningError{Name: run.record.Name, Ended: true, failure: failure}
-	}
-	c, err := control.Connect(ctx, run.owner().dir)
-	if err != nil {
-		failure := advice.Errorf("try again in a moment", "run %s is starting or ending", run.record.Name)
-		return c, &NotRunningError{Name: run.record.Name, failure: failure}
-	}
-	return c, nil
+// Stdio is a command's standard input, output and error, all of which must be set.
+type Stdio struct{ In, Out, Err *os.File }
+
+func (r *Runner) clientStdio(s Stdio) control.Stdio {
+	return control.Stdio{Files: terminal.Files(s), Clipboard: r.clipboard}
 }
 
-// checkpoint has a run that is going on record its changes so far, and reports whether it did.
-func (run *Run) checkpoint(ctx context.Context) (bool, error) {
-	c, err := run.connect(ctx)
-	if err != nil {
-		return false, nil //nolint:nilerr // it is not going on
-	}
-	defer c.Close()
-	err = c.Checkpoint()
-	if _, refused := errors.AsType[control.Refusal](err); refused {
-		return false, fmt.Errorf("cannot record the changes of run %s so far: %w", run.record.Name, err)
-	}
-	return err == nil, run.load()
+// guard returns the writer for untrusted output to w.
+func (r *Runner) guard(w io.Writer) io.Writer { return r.clientStdio(Stdio{}).Guard(w) }
+
+func (run *Run) follower() live.Follower {
+	return live.Follower{Run: run.stored, Recover: changes.RecoverRun}
 }
 
 // Exec runs a command beside the run's own, with the same access, and returns its status. With no command it runs a shell.
 // dir is relative to the workspace. Once it has begun, this process's interrupts go to it.
+// It fails with a [*NotRunningError] unless the run is going on.
 func (run *Run) Exec(ctx context.Context, command []string, dir string, stdio Stdio) (int, error) {
-	c, err := run.connect(ctx)
-	if err != nil {
-		return 0, err
-	}
-	defer c.Close()
-	if len(command) == 0 {
-		command = []string{inside.Guest, "shell"}
-	}
-	return c.Exec(control.Exec{Command: command, Dir: dir}, run.runner.clientStdio(stdio))
+	status, err := live.Exec(run.logged(ctx), run.stored, control.Exec{Command: command, Dir: dir}, run.runner.clientStdio(stdio))
+	return status, publicError(err)
 }
 
 // Attach shows a run that was started apart until it ends, or until the user detaches, which it reports.
 // Without a terminal on both sides, it gives the output from the start.
 func (run *Run) Attach(ctx context.Context, stdio Stdio) (detached bool, err error) {
-	if _, err := os.Stat(run.path(outputFile)); err != nil {
-		return false, advice.Errorf("agentspec exec "+run.record.Name+"  gives a shell in one that is going on", "run %s was not started with -d, so its output went to its own terminal", run.record.Name)
-	}
-	if c, err := run.connect(ctx); err == nil {
-		defer c.Close()
-		if own := run.runner.clientStdio(stdio); own.Interactive() {
-			detached, err = c.Attach(own)
-			if !errors.Is(err, control.ErrNoConsole) {
-				return detached, err
-			}
-		}
-	}
-	return false, run.Output(ctx, stdio.Out, true)
+	return run.follower().Attach(run.logged(ctx), run.runner.clientStdio(stdio))
 }
 
 // Output copies what a run that was started apart has printed. With follow, it goes on until the run ends.
 func (run *Run) Output(ctx context.Context, w io.Writer, follow bool) error {
-	f, err := os.Open(run.path(outputFile))
-	if err != nil {
-		return advice.Errorf("only a run that was started with -d or in bulk keeps it", "run %s has kept no output", run.record.Name)
-	}
-	defer f.Close()
-	w = run.runner.guard(w)
-	return run.keepReading(ctx, follow, func() error {
-		_, err := io.Copy(w, f)
-		return err
-	})
+	return run.follower().Output(run.logged(ctx), run.runner.guard(w), follow)
 }
 
 // Log passes each of the run's network decisions to use, in the order in which they were logged,
 // and stops at its first error. With follow, it goes on until the run ends.
 func (run *Run) Log(ctx context.Context, follow bool, use func(audit.Entry) error) error {
-	log := auditlog.Reader{Path: run.path(logFile)}
-	return run.keepReading(ctx, follow, func() error { return log.Read(use) })
-}
-
-const poll = 50 * time.Millisecond
-
-// keepReading calls read once or, with follow, until it has been called after the run's end.
-func (run *Run) keepReading(ctx context.Context, follow bool, read func() error) error {
-	for {
-		more := follow && run.stillLive(ctx)
-		if err := read(); err != nil || !more {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(poll):
-		}
-	}
-}
-
-func (run *Run) stillLive(ctx context.Context) bool {
-	run.runner.Recover(ctx) // its runner may have been killed
-	return run.load() == nil && run.live()
+	return run.follower().Log(run.logged(ctx), follow, use)
 }
 
 // Wait returns once the run has ended and its changes are recorded. [Run.Info] then has its status.
-func (run *Run) Wait(ctx context.Context) error {
-	l, err := fsutil.Lock(ctx, run.path(lockFile))
-	if err != nil {
-		return err
-	}
-	l.Close()
-	run.runner.Recover(ctx)
-	if err := run.load(); err != nil {
-		return fmt.Errorf("run %s failed to start, or was discarded", filepath.Base(run.dir))
-	}
-	return nil
-}
+func (run *Run) Wait(ctx context.Context) error { return run.follower().Wait(run.logged(ctx)) }
 
 // Stop ends the run as SIGTERM to its runner would, and waits for that.
-func (run *Run) Stop(ctx context.Context) error {
-	for run.stillLive(ctx) {
-		if c, err := run.connect(ctx); err == nil {
-			_ = c.Stop() // The run may end first.
-			c.Close()
-			break
-		}
-		time.Sleep(poll)
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-	}
-	return run.Wait(ctx)
-}
+func (run *Run) Stop(ctx context.Context) error { return run.follower().Stop(run.logged(ctx)) }
 
 // DialSSH returns a connection to the run's SSH server, which leads into its sandbox.
+// It fails with a [*NotRunningError] unless the run is going on.
 func (run *Run) DialSSH(ctx context.Context) (*net.UnixConn, error) {
-	c, err := run.connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	c.Close()
-	return control.Dial(run.owner().dir)
+	conn, err := live.DialSSH(run.logged(ctx), run.stored)
+	return conn, publicError(err)
 }

@@ -1,49 +1,36 @@
 // Package runner executes an artifact and keeps what it changed.
 //
-// [Runner.Run] starts a sandbox on a private copy of the workspace. The [Run]
-// that it leaves can be shown, applied or discarded, by this process or a later
-// one. There is no daemon: one process supervises a run and holds its lock, and
-// [Recover] finishes what a killed one left.
+// Begin with [Open]. [Runner.Start] starts a sandbox on a private copy of the workspace, and returns a [Session].
+// [Runner.Run] does the same with the signals and the terminal of the process. The [Run] that either leaves can be
+// shown, applied or discarded, by this process or a later one. There is no daemon: one process supervises a run
+// and holds its lock, and [Recover] finishes what a killed one left.
 //
-// The runner makes no grants. The caller must have had the artifact's approved.
+// The runner makes no grants. The caller must have had the artifact's approved, which package project does.
+// The runner only refuses what no approval can allow, such as a mount of the home directory.
 //
-// State lies where the agentspec command keeps it: below $AGENTSPEC_HOME, or else in the XDG directories.
+// Unless [Options] say otherwise, state lies where the agentspec command keeps it:
+// below $AGENTSPEC_HOME, or else in the XDG directories.
 // A sandbox needs agentspec-guest of the same release: at $AGENTSPEC_GUEST, beside the program, or on PATH.
 package runner
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
 	"log/slog"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
-	"sync/atomic"
 
-	"github.com/gofrs/flock"
-
-	"github.com/agentspec/agentspec/compiler/plan"
-	"github.com/agentspec/agentspec/internal/artifact"
-	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/internal/base/debug"
 	"github.com/agentspec/agentspec/internal/base/dirs"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
-	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/runner/internal/changes"
+	"github.com/agentspec/agentspec/runner/internal/state"
+	"github.com/agentspec/agentspec/runner/internal/supervise"
 )
 
 // A Runner holds the runs of one workspace. Several goroutines may use it at once.
 type Runner struct {
-	workspace string
-	dirs      dirs.Dirs
-	notify    func(message string)
-	logger    *slog.Logger
-	state     string // if set, in the place of the directory that belongs to workspace
-	engines   *engines
-	tidied    *atomic.Int64 // when it last did, in Unix seconds; nil if it never does
-	clipboard bool          // output may use a terminal's clipboard
+	supervisor supervise.Supervisor
+	logger     *slog.Logger
+	clipboard  bool // output may use a terminal's clipboard
 }
 
 // Options say where a [Runner] keeps its state and whom it tells what. The zero value is that of the agentspec command.
@@ -68,92 +55,49 @@ func Open(workspace string, o Options) (*Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Runner{
-		workspace: fsutil.RealPath(workspace), dirs: d, notify: orSilent(o.Notify), logger: o.Logger,
-		engines: &engines{known: map[plan.Target]artifact.Engine{}}, tidied: new(atomic.Int64),
-	}, nil
+	w := state.Open(d, fsutil.RealPath(workspace), o.Notify)
+	return &Runner{supervisor: supervise.New(w), logger: o.Logger}, nil
 }
 
-func orSilent(notify func(string)) func(string) {
-	if notify == nil {
-		return func(string) {}
-	}
-	return notify
-}
+func (r *Runner) workspace() state.Workspace { return r.supervisor.Workspace }
 
-func (r *Runner) notifyf(format string, args ...any) { r.notify(fmt.Sprintf(format, args...)) }
+func (r *Runner) logged(ctx context.Context) context.Context { return debug.With(ctx, r.logger) }
 
-// dir holds the workspace's lock, its counter and its runs.
-func (r *Runner) dir() string {
-	if r.state != "" {
-		return r.state
-	}
-	return r.dirs.StateOf(r.workspace)
-}
-
-func (r *Runner) runDir(name string) string { return filepath.Join(r.dir(), "runs", name) }
+// AllowClipboard lets output write a terminal's clipboard and ask for it. Without it, the sequences that do so are left
+// out of all that r and its runs write to a terminal. Pipes and files always get every byte. Call it before r is shared.
+func (r *Runner) AllowClipboard() { r.clipboard = true }
 
 // List returns the workspace's runs, oldest first. One that cannot be read is left out, with a notice.
 func (r *Runner) List() ([]*Run, error) {
-	entries, err := os.ReadDir(r.runDir(""))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
+	stored, err := r.workspace().List()
 	var runs []*Run
-	for _, e := range entries {
-		run := &Run{runner: r, dir: r.runDir(e.Name())}
-		if err := run.load(); err == nil {
-			runs = append(runs, run)
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			r.notifyf("skipping run %s: %v", e.Name(), err)
-		}
+	for _, s := range stored {
+		runs = append(runs, r.wrap(s))
 	}
-	slices.SortStableFunc(runs, func(a, b *Run) int { return cmp.Compare(a.record.Number, b.record.Number) })
-	return runs, nil
+	return runs, err
 }
 
 // Find returns the run of that name, or the latest if name is empty. If there is none, it fails with a [*NotFoundError].
 func (r *Runner) Find(name string) (*Run, error) {
-	if dirs.CheckName(name) == nil {
-		run := &Run{runner: r, dir: r.runDir(name)}
-		if err := run.load(); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		} else if run.record.Name == name { // a disk may ignore case
-			return run, nil
-		}
-	}
-	runs, err := r.List()
-	if err != nil {
-		return nil, err
-	}
-	if len(runs) == 0 {
-		return nil, &NotFoundError{Name: name, failure: advice.Errorf("start one with  agentspec run", "this workspace has no runs")}
-	}
-	var names []string
-	for _, run := range slices.Backward(runs) {
-		if name == "" && run.record.Owner == "" {
-			return run, nil
-		}
-		names = append(names, run.record.Name)
-	}
-	hint := "its runs are " + text.Some(names)
-	if strings.ContainsAny(name, "./") {
-		hint += "; only apply takes paths, after --"
-	}
-	return nil, &NotFoundError{Name: name, failure: advice.Errorf(hint, "this workspace has no run %q", name)}
+	stored, err := r.workspace().Find(name)
+	return r.wrap(stored), publicError(err)
 }
 
-// A lockMode is [fsutil.Lock] or [fsutil.LockShared].
-type lockMode func(context.Context, string) (*flock.Flock, error)
-
-// lockTree is held alone to write the work tree, and shared to copy it.
-func (r *Runner) lockTree(ctx context.Context, mode lockMode) (*flock.Flock, error) {
-	return r.lockWorkspace(ctx, "tree.lock", mode)
+// Allow adds a rule, which the user has approved, to the running sandboxes of the spec at a real path. It returns their names.
+func (r *Runner) Allow(ctx context.Context, spec string, rule egress.Rule) (names []string, err error) {
+	return r.workspace().Allow(r.logged(ctx), spec, rule)
 }
 
-func (r *Runner) lockWorkspace(ctx context.Context, name string, mode lockMode) (*flock.Flock, error) {
-	if err := os.MkdirAll(r.runDir(""), 0o700); err != nil {
-		return nil, advice.Wrap(err, "set AGENTSPEC_HOME to a directory that you can write")
+// Recover finishes what killed processes left, in any workspace: it stops
+// their sandboxes, records their changes, and undoes their unfinished applies.
+// Call it at the start of a program. What it finds, and cannot mend, goes to notify, as in [Options].
+func Recover(ctx context.Context, notify func(message string)) {
+	if d, err := dirs.Find(); err == nil {
+		changes.Recover(ctx, d, notify)
 	}
-	return mode(ctx, filepath.Join(r.dir(), name))
+}
+
+// Recover is the package's [Recover] for the state directory that r was opened with.
+func (r *Runner) Recover(ctx context.Context) {
+	changes.Recover(r.logged(ctx), r.workspace().Dirs, r.workspace().Notify)
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,11 +15,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
-	"github.com/agentspec/agentspec/internal/base/debug"
-	"github.com/agentspec/agentspec/internal/base/signals"
 	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/runner/audit"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
+	"github.com/agentspec/agentspec/runner/internal/state"
+	"github.com/agentspec/agentspec/runner/internal/supervise"
 	"github.com/agentspec/agentspec/runner/internal/terminal"
 )
 
@@ -48,6 +47,7 @@ func (s Size) forGuest() (channel.Size, error) {
 // A Session is a run that this process supervises. Several goroutines may use it at once.
 type Session struct {
 	stop    func()
+	stopped chan struct{}
 	signals chan os.Signal
 	window  *terminal.Window // nil without a terminal
 	queue   *eventQueue
@@ -58,75 +58,95 @@ type Session struct {
 	err  error
 }
 
-// Start begins a job and returns at once. It fails for a job that is refused out of hand, such as for a mount that no
-// sandbox may have. Any later failure, of the preparations too, comes from [Session.Wait].
+// Start begins a job without waiting for its sandbox. It fails for a job that is refused out of hand, such as
+// for a mount that no sandbox may have. Any later failure, of the preparations too, comes from [Session.Wait].
 //
 // When ctx ends, the session is stopped as by [Session.Stop]. It takes none of the process's signals or streams, and
 // any number of sessions can run at once.
 //
 // The command has streams, and not the job's files; Job.Stderr only shows progress. With Job.Apart it has neither.
 func (r *Runner) Start(ctx context.Context, job Job, streams Streams) (*Session, error) {
-	ctx = debug.With(ctx, r.logger)
-	r, err := r.accept(&job)
+	ctx = r.logged(ctx)
+	supervisor, accepted, err := r.accept(job)
 	if err != nil {
 		return nil, err
 	}
-	stopped := make(chan struct{})
 	s := &Session{
-		stop:    sync.OnceFunc(func() { close(stopped) }),
+		stopped: make(chan struct{}),
 		signals: make(chan os.Signal, 8),
 		queue:   newEventQueue(),
 		done:    make(chan struct{}),
 	}
-	stdio := sandbox.Stdio{In: cmp.Or[io.Reader](streams.In, strings.NewReader("")), Clipboard: r.clipboard}
+	s.stop = sync.OnceFunc(func() { close(s.stopped) })
 	if streams.Terminal != nil {
 		size, err := streams.Terminal.forGuest()
 		if err != nil {
 			return nil, err
 		}
-		if job.Apart == "" {
+		if job.Apart == OnConsole {
+			accepted.Console = &size
+		} else if job.Apart == "" {
 			s.window = terminal.NewWindow(size)
-			stdio.Window = s.window
 		}
 	}
-	var closeGates func()
-	stdio.Out, stdio.Err, closeGates = gateOutput(streams)
-
-	notify, started := r.notify, job.Started
-	r = new(*r)
-	r.notify = func(message string) {
+	tell := supervisor.Workspace.Tell
+	supervisor.Workspace.Notify = func(message string) {
 		s.queue.send(Notice{message})
-		notify(message)
+		tell(message)
 	}
-	job.Notify = nil
-	job.Started = func(info Info) {
-		s.started.Store(&info)
-		s.queue.send(Started{info})
-		if started != nil {
-			started(info)
-		}
+	admitted, err := supervisor.Admit(ctx, accepted)
+	if err != nil {
+		return nil, err
 	}
-	wiring := wiring{
-		stdio:   stdio,
-		stop:    stopped,
-		signals: func() (<-chan os.Signal, func()) { return s.signals, func() {} },
-		request: func(e audit.Entry) { s.queue.send(Request{e}) },
-	}
+
+	wiring := s.wiring(job.Started)
+	wiring.Stdio.In = cmp.Or[io.Reader](streams.In, strings.NewReader(""))
+	wiring.Stdio.Clipboard = r.clipboard
+	var closeGates func()
+	wiring.Stdio.Out, wiring.Stdio.Err, closeGates = sandbox.GateOutput(streams.Out, streams.Err)
 	unwatch := context.AfterFunc(ctx, s.stop)
 	go func() {
-		s.run, s.err = r.run(ctx, job, wiring)
+		stored, err := admitted.Run(ctx, wiring)
 		cancelled := !unwatch()
-		if cancelled && !errors.Is(s.err, context.Cause(ctx)) {
-			s.err = errors.Join(s.err, context.Cause(ctx))
+		if cancelled && !errors.Is(err, context.Cause(ctx)) {
+			err = errors.Join(err, context.Cause(ctx))
 		}
 		closeGates()
-		if s.run != nil {
-			s.queue.send(Ended{s.run.Info()})
-		}
-		s.queue.close()
-		close(s.done)
+		s.end(r.wrap(stored), publicError(err))
 	}()
 	return s, nil
+}
+
+// wiring leads a run's signals and events through the session. started may be nil.
+func (s *Session) wiring(started func(Info)) supervise.Wiring {
+	w := supervise.Wiring{
+		Stop:    s.stopped,
+		Signals: func() (<-chan os.Signal, func()) { return s.signals, func() {} },
+		Stage:   func(name string) { s.queue.send(Stage{name}) },
+		Request: func(e audit.Entry) { s.queue.send(Request{e}) },
+		Started: func(stored state.Info) {
+			info := infoOf(stored)
+			s.started.Store(&info)
+			s.queue.send(Started{info})
+			if started != nil {
+				started(info)
+			}
+		},
+	}
+	if s.window != nil {
+		w.Stdio.Window = s.window
+	}
+	return w
+}
+
+func (s *Session) end(run *Run, err error) {
+	s.run = run
+	s.err = err
+	if run != nil {
+		s.queue.send(Ended{run.Info()})
+	}
+	s.queue.close()
+	close(s.done)
 }
 
 // Wait returns once the sandbox is gone and its changes are recorded. The command's status is in the run's Info.
@@ -203,36 +223,4 @@ func (s *Session) notRunning() error {
 		e.failure = advice.Errorf("wait until it has started", "the session's command has not begun")
 	}
 	return e
-}
-
-// Run runs a job to its end and records its changes. The command's status is in
-// the run's Info. An error is agentspec's own failure; if it comes with a run,
-// the command had begun, and the run holds what it did.
-//
-// ctx cancels the preparations. Once the command has begun, this process's signals go to it.
-// A program that must keep its signals and its terminal uses [Runner.Start].
-func (r *Runner) Run(ctx context.Context, job Job) (*Run, error) {
-	ctx = debug.With(ctx, r.logger)
-	r, err := r.accept(&job)
-	if err != nil {
-		return nil, err
-	}
-	return r.run(ctx, job, wiring{
-		stdio:   r.stdio(Stdio{In: job.Stdin, Out: job.Stdout, Err: job.Stderr}),
-		signals: catchSignals,
-		interruptible: func(ctx context.Context) (context.Context, context.CancelFunc) {
-			return signal.NotifyContext(ctx, unix.SIGINT, unix.SIGTERM)
-		},
-	})
-}
-
-// While it is caught, a write to a closed pipe is an error and not the end of the process.
-var catchSIGPIPE = sync.OnceFunc(func() { signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE) })
-
-// catchSignals takes those of the process's signals that go to a command, until release.
-func catchSignals() (caught <-chan os.Signal, release func()) {
-	c := make(chan os.Signal, 8)
-	signals.Notify(c, unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGWINCH)
-	catchSIGPIPE()
-	return c, func() { signal.Stop(c) }
 }

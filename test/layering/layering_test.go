@@ -132,8 +132,7 @@ func TestTheRunnerKnowsNoTargetByName(t *testing.T) {
 		names[string(target.Name)] = true
 	}
 	for pkg, files := range sources(t) {
-		// Docker and Podman are also the programs that build a Dockerfile, for any target.
-		if !among(pkg, []string{"runner/..."}) || pkg == "internal/imagebuild/dockerbuild" {
+		if !among(pkg, []string{"runner/..."}) {
 			continue
 		}
 		for _, file := range files {

@@ -37,7 +37,8 @@ type Stdio struct {
 	Clipboard bool // the output may use a terminal's clipboard
 }
 
-func (s Stdio) guard(w io.Writer) io.Writer {
+// Guard returns the writer for untrusted output to w.
+func (s Stdio) Guard(w io.Writer) io.Writer {
 	if s.Clipboard {
 		return w
 	}
@@ -54,7 +55,10 @@ func Connect(ctx context.Context, dir string) (Client, error) {
 		return Client{}, err
 	}
 	context.AfterFunc(ctx, func() { conn.Close() })
-	c, channels, requests, err := ssh.NewClientConn(conn, "", &ssh.ClientConfig{Config: channel.Config(), HostKeyCallback: ssh.InsecureIgnoreHostKey()}) // the socket is the user's own
+	c, channels, requests, err := ssh.NewClientConn(conn, "", &ssh.ClientConfig{
+		Config:          channel.Config(),
+		HostKeyCallback: ssh.InsecureIgnoreHostKey(), // The socket is the user's own.
+	})
 	if err != nil {
 		return Client{}, err
 	}
@@ -103,13 +107,16 @@ var ErrNoConsole = errors.New("it has no console")
 func (c Client) Attach(stdio Stdio) (detached bool, err error) {
 	var left atomic.Bool
 	_, err = c.session(attachRequest, nil, stdio, func(keys io.Reader) io.Reader {
-		return terminal.UntilDetach(keys, func() { left.Store(true); c.Close() })
+		return terminal.UntilDetach(keys, func() {
+			left.Store(true)
+			c.Close()
+		})
 	})
 	return left.Load(), err
 }
 
 // session returns a negative status if it gets none.
-func (c Client) session(request string, payload []byte, stdio Stdio, filter func(io.Reader) io.Reader) (status int, err error) {
+func (c Client) session(request string, payload []byte, stdio Stdio, filter func(io.Reader) io.Reader) (int, error) {
 	ch, requests, err := c.OpenChannel("session", nil)
 	if err != nil {
 		return 0, err
@@ -124,7 +131,8 @@ func (c Client) session(request string, payload []byte, stdio Stdio, filter func
 		}
 		defer t.Close()
 		columns, rows := terminal.Size(stdio.Out)
-		in, out = t, t
+		in = t
+		out = t
 		_, _ = ch.SendRequest("pty-req", false, ssh.Marshal(ptyRequest{Columns: columns, Rows: rows}))
 	}
 	if ok, err := ch.SendRequest(request, true, payload); err != nil || !ok {
@@ -148,9 +156,12 @@ func (c Client) session(request string, payload []byte, stdio Stdio, filter func
 		_ = ch.CloseWrite()
 	}()
 	var output sync.WaitGroup
-	output.Go(func() { _, _ = io.Copy(stdio.guard(out), ch); _, _ = io.Copy(io.Discard, ch) })
-	output.Go(func() { _, _ = io.Copy(stdio.guard(stdio.Err), ch.Stderr()) })
-	status = -1
+	output.Go(func() {
+		_, _ = io.Copy(stdio.Guard(out), ch)
+		_, _ = io.Copy(io.Discard, ch)
+	})
+	output.Go(func() { _, _ = io.Copy(stdio.Guard(stdio.Err), ch.Stderr()) })
+	status := -1
 	for r := range requests {
 		if exit := (exitStatus{}); r.Type == "exit-status" && ssh.Unmarshal(r.Payload, &exit) == nil {
 			status = int(exit.Status)

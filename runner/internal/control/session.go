@@ -53,9 +53,11 @@ func serveSession(next ssh.NewChannel, run Run) {
 			e.Command = []string{inside.Guest, "sftp"}
 		case r.Type == argvRequest:
 			asked, _ := channel.Read[Exec](bytes.NewReader(r.Payload))
-			e.Command, e.Dir = asked.Command, asked.Dir
+			e.Command = asked.Command
+			e.Dir = asked.Dir
 		}
-		if _ = r.Reply(len(e.Command) > 0, nil); len(e.Command) > 0 {
+		_ = r.Reply(len(e.Command) > 0, nil)
+		if len(e.Command) > 0 {
 			exit := relay(client, requests, run, e)
 			if exit.Failure != "" {
 				fmt.Fprintf(client.Stderr(), "agentspec: %s\r\n", text.Escape(text.Clip(exit.Failure, 500)))
@@ -81,7 +83,8 @@ func relay(client ssh.Channel, requests <-chan *ssh.Request, run Run, e Exec) ch
 			var size windowChange
 			var sig oneString
 			if r.Type == "window-change" && ssh.Unmarshal(r.Payload, &size) == nil {
-				_, _ = command.SendRequest(channel.ResizeRequest, false, ssh.Marshal(channel.Size{Columns: size.Columns, Rows: size.Rows}))
+				resized := channel.Size{Columns: size.Columns, Rows: size.Rows}
+				_, _ = command.SendRequest(channel.ResizeRequest, false, ssh.Marshal(resized))
 			} else if r.Type == "signal" && ssh.Unmarshal(r.Payload, &sig) == nil {
 				_, _ = command.SendRequest(channel.SignalRequest, false, ssh.Marshal(channel.Signal{Name: "SIG" + sig.Text}))
 			}

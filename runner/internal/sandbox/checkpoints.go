@@ -15,7 +15,9 @@ import (
 
 const (
 	// The pause between checkpoints is a multiple of the time that the last one took, within bounds.
-	pauseFactor, minPause, maxPause = 20, 2 * time.Second, time.Minute
+	pauseFactor = 20
+	minPause    = 2 * time.Second
+	maxPause    = time.Minute
 
 	lastCheckpointGrace = 30 * time.Second // once the run should have ended
 )
@@ -41,14 +43,16 @@ func startCheckpoints(ctx context.Context, files Files, conn ssh.Conn) *checkpoi
 	c := &checkpoints{last: make(chan struct{}), ended: make(chan struct{}), Kept: time.Now()}
 	go func() {
 		defer close(c.ended)
-		for pause, final := minPause, false; !final; {
+		pause := minPause
+		for final := false; !final; {
 			select {
 			case <-c.last:
 				final = true
 			case <-time.After(pause):
 			}
 			began := time.Now()
-			if c.Err = files.Checkpoint(ctx, Guest{conn}.Files, final); c.Err == nil {
+			c.Err = files.Checkpoint(ctx, Guest{conn}.Files, final)
+			if c.Err == nil {
 				c.Kept = began
 			}
 			pause = min(max(pauseFactor*time.Since(began), minPause), maxPause)

@@ -25,7 +25,11 @@ func serveStreams(e Egress, channels <-chan ssh.NewChannel) {
 	open := make(chan struct{}, maxStreams)
 	for next := range channels {
 		var to channel.Destination
-		direct := next.ChannelType() == channel.DirectChannel && ssh.Unmarshal(next.ExtraData(), &to) == nil && to.Port <= math.MaxUint16
+		direct := false
+		if next.ChannelType() == channel.DirectChannel {
+			err := ssh.Unmarshal(next.ExtraData(), &to)
+			direct = err == nil && to.Port <= math.MaxUint16
+		}
 		if !direct && next.ChannelType() != channel.ProxyChannel || len(open) == maxStreams {
 			_ = next.Reject(ssh.Prohibited, "")
 			continue

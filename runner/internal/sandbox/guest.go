@@ -49,7 +49,8 @@ func (g Guest) Run(start channel.Start, out io.Writer) (exit channel.Exit, err e
 		return exit, err
 	}
 	defer ch.Close()
-	if _ = ch.CloseWrite(); start.Limit > 0 { // the guest should have ended it by then
+	_ = ch.CloseWrite()
+	if start.Limit > 0 { // the guest should have ended it by then
 		defer time.AfterFunc(start.Limit+stopGrace, func() { g.conn.Close() }).Stop()
 	}
 	var output sync.WaitGroup

@@ -7,13 +7,11 @@ import (
 	"net"
 	"os"
 	"os/exec"
-
-	"github.com/agentspec/agentspec/internal/host"
-
 	goruntime "runtime"
 	"syscall"
 	"time"
 
+	"github.com/agentspec/agentspec/internal/host"
 	"github.com/agentspec/agentspec/internal/wire/channel"
 )
 
@@ -33,7 +31,8 @@ func startProcess(cmd *exec.Cmd) (*process, error) {
 		goruntime.LockOSThread() // the parent whose death counts is this thread
 		defer goruntime.UnlockOSThread()
 		err := cmd.Start()
-		if started <- err; err == nil {
+		started <- err
+		if err == nil {
 			_ = cmd.Wait()
 			close(p.ended)
 		}
@@ -42,15 +41,17 @@ func startProcess(cmd *exec.Cmd) (*process, error) {
 }
 
 // startCarrier starts a process whose standard input and output, with stdio, are the connection that it returns.
-func startCarrier(t host.Tool, args []string, said *host.Log, stdio bool) (*process, net.Conn, error) {
+func startCarrier(ctx context.Context, t host.Tool, args []string, said *host.Log, stdio bool) (*process, net.Conn, error) {
 	ours, theirs, err := socketPair()
 	if err != nil {
 		return nil, nil, err
 	}
 	defer theirs.Close()
-	cmd := t.Command(context.Background(), args, said)
-	if cmd.Stdout = said; stdio {
-		cmd.Stdin, cmd.Stdout = theirs, theirs
+	cmd := t.Command(context.WithoutCancel(ctx), args, said)
+	cmd.Stdout = said
+	if stdio {
+		cmd.Stdin = theirs
+		cmd.Stdout = theirs
 	}
 	p, err := startProcess(cmd)
 	if err != nil {
@@ -103,5 +104,6 @@ func (p *process) wasKilled() bool {
 		return false
 	}
 	status, _ := p.ProcessState.Sys().(syscall.WaitStatus)
-	return status.Signaled() && status.Signal() == syscall.SIGKILL || status.ExitStatus() == channel.StatusSignal+int(syscall.SIGKILL)
+	killed := status.Signaled() && status.Signal() == syscall.SIGKILL
+	return killed || status.ExitStatus() == channel.StatusSignal+int(syscall.SIGKILL)
 }

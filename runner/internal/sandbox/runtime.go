@@ -23,7 +23,8 @@ const (
 	readyTimeout = 5 * time.Minute
 	readyRetry   = 250 * time.Millisecond
 	// How long a channel that resumes may stay cut, if the target can tell that its sandbox is alive; and if not.
-	resumePatience, blindPatience = 10 * time.Minute, 3 * time.Second
+	resumePatience = 10 * time.Minute
+	blindPatience  = 3 * time.Second
 )
 
 // Remove ends the sandbox in dir if it is still running, and removes what its runtime left.
@@ -50,7 +51,7 @@ func (r *runtime) start(ctx context.Context, notify func(string)) (err error) {
 		if step.Doing != "" {
 			notify(step.Doing)
 		}
-		if err := r.take(ctx, step); err != nil {
+		if err := r.runStep(ctx, step); err != nil {
 			return err
 		}
 	}
@@ -61,11 +62,13 @@ func (r *runtime) start(ctx context.Context, notify func(string)) (err error) {
 	}
 	if r.Resumes {
 		link := channel.NewLink()
-		r.conn, r.ended = channel.Conn(link, link), make(chan struct{})
-		go r.keepCarrying(link)
+		r.conn = channel.Conn(link, link)
+		r.ended = make(chan struct{})
+		go r.keepCarrying(context.WithoutCancel(ctx), link)
 		return nil
 	}
-	if r.main, r.conn, err = startCarrier(r.tool, r.Start, &r.log, r.Vsock == nil); err == nil {
+	r.main, r.conn, err = startCarrier(ctx, r.tool, r.Start, &r.log, r.Vsock == nil)
+	if err == nil {
 		r.ended = r.main.ended
 	}
 	return err
@@ -102,7 +105,7 @@ func (r *runtime) ask(ctx context.Context) artifact.Ask {
 	}
 }
 
-func (r *runtime) take(ctx context.Context, step artifact.Step) error {
+func (r *runtime) runStep(ctx context.Context, step artifact.Step) error {
 	once := func(ctx context.Context) error {
 		cmd := r.tool.Command(ctx, step.Args, &r.log)
 		if step.Input != "" {
@@ -120,7 +123,7 @@ func (r *runtime) take(ctx context.Context, step artifact.Step) error {
 	}
 	switch step.Mode {
 	case artifact.Lasting:
-		p, err := startProcess(r.tool.Command(context.Background(), step.Args, &r.log))
+		p, err := startProcess(r.tool.Command(context.WithoutCancel(ctx), step.Args, &r.log))
 		if err == nil {
 			r.lasting = append(r.lasting, p)
 		}
@@ -157,23 +160,26 @@ func (r *runtime) repeat(ctx context.Context, try func(context.Context) (done bo
 }
 
 // keepCarrying runs Start again whenever it ends, for as long as the sandbox seems to be there.
-func (r *runtime) keepCarrying(link *channel.Link) {
+func (r *runtime) keepCarrying(ctx context.Context, link *channel.Link) {
 	defer close(r.ended)
 	defer link.Close()
 	for cut := time.Now(); !link.Closed(); time.Sleep(readyRetry) {
-		p, conn, err := startCarrier(r.tool, r.Start, &r.log, true)
-		if r.gone = err; err != nil {
+		p, conn, err := startCarrier(ctx, r.tool, r.Start, &r.log, true)
+		r.gone = err
+		if err != nil {
 			return
 		}
 		if link.Carry(conn) {
 			cut = time.Now()
 		}
-		if p.kill(); link.Closed() {
+		p.kill()
+		if link.Closed() {
 			return
 		}
 		patience := blindPatience
 		if r.Ready != nil {
-			if _, r.gone = r.Ready(r.ask(context.Background())); r.gone != nil && !errors.As(r.gone, new(artifact.Pending)) {
+			_, r.gone = r.Ready(r.ask(ctx))
+			if r.gone != nil && !errors.As(r.gone, new(artifact.Pending)) {
 				return
 			}
 			patience = resumePatience

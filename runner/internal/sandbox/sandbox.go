@@ -15,6 +15,7 @@ import (
 
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/debug"
 	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/internal/host"
 	"github.com/agentspec/agentspec/internal/wire/channel"
@@ -59,28 +60,13 @@ type Outcome struct {
 // Run runs a job to its end, after which no process of the sandbox is left.
 // ctx can cancel the start. From then on, the job's Stop and Signals are the ways to end it.
 func Run(ctx context.Context, job Job) (Outcome, error) {
-	caught := job.Signals
 	if job.Limit > 0 {
-		job.Start.Limit = job.Limit + stopGrace + time.Second // for when this process is suspended
+		job.Start.Limit = job.Limit + stopGrace + time.Second // The guest holds it while this process is suspended.
 	}
 	p := &runtime{Launch: job.Launch, tool: host.Tool{Dir: job.Dir, Env: job.Launch.HostEnv}}
-	var s *session
-	err := p.start(ctx, job.Notify)
-	if err == nil {
-		s, err = connect(ctx, p, job)
-	}
+	s, err := start(ctx, p, job)
 	if err != nil {
-		refused, ok := errors.AsType[refusal](err)
-		if !ok && p.conn != nil {
-			p.conn.Close()
-			closesWithin(p.ended, lastWords)
-		}
-		if p.finish(false); ctx.Err() != nil {
-			return Outcome{}, context.Cause(ctx)
-		} else if ok {
-			return Outcome{}, refused.error
-		}
-		return Outcome{}, p.failure("the sandbox did not start", err)
+		return Outcome{}, err
 	}
 	running, ended := context.WithCancel(context.WithoutCancel(ctx))
 	defer ended()
@@ -89,9 +75,15 @@ func Run(ctx context.Context, job Job) (Outcome, error) {
 	if job.Files != nil {
 		kept = startCheckpoints(running, job.Files, s.conn)
 	}
+
 	began := time.Now()
-	outcome, forced, err := s.supervise(job.Limit, caught, job.Stop)
+	endStage := debug.Stage(ctx, "run the command")
+	outcome, forced, err := s.supervise(job.Limit, job.Signals, job.Stop)
 	s.release()
+	endStage()
+
+	defer debug.Stage(ctx, "stop the sandbox")()
+	debug.Decide(ctx, "stop", "status", outcome.Status, "byForce", forced)
 	var cut error
 	if kept != nil {
 		var deadline <-chan time.Time
@@ -101,27 +93,57 @@ func Run(ctx context.Context, job Job) (Outcome, error) {
 		} else if job.Limit > 0 {
 			deadline = time.After(max(job.Limit-time.Since(began), 0) + lastCheckpointGrace)
 		}
-		cut = kept.finish(deadline, caught)
+		cut = kept.finish(deadline, job.Signals)
 	}
-	killed := err != nil && p.main.wasKilled() // before it is killed here
+	killed := err != nil && p.main.wasKilled() // This must be asked before it is killed here.
 	p.finish(forced)
 	if killed {
-		outcome, err = Outcome{Status: channel.StatusSignal + int(syscall.SIGKILL), Killed: true}, nil
+		outcome = Outcome{Status: channel.StatusSignal + int(syscall.SIGKILL), Killed: true}
+		err = nil
 	}
 	if kept != nil {
-		if <-kept.ended; kept.Err != nil {
-			outcome.Unsent, outcome.Kept = cmp.Or(cut, kept.Err), kept.Kept
+		<-kept.ended
+		if kept.Err != nil {
+			outcome.Unsent = cmp.Or(cut, kept.Err)
+			outcome.Kept = kept.Kept
 		}
 	}
 	switch lost := s.lost.Load(); {
 	case err != nil:
 		err = p.failure("the sandbox ended before its command did", err)
 	case outcome.Status == channel.StatusFailure && outcome.Failure != "":
-		err, outcome.Failure = errors.New("the command did not start: "+outcome.Failure), ""
+		err = errors.New("the command did not start: " + outcome.Failure)
+		outcome.Failure = ""
 	case lost != nil:
 		err = fmt.Errorf("some of the command's output was lost: %w", *lost)
 	}
 	return outcome, err
+}
+
+// start starts the sandbox and its command. After a failure, nothing of the sandbox is left.
+func start(ctx context.Context, p *runtime, job Job) (*session, error) {
+	defer debug.Stage(ctx, "start the sandbox")()
+	err := p.start(ctx, job.Notify)
+	if err == nil {
+		var s *session
+		s, err = connect(ctx, p, job)
+		if err == nil {
+			return s, nil
+		}
+	}
+	refused, isRefusal := errors.AsType[refusal](err)
+	if !isRefusal && p.conn != nil {
+		p.conn.Close()
+		closesWithin(p.ended, lastWords)
+	}
+	p.finish(false)
+	switch {
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case isRefusal:
+		return nil, refused.error
+	}
+	return nil, p.failure("the sandbox did not start", err)
 }
 
 // A refusal is a failure to start that is not the runtime's.
@@ -152,7 +174,8 @@ func connect(ctx context.Context, p *runtime, job Job) (*session, error) {
 		return nil, err
 	}
 	if v := string(conn.ServerVersion()); v != channel.Version {
-		return nil, advice.Errorf("install the two together:  make install", "agentspec-guest is of another release: it speaks %q", text.Clip(v, 40))
+		return nil, advice.Errorf("install the two together:  make install",
+			"agentspec-guest is of another release: it speaks %q", text.Clip(v, 40))
 	}
 	go serveLookups(job.Egress, requests)
 	go serveStreams(job.Egress, channels)
@@ -165,7 +188,8 @@ func connect(ctx context.Context, p *runtime, job Job) (*session, error) {
 		return nil, err
 	}
 	inTime() // a large workspace takes as long as it takes, and so does prepare
-	if err = job.Cleared(text.Clip(string(wrong), 1000)); err == nil && job.Files != nil {
+	err = job.Cleared(text.Clip(string(wrong), 1000))
+	if err == nil && job.Files != nil {
 		err = job.Files.Send(ctx, Guest{conn}.Files)
 	}
 	if err == nil {
@@ -179,7 +203,9 @@ func connect(ctx context.Context, p *runtime, job Job) (*session, error) {
 }
 
 // supervise passes signals on and holds the time limit. It reports whether the sandbox must be stopped by force.
-func (s *session) supervise(limit time.Duration, caught <-chan os.Signal, asked <-chan struct{}) (_ Outcome, forced bool, _ error) {
+func (s *session) supervise(
+	limit time.Duration, caught <-chan os.Signal, asked <-chan struct{},
+) (_ Outcome, forced bool, _ error) {
 	var timeUp, graceOver <-chan time.Time
 	if limit > 0 {
 		timeUp = time.After(limit)
@@ -188,7 +214,8 @@ func (s *session) supervise(limit time.Duration, caught <-chan os.Signal, asked 
 	var lastInterrupt time.Time
 	stop := func(as Outcome, grace time.Duration) {
 		if graceOver == nil {
-			stopped, graceOver = as, time.After(grace)
+			stopped = as
+			graceOver = time.After(grace)
 		}
 	}
 	exited := s.exited
@@ -199,7 +226,9 @@ func (s *session) supervise(limit time.Duration, caught <-chan os.Signal, asked 
 	for {
 		select {
 		case <-exited:
-			exited, timeUp = nil, nil // only output is left, and a slow reader is not the command's time
+			// Only output is left, and a slow reader is not the command's time.
+			exited = nil
+			timeUp = nil
 		case exit, ok := <-s.done:
 			switch {
 			case stopped.TimedOut:

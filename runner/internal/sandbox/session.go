@@ -29,8 +29,13 @@ type session struct {
 
 // openSession starts the job's command, and returns once it runs or has failed to.
 func openSession(conn ssh.Conn, job Job) (*session, error) {
-	s := &session{conn: conn, stdio: job.Stdio, requests: make(chan func(), 16), exited: make(chan struct{}), done: make(chan channel.Exit, 1)}
-	in, out, errs := job.Stdio.In, job.Stdio.Out, job.Stdio.Err
+	s := &session{
+		conn: conn, stdio: job.Stdio,
+		requests: make(chan func(), 16), exited: make(chan struct{}), done: make(chan channel.Exit, 1),
+	}
+	in := job.Stdio.In
+	out := job.Stdio.Out
+	errs := job.Stdio.Err
 	own := job.Stdio.Own
 	if own != nil {
 		in = own.Input()
@@ -51,7 +56,8 @@ func openSession(conn ssh.Conn, job Job) (*session, error) {
 		return nil, io.ErrUnexpectedEOF
 	}
 	if job.Start.Terminal != nil && own != nil {
-		if s.terminal, err = terminal.Open(own.In, own.Out); err != nil {
+		s.terminal, err = terminal.Open(own.In, own.Out)
+		if err != nil {
 			return nil, err
 		}
 		in = s.terminal

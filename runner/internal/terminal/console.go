@@ -140,7 +140,8 @@ func (c *Console) Resize(size channel.Size) {
 	defer c.mu.Unlock()
 	c.size = channel.Size{Columns: min(max(size.Columns, 1), maxSide), Rows: min(max(size.Rows, 1), maxSide)}
 	c.emulate(func() {
-		if over := c.emulator.CursorPosition().Y + 1 - int(c.size.Rows); over > 0 && !c.emulator.IsAltScreen() { // the last lines are the ones to keep
+		over := c.emulator.CursorPosition().Y + 1 - int(c.size.Rows)
+		if over > 0 && !c.emulator.IsAltScreen() { // The last lines are the ones to keep.
 			_, _ = fmt.Fprintf(c.emulator, "\x1b[%dS\x1b[%[1]dA", over)
 		}
 		c.emulator.Resize(int(c.size.Columns), int(c.size.Rows))
@@ -161,7 +162,8 @@ func (w keyWriter) Write(p []byte) (int, error) {
 // Keys returns where a viewer's keys go.
 func (c *Console) Keys() io.Writer { return keyWriter{c} }
 
-// Attach returns what restores the screen on a terminal of some size, and then all output until leave is called or the Console is closed.
+// Attach returns what restores the screen on a terminal of some size, and then all output
+// until leave is called or the Console is closed.
 func (c *Console) Attach(size channel.Size) (shown <-chan []byte, leave func()) {
 	c.Resize(size)
 	c.mu.Lock()
@@ -169,7 +171,8 @@ func (c *Console) Attach(size channel.Size) (shown <-chan []byte, leave func()) 
 	viewer := make(chan []byte, backlog)
 	viewer <- c.redraw()
 	c.viewers[viewer] = true
-	if c.watched.Store(true); c.closed {
+	c.watched.Store(true)
+	if c.closed {
 		c.drop(viewer)
 	}
 	return viewer, func() {

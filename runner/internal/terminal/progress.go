@@ -36,7 +36,9 @@ func (p *Progress) Begin(stage string, total int64) {
 	p.End()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.stage, p.done, p.total = text.Escape(stage), 0, max(total, 1)
+	p.stage = text.Escape(stage)
+	p.done = 0
+	p.total = max(total, 1)
 	if !p.bar {
 		fmt.Fprintf(p.out, "agentspec: %s (%.1f MB)\n", p.stage, float64(total)/1e6)
 	}
@@ -47,7 +49,8 @@ func (p *Progress) Begin(stage string, total int64) {
 func (p *Progress) Write(b []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.done = min(p.total, p.done+int64(len(b))); time.Since(p.drawn) > redrawEvery {
+	p.done = min(p.total, p.done+int64(len(b)))
+	if time.Since(p.drawn) > redrawEvery {
 		p.draw()
 	}
 	return len(b), nil

@@ -43,7 +43,8 @@ func (t *Tail) Write(p []byte) (int, error) {
 	if t.out != nil && time.Since(t.drawn) > redrawEvery {
 		if whole := lines(t.mask(string(t.data[:bytes.LastIndexAny(t.data, "\r\n")+1]))); len(whole) > 0 {
 			columns, _ := Size(t.out)
-			fmt.Fprintf(t.out, "\r  %s\x1b[K", text.Clip(text.Escape(strings.ReplaceAll(whole[len(whole)-1], "\t", " ")), max(0, int(columns)-6)))
+			last := text.Escape(strings.ReplaceAll(whole[len(whole)-1], "\t", " "))
+			fmt.Fprintf(t.out, "\r  %s\x1b[K", text.Clip(last, max(0, int(columns)-6)))
 		}
 		t.drawn = time.Now()
 	}

@@ -22,7 +22,8 @@ func (t *Transcript) Write(p []byte) (int, error) {
 	defer t.mu.Unlock()
 	if t.written < maxTranscript {
 		_, _ = t.To.Write(p)
-		if t.written += len(p); t.written >= maxTranscript {
+		t.written += len(p)
+		if t.written >= maxTranscript {
 			fmt.Fprintf(t.To, "\nagentspec: output past %d MiB is not kept\n", maxTranscript>>20)
 		}
 	}

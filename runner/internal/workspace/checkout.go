@@ -21,7 +21,7 @@ type Checkout struct {
 // CheckOut writes the workspace as it was at a revision into scratch. The user's work tree and index are not touched.
 func CheckOut(ctx context.Context, workspace string, repo git.Repo, revision, scratch string) (*Checkout, error) {
 	if repo.Top == "" {
-		return nil, advice.Errorf("leave out --from", "%s is not in a git repository", workspace)
+		return nil, advice.About(advice.From, revision, fmt.Errorf("%s is not in a git repository", workspace), "name no revision")
 	}
 	user := repo.User()
 	commit, err := user.Line(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", revision+"^{commit}")

@@ -1,0 +1,225 @@
+// Package changes records what a sandbox changed, lists it, and brings it to the user's work tree or to a branch.
+// It also finishes the runs whose supervisor was killed.
+//
+// [Collect] records, [List] and [Patch] show, [Apply] writes, and [Recover] mends.
+package changes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/debug"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/internal/secret"
+	"github.com/agentspec/agentspec/runner/internal/control"
+	"github.com/agentspec/agentspec/runner/internal/state"
+	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/runner/internal/workspace"
+)
+
+// slowRecording is how long recording may take before the user is told of it.
+const slowRecording = 3 * time.Second
+
+// A Recorder records the changes of a run or of a part. Only the run's own supervisor can set the other fields.
+type Recorder struct {
+	*state.Run
+	Vault  *secret.Vault     // without it, no change can be searched for secrets
+	Stream *workspace.Stream // set if the sandbox does not see the host's files
+}
+
+// collectUnsupervised is [Collect] for a run whose supervisor is gone.
+func collectUnsupervised(ctx context.Context, run *state.Run) error {
+	var recorders []*Recorder
+	for _, r := range run.WithParts() {
+		recorders = append(recorders, &Recorder{Run: r})
+	}
+	return Collect(ctx, recorders, nil, nil)
+}
+
+// Collect records the last changes of a run, which comes first, and of its parts. If that fails, their files are kept.
+// exit is the command's status, or nil if that is not known. lost holds notices of work that never reached the host.
+func Collect(ctx context.Context, recorders []*Recorder, exit *int, lost []string) error {
+	defer debug.Stage(ctx, "record the changes")()
+	owner := recorders[0]
+	w, name := owner.Workspace, owner.Name
+	slow := time.AfterFunc(slowRecording, func() { w.Tellf("recording the changes of run %s", name) })
+	defer slow.Stop()
+	var errs []error
+	for _, r := range recorders {
+		// The record is saved even if the recording fails or is interrupted.
+		err := r.Edit(context.WithoutCancel(ctx), func() error {
+			if r != owner && r.State != state.Running {
+				return nil
+			}
+			r.Exit = cmp.Or(exit, r.Exit)
+			r.Lost = append(r.Lost, lost...)
+			r.Unprepared = owner.Unprepared
+			errs = append(errs, r.recordLast(ctx))
+			return nil
+		})
+		if err != nil { // It stays active, and the next command tries again.
+			errs = append(errs, err)
+			continue
+		}
+		r.SetIdle()
+	}
+	return errors.Join(errs...)
+}
+
+// recordLast ends the run. The caller holds the edit lock, and saves the record.
+func (r *Recorder) recordLast(ctx context.Context) error {
+	if err := r.End(); err != nil {
+		return err
+	}
+	wasShown := !r.ShownAt.IsZero()
+	shown := r.Result
+	r.ShownAt = time.Time{}
+	if r.Unprepared {
+		if err := r.NeverBegan(); err != nil {
+			return err
+		}
+		return fsutil.RemoveAll(r.Path(state.MainSandboxDir))
+	}
+	if err := r.record(ctx, false); err != nil {
+		remedy := fmt.Sprintf("remove the cause in %s (run nothing there, not even git)", r.Volume().Top())
+		if fsutil.DiskFull(err) {
+			remedy = "make room, as with  agentspec prune"
+		}
+		hint := fmt.Sprintf("nothing is lost: %s, then  agentspec diff %s", remedy, r.Name)
+		return advice.Errorf(hint, "cannot record the changes of run %s: %w", r.Name, err)
+	}
+	r.ChangedSinceShown = wasShown && r.Result != shown
+	return r.Recorded()
+}
+
+// Checkpoint records the changes so far of a run that is going on, for the user to see.
+func (r *Recorder) Checkpoint(ctx context.Context) error {
+	return r.Edit(ctx, func() error {
+		if !r.State.Live() {
+			return control.ErrNotRunning
+		}
+		r.ShownAt = time.Now()
+		return r.record(ctx, true)
+	})
+}
+
+// Rebase makes what prepare wrote no change of the agent's. It reports whether git would track some of that.
+func (r *Recorder) Rebase(ctx context.Context) (tracked bool, err error) {
+	const maxPreparedPaths = 1000
+	err = r.Edit(ctx, func() error {
+		result, _, err := r.commitFiles(ctx, true)
+		if err != nil {
+			return err
+		}
+		written, err := r.Store().Changes(ctx, r.Baseline, result.Commit)
+		if err != nil {
+			return err
+		}
+		tracked = len(written) > 0
+		r.Baseline = result.Commit
+		r.Applied = result.Commit
+		r.Unprepared = false
+		r.PreparedPaths = result.Ignored[:min(len(result.Ignored), maxPreparedPaths)]
+		return nil
+	})
+	return tracked, err
+}
+
+// commitFiles puts the sandbox's files into the store. running says that they may be changing meanwhile.
+func (r *Recorder) commitFiles(ctx context.Context, running bool) (workspace.Result, *workspace.Baseline, error) {
+	baseline, err := workspace.Load(r.Store())
+	if err != nil {
+		return workspace.Result{}, nil, err
+	}
+	result, err := baseline.Record(ctx, r.Volume(), r.Store(), running)
+	if r.Stream != nil { // These stayed in the sandbox.
+		result.Ignored = r.Stream.Left.Ignored
+		result.Special = r.Stream.Left.Special
+	}
+	return result, baseline, err
+}
+
+// record brings the record up to what the sandbox's files are now. After a failure it is as it was.
+func (r *Recorder) record(ctx context.Context, running bool) error {
+	objects := r.Store()
+	result, baseline, err := r.commitFiles(ctx, running)
+	if err != nil {
+		return err
+	}
+	all, err := objects.Changes(ctx, r.Baseline, result.Commit)
+	if err != nil {
+		return err
+	}
+	pending := all
+	if r.Applied != r.Baseline {
+		pending, err = objects.Changes(ctx, r.Applied, result.Commit)
+		if err != nil {
+			return err
+		}
+	}
+	commits, commitsErr := baseline.Commits(ctx, r.Volume(), objects)
+	if commitsErr != nil {
+		commits = nil
+	}
+	if len(all)+len(pending)+len(commits) > 0 {
+		if err := objects.Sync(); err != nil {
+			return err
+		}
+		if err := r.findSecrets(ctx, slices.Concat(all, pending), commits); err != nil {
+			return err
+		}
+	}
+	r.Result = result.Commit
+	r.Commits = commits
+	r.Files = len(all)
+	r.Pending = len(pending)
+
+	r.LeftOut = nil
+	var otherRefs []string
+	if commitsErr != nil {
+		r.LeftOut = []string{"the agent's own commits are not kept, but its changes are: " + commitsErr.Error()}
+	} else {
+		otherRefs = baseline.OtherRefs(r.Volume(), commits)
+	}
+	r.noteLeftOut(result, all, otherRefs)
+	return nil
+}
+
+// noteLeftOut adds to the record's notices of what the sandbox holds besides its changes.
+func (r *Recorder) noteLeftOut(result workspace.Result, all []store.Change, otherRefs []string) {
+	r.MayHoldWork = false
+	ignored := slices.DeleteFunc(slices.Clone(result.Ignored), func(p string) bool { return slices.Contains(r.PreparedPaths, p) })
+	if len(ignored) > 0 {
+		r.LeftOut = append(r.LeftOut, "left out as ignored: "+text.Some(ignored))
+		// A file may have been moved to an ignored name, or meant to be ignored no more.
+		r.MayHoldWork = r.Stream == nil && slices.ContainsFunc(all, func(c store.Change) bool {
+			return c.New.Mode == store.Absent || path.Base(c.Path) == ".gitignore"
+		})
+	}
+	r.OtherRefs = len(otherRefs) > 0
+	if r.OtherRefs {
+		r.LeftOut = append(r.LeftOut, "left out, since the agent's HEAD is elsewhere: its commits on "+text.Some(otherRefs)+
+			"; to have them, resume the run and merge them")
+	}
+	if len(result.Special) > 0 {
+		r.LeftOut = append(r.LeftOut, "left out, since a patch cannot hold a socket, a named pipe, a .git "+
+			"or a name that this disk takes for another: "+text.Some(result.Special))
+	}
+}
+
+// LeftOut words what the sandbox left that is not among the run's changes.
+func LeftOut(run *state.Run) []string {
+	notices := slices.Concat(run.Lost, run.LeftOut)
+	if run.MayHoldWork {
+		where := run.Volume().Top()
+		notices = append(notices, "until the run is dropped, you can copy that from "+where+" (run nothing there, not even git)")
+	}
+	return notices
+}

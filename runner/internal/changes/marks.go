@@ -1,0 +1,86 @@
+package changes
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/agentspec/agentspec/internal/secret"
+	"github.com/agentspec/agentspec/runner/internal/risk"
+	"github.com/agentspec/agentspec/runner/internal/state"
+	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/runner/internal/workspace"
+)
+
+// leakKey stands for a version of a file in the record, since the path itself may hold the value.
+func leakKey(c store.Change) string {
+	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(string(c.New.OID)+c.Path)))
+}
+
+// findSecrets marks each change that holds a secret's value, those of commits too, whose messages it masks. That can
+// only be done by the run's own supervisor, since no value is stored; any other marks all that could.
+func (r *Recorder) findSecrets(ctx context.Context, changes []store.Change, commits []workspace.Commit) error {
+	if !r.HasSecrets {
+		return nil
+	}
+	from := r.Origin
+	for i := range commits {
+		more, err := r.Store().Changes(ctx, from, commits[i].OID)
+		if err != nil {
+			return err
+		}
+		changes = append(changes, more...)
+		from = commits[i].OID
+		if r.Vault != nil {
+			commits[i].Message = r.Vault.Needles().MaskString(commits[i].Message)
+		} else {
+			commits[i].Message = "A commit whose message was not searched for secrets"
+		}
+	}
+	blobs, err := r.Store().Reader(ctx)
+	if err != nil {
+		return err
+	}
+	defer blobs.Close()
+	leaks := map[string]string{}
+	for _, c := range changes {
+		known, searched := r.Leaks[leakKey(c)]
+		switch {
+		case c.New.Mode == store.Absent:
+		case searched:
+			leaks[leakKey(c)] = known
+		case r.Vault == nil:
+			leaks[leakKey(c)] = "it may hold a secret: the run ended before it was searched"
+		default:
+			finder := &secret.Finder{Needles: r.Vault.Needles()}
+			_, _ = io.WriteString(finder, c.Path+"\x00")
+			if err := blobs.Copy(finder, c.New.OID); err != nil {
+				return err
+			}
+			if finder.Found != "" {
+				leaks[leakKey(c)] = "it holds the value of the secret " + finder.Found
+			}
+		}
+	}
+	r.Leaks = leaks
+	return nil
+}
+
+// withMarks says of each change why it needs the user's say-so, if it does. The changes lead to commit.
+func withMarks(ctx context.Context, run *state.Run, commit store.OID, raw []store.Change) ([]Change, error) {
+	rules := risk.Rules{Tree: string(run.Tree), Watched: run.Watched, Uses: run.Uses}
+	marks, err := rules.Marks(ctx, run.Store(), commit, raw)
+	if err != nil {
+		return nil, err
+	}
+	all := make([]Change, len(raw))
+	for i, c := range raw {
+		all[i] = Change{Change: c, Mark: marks[c.Path]}
+		if leak, ok := run.Leaks[leakKey(c)]; ok {
+			all[i].Mark = strings.TrimSuffix(leak+", and "+all[i].Mark, ", and ")
+		}
+	}
+	return all, nil
+}

@@ -1,0 +1,119 @@
+package live
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/runner/audit"
+	"github.com/agentspec/agentspec/runner/internal/auditlog"
+	"github.com/agentspec/agentspec/runner/internal/control"
+	"github.com/agentspec/agentspec/runner/internal/state"
+)
+
+const poll = 50 * time.Millisecond
+
+// A Follower waits on a run. Its supervisor may be killed meanwhile, and then no one else would end the run.
+type Follower struct {
+	Run     *state.Run
+	Recover func(context.Context, *state.Run) // finishes the run if its supervisor is gone
+}
+
+func (f Follower) stillLive(ctx context.Context) bool {
+	f.Recover(ctx, f.Run)
+	return f.Run.Load() == nil && f.Run.State.Live()
+}
+
+func pause(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(poll):
+		return nil
+	}
+}
+
+// keepReading calls read once or, with follow, until it has been called after the run's end.
+func (f Follower) keepReading(ctx context.Context, follow bool, read func() error) error {
+	for {
+		more := follow && f.stillLive(ctx)
+		if err := read(); err != nil || !more {
+			return err
+		}
+		if err := pause(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// Output copies what a detached run has printed. With follow, it goes on until the run ends.
+func (f Follower) Output(ctx context.Context, w io.Writer, follow bool) error {
+	file, err := os.Open(f.Run.Path(state.OutputFile))
+	if err != nil {
+		const hint = "only a run that was started detached or in bulk keeps it"
+		return advice.About(advice.Detach, f.Run.Name, fmt.Errorf("run %s has kept no output", f.Run.Name), hint)
+	}
+	defer file.Close()
+	return f.keepReading(ctx, follow, func() error {
+		_, err := io.Copy(w, file)
+		return err
+	})
+}
+
+// Log passes each entry of the run's log to use. With follow, it goes on until the run ends.
+func (f Follower) Log(ctx context.Context, follow bool, use func(audit.Entry) error) error {
+	entries := auditlog.Reader{Path: f.Run.Path(state.LogFile)}
+	return f.keepReading(ctx, follow, func() error { return entries.Read(use) })
+}
+
+// Attach shows a detached run until it ends, or until the user detaches, which it reports.
+func (f Follower) Attach(ctx context.Context, stdio control.Stdio) (detached bool, err error) {
+	if _, err := os.Stat(f.Run.Path(state.OutputFile)); err != nil {
+		problem := fmt.Errorf("run %s was not started detached, so its output went to its own terminal", f.Run.Name)
+		return false, advice.About(advice.Attach, f.Run.Name, problem, "while it is going on, you can start a shell in it")
+	}
+	if client, err := Connect(ctx, f.Run); err == nil {
+		defer client.Close()
+		if stdio.Interactive() {
+			detached, err = client.Attach(stdio)
+			if !errors.Is(err, control.ErrNoConsole) {
+				return detached, err
+			}
+		}
+	}
+	return false, f.Output(ctx, stdio.Guard(stdio.Out), true)
+}
+
+// Wait returns once the run has ended and its changes are recorded.
+func (f Follower) Wait(ctx context.Context) error {
+	lock, err := f.Run.Lock(ctx)
+	if err != nil {
+		return err
+	}
+	lock.Close()
+	f.Recover(ctx, f.Run)
+	if err := f.Run.Load(); err != nil {
+		return fmt.Errorf("run %s failed to start, or was discarded", filepath.Base(f.Run.Dir))
+	}
+	return nil
+}
+
+// Stop asks the run to end, and waits for that.
+func (f Follower) Stop(ctx context.Context) error {
+	for f.stillLive(ctx) {
+		if client, err := Connect(ctx, f.Run); err == nil {
+			_ = client.Stop() // The run may end first.
+			client.Close()
+			break
+		}
+		if err := pause(ctx); err != nil {
+			return err
+		}
+	}
+	return f.Wait(ctx)
+}

@@ -1,0 +1,190 @@
+package supervise
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/artifact"
+	"github.com/agentspec/agentspec/internal/base/git"
+	"github.com/agentspec/agentspec/internal/wire/inside"
+)
+
+// writeAgentSettings writes the user's git identity and the agent's settings into the
+// sandbox's home. A resumed agent is pointed at the conversation that it has there.
+func (r *run) writeAgentSettings() error {
+	b := r.main
+	spec := b.Artifact.Run
+	if b.home() == "" || r.job.layer != nil {
+		if spec.Agent != nil {
+			r.workspace().Tellf("warning: agent %s goes without its settings, since HOME is in the workspace or a mount",
+				spec.Agent.Name)
+		}
+		return nil
+	}
+	home, err := os.OpenRoot(b.home())
+	if err != nil {
+		return err
+	}
+	defer home.Close()
+	resumed := r.job.resumes()
+	files := map[string]string{}
+	if !resumed {
+		files[".config/git/config"] = r.identity()
+	}
+	if spec.Agent != nil {
+		values := seedValues(spec, slices.Concat(b.process.Env, r.vault.Env()))
+		for name, template := range spec.Agent.Files {
+			files[name] = expandSeed(template, values)
+		}
+		if resumed && len(r.job.Command) == 0 {
+			b.process.Command = agentCommand(r.job, lastConversation(home, spec.Agent.Conversations))
+			r.record.Command = masked(b.process.Command, r.vault)
+		}
+	}
+	for name, content := range files {
+		if err := seed(home, name, content, !resumed); err != nil {
+			return fmt.Errorf("cannot write ~/%s for the sandbox: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// seed writes a file unless something is in its way. The home holds the image's or the agent's work,
+// so no symlink may lead out of it. With merge, content is added to a file of JSON that is there.
+func seed(home *os.Root, name, content string, merge bool) error {
+	if info, err := home.Lstat(name); merge && err == nil && info.Mode().IsRegular() && info.Size() < maxSettings {
+		old, _ := home.ReadFile(name)
+		if both, ok := mergeJSON(old, []byte(content)); ok {
+			_ = home.Remove(name) // It may share its inode with the image's. If it stays, nothing is written.
+			content = string(both)
+		}
+	}
+	_ = home.MkdirAll(path.Dir(name), 0o700)
+	f, err := home.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, syscall.ENOSPC) {
+		return err
+	} else if err != nil {
+		return nil //nolint:nilerr // what is in the way stays
+	}
+	_, err = f.WriteString(content)
+	return errors.Join(err, f.Close())
+}
+
+const maxSettings = 1 << 20
+
+// mergeJSON adds the members of one object to another, at each depth of the upper one.
+func mergeJSON(below, above json.RawMessage) (json.RawMessage, bool) {
+	var lower, upper map[string]json.RawMessage
+	if json.Unmarshal(below, &lower) != nil || json.Unmarshal(above, &upper) != nil || lower == nil {
+		return above, false
+	}
+	for key, value := range upper {
+		lower[key], _ = mergeJSON(lower[key], value)
+	}
+	both, err := json.Marshal(lower)
+	return both, err == nil
+}
+
+// gitIdentity returns a git configuration with the name and the address under which the user commits in repo.
+func gitIdentity(ctx context.Context, repo git.Repo) string {
+	settings, _ := repo.User().List(ctx, "config", "-z", "--get-regexp", `^user\.(name|email)$`) // it fails if there are none
+	set := map[string]string{}
+	for _, setting := range settings {
+		key, value, _ := strings.Cut(setting, "\n")
+		set[key] = value
+	}
+	config := "[user]\n"
+	for _, field := range []struct{ key, variable, otherwise string }{
+		{"name", "GIT_AUTHOR_NAME", "agent"}, {"email", "GIT_AUTHOR_EMAIL", "agent@sandbox.invalid"},
+	} {
+		value := cmp.Or(os.Getenv(field.variable), set["user."+field.key], field.otherwise)
+		value = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", " ").Replace(value)
+		config += "\t" + field.key + ` = "` + value + "\"\n"
+	}
+	return config
+}
+
+// seedValues returns what a template may name. Of the secrets that is only a placeholder, since a seed lies on the host's disk.
+func seedValues(spec artifact.Run, env []string) map[string]string {
+	variables := map[string]string{}
+	for _, e := range env {
+		name, value, _ := strings.Cut(e, "=")
+		variables[name] = value
+	}
+	values := map[string]string{"workspace": variables[inside.WorkspaceVariable], "home": variables["HOME"]}
+	for _, name := range spec.Agent.Credentials {
+		values[name] = variables[name]
+		if slices.ContainsFunc(spec.Secrets, func(s plan.Secret) bool { return s.Name == name && s.Broker == nil }) {
+			values[name] = ""
+		}
+	}
+	return values
+}
+
+var seedParameter = regexp.MustCompile(`\$\{(\w+)(?::(\d{1,4}))?\}`)
+
+func expandSeed(template string, values map[string]string) string {
+	return seedParameter.ReplaceAllStringFunc(template, func(parameter string) string {
+		m := seedParameter.FindStringSubmatch(parameter)
+		value, known := values[m[1]]
+		if !known {
+			return parameter // it is for the agent to expand
+		}
+		if last, err := strconv.Atoi(m[2]); err == nil {
+			value = value[max(0, len(value)-last):]
+		}
+		quoted, _ := json.Marshal(value)
+		return string(quoted[1 : len(quoted)-1])
+	})
+}
+
+// lastConversation returns the name of the newest match of an agent's pattern, or "" if there is none.
+func lastConversation(home *os.Root, pattern string) (name string) {
+	if pattern == "" {
+		return "last" // the agent will have to find it
+	}
+	var newest time.Time
+	for _, match := range globDirs(home, pattern) {
+		if info, err := home.Lstat(match); err == nil && (name == "" || info.ModTime().After(newest)) {
+			name = cmp.Or(strings.TrimSuffix(info.Name(), path.Ext(match)), info.Name())
+			newest = info.ModTime()
+		}
+	}
+	return name
+}
+
+// globDirs is fs.Glob for a tree that may be hostile: it opens nothing but directories, since a named pipe would block.
+func globDirs(root *os.Root, pattern string) []string {
+	const maxNames = 10_000
+	found := []string{"."}
+	for part := range strings.SplitSeq(pattern, "/") {
+		var next []string
+		for _, dir := range found {
+			f, err := root.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NONBLOCK, 0)
+			if err != nil {
+				continue
+			}
+			names, _ := f.Readdirnames(maxNames)
+			f.Close()
+			for _, name := range names {
+				if ok, _ := path.Match(part, name); ok && len(next) < maxNames {
+					next = append(next, path.Join(dir, name))
+				}
+			}
+		}
+		found = next
+	}
+	return found
+}

@@ -1,0 +1,103 @@
+package supervise
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/agentspec/agentspec/internal/base/debug"
+	"github.com/agentspec/agentspec/internal/wire/channel"
+	"github.com/agentspec/agentspec/runner/internal/control"
+	"github.com/agentspec/agentspec/runner/internal/sandbox"
+	"github.com/agentspec/agentspec/runner/internal/state"
+	"github.com/agentspec/agentspec/runner/internal/terminal"
+)
+
+// This file is the supervisor's end of the way to a run that is going on. Package live is the other.
+
+const usualTerm = "xterm-256color"
+
+// term returns the command's TERM, or "" without a terminal. It is not the host's, which an image may have no description of.
+func (r *run) term() string {
+	stdio := r.wiring.Stdio
+	switch {
+	case r.job.Detached && r.job.Console == nil:
+		return ""
+	case r.job.Detached:
+		return usualTerm
+	case !stdio.Interactive():
+		return ""
+	case stdio.Own != nil && os.Getenv("TERM") == "dumb":
+		return "dumb"
+	}
+	return usualTerm
+}
+
+// connectStdio gives a detached run streams of its own.
+func (r *run) connectStdio() error {
+	if !r.job.Detached {
+		return nil
+	}
+	out, err := os.OpenFile(r.record.Path(state.OutputFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	r.closeLater(out)
+	transcript := &terminal.Transcript{To: out}
+	if r.job.Console == nil {
+		r.wiring.Stdio = sandbox.Stdio{In: strings.NewReader(""), Out: transcript, Err: transcript}
+		return nil
+	}
+	r.console = terminal.NewConsole(*r.job.Console, transcript)
+	r.onClose(r.console.Close)
+	// The console keeps every byte. Whoever shows it on a terminal guards that one's clipboard.
+	r.wiring.Stdio = sandbox.Stdio{In: r.console, Out: r.console, Err: transcript, Window: r.console, Clipboard: true}
+	return nil
+}
+
+// listen opens the run's control socket.
+func (r *run) listen(ctx context.Context) error {
+	checkpoint := func() error { return r.checkpoint(context.WithoutCancel(ctx)) }
+	server, err := control.Listen(r.record.Dir, controlled{run: r, checkpoint: checkpoint})
+	if err != nil {
+		return err
+	}
+	r.closeLater(server)
+	return nil
+}
+
+// controlled is a run as its control socket sees it.
+type controlled struct {
+	run        *run
+	checkpoint func() error
+}
+
+func (c controlled) Checkpoint() error                         { return c.checkpoint() }
+func (c controlled) Stop()                                     { c.run.stop() }
+func (c controlled) Console() *terminal.Console                { return c.run.console }
+func (c controlled) Dial(port uint16) (*channel.Stream, error) { return c.run.main.dial(port) }
+
+func (c controlled) Exec(e control.Exec) (ssh.Channel, <-chan *ssh.Request, error) {
+	return c.run.main.exec(e, c.run.term() != "")
+}
+
+// checkpoint records the changes so far.
+func (r *run) checkpoint(ctx context.Context) error {
+	r.recording.Lock()
+	defer r.recording.Unlock()
+	g := r.main.guest.Load()
+	if g == nil {
+		return control.ErrNotRunning
+	}
+	defer debug.Stage(ctx, "checkpoint")()
+	return r.main.streams.checkpointAnd(ctx, g.Files, false, func() error {
+		var errs []error
+		for _, t := range r.trees {
+			errs = append(errs, t.Checkpoint(ctx))
+		}
+		return errors.Join(errs...)
+	})
+}

@@ -1,0 +1,98 @@
+package supervise
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/internal/base/debug"
+	"github.com/agentspec/agentspec/internal/secret"
+	"github.com/agentspec/agentspec/internal/wire/channel"
+	"github.com/agentspec/agentspec/internal/wire/inside"
+	"github.com/agentspec/agentspec/runner/audit"
+	"github.com/agentspec/agentspec/runner/internal/auditlog"
+	"github.com/agentspec/agentspec/runner/internal/proxy"
+	"github.com/agentspec/agentspec/runner/internal/state"
+)
+
+// A switchboard leads a sandbox's connections to the proxy of whichever command is running: prepare's, or the run's.
+type switchboard struct{ current atomic.Pointer[proxy.Proxy] }
+
+func (b *switchboard) ServeProxy(conn net.Conn)    { b.current.Load().ServeProxy(conn) }
+func (b *switchboard) Lookup(name string) []uint16 { return b.current.Load().Lookup(name) }
+func (b *switchboard) ServeDirect(conn net.Conn, host string, port uint16) {
+	b.current.Load().ServeDirect(conn, host, port)
+}
+
+// openNetwork takes the ports of the host that a sandbox needs.
+func (r *run) openNetwork(b *box) error {
+	network := b.target().Network
+	if network == inside.Hosts {
+		gate, err := proxy.NewGate()
+		if err != nil {
+			return err
+		}
+		r.onClose(gate.Close)
+		b.gate = gate
+		b.Host.ProxyPort = gate.Port()
+	}
+	r.ports = &portSet{listeners: map[uint16]*net.TCPListener{}}
+	r.onClose(r.ports.close)
+	numbers, err := r.ports.open(b.Artifact.Run.Ports, network, r.workspace().Tell)
+	r.record.Ports = numbers
+	return err
+}
+
+// startProxy gives a process its way out, and returns what it needs to use that.
+// stop ends the proxy, and goes back to the one before.
+func (r *run) startProxy(
+	ctx context.Context, b *box, rules egress.Rules, vault *secret.Vault, p channel.Process,
+) (start channel.Start, stop func(), err error) {
+	entries := auditlog.New(r.record.Path(state.LogFile), func(s string) string { return vault.Needles().Folded().MaskString(s) })
+	entries.Observe = func(e audit.Entry) {
+		debug.Decide(ctx, "request", "verdict", e.Verdict, "method", e.Method, "host", e.Host, "port", e.Port, "rule", e.Rule)
+		if r.wiring.Request != nil {
+			r.wiring.Request(e)
+		}
+	}
+	agent := b.Artifact.Run.Agent
+	out, err := proxy.New(proxy.Config{
+		Rules: rules, Added: r.record.AddedRules(), Vault: vault, Log: entries, Network: proxy.HostNetwork(),
+		GuardAgentHosts: agent != nil && len(agent.Credentials) > 0,
+	})
+	if err != nil {
+		return start, nil, err
+	}
+	before := b.board.current.Swap(out)
+	if b.gate != nil && before == nil {
+		go b.gate.Serve(b.board.ServeProxy)
+	}
+	start = channel.Start{Process: p, Roots: slices.Concat(r.roots(), out.Certificate()), Secrets: vault.Files()}
+	start.Env = b.environ(p.Env, vault)
+	return start, sync.OnceFunc(func() {
+		b.board.current.Store(cmp.Or(before, out))
+		out.Close()
+		entries.Close()
+	}), nil
+}
+
+// environ returns env with the proxy's real address, and with the variables of the secrets.
+func (b *box) environ(env []string, vault *secret.Vault) []string {
+	env = slices.Clone(env)
+	if b.gate != nil {
+		for i, e := range env {
+			env[i] = strings.Replace(e, "=http://"+inside.ProxyAddress, "=http://"+b.gate.Authority(), 1)
+		}
+	}
+	for _, variable := range vault.Env() {
+		name, _, _ := strings.Cut(variable, "=")
+		env = slices.DeleteFunc(env, func(e string) bool { return strings.HasPrefix(e, name+"=") })
+		env = append(env, variable)
+	}
+	return env
+}

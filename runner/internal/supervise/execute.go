@@ -1,0 +1,141 @@
+package supervise
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/agentspec/agentspec/internal/wire/channel"
+	"github.com/agentspec/agentspec/runner/internal/changes"
+	"github.com/agentspec/agentspec/runner/internal/sandbox"
+	"github.com/agentspec/agentspec/runner/internal/state"
+)
+
+// execute starts the main sandbox, runs the command in it, and returns once it is gone.
+func (r *run) execute(ctx context.Context) (sandbox.Outcome, error) {
+	b := r.main
+	start, stopProxy, err := r.startProxy(ctx, b, b.Artifact.Run.Egress, r.vault, b.process)
+	if err != nil {
+		return sandbox.Outcome{}, err
+	}
+	defer r.dropGuest()
+	defer stopProxy()
+	b.start = start
+
+	job := b.job()
+	job.Stdio = r.wiring.Stdio
+	job.Stop = r.stopped
+	job.Preflight, job.Cleared = r.preflight(b)
+	job.Before = r.beforeCommand
+	job.Started = r.commandStarted
+	if r.wiring.Signals != nil {
+		signals, release := r.wiring.Signals()
+		defer release()
+		job.Signals = signals
+	}
+	r.announce("start the sandbox")
+	return sandbox.Run(ctx, job)
+}
+
+// beforeCommand is all that happens between the sandbox's start and its command's.
+func (r *run) beforeCommand(ctx context.Context, g sandbox.Guest) error {
+	switch {
+	case r.job.layer != nil:
+		return r.buildLayer(g)
+	case !r.job.resumes():
+		if err := r.prepare(ctx, g); err != nil {
+			return err
+		}
+	default:
+		if err := r.restorePrepared(ctx, g); err != nil {
+			return err
+		}
+	}
+	if !r.job.Sync {
+		return nil
+	}
+	return r.sync(ctx, g)
+}
+
+func (r *run) commandStarted(ctx context.Context, g sandbox.Guest) {
+	info := r.record.Info // Once the guest is stored, a checkpoint may write the record.
+	r.main.guest.Store(&g)
+	r.vault.KeepFresh(ctx, g.SendSecret)
+	r.ports.serve(g)
+	if r.wiring.Started != nil {
+		r.announced.Store(true)
+		r.wiring.Started(info)
+	}
+}
+
+// dropGuest waits for a checkpoint that is being taken, and lets no other begin.
+func (r *run) dropGuest() {
+	r.recording.Lock()
+	defer r.recording.Unlock()
+	r.main.guest.Store(nil)
+}
+
+// finish records the changes, whatever came of the command. failure is why the sandbox did not run it to its end.
+func (r *run) finish(ctx context.Context, outcome sandbox.Outcome, failure error) (*state.Run, error) {
+	if failure != nil {
+		outcome.Status = channel.StatusFailure
+		r.main.ForgetEngine()
+	}
+	r.explain(outcome)
+	var lost []string
+	if outcome.Unsent != nil {
+		at := outcome.Kept.Format(time.TimeOnly)
+		lost = []string{fmt.Sprintf("what changed after the checkpoint at %s is lost: %v", at, outcome.Unsent)}
+		if outcome.Status == 0 { // A script must not take that for success.
+			outcome.Status = channel.StatusFailure
+			failure = fmt.Errorf("the command exited 0, but its last changes did not come back: %w", outcome.Unsent)
+		}
+	}
+	r.announce("record the changes")
+	err := r.collect(ctx, &outcome.Status, lost)
+	if failure != nil && r.leftNothing() {
+		removeErr := r.record.RemoveWithParts()
+		return nil, errors.Join(failure, removeErr)
+	}
+	return r.record, errors.Join(failure, err)
+}
+
+// collect records the last changes. What ended the command does not end this, but a further signal may.
+func (r *run) collect(ctx context.Context, exit *int, lost []string) error {
+	ctx = context.WithoutCancel(ctx)
+	if r.wiring.Interruptible != nil {
+		interruptible, release := r.wiring.Interruptible(ctx)
+		defer release()
+		ctx = interruptible
+	}
+	return changes.Collect(ctx, r.recorders(), exit, lost)
+}
+
+// leftNothing reports whether the run is new, has neither changes nor a log, and is known to no one by its name.
+func (r *run) leftNothing() bool {
+	changed := slices.ContainsFunc(r.trees, func(t *trackedTree) bool { return t.State != state.Unchanged })
+	_, err := os.Stat(r.record.Path(state.LogFile))
+	logged := err == nil
+	named := r.job.Detached && r.announced.Load()
+	return !changed && !logged && !named && !r.job.resumes()
+}
+
+// explain tells the user why the command ended, if that was not its own doing.
+func (r *run) explain(o sandbox.Outcome) {
+	const killed = channel.StatusSignal + 9
+	w := r.workspace()
+	limits := r.job.Artifact.Run.Limits
+	switch {
+	case o.Failure != "":
+		w.Tell(o.Failure)
+	case o.TimedOut:
+		w.Tellf("stopped at the time limit of %v (limits.time)", limits.Time)
+	case o.Status == killed && limits.Memory > 0:
+		w.Tellf("the command was killed; it may have reached the memory limit of %v (limits.memory)", limits.Memory)
+	case o.Killed:
+		w.Tell("the sandbox was killed from outside")
+	}
+}

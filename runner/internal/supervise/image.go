@@ -1,0 +1,117 @@
+package supervise
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/git"
+	"github.com/agentspec/agentspec/internal/fetch/image"
+	"github.com/agentspec/agentspec/internal/imagebuild"
+	"github.com/agentspec/agentspec/internal/wire/inside"
+	"github.com/agentspec/agentspec/runner/internal/sandbox"
+	"github.com/agentspec/agentspec/runner/internal/terminal"
+	"github.com/agentspec/agentspec/runner/internal/workspace"
+)
+
+// imageHost is what package imagebuild gets of a supervisor, for one job.
+type imageHost struct {
+	supervisor Supervisor
+	job        Job
+}
+
+func (s Supervisor) imageBuilder(job Job, platform plan.Platform) imagebuild.Builder {
+	return imagebuild.Builder{
+		Artifact:      job.Artifact,
+		Platform:      platform,
+		Workspace:     s.Workspace.Path,
+		CacheDir:      s.Workspace.Dirs.Cache,
+		SetupTargets:  job.SetupTargets,
+		MayUseLogin:   job.MayUseLogin,
+		AgentOptional: len(job.Command) > 0,
+		Host:          imageHost{s, job},
+	}
+}
+
+func (h imageHost) Notify(message string)    { h.supervisor.Workspace.Tell(message) }
+func (h imageHost) Progress() image.Progress { return terminal.NewProgress(h.job.Progress) }
+
+func (h imageHost) VisibleFiles(ctx context.Context, spec plan.Workspace) ([]string, error) {
+	dir := h.supervisor.Workspace.Path
+	repo, err := git.Discover(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	return workspace.Names(ctx, workspace.Source{Dir: dir, Repo: repo, Spec: spec})
+}
+
+// layerSteps is a layer to build, and who is told of its steps. The run that builds it is otherwise silent.
+type layerSteps struct {
+	imagebuild.LayerJob
+	notify func(message string)
+}
+
+func (h imageHost) RunLayer(ctx context.Context, l imagebuild.LayerJob) error {
+	return h.supervisor.runInScratch(ctx, io.Discard, Job{
+		Artifact:     l.Artifact,
+		KernelSource: h.job.KernelSource,
+		Command:      []string{inside.Guest, "find", "/"}, // It does nothing, and succeeds in any image.
+		Progress:     h.job.Progress,
+		imageDir:     l.Below,
+		layer:        &layerSteps{l, h.Notify},
+	})
+}
+
+// buildLayer runs the job's steps as root, and saves what they wrote.
+func (r *run) buildLayer(g sandbox.Guest) error {
+	l := r.job.layer
+	start := r.main.start
+	start.AsRoot = true
+	start.Dir = "/"
+	skip := slices.Concat(systemPaths, []string{inside.Workspace, "/tmp", "/var/tmp"})
+	if err := beginLayer(g, start, []string{"/"}, skip); err != nil {
+		return err
+	}
+	for _, at := range slices.Sorted(maps.Keys(l.Files)) {
+		if err := workspace.SendCopy(g.Files, l.Files[at], at, false); err != nil {
+			return err
+		}
+	}
+	all := steps{phase: "setup", title: l.Title, run: l.Run, shown: l.Shown, start: start, vault: r.vault, notify: l.notify}
+	if err := r.runSteps(g, all); err != nil {
+		return err
+	}
+	return saveLayer(g, skip, l.Output, func(string) bool { return true })
+}
+
+// finishImage returns the job's image with all its layers, and keeps it from being pruned for as long as the run lasts.
+func (r *run) finishImage(ctx context.Context, platform plan.Platform) (*imagebuild.Image, error) {
+	if r.job.imageDir != "" {
+		return &imagebuild.Image{Dir: r.job.imageDir, Artifact: r.job.Artifact}, nil
+	}
+	defer r.stage(ctx, "make the image")()
+	img, err := r.supervisor.imageBuilder(r.job, platform).Finish(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r.onClose(img.Close)
+	return img, nil
+}
+
+// BuildDockerfile builds the Dockerfile of a job's image and returns its pin. The builder's output goes to log.
+func (s Supervisor) BuildDockerfile(ctx context.Context, job Job, unapproved []string, log io.Writer) (*plan.Pin, error) {
+	if job.Artifact.Run.Image.Build == nil {
+		return nil, errors.New("the job's image has no Dockerfile")
+	}
+	if err := checkWorkspace(s.Workspace); err != nil {
+		return nil, err
+	}
+	facts, err := s.hostFacts(ctx, job, git.Repo{})
+	if err != nil {
+		return nil, err
+	}
+	return s.imageBuilder(job, facts.Platform).BuildDockerfile(ctx, unapproved, log)
+}

@@ -1,0 +1,131 @@
+package supervise
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access/reach"
+	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/debug"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/internal/secret"
+	"github.com/agentspec/agentspec/internal/secret/login"
+	"github.com/agentspec/agentspec/runner/internal/proxy"
+)
+
+func (r *run) openVault(ctx context.Context, secrets []plan.Secret, id string) (*secret.Vault, error) {
+	defer debug.Stage(ctx, "read the secrets")()
+	vault, err := secret.Open(ctx, secrets, r.job.SecretSources, r.workspace().Dirs.Config, id)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range secrets {
+		if r.needsTLS(s.Name) {
+			vault.RequireTLS(s.Name)
+		}
+	}
+	if short := vault.Short(); len(short) > 0 {
+		const warning = "warning: the value of %s is so short that unrelated text may be masked or marked; " +
+			"if it is no real secret, put it in env"
+		r.workspace().Tellf(warning, text.Some(short))
+	}
+	return vault, nil
+}
+
+// needsTLS reports whether a secret is tied to its hosts by more than the spec's word. Only a certificate proves a host's name.
+func (r *run) needsTLS(name string) bool {
+	return slices.Contains(r.job.TLSOnly, name) || login.In(r.workspace().Dirs.State).Holds(r.job.SecretSources[name])
+}
+
+// checkBrokered refuses to start if the sandbox could read a secret that it must not have,
+// or if the proxy would deny every request that carries one.
+func (r *run) checkBrokered(ctx context.Context) error {
+	spec := r.job.Artifact.Run
+	brokered := slices.DeleteFunc(slices.Clone(spec.Secrets), func(secret plan.Secret) bool { return secret.Broker == nil })
+	for _, secret := range slices.Concat(brokered, spec.Prepare.Secrets) {
+		if err := r.checkSourceHidden(ctx, secret.Name); err != nil {
+			return err
+		}
+	}
+	if err := r.checkRoutes(spec.Secrets, spec.Egress); err != nil {
+		return err
+	}
+	return r.checkRoutes(spec.Prepare.Secrets, spec.Prepare.Egress)
+}
+
+// checkSourceHidden fails if the sandbox could read the very file that a secret comes from.
+func (r *run) checkSourceHidden(ctx context.Context, name string) error {
+	file := r.job.SecretSources[name].File
+	if file == "" {
+		return nil
+	}
+	rel, inWorkspace := strings.CutPrefix(file, r.workspace().Path+"/")
+	if r.trees[0].baseline.Has(rel) {
+		return advice.Errorf("add it to .gitignore or to workspace.exclude",
+			"%s is brokered, but its file, %s, would be copied into the sandbox", name, rel)
+	}
+	if inWorkspace && r.job.Artifact.Run.Workspace.History {
+		user := r.repo.User().In(r.workspace().Path)
+		commit, _ := user.Line(ctx, "rev-list", "-1", "--full-history", "HEAD", "--", ":(literal)"+rel)
+		if commit != "" {
+			return advice.Errorf("remove  history: true  or use a new value from another file",
+				"%s is brokered, but its file, %s, is in the history that the sandbox gets", name, rel)
+		}
+	}
+	holds := func(dir string) bool { return fsutil.Within(file, dir) }
+	facts := r.main.Host
+	if slices.ContainsFunc(slices.Collect(maps.Values(facts.Paths)), holds) && !slices.ContainsFunc(facts.Private, holds) {
+		return advice.Errorf("keep it in another file", "%s is brokered, but image \"host\" shows its file, %s", name, file)
+	}
+	return nil
+}
+
+// checkRoutes fails if the rules lead to a secret's host only in ways that the secret may not go.
+// It only tells the user early: the proxy judges each request.
+func (r *run) checkRoutes(secrets []plan.Secret, rules egress.Rules) error {
+	for _, secret := range secrets {
+		for _, host := range secret.Broker {
+			var problems []error
+			for _, rule := range rules {
+				if !reach.Overlap(rule.Host, host) {
+					continue
+				}
+				for _, port := range rule.Ports {
+					problems = append(problems, r.checkRoute(secret.Name, rule, port))
+				}
+			}
+			if len(problems) > 0 && !slices.Contains(problems, nil) {
+				return problems[0]
+			}
+		}
+	}
+	return nil
+}
+
+func (r *run) checkRoute(name string, rule egress.Rule, port uint16) error {
+	const httpPort = 80
+	ownPorts := slices.Collect(maps.Values(r.record.Ports))
+	if slices.Contains(ownPorts, port) && proxy.HostNetwork().IsOwn(rule.Address) {
+		return advice.Errorf("give the host's service and the sandbox's server different ports",
+			"%s is brokered to %s at port %d of this machine, which leads back into the sandbox", name, rule.Host, port)
+	}
+	if port == httpPort && r.needsTLS(name) {
+		return advice.Errorf("allow a port on which that host speaks TLS, such as 443",
+			"%s is a login or is bound to its hosts by a policy, so it needs TLS, but %s is allowed only on port 80", name, rule.Host)
+	}
+	return nil
+}
+
+// masked returns a command's arguments without the values of secrets.
+func masked(args []string, vault *secret.Vault) []string {
+	out := make([]string, len(args))
+	for i, arg := range args {
+		out[i] = vault.Needles().MaskString(arg)
+	}
+	return out
+}

@@ -1,0 +1,78 @@
+package supervise
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/wire/inside"
+	"github.com/agentspec/agentspec/runner/internal/workspace"
+)
+
+// streams are the volumes and mounts of a sandbox that does not see the host's files.
+type streams struct {
+	root   inside.Root
+	mounts []plan.Mount // read-only, with real paths for sources
+
+	mu       sync.Mutex // held while the copies are written or read
+	frequent []*workspace.Stream
+	caches   []*workspace.Stream // fetched only while nothing runs
+}
+
+func (s *streams) add(stream *workspace.Stream, isCache bool) {
+	if isCache {
+		s.caches = append(s.caches, stream)
+	} else {
+		s.frequent = append(s.frequent, stream)
+	}
+}
+
+// Send fills the sandbox, each directory before those that lie in it.
+func (s *streams) Send(ctx context.Context, guest workspace.Guest) error {
+	sends := map[string]func() error{}
+	for _, stream := range slices.Concat(s.frequent, s.caches) {
+		sends[stream.At] = func() error { return stream.Send(ctx, guest) }
+	}
+	for _, m := range s.mounts {
+		sends[s.root.Path(m.Path)] = func() error { return workspace.SendCopy(guest, m.Source, s.root.Path(m.Path), true) }
+	}
+	for _, at := range slices.Sorted(maps.Keys(sends)) {
+		if err := sends[at](); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Checkpoint brings the copies up to date. final says that nothing is running.
+func (s *streams) Checkpoint(ctx context.Context, guest workspace.Guest, final bool) error {
+	return s.checkpointAnd(ctx, guest, final, func() error { return nil })
+}
+
+// checkpointAnd keeps the copies as they are while read runs. If s is nil, it only calls read.
+func (s *streams) checkpointAnd(ctx context.Context, guest workspace.Guest, final bool, read func() error) error {
+	if s == nil {
+		return read()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var errs []error
+	for _, stream := range s.frequent {
+		err := stream.Checkpoint(ctx, guest, final)
+		if stream.Baseline.Commit != "" { // The home is not work, so its failure does not count.
+			errs = append(errs, err)
+		}
+	}
+	for _, stream := range s.caches {
+		if final {
+			_ = stream.Checkpoint(ctx, guest, final) // one that is cut short stays as it was
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	return read()
+}
