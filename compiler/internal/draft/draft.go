@@ -27,12 +27,12 @@ type Draft struct {
 
 // A Field is a struct, a list or a value.
 type Field struct {
-	Comment string // above it
-	Remark  string // beside it
+	Comment string // the comment above the field
+	Remark  string // the comment beside the field
 	Origin  string // the setting that it stands for, if the spec can do without it
 
 	name     string // empty for a list's item
-	value    string // in CUE
+	value    string // the value, written in CUE
 	children []*Field
 }
 
@@ -48,7 +48,8 @@ func (f *Field) At(path ...string) *Field {
 	for _, name := range path {
 		i := slices.IndexFunc(f.children, func(c *Field) bool { return c.name == name })
 		if i < 0 {
-			i, f.children = len(f.children), append(f.children, &Field{name: name})
+			i = len(f.children)
+			f.children = append(f.children, &Field{name: name})
 		}
 		f = f.children[i]
 	}
@@ -60,7 +61,8 @@ func (f *Field) Set(s string) *Field { return f.SetCUE(Quote(s)) }
 
 // SetCUE gives f a value that is written in CUE already.
 func (f *Field) SetCUE(value string) *Field {
-	f.value, f.children = value, nil
+	f.value = value
+	f.children = nil
 	return f
 }
 
@@ -95,7 +97,8 @@ func (f *Field) written() []*Field {
 func (d *Draft) Omit(setting, reason, instead string) {
 	i := slices.IndexFunc(d.Notes, func(n Note) bool { return n.Reason == reason && n.Instead == instead })
 	if i < 0 {
-		i, d.Notes = len(d.Notes), append(d.Notes, Note{Reason: reason, Instead: instead})
+		i = len(d.Notes)
+		d.Notes = append(d.Notes, Note{Reason: reason, Instead: instead})
 	}
 	if n := &d.Notes[i]; !slices.Contains(n.Settings, setting) {
 		n.Settings = append(n.Settings, setting)
@@ -122,7 +125,7 @@ func (d *Draft) Settle(ctx context.Context) error {
 		refused := slices.DeleteFunc(diags, func(x diag.Diagnostic) bool { return x.Severity != diag.Error })
 		var parts []*Field
 		for _, x := range refused {
-			if part := d.holder("", x.Field); part != nil && !slices.Contains(parts, part) {
+			if part := d.removablePart("", x.Field); part != nil && !slices.Contains(parts, part) {
 				parts = append(parts, part)
 				d.Omit(part.Origin, x.Message, "")
 			}
@@ -136,15 +139,15 @@ func (d *Draft) Settle(ctx context.Context) error {
 	}
 }
 
-// holder returns the smallest part of f, which is at path at, that holds the wanted field and can be left out.
-func (f *Field) holder(at, wanted diag.Field) *Field {
+// removablePart returns the smallest part of f, which is at path at, that holds the wanted field and can be left out.
+func (f *Field) removablePart(at, wanted diag.Field) *Field {
 	for i, c := range f.written() {
 		below := at.Index(i)
 		if c.name != "" {
 			below = at.Key(c.name)
 		}
 		if rest, ok := strings.CutPrefix(string(wanted), string(below)); ok && (rest == "" || rest[0] == '.' || rest[0] == '[') {
-			if part := c.holder(below, wanted); part != nil {
+			if part := c.removablePart(below, wanted); part != nil {
 				return part
 			}
 		}

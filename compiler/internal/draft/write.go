@@ -16,8 +16,10 @@ import (
 
 const width = 100
 
-// order is that of the fields at the top of a spec.
-var order = []string{"image", "agent", "command", "env", "path", "mounts", "caches", "secrets", "egress", "setup", "prepare", "ports", "limits"}
+// order lists the top-level fields of a spec in the order in which they are written.
+var order = []string{
+	"image", "agent", "command", "env", "path", "mounts", "caches", "secrets", "egress", "setup", "prepare", "ports", "limits",
+}
 
 // Bytes returns the spec as cue fmt would leave it.
 func (d *Draft) Bytes() []byte {
@@ -51,7 +53,8 @@ func (n Note) Lines() []string {
 	var lines []string
 	indent := "- "
 	for _, line := range wrap(strings.Join(n.Settings, ", ") + ": " + n.Reason + ".") {
-		lines, indent = append(lines, indent+line), "  "
+		lines = append(lines, indent+line)
+		indent = "  "
 	}
 	if n.Instead != "" {
 		lines = append(lines, "  Instead: "+text.Escape(n.Instead))
@@ -99,9 +102,11 @@ func (f *Field) labelled() (s, remark string) {
 	if len(children) == 0 {
 		return s + f.value, f.Remark
 	}
-	open, end := "{", "}"
+	open := "{"
+	end := "}"
 	if children[0].name == "" {
-		open, end = "[", "]"
+		open = "["
+		end = "]"
 	} else if len(children) == 1 && children[0].Comment == "" && Label(f.name) == f.name {
 		inner, remark := children[0].labelled()
 		return s + inner, cmp.Or(remark, f.Remark)
@@ -115,7 +120,8 @@ func (f *Field) labelled() (s, remark string) {
 	nested := slices.ContainsFunc(parts, func(part string) bool {
 		return strings.Contains(part, "\n") || strings.Contains(part, " // ") || strings.HasSuffix(part, "}")
 	})
-	if short := s + open + strings.Join(parts, ", ") + end; !commented && !nested && (len(short) < width-10 || len(parts) == 1) {
+	short := s + open + strings.Join(parts, ", ") + end
+	if !commented && !nested && (len(short) < width-10 || len(parts) == 1) {
 		return short, f.Remark
 	}
 	return s + open + "\n" + strings.Join(lines, "") + end, f.Remark
@@ -136,7 +142,8 @@ func Label(name string) string {
 
 // Quote writes a CUE string, between hashes if that spares it from backslashes.
 func Quote(s string) string {
-	if strings.ContainsAny(s, `"\`) && !strings.ContainsAny(s, "#\t") && s[0] != '"' && !strings.ContainsFunc(s, func(r rune) bool { return !strconv.IsPrint(r) }) && utf8.ValidString(s) {
+	printable := utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !strconv.IsPrint(r) })
+	if printable && strings.ContainsAny(s, `"\`) && !strings.ContainsAny(s, "#\t") && s[0] != '"' {
 		return `#"` + s + `"#`
 	}
 	return literal.String.Quote(s)

@@ -15,16 +15,20 @@ func (im *importer) writeCommand(m moves) {
 	case len(im.command) == 0:
 		return
 	case strings.HasPrefix(line, "-"):
-		im.omit(setting, refusal{"these are arguments for the image's entrypoint, which a spec's command replaces", "write the program and its arguments in  command: [...]"})
+		im.omit(setting, refusal{
+			"these are arguments for the image's entrypoint, which a spec's command replaces",
+			"write the program and its arguments in  command: [...]",
+		})
 		return
 	case keepAlive.MatchString(line):
 		im.command = im.shell()
 		im.omit("command", forEngine)
-	case !im.known(setting, line):
+	case !im.checkLiteral(setting, line):
 		return
 	}
 	f := im.d.At("command")
-	f.Origin, f.Comment = im.shown(setting), `What agentspec run starts. For a coding agent, replace it with  agent: "claude"  or another.`
+	f.Origin = im.shown(setting)
+	f.Comment = `What agentspec run starts. For a coding agent, replace it with  agent: "claude"  or another.`
 	for _, arg := range im.command {
 		f.Append(m.apply(arg))
 	}

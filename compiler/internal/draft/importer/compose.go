@@ -36,7 +36,8 @@ func (im *importer) composeProject(ctx context.Context) error {
 	if len(files) == 1 && slices.Contains(composeNames, filepath.Base(files[0])) {
 		stem := strings.TrimSuffix(files[0], filepath.Ext(files[0]))
 		for _, override := range []string{stem + ".override.yaml", stem + ".override.yml"} {
-			switch _, err := os.Stat(override); {
+			_, err := os.Stat(override)
+			switch {
 			case err != nil || len(files) > 1:
 			case !im.mayRead(override, override):
 			case im.files.private(ctx, override):
@@ -56,7 +57,8 @@ func (im *importer) compose(ctx context.Context, files []string, findRoot bool) 
 	if err != nil {
 		return advice.Wrap(err, "mend the file;  docker compose config  shows whether Compose can read it")
 	}
-	if im.Service, err = im.chooseService(p); err != nil {
+	im.Service, err = im.chooseService(p)
+	if err != nil {
 		return err
 	}
 	if findRoot && im.root != im.SpecDir {
@@ -70,8 +72,8 @@ func (im *importer) compose(ctx context.Context, files []string, findRoot bool) 
 // raiseRoot moves the workspace up, as for a file in docker/ that builds or mounts "..".
 func (im *importer) raiseRoot(service map[string]any) {
 	build, _ := service["build"].(map[string]any)
-	wanted := []string{brief(build["context"])}
-	if filepath.Base(filepath.Dir(im.Files[0])) != ".devcontainer" { // which mounts the directory above the workspace
+	wanted := []string{valueText(build["context"])}
+	if filepath.Base(filepath.Dir(im.Files[0])) != ".devcontainer" { // a dev container mounts the directory above the workspace
 		for _, m := range serviceMounts(service) {
 			if fsutil.Within(im.root, m.source) {
 				wanted = append(wanted, m.source)
@@ -94,37 +96,37 @@ func (im *importer) raiseRoot(service map[string]any) {
 
 func (im *importer) loadProject(ctx context.Context, files []string) (p *project, err error) {
 	p = &project{dir: filepath.Dir(files[0]), services: map[string]map[string]any{}}
-	in := &interpolator{vouched: map[variable]bool{}}
+	in := &interpolator{knownValues: map[variable]bool{}}
 	p.env, err = im.projectEnv(ctx, in, map[string]string{"PWD": p.dir}, im.projectEnvFiles(p.dir, nil))
 	if err != nil {
 		return nil, err
 	}
 	details := types.ConfigDetails{WorkingDir: p.dir, Environment: maps.Clone(p.env)}
-	ahead := &survey{im: im, in: in}
-	defer ahead.stage.close()
+	scan := &prescan{im: im, in: in}
+	defer scan.stage.close()
 	top := newScope(p.dir, p.env)
 	for _, file := range files {
-		data, err := ahead.file(ctx, top, file)
+		data, err := scan.file(ctx, top, file)
 		if err != nil {
 			return nil, err
 		}
 		details.ConfigFiles = append(details.ConfigFiles, types.ConfigFile{Filename: file, Content: data})
 	}
 	// A bare name in an included service gets its value with no interpolation, and these win over that project's own.
-	for name := range im.files.holder {
+	for name := range im.files.definedIn {
 		if _, set := p.env[name]; !set {
 			details.Environment[name] = reference{inPrivate, name}.String()
 		}
 	}
-	model, err := loadModel(ctx, details, ahead, true)
+	model, err := loadModel(ctx, details, scan, true)
 	if err != nil && in.open { // Compose's schema knows no references
-		model, err = loadModel(ctx, details, ahead, false)
+		model, err = loadModel(ctx, details, scan, false)
 	}
 	if err != nil {
 		if start := envFileError.FindString(err.Error()); start != "" { // the rest quotes the line, which may hold a secret
 			return nil, advice.Errorf("save the env file of an include as UTF-8", "%s", im.shown(start))
 		}
-		return nil, errors.New(text.Clip(im.shown(ahead.stage.restoreNames(err.Error())), 1000))
+		return nil, errors.New(text.Clip(im.shown(scan.stage.restoreNames(err.Error())), 1000))
 	}
 	p.model = settings{values: model, err: new(error)}
 	for name, service := range p.model.object("services").all() {
@@ -135,7 +137,7 @@ func (im *importer) loadProject(ctx context.Context, files []string) (p *project
 
 var envFileError = regexp.MustCompile(`failed to read [^:]*: line \d+`)
 
-func loadModel(ctx context.Context, details types.ConfigDetails, ahead *survey, validate bool) (model map[string]any, err error) {
+func loadModel(ctx context.Context, details types.ConfigDetails, scan *prescan, validate bool) (model map[string]any, err error) {
 	logrus.SetOutput(io.Discard) // compose-go warns there of what no spec is affected by
 	defer func() {
 		// It trusts its schema, which some files have not been through.
@@ -145,10 +147,11 @@ func loadModel(ctx context.Context, details types.ConfigDetails, ahead *survey, 
 	}()
 	return loader.LoadModelWithContext(ctx, details, func(o *loader.Options) {
 		o.SetProjectName(cmp.Or(loader.NormalizeProjectName(filepath.Base(details.WorkingDir)), "project"), false)
-		o.SkipValidation, o.SkipNormalization = !validate, true
-		o.ResourceLoaders = append(o.ResourceLoaders, &ahead.stage)
-		ahead.in.configure(o.Interpolate)
-		ahead.stage.guard(o.Interpolate)
+		o.SkipValidation = !validate
+		o.SkipNormalization = true
+		o.ResourceLoaders = append(o.ResourceLoaders, &scan.stage)
+		scan.in.configure(o.Interpolate)
+		scan.stage.guard(o.Interpolate)
 	})
 }
 
@@ -163,7 +166,9 @@ func (im *importer) projectEnvFiles(dir string, named []string) []string {
 }
 
 // projectEnv adds a project's env files to the variables that it is given.
-func (im *importer) projectEnv(ctx context.Context, in *interpolator, given map[string]string, files []string) (map[string]string, error) {
+func (im *importer) projectEnv(
+	ctx context.Context, in *interpolator, given map[string]string, files []string,
+) (map[string]string, error) {
 	env := maps.Clone(given)
 	for _, file := range files {
 		values, err := im.readEnvFile(ctx, file, false, env)
@@ -173,6 +178,6 @@ func (im *importer) projectEnv(ctx context.Context, in *interpolator, given map[
 		maps.Copy(env, values)
 	}
 	maps.Copy(env, given)
-	in.vouch(env)
+	in.markKnown(env)
 	return env, nil
 }

@@ -22,7 +22,9 @@ func (im *importer) devcontainer(ctx context.Context, file string) error {
 	if err != nil {
 		return advice.Wrap(err, "name a devcontainer.json or a Compose file")
 	}
-	s, dir, folder := settings{err: new(error)}, filepath.Dir(file), projectDir(file)
+	s := settings{err: new(error)}
+	dir := filepath.Dir(file)
+	folder := projectDir(file)
 	if err = jsonc.Unmarshal(data, &s.values); err != nil {
 		return advice.Errorf("mend its JSON; comments and trailing commas are fine", "%s: %w", im.shown(file), err)
 	}
@@ -56,7 +58,7 @@ func (im *importer) devcontainer(ctx context.Context, file string) error {
 
 func (im *importer) composeBase(ctx context.Context, dir string, files []string, s settings) error {
 	for i, file := range files {
-		if err := im.needed("dockerComposeFile", file); err != nil {
+		if err := im.requireLiteral("dockerComposeFile", file); err != nil {
 			return err
 		}
 		files[i] = resolve(dir, file)
@@ -78,22 +80,30 @@ func (im *importer) composeBase(ctx context.Context, dir string, files []string,
 // ownBase reads the settings of a dev container that is not a Compose service.
 func (im *importer) ownBase(ctx context.Context, dir, folder string, s settings) error {
 	if im.Service != "" || len(im.Profiles) > 0 {
-		return advice.About(advice.NoService, "", fmt.Errorf("%s uses no Compose file", im.shown(im.read[0])), "name no service and no profile")
+		return advice.About(advice.NoService, "", fmt.Errorf("%s uses no Compose file", im.shown(im.read[0])),
+			"name no service and no profile")
 	}
 	b := s.object("build")
 	dockerfile := cmp.Or(b.text("dockerfile"), b.text("dockerFile"), s.text("dockerFile"), s.text("dockerfile"))
 	context := cmp.Or(b.text("context"), s.text("context"))
-	switch im.image = s.text("image"); {
+	im.image = s.text("image")
+	switch {
 	case dockerfile != "":
-		im.build = &build{dockerfile: resolve(dir, dockerfile), context: resolve(dir, cmp.Or(context, filepath.Dir(dockerfile))), target: b.text("target"), args: map[string]string{}}
+		im.build = &build{
+			dockerfile: resolve(dir, dockerfile),
+			context:    resolve(dir, cmp.Or(context, filepath.Dir(dockerfile))),
+			target:     b.text("target"),
+			args:       map[string]string{},
+		}
 		for name, value := range b.object("args").all() {
-			im.build.args[name] = brief(value)
+			im.build.args[name] = valueText(value)
 		}
 		if im.image != "" {
 			im.omit("image "+im.image, refusal{reason: "the Dockerfile is built in its place"})
 		}
 	case im.image == "" && *s.err == nil:
-		return advice.Errorf(`add one, such as  "image": "mcr.microsoft.com/devcontainers/base:debian"`, "%s has none of image, build.dockerfile and dockerComposeFile", im.shown(im.read[0]))
+		return advice.Errorf(`add one, such as  "image": "mcr.microsoft.com/devcontainers/base:debian"`,
+			"%s has none of image, build.dockerfile and dockerComposeFile", im.shown(im.read[0]))
 	}
 	for name := range b.all() {
 		im.omit("build."+name, buildOption)
@@ -115,12 +125,12 @@ func (im *importer) ownBase(ctx context.Context, dir, folder string, s settings)
 
 func (im *importer) devcontainerEnv(s settings) {
 	for name, value := range s.object("containerEnv").all() {
-		im.env = append(im.env, variable{name, im.substituteContainerEnv(brief(value))})
+		im.env = append(im.env, variable{name, im.substituteContainerEnv(valueText(value))})
 	}
 	var remote []variable
 	for name, value := range s.object("remoteEnv").all() {
 		if value != nil {
-			remote = append(remote, variable{name, im.substituteContainerEnv(brief(value))})
+			remote = append(remote, variable{name, im.substituteContainerEnv(valueText(value))})
 			continue
 		}
 		im.env = slices.DeleteFunc(im.env, func(v variable) bool { return v.name == name })
@@ -136,9 +146,14 @@ func (im *importer) devcontainerEnv(s settings) {
 
 func (im *importer) devcontainerMounts(folder string, mounts []any) {
 	for _, item := range mounts {
-		m := parseMount(brief(item))
+		m := parseMount(valueText(item))
 		if o, ok := item.(map[string]any); ok {
-			m = mount{mountKind(cmp.Or(strings.ToLower(strings.TrimSpace(brief(o["type"]))), "volume")), brief(o["source"]), brief(o["target"]), brief(cmp.Or(o["readonly"], o["readOnly"], o["read_only"])) == "true"}
+			m = mount{
+				kind:     mountKind(cmp.Or(strings.ToLower(strings.TrimSpace(valueText(o["type"]))), "volume")),
+				source:   valueText(o["source"]),
+				target:   valueText(o["target"]),
+				readOnly: valueText(cmp.Or(o["readonly"], o["readOnly"], o["read_only"])) == "true",
+			}
 		}
 		im.addMount(folder, m)
 	}
@@ -147,8 +162,10 @@ func (im *importer) devcontainerMounts(folder string, mounts []any) {
 func (im *importer) forwardPorts(s settings) {
 	for _, port := range s.texts("forwardPorts") {
 		host, number, named := strings.Cut(port, ":")
-		if n, err := strconv.Atoi(number); named && err == nil && !slices.Contains([]string{"localhost", "127.0.0.1", im.Service}, host) {
-			im.omit("forwardPorts "+port, refusal{"it is a port of another service", "start that on the host, and add  " + addressRule(host, n)})
+		n, err := strconv.Atoi(number)
+		if named && err == nil && !slices.Contains([]string{"localhost", "127.0.0.1", im.Service}, host) {
+			im.omit("forwardPorts "+port,
+				refusal{"it is a port of another service", "start that on the host, and add  " + addressRule(host, n)})
 		} else {
 			im.addPort("forwardPorts "+port, cmp.Or(number, host))
 		}
@@ -160,9 +177,12 @@ func (im *importer) forwardPorts(s settings) {
 
 func (im *importer) lifecycle(s settings) {
 	for _, h := range im.commands("initializeCommand", take[any](s, "initializeCommand", "")) {
-		im.omit(h.setting+" "+h.line, refusal{"it runs on the host, and a spec never does that", "run it yourself, or move it to  prepare: run: [...]"})
+		im.omit(h.setting+" "+h.line,
+			refusal{"it runs on the host, and a spec never does that", "run it yourself, or move it to  prepare: run: [...]"})
 	}
-	for _, name := range []string{"onCreateCommand", "updateContentCommand", "postCreateCommand", "postStartCommand", "postAttachCommand"} {
+	for _, name := range []string{
+		"onCreateCommand", "updateContentCommand", "postCreateCommand", "postStartCommand", "postAttachCommand",
+	} {
 		im.hooks = append(im.hooks, im.commands(name, take[any](s, name, ""))...)
 	}
 }
@@ -181,7 +201,7 @@ func (im *importer) commands(setting string, value any) (hooks []hook) {
 		}
 		hooks = []hook{{setting, shellLine(args)}}
 	default:
-		hooks = []hook{{setting, im.substituteContainerEnv(brief(v))}}
+		hooks = []hook{{setting, im.substituteContainerEnv(valueText(v))}}
 	}
 	return slices.DeleteFunc(hooks, func(h hook) bool { return strings.TrimSpace(h.line) == "" })
 }

@@ -33,8 +33,14 @@ func (c *container) lookupEnv(name string) (string, bool) {
 
 // hostOnly holds the variables that lead to something of the host's that no sandbox gets.
 var hostOnly = map[string]refusal{
-	"DISPLAY": desktop, "WAYLAND_DISPLAY": desktop, "XAUTHORITY": desktop, "XDG_RUNTIME_DIR": desktop, "PULSE_SERVER": desktop, "DBUS_SESSION_BUS_ADDRESS": desktop,
-	"SSH_AUTH_SOCK": sshKeys, "DOCKER_HOST": dockerSocket,
+	"DISPLAY":                  desktop,
+	"WAYLAND_DISPLAY":          desktop,
+	"XAUTHORITY":               desktop,
+	"XDG_RUNTIME_DIR":          desktop,
+	"PULSE_SERVER":             desktop,
+	"DBUS_SESSION_BUS_ADDRESS": desktop,
+	"SSH_AUTH_SOCK":            sshKeys,
+	"DOCKER_HOST":              dockerSocket,
 }
 
 func isProxyVariable(name string) bool {
@@ -68,7 +74,7 @@ func (im *importer) writeEnv(m moves) {
 		case name == "PATH" && im.extendPath(m.apply(value)):
 		case fromHost && name != "PATH" && name != "HOME":
 			im.writeSecret(im.d.At("secrets"), name, value)
-		case im.known(setting+"="+value, value):
+		case im.checkLiteral(setting+"="+value, value):
 			f := im.d.At("env", name).Set(m.apply(value))
 			f.Origin = setting
 			if m.apply(value) != value && !strings.Contains(value, im.root) {
@@ -82,7 +88,7 @@ func (im *importer) writeEnv(m moves) {
 func (im *importer) extendPath(value string) bool {
 	dirs := strings.Split(value, ":")
 	for i, dir := range dirs {
-		dirs[i] = homeVariable.ReplaceAllString(strings.Replace(spell(dir), "${PATH}", plan.OwnPath, 1), "~/")
+		dirs[i] = homeVariable.ReplaceAllString(strings.Replace(formatReferences(dir), "${PATH}", plan.OwnPath, 1), "~/")
 	}
 	if !slices.Contains(dirs, plan.OwnPath) {
 		return false
@@ -101,7 +107,8 @@ var homeVariable = regexp.MustCompile(`^(\$HOME|\$\{HOME\})/`)
 // writeSecret hands over, in the variable name, what value takes from the host.
 func (im *importer) writeSecret(secrets *draft.Field, name, value string) {
 	secrets.Comment = "Values from the host's variables. A token is safer with  broker: hosts: [...]  in place of env."
-	f, refs := secrets.At(name), references(value)
+	f := secrets.At(name)
+	refs := references(value)
 	f.Origin = "variable " + name
 	switch whole := len(refs) == 1 && value == refs[0].String(); {
 	case !whole:
@@ -111,7 +118,7 @@ func (im *importer) writeSecret(secrets *draft.Field, name, value string) {
 		fallthrough
 	default:
 		if refs[0].kind == inPrivate {
-			f.Remark = "export it from " + im.shownPath(cmp.Or(im.files.holder[refs[0].name], "its env file"))
+			f.Remark = "export it from " + im.shownPath(cmp.Or(im.files.definedIn[refs[0].name], "its env file"))
 		}
 	}
 	f.At("env").SetCUE("true")

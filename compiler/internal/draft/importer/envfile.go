@@ -38,7 +38,8 @@ func (im *importer) readEnvFile(ctx context.Context, file string, raw bool, oute
 	}
 	if err != nil {
 		// The parser's own message quotes the line, which may hold a secret.
-		return nil, advice.Errorf("write each line as NAME=VALUE, and close its quotes", "%s is not an env file: %s cannot be read", im.shownPath(file), cmp.Or(lineNumber.FindString(err.Error()), "a value"))
+		return nil, advice.Errorf("write each line as NAME=VALUE, and close its quotes",
+			"%s is not an env file: %s cannot be read", im.shownPath(file), cmp.Or(lineNumber.FindString(err.Error()), "a value"))
 	}
 	untracked := !private && im.files.untracked(ctx, file)
 	if private || untracked {
@@ -46,7 +47,8 @@ func (im *importer) readEnvFile(ctx context.Context, file string, raw bool, oute
 	}
 	for name, value := range values {
 		if private || untracked && credentialName.MatchString(name) && len(references(value)) == 0 {
-			values[name], im.files.holder[name] = reference{inPrivate, name}.String(), file
+			values[name] = reference{inPrivate, name}.String()
+			im.files.definedIn[name] = file
 		}
 	}
 	return values, nil
@@ -74,7 +76,9 @@ func (im *importer) keepAssigned(file string, data []byte, values map[string]str
 
 func parseDotenv(data []byte, outer map[string]string) (map[string]string, error) {
 	// A first pass finds the names to which the file gives a value of its own.
-	own, err := dotenv.UnmarshalBytesWithLookup(data, func(name string) (string, bool) { return reference{onHost, name}.String(), true })
+	own, err := dotenv.UnmarshalBytesWithLookup(data, func(name string) (string, bool) {
+		return reference{onHost, name}.String(), true
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +99,8 @@ func parseRaw(data []byte) map[string]string {
 	values := map[string]string{}
 	for line := range strings.SplitSeq(string(data), "\n") {
 		name, value, set := strings.Cut(strings.TrimLeft(line, " \t"), "=")
-		if name = strings.TrimSpace(name); name == "" || name[0] == '#' || strings.ContainsAny(name, " \t") {
+		name = strings.TrimSpace(name)
+		if name == "" || name[0] == '#' || strings.ContainsAny(name, " \t") {
 			continue
 		}
 		if !set {
@@ -114,7 +119,10 @@ func (im *importer) addEnvFile(ctx context.Context, file string, raw bool, outer
 	}
 	values, err := im.readEnvFile(ctx, file, raw, outer)
 	if errors.Is(err, fs.ErrNotExist) {
-		im.omit(setting, refusal{"it does not exist, so its variables are missing here", "create it and import again, or add them to env and secrets"})
+		im.omit(setting, refusal{
+			"it does not exist, so its variables are missing here",
+			"create it and import again, or add them to env and secrets",
+		})
 		return nil
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {

@@ -50,8 +50,9 @@ func (im *importer) addFeatures(dir string, features map[string]any, first []str
 		}
 		im.features = append(im.features, f)
 	}
-	rank := func(f devFeature) uint { // -1 is last
-		return uint(slices.IndexFunc(first, func(id string) bool { return feature.Name(featureID(dir, id)) == feature.Name(f.id) }))
+	rank := func(f devFeature) uint {
+		isSame := func(id string) bool { return feature.Name(featureID(dir, id)) == feature.Name(f.id) }
+		return uint(slices.IndexFunc(first, isSame)) // as a uint, the -1 of an unlisted Feature sorts last
 	}
 	slices.SortStableFunc(im.features, func(a, b devFeature) int { return cmp.Compare(rank(a), rank(b)) })
 }
@@ -68,15 +69,20 @@ var downloads = map[string][]string{
 
 func (im *importer) writeFeatures() {
 	for _, f := range im.features {
-		setting, id, name := "Feature "+f.id, f.id, path.Base(feature.Name(f.id))
+		setting := "Feature " + f.id
+		id := f.id
+		name := path.Base(feature.Name(f.id))
 		if rel, within := im.local(f.id); within {
 			id = "./" + rel
 		}
 		switch {
-		case !im.known(setting, id):
+		case !im.checkLiteral(setting, id):
 			continue
 		case strings.Contains(id, "://"), filepath.IsAbs(id):
-			im.omit(setting, refusal{"a Feature comes from a registry or from a folder of the workspace", "put it in such a folder, and name that in  setup: features"})
+			im.omit(setting, refusal{
+				"a Feature comes from a registry or from a folder of the workspace",
+				"put it in such a folder, and name that in  setup: features",
+			})
 			continue
 		case name == "docker-in-docker" || name == "docker-outside-of-docker" || name == "docker-from-docker":
 			im.omit(setting, dockerSocket)
@@ -86,11 +92,12 @@ func (im *importer) writeFeatures() {
 		field := setup.At("features", id).SetCUE("{}")
 		field.Origin = im.shown(setting)
 		for _, option := range slices.Sorted(maps.Keys(f.options)) {
-			setting, value := fmt.Sprintf("option %s of %s", option, name), f.options[option]
+			setting := fmt.Sprintf("option %s of %s", option, name)
+			value := f.options[option]
 			if _, isBool := value.(bool); isBool {
-				field.At(option).SetCUE(brief(value))
-			} else if im.known(setting, brief(value)) {
-				field.At(option).Set(replacePath(brief(value), im.root, inside.Workspace)).Origin = setting
+				field.At(option).SetCUE(valueText(value))
+			} else if im.checkLiteral(setting, valueText(value)) {
+				field.At(option).Set(replacePath(valueText(value), im.root, inside.Workspace)).Origin = setting
 			}
 		}
 		own, _ := im.distribution()

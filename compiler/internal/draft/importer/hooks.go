@@ -20,7 +20,8 @@ type hook struct{ setting, line string }
 func shellLine(args []string) string {
 	var words []string
 	for _, arg := range args {
-		word, refs := "", references(arg)
+		word := ""
+		refs := references(arg)
 		for i, literal := range referencePattern.Split(arg, -1) {
 			if literal != "" || arg == "" {
 				word += text.AnyShell(literal)
@@ -39,10 +40,13 @@ var (
 	sudo = regexp.MustCompile(`(^|&&|\|\||[;|(\n])(\s*)sudo(?: +-[EHn]+| +-u +[\w$-]+)* +([^-\s])`)
 
 	// systemInstall matches a first command that needs root and nothing of the workspace.
-	systemInstall = regexp.MustCompile(`^\s*((?:(?:export +)?DEBIAN_FRONTEND=\w+ +(?:&& *)?)?(?:apt-get|apt|apk|dnf|yum|microdnf)(?: +[\w=:+-][\w=:+.-]*)+|rm -rf /var/lib/apt/lists/\*) *(?:&&|[;\n]|$)`)
+	systemInstall = regexp.MustCompile(`^\s*((?:(?:export +)?DEBIAN_FRONTEND=\w+ +(?:&& *)?)?` +
+		`(?:apt-get|apt|apk|dnf|yum|microdnf)(?: +[\w=:+-][\w=:+.-]*)+|rm -rf /var/lib/apt/lists/\*) *(?:&&|[;\n]|$)`)
 
 	// server matches what does not end by itself.
-	server = regexp.MustCompile(`\b((npm|pnpm|yarn|bun)( run)? (start|dev|serve|watch)|runserver|rails s(erver)?|flask( \S+ \S+)? run|streamlit run|(jekyll|mkdocs|ng|hugo|artisan) serve[r]?|http\.server|(uvicorn|gunicorn) \S+:\S+|jupyter[ -](lab|notebook)|sleep infinity|tail -f)(\s|$)`)
+	server = regexp.MustCompile(`\b((npm|pnpm|yarn|bun)( run)? (start|dev|serve|watch)|runserver|rails s(erver)?|` +
+		`flask( \S+ \S+)? run|streamlit run|(jekyll|mkdocs|ng|hugo|artisan) serve[r]?|http\.server|` +
+		`(uvicorn|gunicorn) \S+:\S+|jupyter[ -](lab|notebook)|sleep infinity|tail -f)(\s|$)`)
 
 	engineCommand = regexp.MustCompile(`(^|&&|[;|\n])\s*(docker|docker-compose|podman|minikube|kind) `)
 	scriptName    = regexp.MustCompile(`[\w./-]*(/[\w.-]+|\.(ba)?sh)\b`)
@@ -72,26 +76,38 @@ func (im *importer) writeHooks(m moves) {
 	for _, h := range im.hooks {
 		line := sudo.ReplaceAllString(m.apply(h.line), "$1$2$3")
 		if line != m.apply(h.line) {
-			im.omit("sudo in "+h.setting, refusal{"it cannot work in the sandbox, where the command owns the image's files", "move what still needs root to  setup: run: [...]"})
+			im.omit("sudo in "+h.setting, refusal{
+				"it cannot work in the sandbox, where the command owns the image's files",
+				"move what still needs root to  setup: run: [...]",
+			})
 		}
 		setting := h.setting + " " + h.line
 		switch {
 		case slices.ContainsFunc(references(line), func(r reference) bool { return r.kind == placeholder }):
-			im.known(setting, line)
+			im.checkLiteral(setting, line)
 			continue
 		case server.MatchString(line) && !strings.Contains(strings.NewReplacer("&&", "", ">&", "", "&>", "").Replace(line), "&"):
-			im.omit(setting, refusal{"it seems to run until it is stopped, and the agent starts only when prepare has ended", "let the agent start it"})
+			im.omit(setting, refusal{
+				"it seems to run until it is stopped, and the agent starts only when prepare has ended",
+				"let the agent start it",
+			})
 			continue
 		case engineCommand.MatchString(line):
 			im.omit(setting, dockerSocket)
 			continue
 		}
 		var installs []string
-		for found := systemInstall.FindStringSubmatch(line); found != nil && !strings.Contains(found[1], ".deb"); found = systemInstall.FindStringSubmatch(line) {
-			installs, line = append(installs, found[1]), line[len(found[0]):]
+		for {
+			found := systemInstall.FindStringSubmatch(line)
+			if found == nil || strings.Contains(found[1], ".deb") {
+				break
+			}
+			installs = append(installs, found[1])
+			line = line[len(found[0]):]
 		}
 		im.addLine("setup", h.setting, strings.Join(installs, " && "))
-		if line = strings.TrimSpace(line); line != "" && dir != "" {
+		line = strings.TrimSpace(line)
+		if line != "" && dir != "" {
 			line = "cd " + text.AnyShell(dir[len(inside.Workspace)+1:]) + " || exit; " + line
 		}
 		im.addLine("prepare", h.setting, replaceReferences(line, func(r reference) string {
@@ -122,9 +138,11 @@ func (im *importer) addLine(phase, setting, line string) {
 	}
 	f := im.phase(phase)
 	item := f.At("run").Append(line)
-	item.Origin, item.Remark = setting, setting
+	item.Origin = setting
+	item.Remark = setting
 	for _, name := range scriptName.FindAllString(line, 8) {
-		if file := filepath.Join(im.root, strings.TrimPrefix(name, inside.Workspace)); fsutil.Within(fsutil.RealPath(file), im.root) {
+		file := filepath.Join(im.root, strings.TrimPrefix(name, inside.Workspace))
+		if fsutil.Within(fsutil.RealPath(file), im.root) {
 			script, _ := im.readText(file)
 			line += "\n" + string(script)
 		}

@@ -18,17 +18,18 @@ type build struct {
 }
 
 func (im *importer) writeImage() error {
-	f, b := im.d.At("image"), im.build
+	f := im.d.At("image")
+	b := im.build
 	if b == nil {
 		if im.image == "host" || strings.HasPrefix(im.image, "oci:") { // in a spec these are no registry's
 			im.image = "docker.io/library/" + im.image
 		}
 		f.Set(im.image)
-		return im.needed("the image", im.image)
+		return im.requireLiteral("the image", im.image)
 	}
 	f.Comment = "Built on the host, outside the egress rules, from the files that git does not ignore."
 	for _, part := range []variable{{"dockerfile", b.dockerfile}, {"context", b.context}} {
-		if err := im.needed("the build's "+part.name, part.value); err != nil {
+		if err := im.requireLiteral("the build's "+part.name, part.value); err != nil {
 			return err
 		}
 		rel, within := im.local(part.value)
@@ -40,11 +41,11 @@ func (im *importer) writeImage() error {
 			f.At(part.name).Set(rel)
 		}
 	}
-	if b.target != "" && im.known("build target "+b.target, b.target) {
+	if b.target != "" && im.checkLiteral("build target "+b.target, b.target) {
 		f.At("target").Set(b.target)
 	}
 	for _, name := range slices.Sorted(maps.Keys(b.args)) {
-		if setting := "build argument " + name; im.known(setting, b.args[name]) {
+		if setting := "build argument " + name; im.checkLiteral(setting, b.args[name]) {
 			f.At("args", name).Set(replacePath(b.args[name], im.root, inside.Workspace)).Origin = setting
 		}
 	}
@@ -54,7 +55,8 @@ func (im *importer) writeImage() error {
 var (
 	baseLine    = regexp.MustCompile(`(?im)^\s*(FROM|ARG)\s.*$`)
 	ubuntuWords = regexp.MustCompile(`ubuntu|focal|jammy|noble|resolute|devcontainers/universal|nvidia/cuda|\bros:|temurin`)
-	debianWords = regexp.MustCompile(`debian|buster|bullseye|bookworm|trixie|devcontainers/|\b(golang|node|python|ruby|rust|php)\b`)
+	debianWords = regexp.MustCompile(`debian|buster|bullseye|bookworm|trixie|devcontainers/|` +
+		`\b(golang|node|python|ruby|rust|php)\b`)
 )
 
 // distribution guesses the preset that has the image's packages from its name, or from those in its Dockerfile.
@@ -64,7 +66,8 @@ func (im *importer) distribution() (preset string, sure bool) {
 		data, _ := im.readText(im.build.dockerfile)
 		names = strings.Join(slices.AppendSeq(baseLine.FindAllString(string(data), -1), maps.Values(im.build.args)), " ")
 	}
-	switch names = strings.ToLower(names); {
+	names = strings.ToLower(names)
+	switch {
 	case strings.Contains(names, "alpine"):
 		return "alpine", true
 	case ubuntuWords.MatchString(names):

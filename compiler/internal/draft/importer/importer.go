@@ -23,7 +23,7 @@ import (
 
 const (
 	maxFileSize = 1 << 20
-	maxFiles    = 256  // that one project includes or extends
+	maxFiles    = 256  // files that one project includes or extends
 	maxSettings = 4096 // variables, mounts, ports and the like of one container
 )
 
@@ -33,7 +33,7 @@ type Options struct {
 	Service  string
 	Profiles []string
 	SpecDir  string // where the spec will be, if that is known
-	Home     string // the user's, which the spec calls "~"
+	Home     string // the user's home directory, which the spec calls "~"
 }
 
 // A Result is a spec that the compiler accepts.
@@ -51,8 +51,8 @@ type importer struct {
 	root  string   // the workspace
 	read  []string // the files that the heading names
 
-	bound  string   // the directory below which files may be read
-	unread []string // the settings that name a file outside it
+	readRoot string   // the directory below which files may be read
+	unread   []string // the settings that name a file outside it
 }
 
 // A container is what either format asks for. Its texts may hold references.
@@ -77,15 +77,17 @@ func Import(ctx context.Context, o Options) (Result, error) {
 	}
 	im := &importer{Options: o, d: &draft.Draft{}, root: projectDir(o.Files[0])}
 	var err error
-	if im.files, err = newPrivacy(ctx, im.root); err != nil {
+	im.files, err = newPrivacy(ctx, im.root)
+	if err != nil {
 		return Result{}, err
 	}
 	defer im.files.close()
-	if im.SpecDir != "" && fsutil.Within(im.root, im.SpecDir) && (im.files.scratch != "" || fsutil.Within(im.SpecDir, im.files.top)) {
+	if im.SpecDir != "" && fsutil.Within(im.root, im.SpecDir) &&
+		(im.files.scratch != "" || fsutil.Within(im.SpecDir, im.files.top)) {
 		im.root = im.SpecDir
 		im.files.widen(im.root)
 	}
-	im.findBound()
+	im.findReadRoot()
 	for _, file := range written {
 		if err := im.checkNamed(ctx, file); err != nil {
 			return Result{}, err
@@ -95,7 +97,8 @@ func Import(ctx context.Context, o Options) (Result, error) {
 	case !slices.ContainsFunc(o.Files, isDevcontainer):
 		err = im.composeProject(ctx)
 	case len(o.Files) > 1:
-		err = advice.Errorf("name it alone: its dockerComposeFile lists the others", "a devcontainer.json cannot be merged with other files")
+		err = advice.Errorf("name it alone: its dockerComposeFile lists the others",
+			"a devcontainer.json cannot be merged with other files")
 	default:
 		err = im.devcontainer(ctx, o.Files[0])
 	}
@@ -135,7 +138,10 @@ var composeNames = []string{"compose.yaml", "compose.yml", "docker-compose.yaml"
 func Find(dir string) []string {
 	files := os.DirFS(dir)
 	var found []string
-	for _, pattern := range slices.Concat([]string{".devcontainer/devcontainer.json", ".devcontainer.json", "devcontainer.json", ".devcontainer/*/devcontainer.json"}, composeNames) {
+	devcontainerNames := []string{
+		".devcontainer/devcontainer.json", ".devcontainer.json", "devcontainer.json", ".devcontainer/*/devcontainer.json",
+	}
+	for _, pattern := range slices.Concat(devcontainerNames, composeNames) {
 		names, _ := fs.Glob(files, pattern) // the patterns are sound
 		for _, name := range names {
 			found = append(found, filepath.Join(dir, name))
@@ -146,7 +152,8 @@ func Find(dir string) []string {
 
 // resolve returns where a path leads from dir.
 func resolve(dir, p string) string {
-	if p = strings.ReplaceAll(p, `\`, "/"); filepath.IsAbs(p) {
+	p = strings.ReplaceAll(p, `\`, "/")
+	if filepath.IsAbs(p) {
 		return filepath.Clean(p)
 	}
 	return filepath.Join(dir, p)
@@ -160,18 +167,19 @@ func (im *importer) local(p string) (string, bool) {
 
 // shown spells a text for a note: references as they were written, and no path that is this machine's alone.
 func (im *importer) shown(s string) string {
-	return im.beside(replacePath(spell(s), im.root, "."))
+	return im.relativeToParent(replacePath(formatReferences(s), im.root, "."))
 }
 
-// beside spells from the workspace the paths in its parent, unless that is a place which every machine has.
-func (im *importer) beside(s string) string {
+// relativeToParent rewrites the paths in s that lie in the workspace's parent to start with "..".
+// It does not if the parent is a directory that every machine has.
+func (im *importer) relativeToParent(s string) string {
 	if parent := filepath.Dir(im.root); parent != im.Home && strings.Count(parent, "/") > 1 && !systemFiles.MatchString(parent) {
 		return replacePath(s, parent, "..")
 	}
 	return s
 }
 
-// shownPath is shown for a text whose paths are all the host's.
+// shownPath is like shown, and also writes the user's home as "~". All paths in s must be the host's.
 func (im *importer) shownPath(s string) string { return replacePath(im.shown(s), im.Home, "~") }
 
 // omit notes a setting that is not carried over.
@@ -182,7 +190,8 @@ func (im *importer) omit(setting string, r refusal) {
 // write turns the container into the spec.
 func (im *importer) write(ctx context.Context) error {
 	if len(im.env)+len(im.mounts)+len(im.hooks)+len(im.features) > maxSettings {
-		return advice.Errorf("import a smaller file", "the container has more than %d variables, mounts and commands", maxSettings)
+		return advice.Errorf("import a smaller file",
+			"the container has more than %d variables, mounts and commands", maxSettings)
 	}
 	if err := im.writeImage(); err != nil {
 		return err
@@ -204,11 +213,11 @@ func (im *importer) write(ctx context.Context) error {
 	}
 	im.d.Heading += "."
 	// What matters to safety comes first, and what only tidies comes last.
-	slices.SortStableFunc(im.d.Notes, func(a, b draft.Note) int { return weight(b) - weight(a) })
+	slices.SortStableFunc(im.d.Notes, func(a, b draft.Note) int { return noteRank(b) - noteRank(a) })
 	return im.d.Settle(ctx)
 }
 
-func weight(n draft.Note) int {
+func noteRank(n draft.Note) int {
 	if n.Reason == forEditor.reason || n.Reason == forEngine.reason {
 		return 0
 	}

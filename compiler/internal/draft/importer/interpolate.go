@@ -16,26 +16,27 @@ import (
 // An interpolator expands Compose's ${...} with no environment. Where Compose
 // would take a value from the host or from a private file, it leaves a reference.
 type interpolator struct {
-	// vouched holds the variables of the env files that have been read here. compose-go
+	// knownValues holds the variables of the env files that have been read here. compose-go
 	// reads those of an include by itself, and no other value of its finding is used.
-	vouched map[variable]bool
-	open    bool // whether any reference was left
+	knownValues map[variable]bool
+	open        bool // whether any reference was left
 
 	// compose-go tells the path of a text only to a cast, which it calls straight after substitute.
 	last    string
 	mapping template.Mapping
 }
 
-func (in *interpolator) vouch(values map[string]string) {
+func (in *interpolator) markKnown(values map[string]string) {
 	for name, value := range values {
-		in.vouched[variable{name, value}] = true
+		in.knownValues[variable{name, value}] = true
 	}
 }
 
 // configure has compose-go's interpolation go through in.
 func (in *interpolator) configure(o *interpolation.Options) {
 	o.Substitute = func(s string, mapping template.Mapping) (string, error) {
-		in.last, in.mapping = s, mapping
+		in.last = s
+		in.mapping = mapping
 		return in.expand(s, false, 0)
 	}
 	casts := map[tree.Path]interpolation.Cast{}
@@ -87,7 +88,8 @@ func (in *interpolator) expand(s string, forEnv bool, depth int) (string, error)
 			name = composeVariable.FindStringSubmatch(rest[1:])
 			if strings.HasPrefix(rest, "{templateOption:") && end > 0 {
 				b.WriteString(reference{placeholder, rest[len("{templateOption:"):end]}.String())
-				s, in.open = rest[end+1:], true
+				s = rest[end+1:]
+				in.open = true
 				continue
 			}
 			if end < 0 || name == nil || name[2] == "" && len(name[1]) != end-1 {
@@ -117,7 +119,8 @@ func closingBrace(s string) int {
 		case '{':
 			depth++
 		case '}':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i
 			}
 		}
@@ -128,11 +131,12 @@ func closingBrace(s string) int {
 // value returns the text for ${name operator argument}.
 func (in *interpolator) value(name, operator, argument string, forEnv bool) string {
 	value, set := in.mapping(name)
-	if set && !in.vouched[variable{name, value}] && name != "COMPOSE_PROJECT_NAME" {
+	if set && !in.knownValues[variable{name, value}] && name != "COMPOSE_PROJECT_NAME" {
 		value = reference{inPrivate, name}.String()
 	}
 	filled := set && (value != "" || !strings.HasPrefix(operator, ":"))
-	switch operator = strings.TrimPrefix(operator, ":"); {
+	operator = strings.TrimPrefix(operator, ":")
+	switch {
 	case operator == "+" && filled:
 		return argument
 	case operator == "+" && forEnv && !set:

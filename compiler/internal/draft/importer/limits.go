@@ -12,7 +12,7 @@ func (im *importer) setLimit(setting, limit, value string) {
 	n, err := strconv.ParseFloat(value, 64)
 	f := im.d.At("limits", limit)
 	switch {
-	case !im.known(setting, value), err == nil && n <= 0:
+	case !im.checkLiteral(setting, value), err == nil && n <= 0:
 		return
 	case limit != "memory" && err == nil && n < 1<<40:
 		f.SetCUE(strconv.FormatFloat(n, 'f', -1, 64))
@@ -30,10 +30,10 @@ func (im *importer) serviceLimits(s settings) {
 	limits := resources.object("limits")
 	for _, l := range []variable{{"cpus", "cpus"}, {"mem_limit", "memory"}, {"pids_limit", "pids"}} {
 		if value := take[any](s, l.name, ""); value != nil {
-			im.setLimit(l.name, l.value, brief(value))
+			im.setLimit(l.name, l.value, valueText(value))
 		}
 		if value := take[any](limits, l.value, ""); value != nil {
-			im.setLimit(limits.prefix+l.value, l.value, brief(value))
+			im.setLimit(limits.prefix+l.value, l.value, valueText(value))
 		}
 	}
 	for name := range resources.object("reservations").all() {
@@ -52,11 +52,12 @@ func (im *importer) requirements(s settings) {
 	for name, value := range s.all() {
 		switch setting := s.prefix + name; {
 		case name == "storage":
-			im.omit(setting, refusal{"only firecracker and qemu have a disk of their own", fmt.Sprintf("for those,  limits: disk: %q", brief(value))})
+			instead := fmt.Sprintf("for those,  limits: disk: %q", valueText(value))
+			im.omit(setting, refusal{"only firecracker and qemu have a disk of their own", instead})
 		case name != "cpus" && name != "memory":
 			im.refuse(setting, name, value)
 		case im.d.At("limits", name).Empty():
-			im.setLimit(setting, name, brief(value))
+			im.setLimit(setting, name, valueText(value))
 			im.d.At("limits").Comment = "What the dev container asks for at least is here the most that it gets."
 		default:
 			im.omit(setting, refusal{reason: "the container's own limit is used"})

@@ -34,12 +34,14 @@ type mount struct {
 // parseMount reads the value of Docker's --mount, whose keys come in any order.
 func parseMount(s string) mount {
 	reader := csv.NewReader(strings.NewReader(s))
-	reader.LazyQuotes, reader.TrimLeadingSpace = true, true
+	reader.LazyQuotes = true
+	reader.TrimLeadingSpace = true
 	fields, _ := reader.Read() // what is not understood has no target, and is noted for that
 	m := mount{kind: volume}
 	for _, field := range fields {
 		key, value, _ := strings.Cut(field, "=")
-		switch value = strings.TrimSpace(value); strings.ToLower(strings.TrimSpace(key)) {
+		value = strings.TrimSpace(value)
+		switch strings.ToLower(strings.TrimSpace(key)) {
 		case "type":
 			m.kind = mountKind(strings.ToLower(value))
 		case "source", "src":
@@ -59,7 +61,12 @@ func parseVolume(s string) mount {
 	if len(parts) == 1 {
 		return mount{kind: volume, target: s}
 	}
-	return mount{kind: volume, source: parts[0], target: parts[1], readOnly: len(parts) == 3 && slices.Contains(strings.Split(parts[2], ","), "ro")}
+	return mount{
+		kind:     volume,
+		source:   parts[0],
+		target:   parts[1],
+		readOnly: len(parts) == 3 && slices.Contains(strings.Split(parts[2], ","), "ro"),
+	}
 }
 
 // addMount takes a mount whose relative source starts at dir.
@@ -109,7 +116,8 @@ func (im *importer) moves() moves {
 		if rel, _ := filepath.Rel(m.source, im.root); im.holdsWorkspace(m) {
 			found = append(found, move{path.Join(m.target, rel), inside.Workspace})
 			// The working directory may name the clone as most people call it, which this one is not.
-			if name, _, _ := strings.Cut(strings.TrimPrefix(im.workDir, m.target+"/"), "/"); rel != "." && !strings.Contains(rel, "/") && name != "" {
+			name, _, _ := strings.Cut(strings.TrimPrefix(im.workDir, m.target+"/"), "/")
+			if rel != "." && !strings.Contains(rel, "/") && name != "" {
 				found = append(found, move{path.Join(m.target, name), inside.Workspace})
 			}
 		} else if rel, _ := im.local(m.source); im.sharesCode(m) {
@@ -137,7 +145,8 @@ func (im *importer) target(m mount, moved moves) string {
 
 func (im *importer) writeMounts(ctx context.Context, moved moves) error {
 	for _, m := range im.mounts {
-		setting, target := fmt.Sprintf("mount of %s at %s", im.shownPath(m.source), m.target), im.target(m, moved)
+		setting := fmt.Sprintf("mount of %s at %s", im.shownPath(m.source), m.target)
+		target := im.target(m, moved)
 		if m.source == "" || m.kind != bind {
 			setting = fmt.Sprintf("%s at %s", m.kind, m.target)
 		}
@@ -163,7 +172,7 @@ func (im *importer) writeMounts(ctx context.Context, moved moves) error {
 
 func (im *importer) writeCache(setting, target string) {
 	switch {
-	case !im.known(setting, target):
+	case !im.checkLiteral(setting, target):
 	case fsutil.Within(target, "/var/lib/docker"):
 		im.omit(setting, dockerSocket)
 	case fsutil.Within(target, "/run"), fsutil.Within(target, "/var/run"):
@@ -179,24 +188,24 @@ func (im *importer) writeCache(setting, target string) {
 func (im *importer) writeBind(ctx context.Context, setting, target string, m mount) {
 	source, within := im.local(m.source)
 	if !within {
-		source = im.beside(m.source)
+		source = im.relativeToParent(m.source)
 	}
 	mode := plan.ReadOnly
 	if !m.readOnly && !within {
 		mode = plan.ReadWrite
 	}
 	asMount := func(mode plan.Mode) string {
-		return fmt.Sprintf("mounts: %q: {source: %q, mode: %q}", spell(target), im.shownPath(source), mode)
+		return fmt.Sprintf("mounts: %q: {source: %q, mode: %q}", formatReferences(target), im.shownPath(source), mode)
 	}
 	info, err := os.Stat(m.source)
-	refused, isRefused := im.guarded(m.source, within, asMount(plan.ReadOnly))
+	refused, isRefused := im.forbiddenSource(m.source, within, asMount(plan.ReadOnly))
 	if actual := fsutil.RealPath(m.source); !isRefused && err == nil && actual != m.source {
-		refused, isRefused = im.guarded(actual, fsutil.Within(actual, im.root), asMount(plan.ReadOnly))
+		refused, isRefused = im.forbiddenSource(actual, fsutil.Within(actual, im.root), asMount(plan.ReadOnly))
 	}
 	switch {
 	case isRefused:
 		im.omit(setting, refused)
-	case !im.known(setting, m.source+target):
+	case !im.checkLiteral(setting, m.source+target):
 	case within && target == path.Join(inside.Workspace, source), im.sharesCode(m):
 		im.omit(setting, refusal{reason: "the sandbox has it below " + inside.Workspace + ", unless git ignores it"})
 	case err != nil:
@@ -221,19 +230,20 @@ var (
 	engineSocket = regexp.MustCompile(`(docker|podman|containerd|crio)[^/]*\.sock|^/var/lib/(docker|containers)\b|docker_engine`)
 	desktopFiles = regexp.MustCompile(`\.X11-unix|\.Xauthority|wslg|wayland|pulse|/dbus`)
 	sshFiles     = regexp.MustCompile(`(^|/)\.ssh(/|$)|SSH_AUTH_SOCK|ssh-auth\.sock|ssh-agent`)
-	loginFiles   = regexp.MustCompile(`/\.(aws|azure|kube|minikube|docker|gnupg|netrc|npmrc|pypirc|git-credentials|config|claude|claude\.json|codex|gemini)(/|$)`)
-	anyHome      = regexp.MustCompile(`^~|^(/root|/home|/Users)(/|$)`)
-	systemFiles  = regexp.MustCompile(`^/(etc|usr|lib|lib64|bin|sbin|boot|proc|sys|run|var/(run|lib|log))(/|$)|^/(var|tmp)?$`)
+	loginFiles   = regexp.MustCompile(`/\.(aws|azure|kube|minikube|docker|gnupg|netrc|npmrc|pypirc|git-credentials|` +
+		`config|claude|claude\.json|codex|gemini)(/|$)`)
+	anyHome     = regexp.MustCompile(`^~|^(/root|/home|/Users)(/|$)`)
+	systemFiles = regexp.MustCompile(`^/(etc|usr|lib|lib64|bin|sbin|boot|proc|sys|run|var/(run|lib|log))(/|$)|^/(var|tmp)?$`)
 )
 
-// guarded says why a source is never carried over, whatever the container does with it.
-func (im *importer) guarded(source string, within bool, asMount string) (refusal, bool) {
+// forbiddenSource says why a source is never carried over, whatever the container does with it.
+func (im *importer) forbiddenSource(source string, within bool, asMount string) (refusal, bool) {
 	inHome := anyHome.MatchString(source) || im.Home != "" && (fsutil.Within(source, im.Home) || fsutil.Within(im.Home, source))
 	if within {
 		return refusal{}, false
 	}
 	// What lies beside the workspace is judged by its own name, not by where the clone happens to be.
-	name := im.beside(spell(source))
+	name := im.relativeToParent(formatReferences(source))
 	switch {
 	case engineSocket.MatchString(name):
 		return dockerSocket, true
@@ -248,7 +258,10 @@ func (im *importer) guarded(source string, within bool, asMount string) (refusal
 	case systemFiles.MatchString(name):
 		return refusal{"it is part of the host's system", "install what is needed in the image, or in  setup: run: [...]"}, true
 	case loginFiles.MatchString(name):
-		return refusal{"it holds your logins", `hand over one narrow token:  secrets: NAME: broker: hosts: ["api.example.org"]`}, true
+		return refusal{
+			"it holds your logins",
+			`hand over one narrow token:  secrets: NAME: broker: hosts: ["api.example.org"]`,
+		}, true
 	case inHome && (source == im.Home || path.Clean(source) == "~"):
 		return refusal{"it is your whole home directory", "mount only the directory that the agent needs"}, true
 	case inHome:

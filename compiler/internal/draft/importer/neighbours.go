@@ -15,15 +15,40 @@ import (
 
 // servers holds the usual port of images that an application talks to, and that nobody works in.
 var servers = map[string]int{
-	"postgres": 5432, "postgresql": 5432, "postgis": 5432, "pgvector": 5432, "timescaledb": 5432, "mysql": 3306, "mariadb": 3306, "mssql": 1433,
-	"redis": 6379, "valkey": 6379, "memcached": 11211, "mongo": 27017, "mongodb": 27017, "rabbitmq": 5672, "kafka": 9092, "nats": 4222,
-	"elasticsearch": 9200, "opensearch": 9200, "minio": 9000, "localstack": 4566, "neo4j": 7687, "ollama": 11434,
-	"mailhog": 1025, "mailpit": 1025, "mailcatcher": 1025, "nginx": 80, "traefik": 80, "caddy": 80, "adminer": 8080,
+	"postgres":      5432,
+	"postgresql":    5432,
+	"postgis":       5432,
+	"pgvector":      5432,
+	"timescaledb":   5432,
+	"mysql":         3306,
+	"mariadb":       3306,
+	"mssql":         1433,
+	"redis":         6379,
+	"valkey":        6379,
+	"memcached":     11211,
+	"mongo":         27017,
+	"mongodb":       27017,
+	"rabbitmq":      5672,
+	"kafka":         9092,
+	"nats":          4222,
+	"elasticsearch": 9200,
+	"opensearch":    9200,
+	"minio":         9000,
+	"localstack":    4566,
+	"neo4j":         7687,
+	"ollama":        11434,
+	"mailhog":       1025,
+	"mailpit":       1025,
+	"mailcatcher":   1025,
+	"nginx":         80,
+	"traefik":       80,
+	"caddy":         80,
+	"adminer":       8080,
 }
 
 // usualPort returns the port of a service that runs a well-known server, or 0.
 func usualPort(service map[string]any) int {
-	for _, part := range slices.Backward(strings.Split(feature.Name(brief(service["image"])), "/")) {
+	for _, part := range slices.Backward(strings.Split(feature.Name(valueText(service["image"])), "/")) {
 		if port := servers[part]; port != 0 {
 			return port
 		}
@@ -40,7 +65,8 @@ func (im *importer) chooseService(p *project) (string, error) {
 	}
 	choose := func(err error) error { return advice.About(advice.Service, choices, err, "choose a service: "+choices) }
 	if len(all) == 0 {
-		return "", advice.Errorf("name a Compose file with services, or a devcontainer.json", "%s has no services", im.shown(im.read[len(im.read)-1]))
+		return "", advice.Errorf("name a Compose file with services, or a devcontainer.json",
+			"%s has no services", im.shown(im.read[len(im.read)-1]))
 	}
 	if im.Service != "" {
 		if slices.Contains(all, im.Service) {
@@ -55,7 +81,8 @@ func (im *importer) chooseService(p *project) (string, error) {
 	profiles := slices.Concat(im.Profiles, strings.Split(p.env["COMPOSE_PROFILES"], ","))
 	inProfile := func(name string) bool {
 		own, _ := p.services[name]["profiles"].([]any)
-		return slices.ContainsFunc(texts(own), func(profile string) bool { return slices.Contains(profiles, profile) || slices.Contains(profiles, "*") })
+		isActive := func(profile string) bool { return slices.Contains(profiles, profile) || slices.Contains(profiles, "*") }
+		return slices.ContainsFunc(texts(own), isActive)
 	}
 	named := func(names string) func(string) bool {
 		return func(name string) bool { return slices.Contains(strings.Fields(names), name) }
@@ -93,7 +120,7 @@ func (im *importer) noteNeighbours(p *project) {
 		exposed, _ := service["expose"].([]any)
 		var written []string
 		for _, port := range objects(list) {
-			written = append(written, cmp.Or(brief(port["published"]), brief(port["target"])))
+			written = append(written, cmp.Or(valueText(port["published"]), valueText(port["target"])))
 		}
 		if len(written) == 0 {
 			written = append(texts(exposed), strconv.Itoa(usualPort(service)))

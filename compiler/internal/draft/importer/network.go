@@ -19,7 +19,7 @@ func (im *importer) addPort(setting, s string) {
 		last, err = strconv.ParseUint(to, 10, 16)
 	}
 	switch {
-	case !im.known(setting, own):
+	case !im.checkLiteral(setting, own):
 	case err != nil || last < first:
 		im.omit(setting, refusal{reason: "it is not a port"})
 	case protocol != "" && !strings.EqualFold(protocol, "tcp"):
@@ -32,7 +32,8 @@ func (im *importer) addPort(setting, s string) {
 			im.d.At("ports").Include(fmt.Sprint(port)).Origin = im.shown(setting)
 		}
 		if len(parts) > 1 && parts[len(parts)-2] != "" && parts[len(parts)-2] != own {
-			im.omit("the host's side of "+setting, refusal{reason: "a port has the same number on the host's loopback, if that is free"})
+			im.omit("the host's side of "+setting,
+				refusal{reason: "a port has the same number on the host's loopback, if that is free"})
 		}
 	}
 }

@@ -13,20 +13,21 @@ import (
 
 // privacy knows which files are the user's own, and so must not be quoted in a spec that others will read.
 type privacy struct {
-	top           string // of the repository, or else of the project
+	top           string // the top directory of the repository, or else of the project
 	git           git.Git
 	scratch       string            // an empty repository, by which git applies .gitignore outside any
-	holder        map[string]string // the private file that sets each name
+	definedIn     map[string]string // the private file that sets each name
 	inComposeFile map[string]string // likewise, for what a private Compose file sets in some service
 }
 
 func newPrivacy(ctx context.Context, dir string) (*privacy, error) {
 	repo, err := git.Discover(ctx, dir)
-	p := &privacy{top: repo.Top, git: repo.User(), holder: map[string]string{}, inComposeFile: map[string]string{}}
+	p := &privacy{top: repo.Top, git: repo.User(), definedIn: map[string]string{}, inComposeFile: map[string]string{}}
 	if err != nil || repo.Top != "" {
 		return p, err
 	}
-	if p.scratch, err = os.MkdirTemp("", "agentspec-import-"); err != nil {
+	p.scratch, err = os.MkdirTemp("", "agentspec-import-")
+	if err != nil {
 		return nil, err
 	}
 	p.widen(dir)
@@ -36,7 +37,8 @@ func newPrivacy(ctx context.Context, dir string) (*privacy, error) {
 // widen makes dir the top of a project that is in no repository.
 func (p *privacy) widen(dir string) {
 	if p.scratch != "" {
-		p.top, p.git = dir, p.git.With(p.scratch, dir)
+		p.top = dir
+		p.git = p.git.With(p.scratch, dir)
 	}
 }
 

@@ -21,17 +21,18 @@ func (im *importer) outside(file string) bool {
 	if slices.Contains(im.Files, actual) {
 		return false
 	}
-	rel, err := filepath.Rel(im.bound, actual)
+	rel, err := filepath.Rel(im.readRoot, actual)
 	return err != nil || !filepath.IsLocal(rel) || slices.Contains(strings.Split(fsutil.Fold(rel), "/"), ".git")
 }
 
 // mayRead reports whether a file can be read for a setting, and else notes the setting.
 func (im *importer) mayRead(setting, file string) bool {
-	if !im.known(setting, file) {
+	if !im.checkLiteral(setting, file) {
 		return false
 	}
 	if im.outside(file) {
-		im.omit(setting, refusal{"it is outside the repository, so it is not read", "copy what the sandbox needs of it into the spec"})
+		im.omit(setting,
+			refusal{"it is outside the repository, so it is not read", "copy what the sandbox needs of it into the spec"})
 		im.unread = append(im.unread, im.shown(setting))
 		return false
 	}
@@ -55,12 +56,12 @@ func readNamed(file string) ([]byte, error) {
 	return fsutil.DecodeText(data), err
 }
 
-// findBound settles the directory below which files are read: the repository, or without one the workspace.
+// findReadRoot settles the directory below which files are read: the repository, or without one the workspace.
 // A repository that holds the user's home, as for dotfiles, does not count.
-func (im *importer) findBound() {
-	im.bound = im.files.top
-	if fsutil.Within(im.Home, im.bound) {
-		im.bound = im.root
+func (im *importer) findReadRoot() {
+	im.readRoot = im.files.top
+	if fsutil.Within(im.Home, im.readRoot) {
+		im.readRoot = im.root
 	}
 }
 
@@ -70,7 +71,7 @@ func (im *importer) checkNamed(ctx context.Context, written string) error {
 	const hint = "if you mean the file that it leads to, name that"
 	project := fsutil.RealPath(projectDir(written))
 	actual := fsutil.RealPath(written)
-	stays := fsutil.Within(actual, project) || fsutil.Within(project, im.bound) && fsutil.Within(actual, im.bound)
+	stays := fsutil.Within(actual, project) || fsutil.Within(project, im.readRoot) && fsutil.Within(actual, im.readRoot)
 	if !stays {
 		return advice.Errorf(hint, "%s leads out of the repository", written)
 	}

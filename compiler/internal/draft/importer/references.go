@@ -42,8 +42,8 @@ func replaceReferences(s string, by func(reference) string) string {
 	return referencePattern.ReplaceAllStringFunc(s, func(m string) string { return by(references(m)[0]) })
 }
 
-// spell writes the references in s for people.
-func spell(s string) string {
+// formatReferences writes the references in s for people.
+func formatReferences(s string) string {
 	return replaceReferences(s, func(r reference) string {
 		switch r.kind {
 		case defaulted:
@@ -60,20 +60,32 @@ func unresolved(s string) (refusal, bool) {
 	for _, r := range references(s) {
 		switch r.kind {
 		case placeholder:
-			return refusal{"it holds the placeholder of a template that was never applied", "write the value in its place, and import again"}, true
+			return refusal{
+				"it holds the placeholder of a template that was never applied",
+				"write the value in its place, and import again",
+			}, true
 		case inImage:
-			return refusal{"it depends on a variable of the image, and values in a spec are literal", "see the value with  agentspec run -- env  and write it out"}, true
+			return refusal{
+				"it depends on a variable of the image, and values in a spec are literal",
+				"see the value with  agentspec run -- env  and write it out",
+			}, true
 		case inPrivate:
-			return refusal{"it depends on an env file that is not checked in, whose values are never written to a spec", "write the value out, if it is no secret"}, true
+			return refusal{
+				"it depends on an env file that is not checked in, whose values are never written to a spec",
+				"write the value out, if it is no secret",
+			}, true
 		case onHost, required:
-			return refusal{"it depends on a variable of the host, whose values are never written to a spec", "write the value out, if it is no secret"}, true
+			return refusal{
+				"it depends on a variable of the host, whose values are never written to a spec",
+				"write the value out, if it is no secret",
+			}, true
 		}
 	}
 	return refusal{}, false
 }
 
-// known reports whether s is free of references, and else notes the setting.
-func (im *importer) known(setting, s string) bool {
+// checkLiteral reports whether s is free of references, and else notes the setting.
+func (im *importer) checkLiteral(setting, s string) bool {
 	r, open := unresolved(s)
 	if open {
 		im.omit(setting, r)
@@ -81,10 +93,11 @@ func (im *importer) known(setting, s string) bool {
 	return !open
 }
 
-// needed is known for a setting without which there is no spec.
-func (im *importer) needed(setting, s string) error {
+// requireLiteral returns an error if s holds a reference. It is for a setting without which there is no spec.
+func (im *importer) requireLiteral(setting, s string) error {
 	if r, open := unresolved(s); open {
-		return advice.Errorf("write the value in its place, or give the variable a default, and import again", "%s is %q: %s", setting, im.shown(s), r.reason)
+		return advice.Errorf("write the value in its place, or give the variable a default, and import again",
+			"%s is %q: %s", setting, im.shown(s), r.reason)
 	}
 	return nil
 }
@@ -103,7 +116,11 @@ type move struct{ from, to string }
 
 func (m moves) apply(s string) string {
 	inName := func(i int) bool {
-		return i >= 0 && i < len(s) && (s[i] >= utf8.RuneSelf || unicode.IsLetter(rune(s[i])) || unicode.IsDigit(rune(s[i])) || strings.ContainsRune("._-~", rune(s[i])))
+		if i < 0 || i >= len(s) {
+			return false
+		}
+		c := rune(s[i])
+		return c >= utf8.RuneSelf || unicode.IsLetter(c) || unicode.IsDigit(c) || strings.ContainsRune("._-~", c)
 	}
 	var b strings.Builder
 next:

@@ -15,24 +15,49 @@ var (
 	unknown   = refusal{reason: "agentspec has no such setting"}
 
 	privileged   = refusal{"it would give the agent the whole machine", "do what needs root in  setup: run: [...]"}
-	capabilities = refusal{"the command has no capabilities, and its system call filter is fixed", "do what needs root in  setup: run: [...]"}
-	dockerSocket = refusal{"whoever can reach a container engine is root on its host", "start containers on the host, and reach each by  " + addressRule("db", 5432)}
-	hostNetwork  = refusal{"the sandbox has no network but its egress rules", "list what it serves in  ports  and reach a service of the host by  " + addressRule("db", 5432)}
-	noNetwork    = refusal{"the sandbox has no network but its egress rules", `name each host that it needs:  egress: hosts: "api.example.org": {}`}
-	namespaces   = refusal{"the sandbox shares no namespace with the host or another container", "run the programs that must see each other in the one sandbox"}
-	devices      = refusal{"the sandbox gets no device or GPU of the host", "run that work on the host, and reach it by an egress rule with an address"}
-	desktop      = refusal{"the host's display and sound would let the agent watch and type", "run headless, or serve a desktop on one of  ports"}
-	sshKeys      = refusal{"the agent would hold your SSH keys", `use HTTPS and a brokered token:  secrets: GITHUB_TOKEN: broker: hosts: ["github.com"], egress: presets: ["github"]`}
-	otherUser    = refusal{reason: "the command runs as the image's USER, or as uid 1000, and can write to all of the image"}
-	tuning       = refusal{reason: "the only limits are those on cpus, memory, pids, disk and time"}
-	scratch      = refusal{reason: "every path of the sandbox is writable, and is thrown away with the run"}
-	alreadySo    = refusal{reason: "the sandbox is at least as strict already"}
-	ownPlatform  = refusal{reason: "the sandbox has the host's processor"}
-	buildOption  = refusal{reason: "a build takes only dockerfile, context, args and target"}
+	capabilities = refusal{
+		"the command has no capabilities, and its system call filter is fixed",
+		"do what needs root in  setup: run: [...]",
+	}
+	dockerSocket = refusal{
+		"whoever can reach a container engine is root on its host",
+		"start containers on the host, and reach each by  " + addressRule("db", 5432),
+	}
+	hostNetwork = refusal{
+		"the sandbox has no network but its egress rules",
+		"list what it serves in  ports  and reach a service of the host by  " + addressRule("db", 5432),
+	}
+	noNetwork = refusal{
+		"the sandbox has no network but its egress rules",
+		`name each host that it needs:  egress: hosts: "api.example.org": {}`,
+	}
+	namespaces = refusal{
+		"the sandbox shares no namespace with the host or another container",
+		"run the programs that must see each other in the one sandbox",
+	}
+	devices = refusal{
+		"the sandbox gets no device or GPU of the host",
+		"run that work on the host, and reach it by an egress rule with an address",
+	}
+	desktop = refusal{
+		"the host's display and sound would let the agent watch and type",
+		"run headless, or serve a desktop on one of  ports",
+	}
+	sshKeys = refusal{
+		"the agent would hold your SSH keys",
+		`use HTTPS and a brokered token:  secrets: GITHUB_TOKEN: broker: hosts: ["github.com"], egress: presets: ["github"]`,
+	}
+	otherUser   = refusal{reason: "the command runs as the image's USER, or as uid 1000, and can write to all of the image"}
+	tuning      = refusal{reason: "the only limits are those on cpus, memory, pids, disk and time"}
+	scratch     = refusal{reason: "every path of the sandbox is writable, and is thrown away with the run"}
+	alreadySo   = refusal{reason: "the sandbox is at least as strict already"}
+	ownPlatform = refusal{reason: "the sandbox has the host's processor"}
+	buildOption = refusal{reason: "a build takes only dockerfile, context, args and target"}
 )
 
 func addressRule(host string, ports ...int) string {
-	return fmt.Sprintf(`egress: hosts: %q: {address: "127.0.0.1", ports: %s}`, host, strings.ReplaceAll(fmt.Sprint(ports), " ", ", "))
+	return fmt.Sprintf(`egress: hosts: %q: {address: "127.0.0.1", ports: %s}`,
+		host, strings.ReplaceAll(fmt.Sprint(ports), " ", ", "))
 }
 
 // refusals holds the settings that are never carried over, by their names in
@@ -44,19 +69,23 @@ var refusals = []struct {
 	{"privileged", privileged},
 	{"capadd securityopt sysctl sysctls groupadd credentialspec", capabilities},
 	{"useapisocket", dockerSocket},
-	{"network networks net networkmode networkalias netalias dns dnsopt dnsoption dnssearch ip ip6 macaddress link links externallinks publishall", noNetwork},
+	{`network networks net networkmode networkalias netalias dns dnsopt dnsoption dnssearch ip ip6 macaddress
+		link links externallinks publishall`, noNetwork},
 	{"pid ipc uts userns usernsmode cgroup cgroupns volumesfrom", namespaces},
 	{"device devices devicecgrouprule devicecgrouprules gpus gpu runtime models", devices},
 	{"user containeruser remoteuser updateremoteuseruid", otherUser},
 	{"tmpfs", scratch},
 	{"capdrop readonly", alreadySo},
 	{"platform", ownPlatform},
-	{`ulimit ulimits shmsize cpushares cpuset cpusetcpus cpusetmems cpuperiod cpuquota cpucount cpupercent cpurtperiod cpurtruntime blkioconfig blkioweight
-		memreservation memoryreservation memswaplimit memoryswap memswappiness memoryswappiness oomkilldisable oomscoreadj storageopt`, tuning},
-	{"name customizations extensions settings devport portsattributes otherportsattributes userenvprobe waitfor codespaces", forEditor},
-	{`containername hostname domainname init rm detach tty interactive stdinopen restart stopsignal stopgraceperiod stoptimeout healthcheck nohealthcheck
-		label labels labelfile annotations logging logdriver logopt pull pullpolicy pullrefreshafter shutdownaction overridecommand expose attach scale develop
-		cgroupparent isolation prestop deploy`, forEngine},
+	{`ulimit ulimits shmsize cpushares cpuset cpusetcpus cpusetmems cpuperiod cpuquota cpucount cpupercent
+		cpurtperiod cpurtruntime blkioconfig blkioweight memreservation memoryreservation memswaplimit memoryswap
+		memswappiness memoryswappiness oomkilldisable oomscoreadj storageopt`, tuning},
+	{"name customizations extensions settings devport portsattributes otherportsattributes " +
+		"userenvprobe waitfor codespaces", forEditor},
+	{`containername hostname domainname init rm detach tty interactive stdinopen restart stopsignal stopgraceperiod
+		stoptimeout healthcheck nohealthcheck label labels labelfile annotations logging logdriver logopt pull pullpolicy
+		pullrefreshafter shutdownaction overridecommand expose attach scale develop cgroupparent isolation prestop deploy`,
+		forEngine},
 }
 
 // refusalOf returns why a setting that no reader knows is left out.
@@ -72,11 +101,14 @@ func refusalOf(name string) refusal {
 
 // refuse notes a setting by its name, with its value where that tells what is lost.
 func (im *importer) refuse(setting, name string, value any) {
-	r, shown := refusalOf(name), brief(value)
+	r := refusalOf(name)
+	shown := valueText(value)
 	switch {
 	case r == noNetwork && shown == "host":
 		r = hostNetwork
-	case r == noNetwork && shown == "none", r == capabilities && strings.HasPrefix(shown, "no-new-privileges") && !strings.Contains(shown, " "), r == privileged && shown == "false":
+	case r == noNetwork && shown == "none",
+		r == capabilities && strings.HasPrefix(shown, "no-new-privileges") && !strings.Contains(shown, " "),
+		r == privileged && shown == "false":
 		r = alreadySo
 	}
 	if r != forEditor && r != forEngine && r != unknown && shown != "" && shown != "true" {

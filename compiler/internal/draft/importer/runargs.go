@@ -8,10 +8,23 @@ import (
 
 // The flags of docker run that take no value, and the long names of the short ones.
 var (
-	switches   = strings.Fields("privileged init rm detach tty interactive read-only publish-all no-healthcheck oom-kill-disable sig-proxy quiet use-api-socket")
+	switches = strings.Fields("privileged init rm detach tty interactive read-only publish-all " +
+		"no-healthcheck oom-kill-disable sig-proxy quiet use-api-socket")
 	shortFlags = map[byte]string{
-		'e': "env", 'v': "volume", 'p': "publish", 'm': "memory", 'u': "user", 'w': "workdir", 'h': "hostname", 'l': "label", 'c': "cpu-shares",
-		'i': "interactive", 't': "tty", 'd': "detach", 'P': "publish-all", 'q': "quiet",
+		'e': "env",
+		'v': "volume",
+		'p': "publish",
+		'm': "memory",
+		'u': "user",
+		'w': "workdir",
+		'h': "hostname",
+		'l': "label",
+		'c': "cpu-shares",
+		'i': "interactive",
+		't': "tty",
+		'd': "detach",
+		'P': "publish-all",
+		'q': "quiet",
 	}
 )
 
@@ -26,20 +39,25 @@ func (im *importer) runArgs(ctx context.Context, dir string, args []string) erro
 		case strings.HasPrefix(arg, "--"):
 			name, value, joined = strings.Cut(arg[2:], "=")
 			if before, after, spaced := strings.Cut(arg[2:], " "); spaced && len(before) < len(name) {
-				name, value, joined = before, after, true
+				name = before
+				value = after
+				joined = true
 			}
 		case len(arg) > 1 && arg[0] == '-' && shortFlags[arg[1]] != "":
-			name, value = shortFlags[arg[1]], strings.TrimLeft(arg[2:], "= ")
+			name = shortFlags[arg[1]]
+			value = strings.TrimLeft(arg[2:], "= ")
 			joined = value != ""
 			if joined && slices.Contains(switches, name) { // -it
-				args, value = slices.Insert(args, 0, "-"+value), ""
+				args = slices.Insert(args, 0, "-"+value)
+				value = ""
 			}
 		default:
 			im.omit("runArgs "+arg, unknown)
 			continue
 		}
 		if !joined && !slices.Contains(switches, name) && len(args) > 0 && !strings.HasPrefix(args[0], "--") {
-			value, args = args[0], args[1:]
+			value = args[0]
+			args = args[1:]
 		}
 		if err := im.runFlag(ctx, dir, name, value); err != nil {
 			return err

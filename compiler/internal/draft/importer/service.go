@@ -27,7 +27,7 @@ func (im *importer) service(ctx context.Context, p *project, s settings) error {
 		for _, v := range im.env {
 			outer[v.name] = cmp.Or(p.env[v.name], v.value)
 		}
-		if err := im.addEnvFile(ctx, brief(file["path"]), brief(file["format"]) == "raw", outer); err != nil {
+		if err := im.addEnvFile(ctx, valueText(file["path"]), valueText(file["format"]) == "raw", outer); err != nil {
 			return err
 		}
 	}
@@ -37,7 +37,8 @@ func (im *importer) service(ctx context.Context, p *project, s settings) error {
 	}
 	s.list("volumes")
 	for _, port := range objects(s.list("ports")) {
-		written := strings.TrimPrefix(brief(port["published"])+":"+brief(port["target"]), ":") + strings.TrimSuffix("/"+cmp.Or(brief(port["protocol"]), "tcp"), "/tcp")
+		written := strings.TrimPrefix(valueText(port["published"])+":"+valueText(port["target"]), ":")
+		written += strings.TrimSuffix("/"+cmp.Or(valueText(port["protocol"]), "tcp"), "/tcp")
 		im.addPort("port "+written, written)
 	}
 	for _, host := range pairs(take[any](s, "extra_hosts", "")) {
@@ -55,8 +56,9 @@ func (im *importer) service(ctx context.Context, p *project, s settings) error {
 		case name == "depends_on" || name == "profiles": // the note on the other services covers these
 		case strings.HasPrefix(name, "x-"):
 			im.omit(name, refusal{reason: "an extension for other tools"})
-		case name == "network_mode" && strings.HasPrefix(brief(value), "service:"):
-			im.omit(name+" "+brief(value), refusal{"localhost is the sandbox's alone", "reach that service by its name, not as localhost"})
+		case name == "network_mode" && strings.HasPrefix(valueText(value), "service:"):
+			im.omit(name+" "+valueText(value),
+				refusal{"localhost is the sandbox's alone", "reach that service by its name, not as localhost"})
 		default:
 			im.refuse(name, name, value)
 		}
@@ -67,22 +69,33 @@ func (im *importer) service(ctx context.Context, p *project, s settings) error {
 func (im *importer) serviceImage(p *project, s settings) error {
 	im.image = s.text("image")
 	b := s.object("build")
-	context, inline := b.text("context"), b.text("dockerfile_inline")
+	context := b.text("context")
+	inline := b.text("dockerfile_inline")
 	unbuildable := inline != "" || !filepath.IsAbs(context)
 	switch {
 	case b.values == nil && im.image == "":
-		return advice.Errorf("give it one, or name the file that does as well", "service %s has neither an image nor a build", im.Service)
+		return advice.Errorf("give it one, or name the file that does as well",
+			"service %s has neither an image nor a build", im.Service)
 	case b.values == nil:
 		return nil
 	case unbuildable && im.image == "":
-		return advice.Errorf("put the Dockerfile in a file of the workspace", "service %s is built from an inline Dockerfile or a remote context", im.Service)
+		return advice.Errorf("put the Dockerfile in a file of the workspace",
+			"service %s is built from an inline Dockerfile or a remote context", im.Service)
 	case unbuildable:
-		im.omit("build", refusal{"its Dockerfile is inline or its context remote, so the image is pulled by its name", "put the Dockerfile in the workspace, and write  image: dockerfile: \"Dockerfile\""})
+		im.omit("build", refusal{
+			"its Dockerfile is inline or its context remote, so the image is pulled by its name",
+			"put the Dockerfile in the workspace, and write  image: dockerfile: \"Dockerfile\"",
+		})
 		return nil
 	case im.image != "":
 		im.omit("image "+im.image, refusal{reason: "the Dockerfile is built in its place"})
 	}
-	im.build = &build{context: context, dockerfile: resolve(context, cmp.Or(b.text("dockerfile"), "Dockerfile")), target: b.text("target"), args: map[string]string{}}
+	im.build = &build{
+		context:    context,
+		dockerfile: resolve(context, cmp.Or(b.text("dockerfile"), "Dockerfile")),
+		target:     b.text("target"),
+		args:       map[string]string{},
+	}
 	for _, arg := range im.variables(p, take[any](b, "args", "")) {
 		im.build.args[arg.name] = arg.value
 	}
@@ -97,12 +110,14 @@ func (im *importer) variables(p *project, value any) (all []variable) {
 	for _, pair := range pairs(value) {
 		name, value, set := strings.Cut(pair, "=")
 		if !set {
-			if value, set = p.env[name]; !set {
+			value, set = p.env[name]
+			if !set {
 				value = reference{onHost, name}.String()
 			}
 		}
 		if file := im.files.inComposeFile[name]; file != "" && set && len(references(value)) == 0 {
-			value, im.files.holder[name] = reference{inPrivate, name}.String(), file
+			value = reference{inPrivate, name}.String()
+			im.files.definedIn[name] = file
 		}
 		all = append(all, variable{name, value})
 	}
@@ -116,7 +131,7 @@ func pairs(value any) []string {
 	object, _ := value.(map[string]any)
 	for name, item := range (settings{values: object}).all() {
 		if item != nil {
-			name += "=" + brief(item)
+			name += "=" + valueText(item)
 		}
 		all = append(all, name)
 	}
@@ -139,7 +154,8 @@ func (im *importer) words(s settings, name string) []string {
 	parser := shellwords.NewParser()
 	if split, err := parser.Parse(line); isLine && err == nil {
 		if parser.Position >= 0 {
-			im.omit("the end of "+name+" "+line, refusal{"Compose gives it to no shell, and stops at the first operator", `command: ["sh", "-c", "..."]`})
+			im.omit("the end of "+name+" "+line,
+				refusal{"Compose gives it to no shell, and stops at the first operator", `command: ["sh", "-c", "..."]`})
 		}
 		return split
 	}
@@ -149,7 +165,12 @@ func (im *importer) words(s settings, name string) []string {
 func serviceMounts(service map[string]any) (mounts []mount) {
 	list, _ := service["volumes"].([]any)
 	for _, v := range objects(list) {
-		mounts = append(mounts, mount{mountKind(brief(v["type"])), brief(v["source"]), brief(v["target"]), brief(v["read_only"]) == "true"})
+		mounts = append(mounts, mount{
+			kind:     mountKind(valueText(v["type"])),
+			source:   valueText(v["source"]),
+			target:   valueText(v["target"]),
+			readOnly: valueText(v["read_only"]) == "true",
+		})
 	}
 	return mounts
 }
@@ -158,26 +179,31 @@ var notInName = regexp.MustCompile(`[^A-Za-z0-9_]`)
 
 // serviceFiles reads the secrets and configs that a service uses.
 func (im *importer) serviceFiles(p *project, s settings) {
-	configs, secrets := p.model.object("configs"), p.model.object("secrets")
+	configs := p.model.object("configs")
+	secrets := p.model.object("secrets")
 	for _, use := range objects(s.list("configs")) {
-		name := brief(use["source"])
+		name := valueText(use["source"])
 		if file := configs.object(name).text("file"); file != "" {
-			im.addMount(p.dir, mount{bind, file, path.Join("/", cmp.Or(brief(use["target"]), name)), true})
+			im.addMount(p.dir, mount{bind, file, path.Join("/", cmp.Or(valueText(use["target"]), name)), true})
 		} else {
 			im.omit("config "+name, refusal{"it is in no file", "write the file in  prepare: run: [...]"})
 		}
 	}
 	for _, use := range objects(s.list("secrets")) {
-		name := brief(use["source"])
+		name := valueText(use["source"])
 		defined, _ := secrets.values[name].(map[string]any)
-		setting, file, from := "secret "+name, brief(defined["file"]), brief(defined["environment"])
-		target := resolve(inside.SecretsDir, cmp.Or(brief(use["target"]), name))
-		if !im.known(setting, name+file+from+target) {
+		setting := "secret " + name
+		file := valueText(defined["file"])
+		from := valueText(defined["environment"])
+		target := resolve(inside.SecretsDir, cmp.Or(valueText(use["target"]), name))
+		if !im.checkLiteral(setting, name+file+from+target) {
 			continue
 		}
 		rel, within := im.local(file)
 		if file != "" && (!within || !fsutil.Within(fsutil.RealPath(file), im.root)) {
-			im.omit(setting+" from "+im.shownPath(file), refusal{"the file is outside the workspace", fmt.Sprintf("broker a narrow token, or hand it over:  secrets: NAME: {from: file: %q, file: %q}", im.shownPath(file), target)})
+			instead := fmt.Sprintf("broker a narrow token, or hand it over:  secrets: NAME: {from: file: %q, file: %q}",
+				im.shownPath(file), target)
+			im.omit(setting+" from "+im.shownPath(file), refusal{"the file is outside the workspace", instead})
 			continue
 		}
 		name = strings.ToUpper(notInName.ReplaceAllString(name, "_"))

@@ -15,7 +15,7 @@ type settings struct {
 	err    *error // the first setting of a wrong type
 }
 
-// take removes a setting and returns it as a T. want words a T.
+// take removes a setting and returns it as a T. want describes a T, for the error.
 func take[T any](s settings, name, want string) T {
 	value, ok := s.values[name].(T)
 	if !ok && s.values[name] != nil && s.err != nil && *s.err == nil {
@@ -44,7 +44,7 @@ func (s settings) texts(name string) []string { return texts(s.list(name)) }
 
 func texts(list []any) (all []string) {
 	for _, item := range list {
-		all = append(all, brief(item))
+		all = append(all, valueText(item))
 	}
 	return all
 }
@@ -60,8 +60,8 @@ func (s settings) all() iter.Seq2[string, any] {
 	}
 }
 
-// brief words a value, or a list of them. Anything deeper gives "".
-func brief(value any) string {
+// valueText returns a value, or a list of values, as text. Anything deeper gives "".
+func valueText(value any) string {
 	switch v := value.(type) {
 	case nil, map[string]any:
 		return ""
@@ -71,7 +71,7 @@ func brief(value any) string {
 			if device, ok := item.(map[string]any); ok {
 				item = device["source"]
 			}
-			words = append(words, brief(item))
+			words = append(words, valueText(item))
 		}
 		return strings.TrimSpace(strings.Join(words, " "))
 	}

@@ -52,7 +52,7 @@ func (s *stage) restoreNames(message string) string {
 	return message
 }
 
-// guard has compose-go fail on a file that is no copy, should it read a setting otherwise than the survey did.
+// guard has compose-go fail on a file that is no copy, should it read a setting otherwise than the prescan did.
 func (s *stage) guard(o *interpolation.Options) {
 	onlyCopies := func(name string) (any, error) {
 		if !s.Accept(name) {

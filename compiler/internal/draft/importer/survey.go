@@ -15,9 +15,9 @@ import (
 	"github.com/agentspec/agentspec/internal/base/advice"
 )
 
-// A survey goes ahead of compose-go through the files that a project includes or extends. It sees that each is a small regular
+// A prescan goes ahead of compose-go through the files that a project includes or extends. It sees that each is a small regular
 // file of the repository, learns which are private, and points each reference to a file at a copy on the stage.
-type survey struct {
+type prescan struct {
 	im     *importer
 	in     *interpolator
 	stage  stage
@@ -37,7 +37,7 @@ func newScope(dir string, env map[string]string) scope {
 }
 
 // file returns the text of a Compose file as compose-go is to read it.
-func (s *survey) file(ctx context.Context, at scope, file string) ([]byte, error) {
+func (s *prescan) file(ctx context.Context, at scope, file string) ([]byte, error) {
 	s.visits++
 	if s.visits > maxFiles {
 		return nil, fmt.Errorf("%s includes itself, or more than %d files are included", s.im.shown(file), maxFiles)
@@ -94,7 +94,7 @@ func extendsOf(top *yaml.Node) (all []map[string]*yaml.Node) {
 	return all
 }
 
-func (s *survey) expand(at scope, written string) string {
+func (s *prescan) expand(at scope, written string) string {
 	s.in.mapping = types.Mapping(at.env).Resolve
 	value, err := s.in.expand(written, false, 0)
 	if err != nil {
@@ -103,7 +103,7 @@ func (s *survey) expand(at scope, written string) string {
 	return value
 }
 
-func (s *survey) paths(at scope, written []string) []string {
+func (s *prescan) paths(at scope, written []string) []string {
 	paths := make([]string, len(written))
 	for i, name := range written {
 		paths[i] = resolve(at.dir, s.expand(at, name))
@@ -114,7 +114,7 @@ func (s *survey) paths(at scope, written []string) []string {
 // verbatim keeps Compose from finding variables in a path.
 func verbatim(path string) string { return strings.ReplaceAll(path, "$", "$$") }
 
-func (s *survey) extends(ctx context.Context, at scope, extends map[string]*yaml.Node) error {
+func (s *prescan) extends(ctx context.Context, at scope, extends map[string]*yaml.Node) error {
 	name := s.expand(at, extends["file"].Value)
 	if s.stage.Accept(name) { // Another service has it by an alias.
 		return nil
@@ -134,7 +134,7 @@ func (s *survey) extends(ctx context.Context, at scope, extends map[string]*yaml
 }
 
 // copyBase returns the name of the copy of a file that is extended. Two files may extend each other's services.
-func (s *survey) copyBase(ctx context.Context, at scope, base string) (string, error) {
+func (s *prescan) copyBase(ctx context.Context, at scope, base string) (string, error) {
 	if copied := at.bases[base]; copied != "" {
 		return copied, nil
 	}
@@ -154,7 +154,7 @@ func (s *survey) copyBase(ctx context.Context, at scope, base string) (string, e
 }
 
 // emptyBase returns the name of a file that has the service and no settings, in the place of one that is not read.
-func (s *survey) emptyBase(at scope, base string, service *yaml.Node) (string, error) {
+func (s *prescan) emptyBase(at scope, base string, service *yaml.Node) (string, error) {
 	services := map[string]struct{}{}
 	if service != nil {
 		services[s.expand(at, service.Value)] = struct{}{}
@@ -166,7 +166,7 @@ func (s *survey) emptyBase(at scope, base string, service *yaml.Node) (string, e
 	return s.stage.add(base, data)
 }
 
-func (s *survey) includes(ctx context.Context, at scope, include *yaml.Node) error {
+func (s *prescan) includes(ctx context.Context, at scope, include *yaml.Node) error {
 	var items any
 	if err := include.Decode(&items); err != nil {
 		return err
@@ -192,7 +192,7 @@ func (s *survey) includes(ctx context.Context, at scope, include *yaml.Node) err
 }
 
 // include returns one entry of an include with every path settled, or nil if it is left out.
-func (s *survey) include(ctx context.Context, at scope, entry settings) (map[string]any, error) {
+func (s *prescan) include(ctx context.Context, at scope, entry settings) (map[string]any, error) {
 	files := s.paths(at, entry.texts("path"))
 	files = slices.DeleteFunc(files, func(file string) bool { return !s.im.mayRead("include of "+s.im.shownPath(file), file) })
 	if len(files) == 0 {

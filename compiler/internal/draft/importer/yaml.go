@@ -39,7 +39,8 @@ func parseYAML(data []byte) ([]byte, []map[string]any, error) {
 	if tab := indentation.FindIndex(data); strings.Contains(first.Error(), "into map[string]interface") {
 		first = errors.New("it is neither a Compose file nor a devcontainer.json")
 	} else if tab != nil {
-		first = advice.Errorf("indent with spaces", "%w; line %d is indented by a tab", first, 1+bytes.Count(data[:tab[0]], []byte("\n")))
+		first = advice.Errorf("indent with spaces",
+			"%w; line %d is indented by a tab", first, 1+bytes.Count(data[:tab[0]], []byte("\n")))
 	}
 	return nil, nil, first
 }

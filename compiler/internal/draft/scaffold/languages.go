@@ -13,7 +13,7 @@ import (
 	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
-// A language is what a repository needs for one.
+// A language is the image, the preset and the commands that a repository in one programming language needs.
 type language struct {
 	name, image, program, preset string
 	prepare                      []string
@@ -48,7 +48,7 @@ func (r repository) version(fallback, pattern string, files ...string) string {
 
 const library = "docker.io/library/"
 
-// languages lists those in use. Node comes late, as many a project has a package.json only for its tools.
+// languages lists the languages in use. Node comes last, since many projects have a package.json only for their tools.
 func (r repository) languages() (found []language) {
 	for _, l := range []struct {
 		markers []string
@@ -69,20 +69,40 @@ func (r repository) languages() (found []language) {
 }
 
 func (r repository) golang() language {
-	version := r.version(r.version("1", `(?m)^go (1\.\d+)`, "go.work", "go.mod"), `(?m)^toolchain go(1\.\d+)`, "go.work", "go.mod")
-	return language{name: "Go", image: library + "golang:" + version, program: "go", preset: "go", prepare: []string{"go mod download"}}
+	required := r.version("1", `(?m)^go (1\.\d+)`, "go.work", "go.mod")
+	version := r.version(required, `(?m)^toolchain go(1\.\d+)`, "go.work", "go.mod")
+	return language{
+		name:    "Go",
+		image:   library + "golang:" + version,
+		program: "go",
+		preset:  "go",
+		prepare: []string{"go mod download"},
+	}
 }
 
 func (r repository) rust() language {
 	version := r.version("1", `(?m)^(?:channel *= *")?(1\.\d+(?:\.\d+)?)`, "rust-toolchain.toml", "rust-toolchain")
-	return language{name: "Rust", image: library + "rust:" + version, program: "cargo", preset: "crates", prepare: []string{"cargo fetch"}}
+	return language{
+		name:    "Rust",
+		image:   library + "rust:" + version,
+		program: "cargo",
+		preset:  "crates",
+		prepare: []string{"cargo fetch"},
+	}
 }
 
 // python keeps its environment in the home, where it cannot become part of the diff.
 func (r repository) python() language {
 	const venv = inside.DefaultHome + "/.venv"
-	l := language{name: "Python", program: "python3", preset: "pypi", path: []string{venv + "/bin"}, prepare: []string{"python3 -m venv " + venv}}
-	l.image = library + "python:" + r.version(r.version("3", `requires-python *= *["'](?:==|~=) *(3\.\d+)`, "pyproject.toml"), `^(3\.\d+)`, ".python-version")
+	l := language{
+		name:    "Python",
+		program: "python3",
+		preset:  "pypi",
+		path:    []string{venv + "/bin"},
+		prepare: []string{"python3 -m venv " + venv},
+	}
+	required := r.version("3", `requires-python *= *["'](?:==|~=) *(3\.\d+)`, "pyproject.toml")
+	l.image = library + "python:" + r.version(required, `^(3\.\d+)`, ".python-version")
 	project := r.read("pyproject.toml")
 	switch {
 	case r.has("uv.lock"):
@@ -101,22 +121,47 @@ func (r repository) python() language {
 
 func (r repository) ruby() language {
 	version := r.version("3", `^(?:ruby-)?(\d\.\d+(?:\.\d+)?)`, ".ruby-version")
-	return language{name: "Ruby", image: library + "ruby:" + version, program: "ruby", preset: "rubygems", prepare: []string{"bundle install"}}
+	return language{
+		name:    "Ruby",
+		image:   library + "ruby:" + version,
+		program: "ruby",
+		preset:  "rubygems",
+		prepare: []string{"bundle install"},
+	}
 }
 
 func (r repository) java() language {
 	if r.has("pom.xml") {
-		return language{name: "Java", image: library + "maven:3", program: "mvn", preset: "maven", prepare: []string{"mvn --batch-mode dependency:go-offline"}}
+		return language{
+			name:    "Java",
+			image:   library + "maven:3",
+			program: "mvn",
+			preset:  "maven",
+			prepare: []string{"mvn --batch-mode dependency:go-offline"},
+		}
 	}
-	return language{name: "Java", image: library + "gradle:jdk21", program: "gradle", preset: "maven", prepare: []string{"gradle --no-daemon dependencies"}}
+	return language{
+		name:    "Java",
+		image:   library + "gradle:jdk21",
+		program: "gradle",
+		preset:  "maven",
+		prepare: []string{"gradle --no-daemon dependencies"},
+	}
 }
 
 func (r repository) node() language {
 	version := r.version(r.version("lts", `"node" *: *"[~^]?(\d\d)`, "package.json"), `^v?(\d\d)`, ".nvmrc", ".node-version")
-	l := language{name: "Node", image: library + "node:" + version, program: "node", preset: "npm", prepare: []string{"npm install --no-package-lock"}}
+	l := language{
+		name:    "Node",
+		image:   library + "node:" + version,
+		program: "node",
+		preset:  "npm",
+		prepare: []string{"npm install --no-package-lock"},
+	}
 	switch {
 	case r.has("pnpm-lock.yaml"):
-		l.prepare = []string{"npx --yes pnpm@" + r.version("latest", `"packageManager" *: *"pnpm@([\d.]+)`, "package.json") + " install --frozen-lockfile"}
+		pnpm := r.version("latest", `"packageManager" *: *"pnpm@([\d.]+)`, "package.json")
+		l.prepare = []string{"npx --yes pnpm@" + pnpm + " install --frozen-lockfile"}
 	case r.has("yarn.lock") && r.has(".yarnrc.yml"):
 		l.prepare = []string{"npx --yes corepack yarn install --immutable"}
 	case r.has("yarn.lock"):
@@ -132,7 +177,8 @@ func (r repository) node() language {
 // toolPath returns the directory of a program, if it is among the host's system files but not on the usual PATH.
 func toolPath(name string) []string {
 	found, err := program.Find(name)
-	if dir := filepath.Dir(found); err == nil && fsutil.Within(dir, "/usr") && !slices.Contains([]string{"/usr/local/bin", "/usr/bin"}, dir) {
+	dir := filepath.Dir(found)
+	if err == nil && fsutil.Within(dir, "/usr") && !slices.Contains([]string{"/usr/local/bin", "/usr/bin"}, dir) {
 		return []string{dir}
 	}
 	return nil

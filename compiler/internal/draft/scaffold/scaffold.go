@@ -53,7 +53,10 @@ func Spec(ctx context.Context, o Options, tell func(string)) (*draft.Draft, erro
 		d.At("egress").Comment = "The agent can fetch packages, and publish none. agentspec allow HOST adds a host."
 		d.At("egress", "presets").Append(l.preset)
 	}
-	installed := slices.DeleteFunc(slices.Clone(agents), func(name string) bool { _, err := program.Find(name); return err != nil })
+	installed := slices.DeleteFunc(slices.Clone(agents), func(name string) bool {
+		_, err := program.Find(name)
+		return err != nil
+	})
 	if o.Agent == "" && len(installed) > 0 {
 		o.Agent = installed[0]
 		tell("found " + text.Join(installed, "and"))
@@ -93,7 +96,8 @@ const (
 )
 
 func onHost(d *draft.Draft, l language) {
-	d.At("image").Set("host").Comment = fmt.Sprintf(`"host" is this machine's programs, read-only, and needs no download. For the same tools on every machine, name an image, such as %q.`, l.image)
+	d.At("image").Set("host").Comment = fmt.Sprintf(`"host" is this machine's programs, read-only, and needs no download. `+
+		`For the same tools on every machine, name an image, such as %q.`, l.image)
 	if _, err := os.Stat("/bin/bash"); err == nil {
 		d.At("command").SetCUE(`["bash"]`).Comment = commandComment
 	}
@@ -120,12 +124,32 @@ func suggestions(d *draft.Draft, l language) string {
 	for _, s := range []struct{ field, about, value string }{
 		{"agent", "A coding agent for agentspec run to start. Remove command to use it.", `"claude"`},
 		{"env", "No variable of the host reaches the sandbox. Values here are literal.", `CI: "1"`},
-		{"workspace", "The agent works on a copy of this directory, without the files that git ignores. To keep more out:", `exclude: ["fixtures/customers/**"]`},
-		{"mounts", "Other files of the host. Each user approves these once, with agentspec trust.", `"/data": {source: "~/datasets/small", mode: "ro"}`},
-		{"egress", "The sandbox has no network but what is listed here; agentspec allow HOST adds a host.", fmt.Sprintf(`{presets: [%q], hosts: "api.example.org": {}}`, cmp.Or(l.preset, "github"))},
-		{"secrets", "The sandbox gets a placeholder, which becomes the host's variable only in requests to these hosts.", `EXAMPLE_TOKEN: broker: hosts: ["api.example.org"]`},
+		{
+			"workspace",
+			"The agent works on a copy of this directory, without the files that git ignores. To keep more out:",
+			`exclude: ["fixtures/customers/**"]`,
+		},
+		{
+			"mounts",
+			"Other files of the host. Each user approves these once, with agentspec trust.",
+			`"/data": {source: "~/datasets/small", mode: "ro"}`,
+		},
+		{
+			"egress",
+			"The sandbox has no network but what is listed here; agentspec allow HOST adds a host.",
+			fmt.Sprintf(`{presets: [%q], hosts: "api.example.org": {}}`, cmp.Or(l.preset, "github")),
+		},
+		{
+			"secrets",
+			"The sandbox gets a placeholder, which becomes the host's variable only in requests to these hosts.",
+			`EXAMPLE_TOKEN: broker: hosts: ["api.example.org"]`,
+		},
 		{"limits", "Bounds on the whole sandbox.", `{cpus: 2, memory: "4GiB", pids: 1024, time: "2h"}`},
-		{"targets", "What agentspec build writes, and the order in which run looks for one installed.", `["gvisor", "runc", "crun"]`},
+		{
+			"targets",
+			"What agentspec build writes, and the order in which run looks for one installed.",
+			`["gvisor", "runc", "crun"]`,
+		},
 	} {
 		// An imported spec has its notes to be read, and gets only the one that all need.
 		if d.At(s.field).Empty() && (d.Heading == draft.Heading || s.field == "egress") {
