@@ -40,7 +40,9 @@ func (s *Source) At(pos Pos, message, hint string) Diagnostic {
 	if pos.File != "" && pos.File != s.File {
 		return Diagnostic{Severity: Error, Pos: pos, Message: message, Hint: hint}
 	}
-	pos.File, pos.Line, pos.Column = s.File, max(1, pos.Line), max(1, pos.Column)
+	pos.File = s.File
+	pos.Line = max(1, pos.Line)
+	pos.Column = max(1, pos.Column)
 	d := Diagnostic{Severity: Error, Pos: pos, Message: message, Hint: hint}
 	if pos.Line <= len(s.Lines) {
 		d.Source = s.Lines[pos.Line-1]

@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	maxShown   = 20  // diagnostics
+	maxShown   = 20  // diagnostics that are printed
 	maxContext = 80  // bytes of source on each side of a span
-	maxMessage = 600 // bytes
+	maxMessage = 600 // bytes of one message
 )
 
 // Write renders l for a terminal, in source order: the first 20, and a count of the rest. Text from the spec is escaped.
@@ -32,7 +32,8 @@ func (d Diagnostic) write(w io.Writer, p text.Palette) {
 		style = text.Yellow
 	}
 	safe := func(s string) string { return text.Escape(text.Clip(s, maxMessage)) }
-	fmt.Fprintf(w, "%s %s %s\n", p.Paint(text.Bold, safe(d.Pos.String())+":"), p.Paint(style, string(d.Severity)+":"), safe(d.Message))
+	fmt.Fprintf(w, "%s %s %s\n", p.Paint(text.Bold, safe(d.Pos.String())+":"),
+		p.Paint(style, string(d.Severity)+":"), safe(d.Message))
 	if start := d.Column - 1; strings.TrimSpace(d.Source) != "" && start >= 0 && start <= len(d.Source) {
 		end := min(len(d.Source), start+min(d.Length, maxContext))
 		before := display(d.Source[max(0, start-maxContext):start])

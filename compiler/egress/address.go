@@ -36,7 +36,7 @@ var (
 	sixTo4   = netip.MustParsePrefix("2002::/16")
 )
 
-// Classify returns the class of an address. One that carries an IPv4 address has the class of that.
+// Classify returns the class of an address. An IPv6 address that embeds an IPv4 address has the class of the IPv4 one.
 func Classify(addr netip.Addr) Class {
 	addr = addr.Unmap()
 	switch b := addr.As16(); {

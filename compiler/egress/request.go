@@ -27,9 +27,11 @@ func ParseRequest(s string) (Request, error) {
 	if strings.ContainsAny(words[1], "?#") {
 		return "", errors.New("only the path is judged, not the query")
 	}
-	if path, err := CleanPath(words[1]); err != nil {
+	path, err := CleanPath(words[1])
+	if err != nil {
 		return "", err
-	} else if strings.Count(path, "/") != strings.Count(words[1], "/") {
+	}
+	if strings.Count(path, "/") != strings.Count(words[1], "/") {
 		return "", errors.New(`the path holds "." or ".."`)
 	}
 	for segment := range strings.SplitSeq(words[1], "/") {
@@ -85,13 +87,18 @@ func CleanPath(path string) (string, error) {
 
 var nestedEscapes = strings.NewReplacer("%25", "%", "%2e", ".", "%2f", "/", "%5c", `\`, "%3b", ";", "%00", "\x00")
 
-// hidesParent looks as servers do that decode twice, take a backslash for a slash, or drop ";parameters".
+// hidesParent reports whether a server could find ".." or a NUL in a segment.
+// Some servers decode twice, take a backslash for a slash, or drop ";parameters".
 func hidesParent(segment string) bool {
 	segment = strings.ToLower(segment)
 	for range 3 {
 		segment = nestedEscapes.Replace(segment)
 	}
-	return strings.Contains(segment, "\x00") || slices.ContainsFunc(strings.FieldsFunc(segment, func(r rune) bool { return r == '/' || r == '\\' }), func(part string) bool {
+	if strings.Contains(segment, "\x00") {
+		return true
+	}
+	parts := strings.FieldsFunc(segment, func(r rune) bool { return r == '/' || r == '\\' })
+	return slices.ContainsFunc(parts, func(part string) bool {
 		part, _, _ = strings.Cut(part, ";")
 		return strings.TrimSpace(part) == ".."
 	})
@@ -100,14 +107,18 @@ func hidesParent(segment string) bool {
 // Matches reports whether r allows a method on a path that [CleanPath] returned.
 func (r Request) Matches(method, path string) bool {
 	wantMethod, wantPath, _ := strings.Cut(string(r), " ")
-	return (wantMethod == "*" || wantMethod == method) && matchSegments(strings.Split(wantPath, "/"), strings.Split(path, "/"), matchSegment)
+	return (wantMethod == "*" || wantMethod == method) &&
+		matchSegments(strings.Split(wantPath, "/"), strings.Split(path, "/"), matchSegment)
 }
 
 // Covers reports whether r evidently matches every request that other does.
 func (r Request) Covers(other Request) bool {
 	wantMethod, wantPath, _ := strings.Cut(string(r), " ")
 	method, path, _ := strings.Cut(string(other), " ")
-	return (wantMethod == "*" || wantMethod == method) && matchSegments(strings.Split(wantPath, "/"), strings.Split(path, "/"), func(pattern, segment string) bool {
+	if wantMethod != "*" && wantMethod != method {
+		return false
+	}
+	return matchSegments(strings.Split(wantPath, "/"), strings.Split(path, "/"), func(pattern, segment string) bool {
 		// No pattern holds a NUL, so only a star matches one, and then it matches any text in its place.
 		return segment != "**" && matchSegment(pattern, strings.ReplaceAll(segment, "*", "%00"))
 	})
@@ -115,16 +126,22 @@ func (r Request) Covers(other Request) bool {
 
 // matchSegments goes back only to the last "**", which is enough and keeps the work quadratic.
 func matchSegments(pattern, path []string, match func(pattern, segment string) bool) bool {
-	p, s, starP, starS := 0, 0, -1, 0
+	var p, s int // the positions in pattern and in path
+	starP := -1  // the position in pattern of the last "**"
+	starS := 0   // the position in path up to which that "**" matches
 	for s < len(path) {
 		switch {
 		case p < len(pattern) && pattern[p] == "**":
-			starP, starS, p = p, s, p+1
+			starP = p
+			starS = s
+			p++
 		case p < len(pattern) && match(pattern[p], path[s]):
-			p, s = p+1, s+1
+			p++
+			s++
 		case starP >= 0:
 			starS++
-			p, s = starP+1, starS
+			p = starP + 1
+			s = starS
 		default:
 			return false
 		}

@@ -19,9 +19,9 @@ type Rule struct {
 	Ports     []uint16   `json:"ports"`
 	Private   bool       `json:"private,omitempty"`   // the name may resolve to a private address
 	Address   netip.Addr `json:"address,omitzero"`    // dialled in place of resolving the name
-	Requests  []Request  `json:"requests,omitempty"`  // none for any traffic at all
-	MaxUpload int64      `json:"maxUpload,omitempty"` // bytes in a run, to all of the pattern's hosts, by whichever rule
-	Preset    string     `json:"preset,omitempty"`    // that it comes from
+	Requests  []Request  `json:"requests,omitempty"`  // if empty, any traffic is allowed
+	MaxUpload int64      `json:"maxUpload,omitempty"` // bytes in a run, to all the pattern's hosts, by any rule
+	Preset    string     `json:"preset,omitempty"`    // the preset that the rule comes from, if any
 	Field     diag.Field `json:"-"`
 }
 
@@ -103,16 +103,18 @@ func (rules Rules) Ports() []uint16 {
 
 // NeedsRequests reports whether the rules for one host and port can only be told apart request by request.
 func (rules Rules) NeedsRequests() bool {
-	return len(rules.Open()) == 0 || slices.ContainsFunc(rules, func(r Rule) bool { return !r.Open() && (r.Private || r.Address.IsValid()) })
+	hasOwnRoute := func(r Rule) bool { return !r.Open() && (r.Private || r.Address.IsValid()) }
+	return len(rules.Open()) == 0 || slices.ContainsFunc(rules, hasOwnRoute)
 }
 
 // A Route says which addresses may be dialled for a host.
 type Route struct {
-	Address netip.Addr // this one alone, if it is valid
-	Private bool       // else public addresses, and private ones too if this is set
+	Address netip.Addr // if valid, the only address that may be dialled
+	Private bool       // without an Address, private addresses may be dialled as well as public ones
 }
 
-// Route returns the route of the rules that allow some traffic to one host, in the order of [Rules.ForHost]. The most specific one decides on a fixed address.
+// Route returns the route of the rules that allow some traffic to one host, in the order of [Rules.ForHost].
+// The most specific one decides on a fixed address.
 func (rules Rules) Route() Route {
 	if len(rules) > 0 && rules[0].Address.IsValid() {
 		return Route{Address: rules[0].Address}

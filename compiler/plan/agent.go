@@ -42,13 +42,13 @@ type Install struct {
 	Program string           `json:"program,omitempty"` // a pattern for the executable within the package
 	Pin     *AgentPin        `json:"pin,omitempty"`     // nil until locked, and if no image could take it
 	Script  Phase            `json:"script,omitzero"`
-	Needs   []string         `json:"needs,omitempty"` // programs of the image
+	Needs   []string         `json:"needs,omitempty"` // the programs that the image must have
 }
 
 // A Build is a [Platform], with "/musl" after it for that C library, or [AnyBuild].
 type Build string
 
-// AnyBuild is that of a package which is the same everywhere.
+// AnyBuild is the build of a package that is the same on every platform.
 const AnyBuild Build = "any"
 
 // An AgentPin is what an agent's package and version meant when they were locked.
@@ -67,12 +67,14 @@ type Package struct {
 // Program returns the name of the agent's executable: the first word of its interactive command.
 func (a *Agent) Program() string { return a.Commands.Interactive[0] }
 
-// Command returns what starts the agent: on a prompt and in a saved conversation,
-// each unless it is empty. It is nil if the agent takes no prompt.
+// Command returns the command that starts the agent, with a prompt and a saved conversation if those are not empty.
+// It returns nil if there is a prompt and the agent takes none.
 func (a *Agent) Command(prompt, conversation string, moreArgs ...string) []string {
-	words, resumed := a.Commands.Interactive, a.Commands.Resume
+	words := a.Commands.Interactive
+	resumed := a.Commands.Resume
 	if prompt != "" {
-		words, resumed = a.Commands.Headless, a.Commands.ResumeHeadless
+		words = a.Commands.Headless
+		resumed = a.Commands.ResumeHeadless
 	}
 	if words == nil {
 		return nil
@@ -83,12 +85,13 @@ func (a *Agent) Command(prompt, conversation string, moreArgs ...string) []strin
 	if !slices.Contains(words, ArgsParameter) {
 		words = append(slices.Clip(words), ArgsParameter)
 	}
+	parameters := strings.NewReplacer(PromptParameter, prompt, ConversationParameter, conversation)
 	var command []string
 	for _, word := range words {
 		if word == ArgsParameter {
 			command = slices.Concat(command, a.Args, moreArgs)
 		} else {
-			command = append(command, strings.NewReplacer(PromptParameter, prompt, ConversationParameter, conversation).Replace(word))
+			command = append(command, parameters.Replace(word))
 		}
 	}
 	return command

@@ -21,8 +21,8 @@ const (
 type Image struct {
 	Kind  ImageKind  `json:"kind"`
 	Ref   string     `json:"ref"`           // in full, as agent.lock names it
-	Dir   string     `json:"dir,omitempty"` // of a layout, relative to the workspace
-	Tag   string     `json:"tag,omitempty"` // within a layout
+	Dir   string     `json:"dir,omitempty"` // a layout's directory, relative to the workspace
+	Tag   string     `json:"tag,omitempty"` // the image's tag within a layout
 	Build *Recipe    `json:"build,omitempty"`
 	Pin   *Pin       `json:"pin,omitempty"` // nil until locked or built, and for the host
 	Field diag.Field `json:"-"`

@@ -16,7 +16,7 @@ type Limits struct {
 	Time   Seconds `json:"time,omitempty"`
 }
 
-// What a virtual machine has if the spec sets no limit.
+// These are the resources of a virtual machine if the spec sets no limit.
 const (
 	MachineCPUs         = 2
 	MachineMemory Bytes = 2 << 30
@@ -76,12 +76,14 @@ type Bytes int64
 
 // String is exact: it uses the largest unit that divides b.
 func (b Bytes) String() string {
-	n, unit := int64(b), "B"
+	n := int64(b)
+	unit := "B"
 	for _, next := range []string{"KiB", "MiB", "GiB", "TiB"} {
 		if n == 0 || n%1024 != 0 {
 			break
 		}
-		n, unit = n/1024, next
+		n /= 1024
+		unit = next
 	}
 	return fmt.Sprintf("%d%s", n, unit)
 }

@@ -10,22 +10,26 @@ import (
 
 // A Phase is commands that run before the agent, with access of their own that ends when they do.
 type Phase struct {
-	Features []DevFeature      `json:"features,omitempty"` // of setup; once the Plan is pinned, with their dependencies and in order
-	Run      []string          `json:"run"`                // lines for sh
+	// Features is set only for setup. Once the Plan is pinned, it holds their dependencies too, in order of installation.
+	Features []DevFeature      `json:"features,omitempty"`
+	Run      []string          `json:"run"` // lines for sh
 	Egress   egress.Rules      `json:"egress"`
 	Secrets  []Secret          `json:"secrets,omitempty"`
-	Env      map[string]string `json:"env,omitempty"`    // what the presets' clients need
-	Inputs   []string          `json:"inputs,omitempty"` // of prepare: the files that its result depends on, in gitignore syntax
+	Env      map[string]string `json:"env,omitempty"` // the variables that presets set for their package managers
+	// Inputs is set only for prepare. It lists the files that the result depends on, in gitignore syntax.
+	Inputs []string `json:"inputs,omitempty"`
 }
 
 // A DevFeature is a Dev Container Feature, with the options that it is installed with.
 type DevFeature struct {
-	Ref     string            `json:"ref"`              // a registry's name in full, or "./" and a folder of the workspace
-	Digest  Digest            `json:"digest,omitempty"` // once pinned: of a registry's manifest, or of a folder's metadata and script
+	Ref string `json:"ref"` // a registry's name in full, or "./" and a folder of the workspace
+	// Digest is set once the Feature is pinned. It covers a registry's manifest, or a folder's metadata and script.
+	Digest  Digest            `json:"digest,omitempty"`
 	Options map[string]string `json:"options,omitempty"`
-	Env     []string          `json:"env,omitempty"`     // its containerEnv, as NAME=VALUE; a value may refer to the image's variables
-	Refused []string          `json:"refused,omitempty"` // what it asks for and does not get
-	Field   diag.Field        `json:"-"`
+	// Env is the Feature's containerEnv, as NAME=VALUE. A value may refer to the image's variables.
+	Env     []string   `json:"env,omitempty"`
+	Refused []string   `json:"refused,omitempty"` // what it asks for and does not get
+	Field   diag.Field `json:"-"`
 }
 
 // Dir returns the folder of a Feature that is part of the workspace.

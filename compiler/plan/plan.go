@@ -25,7 +25,7 @@ type Plan struct {
 	Mounts         []Mount           // sorted by Path
 	Secrets        []Secret          // sorted by Name
 	Egress         egress.Rules      // with presets expanded; those that follow mirrors, once the Plan is pinned
-	PresetEnv      map[string]string // what the presets' clients need; Env replaces it
+	PresetEnv      map[string]string // the variables that presets set for their package managers; Env wins over them
 	Caches         []string          // paths of the sandbox, as in [Mount.Path]
 	Setup, Prepare Phase
 	Ports          []uint16 // sorted

@@ -15,11 +15,12 @@ type Secret struct {
 	Env      bool             `json:"env,omitempty"`    // the variable Name holds the value
 	File     string           `json:"file,omitempty"`   // this file of the sandbox holds the value
 	Broker   []egress.Pattern `json:"broker,omitempty"` // the variable Name holds a placeholder, good for these hosts
-	Prefix   string           `json:"prefix,omitempty"` // of that placeholder
+	Prefix   string           `json:"prefix,omitempty"` // what the placeholder starts with
 	Field    diag.Field       `json:"-"`
 }
 
-// A SecretSource is one of a variable, a file, a command or the keyring of the host. Only the user's own configuration can name a command.
+// A SecretSource is one of a variable, a file, a command or the keyring of the host.
+// Only the user's own configuration can name a command.
 type SecretSource struct {
 	Env     string   `json:"env,omitempty"`
 	File    string   `json:"file,omitempty"`
@@ -28,7 +29,7 @@ type SecretSource struct {
 	Refresh Seconds  `json:"refresh,omitempty"` // how long a value is good for; zero for the whole run
 }
 
-// String words s for people. Of a command it gives only the program.
+// String describes s for people. For a command it names only the program.
 func (s SecretSource) String() string {
 	switch {
 	case s.File != "":

@@ -21,7 +21,8 @@ import (
 
 // ParseDestination reads HOST, HOST:PORT, or a URL with no path.
 func ParseDestination(s string) (egress.Pattern, uint16, error) {
-	host, port := s, "443"
+	host := s
+	port := "443"
 	if u, err := url.Parse(s); err == nil && u.Host != "" && u.User == nil && strings.Trim(u.RequestURI(), "/") == "" {
 		host = u.Host
 		if u.Scheme == "http" {
@@ -29,7 +30,8 @@ func ParseDestination(s string) (egress.Pattern, uint16, error) {
 		}
 	}
 	if h, p, err := net.SplitHostPort(host); err == nil && !strings.Contains(host, "/") {
-		host, port = h, p
+		host = h
+		port = p
 	}
 	pattern, problem, hint := spec.HostPattern(host)
 	if problem != "" {
@@ -59,7 +61,8 @@ func Allow(
 	rule, exists := OwnRule(s, host)
 	if exists && !rule.Open() {
 		at := s.Plan.Source.Place(rule.Field).Label
-		return rule, false, advice.Errorf("add to its requests there, or remove them to allow all", "%s:%d limits %s to some requests", at.File, at.Line, host)
+		return rule, false, advice.Errorf("add to its requests there, or remove them to allow all",
+			"%s:%d limits %s to some requests", at.File, at.Line, host)
 	}
 	if slices.Contains(rule.Ports, port) {
 		return rule, false, approve(s, rule)
@@ -81,7 +84,8 @@ func Allow(
 	}
 	if after.Plan == nil {
 		d := diags[slices.IndexFunc(diags, func(d diag.Diagnostic) bool { return d.Severity == diag.Error })]
-		return rule, false, advice.Errorf("edit egress.hosts by hand; "+d.Hint, "cannot add %s to %s: %s", host, d.File, d.Message)
+		return rule, false, advice.Errorf("edit egress.hosts by hand; "+d.Hint,
+			"cannot add %s to %s: %s", host, d.File, d.Message)
 	}
 	info, err := os.Stat(s.Path)
 	if err != nil {
@@ -106,7 +110,8 @@ func withPort(src *diag.Source, rule egress.Rule, host egress.Pattern, port uint
 	}
 	rule.Ports = append(slices.Clone(rule.Ports), port)
 	entry := fmt.Sprintf("%q: ports: [%s]", host, rule.PortList())
-	if at := src.Places[rule.Field].Value; rule.Host != "" && at.Line > 0 && strings.HasPrefix(lines[at.Line-1][at.Column-1:], "{}") {
+	at := src.Places[rule.Field].Value
+	if rule.Host != "" && at.Line > 0 && strings.HasPrefix(lines[at.Line-1][at.Column-1:], "{}") {
 		line := lines[at.Line-1]
 		lines[at.Line-1] = fmt.Sprintf("%sports: [%s]%s", line[:at.Column], rule.PortList(), line[at.Column:])
 		return lines

@@ -67,7 +67,7 @@ func installation(file string) []string {
 	if before, _, ok := strings.Cut(file, "/node_modules/"); ok {
 		return []string{before + "/node_modules"}
 	}
-	if dir := filepath.Dir(file); filepath.Base(dir) == "versions" { // or each of its updates would need approval
+	if dir := filepath.Dir(file); filepath.Base(dir) == "versions" { // all versions, so that an update needs no approval
 		return []string{dir}
 	}
 	venv := filepath.Dir(filepath.Dir(file))

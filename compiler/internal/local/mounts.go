@@ -65,7 +65,8 @@ func checkMount(src *diag.Source, m plan.Mount, source string, h exposure.Host, 
 	}
 	if m.Mode == plan.Copy {
 		if info, err := os.Stat(source); err == nil && !info.IsDir() {
-			return diag.List{spec.RefuseMount(src, m, exposure.Refusal{Problem: "only a directory can be copied", Hint: `use mode: "ro"`})}
+			refusal = exposure.Refusal{Problem: "only a directory can be copied", Hint: `use mode: "ro"`}
+			return diag.List{spec.RefuseMount(src, m, refusal)}
 		}
 		return nil
 	}

@@ -22,18 +22,22 @@ func SecretSources(s *spec.Spec, h exposure.Host) (map[string]plan.SecretSource,
 			source.File = s.HostPath(source.File, h.Home)
 		}
 		holds := func(dir string) bool { return source.File != "" && fsutil.Inside(source.File, dir) }
+		mountHolds := func(m plan.Mount) bool { return holds(s.HostPath(m.Source, h.Home)) }
+		forbidden := slices.Concat(h.Own, h.Repos, []string{"/proc", "/sys", "/dev/fd"})
 		problem := ""
 		switch {
-		case !bound && (exposure.InGitDir(source.File) || slices.ContainsFunc(slices.Concat(h.Own, h.Repos, []string{"/proc", "/sys", "/dev/fd"}), holds)):
+		case !bound && (exposure.InGitDir(source.File) || slices.ContainsFunc(forbidden, holds)):
 			problem = "no spec may read there"
-		case secret.Broker != nil && slices.ContainsFunc(s.Plan.Mounts, func(m plan.Mount) bool { return holds(s.HostPath(m.Source, h.Home)) }):
+		case secret.Broker != nil && slices.ContainsFunc(s.Plan.Mounts, mountHolds):
 			problem = "a mount would show the value to the sandbox"
 		}
 		if problem != "" {
-			diags = append(diags, s.Plan.Source.AtValue(secret.Field.Key("from"), fmt.Sprintf("%s cannot come from %v: %s", secret.Name, source, problem), "keep it in another file"))
+			message := fmt.Sprintf("%s cannot come from %v: %s", secret.Name, source, problem)
+			diags = append(diags, s.Plan.Source.AtValue(secret.Field.Key("from"), message, "keep it in another file"))
 		}
 		if other, twice := sources[secret.Name]; twice && other.String() != source.String() {
-			diags = append(diags, s.Plan.Source.AtLabel(secret.Field, secret.Name+" has two sources", "give the two secrets different names"))
+			diags = append(diags,
+				s.Plan.Source.AtLabel(secret.Field, secret.Name+" has two sources", "give the two secrets different names"))
 		}
 		sources[secret.Name] = source
 	}

@@ -50,7 +50,8 @@ var ecosystems = map[string]ecosystem{
 		hint:  "install conda or micromamba here or in the image",
 	},
 	"debian": {
-		commands:   [][]string{{"sh", "-c", "cd /etc/apt && cat sources.list sources.list.d/*.list sources.list.d/*.sources mirrors/*.list 2>/dev/null; true"}},
+		commands: [][]string{{"sh", "-c", "cd /etc/apt && cat sources.list sources.list.d/*.list " +
+			"sources.list.d/*.sources mirrors/*.list 2>/dev/null; true"}},
 		parse:      parseApt,
 		imageFirst: true,
 		hint:       "use an image whose /etc/apt names its sources",
@@ -90,13 +91,16 @@ func withoutLogin(s string) string {
 	if err != nil {
 		return ""
 	}
-	u.User, u.RawQuery, u.Fragment = nil, "", ""
+	u.User = nil
+	u.RawQuery = ""
+	u.Fragment = ""
 	return u.String()
 }
 
 func parseURLs(output string) (m Mirror) {
 	for _, s := range urlPattern.FindAllString(output, -1) {
-		if s = withoutLogin(s); s != "" && !slices.Contains(m.URLs, s) {
+		s = withoutLogin(s)
+		if s != "" && !slices.Contains(m.URLs, s) {
 			m.URLs = append(m.URLs, s)
 		}
 	}
@@ -107,7 +111,8 @@ func parseGo(output string) Mirror {
 	proxies, sumDB, _ := strings.Cut(output, "\n")
 	var urls []string
 	for _, p := range strings.FieldsFunc(proxies, func(r rune) bool { return r == ',' || r == '|' }) {
-		if p = strings.TrimSpace(p); !strings.Contains(p, "://") && strings.Contains(p, ".") {
+		p = strings.TrimSpace(p)
+		if !strings.Contains(p, "://") && strings.Contains(p, ".") {
 			p = "https://" + p
 		}
 		urls = append(urls, p)
@@ -122,7 +127,8 @@ func parseApt(output string) Mirror {
 	var sources strings.Builder
 	for line := range strings.Lines(output) {
 		line, _, _ = strings.Cut(strings.TrimSpace(line), "#")
-		if strings.HasPrefix(line, "deb") || strings.HasPrefix(strings.ToLower(line), "uris:") || strings.HasPrefix(line, "http") {
+		if strings.HasPrefix(line, "deb") || strings.HasPrefix(strings.ToLower(line), "uris:") ||
+			strings.HasPrefix(line, "http") {
 			sources.WriteString(line + "\n")
 		}
 	}

@@ -57,7 +57,8 @@ func (m Mirror) Endpoints(preset string) ([]Endpoint, error) {
 	endpoints := make([]Endpoint, len(urls))
 	for i, s := range urls {
 		var err error
-		if endpoints[i], err = endpoint(preset, s); err != nil {
+		endpoints[i], err = endpoint(preset, s)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -83,7 +84,8 @@ func endpoint(preset, s string) (Endpoint, error) {
 	e.Port = uint16(port)
 	if e.Host.IsLocal() {
 		// In the sandbox, localhost is its own, so the host's gets another name.
-		if e.Address, _ = e.Host.Addr(); !e.Address.IsLoopback() {
+		e.Address, _ = e.Host.Addr()
+		if !e.Address.IsLoopback() {
 			e.Address = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 		}
 		e.Host = egress.Host(preset + ".mirror.internal")
@@ -98,7 +100,11 @@ func (m Mirror) Env(preset string, endpoints []Endpoint) map[string]string {
 	first := endpoints[0].URL
 	switch preset {
 	case "npm":
-		env := map[string]string{"NPM_CONFIG_REGISTRY": first, "YARN_NPM_REGISTRY_SERVER": first, "COREPACK_NPM_REGISTRY": strings.TrimRight(first, "/")}
+		env := map[string]string{
+			"NPM_CONFIG_REGISTRY":      first,
+			"YARN_NPM_REGISTRY_SERVER": first,
+			"COREPACK_NPM_REGISTRY":    strings.TrimRight(first, "/"),
+		}
 		if u, err := url.Parse(m.URLs[0]); err == nil && endpoints[0].Address.IsValid() {
 			env["NPM_CONFIG_REPLACE_REGISTRY_HOST"] = u.Hostname() // for archives that it names by its loopback address
 		}
