@@ -49,7 +49,7 @@ func (s Summary) has(f diag.Field) bool {
 	return s.source != nil && s.source.Places[f] != diag.Place{} && !strings.HasSuffix(string(f), "]")
 }
 
-// missing returns those of some that all lacks.
+// missing returns the values of some that are not in all, each once.
 func missing[T comparable](some, all []T) (list []T) {
 	have := map[T]bool{}
 	for _, v := range all {
@@ -57,7 +57,8 @@ func missing[T comparable](some, all []T) (list []T) {
 	}
 	for _, v := range some {
 		if !have[v] {
-			have[v], list = true, append(list, v)
+			have[v] = true
+			list = append(list, v)
 		}
 	}
 	return list
@@ -72,7 +73,7 @@ func (c *comparison) ports() {
 	}
 }
 
-// A cache lets one run leave something for the next, outside of any diff.
+// caches compares the caches. A cache lets one run leave something for the next, outside of any diff.
 func (c *comparison) caches() {
 	outside := func(dir string, all []string) bool {
 		return !slices.ContainsFunc(all, func(other string) bool { return fsutil.Within(dir, other) })
@@ -86,7 +87,9 @@ func (c *comparison) caches() {
 	for i, dir := range c.before.Caches {
 		field := diag.Field("caches").Index(i)
 		place := before.resolve(dir)
-		stillHidden := slices.ContainsFunc(now.covers, func(cover string) bool { return fsutil.Within(place, now.resolve(cover)) })
+		stillHidden := slices.ContainsFunc(now.covers, func(cover string) bool {
+			return fsutil.Within(place, now.resolve(cover))
+		})
 		switch {
 		case fsutil.Within(place, inside.Workspace) && !stillHidden:
 			c.addGone(Widened, "cache", field, Say("%s is no longer a cache, which shows what the workspace has there", place))
@@ -97,23 +100,30 @@ func (c *comparison) caches() {
 }
 
 func (c *comparison) limits() {
-	before, now := c.before.Limits, c.now.Limits
+	before := c.before.Limits
+	now := c.now.Limits
 	unset := plan.Limits{CPUs: plan.MachineCPUs, Memory: plan.MachineMemory, Disk: plan.MachineDisk}
 	onMachine := slices.ContainsFunc(c.before.Targets, func(t plan.Target) bool { return isolations[t] == machine })
 	for _, f := range plan.AllLimits() {
-		field, name := diag.Field(f), strings.TrimPrefix(string(f), "limits.")
-		switch was, is := before.Value(f), now.Value(f); {
+		field := diag.Field(f)
+		name := strings.TrimPrefix(string(f), "limits.")
+		was := before.Value(f)
+		is := now.Value(f)
+		switch {
 		case was == is:
 		case is == 0:
 			c.addGone(Widened, "limit", field, plain(fmt.Sprintf("%s is no longer limited to %s", name, before.Describe(f))))
 		case was == 0 && onMachine && unset.Value(f) > 0 && is > unset.Value(f):
-			c.add(Widened, "limit", field, plain(fmt.Sprintf("%s is raised from a virtual machine's %s to %s", name, unset.Describe(f), now.Describe(f))))
+			c.add(Widened, "limit", field,
+				plain(fmt.Sprintf("%s is raised from a virtual machine's %s to %s", name, unset.Describe(f), now.Describe(f))))
 		case was == 0:
 			c.add(Narrowed, "limit", field, plain(fmt.Sprintf("%s is now limited to %s", name, now.Describe(f))))
 		case is > was:
-			c.add(Widened, "limit", field, plain(fmt.Sprintf("%s is raised from %s to %s", name, before.Describe(f), now.Describe(f))))
+			c.add(Widened, "limit", field,
+				plain(fmt.Sprintf("%s is raised from %s to %s", name, before.Describe(f), now.Describe(f))))
 		default:
-			c.add(Narrowed, "limit", field, plain(fmt.Sprintf("%s is lowered from %s to %s", name, before.Describe(f), now.Describe(f))))
+			c.add(Narrowed, "limit", field,
+				plain(fmt.Sprintf("%s is lowered from %s to %s", name, before.Describe(f), now.Describe(f))))
 		}
 	}
 }
@@ -126,7 +136,8 @@ func (c *comparison) waivers() {
 	for _, t := range slices.Sorted(maps.Keys(c.now.Waivers)) {
 		for _, w := range c.now.Waivers[t] {
 			if !waived(w, c.before.Waivers[t]) {
-				c.add(Widened, "waiver", grant.WaiverField(t), Say("%s may now run without %s being enforced", string(t), string(w)))
+				c.add(Widened, "waiver", grant.WaiverField(t),
+					Say("%s may now run without %s being enforced", string(t), string(w)))
 			}
 		}
 	}

@@ -5,7 +5,8 @@ import (
 )
 
 func (c *comparison) settings() {
-	before, now := map[string]Setting{}, map[string]bool{}
+	before := map[string]Setting{}
+	now := map[string]bool{}
 	for _, s := range c.before.Settings {
 		before[s.Name] = s
 	}
@@ -13,19 +14,19 @@ func (c *comparison) settings() {
 		was, existed := before[s.Name]
 		now[s.Name] = true
 		if !existed || !slices.Equal(was.Values, s.Values) || was.Digest != s.Digest {
-			change, why := c.weigh(s.Weight, Widened)
+			change, why := c.directionOf(s.Weight, Widened)
 			c.add(change, s.Kind, s.Field, s.difference(was).then(why))
 		}
 	}
 	for _, s := range c.before.Settings {
 		if !now[s.Name] {
-			change, why := c.weigh(s.Weight, Narrowed)
+			change, why := c.directionOf(s.Weight, Narrowed)
 			gone := "%s is no longer set"
 			switch s.Kind {
 			case unpinned:
 				gone = "%s no longer reaches an unknown mirror"
 			case "image": // another takes its place
-				change, why = c.weigh(c.mainImage(), Widened)
+				change, why = c.directionOf(c.mainImage(), Widened)
 			}
 			c.addGone(change, s.Kind, s.Field, Say(gone, s.Name).then(why))
 		}
@@ -39,8 +40,8 @@ func (c *comparison) mainImage() Weight {
 	return Code
 }
 
-// weigh returns the direction of a change to a setting, which for one that grants is the one given.
-func (c *comparison) weigh(w Weight, granting Change) (Change, Phrase) {
+// directionOf returns the direction of a change to a setting, and the reason. If the setting grants, the direction is granting.
+func (c *comparison) directionOf(w Weight, granting Change) (Change, Phrase) {
 	switch {
 	case w == Granting:
 		return granting, Phrase{}
@@ -54,7 +55,9 @@ func (c *comparison) weigh(w Weight, granting Change) (Change, Phrase) {
 
 // difference says how s differs from was, which is zero if there was none.
 func (s Setting) difference(was Setting) Phrase {
-	name, added, removed := Say("%s", s.Name), missing(s.Values, was.Values), missing(was.Values, s.Values)
+	name := Say("%s", s.Name)
+	added := missing(s.Values, was.Values)
+	removed := missing(was.Values, s.Values)
 	switch {
 	case s.Kind == unpinned:
 		return name.then(plain(" is not in the lock, so it can now reach whichever mirror is found"))

@@ -19,13 +19,18 @@ type Danger struct {
 	Place
 }
 
-// Dangers returns those of a summary.
+// Dangers returns the dangerous combinations of the summary's grants.
 func (s Summary) Dangers() (dangers []Danger) {
 	for _, phase := range []struct {
 		during string
 		Scope
 		mounts []plan.Mount
-	}{{"", s.Run, s.Mounts}, {"in setup, ", s.Setup, nil}, {"while the agent is installed, ", s.Install, nil}, {"in prepare, ", s.Prepare, s.Mounts}} {
+	}{
+		{"", s.Run, s.Mounts},
+		{"in setup, ", s.Setup, nil},
+		{"while the agent is installed, ", s.Install, nil},
+		{"in prepare, ", s.Prepare, s.Mounts},
+	} {
 		add := func(f diag.Field, text ...Phrase) {
 			dangers = append(dangers, Danger{plain(phase.during).then(text...), PlaceOf(s.source, f)})
 		}
@@ -47,17 +52,19 @@ func (s Summary) Dangers() (dangers []Danger) {
 		for _, r := range phase.Egress {
 			if r.Host == egress.Any {
 				add(r.Field, Say("%s is every public host, so anyone can receive what the sandbox sends", r.Host))
-			} else if open(r.Host) {
+			} else if isSharedWildcard(r.Host) {
 				add(r.Field, Say("anyone can get a name under %s, and so receive what the sandbox sends", r.Host))
 			}
 		}
 		for _, secret := range phase.Secrets {
 			if places := grant.InClear(secret, phase.Egress); len(places) > 0 {
-				add(secret.Field, Say("the sandbox can have %s sent in clear to ", secret.Name), list(places), plain(", "+grant.UnlessTLSOnly))
+				add(secret.Field, Say("the sandbox can have %s sent in clear to ", secret.Name),
+					list(places), plain(", "+grant.UnlessTLSOnly))
 			}
 			for _, host := range secret.Broker {
-				if open(host) {
-					add(secret.Field, Say("anyone can get a name under %s, and so receive the real value of %s", string(host), secret.Name))
+				if isSharedWildcard(host) {
+					add(secret.Field,
+						Say("anyone can get a name under %s, and so receive the real value of %s", string(host), secret.Name))
 				}
 			}
 		}
@@ -70,25 +77,28 @@ func (s Summary) Dangers() (dangers []Danger) {
 func (s Summary) uploadSinks(rules egress.Rules) (hosts []egress.Pattern) {
 	for _, r := range rules {
 		own := r.Preset == "" || s.has(r.Field)
-		if r.Open() || own && slices.ContainsFunc(r.Requests, func(q egress.Request) bool {
-			method, _, _ := strings.Cut(string(q), " ")
-			return method != http.MethodGet && method != http.MethodHead && method != http.MethodOptions
-		}) {
+		if r.Open() || own && slices.ContainsFunc(r.Requests, mayHaveBody) {
 			hosts = append(hosts, r.Host)
 		}
 	}
 	return missing(hosts, nil)
 }
 
-// landlords let out names, mostly some levels down, where the public suffix list cannot be searched.
-var landlords = []string{
-	"amazonaws.com", "on.aws", "azure.com", "windows.net", "core.windows.net", "googleusercontent.com",
-	"aliyuncs.com", "oraclecloud.com", "cloudflarestorage.com", "backblazeb2.com", "sharepoint.com", "atlassian.net", "slack.com", "jfrog.io", "sentry.io",
+func mayHaveBody(q egress.Request) bool {
+	method, _, _ := strings.Cut(string(q), " ")
+	return method != http.MethodGet && method != http.MethodHead && method != http.MethodOptions
 }
 
-// open reports whether p is a wildcard below which a stranger can get a name.
-func open(p egress.Pattern) bool {
+// sharedDomains give names to their customers, mostly some levels down, where the public suffix list does not show it.
+var sharedDomains = []string{
+	"amazonaws.com", "on.aws", "azure.com", "windows.net", "core.windows.net", "googleusercontent.com",
+	"aliyuncs.com", "oraclecloud.com", "cloudflarestorage.com", "backblazeb2.com",
+	"sharepoint.com", "atlassian.net", "slack.com", "jfrog.io", "sentry.io",
+}
+
+// isSharedWildcard reports whether p is a wildcard below which a stranger can get a name.
+func isSharedWildcard(p egress.Pattern) bool {
 	domain, wild := strings.CutPrefix(string(p), "*.")
 	suffix, _ := publicsuffix.PublicSuffix("any." + domain)
-	return wild && (len(suffix) >= len(domain) || slices.Contains(landlords, domain))
+	return wild && (len(suffix) >= len(domain) || slices.Contains(sharedDomains, domain))
 }

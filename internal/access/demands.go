@@ -12,12 +12,12 @@ import (
 
 // Demands are what a Plan asks for, sorted by the field of a policy that bounds it.
 type Demands struct {
-	Egress   []egress.Rules // those of each phase
+	Egress   []egress.Rules // the rules of each phase
 	Secrets  []plan.Secret
 	Mounts   []plan.Mount
-	Images   []Named // and Features, kernels and the registry of a cluster
+	Images   []Named // images, Features, kernels and the registry of a cluster
 	Builds   []Named // those of Images that come from a Dockerfile
-	Packages []Named // of npm
+	Packages []Named // npm packages
 	Targets  []plan.Target
 	Waivers  []Waiver
 	Limits   plan.Limits
@@ -36,7 +36,7 @@ type Waiver struct {
 	Field       diag.Field
 }
 
-// DemandsOf returns those of p.
+// DemandsOf returns all that p asks for.
 func DemandsOf(p *plan.Plan) Demands {
 	var d Demands
 	for _, r := range table {

@@ -61,12 +61,12 @@ func (p Place) Where() string {
 // Findings are the differences between two specs.
 type Findings []Finding
 
-// Only returns those of one direction.
+// Only returns the findings of one direction.
 func (list Findings) Only(c Change) Findings {
 	return slices.DeleteFunc(slices.Clone(list), func(f Finding) bool { return f.Change != c })
 }
 
-// With returns the list with those of more that say something new.
+// With returns the list with each finding of more whose text is not in it yet.
 func (list Findings) With(more Findings) Findings {
 	list = slices.Clone(list)
 	for _, f := range more {

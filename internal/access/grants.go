@@ -12,7 +12,7 @@ import (
 // AsWritten are the facts with which the host's paths stay as the spec spells them.
 var AsWritten = Facts{Path: func(path string) string { return path }}
 
-// Grants words all that p needs approved.
+// Grants describes all that p needs approved.
 func Grants(p *plan.Plan, facts Facts) []grant.Grant {
 	grants := grantsOf(table, p, facts)
 	// What the agent gets of the host's files is read first.
@@ -24,7 +24,7 @@ func Grants(p *plan.Plan, facts Facts) []grant.Grant {
 // NeedsApproval reports whether p has any grant.
 func NeedsApproval(p *plan.Plan) bool { return len(Grants(p, AsWritten)) > 0 }
 
-// OtherGrants words those grants of p for which access.md has no place of its own.
+// OtherGrants describes the grants of p for which access.md has no section of its own.
 func OtherGrants(p *plan.Plan) []grant.Grant {
 	return grantsOf(slices.DeleteFunc(slices.Clone(table), func(r row) bool { return r.described }), p, AsWritten)
 }
@@ -37,7 +37,11 @@ func grantsOf(rows []row, p *plan.Plan, facts Facts) (grants []grant.Grant) {
 		}
 	}
 	for _, s := range unaccounted(p) {
-		grants = append(grants, grant.Grant{Kind: s.Kind, Text: fmt.Sprintf("have %s set to %s", s.Name, s.Values[0]), Field: s.Field})
+		grants = append(grants, grant.Grant{
+			Kind:  s.Kind,
+			Text:  fmt.Sprintf("have %s set to %s", s.Name, s.Values[0]),
+			Field: s.Field,
+		})
 	}
 	return grants
 }
@@ -63,7 +67,11 @@ func historyGrants(p *plan.Plan, _ Facts) []grant.Grant {
 
 func portGrants(p *plan.Plan, _ Facts) (grants []grant.Grant) {
 	for _, port := range p.Ports {
-		grants = append(grants, grant.Grant{Kind: "port", Text: fmt.Sprintf("serve port %d to this machine", port), Field: "ports"})
+		grants = append(grants, grant.Grant{
+			Kind:  "port",
+			Text:  fmt.Sprintf("serve port %d to this machine", port),
+			Field: "ports",
+		})
 	}
 	return grants
 }

@@ -45,7 +45,8 @@ func InHome(p, home string) string {
 	return p
 }
 
-// knownHome returns the home that p has on every target, or "" if it differs or depends on an image that is not pinned or built yet.
+// knownHome returns the home that p has on every target, or "" if it differs or depends on an
+// image that is not pinned or built yet.
 func knownHome(p *plan.Plan) string {
 	if home := p.Env["HOME"]; home != "" {
 		return home

@@ -9,7 +9,11 @@ import (
 	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
-var modeWords = map[plan.Mode]string{plan.ReadOnly: "read-only", plan.ReadWrite: "writable", plan.Copy: "a copy whose changes come back as a diff"}
+var modeWords = map[plan.Mode]string{
+	plan.ReadOnly:  "read-only",
+	plan.ReadWrite: "writable",
+	plan.Copy:      "a copy whose changes come back as a diff",
+}
 
 func (c *comparison) mounts() {
 	before, now := c.layouts()
@@ -27,7 +31,8 @@ func (c *comparison) mounts() {
 				c.add(Widened, "mount", m.Field, Say("%s now shows a part of %s that another mount hid", m.Path, m.Source))
 			}
 		case old.Mode == plan.Copy:
-			c.add(Widened, "mount", m.Field, Say("%s is no longer a copy: it is "+modeWords[m.Mode]+", ignored files included", m.Path))
+			c.add(Widened, "mount", m.Field,
+				Say("%s is no longer a copy: it is "+modeWords[m.Mode]+", ignored files included", m.Path))
 		default:
 			c.add(direction(covered, before.shownBy(now, old)), "mount", m.Field, Say("%s is now "+modeWords[m.Mode], m.Path))
 		}
@@ -39,7 +44,8 @@ func (c *comparison) mounts() {
 		case fsutil.Within(place, inside.Workspace) && !now.hasMountAt(place):
 			c.addGone(Widened, "mount", m.Field, Say("%s is no longer mounted, which shows what the workspace has there", place))
 		case !stays:
-			c.addGone(direction(true, before.shownBy(now, m)), "mount", m.Field, Say("%s no longer shows the host's %s", m.Path, m.Source))
+			c.addGone(direction(true, before.shownBy(now, m)), "mount", m.Field,
+				Say("%s no longer shows the host's %s", m.Path, m.Source))
 		}
 	}
 	if before.home == "" && len(now.mounts) > 0 {
@@ -93,7 +99,8 @@ type layout struct {
 	covers []string // the paths, as they are spelled, of all that can lie over a part of a mount
 }
 
-// layouts returns those of the two specs. An approval that was stored without its home has the later one, if nothing could have moved it.
+// layouts returns the layouts of the two specs.
+// An approval that was stored without its home gets the later spec's home, if nothing could have moved it.
 func (c *comparison) layouts() (before, now layout) {
 	before = layoutOf(c.before)
 	now = layoutOf(c.now)
@@ -119,7 +126,9 @@ func layoutOf(s Summary) layout {
 // sameHome reports whether the two specs agree on all that decides the home.
 func (c *comparison) sameHome() bool {
 	deciding := func(s Summary) []Setting {
-		return slices.DeleteFunc(slices.Clone(s.Settings), func(v Setting) bool { return v.Kind != "image" && v.Name != "env.HOME" })
+		return slices.DeleteFunc(slices.Clone(s.Settings), func(v Setting) bool {
+			return v.Kind != "image" && v.Name != "env.HOME"
+		})
 	}
 	return digest(deciding(c.before)) == digest(deciding(c.now))
 }

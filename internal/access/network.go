@@ -44,7 +44,7 @@ func (c *comparison) egress(before, now egress.Rules) {
 		text := plain(" no longer accepts ")
 		if g.Reason == reach.Private {
 			text = plain(" can no longer be at a private address, for ")
-		} else if left := remainder(now, g); left && g.Requests == nil {
+		} else if left := keepsSome(now, g); left && g.Requests == nil {
 			text = plain(" is now restricted, where it accepted ")
 		} else if left {
 			text = plain(" no longer accepts all of ")
@@ -53,10 +53,13 @@ func (c *comparison) egress(before, now egress.Rules) {
 	}
 }
 
-// remainder reports whether a rule of now evidently keeps some of what g says is lost.
-func remainder(now egress.Rules, g reach.Gain) bool {
+// keepsSome reports whether a rule of now evidently keeps some of what g says is lost.
+func keepsSome(now egress.Rules, g reach.Gain) bool {
 	return slices.ContainsFunc(now.ForPort(g.Ports[0]), func(r egress.Rule) bool {
-		return reach.Overlap(r.Host, g.Host) && (r.Open() || g.Requests == nil || slices.ContainsFunc(r.Requests[:min(len(r.Requests), 100)], g.Requests[0].Covers))
+		if !reach.Overlap(r.Host, g.Host) {
+			return false
+		}
+		return r.Open() || g.Requests == nil || slices.ContainsFunc(r.Requests[:min(len(r.Requests), 100)], g.Requests[0].Covers)
 	})
 }
 
@@ -81,7 +84,8 @@ func traffic(g reach.Gain) Phrase {
 func route(r egress.Rule) Phrase {
 	if r.Address.IsValid() {
 		return Say(", at %s", r.Address.String())
-	} else if r.Private {
+	}
+	if r.Private {
 		return plain(", even at a private address")
 	}
 	return Phrase{}
@@ -103,7 +107,8 @@ func (c *comparison) uploads(before, now egress.Rules) {
 		c.addGone(Widened, "egress", r.Field, hosts(r.Host).then(text))
 	}
 	for _, r := range reach.Unbounded(now, before) {
-		c.add(Narrowed, "egress", r.Field, hosts(r.Host).then(plain(fmt.Sprintf(" can now be sent at most %v in a run", plan.Bytes(r.MaxUpload)))))
+		text := plain(fmt.Sprintf(" can now be sent at most %v in a run", plan.Bytes(r.MaxUpload)))
+		c.add(Narrowed, "egress", r.Field, hosts(r.Host).then(text))
 	}
 }
 
@@ -123,7 +128,7 @@ func (c *comparison) secrets(before, now []plan.Secret) {
 		if s.Broker != nil {
 			text = text.then(plain(" can now be sent to "), list(s.Broker))
 		} else {
-			text = text.then(plain(" can now be read, in "), handover(s))
+			text = text.then(plain(" can now be read, in "), deliveryOf(s))
 		}
 		c.add(Widened, "secret", s.Field, text)
 	}
@@ -143,7 +148,7 @@ func (c *comparison) secret(was, is plan.Secret) {
 	}
 	switch {
 	case was.Broker != nil && is.Broker == nil:
-		note(Widened, plain(" is no longer brokered: it can now be read, in "), handover(is))
+		note(Widened, plain(" is no longer brokered: it can now be read, in "), deliveryOf(is))
 	case was.Broker == nil && is.Broker != nil:
 		note(Narrowed, plain(" can no longer be read, only sent to "), list(is.Broker))
 	case is.Broker != nil:
@@ -154,7 +159,7 @@ func (c *comparison) secret(was, is plan.Secret) {
 			note(Narrowed, plain(" can no longer be sent to "), list(fewer))
 		}
 	case was.Env != is.Env || was.File != is.File:
-		note(Changed, plain(" is now in "), handover(is))
+		note(Changed, plain(" is now in "), deliveryOf(is))
 	}
 	if was.Prefix != is.Prefix { // the placeholder is no secret, however it starts
 		note(Changed, Say(" now has a placeholder that starts with %s, not %s", is.Prefix, was.Prefix))
@@ -182,7 +187,7 @@ func source(s plan.SecretSource) Phrase {
 	return Say("the variable %s", s.Env)
 }
 
-func handover(s plan.Secret) Phrase {
+func deliveryOf(s plan.Secret) Phrase {
 	switch {
 	case s.Env && s.InFile():
 		return Say("a variable and the file %s", s.File)

@@ -53,7 +53,8 @@ func (r Report) Text(palette text.Palette) string {
 	}
 	var b strings.Builder
 	row := func(style text.Style, change, kind, what, where string) {
-		line := fmt.Sprintf("%s  %-8s %-*s  %s", palette.Paint(style, fmt.Sprintf("%-8s", change)), kind, width, text.Escape(what), text.Escape(where))
+		line := fmt.Sprintf("%s  %-8s %-*s  %s", palette.Paint(style, fmt.Sprintf("%-8s", change)),
+			kind, width, text.Escape(what), text.Escape(where))
 		b.WriteString(strings.TrimRight(line, " ") + "\n")
 	}
 	for _, f := range r.Findings {
@@ -84,7 +85,8 @@ func (p Phrase) Code() string {
 	size := 0
 	return p.Render(func(word string) string {
 		span := text.Code(text.Clip(word, maxWord))
-		if size += len(span); size > maxRow {
+		size += len(span)
+		if size > maxRow {
 			return "…"
 		}
 		return span
@@ -97,7 +99,8 @@ func (r Report) Markdown() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s\n### T%s\n", Marker, r.Verdict().Code()[1:])
 	lines := func(limit, n int, line func(i int) string) {
-		for i, end := 0, b.Len()+limit; i < n; i++ {
+		end := b.Len() + limit
+		for i := range n {
 			next := line(i)
 			if b.Len()+len(next) > end {
 				fmt.Fprintf(&b, "\n**%d more** did not fit here; `agentspec review` lists them all.\n", n-i)
@@ -111,7 +114,8 @@ func (r Report) Markdown() string {
 	}
 	lines(maxFindingsBytes, len(r.Findings), func(i int) string {
 		f := r.Findings[i]
-		change, what := string(f.Change), f.Text
+		change := string(f.Change)
+		what := f.Text
 		if f.Change == Widened {
 			change = "**" + change + "**"
 		}
@@ -133,12 +137,14 @@ func (r Report) Markdown() string {
 func (r Report) Annotations() (list []annotate.Annotation) {
 	add := func(level annotate.Level, title string, at Place, lines ...string) {
 		if at.Before {
-			lines, at = append(lines, "it was at "+at.Where()), Place{}
+			lines = append(lines, "it was at "+at.Where())
+			at = Place{}
 		}
 		list = append(list, annotate.Annotation{Level: level, File: at.File, Line: at.Line, Title: title, Lines: lines})
 	}
 	for _, f := range r.Findings {
-		level, lines := annotate.Notice, []string{f.Text.String()}
+		level := annotate.Notice
+		lines := []string{f.Text.String()}
 		if f.Change == Widened {
 			level = annotate.Error
 		}

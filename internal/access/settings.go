@@ -32,7 +32,7 @@ type Setting struct {
 	Name   string     `json:"name"`
 	Weight Weight     `json:"weight"`
 	Values []string   `json:"values"`
-	Digest string     `json:"digest,omitempty"` // of what the values leave out
+	Digest string     `json:"digest,omitempty"` // covers what Values leaves out
 	Field  diag.Field `json:"-"`
 }
 
@@ -94,7 +94,7 @@ func (l *settingList) machine(p *plan.Plan) {
 	l.add(Opaque, "vm", "vm.hypervisor", "vm.hypervisor", string(p.VM.Hypervisor))
 }
 
-// No name in a cluster can be proved to give less than another, or than none.
+// cluster adds the kubernetes settings. No name in a cluster can be proved to give less than another, or than none.
 func (l *settingList) cluster(p *plan.Plan) {
 	k := p.Kubernetes
 	add := func(w Weight, f diag.Field, value string) { l.add(w, "cluster", string(f), f, value) }
@@ -108,17 +108,26 @@ func (l *settingList) cluster(p *plan.Plan) {
 }
 
 func (l *settingList) image(name string, image plan.Image) {
-	value, w := image.Ref, Code
+	value := image.Ref
+	w := Code
 	if image.Pin != nil {
 		value = pinned(value, image.Pin.Digest)
 	}
-	if image.Kind == plan.HostImage { // which shows the host's own programs
+	if image.Kind == plan.HostImage { // it shows the host's own programs
 		w = Granting
 	}
-	if b := image.Build; b != nil { // which runs outside the sandbox
-		value, w = pinned(image.Ref, b.Digest), Granting
+	if b := image.Build; b != nil { // a build runs outside the sandbox
+		value = pinned(image.Ref, b.Digest)
+		w = Granting
 	}
-	*l = append(*l, Setting{Kind: "image", Name: name, Weight: w, Values: []string{value}, Digest: digest(image), Field: image.Field})
+	*l = append(*l, Setting{
+		Kind:   "image",
+		Name:   name,
+		Weight: w,
+		Values: []string{value},
+		Digest: digest(image),
+		Field:  image.Field,
+	})
 }
 
 func (l *settingList) agent(p *plan.Plan) {
@@ -133,7 +142,9 @@ func (l *settingList) agent(p *plan.Plan) {
 	}
 	l.add(Code, "agent", "agent.install.run", f.Key("install").Key("run"), a.Install.Script.Run...)
 	l.env(f.Key("env"), a.Env, f.Key("env").Key)
-	a.Install.Script.Run, a.Install.Script.Egress, a.Env = nil, nil, nil
+	a.Install.Script.Run = nil
+	a.Install.Script.Egress = nil
+	a.Env = nil
 	l.add(Code, "agent", "agent", f, strings.TrimSpace(a.Name+" "+version))
 	(*l)[len(*l)-1].Digest = digest(a)
 }
@@ -171,6 +182,6 @@ func pinned(ref string, d plan.Digest) string {
 }
 
 func digest(v any) string {
-	data, _ := json.Marshal(v) // plain values
+	data, _ := json.Marshal(v) // a Plan's values always encode
 	return fmt.Sprintf("%x", sha256.Sum256(data))
 }

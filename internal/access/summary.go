@@ -26,7 +26,7 @@ type Summary struct {
 	Run      Scope                              `json:"run"`
 	Setup    Scope                              `json:"setup,omitzero"`
 	Prepare  Scope                              `json:"prepare,omitzero"`
-	Install  Scope                              `json:"install,omitzero"` // of the agent
+	Install  Scope                              `json:"install,omitzero"` // the script that installs the agent
 	Caches   []string                           `json:"caches,omitempty"`
 	Ports    []uint16                           `json:"ports,omitempty"`
 	History  bool                               `json:"history,omitempty"`
@@ -65,14 +65,23 @@ type Submodule struct {
 // Summarize returns the summary of p.
 func Summarize(p *plan.Plan, facts Facts) Summary {
 	s := Summary{
-		Grants: Grants(p, facts), Mounts: slices.Clone(p.Mounts), Home: knownHome(p), Caches: p.Caches, Ports: p.Ports, Private: p.Private,
-		Run:     scope(p.Egress, p.Secrets, facts),
-		Setup:   scope(p.Setup.Egress, p.Setup.Secrets, facts),
-		Prepare: scope(p.Prepare.Egress, p.Prepare.Secrets, facts),
-		Install: scope(p.Agent.InstallEgress(), nil, facts),
-		History: p.Workspace.History, Exclude: p.Workspace.Exclude, Limits: p.Limits,
-		Targets: p.Targets, Waivers: map[plan.Target][]plan.Requirement{},
-		Settings: settings(p, facts), source: p.Source,
+		Grants:   Grants(p, facts),
+		Mounts:   slices.Clone(p.Mounts),
+		Home:     knownHome(p),
+		Caches:   p.Caches,
+		Ports:    p.Ports,
+		Private:  p.Private,
+		Run:      scope(p.Egress, p.Secrets, facts),
+		Setup:    scope(p.Setup.Egress, p.Setup.Secrets, facts),
+		Prepare:  scope(p.Prepare.Egress, p.Prepare.Secrets, facts),
+		Install:  scope(p.Agent.InstallEgress(), nil, facts),
+		History:  p.Workspace.History,
+		Exclude:  p.Workspace.Exclude,
+		Limits:   p.Limits,
+		Targets:  p.Targets,
+		Waivers:  map[plan.Target][]plan.Requirement{},
+		Settings: settings(p, facts),
+		source:   p.Source,
 	}
 	for i, m := range s.Mounts {
 		s.Mounts[i].Source = facts.Path(m.Source)
@@ -80,7 +89,11 @@ func Summarize(p *plan.Plan, facts Facts) Summary {
 	// A cache alone needs no approval, but whoever approves the rest should see it.
 	for i, dir := range p.Caches {
 		if len(s.Grants) > 0 {
-			s.Grants = append(s.Grants, grant.Grant{Kind: "cache", Text: fmt.Sprintf("keep %q between runs", dir), Field: diag.Field("caches").Index(i)})
+			s.Grants = append(s.Grants, grant.Grant{
+				Kind:  "cache",
+				Text:  fmt.Sprintf("keep %q between runs", dir),
+				Field: diag.Field("caches").Index(i),
+			})
 		}
 	}
 	for t, o := range p.Overrides {
@@ -113,13 +126,15 @@ func (s Summary) Ungranted() Summary {
 func (s Summary) With(rule egress.Rule) Summary {
 	s.Run.Egress = slices.Clone(s.Run.Egress)
 	s.Grants = slices.Clone(s.Grants)
-	if i := slices.IndexFunc(s.Run.Egress, func(r egress.Rule) bool {
+	replaced := func(r egress.Rule) bool {
 		return r.Preset == "" && r.Host == rule.Host && r.MaxUpload == rule.MaxUpload && rule.Covers(r)
-	}); i >= 0 {
+	}
+	if i := slices.IndexFunc(s.Run.Egress, replaced); i >= 0 {
 		s.Grants = slices.DeleteFunc(s.Grants, func(g grant.Grant) bool { return g.Text == grant.OfRule(s.Run.Egress[i]).Text })
 		s.Run.Egress = slices.Delete(s.Run.Egress, i, i+1)
 	}
-	s.Run.Egress, s.Grants = slices.Insert(s.Run.Egress, 0, rule), append(s.Grants, grant.OfRule(rule))
+	s.Run.Egress = slices.Insert(s.Run.Egress, 0, rule)
+	s.Grants = append(s.Grants, grant.OfRule(rule))
 	return s
 }
 

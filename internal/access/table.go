@@ -13,12 +13,12 @@ type row struct {
 	// no row holds fails a test, needs approval, counts as wider, and passes no policy.
 	holds []string
 
-	// grants words what of it needs approval. It is nil for a part that is no grant.
+	// grants describes what in the part needs approval. It is nil for a part that is no grant.
 	grants func(*plan.Plan, Facts) []grant.Grant
 
 	// compare finds the differences in a part of which one value can be wider than another.
 	compare func(*comparison)
-	// settings is in its place for a part that can only be the same or different.
+	// settings takes the place of compare for a part that can only be the same or different.
 	settings func(*settingList, *plan.Plan)
 
 	// demands hands a policy what it has a field for. Without it, only a policy's plain CUE bounds the part.
@@ -39,45 +39,51 @@ const (
 // table has a row for each part of a Plan, in the order in which review reports them.
 var table = []row{
 	{
-		name:    "egress and secrets",
-		holds:   append(within("Egress", ruleValues), within("Secrets", secretValues)...),
-		grants:  scopeGrants(grant.RunScope),
-		compare: func(c *comparison) { c.scope("", c.before.Run, c.now.Run) },
-		demands: scopeDemands(grant.RunScope), described: true,
+		name:      "egress and secrets",
+		holds:     append(within("Egress", ruleValues), within("Secrets", secretValues)...),
+		grants:    scopeGrants(grant.RunScope),
+		compare:   func(c *comparison) { c.scope("", c.before.Run, c.now.Run) },
+		demands:   scopeDemands(grant.RunScope),
+		described: true,
 	},
 	{
-		name:    "setup.egress",
-		holds:   within("Setup.Egress", ruleValues),
-		grants:  scopeGrants(grant.SetupScope),
-		compare: func(c *comparison) { c.scope("in setup, ", c.before.Setup, c.now.Setup) },
-		demands: scopeDemands(grant.SetupScope), described: true,
+		name:      "setup.egress",
+		holds:     within("Setup.Egress", ruleValues),
+		grants:    scopeGrants(grant.SetupScope),
+		compare:   func(c *comparison) { c.scope("in setup, ", c.before.Setup, c.now.Setup) },
+		demands:   scopeDemands(grant.SetupScope),
+		described: true,
 	},
 	{
-		name:    "prepare.egress and prepare.secrets",
-		holds:   append(within("Prepare.Egress", ruleValues), within("Prepare.Secrets", secretValues)...),
-		grants:  scopeGrants(grant.PrepareScope),
-		compare: func(c *comparison) { c.scope("in prepare, ", c.before.Prepare, c.now.Prepare) },
-		demands: scopeDemands(grant.PrepareScope), described: true,
+		name:      "prepare.egress and prepare.secrets",
+		holds:     append(within("Prepare.Egress", ruleValues), within("Prepare.Secrets", secretValues)...),
+		grants:    scopeGrants(grant.PrepareScope),
+		compare:   func(c *comparison) { c.scope("in prepare, ", c.before.Prepare, c.now.Prepare) },
+		demands:   scopeDemands(grant.PrepareScope),
+		described: true,
 	},
 	{
-		name:    "agent.install.egress",
-		holds:   within("Agent.Install.Script.Egress", ruleValues),
-		grants:  scopeGrants(grant.InstallScope),
-		compare: func(c *comparison) { c.scope("while the agent is installed, ", c.before.Install, c.now.Install) },
-		demands: scopeDemands(grant.InstallScope), described: true,
+		name:      "agent.install.egress",
+		holds:     within("Agent.Install.Script.Egress", ruleValues),
+		grants:    scopeGrants(grant.InstallScope),
+		compare:   func(c *comparison) { c.scope("while the agent is installed, ", c.before.Install, c.now.Install) },
+		demands:   scopeDemands(grant.InstallScope),
+		described: true,
 	},
 	{
-		name:    "mounts",
-		holds:   within("Mounts", "Path Source Mode"),
-		grants:  mountGrants,
-		compare: (*comparison).mounts,
-		demands: (*Demands).addMounts, described: true,
+		name:      "mounts",
+		holds:     within("Mounts", "Path Source Mode"),
+		grants:    mountGrants,
+		compare:   (*comparison).mounts,
+		demands:   (*Demands).addMounts,
+		described: true,
 	},
 	{
-		name:    "workspace.history",
-		holds:   []string{"Workspace.History"},
-		grants:  historyGrants,
-		compare: (*comparison).history, described: true,
+		name:      "workspace.history",
+		holds:     []string{"Workspace.History"},
+		grants:    historyGrants,
+		compare:   (*comparison).history,
+		described: true,
 	},
 	{
 		name:    "workspace.exclude",
@@ -85,10 +91,11 @@ var table = []row{
 		compare: (*comparison).exclude,
 	},
 	{
-		name:    "ports",
-		holds:   []string{"Ports"},
-		grants:  portGrants,
-		compare: (*comparison).ports, described: true,
+		name:      "ports",
+		holds:     []string{"Ports"},
+		grants:    portGrants,
+		compare:   (*comparison).ports,
+		described: true,
 	},
 	{
 		name:    "caches",
@@ -108,18 +115,20 @@ var table = []row{
 		demands: func(d *Demands, p *plan.Plan) { d.Targets = p.Targets },
 	},
 	{
-		name:    "overrides.waive",
-		holds:   []string{"Overrides.Waive"},
-		grants:  waiverGrants,
-		compare: (*comparison).waivers,
-		demands: (*Demands).addWaivers, described: true,
+		name:      "overrides.waive",
+		holds:     []string{"Overrides.Waive"},
+		grants:    waiverGrants,
+		compare:   (*comparison).waivers,
+		demands:   (*Demands).addWaivers,
+		described: true,
 	},
 	{
-		name:     "image",
-		holds:    within("Image", imageValues+" Build.Dockerfile Build.Context Build.Args Build.Digest Build.Target"),
-		grants:   buildGrants,
-		settings: func(l *settingList, p *plan.Plan) { l.image("image", p.Image) },
-		demands:  (*Demands).addImage, described: true,
+		name:      "image",
+		holds:     within("Image", imageValues+" Build.Dockerfile Build.Context Build.Args Build.Digest Build.Target"),
+		grants:    buildGrants,
+		settings:  func(l *settingList, p *plan.Plan) { l.image("image", p.Image) },
+		demands:   (*Demands).addImage,
+		described: true,
 	},
 	{
 		name:     "overrides.image",
@@ -159,11 +168,12 @@ var table = []row{
 		demands:  (*Demands).addKernel,
 	},
 	{
-		name:     "kubernetes",
-		holds:    within("Kubernetes", "Registry Namespace RuntimeClass PullSecret NodeSelector"),
-		grants:   func(p *plan.Plan, _ Facts) []grant.Grant { return grant.OfCluster(p.Kubernetes) },
-		settings: (*settingList).cluster,
-		demands:  (*Demands).addRegistry, described: true,
+		name:      "kubernetes",
+		holds:     within("Kubernetes", "Registry Namespace RuntimeClass PullSecret NodeSelector"),
+		grants:    func(p *plan.Plan, _ Facts) []grant.Grant { return grant.OfCluster(p.Kubernetes) },
+		settings:  (*settingList).cluster,
+		demands:   (*Demands).addRegistry,
+		described: true,
 	},
 	{
 		// A policy bounds each of these as the image, Feature or package that it is.

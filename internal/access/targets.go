@@ -27,11 +27,15 @@ var isolations = map[plan.Target]isolation{
 }
 
 // defaultTargets is what an empty list of targets means: all, in the order in which run tries them.
-var defaultTargets = []plan.Target{"gvisor", "runc", "crun", "apple", "podman", "docker", "containerd", "kata", "firecracker", "qemu", "tart", "seatbelt", "kubernetes"}
+var defaultTargets = []plan.Target{
+	"gvisor", "runc", "crun", "apple", "podman", "docker", "containerd", "kata",
+	"firecracker", "qemu", "tart", "seatbelt", "kubernetes",
+}
 
 func (c *comparison) targets() {
 	const field = diag.Field("targets")
-	before, now := c.before.Targets, c.now.Targets
+	before := c.before.Targets
+	now := c.now.Targets
 	if slices.Equal(before, now) {
 		return
 	}
@@ -48,7 +52,8 @@ func (c *comparison) targets() {
 	}
 	for _, t := range now {
 		if why, ok := weakens(t, before, now); ok {
-			change, text = Widened, text.then(why)
+			change = Widened
+			text = text.then(why)
 			break
 		}
 	}
@@ -58,7 +63,8 @@ func (c *comparison) targets() {
 // weakens reports whether t could now be chosen where something that isolates better was. Run takes the first that is installed.
 func weakens(t plan.Target, before, now []plan.Target) (Phrase, bool) {
 	precedes := func(list []plan.Target, other plan.Target) bool {
-		at, otherAt := slices.Index(list, t), slices.Index(list, other)
+		at := slices.Index(list, t)
+		otherAt := slices.Index(list, other)
 		return at >= 0 && (otherAt < 0 || at < otherAt)
 	}
 	for _, old := range before {
@@ -66,7 +72,8 @@ func weakens(t plan.Target, before, now []plan.Target) (Phrase, bool) {
 			return Say(": %s can be chosen in place of %s, which isolates better", t, old), true
 		}
 	}
-	if !slices.Contains(before, t) && !slices.ContainsFunc(before, func(old plan.Target) bool { return isolations[old] != unknown && isolations[old] < isolations[t] }) {
+	isWeaker := func(old plan.Target) bool { return isolations[old] != unknown && isolations[old] < isolations[t] }
+	if !slices.Contains(before, t) && !slices.ContainsFunc(before, isWeaker) {
 		return Say(": %s is new, and isolates no better", t), true
 	}
 	return Phrase{}, false

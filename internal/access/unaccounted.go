@@ -13,7 +13,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 )
 
-// otherKind is that of a value which the table lacks.
+// otherKind is the kind of a setting for a value that the table lacks.
 const otherKind = "other"
 
 // within returns the Go paths of some values, which are listed with spaces between them, within parent.
@@ -24,7 +24,8 @@ func within(parent, values string) (paths []string) {
 	return paths
 }
 
-// unaccounted returns a setting for each value of p that is set and that no row holds, so that a Plan that has grown fails closed.
+// unaccounted returns a setting for each value of p that is set and that no row holds, so that
+// a Plan that has grown fails closed.
 func unaccounted(p *plan.Plan) (list []Setting) {
 	held := map[string]bool{}
 	for _, r := range table {
@@ -35,15 +36,21 @@ func unaccounted(p *plan.Plan) (list []Setting) {
 	eachValue("", "", reflect.ValueOf(p), func(path, name string, v reflect.Value) {
 		if !held[path] && !v.IsZero() {
 			value, _ := json.Marshal(v.Interface()) // a Plan holds plain values
-			list = append(list, Setting{Kind: otherKind, Name: name, Weight: Opaque, Values: []string{string(value)}, Field: diag.Field(name)})
+			list = append(list, Setting{
+				Kind:   otherKind,
+				Name:   name,
+				Weight: Opaque,
+				Values: []string{string(value)},
+				Field:  diag.Field(name),
+			})
 		}
 	})
 	slices.SortFunc(list, func(a, b Setting) int { return cmp.Compare(a.Name, b.Name) })
 	return list
 }
 
-// eachValue calls visit for each value below v that has no fields. Its path is as in [row.holds], and its name has indices and keys too.
-// Positions in a spec are left out, since they say nothing of what a sandbox can do.
+// eachValue calls visit for each value below v that has no fields. Its path is as in [row.holds], and its name has
+// indices and keys too. Positions in a spec are left out, since they say nothing of what a sandbox can do.
 func eachValue(path, name string, v reflect.Value, visit func(path, name string, v reflect.Value)) {
 	switch {
 	case v.Type() == reflect.TypeFor[diag.Field]() || v.Type() == reflect.TypeFor[*diag.Source]():
@@ -52,7 +59,9 @@ func eachValue(path, name string, v reflect.Value, visit func(path, name string,
 	case v.Kind() == reflect.Struct:
 		for field, value := range v.Fields() {
 			if field.IsExported() {
-				eachValue(strings.TrimPrefix(path+"."+field.Name, "."), strings.TrimPrefix(name+"."+strings.ToLower(field.Name), "."), value, visit)
+				fieldPath := strings.TrimPrefix(path+"."+field.Name, ".")
+				fieldName := strings.TrimPrefix(name+"."+strings.ToLower(field.Name), ".")
+				eachValue(fieldPath, fieldName, value, visit)
 			}
 		}
 	case v.Kind() == reflect.Pointer:
@@ -66,7 +75,8 @@ func eachValue(path, name string, v reflect.Value, visit func(path, name string,
 	}
 }
 
-// hasFields reports whether t is a struct or holds structs. One that is written as text, such as an address, counts as a single value.
+// hasFields reports whether t is a struct or holds structs.
+// One that is written as text, such as an address, counts as a single value.
 func hasFields(t reflect.Type) bool {
 	switch t.Kind() {
 	case reflect.Pointer, reflect.Slice, reflect.Map:

@@ -18,11 +18,13 @@ func (c *comparison) history() {
 
 func (c *comparison) exclude() {
 	const exclude = diag.Field("workspace.exclude")
-	before, now := c.before.Exclude, c.now.Exclude
+	before := c.before.Exclude
+	now := c.now.Exclude
 	if slices.Equal(before, now) {
 		return
 	}
-	was, is := newPatterns(before), newPatterns(now)
+	was := newPatterns(before)
+	is := newPatterns(now)
 	for i, pattern := range before {
 		_, stays := is.last[pattern]
 		switch {
@@ -43,9 +45,9 @@ func (c *comparison) exclude() {
 // patterns are a list in gitignore syntax, where the last match decides.
 type patterns struct {
 	list       []string
-	last       map[string]int  // the index of each
+	last       map[string]int  // the last index of each pattern
 	exceptions []int           // the indices of those that start with "!"
-	dirs       map[string]bool // that one names outright, with all that is in them
+	dirs       map[string]bool // the directories that a pattern names literally, with all that is in them
 }
 
 func newPatterns(list []string) patterns {

@@ -16,7 +16,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/dockerfile"
 )
 
-// Version is that of run.json's format.
+// Version is the version of run.json's format.
 const Version = 1
 
 // An Artifact is the contents of .agentspec/TARGET.
@@ -36,15 +36,16 @@ type Artifact struct {
 
 // Run is run.json: all that the runner needs besides the native file.
 type Run struct {
-	Version   int                `json:"version"`
-	Target    plan.Target        `json:"target"`
-	Image     plan.Image         `json:"image"`
-	HostPaths []string           `json:"hostPaths,omitempty"` // what image "host" takes from the host, where present
-	Agent     *plan.Agent        `json:"agent,omitempty"`
-	Command   []string           `json:"command,omitempty"`
-	ImageEnv  []string           `json:"imageEnv,omitempty"` // NAME=VALUE in order, on top of the image's, to which a value may refer
-	Env       map[string]string  `json:"env"`                // on top of the image's
-	ProxyEnv  map[string]string  `json:"proxyEnv"`           // likewise, and below Env; they lead tools to the proxy
+	Version   int         `json:"version"`
+	Target    plan.Target `json:"target"`
+	Image     plan.Image  `json:"image"`
+	HostPaths []string    `json:"hostPaths,omitempty"` // what image "host" takes from the host, where present
+	Agent     *plan.Agent `json:"agent,omitempty"`
+	Command   []string    `json:"command,omitempty"`
+	// ImageEnv is NAME=VALUE in order, on top of the image's variables, to which a value may refer.
+	ImageEnv  []string           `json:"imageEnv,omitempty"`
+	Env       map[string]string  `json:"env"`      // variables on top of the image's
+	ProxyEnv  map[string]string  `json:"proxyEnv"` // variables that lead tools to the proxy; Env wins over them
 	Workspace plan.Workspace     `json:"workspace"`
 	Volumes   []Volume           `json:"volumes"`
 	Setup     plan.Phase         `json:"setup,omitzero"`
@@ -54,11 +55,11 @@ type Run struct {
 	Egress    egress.Rules       `json:"egress"`
 	Ports     []uint16           `json:"ports,omitempty"`
 	Limits    plan.Limits        `json:"limits"`
-	VM        plan.VM            `json:"vm,omitzero"` // what of it the target uses
+	VM        plan.VM            `json:"vm,omitzero"` // the VM settings that the target uses
 	Waive     []plan.Requirement `json:"waive,omitempty"`
 
 	Kubernetes plan.Kubernetes `json:"kubernetes,omitzero"`
-	Platform   plan.Platform   `json:"platform,omitempty"` // if it is not the host's to choose
+	Platform   plan.Platform   `json:"platform,omitempty"` // set if the spec, and not the host, decides it
 
 	Commands
 }
@@ -66,13 +67,19 @@ type Run struct {
 // Commands are argument lists, run in the sandbox's directory. In an Artifact
 // they may hold parameters.
 type Commands struct {
-	Before      []Step     `json:"before,omitempty"`
-	Start       []string   `json:"start"`                 // unless there is a Vsock, its standard input and output are the channel
-	Resumes     bool       `json:"resumes,omitempty"`     // Start is a relay to a guest that listens, and is run again if it ends
-	Stop        []string   `json:"stop,omitempty"`        // ends the sandbox without the channel; with none, Start's process is killed
-	Cleanup     [][]string `json:"cleanup,omitempty"`     // removes what the runtime left; safe to repeat
-	AlwaysClean bool       `json:"alwaysClean,omitempty"` // Cleanup follows a Start that ended well, too
-	HostEnv     []string   `json:"hostEnv,omitempty"`     // their variables; a run adds those of the user's that the target names
+	Before []Step `json:"before,omitempty"`
+	// Start starts the sandbox. Unless there is a Vsock, its standard input and output are the channel.
+	Start []string `json:"start"`
+	// Resumes says that Start is a relay to a guest that listens, and is run again if it ends.
+	Resumes bool `json:"resumes,omitempty"`
+	// Stop ends the sandbox without the channel. If it is empty, Start's process is killed.
+	Stop []string `json:"stop,omitempty"`
+	// Cleanup removes what the runtime left. It is safe to repeat.
+	Cleanup [][]string `json:"cleanup,omitempty"`
+	// AlwaysClean says that Cleanup also follows a Start that ended well.
+	AlwaysClean bool `json:"alwaysClean,omitempty"`
+	// HostEnv holds the commands' variables. A run adds those of the user's that the target names.
+	HostEnv []string `json:"hostEnv,omitempty"`
 }
 
 // A Step readies a sandbox for its channel.
@@ -94,7 +101,7 @@ const (
 
 // The parameters that every target may use.
 const (
-	IDParameter  = "${id}"  // of one run
+	IDParameter  = "${id}"  // the ID of one run
 	DirParameter = "${dir}" // the sandbox's directory
 )
 

@@ -27,7 +27,8 @@ func (a *Artifact) Bind(h Host) (*Launch, error) {
 	return launch, diags.Err()
 }
 
-// Refusal points at the place where p makes a requirement that t will not meet. Its hint is otherwise, and any waiver that would do.
+// Refusal points at the place where p makes a requirement that t will not meet.
+// Its hint is the text of otherwise, followed by a waiver if one would do.
 func (t Target) Refusal(p *plan.Plan, f plan.Requirement, message, otherwise string) diag.Diagnostic {
 	if !slices.Contains(plan.Promises(), f) {
 		otherwise += fmt.Sprintf(", or accept it with  overrides: %s: waive: [%q]", t.Name, f)

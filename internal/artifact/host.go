@@ -8,24 +8,24 @@ import (
 
 // A Host is what Bind needs to know of a machine and of one run on it.
 type Host struct {
-	ID       string // of the run; unique, and fit to name a container
+	ID       string // the run's unique ID, which is fit to name a container
 	Again    string // if the run is resumed: a few letters that differ each time
 	Dir      string // the sandbox's directory
 	UID, GID int
-	Platform plan.Platform     // of the sandbox
+	Platform plan.Platform     // the sandbox's platform
 	Programs map[string]string // the path of each of the target's programs that is installed
 	Engine   Engine
-	Pushed   plan.Digest // of the image, once it is in the registry that the launch names
+	Pushed   plan.Digest // the image's digest, once it is in the registry that the launch names
 	Unshared bool        // the engine does not see Dir
 
 	Guest      string // the path of agentspec-guest
 	GuestStamp string // differs whenever that file does
 
-	Cgroups     Cgroups // the user's
-	RootCgroups Cgroups // those of a daemon that is root
+	Cgroups     Cgroups // the controllers that the user has
+	RootCgroups Cgroups // the controllers that a daemon has as root
 
 	Overlays  []string // the volumes whose directories are to have overlays mounted on them
-	ProxyPort uint16   // on the host's loopback, for a sandbox that shares it
+	ProxyPort uint16   // the proxy's port on the host's loopback, for a sandbox that shares it
 
 	MountSources map[string]string // the real path for the source of each of Run.Mounts
 	Paths        map[string]string // the real path for each path that Run.HostPaths matches

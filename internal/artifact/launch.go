@@ -54,7 +54,7 @@ type Load struct {
 	Import   []string // reads it as an archive
 	Sees     []string // succeeds if the engine sees the sandbox's directory
 	UID, GID int
-	Dirs     []string // added where it lacks them
+	Dirs     []string // directories that are added if the image lacks them
 }
 
 // Drives asks for the files that a virtual machine boots from.

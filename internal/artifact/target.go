@@ -10,14 +10,14 @@ import (
 type Target struct {
 	Name       plan.Target
 	Table      Table
-	RunForReal bool // whether the project has
-	Bundles    bool // whether Bind can make one that needs no runner
+	RunForReal bool // the project has run it on real hardware
+	Bundles    bool // Bind can make a bundle that needs no runner
 	Overlays   bool // it can mount a volume that is an overlay
 	Borrows    bool // its sandboxes cannot write their image, so another target builds its layers
 	Hosted     bool // it maps no paths: see [inside.Root]
 	Cluster    bool // it uses the spec's kubernetes section
 	Network    inside.Network
-	Tried      string // on what, or else how it was checked
+	Tried      string // what it has been run on, or else how it was checked
 
 	Programs []string // what must be installed; the first is what its argument lists start
 	Optional []string // what it uses if it is installed
@@ -59,10 +59,10 @@ type Ask func(args ...string) (string, error)
 
 // An Engine is a daemon that runs sandboxes.
 type Engine struct {
-	Name      string        // for people
+	Name      string        // the name that messages use
 	ID        string        // differs between engines
-	Flags     []string      // that choose this one, whatever the user's default becomes
-	Platform  plan.Platform // empty for this machine's
+	Flags     []string      // the flags that choose this engine, whatever the user's default becomes
+	Platform  plan.Platform // empty for this machine's platform
 	Rootless  bool          // its user 0 is the caller
 	Elsewhere bool          // it is reached through a service, which may or may not see this machine's files
 	Remote    bool

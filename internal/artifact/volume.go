@@ -13,7 +13,7 @@ type Volume struct {
 	Kind   VolumeKind `json:"kind"`
 	Path   string     `json:"path"`
 	Dir    string     `json:"dir"`              // within the sandbox's directory
-	Source string     `json:"source,omitempty"` // of a copy, as in [plan.Mount]
+	Source string     `json:"source,omitempty"` // the source of a copy, as in [plan.Mount]
 }
 
 // A VolumeKind says what a volume starts with, and what becomes of it.

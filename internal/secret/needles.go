@@ -24,7 +24,7 @@ const (
 type needle struct {
 	name      string
 	text      Value
-	hash      uint64 // of text
+	hash      uint64 // the hash of text
 	valueSize int    // the length of the value that text encodes
 
 	// In base64, the characters on either side of text may hold some bits of the value too.
@@ -37,7 +37,7 @@ func (n needle) withText(text string) needle {
 	return n
 }
 
-// Needles are such texts. Each stands for a whole value, never for a part, so a match confirms no guess at a part.
+// Needles are the texts that give secrets away. Each stands for a whole value, so a match confirms no guess at a part.
 type Needles []needle
 
 // needlesFor returns a value and its usual encodings: for a URL, for JSON, and
@@ -92,7 +92,7 @@ func (ns Needles) Folded() Needles {
 // values, so it is for stored changes and not for a stream that the sandbox can time.
 type Finder struct {
 	Needles Needles
-	Found   string // its name
+	Found   string // the name of the first secret that was found
 	tail    []byte
 }
 

@@ -20,10 +20,10 @@ const (
 	commandTimeout = 2 * time.Minute
 )
 
-// An absence is why a source holds nothing, which an optional secret tolerates.
-type absence string
+// An absentError is why a source holds nothing, which an optional secret tolerates.
+type absentError string
 
-func (a absence) Error() string { return string(a) }
+func (a absentError) Error() string { return string(a) }
 
 // read returns what a source holds. Its errors hold nothing of that.
 func read(ctx context.Context, source plan.SecretSource, dir string) (string, error) {
@@ -31,8 +31,9 @@ func read(ctx context.Context, source plan.SecretSource, dir string) (string, er
 	var err error
 	switch {
 	case source.File != "":
-		if data, err = fsutil.ReadRegular(source.File, maxSize); errors.Is(err, fs.ErrNotExist) {
-			err = absence("there is no such file")
+		data, err = fsutil.ReadRegular(source.File, maxSize)
+		if errors.Is(err, fs.ErrNotExist) {
+			err = absentError("there is no such file")
 		}
 	case source.Keyring != "":
 		return login.FromKeyring(ctx, source.Keyring)
@@ -40,8 +41,9 @@ func read(ctx context.Context, source plan.SecretSource, dir string) (string, er
 		data, err = output(ctx, source.Command, dir)
 	default:
 		value, set := os.LookupEnv(source.Env)
-		if data = []byte(value); !set {
-			err = absence("it is not set")
+		data = []byte(value)
+		if !set {
+			err = absentError("it is not set")
 		}
 	}
 	if errors.Is(err, fsutil.ErrTooLarge) || len(data) > maxSize {
@@ -55,7 +57,7 @@ func output(ctx context.Context, command []string, dir string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	cmd := program.Context{Dir: dir, Env: program.UserEnv(), SecretArgs: true}.Command(ctx, command[0], command[1:]...)
-	out := &bounded{}
+	out := &limitedBuffer{}
 	cmd.Stdout = out
 	cmd.WaitDelay = time.Second
 	// A helper that leaves a daemon behind has still answered.
@@ -65,10 +67,11 @@ func output(ctx context.Context, command []string, dir string) ([]byte, error) {
 	return out.data, nil
 }
 
-type bounded struct{ data []byte }
+type limitedBuffer struct{ data []byte }
 
-func (b *bounded) Write(p []byte) (int, error) {
-	if b.data = append(b.data, p...); len(b.data) > maxSize {
+func (b *limitedBuffer) Write(p []byte) (int, error) {
+	b.data = append(b.data, p...)
+	if len(b.data) > maxSize {
 		return 0, fsutil.ErrTooLarge
 	}
 	return len(p), nil

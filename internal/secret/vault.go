@@ -19,7 +19,7 @@ import (
 	"github.com/agentspec/agentspec/internal/wire/channel"
 )
 
-// A Value is a secret's. It is a function so that no format verb, encoder or reflection can print it.
+// A Value is the value of a secret. It is a function so that no format verb, encoder or reflection can print it.
 type Value func() string
 
 func valueOf(s string) Value { return func() string { return s } }
@@ -36,7 +36,7 @@ type entry struct {
 	plan.Secret
 	placeholder string
 	tlsOnly     bool
-	needles     Needles // of each value that it has had
+	needles     Needles // the needles of every value that the secret has had
 
 	mu    sync.Mutex
 	value Value
@@ -51,15 +51,17 @@ func Open(ctx context.Context, secrets []plan.Secret, sources map[string]plan.Se
 	var failures []error
 	for _, s := range secrets {
 		s.From = sources[s.Name]
-		e := &entry{Secret: s, placeholder: s.Prefix + "agentspec-placeholder-" + fmt.Sprintf("%.13x", sha256.Sum256([]byte(run+" "+s.Name)))}
+		suffix := fmt.Sprintf("%.13x", sha256.Sum256([]byte(run+" "+s.Name)))
+		e := &entry{Secret: s, placeholder: s.Prefix + "agentspec-placeholder-" + suffix}
 		_, err := v.current(ctx, e)
 		if err == nil {
 			v.entries = append(v.entries, e)
-		} else if !errors.As(err, new(absence)) || !s.Optional {
+		} else if !errors.As(err, new(absentError)) || !s.Optional {
 			failures = append(failures, err)
 		}
 	}
-	return v, advice.Wrap(errors.Join(failures...), "provide it there, bind the name to another source in "+dir+"/config.cue, or mark it  optional: true")
+	return v, advice.Wrap(errors.Join(failures...),
+		"provide it there, bind the name to another source in "+dir+"/config.cue, or mark it  optional: true")
 }
 
 // current returns a secret's value, read again if it has expired.
@@ -76,7 +78,7 @@ func (v *Vault) current(ctx context.Context, e *entry) (Value, error) {
 	switch {
 	case err != nil:
 	case strings.TrimSpace(s) == "":
-		err = absence("it is empty")
+		err = absentError("it is empty")
 	case e.Broker != nil && !httpguts.ValidHeaderFieldValue(s):
 		err = errors.New("it holds a line break or a control character, which no header can")
 	case e.Env && strings.Contains(s, "\x00"):

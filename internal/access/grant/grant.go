@@ -1,4 +1,4 @@
-// Package grant words access that needs the user's approval. The table in package access says what of a Plan does.
+// Package grant describes access that needs the user's approval. The table in package access says what of a Plan does.
 package grant
 
 import (
@@ -23,30 +23,30 @@ type Grant struct {
 
 // A Scope is a part of a run with egress and secrets of its own.
 type Scope struct {
-	Field   diag.Field // that holds them in a spec; empty for the agent's
+	Field   diag.Field // the field that holds them in a spec; empty for the agent's scope
 	Egress  egress.Rules
 	Secrets []plan.Secret
 
 	only string // ends the text of its grants
 }
 
-// RunScope returns that of the agent.
+// RunScope returns the scope of the agent.
 func RunScope(p *plan.Plan) Scope { return Scope{"", p.Egress, p.Secrets, ""} }
 
-// SetupScope returns that of setup.
+// SetupScope returns the scope of setup.
 func SetupScope(p *plan.Plan) Scope { return Scope{"setup", p.Setup.Egress, nil, ", in setup only"} }
 
-// InstallScope returns that of the script that installs the agent.
+// InstallScope returns the scope of the script that installs the agent.
 func InstallScope(p *plan.Plan) Scope {
 	return Scope{"agent.install", p.Agent.InstallEgress(), nil, ", only to install the agent"}
 }
 
-// PrepareScope returns that of prepare.
+// PrepareScope returns the scope of prepare.
 func PrepareScope(p *plan.Plan) Scope {
 	return Scope{"prepare", p.Prepare.Egress, p.Prepare.Secrets, ", in prepare only"}
 }
 
-// Scopes returns all that p has.
+// Scopes returns every scope of p.
 func Scopes(p *plan.Plan) []Scope {
 	return []Scope{RunScope(p), SetupScope(p), InstallScope(p), PrepareScope(p)}
 }
@@ -58,7 +58,8 @@ func OfScope(scope Scope, realPath func(string) string) (grants []Grant) {
 		if s.From.File != "" {
 			s.From.File = realPath(s.From.File)
 		}
-		grants = append(grants, Grant{"secret", fmt.Sprintf("%s, from %v: %s%s", s.Name, s.From, use(s, scope.Egress), scope.only), s.Field})
+		description := fmt.Sprintf("%s, from %v: %s%s", s.Name, s.From, use(s, scope.Egress), scope.only)
+		grants = append(grants, Grant{"secret", description, s.Field})
 	}
 	for _, r := range scope.Egress {
 		g := OfRule(r)

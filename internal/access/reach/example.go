@@ -36,7 +36,8 @@ func (e Example) String() string {
 	}
 	if e.Address.IsValid() {
 		return fmt.Sprintf("%s at %v", s, e.Address)
-	} else if e.Private {
+	}
+	if e.Private {
 		return s + " at a private address"
 	}
 	return s
@@ -57,30 +58,34 @@ func (c *comparison) example(before, now egress.Rules, host egress.Host, port ui
 		for method, path := range instances(q) {
 			for _, r := range slices.Concat(before, now) {
 				for _, pattern := range r.Requests {
-					if !c.afford(pattern, egress.Request(path)) {
+					if !c.spendWork(pattern, egress.Request(path)) {
 						return nil
 					}
 				}
 			}
-			was, is := before.ForRequest(method, path), now.ForRequest(method, path)
-			if e := (Example{Host: host, Port: port, Method: method, Path: path}).showing(was, is); e != nil {
+			was := before.ForRequest(method, path)
+			is := now.ForRequest(method, path)
+			if e := (Example{Host: host, Port: port, Method: method, Path: path}).ifGained(was, is); e != nil {
 				return e
 			}
 		}
-		if e := (Example{Host: host, Port: port, Method: http.MethodConnect}).showing(before.Open(), now.Open()); e != nil && q == anything {
+		connect := Example{Host: host, Port: port, Method: http.MethodConnect}
+		if e := connect.ifGained(before.Open(), now.Open()); e != nil && q == anything {
 			return e
 		}
 	}
 	return nil
 }
 
-// showing returns e with its route, if the rules that allow it now go further than those that did.
-func (e Example) showing(was, is egress.Rules) *Example {
-	route, old := is.Route(), was.Route()
+// ifGained returns e with its route, if the rules that allow it now go further than those that did.
+func (e Example) ifGained(was, is egress.Rules) *Example {
+	route := is.Route()
+	old := was.Route()
 	if len(is) == 0 || len(was) > 0 && route.Address == old.Address && (old.Private || !route.Private) {
 		return nil
 	}
-	e.Address, e.Private = route.Address, route.Private && len(was) > 0
+	e.Address = route.Address
+	e.Private = route.Private && len(was) > 0
 	return &e
 }
 
@@ -94,7 +99,8 @@ func instances(q egress.Request) iter.Seq2[string, string] {
 	return func(yield func(string, string) bool) {
 		for _, word := range []string{"example", "0"} {
 			for _, segments := range []string{"/*", "/*/*", "", "/", strings.Repeat("/*", 9)} {
-				path, err := egress.CleanPath(cmp.Or(strings.ReplaceAll(strings.ReplaceAll(pattern, "/**", segments), "*", word), "/"))
+				filled := strings.ReplaceAll(strings.ReplaceAll(pattern, "/**", segments), "*", word)
+				path, err := egress.CleanPath(cmp.Or(filled, "/"))
 				for _, method := range methods {
 					if err == nil && !yield(method, path) {
 						return

@@ -16,7 +16,8 @@ func Overlap(a, b egress.Pattern) bool { return a.Covers(b) || b.Covers(a) }
 func (c *comparison) overlap(a, b egress.Request) (egress.Request, bool) {
 	if a == anything || b == anything {
 		return cmp.Or(a, b), true
-	} else if !c.afford(a, b) {
+	}
+	if !c.spendWork(a, b) {
 		return a, true
 	}
 	method, left, _ := strings.Cut(string(a), " /")
@@ -40,7 +41,8 @@ func meetPaths(a, b []string, tried map[[2]int]bool) (string, bool) {
 		segment string
 	}
 	var steps []step
-	deepA, deepB := len(a) > 0 && a[0] == "**", len(b) > 0 && b[0] == "**"
+	deepA := len(a) > 0 && a[0] == "**"
+	deepB := len(b) > 0 && b[0] == "**"
 	if deepA {
 		steps = append(steps, step{1, 0, ""})
 	}
@@ -74,7 +76,8 @@ func meetSegments(a, b string) (string, bool) {
 		return a, egress.Request("* /"+b).Matches(http.MethodGet, "/"+a)
 	}
 	// With a star in each, only their starts and their ends can clash. Escapes can make unlike ones agree.
-	left, right := strings.Split(a, "*"), strings.Split(b, "*")
+	left := strings.Split(a, "*")
+	right := strings.Split(b, "*")
 	longer := func(x, y string, has func(string, string) bool) (string, bool) {
 		if len(x) < len(y) {
 			x, y = y, x
@@ -83,5 +86,6 @@ func meetSegments(a, b string) (string, bool) {
 	}
 	start, starts := longer(left[0], right[0], strings.HasPrefix)
 	end, ends := longer(left[len(left)-1], right[len(right)-1], strings.HasSuffix)
-	return strings.Join(slices.Concat([]string{start}, left[1:len(left)-1], right[1:len(right)-1], []string{end}), "*"), starts && ends
+	parts := slices.Concat([]string{start}, left[1:len(left)-1], right[1:len(right)-1], []string{end})
+	return strings.Join(parts, "*"), starts && ends
 }

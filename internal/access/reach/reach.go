@@ -105,11 +105,14 @@ func Gains(before, now egress.Rules) []Gain {
 }
 
 func same(a, b egress.Rule) bool {
-	return a.Host == b.Host && a.Private == b.Private && a.Address == b.Address && slices.Equal(a.Ports, b.Ports) && slices.Equal(a.Requests, b.Requests)
+	return a.Host == b.Host && a.Private == b.Private && a.Address == b.Address &&
+		slices.Equal(a.Ports, b.Ports) && slices.Equal(a.Requests, b.Requests)
 }
 
 func (g Gain) includes(other Gain) bool {
-	return g.Reason == other.Reason && egress.Rule{Ports: g.Ports, Requests: g.Requests}.Covers(egress.Rule{Ports: other.Ports, Requests: other.Requests})
+	broad := egress.Rule{Ports: g.Ports, Requests: g.Requests}
+	narrow := egress.Rule{Ports: other.Ports, Requests: other.Requests}
+	return g.Reason == other.Reason && broad.Covers(narrow)
 }
 
 // gains returns what one rule gains for one class. Ports that gain alike are listed together.
@@ -122,7 +125,8 @@ func (c *comparison) gains(rule egress.Rule, class class) (gains []Gain) {
 			return []Gain{{Rule: rule, Host: rule.Host, Ports: rule.Ports, Requests: rule.Requests}}
 		}
 		c.work += len(class.before) + len(class.now) + len(rule.Ports)
-		before, now := deciding(class.before.ForPort(port)), deciding(class.now.ForPort(port))
+		before := routingRules(class.before.ForPort(port))
+		now := routingRules(class.now.ForPort(port))
 		gained := map[Reason][]egress.Request{}
 		for _, q := range requests(rule) {
 			if reason, ok := c.gain(before, now, rule, q); ok {
@@ -136,7 +140,8 @@ func (c *comparison) gains(rule egress.Rule, class class) (gains []Gain) {
 			}
 			i := slices.IndexFunc(gains, func(o Gain) bool { return o.Reason == reason && slices.Equal(o.Requests, g.Requests) })
 			if i < 0 {
-				i, gains = len(gains), append(gains, g)
+				i = len(gains)
+				gains = append(gains, g)
 			} else {
 				gains[i].Ports = append(gains[i].Ports, port)
 			}
@@ -148,8 +153,8 @@ func (c *comparison) gains(rule egress.Rule, class class) (gains []Gain) {
 	return gains
 }
 
-// deciding returns those of the rules for one host and port from which the proxy takes a route.
-func deciding(p egress.Rules) egress.Rules {
+// routingRules returns those of the rules for one host and port from which the proxy takes a route.
+func routingRules(p egress.Rules) egress.Rules {
 	if p.NeedsRequests() {
 		return p
 	}
@@ -202,7 +207,7 @@ func (c *comparison) cover(rules egress.Rules, q egress.Request) int {
 			return true
 		}
 		for _, broad := range r.Requests {
-			if q == anything || !c.afford(broad, q) {
+			if q == anything || !c.spendWork(broad, q) {
 				break
 			} else if broad.Covers(q) {
 				return true
@@ -212,8 +217,8 @@ func (c *comparison) cover(rules egress.Rules, q egress.Request) int {
 	})
 }
 
-// afford counts the work of matching one pattern against another.
-func (c *comparison) afford(a, b egress.Request) bool {
+// spendWork counts the work of matching one pattern against another, and reports whether the total is within maxWork.
+func (c *comparison) spendWork(a, b egress.Request) bool {
 	c.work += 50 + len(a)*(1+len(b)/8)
 	return c.work <= maxWork
 }
@@ -235,9 +240,11 @@ func Unbounded(before, now egress.Rules) (lost egress.Rules) {
 				reached = append(reached, c)
 			}
 		}
-		if len(reached) > 0 && !slices.ContainsFunc(reached[0].now, func(r egress.Rule) bool {
-			return r.MaxUpload > 0 && r.MaxUpload <= limit.MaxUpload && !slices.ContainsFunc(reached, func(c class) bool { return !r.Host.Matches(c.host) })
-		}) {
+		keepsLimit := func(r egress.Rule) bool {
+			escapes := func(c class) bool { return !r.Host.Matches(c.host) }
+			return r.MaxUpload > 0 && r.MaxUpload <= limit.MaxUpload && !slices.ContainsFunc(reached, escapes)
+		}
+		if len(reached) > 0 && !slices.ContainsFunc(reached[0].now, keepsLimit) {
 			lost = append(lost, limit)
 		}
 	}

@@ -15,9 +15,9 @@ import (
 // A Repo is where a directory's repository keeps things. Outside git, only ObjectFormat is set.
 type Repo struct {
 	Top          string // the real path of the work tree
-	GitDir       string // that of this work tree
+	GitDir       string // the git directory of this work tree
 	CommonDir    string // the git directory that all linked work trees share
-	Hooks        string // as configured, with its symlinks unresolved
+	Hooks        string // the hooks directory as configured, with its symlinks unresolved
 	ObjectFormat string
 }
 
@@ -30,8 +30,9 @@ func Discover(ctx context.Context, dir string) (Repo, error) {
 	}
 	// Such a directory can arrive with a clone, and git would take its configuration and its revisions for the user's.
 	for at := dir; at != top; at = filepath.Dir(at) {
-		if holds(at, "HEAD") && (holds(at, "objects") || holds(at, "commondir")) {
-			return Repo{}, advice.Errorf("work in another directory, or remove its HEAD", "%s is laid out as a git directory, within the work tree %s", at, top)
+		if hasEntry(at, "HEAD") && (hasEntry(at, "objects") || hasEntry(at, "commondir")) {
+			return Repo{}, advice.Errorf("work in another directory, or remove its HEAD",
+				"%s is laid out as a git directory, within the work tree %s", at, top)
 		}
 	}
 	repo, err := describe(ctx, top)
@@ -45,8 +46,9 @@ func Discover(ctx context.Context, dir string) (Repo, error) {
 // directory, because git would then skip its check of the directory's owner. It may look in top alone.
 func describe(ctx context.Context, top string) (Repo, error) {
 	g := Git{dir: top, env: userEnv("GIT_CEILING_DIRECTORIES=" + filepath.Dir(top))}
-	g.settings = slices.DeleteFunc(slices.Clone(inert), func(s setting) bool { return s == hooksOff })
-	out, err := g.Line(ctx, "rev-parse", "--show-object-format", "--show-cdup", "--absolute-git-dir", "--git-common-dir", "--git-path", "hooks")
+	g.settings = slices.DeleteFunc(slices.Clone(safeSettings), func(s setting) bool { return s == hooksOff })
+	out, err := g.Line(ctx, "rev-parse", "--show-object-format", "--show-cdup",
+		"--absolute-git-dir", "--git-common-dir", "--git-path", "hooks")
 	if err != nil {
 		return Repo{}, err
 	}
@@ -55,8 +57,8 @@ func describe(ctx context.Context, top string) (Repo, error) {
 		return Repo{}, fmt.Errorf("git finds no work tree at %s", top)
 	}
 	repo := Repo{
-		ObjectFormat: lines[0], Top: from(top, lines[1]), GitDir: lines[2],
-		CommonDir: fsutil.RealPath(from(top, lines[3])), Hooks: from(top, lines[4]),
+		ObjectFormat: lines[0], Top: resolveFrom(top, lines[1]), GitDir: lines[2],
+		CommonDir: fsutil.RealPath(resolveFrom(top, lines[3])), Hooks: resolveFrom(top, lines[4]),
 	}
 	// A git before 2.38 takes top itself for the git directory if the .git in it is none.
 	if repo.GitDir == top {
@@ -67,7 +69,7 @@ func describe(ctx context.Context, top string) (Repo, error) {
 
 // Top returns the nearest directory that has a .git: dir, which is a real path, or one above it. With none it returns "".
 func Top(dir string) string {
-	for !holds(dir, ".git") {
+	for !hasEntry(dir, ".git") {
 		if dir == filepath.Dir(dir) {
 			return ""
 		}
@@ -76,7 +78,7 @@ func Top(dir string) string {
 	return dir
 }
 
-func holds(dir, name string) bool {
+func hasEntry(dir, name string) bool {
 	_, err := os.Lstat(filepath.Join(dir, name))
 	return err == nil
 }
@@ -90,19 +92,20 @@ func ConfigFiles(ctx context.Context, repo Repo) ([]string, error) {
 		if !isFile {
 			continue
 		}
-		origin = from(repo.Top, origin)
+		origin = resolveFrom(repo.Top, origin)
 		files = append(files, origin)
-		if key, value, _ := strings.Cut(pair[len(pair)-1], "\n"); strings.HasPrefix(key, "include") && strings.HasSuffix(key, ".path") {
+		key, value, _ := strings.Cut(pair[len(pair)-1], "\n")
+		if strings.HasPrefix(key, "include") && strings.HasSuffix(key, ".path") {
 			if rest, ok := strings.CutPrefix(value, "~/"); ok {
 				value = filepath.Join(os.Getenv("HOME"), rest)
 			}
-			files = append(files, from(filepath.Dir(origin), value))
+			files = append(files, resolveFrom(filepath.Dir(origin), value))
 		}
 	}
 	return slices.Compact(files), err
 }
 
-func from(dir, path string) string {
+func resolveFrom(dir, path string) string {
 	if filepath.IsAbs(path) {
 		return path
 	}

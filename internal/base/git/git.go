@@ -37,8 +37,8 @@ type setting struct{ key, value string }
 // hooksOff is apart from the others because [Discover] must learn where the hooks really are.
 var hooksOff = setting{"core.hooksPath", os.DevNull}
 
-// inert are the settings with which a repository runs nothing and contacts nobody.
-var inert = []setting{
+// safeSettings are the settings with which a repository runs nothing and contacts nobody.
+var safeSettings = []setting{
 	hooksOff,
 	{"core.fsmonitor", "false"},
 	{"safe.bareRepository", "explicit"},
@@ -66,18 +66,19 @@ func userEnv(more ...string) []string {
 // Outside any repository, it can only read that configuration.
 func (r Repo) User() Git {
 	if r.Top == "" {
-		return Git{dir: "/", env: userEnv("GIT_DIR=" + os.DevNull), settings: inert}
+		return Git{dir: "/", env: userEnv("GIT_DIR=" + os.DevNull), settings: safeSettings}
 	}
-	return Git{env: userEnv(), settings: inert}.With(r.GitDir, r.Top)
+	return Git{env: userEnv(), settings: safeSettings}.With(r.GitDir, r.Top)
 }
 
 // Private returns git for a repository that agentspec made and no sandbox has
 // touched. Nothing of the user's or the system's configuration applies.
 func Private(gitDir string) Git {
-	return Git{dir: gitDir, settings: inert, env: program.BareEnv(
+	return Git{dir: gitDir, settings: safeSettings, env: program.BareEnv(
 		"LC_ALL=C", "GIT_DIR="+gitDir, "GIT_FLUSH=1",
 		"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_ATTR_NOSYSTEM=1",
-		"GIT_AUTHOR_NAME=agentspec", "GIT_AUTHOR_EMAIL=agentspec@localhost", "GIT_COMMITTER_NAME=agentspec", "GIT_COMMITTER_EMAIL=agentspec@localhost",
+		"GIT_AUTHOR_NAME=agentspec", "GIT_AUTHOR_EMAIL=agentspec@localhost",
+		"GIT_COMMITTER_NAME=agentspec", "GIT_COMMITTER_EMAIL=agentspec@localhost",
 	)}
 }
 
@@ -144,13 +145,14 @@ func (g Git) settingsEnv() (env []string) {
 		}
 	}
 	for _, s := range g.settings {
-		env = append(env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", count, s.key), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", count, s.value))
+		env = append(env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", count, s.key),
+			fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", count, s.value))
 		count++
 	}
 	return append(env, fmt.Sprint("GIT_CONFIG_COUNT=", count))
 }
 
-// Explain words an error from starting or awaiting p.
+// Explain adds what git printed, and a hint, to an error from starting p or waiting for it.
 func (p *Process) Explain(err error) error {
 	if err == nil {
 		return nil
@@ -165,7 +167,8 @@ func (p *Process) Explain(err error) error {
 		return advice.Wrap(err, "this is a partial clone, and agentspec fetches nothing into it; "+
 			"get the missing files first, with  git diff --stat REV  or all of them with  git fetch --refetch --no-filter")
 	case strings.Contains(said, "git-lfs"):
-		return advice.Wrap(err, "agentspec fetches nothing into your repository; get the missing files first, with  git lfs fetch origin REV")
+		return advice.Wrap(err,
+			"agentspec fetches nothing into your repository; get the missing files first, with  git lfs fetch origin REV")
 	}
 	return err
 }

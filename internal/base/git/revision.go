@@ -26,13 +26,16 @@ func Resolve(ctx context.Context, dir, name string) (Revision, error) {
 		return Revision{}, err
 	}
 	if repo.Top == "" {
-		return Revision{}, advice.Errorf("run this in a clone", "%s is not in a git repository, so it has no revision %q", dir, name)
+		return Revision{}, advice.Errorf("run this in a clone",
+			"%s is not in a git repository, so it has no revision %q", dir, name)
 	}
 	commit, err := repo.User().Line(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", name+"^{commit}")
 	if Status(err) == 1 && name == "HEAD" { // before the first commit
 		return Revision{Name: name, Repo: repo}, nil
-	} else if Status(err) == 1 || strings.HasPrefix(commit, "^") {
-		err = advice.Errorf("name a branch, tag or commit; a shallow clone may need  git fetch origin "+text.Shell(name), "git knows no commit %q", name)
+	}
+	if Status(err) == 1 || strings.HasPrefix(commit, "^") {
+		err = advice.Errorf("name a branch, tag or commit; a shallow clone may need  git fetch origin "+text.Shell(name),
+			"git knows no commit %q", name)
 	}
 	return Revision{name, commit, repo}, err
 }
@@ -55,7 +58,8 @@ func (r Revision) entry(ctx context.Context, path string) (mode, object string, 
 	entries, err := r.User().List(ctx, "ls-tree", "-z", "--long", r.Commit, "--", ":(literal)"+r.relative(path))
 	if err != nil {
 		return "", "", 0, err
-	} else if len(entries) != 1 {
+	}
+	if len(entries) != 1 {
 		return "", "", 0, absent
 	}
 	fields := strings.Fields(entries[0])

@@ -23,7 +23,8 @@ func (r Revision) Differences(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	// To look into a submodule, git would start another git, which has the submodule's filters.
-	changed, err := g.List(ctx, "diff", "-z", "--name-only", "--no-renames", "--no-ext-diff", "--ignore-submodules=dirty", r.Commit, "--")
+	changed, err := g.List(ctx, "diff", "-z", "--name-only", "--no-renames",
+		"--no-ext-diff", "--ignore-submodules=dirty", r.Commit, "--")
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +64,7 @@ func (r Repo) submoduleDifferences(ctx context.Context) ([]string, error) {
 	}
 	var paths []string
 	for _, dir := range slices.Sorted(maps.Keys(submodules)) {
-		if fsutil.RealPath(dir) != dir || !holds(dir, ".git") {
+		if fsutil.RealPath(dir) != dir || !hasEntry(dir, ".git") {
 			continue
 		}
 		head, err := Resolve(ctx, dir, "HEAD")
@@ -102,7 +103,8 @@ func (r Repo) submodulesOf(ctx context.Context, listing ...string) (map[string]s
 	return commits, err
 }
 
-// NoLongerIgnored lists, from the top of the work tree, the untracked files that the revision's rules ignore and the work tree's do not.
+// NoLongerIgnored lists, from the top of the work tree, the untracked files that the revision's
+// rules ignore and the work tree's do not.
 func (r Revision) NoLongerIgnored(ctx context.Context) ([]string, error) {
 	untracked, err := r.untracked(ctx)
 	if err != nil || len(untracked) == 0 {
@@ -121,7 +123,8 @@ func (r Revision) NoLongerIgnored(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	names := "./" + strings.Join(untracked, "\x00./") + "\x00" // so that none is read as a pathspec's magic
-	out, err := Private(gitDir).With(gitDir, scratch).Output(ctx, strings.NewReader(names), "check-ignore", "--no-index", "--stdin", "-z")
+	out, err := Private(gitDir).With(gitDir, scratch).Output(ctx, strings.NewReader(names),
+		"check-ignore", "--no-index", "--stdin", "-z")
 	if Status(err) == 1 { // none is ignored
 		return nil, nil
 	}
@@ -158,9 +161,11 @@ func (r Revision) copyIgnoreFiles(ctx context.Context, dir string) error {
 	return nil
 }
 
-// Converts reports whether git would change more than the line endings of one of some files, given by absolute path, as it checks it out.
+// Converts reports whether git would change more than the line endings of one of some files, given
+// by absolute path, as it checks it out.
 func (r Repo) Converts(ctx context.Context, paths []string) (bool, error) {
-	fields, err := r.User().List(ctx, append([]string{"check-attr", "-z", "ident", "filter", "working-tree-encoding", "--"}, paths...)...)
+	args := append([]string{"check-attr", "-z", "ident", "filter", "working-tree-encoding", "--"}, paths...)
+	fields, err := r.User().List(ctx, args...)
 	for answer := range slices.Chunk(fields, 3) { // the path, the attribute and its value
 		if value := answer[len(answer)-1]; value != "unspecified" && value != "unset" {
 			return true, err

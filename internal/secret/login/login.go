@@ -25,10 +25,10 @@ import (
 )
 
 const (
-	version  = 1
-	maxIndex = 1 << 20
-	service  = "agentspec"
-	patience = 2 * time.Minute // the keyring may ask to be unlocked
+	version        = 1
+	maxIndex       = 1 << 20
+	service        = "agentspec"
+	keyringTimeout = 2 * time.Minute // the keyring may ask to be unlocked
 )
 
 // A Store is the logins of one user.
@@ -65,7 +65,8 @@ func (s Store) Source(secret plan.Secret) (_ plan.SecretSource, found bool, err 
 	l, err := s.read(secret.Name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return plan.SecretSource{}, false, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return plan.SecretSource{}, false, advice.Wrap(err, "store it anew with  agentspec login")
 	}
 	foreign := func(host egress.Pattern) bool {
@@ -86,7 +87,9 @@ func (s Store) Has(name string) bool {
 }
 
 // Save stores a credential: in the keyring if that is wanted and there is one, and else in a file.
-func (s Store) Save(ctx context.Context, name, value string, hosts []egress.Pattern, wantKeyring bool) (plan.SecretSource, error) {
+func (s Store) Save(
+	ctx context.Context, name, value string, hosts []egress.Pattern, wantKeyring bool,
+) (plan.SecretSource, error) {
 	l := Login{Version: version, Hosts: hosts, Keyring: wantKeyring && hasKeyring()}
 	old, oldErr := s.read(name)
 	if errors.Is(oldErr, fsutil.ErrNewerFormat) {
@@ -96,11 +99,12 @@ func (s Store) Save(ctx context.Context, name, value string, hosts []egress.Patt
 		return plan.SecretSource{}, err
 	}
 	if l.Keyring {
-		_, err := ask(ctx, func() (string, error) { return "", keyring.Set(service, s.file(name), value) })
-		if unserved(err) {
+		_, err := callKeyring(ctx, func() (string, error) { return "", keyring.Set(service, s.file(name), value) })
+		if noKeyringService(err) {
 			l.Keyring = false
 		} else if err != nil {
-			return plan.SecretSource{}, advice.About(advice.Keyring, "", fmt.Errorf("the keyring did not take it: %w", err), "unlock it, or store the value in a file")
+			return plan.SecretSource{}, advice.About(advice.Keyring, "", fmt.Errorf("the keyring did not take it: %w", err),
+				"unlock it, or store the value in a file")
 		}
 	}
 	if !l.Keyring {
@@ -112,7 +116,7 @@ func (s Store) Save(ctx context.Context, name, value string, hosts []egress.Patt
 		return plan.SecretSource{}, err
 	}
 	if oldErr == nil && old.Keyring != l.Keyring {
-		_ = s.erase(ctx, name, old) // nothing leads to it any more
+		_ = s.deleteValue(ctx, name, old) // nothing leads to it any more
 	}
 	return s.source(name, l), nil
 }
@@ -123,17 +127,17 @@ func (s Store) Remove(ctx context.Context, name string) error {
 	if errors.Is(err, fsutil.ErrNewerFormat) {
 		return err
 	}
-	if err := s.erase(ctx, name, l); err != nil {
+	if err := s.deleteValue(ctx, name, l); err != nil {
 		return err
 	}
 	return os.Remove(s.record(name))
 }
 
-func (s Store) erase(ctx context.Context, name string, l Login) error {
+func (s Store) deleteValue(ctx context.Context, name string, l Login) error {
 	if !l.Keyring {
 		return os.RemoveAll(s.file(name))
 	}
-	_, err := ask(ctx, func() (string, error) { return "", keyring.Delete(service, s.file(name)) })
+	_, err := callKeyring(ctx, func() (string, error) { return "", keyring.Delete(service, s.file(name)) })
 	if errors.Is(err, keyring.ErrNotFound) {
 		return nil
 	}
@@ -142,7 +146,7 @@ func (s Store) erase(ctx context.Context, name string, l Login) error {
 
 // FromKeyring returns the value of the item that a [plan.SecretSource] names.
 func FromKeyring(ctx context.Context, item string) (string, error) {
-	value, err := ask(ctx, func() (string, error) { return keyring.Get(service, item) })
+	value, err := callKeyring(ctx, func() (string, error) { return keyring.Get(service, item) })
 	return value, advice.About(advice.KeyringRead, "", err, "unlock the keyring, or log in again")
 }
 
@@ -152,14 +156,14 @@ func hasKeyring() bool {
 	return runtime.GOOS == "darwin" || os.Getenv("DBUS_SESSION_BUS_ADDRESS") != "" || err == nil
 }
 
-// unserved reports whether err means that there is a bus, but no keyring on it.
-func unserved(err error) bool {
+// noKeyringService reports whether err means that there is a bus, but no keyring on it.
+func noKeyringService(err error) bool {
 	e, _ := errors.AsType[dbus.Error](err)
 	return e.Name == "org.freedesktop.DBus.Error.ServiceUnknown" || errors.As(err, new(*net.OpError))
 }
 
-// ask bounds a call to the keyring, which cannot be cancelled.
-func ask(ctx context.Context, call func() (string, error)) (string, error) {
+// callKeyring bounds a call to the keyring, which cannot be cancelled.
+func callKeyring(ctx context.Context, call func() (string, error)) (string, error) {
 	if !hasKeyring() {
 		return "", errors.New("this session has no keyring")
 	}
@@ -175,7 +179,7 @@ func ask(ctx context.Context, call func() (string, error)) (string, error) {
 		return value, err
 	case <-ctx.Done():
 		return "", ctx.Err()
-	case <-time.After(patience):
-		return "", fmt.Errorf("the keyring did not answer within %v", patience)
+	case <-time.After(keyringTimeout):
+		return "", fmt.Errorf("the keyring did not answer within %v", keyringTimeout)
 	}
 }
