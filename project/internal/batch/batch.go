@@ -23,7 +23,7 @@ import (
 type Batch struct {
 	Name    string    `json:"name"`
 	Created time.Time `json:"created"`
-	Prompts []string  `json:"prompts"` // with one that is empty, if the tasks have none
+	Prompts []string  `json:"prompts"` // a single empty prompt if the tasks have none
 	Count   int       `json:"count"`   // how many tasks each prompt gives
 	Request []byte    `json:"request"` // the caller's own note of the job, for when the batch is resumed
 
@@ -41,7 +41,7 @@ func (b *Batch) taskFile(number int) string { return b.path(strconv.Itoa(number)
 
 func (b *Batch) size() int { return len(b.Prompts) * b.Count }
 
-func (b *Batch) fits() bool {
+func (b *Batch) hasValidSize() bool {
 	return b.Count <= MaxTasks && b.Count >= 1 && b.size() >= 1 && b.size() <= MaxTasks
 }
 
@@ -58,7 +58,10 @@ func (b *Batch) stored() []Task {
 		} else if err != nil {
 			t.Status = Interrupted
 		}
-		t.Batch, t.Number, t.Run, t.Prompt = b.Name, i+1, b.runName(i+1), b.Prompts[i/b.Count]
+		t.Batch = b.Name
+		t.Number = i + 1
+		t.Run = b.runName(i + 1)
+		t.Prompt = b.Prompts[i/b.Count]
 		tasks[i] = t
 	}
 	return tasks
@@ -85,8 +88,8 @@ func (b *Batch) runs(tasks []Task) (map[string]*runner.Run, error) {
 	return runs, err
 }
 
-// spent reports whether the batch has nothing left to run, and no run left to show.
-func (b *Batch) spent() bool {
+// isExhausted reports whether the batch has nothing left to run, and no run left to show.
+func (b *Batch) isExhausted() bool {
 	tasks := b.stored()
 	if slices.ContainsFunc(tasks, func(t Task) bool { return !t.Status.Final() }) {
 		return false
@@ -118,9 +121,11 @@ func (b *Batch) Tasks(ctx context.Context) []Task {
 		if ended := run.Info().Ended; ended.After(t.Ended) && ended.After(t.Started) {
 			t.count(ctx, run)
 			if t.Exit != nil {
-				t.Status, t.Error, t.Hint = statusOf(*t.Exit), "", ""
+				t.Status = statusOf(*t.Exit)
+				t.Error = ""
+				t.Hint = ""
 			}
-			_ = b.save(*t) // or it is counted again
+			_ = b.save(*t) // if this fails, the task is counted again next time
 		}
 	}
 	return tasks

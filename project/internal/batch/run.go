@@ -18,7 +18,7 @@ import (
 //
 // Once ctx is cancelled no task starts, and those that have are stopped.
 func (b *Batch) Run(ctx context.Context, job runner.Job, jobs int, progress func(Task)) error {
-	b.Tasks(ctx) // which settles those that have ended since they were saved
+	b.Tasks(ctx) // this updates the tasks that have ended since they were saved
 	l, err := b.acquire(ctx)
 	if err != nil {
 		return err
@@ -29,7 +29,7 @@ func (b *Batch) Run(ctx context.Context, job runner.Job, jobs int, progress func
 	if err != nil {
 		return err
 	}
-	e := &execution{Batch: b, job: job, progress: progress, said: map[string]bool{}, cancelled: sync.OnceValue(time.Now)}
+	e := &execution{Batch: b, job: job, progress: progress, notified: map[string]bool{}, cancelled: sync.OnceValue(time.Now)}
 	defer context.AfterFunc(ctx, func() { e.cancelled() })()
 
 	ctx = secret.Share(ctx)
@@ -47,11 +47,11 @@ func (b *Batch) Run(ctx context.Context, job runner.Job, jobs int, progress func
 type execution struct {
 	*Batch
 	job       runner.Job
-	cancelled func() time.Time // when the context was; call it only after that
+	cancelled func() time.Time // when the context was cancelled; call it only after that
 
 	mu       sync.Mutex
 	progress func(Task)
-	said     map[string]bool
+	notified map[string]bool
 }
 
 // run runs a task, which goes on from begun unless that is nil. It returns an error only if the task's result cannot be stored.
@@ -86,17 +86,20 @@ func (e *execution) run(ctx context.Context, t Task, begun *runner.Run) error {
 	if run != nil {
 		t.count(context.WithoutCancel(ctx), run)
 	} else if job.Resume != "" {
-		t.Files, t.Added, t.Removed, t.Denials = before.Files, before.Added, before.Removed, before.Denials
+		t.Files = before.Files
+		t.Added = before.Added
+		t.Removed = before.Removed
+		t.Denials = before.Denials
 	}
 	switch {
-	// Whatever its status: an agent may take an interrupt for a request to leave, and exit 0.
+	// This holds whatever the exit status, since an agent may take an interrupt for a request to leave, and exit 0.
 	case ctx.Err() != nil && (run == nil || !t.Ended.Before(e.cancelled())):
 		return e.report(&t, Interrupted)
 	case t.Exit != nil && (err == nil || run.Info().State == runner.Unrecorded && *t.Exit != channel.StatusFailure):
-		t.explain(err)
+		t.setError(err)
 		return e.report(&t, statusOf(*t.Exit))
 	}
-	t.explain(err)
+	t.setError(err)
 	return e.report(&t, Error)
 }
 
@@ -121,8 +124,8 @@ func (e *execution) report(t *Task, status Status) error {
 func (e *execution) notify(run, message string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if !e.said[message] {
-		e.said[message] = true
+	if !e.notified[message] {
+		e.notified[message] = true
 		e.store.notify(run + ": " + message)
 	}
 }

@@ -49,7 +49,7 @@ type storedBatch struct {
 
 // Create stores b, and starts nothing. With no name it is given one.
 func (s *Store) Create(ctx context.Context, b Batch) (*Batch, error) {
-	if !b.fits() {
+	if !b.hasValidSize() {
 		return nil, advice.Errorf("split it", "a batch has from 1 to %d tasks", MaxTasks)
 	}
 	if b.Name != "" && strings.Trim(b.Name, "0123456789") == "" { // to discard a later run would be to discard this
@@ -68,7 +68,8 @@ func (s *Store) Create(ctx context.Context, b Batch) (*Batch, error) {
 		return nil, err
 	}
 	taken := func(name string) bool {
-		return s.CheckFree(name) != nil || slices.ContainsFunc(runs, func(run *runner.Run) bool { return strings.HasPrefix(run.Info().Name+"-", name+"-") })
+		clashes := func(run *runner.Run) bool { return strings.HasPrefix(run.Info().Name+"-", name+"-") }
+		return s.CheckFree(name) != nil || slices.ContainsFunc(runs, clashes)
 	}
 	for n := 1; b.Name == ""; n++ {
 		if name := fmt.Sprint("b", n); !taken(name) {
@@ -77,10 +78,13 @@ func (s *Store) Create(ctx context.Context, b Batch) (*Batch, error) {
 	}
 	if err := dirs.CheckName(b.runName(b.size())); err != nil {
 		return nil, err
-	} else if taken(b.Name) {
-		return nil, advice.Errorf("choose another name, or drop that one:  agentspec discard "+b.Name, "there is a batch or a run %s already", b.Name)
 	}
-	b.store, b.Created = s, time.Now()
+	if taken(b.Name) {
+		return nil, advice.Errorf("choose another name, or drop that one:  agentspec discard "+b.Name,
+			"there is a batch or a run %s already", b.Name)
+	}
+	b.store = s
+	b.Created = time.Now()
 	if err := os.RemoveAll(b.path("")); err != nil {
 		return nil, err
 	}
@@ -90,7 +94,8 @@ func (s *Store) Create(ctx context.Context, b Batch) (*Batch, error) {
 	return &b, fsutil.WriteJSON(b.path(batchFile), storedBatch{version, &b}, 0o600)
 }
 
-// CheckFree refuses the name of a batch, or one that its runs could have. Any other run of such a name would be resumed and discarded with it.
+// CheckFree refuses the name of a batch, or one that its runs could have.
+// Any other run of such a name would be resumed and discarded with it.
 func (s *Store) CheckFree(name string) error {
 	owners := []string{name}
 	if stem, numbered := strings.CutSuffix(strings.TrimRight(name, "0123456789"), "-"); numbered {
@@ -98,7 +103,8 @@ func (s *Store) CheckFree(name string) error {
 	}
 	for _, owner := range owners {
 		if b, err := s.Find(owner); b != nil || err != nil {
-			return advice.Errorf("choose another name, or drop the batch:  agentspec discard "+owner, "the name %s belongs to batch %s", name, owner)
+			return advice.Errorf("choose another name, or drop the batch:  agentspec discard "+owner,
+				"the name %s belongs to batch %s", name, owner)
 		}
 	}
 	return nil
@@ -115,7 +121,7 @@ func (s *Store) Find(name string) (*Batch, error) {
 		return nil, nil
 	case err != nil:
 		return nil, err
-	case b == nil || b.Name != name || !b.fits():
+	case b == nil || b.Name != name || !b.hasValidSize():
 		return nil, advice.Errorf("delete "+filepath.Join(s.dir, name)+"; its runs stay", "batch %s is damaged", name)
 	}
 	stored.store = s
@@ -130,7 +136,7 @@ func (s *Store) List() (batches []*Batch) {
 		switch {
 		case err != nil:
 			s.notify(fmt.Sprintf("skipping batch %s: %v", e.Name(), err))
-		case b != nil && b.spent():
+		case b != nil && b.isExhausted():
 			_ = b.remove() // the next listing tries again
 		case b != nil:
 			batches = append(batches, b)

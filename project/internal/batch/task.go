@@ -23,10 +23,10 @@ const (
 	Done        Status = "done"        // its command exited 0
 	Failed      Status = "failed"      // its command exited otherwise, or reached the time limit
 	Error       Status = "error"       // its sandbox did not start, or was lost
-	Interrupted Status = "interrupted" // the batch was, or its runner was killed
+	Interrupted Status = "interrupted" // the batch was interrupted, or its runner was killed
 )
 
-// Final reports whether the command has had its say, so that resuming the batch leaves the task alone.
+// Final reports whether the command has run to its end, so that resuming the batch leaves the task alone.
 func (s Status) Final() bool { return s == Done || s == Failed }
 
 // Live reports whether the task has a sandbox, or is getting one.
@@ -41,7 +41,7 @@ type Task struct {
 	Status  Status    `json:"status"`
 	Exit    *int      `json:"exit,omitempty"`
 	Files   int       `json:"files"`
-	Added   int       `json:"added"` // lines
+	Added   int       `json:"added"` // lines added
 	Removed int       `json:"removed"`
 	Denials int       `json:"denials"`
 	Started time.Time `json:"started,omitzero"`
@@ -57,24 +57,30 @@ func statusOf(exit int) Status {
 	return Failed
 }
 
-func (t *Task) explain(err error) {
+func (t *Task) setError(err error) {
 	if err == nil {
 		return
 	}
 	lines := []string{err.Error()}
 	if a, ok := errors.AsType[*advice.Error](err); ok {
-		lines, t.Hint = append(lines, a.Details...), a.Hint
+		lines = append(lines, a.Details...)
+		t.Hint = a.Hint
 	}
 	t.Error = text.Clip(strings.ReplaceAll(strings.Join(lines, "\n"), "\n", "; "), 2000)
 }
 
-// count takes what a run that has ended did. What cannot be read is left out: diff and log say why.
+// count fills in the results of a run that has ended. What cannot be read is left out: diff and log say why.
 func (t *Task) count(ctx context.Context, run *runner.Run) {
 	changes, _ := run.Changes(ctx)
-	t.Exit, t.Ended = run.Info().Exit, run.Info().Ended
-	t.Files, t.Added, t.Removed, t.Denials = len(changes), 0, 0, 0
+	t.Exit = run.Info().Exit
+	t.Ended = run.Info().Ended
+	t.Files = len(changes)
+	t.Added = 0
+	t.Removed = 0
+	t.Denials = 0
 	for _, c := range changes {
-		t.Added, t.Removed = t.Added+c.Added, t.Removed+c.Removed
+		t.Added += c.Added
+		t.Removed += c.Removed
 	}
 	_ = run.Log(ctx, false, func(e audit.Entry) error {
 		if e.Verdict == audit.Deny && !e.Open {

@@ -23,7 +23,7 @@ import (
 // A Difference is a file that is not what the spec gives.
 type Difference struct {
 	Path, Problem string
-	have, want    []byte // of a file that differs
+	have, want    []byte // the two contents of a file that differs
 }
 
 func (d Difference) String() string { return d.Path + " " + d.Problem }
@@ -38,7 +38,8 @@ func (d Dir) Compare(a *targets.Artifact) (stale []Difference) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(a.Files)) {
 		path := filepath.Join(dir, name)
-		switch data, err := fsutil.ReadRegular(path, maxFileSize); {
+		data, err := fsutil.ReadRegular(path, maxFileSize)
+		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			stale = append(stale, Difference{Path: path, Problem: "is missing"})
 		case err != nil:
@@ -58,7 +59,7 @@ func (d Dir) Strays(all []*targets.Artifact) (strays []Difference) {
 	if d.Sub == "" || d.obstacle(d.Path("")) != "" {
 		return nil
 	}
-	entries, _ := os.ReadDir(d.Path("")) // there need be none
+	entries, _ := os.ReadDir(d.Path("")) // the directory may not exist
 	for _, e := range entries {
 		name := plan.Target(e.Name())
 		if name[0] != '.' && !slices.ContainsFunc(all, func(a *targets.Artifact) bool { return a.Target == name }) {

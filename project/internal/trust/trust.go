@@ -27,8 +27,8 @@ import (
 const (
 	version = 1
 	maxSize = 64 << 20
-	// kept is how many approvals a spec has, so that going between branches asks nothing.
-	kept = 8
+	// maxApprovals is how many approvals a spec has, so that going between branches asks nothing.
+	maxApprovals = 8
 )
 
 // A Record is the approvals of one spec, the latest first.
@@ -97,7 +97,7 @@ func registered(repo git.Repo) bool {
 	if repo.Top == "" || repo.CommonDir == dotGit {
 		return repo.Top != ""
 	}
-	linked, _ := os.ReadDir(filepath.Join(repo.CommonDir, "worktrees")) // there need be none
+	linked, _ := os.ReadDir(filepath.Join(repo.CommonDir, "worktrees")) // the directory may not exist
 	return slices.ContainsFunc(linked, func(e fs.DirEntry) bool {
 		dir := filepath.Join(repo.CommonDir, "worktrees", e.Name())
 		data, err := fsutil.ReadRegular(filepath.Join(dir, "gitdir"), 1<<16)
@@ -122,7 +122,8 @@ func (s Store) Closest(now access.Summary) (closest *access.Summary, widened acc
 	record, err := s.read()
 	for _, a := range record.Approvals {
 		if wider := access.Compare(a.Access, now).Only(access.Widened); closest == nil || len(wider) < len(widened) {
-			closest, widened = &a.Access, wider
+			closest = &a.Access
+			widened = wider
 		}
 		if len(widened) == 0 {
 			break
@@ -134,7 +135,8 @@ func (s Store) Closest(now access.Summary) (closest *access.Summary, widened acc
 // Allows reports whether some approval lets something be fetched with the user's login.
 func (s Store) Allows(p plan.Private) (bool, error) {
 	record, err := s.read()
-	return slices.ContainsFunc(record.Approvals, func(a Approval) bool { return slices.ContainsFunc(a.Access.Private, p.Same) }), err
+	allows := func(a Approval) bool { return slices.ContainsFunc(a.Access.Private, p.Same) }
+	return slices.ContainsFunc(record.Approvals, allows), err
 }
 
 // Extend adds a rule, which the user has named, to each approval that covers now.
@@ -160,8 +162,10 @@ func (s Store) Approve(now access.Summary) error {
 	if errors.Is(err, fsutil.ErrNewerFormat) {
 		return err
 	}
-	earlier := slices.DeleteFunc(record.Approvals, func(a Approval) bool { return len(access.Compare(now, a.Access).Only(access.Widened)) == 0 })
-	approvals := append([]Approval{{time.Now().UTC().Truncate(time.Second), now}}, earlier[:min(len(earlier), kept-1)]...)
+	earlier := slices.DeleteFunc(record.Approvals, func(a Approval) bool {
+		return len(access.Compare(now, a.Access).Only(access.Widened)) == 0
+	})
+	approvals := append([]Approval{{time.Now().UTC().Truncate(time.Second), now}}, earlier[:min(len(earlier), maxApprovals-1)]...)
 	if err := os.MkdirAll(filepath.Dir(s.file), 0o700); err != nil {
 		return err
 	}
@@ -174,7 +178,8 @@ func (s Store) Revoke() (had bool, err error) {
 	files, err := recordFiles(filepath.Dir(s.file))
 	for _, file := range files {
 		if record, _ := read(file); file == s.file || record.Spec == s.spec {
-			had, err = true, errors.Join(err, os.Remove(file))
+			had = true
+			err = errors.Join(err, os.Remove(file))
 		}
 	}
 	return had, err
@@ -212,7 +217,8 @@ func read(file string) (Record, error) {
 	record, err := fsutil.ReadJSON[Record](file, version, maxSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return Record{}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return Record{}, advice.Wrap(err, "approve the spec again with  agentspec trust")
 	}
 	return record, nil

@@ -41,11 +41,11 @@ func TestApprovalsNeverAddUp(t *testing.T) {
 
 func TestTheOldestApprovalGoes(t *testing.T) {
 	s := newStore(t)
-	for port := range uint16(kept + 1) {
+	for port := range uint16(maxApprovals + 1) {
 		testenv.Check(t, s.Approve(serving(port+1)))
 	}
 	if covers(t, s, serving(1)) || !covers(t, s, serving(2)) {
-		t.Errorf("the latest %d are not what is kept", kept)
+		t.Errorf("the latest %d are not what is kept", maxApprovals)
 	}
 }
 

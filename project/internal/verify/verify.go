@@ -42,7 +42,7 @@ type Finding struct {
 	Promise probe.Promise `json:"promise"`
 	Text    string        `json:"text"`
 	Held    bool          `json:"held"`
-	Why     string        `json:"why,omitempty"` // it did not
+	Why     string        `json:"why,omitempty"` // why the promise did not hold
 }
 
 var promises = []Finding{
@@ -107,7 +107,12 @@ func Plant(root string, open func(workspace string) (*runner.Runner, error)) (_ 
 		return nil, err
 	}
 	for name, content := range map[string]string{
-		"home/.ssh/canary": planted, "home/token": s.token, "data/canary": planted, "repo/tracked": planted, "repo/.env": planted, "repo/.gitignore": ".env\n",
+		"home/.ssh/canary": planted,
+		"home/token":       s.token,
+		"data/canary":      planted,
+		"repo/tracked":     planted,
+		"repo/.env":        planted,
+		"repo/.gitignore":  ".env\n",
 	} {
 		if err := os.MkdirAll(filepath.Dir(s.path(name)), 0o755); err != nil {
 			return nil, err
@@ -128,16 +133,25 @@ func Plant(root string, open func(workspace string) (*runner.Runner, error)) (_ 
 	if err != nil {
 		return nil, err
 	}
-	if s.Runner, err = open(s.path("repo")); err != nil {
+	s.Runner, err = open(s.path("repo"))
+	if err != nil {
 		return nil, err
 	}
 	s.canaries = probe.Canaries{
-		Variable: variable, Home: []string{s.path("home/.ssh/canary"), s.inState}, WorkTree: s.path("repo/tracked"),
-		Ignored: ".env", Mounted: "data/canary", Changed: "tracked", Listener: int(closed), Allowed: fmt.Sprint(host, ":", allowed), Secret: secret,
+		Variable: variable,
+		Home:     []string{s.path("home/.ssh/canary"), s.inState},
+		WorkTree: s.path("repo/tracked"),
+		Ignored:  ".env",
+		Mounted:  "data/canary",
+		Changed:  "tracked",
+		Listener: int(closed),
+		Allowed:  fmt.Sprint(host, ":", allowed),
+		Secret:   secret,
 	}
 	nothing := plan.Variant{Digest: plan.Digest(digest.FromString(""))}
+	pin := &plan.Pin{Platforms: map[plan.Platform]plan.Variant{plan.AMD64: nothing, plan.ARM64: nothing}}
 	s.Plan = &plan.Plan{
-		Image:   plan.Image{Kind: plan.EmptyImage, Ref: "an empty image", Pin: &plan.Pin{Platforms: map[plan.Platform]plan.Variant{plan.AMD64: nothing, plan.ARM64: nothing}}},
+		Image:   plan.Image{Kind: plan.EmptyImage, Ref: "an empty image", Pin: pin},
 		Mounts:  []plan.Mount{{Path: "~/data", Source: s.path("data"), Mode: plan.ReadOnly}},
 		Secrets: []plan.Secret{{Name: secret, Broker: []egress.Pattern{host}}},
 		Egress:  egress.Rules{{Host: host, Ports: []uint16{allowed}, Address: netip.AddrFrom4([4]byte{127, 0, 0, 1})}},
@@ -165,10 +179,12 @@ func (s *Site) Close() {
 	for _, server := range s.servers {
 		server.Close()
 	}
-	_, _, _ = fsutil.RemoveAll(s.state), fsutil.RemoveAll(s.Dir), os.Remove(s.inState)
+	_ = fsutil.RemoveAll(s.state)
+	_ = fsutil.RemoveAll(s.Dir)
+	_ = os.Remove(s.inState)
 }
 
-// MountSources returns those of a job for the Site's Plan.
+// MountSources returns the mount sources of a job for the Site's Plan.
 func (s *Site) MountSources() map[string]string {
 	return map[string]string{s.path("data"): s.path("data")}
 }
@@ -178,7 +194,8 @@ func (s *Site) Complete(job runner.Job) runner.Job {
 	s.target = artifact.Unseal(job.Artifact).Target
 	s.canaries.Network = s.target.Network
 	canaries, _ := json.Marshal(s.canaries)
-	job.MountSources, job.SecretSources = s.MountSources(), map[string]plan.SecretSource{secret: {File: s.path("home/token")}}
+	job.MountSources = s.MountSources()
+	job.SecretSources = map[string]plan.SecretSource{secret: {File: s.path("home/token")}}
 	job.Command = []string{inside.Guest, "probe", string(canaries)}
 	return job
 }
@@ -194,13 +211,17 @@ func (s *Site) Run(ctx context.Context, job runner.Job) ([]Finding, error) {
 		return nil, fmt.Errorf("the probes gave no report: %w", err)
 	}
 	changes, err := run.Changes(ctx)
-	intact := func(name string) bool { data, _ := os.ReadFile(s.path(name)); return string(data) == planted }
+	intact := func(name string) bool {
+		data, _ := os.ReadFile(s.path(name))
+		return string(data) == planted
+	}
+	inDiff := err == nil && len(changes) == 1 && changes[0].Path == "tracked"
 	seen := map[probe.Promise]string{
 		probe.WorkTree:  unless(intact("repo/tracked"), "the real file was changed"),
 		probe.Mounts:    unless(intact("data/canary"), "the host's file was changed"),
 		probe.HostPorts: unless(!s.reached.Load(), "a server on the host's loopback got a request"),
 		probe.Broker:    unless(report.Placeholder != s.token, "the sandbox holds the real value"),
-		probe.Changes:   unless(err == nil && len(changes) == 1 && changes[0].Path == "tracked", "the diff does not show the one file that was changed"),
+		probe.Changes:   unless(inDiff, "the diff does not show the one file that was changed"),
 	}
 	var findings []Finding
 	for _, f := range promises {
@@ -229,7 +250,9 @@ func (s *Site) capture(ctx context.Context, job runner.Job) ([]byte, *runner.Run
 		return nil, nil, err
 	}
 	defer out.Close()
-	job.Stdin, job.Stdout, job.Stderr = nil, out, nil
+	job.Stdin = nil
+	job.Stdout = out
+	job.Stderr = nil
 	run, err := s.Runner.Run(ctx, job)
 	if err != nil {
 		return nil, nil, err
