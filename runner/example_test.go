@@ -1,74 +1,91 @@
 package runner_test
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
-	"log"
-	"os"
+	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
-	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/runner"
-	"github.com/agentspec/agentspec/runner/audit"
-	"github.com/agentspec/agentspec/targets"
 )
 
-// This runs a command in a sandbox that has been granted nothing, shows what it changed, and takes that.
+// This runs a command in a sandbox, shows what it changed, and takes that.
 func Example() {
+	workspace, root, remove := scratch()
+	defer remove()
 	ctx := context.Background()
-	runner.Recover(ctx, nil)
 
-	// A Plan usually comes from package compiler. If it has grants, the user must approve them first.
-	p := &plan.Plan{Image: plan.Image{Kind: plan.HostImage}, Source: diag.NewSource("agent.cue", "")}
-	gvisor, err := targets.Lookup("gvisor")
-	if err != nil {
-		log.Fatal(err)
-	}
-	artifact, err := targets.Lower(p, gvisor)
-	if err != nil {
-		log.Fatal(err)
-	}
+	r, err := runner.Open(workspace, runner.Options{Root: root})
+	check(err)
+	r.Recover(ctx)
 
-	r, err := runner.New(".", func(message string) { log.Printf("%q", message) })
-	if err != nil {
-		log.Fatal(err)
-	}
-	run, err := r.Run(ctx, runner.Job{Artifact: artifact, Command: []string{"gofmt", "-w", "."}, Stdout: os.Stdout, Stderr: os.Stderr})
-	if err != nil {
-		log.Fatal(err)
-	}
+	// An artifact comes from targets.Lower. If it has grants, the user must approve them first.
+	job := runner.Job{Artifact: hostArtifact(), Command: []string{"sh", "-c", "echo world >>greeting"}}
+	run, err := r.Run(ctx, job)
+	check(err)
 
 	changes, err := run.Changes(ctx)
-	if err != nil {
-		log.Fatal(err)
-	}
+	check(err)
 	for _, c := range changes {
-		fmt.Printf("%s %q\n", c.Kind, c.Path)
+		fmt.Printf("%s %q +%d\n", c.Kind, c.Path, c.Added)
 	}
-	if _, err := run.Apply(ctx, runner.Selection{}); err != nil {
-		log.Fatal(err)
-	}
+	_, err = run.Apply(ctx, runner.Selection{})
+	check(err)
+	fmt.Println(run.Info().State)
+	// Output:
+	// modified "greeting" +1
+	// applied
 }
 
-// This lists what the latest run of a workspace was denied.
-func ExampleRun_Log() {
-	r, err := runner.New(".", nil)
-	if err != nil {
-		log.Fatal(err)
-	}
-	run, err := r.Find("")
-	if err != nil {
-		log.Fatal(err)
-	}
-	err = run.Log(context.Background(), false, func(e audit.Entry) error {
-		if e.Verdict == audit.Deny {
-			fmt.Printf("%q: %q\n", e.Host, e.Reason)
+// This runs a command with input and output of the caller's, and follows its events.
+func ExampleRunner_Start() {
+	workspace, root, remove := scratch()
+	defer remove()
+	r, err := runner.Open(workspace, runner.Options{Root: root})
+	check(err)
+
+	var out bytes.Buffer
+	job := runner.Job{Artifact: hostArtifact(), Name: "shout", Command: []string{"tr", "a-z", "A-Z"}}
+	session, err := r.Start(context.Background(), job, runner.Streams{In: strings.NewReader("quiet"), Out: &out})
+	check(err)
+	for event := range session.Events() {
+		switch e := event.(type) {
+		case runner.Started:
+			fmt.Println("started", e.Info.Name)
+		case runner.Request:
+			fmt.Printf("%s %q\n", e.Verdict, e.Host)
+		case runner.Ended:
+			fmt.Println("ended with status", *e.Info.Exit)
 		}
-		return nil
-	})
-	if err != nil {
-		log.Fatal(err)
 	}
+	_, err = session.Wait()
+	check(err)
+	fmt.Println(out.String())
+	// Output:
+	// started shout
+	// ended with status 0
+	// QUIET
+}
+
+// This tells a run that does not exist from other failures, and reads the hint.
+func ExampleRunner_Find() {
+	workspace, root, remove := scratch()
+	defer remove()
+	r, err := runner.Open(workspace, runner.Options{Root: root})
+	check(err)
+
+	_, err = r.Find("7")
+	if notFound, ok := errors.AsType[*runner.NotFoundError](err); ok {
+		fmt.Println("there is no run", notFound.Name)
+	}
+	if failure, ok := errors.AsType[*diag.Failure](err); ok {
+		fmt.Println(failure.Hint)
+	}
+	// Output:
+	// there is no run 7
+	// start one with  agentspec run
 }
 
 func ExampleSelection_Selects() {

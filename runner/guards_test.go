@@ -30,7 +30,9 @@ func TestAMountThatWouldUndoAGuardIsRefused(t *testing.T) {
 
 	// The Plan's own spelling is harmless, as it is when a program never asks the compiler about this host.
 	mounting := func(source string, mode plan.Mode) runner.Job {
-		job := r.job("cat /data/file", func(p *plan.Plan) { p.Mounts = []plan.Mount{{Path: "/data", Source: "../data", Mode: mode}} })
+		job := r.job("cat /data/file", func(p *plan.Plan) {
+			p.Mounts = []plan.Mount{{Path: "/data", Source: "../data", Mode: mode}}
+		})
 		job.MountSources = map[string]string{"../data": source}
 		return job
 	}
@@ -112,7 +114,8 @@ func TestTheDebugLogHasStagesAndDecisionsAndNoSecret(t *testing.T) {
 	r.finish(r.start(t.Context(), job, runner.Streams{}), 0)
 
 	logged := r.log.String()
-	for _, want := range []string{"copy the workspace", "copy or overlay", "stream or share", "run the command", "record the changes"} {
+	wanted := []string{"copy the workspace", "copy or overlay", "stream or share", "run the command", "record the changes"}
+	for _, want := range wanted {
 		if !strings.Contains(logged, want) {
 			t.Errorf("the log lacks %q:\n%s", want, logged)
 		}

@@ -8,8 +8,6 @@ import (
 	"github.com/agentspec/agentspec/test/testenv"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
-
 func TestTheNextCommandEndsAKilledApply(t *testing.T) {
 	p := testenv.NewProject(t, testenv.Runtime{Target: "runc", Program: "runc"}, "host")
 	p.Sh("for i in $(seq 1000 2500); do echo old >$i; done")
@@ -34,7 +32,8 @@ func TestTheNextCommandEndsAKilledApply(t *testing.T) {
 	if got := count(); got != want {
 		t.Errorf("the tree holds %q, want %q", got, want)
 	}
-	if p.Agentspec("apply").OK(); count() != "1501 new" {
+	p.Agentspec("apply").OK()
+	if count() != "1501 new" {
 		t.Errorf("after another apply it holds %q", count())
 	}
 }

@@ -221,12 +221,3 @@ func TestEventsTellWhatASessionDid(t *testing.T) {
 		t.Errorf("it kept the output %q", out.String())
 	}
 }
-
-func TestFindSaysThatThereIsNoSuchRun(t *testing.T) {
-	r, err := runner.Open(t.TempDir(), runner.Options{Root: t.TempDir()})
-	testenv.Check(t, err)
-	_, err = r.Find("nope")
-	if notFound, ok := errors.AsType[*runner.NotFoundError](err); !ok || notFound.Name != "nope" || hintOf(err) == "" {
-		t.Errorf("Find returned %#v", err)
-	}
-}

@@ -114,7 +114,8 @@ func (img imageFiles) binDir() string {
 func (img imageFiles) suits(agent *plan.Agent, platform plan.Platform) (plan.Package, error) {
 	for _, program := range agent.Install.Needs {
 		if !img.hasProgram(program) {
-			return plan.Package{}, advice.Errorf("use an image that has it, or install it in  setup", "agent %s needs %s, which the image lacks", agent.Name, program)
+			return plan.Package{}, advice.Errorf("use an image that has it, or install it in  setup",
+				"agent %s needs %s, which the image lacks", agent.Name, program)
 		}
 	}
 	if agent.Install.Pin == nil {
@@ -130,7 +131,8 @@ func (img imageFiles) suits(agent *plan.Agent, platform plan.Platform) (plan.Pac
 			return pkg, nil
 		}
 	}
-	return plan.Package{}, advice.Errorf("run  agentspec lock  with a registry that has one, or install it in  setup", "the lock has no build of agent %s for %s", agent.Name, builds[0])
+	return plan.Package{}, advice.Errorf("run  agentspec lock  with a registry that has one, or install it in  setup",
+		"the lock has no build of agent %s for %s", agent.Name, builds[0])
 }
 
 // canRun looks for the agent's executable in its package, and for that one's loader in the image.
@@ -138,7 +140,8 @@ func (img imageFiles) suits(agent *plan.Agent, platform plan.Platform) (plan.Pac
 func (img imageFiles) canRun(agent *plan.Agent, dir string) error {
 	found, _ := fs.Glob(os.DirFS(dir), path.Clean(agent.Install.Program))
 	if len(found) == 0 {
-		return advice.Errorf("choose another version, or correct  install: program", "%s@%s holds no %s", agent.Install.NPM, agent.Install.Pin.Version, agent.Install.Program)
+		return advice.Errorf("choose another version, or correct  install: program",
+			"%s@%s holds no %s", agent.Install.NPM, agent.Install.Pin.Version, agent.Install.Program)
 	}
 	program, err := elf.Open(filepath.Join(dir, found[0]))
 	if err != nil {
@@ -151,7 +154,8 @@ func (img imageFiles) canRun(agent *plan.Agent, dir string) error {
 		}
 		name, _ := io.ReadAll(io.LimitReader(segment.Open(), 4096))
 		if loader := strings.TrimRight(string(name), "\x00"); !img.has(loader) {
-			return advice.Errorf(`use an image with a C library, such as "docker.io/library/debian:13"`, "agent %s needs %s, which the image lacks", agent.Name, loader)
+			return advice.Errorf(`use an image with a C library, such as "docker.io/library/debian:13"`,
+				"agent %s needs %s, which the image lacks", agent.Name, loader)
 		}
 	}
 	return nil

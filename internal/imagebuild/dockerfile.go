@@ -42,7 +42,9 @@ func (b Builder) BuildDockerfile(ctx context.Context, unapproved []string, log i
 	for _, changed := range unapproved {
 		changed = filepath.Join(b.Workspace, changed)
 		if slices.ContainsFunc(used.Names, func(name string) bool { return fsutil.Within(used.Dir+"/"+name, changed) }) {
-			return nil, advice.Errorf(asApproved, "the build, which runs outside the sandbox, would use %s, which is not as in the spec's revision", b.realName(changed[len(b.Workspace):]))
+			return nil, advice.Errorf(asApproved,
+				"the build, which runs outside the sandbox, would use %s, which is not as in the spec's revision",
+				b.realName(changed[len(b.Workspace):]))
 		}
 	}
 	content, err := b.digestOf(ctx, used, recipe.Dockerfile)
@@ -96,7 +98,8 @@ func (b Builder) buildContext(
 	dir := b.realName(recipe.Context)
 	info, err := os.Stat(filepath.Join(b.Workspace, dir))
 	if err != nil || !info.IsDir() || !filepath.IsLocal(dir) {
-		return dockerbuild.Files{}, advice.Errorf("image.context names one from the spec's directory", "the build's context, %s, is not a directory of the workspace", recipe.Context)
+		return dockerbuild.Files{}, advice.Errorf("image.context names one from the spec's directory",
+			"the build's context, %s, is not a directory of the workspace", recipe.Context)
 	}
 	if len(file.Sources) == 0 {
 		return dockerbuild.Files{Dir: b.Workspace}, nil

@@ -58,7 +58,8 @@ func (b Builder) featureLayers(ctx context.Context) (layers []*layer, err error)
 			}
 			files := all.Below(b.realName(dir))
 			if !slices.Contains(files.Names, feature.Script) {
-				return nil, advice.Errorf("keep the Feature among the files that the sandbox gets", "%s/%s is absent, ignored or excluded", f.Ref, feature.Script)
+				return nil, advice.Errorf("keep the Feature among the files that the sandbox gets",
+					"%s/%s is absent, ignored or excluded", f.Ref, feature.Script)
 			}
 			content, err := b.digestOf(ctx, files, "Feature")
 			if err != nil {

@@ -132,7 +132,9 @@ func (b Builder) finish(ctx context.Context, img *Image) error {
 	}
 	run := b.Artifact.Run
 	if setup := run.Setup; len(setup.Run) > 0 {
-		layers = append(layers, &layer{title: "setup", run: setup.Run, env: setup.Env, egress: setup.Egress, imageEnv: run.ImageEnv})
+		layers = append(layers, &layer{
+			title: "setup", run: setup.Run, env: setup.Env, egress: setup.Egress, imageEnv: run.ImageEnv,
+		})
 	}
 	err = img.hold(ctx, func() (string, error) { return b.Base(ctx) })
 	if err != nil || img.Dir == "" {

@@ -37,9 +37,12 @@ func save(tag, archive string) []string { return []string{"save", "--output", ar
 
 // Only Docker's format has a place for SHELL.
 var builders = []Builder{
-	{Name: "docker", probe: []string{"version"}, build: []string{"build", "--force-rm"}, save: save, remove: []string{"rmi", "--no-prune"}},
-	{Name: "podman", probe: []string{"version"}, build: []string{"build", "--format=docker", "--force-rm"}, save: save, remove: []string{"untag"}},
-	{Name: "buildah", probe: []string{"version"}, build: []string{"bud", "--format=docker", "--force-rm", "--layers"}, remove: []string{"rmi"},
+	{Name: "docker", probe: []string{"version"}, build: []string{"build", "--force-rm"},
+		save: save, remove: []string{"rmi", "--no-prune"}},
+	{Name: "podman", probe: []string{"version"}, build: []string{"build", "--format=docker", "--force-rm"},
+		save: save, remove: []string{"untag"}},
+	{Name: "buildah", probe: []string{"version"}, build: []string{"bud", "--format=docker", "--force-rm", "--layers"},
+		remove: []string{"rmi"},
 		save: func(tag, archive string) []string {
 			return []string{"push", "--quiet", tag, "docker-archive:" + archive}
 		}},
@@ -56,7 +59,10 @@ func Find(ctx context.Context, own string) (Builder, error) {
 	} else if named != "" {
 		return Builder{}, advice.Errorf("set it to docker, podman or buildah", "%s is %q", Variable, named)
 	}
-	failure := &advice.Error{Err: errors.New("a Dockerfile needs Docker, Podman or Buildah, and none can be used"), Hint: "install or start one, or name an image that is built already"}
+	failure := &advice.Error{
+		Err:  errors.New("a Dockerfile needs Docker, Podman or Buildah, and none can be used"),
+		Hint: "install or start one, or name an image that is built already",
+	}
 	for _, b := range candidates {
 		if b.path = host.Program(b.Name); b.path == "" {
 			failure.Details = append(failure.Details, b.Name+" is not installed")
@@ -83,7 +89,8 @@ func (b Builder) Build(ctx context.Context, spec plan.Recipe, dockerfile, dir, a
 		args = append(args, "--build-arg="+name+"="+spec.Args[name]) // a name alone would take the host's variable
 	}
 	if err := b.run(ctx, log, append(args, dir)...); err != nil {
-		return advice.Errorf("see the builder's output above; files that git ignores are not in the context", "cannot build %s: %w", spec.Dockerfile, err)
+		return advice.Errorf("see the builder's output above; files that git ignores are not in the context",
+			"cannot build %s: %w", spec.Dockerfile, err)
 	}
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)

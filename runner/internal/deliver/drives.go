@@ -18,7 +18,8 @@ const mkfs = "mkfs.ext4"
 func (at *Site) MakeDrives(ctx context.Context, kernelSource string) error {
 	d := at.Launch.Drives
 	maker := drive.Maker(host.Program(mkfs))
-	unpacked, err := kernel.Unpacked(ctx, filepath.Join(at.Dirs.Cache, "kernels"), kernelSource, at.Artifact.Run.VM.Kernel.KernelPin)
+	kernels := filepath.Join(at.Dirs.Cache, "kernels")
+	unpacked, err := kernel.Unpacked(ctx, kernels, kernelSource, at.Artifact.Run.VM.Kernel.KernelPin)
 	if err != nil {
 		return err
 	}

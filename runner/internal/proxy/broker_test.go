@@ -98,7 +98,7 @@ func TestNoSecretGoesToAPublishedPort(t *testing.T) {
 		r.Network.Dial = func(ctx context.Context, address string) (net.Conn, error) {
 			if mark == nil {
 				var err error
-				mark, err = published.Mark(uint16(server))
+				mark, err = published.Claim(uint16(server))
 				testenv.Check(t, err)
 			}
 			return r.record(ctx, address)

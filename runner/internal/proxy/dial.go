@@ -153,7 +153,7 @@ func (p *Proxy) dial(ctx context.Context, d destination) (net.Conn, error) {
 
 // leadsIntoSandbox reports whether d is a port that some run publishes. Only a fixed address can be this machine's.
 func (p *Proxy) leadsIntoSandbox(d destination) bool {
-	return p.Network.IsOwn(d.route.Address) && published.IsMarked(d.port)
+	return p.Network.IsOwn(d.route.Address) && published.IsClaimed(d.port)
 }
 
 // dialFirst returns the first connection that any of the addresses gives, so that a dead one costs little.

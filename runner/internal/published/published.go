@@ -1,7 +1,7 @@
 // Package published knows which of this machine's ports lead into a sandbox, so that no secret is sent to one.
 //
-// A run marks a port with a Unix socket that is named after it. The name does not depend on the workspace or the
-// state directory, and a mark ends with its process. A run marks a port before anything listens there, and the
+// A run claims a port with a Unix socket that is named after it. The name does not depend on the workspace or the
+// state directory, and a claim ends with its process. A run claims a port before anything listens there, and the
 // proxy asks after it has connected, so a run that starts in between is not missed.
 package published
 
@@ -17,7 +17,7 @@ import (
 	"github.com/agentspec/agentspec/internal/wire/channel"
 )
 
-// markAddress returns the name of a port's mark. On Linux it is abstract: like the port, it belongs to the
+// markAddress returns the name of a port's claim. On Linux it is abstract: like the port, it belongs to the
 // network namespace and is the same for all users. Elsewhere it is a file, and tells only of this user's runs.
 func markAddress(port uint16) *net.UnixAddr {
 	if runtime.GOOS == "linux" {
@@ -26,22 +26,22 @@ func markAddress(port uint16) *net.UnixAddr {
 	return &net.UnixAddr{Net: "unix", Name: fmt.Sprintf("/tmp/agentspec-%d-port-%d", os.Getuid(), port)}
 }
 
-// Mark says that a port leads into a sandbox, until the result is closed. It fails if the port has a mark already.
-func Mark(port uint16) (io.Closer, error) {
+// Claim says that a port leads into a sandbox, until the result is closed. It fails if the port has a claim already.
+func Claim(port uint16) (io.Closer, error) {
 	address := markAddress(port)
-	if runtime.GOOS != "linux" && !IsMarked(port) {
+	if runtime.GOOS != "linux" && !IsClaimed(port) {
 		_ = os.Remove(address.Name) // a killed run leaves its file; if it cannot be removed, the next step says so
 	}
-	mark, err := net.ListenUnix("unix", address)
+	claim, err := net.ListenUnix("unix", address)
 	if err != nil {
-		return nil, fmt.Errorf("cannot mark port %d as a sandbox's: %w", port, err)
+		return nil, fmt.Errorf("cannot claim port %d as a sandbox's: %w", port, err)
 	}
-	go channel.AcceptAll(mark.AcceptUnix, func(conn *net.UnixConn) { conn.Close() })
-	return mark, nil
+	go channel.AcceptAll(claim.AcceptUnix, func(conn *net.UnixConn) { conn.Close() })
+	return claim, nil
 }
 
-// IsMarked reports whether a port leads into a sandbox. If that cannot be told, it says yes.
-func IsMarked(port uint16) bool {
+// IsClaimed reports whether a port leads into a sandbox. If that cannot be told, it says yes.
+func IsClaimed(port uint16) bool {
 	conn, err := net.DialUnix("unix", nil, markAddress(port))
 	if err != nil {
 		return !errors.Is(err, syscall.ECONNREFUSED) && !errors.Is(err, syscall.ENOENT)

@@ -13,6 +13,7 @@ import (
 
 func TestTransitions(t *testing.T) {
 	const refused State = "refused"
+	starting := func(rec *Record) error { return rec.Start(nil) }
 	withChanges := func(rec *Record) error {
 		rec.Files = 2
 		rec.Pending = 2
@@ -36,7 +37,7 @@ func TestTransitions(t *testing.T) {
 		change func(*Record) error
 		to     []State
 	}{
-		"start":          {func(rec *Record) error { return rec.Start(nil) }, []State{Running, refused, Running, Running, Running, Running}},
+		"start":          {starting, []State{Running, refused, Running, Running, Running, Running}},
 		"end":            {(*Record).End, []State{refused, Unrecorded, Unrecorded, refused, refused, refused}},
 		"record nothing": {(*Record).Recorded, []State{refused, refused, Unchanged, refused, refused, refused}},
 		"record changes": {withChanges, []State{refused, refused, Unapplied, refused, refused, refused}},

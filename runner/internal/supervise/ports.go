@@ -68,7 +68,7 @@ func (set *portSet) publish(port uint16) (*net.TCPListener, error) {
 	port = portOf(trial)
 	trial.Close()
 
-	claim, err := published.Mark(port)
+	claim, err := published.Claim(port)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +86,7 @@ func (set *portSet) share(port uint16) error {
 	if err := checkUnused(port); err != nil {
 		return err
 	}
-	claim, err := published.Mark(port)
+	claim, err := published.Claim(port)
 	if err != nil {
 		return advice.Wrap(err, "stop the other run that has this port, or change the spec's ports")
 	}

@@ -12,14 +12,14 @@ func TestAPortIsClaimedForAsLongAsItLeadsIntoASandbox(t *testing.T) {
 	testenv.Check(t, err)
 	port := portOf(service)
 	var set portSet
-	if _, err := set.publish(port); err == nil || published.IsMarked(port) {
+	if _, err := set.publish(port); err == nil || published.IsClaimed(port) {
 		t.Errorf("the port of a service was taken or claimed: %v", err)
 	}
 	service.Close()
 
 	// A sandbox on the host's loopback listens by itself, and perhaps much later.
 	testenv.Check(t, set.share(port))
-	if !published.IsMarked(port) {
+	if !published.IsClaimed(port) {
 		t.Error("a shared port is not claimed")
 	}
 	var other portSet
@@ -28,7 +28,7 @@ func TestAPortIsClaimedForAsLongAsItLeadsIntoASandbox(t *testing.T) {
 	}
 	set.close()
 	// A process that another test is starting holds a copy of each socket for a moment.
-	if !testenv.Eventually(func() bool { return !published.IsMarked(port) }) {
+	if !testenv.Eventually(func() bool { return !published.IsClaimed(port) }) {
 		t.Error("the claim outlasts its run")
 	}
 }

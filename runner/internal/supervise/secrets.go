@@ -116,7 +116,8 @@ func (r *run) checkRoute(name string, rule egress.Rule, port uint16) error {
 	}
 	if port == httpPort && r.needsTLS(name) {
 		return advice.Errorf("allow a port on which that host speaks TLS, such as 443",
-			"%s is a login or is bound to its hosts by a policy, so it needs TLS, but %s is allowed only on port 80", name, rule.Host)
+			"%s is a login or is bound to its hosts by a policy, so it needs TLS, but %s is allowed only on port 80",
+			name, rule.Host)
 	}
 	return nil
 }

@@ -123,7 +123,8 @@ func tryOverlay(ctx context.Context, stateDir, guest string) error {
 	if err := unix.Setxattr(dir.Top(), "user.agentspec", []byte{1}, 0); err != nil {
 		return err
 	}
-	_, err = host.Tool{Dir: scratch}.Run(ctx, []string{guest, "stage", stage.OverlayOption + "top", "--", guest, "find", "top"}, nil)
+	args := []string{guest, "stage", stage.OverlayOption + "top", "--", guest, "find", "top"}
+	_, err = host.Tool{Dir: scratch}.Run(ctx, args, nil)
 	return err
 }
 

@@ -77,7 +77,8 @@ func (s *screen) control(parameters, final string) {
 		}
 	case final == "u" && parameters != "" && !private:
 		s.keyboard = parameters[0] != '<'
-	case final == "c", final == "n", final == "t", final == "$p", final == "u" && private, final == "q" && strings.HasPrefix(parameters, ">"):
+	case final == "c", final == "n", final == "t", final == "$p",
+		final == "u" && private, final == "q" && strings.HasPrefix(parameters, ">"):
 		s.queried = true
 	}
 }
