@@ -83,9 +83,10 @@ func (r *Runner) Start(ctx context.Context, job Job, streams Streams) (*Session,
 		if err != nil {
 			return nil, err
 		}
-		if job.Apart == OnConsole {
+		switch job.Apart {
+		case OnConsole:
 			accepted.Console = &size
-		} else if job.Apart == "" {
+		case "":
 			s.window = terminal.NewWindow(size)
 		}
 	}

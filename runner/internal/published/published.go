@@ -17,9 +17,9 @@ import (
 	"github.com/agentspec/agentspec/internal/wire/channel"
 )
 
-// markAddress returns the name of a port's claim. On Linux it is abstract: like the port, it belongs to the
+// claimAddress returns the name of a port's claim. On Linux it is abstract: like the port, it belongs to the
 // network namespace and is the same for all users. Elsewhere it is a file, and tells only of this user's runs.
-func markAddress(port uint16) *net.UnixAddr {
+func claimAddress(port uint16) *net.UnixAddr {
 	if runtime.GOOS == "linux" {
 		return &net.UnixAddr{Net: "unix", Name: fmt.Sprintf("@agentspec/port/%d", port)}
 	}
@@ -28,7 +28,7 @@ func markAddress(port uint16) *net.UnixAddr {
 
 // Claim says that a port leads into a sandbox, until the result is closed. It fails if the port has a claim already.
 func Claim(port uint16) (io.Closer, error) {
-	address := markAddress(port)
+	address := claimAddress(port)
 	if runtime.GOOS != "linux" && !IsClaimed(port) {
 		_ = os.Remove(address.Name) // a killed run leaves its file; if it cannot be removed, the next step says so
 	}
@@ -42,7 +42,7 @@ func Claim(port uint16) (io.Closer, error) {
 
 // IsClaimed reports whether a port leads into a sandbox. If that cannot be told, it says yes.
 func IsClaimed(port uint16) bool {
-	conn, err := net.DialUnix("unix", nil, markAddress(port))
+	conn, err := net.DialUnix("unix", nil, claimAddress(port))
 	if err != nil {
 		return !errors.Is(err, syscall.ECONNREFUSED) && !errors.Is(err, syscall.ENOENT)
 	}
