@@ -6,15 +6,24 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/internal/local"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/dirs"
 	"github.com/agentspec/agentspec/internal/base/git"
 	"github.com/agentspec/agentspec/internal/host/exposure"
 )
 
+// A MountDepth says how closely the sources of mounts are looked at. Each includes those before it.
+type MountDepth int
+
+// The depths.
+const (
+	MountsAllowed  MountDepth = iota // a source that is absent is only a warning
+	MountsPresent                    // it is an error
+	MountsSearched                   // directories are searched for sockets, which takes a walk of each
+)
+
 // A MountCheck says how [Spec.Mounts] holds a Plan to this host.
 type MountCheck struct {
-	// Starting says that a sandbox is about to use the mounts. A source that is absent
-	// is then an error instead of a warning, and directories are searched for sockets.
-	Starting bool
+	Depth MountDepth
 	// Programs are the real paths of agentspec's executables, which no mount may make writable.
 	Programs []string
 }
@@ -29,7 +38,7 @@ func (s *Spec) Mounts(ctx context.Context, check MountCheck) (map[string]string,
 		return nil, nil, err
 	}
 	h.Programs = check.Programs
-	sources, diags := local.ResolveMounts(s.file, h, local.Search(check.Starting))
+	sources, diags := local.ResolveMounts(s.file, h, local.Search(check.Depth))
 	return sources, diags, nil
 }
 
@@ -54,7 +63,11 @@ func (s *Spec) host(ctx context.Context) (exposure.Host, error) {
 		}
 		s.gitDir = &repo.CommonDir
 	}
-	return exposure.Host{Home: s.dirs.Home, Workspace: s.file.Workspace, Own: s.dirs.Own(), Repos: []string{*s.gitDir}}, nil
+	own := s.dirs.Own()
+	if usual, err := dirs.Find(); err == nil { // which still hold the user's logins where Options.Root names others
+		own = append(own, usual.Own()...)
+	}
+	return exposure.Host{Home: s.dirs.Home, Workspace: s.file.Workspace, Own: own, Repos: []string{*s.gitDir}}, nil
 }
 
 // Rebound reports whether the user's config.cue gives a secret another source than the spec does.

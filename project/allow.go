@@ -26,9 +26,14 @@ type Allowed struct {
 }
 
 // Allow lets the agent reach a host on a port: in the spec, in the user's approvals and in sandboxes that are running.
-// It approves that and nothing else. If the spec would give the host more, such as an address, it asks for approval.
+// It approves that and nothing else. If the spec would give the host more, such as an address, it asks for
+// approval. It does so even with [Options.Trust], since the answer is recorded.
 func (p *Project) Allow(ctx context.Context, host egress.Pattern, port uint16) (Allowed, error) {
-	l, err := p.use(ctx)
+	host, err := egress.ParsePattern(string(host))
+	if err != nil {
+		return Allowed{}, err
+	}
+	l, err := p.useToWrite(ctx)
 	if err != nil {
 		return Allowed{}, err
 	}
@@ -49,15 +54,25 @@ func (p *Project) Allow(ctx context.Context, host egress.Pattern, port uint16) (
 			return Allowed{}, err
 		}
 	}
+	var text []string
 	rule, edited, err := l.Allow(ctx, host, port, func(after *compiler.Spec, rule egress.Rule) error {
 		if err := l.with(after).requirePolicy(ctx, ""); err != nil {
 			return err
 		}
-		return spec.approveRule(ctx, approved, rule, port)
+		if err := spec.approveRule(ctx, approved, rule, port); err != nil {
+			return err
+		}
+		// The text that is about to be written is made from the one that was opened.
+		if _, err := p.reopen(ctx); err != nil {
+			return err
+		}
+		text = after.Plan().Source.Lines
+		return nil
 	})
 	if err != nil {
 		return Allowed{}, err
 	}
+	p.text = text
 	if err := store.Extend(now, rule); err != nil {
 		return Allowed{}, err
 	}

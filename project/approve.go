@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
@@ -14,7 +13,6 @@ import (
 	"github.com/agentspec/agentspec/internal/base/debug"
 	"github.com/agentspec/agentspec/internal/secret/login"
 	"github.com/agentspec/agentspec/project/internal/trust"
-	"github.com/agentspec/agentspec/runner"
 )
 
 // A Question asks the user to approve access.
@@ -67,13 +65,8 @@ func (e *NotApprovedError) Unwrap() error {
 }
 
 // An Approved is a run that the user has agreed to. It is the only stage that can start one, and can start it any number of times, at once too.
-type Approved struct {
-	resolved *Resolved
-
-	mu      sync.Mutex
-	started bool
-	built   runner.Job // the resolved one, once its image is there
-}
+// Each start checks again that the mounts lead where they did, and that the approval has not been revoked.
+type Approved struct{ resolved *Resolved }
 
 // Approve returns an error unless the user has approved all of the run's access: before, by [Options.Trust], or now by [Options.Approve].
 func (r *Resolved) Approve(ctx context.Context) (*Approved, error) {
@@ -85,7 +78,20 @@ func (r *Resolved) Approve(ctx context.Context) (*Approved, error) {
 	if err := r.spec.requireApproval(ctx); err != nil {
 		return nil, err
 	}
-	return &Approved{resolved: r}, nil
+	return &Approved{r}, nil
+}
+
+// Trust records approval of exactly the access that [Resolved.Grants] lists, and asks nobody. It is
+// for a program that got a [NotApprovedError], and has had the user's answer since.
+func (r *Resolved) Trust(ctx context.Context) error {
+	if r.spec == nil {
+		return errNotOpened
+	}
+	store, now, err := r.spec.approvals(ctx, nil)
+	if err != nil {
+		return err
+	}
+	return store.Approve(now)
 }
 
 func (p *personal) requireApproval(ctx context.Context) error {

@@ -20,9 +20,10 @@ import (
 
 // A BatchRequest says which runs a batch has.
 type BatchRequest struct {
-	// Prompts each give Count tasks. With none, there are Count tasks with no prompt.
+	// Prompts each give Count tasks. With none, the request's own prompt does, even if it is empty.
 	Prompts []string
-	Count   int
+	// Count is 1 if it is zero.
+	Count int
 	// Jobs is how many run at a time. Zero stands for [DefaultJobs].
 	Jobs int
 }
@@ -32,13 +33,6 @@ const (
 	DefaultJobs = 4
 	MaxTasks    = batch.MaxTasks
 )
-
-func (b BatchRequest) prompts() []string {
-	if len(b.Prompts) == 0 {
-		return []string{""}
-	}
-	return b.Prompts
-}
 
 // A Batch is many runs of one request, with how far each has come. Each is an ordinary run, named after the batch and its number.
 type Batch struct{ stored *batch.Batch }
@@ -86,16 +80,23 @@ type storedOrigin struct {
 	Args      bool // Rest is the agent's arguments, however they start
 }
 
+func (b *Batch) decodeOrigin() (s storedOrigin, err error) {
+	if err := gob.NewDecoder(bytes.NewReader(b.stored.Request)).Decode(&s); err != nil {
+		return s, fmt.Errorf("batch %s is damaged: %w", b.Name(), err)
+	}
+	return s, nil
+}
+
 // Origin returns how the batch was started.
 func (b *Batch) Origin() (Origin, error) {
-	var s storedOrigin
-	if err := gob.NewDecoder(bytes.NewReader(b.stored.Request)).Decode(&s); err != nil {
-		return Origin{}, fmt.Errorf("batch %s is damaged: %w", b.Name(), err)
+	s, err := b.decodeOrigin()
+	if err != nil {
+		return Origin{}, err
 	}
 	jobs, _ := strconv.Atoi(s.Flags["jobs"]) // it is absent for the default
 	request := Request{
 		Targets: []plan.Target{plan.Target(s.Flags["target"])}, Agent: s.Flags["agent"], From: s.Flags["from"], Dir: s.Dir,
-		Batch: &BatchRequest{Prompts: b.stored.Prompts, Count: b.stored.Count, Jobs: jobs},
+		Batch: &BatchRequest{Prompts: slices.Clone(b.stored.Prompts), Count: b.stored.Count, Jobs: jobs},
 	}
 	if s.Args || len(s.Rest) > 0 && strings.HasPrefix(s.Rest[0], "-") {
 		request.Args = s.Rest
@@ -103,6 +104,39 @@ func (b *Batch) Origin() (Origin, error) {
 		request.Command = s.Rest
 	}
 	return Origin{Spec: s.Spec, Revision: s.Flags["spec-from"], Policies: s.Policies, Request: request}, nil
+}
+
+// origin returns how a batch of this request is started.
+func (r *Resolved) origin() storedOrigin {
+	request := r.request
+	origin := storedOrigin{
+		Spec: r.spec.Path(), Dir: r.job.Dir, Rest: slices.Concat(request.Command, request.Args), Args: len(request.Args) > 0,
+		Flags: map[string]string{
+			"target": string(r.Target()), "agent": request.Agent, "from": request.From,
+			"spec-from": r.spec.options.Revision, "jobs": strconv.Itoa(request.Batch.Jobs),
+		},
+	}
+	maps.DeleteFunc(origin.Flags, func(name, value string) bool { return value == "" || name == "jobs" && value == "0" })
+	for _, policy := range r.spec.options.Policies {
+		origin.Policies = append(origin.Policies, fsutil.RealPath(policy))
+	}
+	return origin
+}
+
+// continues reports whether b was started with this request, and under no policy that this one lacks. Only the number of jobs may differ.
+func (r *Resolved) continues(b *Batch) (bool, error) {
+	was, err := b.decodeOrigin()
+	if err != nil {
+		return false, err
+	}
+	now := r.origin()
+	delete(was.Flags, "jobs")
+	delete(now.Flags, "jobs")
+	maps.DeleteFunc(was.Flags, func(_, value string) bool { return value == "" })
+	lacksPolicy := slices.ContainsFunc(was.Policies, func(policy string) bool { return !slices.Contains(now.Policies, policy) })
+	sameTasks := b.stored.Count == r.request.Batch.Count && slices.Equal(b.stored.Prompts, r.request.Batch.Prompts)
+	sameCommand := was.Spec == now.Spec && was.Dir == now.Dir && slices.Equal(was.Rest, now.Rest) && maps.Equal(was.Flags, now.Flags)
+	return sameTasks && sameCommand && !lacksPolicy, nil
 }
 
 var errNoBatch = errors.New("the request was not for a batch")
@@ -114,22 +148,12 @@ func (a *Approved) NewBatch(ctx context.Context) (*Batch, error) {
 		return nil, errNoBatch
 	}
 	request := r.request
-	origin := storedOrigin{
-		Spec: r.spec.Path(), Dir: r.job.Dir, Rest: slices.Concat(request.Command, request.Args), Args: len(request.Command) == 0,
-		Flags: map[string]string{
-			"target": string(r.Target()), "agent": request.Agent, "from": request.From,
-			"spec-from": r.spec.options.Revision, "jobs": strconv.Itoa(request.Batch.Jobs),
-		},
-	}
-	maps.DeleteFunc(origin.Flags, func(name, value string) bool { return value == "" || name == "jobs" && value == "0" })
-	for _, policy := range r.spec.options.Policies {
-		origin.Policies = append(origin.Policies, fsutil.RealPath(policy))
-	}
+	origin := r.origin()
 	var encoded bytes.Buffer
 	if err := gob.NewEncoder(&encoded).Encode(origin); err != nil {
 		return nil, err
 	}
-	fresh := batch.Batch{Name: request.Name, Prompts: request.Batch.prompts(), Count: request.Batch.Count, Request: encoded.Bytes()}
+	fresh := batch.Batch{Name: request.Name, Prompts: request.Batch.Prompts, Count: request.Batch.Count, Request: encoded.Bytes()}
 	stored, err := r.workspace.batches.Create(ctx, fresh)
 	if err != nil {
 		return nil, err
@@ -137,23 +161,30 @@ func (a *Approved) NewBatch(ctx context.Context) (*Batch, error) {
 	return &Batch{stored}, nil
 }
 
-// RunBatch runs each task of b that is not final. A task whose run has begun goes on where that stopped. No task's failure stops
-// another, and each change of a task is passed to progress, one call at a time. Cancelling ctx interrupts the batch.
-// downloads, if it is not nil, shows those of images in the place of [Options.Progress].
+// RunBatch runs each task of b that is not final. b must come from this request, as by [Batch.Origin]. A task whose run has begun
+// goes on where that stopped, and no task's failure stops another. Cancelling ctx interrupts the batch, which is no error.
+//
+// Each change of a task is passed to progress, one call at a time, and downloads shows those of images. Either may be nil.
 func (a *Approved) RunBatch(ctx context.Context, b *Batch, downloads *os.File, progress func(Task)) error {
-	job, err := a.job(ctx)
-	if err != nil {
-		return err
-	}
 	r := a.resolved
-	if r.request.Batch == nil {
+	if r == nil || r.request.Batch == nil {
 		return errNoBatch
 	}
 	// It may have been discarded while the user was asked.
 	stored, err := r.workspace.batches.Find(b.Name())
-	if stored == nil {
-		return cmp.Or(err, errors.New("the batch has been discarded"))
+	if stored == nil || !stored.Created.Equal(b.stored.Created) {
+		return cmp.Or(err, fmt.Errorf("this workspace no longer has batch %s", b.Name()))
+	}
+	if same, err := r.continues(b); !same {
+		return cmp.Or(err, fmt.Errorf("batch %s was started with another request or policy", b.Name()))
+	}
+	job, err := a.job(ctx)
+	if err != nil {
+		return err
 	}
 	job.Stderr = downloads
+	if progress == nil {
+		progress = func(Task) {}
+	}
 	return stored.Run(ctx, job, cmp.Or(r.request.Batch.Jobs, DefaultJobs), progress)
 }

@@ -103,7 +103,7 @@ type lowered struct {
 
 // lowerAll lowers every target before any is written.
 func (p *Project) lowerAll(ctx context.Context, b Build, mode compiler.PinMode) (lowered, error) {
-	l, err := p.use(ctx)
+	l, err := p.useToWrite(ctx)
 	if err != nil {
 		return lowered{}, err
 	}
@@ -137,7 +137,7 @@ func (p *Project) lowerAll(ctx context.Context, b Build, mode compiler.PinMode) 
 	return built, nil
 }
 
-func (l *loaded) artifactDir() outdir.Dir { return outdir.Dir{Base: l.dir, Sub: ".agentspec"} }
+func (l *loaded) artifactDir() outdir.Dir { return outdir.Dir{Base: l.dir(), Sub: ".agentspec"} }
 
 func (l *loaded) defaultBuild(out outdir.Dir) (names []plan.Target) {
 	if len(l.Plan().Targets) > 0 {
@@ -178,7 +178,7 @@ func (p *Project) Bundle(ctx context.Context, target plan.Target, dir string) (c
 		own.Secrets = nil
 		own.PresetEnv = nil
 	}
-	if err := spec.resolveMounts(ctx, true); err != nil {
+	if err := spec.resolveMounts(ctx, compiler.MountsSearched); err != nil {
 		return nil, err
 	}
 	job, err := spec.job(ctx, t)

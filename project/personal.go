@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/debug"
@@ -60,8 +61,8 @@ func (p *personal) useLogins(ctx context.Context) error {
 }
 
 // resolveMounts checks all of the Plan's mounts against this host, and shows the warnings that are new.
-func (p *personal) resolveMounts(ctx context.Context, starting bool) error {
-	sources, diags, err := p.Mounts(ctx, p.mountCheck(starting))
+func (p *personal) resolveMounts(ctx context.Context, depth compiler.MountDepth) error {
+	sources, diags, err := p.Mounts(ctx, p.mountCheck(depth))
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ type Pinned struct{ spec *loaded }
 
 // Lock pins everything anew, whatever the lock says, and writes the lock if that changes it.
 func (p *Project) Lock(ctx context.Context) error {
-	l, err := p.use(ctx)
+	l, err := p.useToWrite(ctx)
 	if err != nil {
 		return err
 	}
@@ -32,7 +32,7 @@ func (p *Project) Pin(ctx context.Context) (*Pinned, error) {
 	}
 	// A source that is absent is no longer only a warning, and should be reported before anything is fetched.
 	if l.mountWarnings != nil {
-		if _, l.mountWarnings, err = l.Mounts(ctx, l.mountCheck(true)); err != nil {
+		if _, l.mountWarnings, err = l.Mounts(ctx, l.mountCheck(compiler.MountsPresent)); err != nil {
 			return nil, err
 		}
 	}
@@ -53,7 +53,7 @@ func (l *loaded) pin(ctx context.Context, mode compiler.PinMode) error {
 	wrote, warnings, err := l.Pin(ctx, mode, l.fetching(""))
 	l.options.warn(warnings)
 	if wrote && err == nil {
-		l.options.tellf("wrote %s", filepath.Join(l.dir, filepath.Base(l.LockPath())))
+		l.options.tellf("wrote %s", filepath.Join(l.dir(), filepath.Base(l.LockPath())))
 	}
 	return err
 }

@@ -3,22 +3,28 @@ package project
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 
 	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/dirs"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/host"
 	"github.com/agentspec/agentspec/targets"
 )
 
-// A Project is a spec that has been checked: by itself, against the policy and against this host.
+// A Project is a spec that has been checked: by itself, against the policy and against this host. The policy
+// is read when a method begins. If someone else changes the spec, each later method fails with [ErrChanged].
 type Project struct {
-	path    string // as the caller gave it
-	options Options
-	unused  *loaded // until a method has taken it
+	path     string // as the caller gave it
+	options  Options
+	unused   *loaded // until a method has taken it
+	realPath string
+	text     []string // of the spec, which must stay as it was opened
 }
 
 // A loaded is a spec on its way through the stages, each of which adds to its Plan.
@@ -27,20 +33,21 @@ type loaded struct {
 	options Options
 	policy  compiler.Policy
 	dirs    dirs.Dirs
-	dir     string // that holds the spec, as the caller spelled it
+	path    string // as the caller gave it
 
 	warnings      diag.List
 	mountWarnings diag.List
 	logins        []plan.Private // that pinning has been allowed to use
 }
 
-// Open checks the spec at path, which diagnostics name as it is given. It uses no network and writes nothing.
+// Open checks the spec at path, which diagnostics name as it is given. It uses no network, and writes nothing in the workspace.
 func Open(ctx context.Context, path string, o Options) (*Project, error) {
+	o.Policies = slices.Clone(o.Policies)
 	l, err := open(ctx, path, o)
 	if err != nil {
 		return nil, err
 	}
-	return &Project{path: path, options: o, unused: l}, nil
+	return &Project{path: path, options: o, unused: l, realPath: l.Path(), text: l.Plan().Source.Lines}, nil
 }
 
 func open(ctx context.Context, path string, o Options) (*loaded, error) {
@@ -63,7 +70,7 @@ func load(ctx context.Context, path string, o Options) (*loaded, diag.List, erro
 	if err != nil || spec == nil {
 		return nil, diags, err
 	}
-	l := &loaded{Spec: spec, options: o, policy: policy, dir: filepath.Dir(path)}
+	l := &loaded{Spec: spec, options: o, policy: policy, path: path}
 	if l.dirs, err = dirs.Below(o.Root); err != nil {
 		return nil, nil, err
 	}
@@ -80,17 +87,17 @@ func load(ctx context.Context, path string, o Options) (*loaded, diag.List, erro
 		return nil, nil, err
 	}
 	l.warnings = slices.Concat(diags, violations, spec.CheckPaths(ctx))
-	if _, l.mountWarnings, err = spec.Mounts(ctx, l.mountCheck(false)); err != nil {
+	if _, l.mountWarnings, err = spec.Mounts(ctx, l.mountCheck(compiler.MountsAllowed)); err != nil {
 		return nil, nil, err
 	}
 	return l, slices.Concat(l.warnings, l.mountWarnings), nil
 }
 
-func (l *loaded) mountCheck(starting bool) compiler.MountCheck {
+func (l *loaded) mountCheck(depth compiler.MountDepth) compiler.MountCheck {
 	if len(l.Plan().Mounts) == 0 {
 		return compiler.MountCheck{}
 	}
-	return compiler.MountCheck{Starting: starting, Programs: host.OwnPrograms()}
+	return compiler.MountCheck{Depth: depth, Programs: host.OwnPrograms()}
 }
 
 // take gives a method a spec of its own to pin or edit. The first gets the one that was opened, and each later one reads the file again.
@@ -100,10 +107,43 @@ func (p *Project) take(ctx context.Context) (*loaded, error) {
 	}
 	l := p.unused
 	if l == nil {
-		return open(ctx, p.path, p.options)
+		return p.reopen(ctx)
 	}
 	p.unused = nil
 	return l, nil
+}
+
+// ErrChanged says that the spec is not the one that was opened. What the user was shown of it no longer holds.
+var ErrChanged = errors.New("the spec has changed since it was opened")
+
+func (p *Project) reopen(ctx context.Context) (*loaded, error) {
+	l, err := open(ctx, spelling(p.path, p.realPath), p.options)
+	if err != nil {
+		return nil, err
+	}
+	if !slices.Equal(l.Plan().Source.Lines, p.text) {
+		return nil, advice.Wrap(ErrChanged, "open it again")
+	}
+	return l, nil
+}
+
+// spelling returns a spec's path as the caller gave it, unless that leads elsewhere by now, as after a change of the current directory.
+func spelling(given, realPath string) string {
+	if fsutil.RealPath(filepath.Dir(given)) == filepath.Dir(realPath) {
+		return given
+	}
+	return realPath
+}
+
+// dir returns the directory that holds the spec.
+func (l *loaded) dir() string { return filepath.Dir(spelling(l.path, l.Path())) }
+
+// useToWrite is [Project.use] for a method that writes in the work tree, which a spec from a revision does not describe.
+func (p *Project) useToWrite(ctx context.Context) (*loaded, error) {
+	if p.options.Revision != "" {
+		return nil, fmt.Errorf("the spec is that of %s, so nothing is written for it in the work tree", p.options.Revision)
+	}
+	return p.use(ctx)
 }
 
 // use is [Project.take] for a method that starts no sandbox, and shows the spec's warnings.
@@ -133,7 +173,7 @@ func (l *loaded) requirePolicy(ctx context.Context, target plan.Target) error {
 	return violations.Err()
 }
 
-// lower is the one way from a spec's Plan to an artifact, so that nothing added to the Plan escapes the policy.
+// lower holds the Plan to the policy as it is now, so that nothing that was added to it escapes, and makes its artifact.
 func (l *loaded) lower(ctx context.Context, t targets.Target) (*targets.Artifact, error) {
 	if err := l.requirePolicy(ctx, t.Name); err != nil {
 		return nil, err

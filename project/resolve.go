@@ -2,54 +2,18 @@ package project
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/advice"
-	"github.com/agentspec/agentspec/internal/base/dirs"
 	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/targets"
-)
-
-// A Request says what to run. The zero value runs the spec's own agent or command, on the first target that suits.
-type Request struct {
-	// Targets are tried in the place of the spec's.
-	Targets []plan.Target
-	// Agent takes the place of the spec's agent or command.
-	Agent string
-	// Prompt is what the agent is to do before it exits. With none, it holds a conversation.
-	Prompt string
-	// Args come after the agent's own arguments. If there is no agent, they are the command.
-	Args []string
-	// Command runs in the place of the agent or the spec's command.
-	Command []string
-	// Dir is where Command starts, relative to the workspace.
-	Dir string
-
-	// Name is that of the run, or of the batch. With none, it gets a number.
-	Name string
-	// Resume names a run to go on with, on its own target and with its own agent unless others are named.
-	Resume string
-	// Sync, with Resume, first brings in what the user has changed since.
-	Sync bool
-	// From is a git revision whose files are taken in the place of the work tree's.
-	From string
-
-	// Batch, if set, says that this is for many runs, none of which has a terminal.
-	Batch *BatchRequest
-}
-
-// Errors of a [Request] that does not suit the spec.
-var (
-	ErrNoAgent  = errors.New("a prompt needs an agent, and the spec has none")
-	ErrNoPrompt = errors.New("a batch has no terminal, so its agent must be told what to do")
-	// ErrNotHeadless is wrapped with the agent's name.
-	ErrNotHeadless = errors.New("takes no prompt")
 )
 
 // A Resolved is all that one run would be given on this host: the user's own grants, the real paths, the target and the artifact.
@@ -58,15 +22,23 @@ type Resolved struct {
 	request   Request
 	workspace *Workspace
 	job       runner.Job
+
+	starting sync.Mutex // held while a start checks the host and builds the image
+	built    runner.Job // job, once its image is there
 }
 
-// Resolve settles a request for this host. It reads no secret and starts nothing.
+// Resolve settles a request for this host. It reads no secret and starts no run. If the user's own additions
+// need pinning it does that, and like [Project.Pin] may ask for approval of a login.
 func (p *Pinned) Resolve(ctx context.Context, request Request) (*Resolved, error) {
 	if p.spec == nil {
 		return nil, errNotOpened
 	}
 	ctx, end := p.spec.options.begin(ctx, "resolve")
 	defer end()
+	request = request.settled()
+	if err := request.check(); err != nil {
+		return nil, err
+	}
 	workspace, err := OpenWorkspace(p.spec.Workspace(), p.spec.options)
 	if err != nil {
 		return nil, err
@@ -83,7 +55,7 @@ func (p *Pinned) Resolve(ctx context.Context, request Request) (*Resolved, error
 	if r.spec, err = p.spec.personalize(ctx, r.request.Agent); err != nil {
 		return nil, err
 	}
-	if err := r.spec.resolveMounts(ctx, true); err != nil {
+	if err := r.spec.resolveMounts(ctx, compiler.MountsPresent); err != nil {
 		return nil, err
 	}
 	if r.spec.Clipboard() {
@@ -108,17 +80,12 @@ func (p *Pinned) Resolve(ctx context.Context, request Request) (*Resolved, error
 }
 
 func (p *Pinned) checkRequest(ctx context.Context, workspace *Workspace, request Request) error {
-	if request.Name != "" {
-		if err := dirs.CheckName(request.Name); err != nil {
-			return err
-		}
-	}
 	if request.Name != "" && request.Batch == nil {
 		if err := workspace.batches.CheckFree(request.Name); err != nil {
 			return err
 		}
 	}
-	if copiesWorkTree := request.Sync || request.Resume == "" && request.From == ""; !copiesWorkTree {
+	if !request.copiesWorkTree() {
 		return nil
 	}
 	return p.spec.CheckIgnored(ctx)
@@ -170,7 +137,7 @@ func (r *Resolved) settleCommand(ctx context.Context) error {
 		hint := fmt.Sprintf("store one with  agentspec login %s  or set %s", agent.Name, text.Join(agent.Credentials, "or"))
 		return advice.Errorf(hint, "agent %s has no credential", agent.Name)
 	}
-	if request.Batch != nil && slices.Contains(request.Batch.prompts(), "") {
+	if request.Batch != nil && slices.Contains(request.Batch.Prompts, "") {
 		return &advice.Error{Err: ErrNoPrompt, Hint: "give each task a prompt"}
 	}
 	return nil
@@ -187,7 +154,7 @@ func (r *Resolved) setCommand(command []string) {
 func (r *Resolved) mountAgent(ctx context.Context, needed bool) error {
 	name := r.spec.Plan().Agent.Program()
 	launcher := r.spec.MountAgent()
-	if err := r.spec.resolveMounts(ctx, true); err != nil {
+	if err := r.spec.resolveMounts(ctx, compiler.MountsPresent); err != nil {
 		return err
 	}
 	if launcher == nil && needed && !strings.Contains(name, "/") {

@@ -1,10 +1,15 @@
 package project
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"maps"
 	"os"
 
+	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/internal/artifact"
+	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/targets"
 )
@@ -12,7 +17,7 @@ import (
 // Start builds the image if need be, and starts the run. Cancelling ctx stops it, and its changes are still recorded.
 // It takes none of the process's signals, so any number can go on at once.
 func (a *Approved) Start(ctx context.Context, streams runner.Streams) (*runner.Session, error) {
-	job, err := a.job(ctx)
+	job, err := a.singleJob(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -31,7 +36,7 @@ type Foreground struct {
 
 // Run is [Approved.Start] for a command line. As in [runner.Runner.Run], the process's signals and terminal go to the command until it ends.
 func (a *Approved) Run(ctx context.Context, f Foreground) (*runner.Run, error) {
-	job, err := a.job(ctx)
+	job, err := a.singleJob(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -45,52 +50,69 @@ func (a *Approved) Run(ctx context.Context, f Foreground) (*runner.Run, error) {
 
 // BuildImage builds the spec's Dockerfile, if it has one, ahead of a start. Otherwise the first start does that.
 func (a *Approved) BuildImage(ctx context.Context) error {
-	r := a.resolved
-	if r == nil {
-		return errNotOpened
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.built.Artifact != nil {
+	if a.resolved != nil && a.resolved.spec.Plan().Image.Build == nil {
 		return nil
 	}
-	built, err := r.spec.withBuiltImage(ctx, r.workspace.runs, r.job)
-	if err == nil {
-		a.built = built
-	}
+	_, err := a.job(ctx)
 	return err
 }
 
-// job returns the approved job for one start.
-func (a *Approved) job(ctx context.Context) (runner.Job, error) {
-	if err := a.BuildImage(ctx); err != nil {
-		return runner.Job{}, err
+// singleJob is [Approved.job] for a request that is not a batch's.
+func (a *Approved) singleJob(ctx context.Context) (runner.Job, error) {
+	if a.resolved != nil && a.resolved.request.Batch != nil {
+		return runner.Job{}, errors.New("the request is for a batch")
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if !a.started {
-		a.started = true
-		artifact.Unseal(a.built.Artifact).MountsSearched = true // as they have just been resolved
-		return a.built, nil
-	}
-	// A socket may have been made in a mount since, so a later start has the runner search again.
-	return a.resolved.spec.relower(ctx, a.built)
+	return a.job(ctx)
 }
 
-// relower returns job with a new artifact from the Plan as it is now.
-func (p *personal) relower(ctx context.Context, job runner.Job) (runner.Job, error) {
-	t, err := targets.Lookup(job.Artifact.Target)
-	if err != nil {
-		return job, err
+// job returns the approved job for a start.
+func (a *Approved) job(ctx context.Context) (runner.Job, error) {
+	r := a.resolved
+	if r == nil {
+		return runner.Job{}, errNotOpened
 	}
-	job.Artifact, err = p.lower(ctx, t)
-	return job, err
+	ctx, end := r.spec.options.begin(ctx, "ready the job")
+	defer end()
+	r.starting.Lock()
+	defer r.starting.Unlock()
+	if err := r.checkAgain(ctx); err != nil {
+		return runner.Job{}, err
+	}
+	if r.built.Artifact != nil {
+		return r.built, nil
+	}
+	built, err := r.spec.withBuiltImage(ctx, r.workspace.runs, r.job)
+	if err != nil {
+		return runner.Job{}, err
+	}
+	artifact.Unseal(built.Artifact).MountsSearched = true // before every start, by checkAgain
+	r.built = built
+	return built, nil
+}
+
+// checkAgain repeats the checks whose answers can change between approval and a start, and searches the mounts for sockets.
+func (r *Resolved) checkAgain(ctx context.Context) error {
+	sources, diags, err := r.spec.Mounts(ctx, r.spec.mountCheck(compiler.MountsSearched))
+	if err := cmp.Or(err, diags.Err()); err != nil {
+		return err
+	}
+	if !maps.Equal(sources, r.job.MountSources) {
+		return advice.Errorf("try again", "a mount's source no longer leads where it did when it was approved")
+	}
+	if r.request.copiesWorkTree() {
+		if err := r.spec.CheckIgnored(ctx); err != nil {
+			return err
+		}
+	}
+	unattended := *r.spec
+	unattended.loaded = r.spec.with(r.spec.Spec)
+	unattended.options.Approve = nil
+	return unattended.requireApproval(ctx)
 }
 
 // withBuiltImage builds the job's Dockerfile, outside the sandbox. The grants must have been approved.
 func (p *personal) withBuiltImage(ctx context.Context, r *runner.Runner, job runner.Job) (runner.Job, error) {
-	image := p.Plan().ImageFor(job.Artifact.Target)
-	if image.Build == nil {
+	if p.Plan().ImageFor(job.Artifact.Target).Build == nil {
 		return job, nil
 	}
 	ctx, end := p.options.begin(ctx, "build the Dockerfile")
@@ -99,9 +121,16 @@ func (p *personal) withBuiltImage(ctx context.Context, r *runner.Runner, job run
 	if err != nil {
 		return job, err
 	}
-	if image.Pin, err = r.BuildImage(ctx, job, unreviewed); err != nil {
+	// Only the built image says who its user is, and so where the home is. The policy has passed all else of this Plan,
+	// and the copy leaves what was approved as it is.
+	built := *p.Plan()
+	if built.Image.Pin, err = r.BuildImage(ctx, job, unreviewed); err != nil {
 		return job, err
 	}
-	// Only now is the image's user known, and with it the home in which mounts and caches lie.
-	return p.relower(ctx, job)
+	t, err := targets.Lookup(job.Artifact.Target)
+	if err != nil {
+		return job, err
+	}
+	job.Artifact, err = targets.Lower(&built, t)
+	return job, err
 }

@@ -87,7 +87,7 @@ func (l *loaded) personalizeForAnyTarget(ctx context.Context, agent string) (*pe
 	if spec.Plan().Agent != nil && slices.ContainsFunc(targets.All(), onHost) {
 		spec.MountAgent()
 	}
-	return spec, spec.resolveMounts(ctx, false)
+	return spec, spec.resolveMounts(ctx, compiler.MountsAllowed)
 }
 
 // Revoke forgets all approvals of the spec at path, and reports whether it had any. The spec may be broken or gone.

@@ -37,7 +37,7 @@ func Verify(ctx context.Context, path string, listed []plan.Target, o Options) (
 		return Verified{}, err
 	}
 	defer site.Close()
-	policy, err := compiler.LoadPolicy(ctx)
+	policy, err := compiler.LoadPolicy(ctx, o.Policies...)
 	if err != nil {
 		return Verified{}, err
 	}

@@ -31,7 +31,8 @@ func OpenWorkspace(dir string, o Options) (*Workspace, error) {
 // Dir returns its real path.
 func (w *Workspace) Dir() string { return w.dir }
 
-// Runs returns the runner with which its runs are listed, shown, applied and discarded.
+// Runs returns the runner with which its runs are listed, shown, applied and discarded. Its Recover finishes the runs whose
+// process has died, as the command does whenever it starts. What is started through it directly has had no approval.
 func (w *Workspace) Runs() *runner.Runner { return w.runs }
 
 // Batches returns its batches, oldest first.

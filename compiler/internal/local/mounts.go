@@ -16,14 +16,16 @@ import (
 )
 
 // A Search says how closely the sources of mounts are looked at.
-type Search bool
+type Search int
 
-// The two searches.
+// The searches.
 const (
 	// Quick looks at each source itself. One that is absent is a warning.
-	Quick Search = false
-	// Thorough is for a sandbox that is about to start. An absent source is an error, and directories are searched for sockets.
-	Thorough Search = true
+	Quick Search = iota
+	// Present makes an absent source an error.
+	Present
+	// Thorough is for a sandbox that is about to start, and also searches directories for sockets.
+	Thorough
 )
 
 // ResolveMounts returns the real path of each mount's source, by the spec's
@@ -58,7 +60,7 @@ func checkMount(src *diag.Source, m plan.Mount, source string, h exposure.Host, 
 		if errors.Is(err, fs.ErrNotExist) {
 			refusal.Problem = source + " does not exist"
 		}
-		if how == Thorough {
+		if how != Quick {
 			return diag.List{spec.RefuseMount(src, m, refusal)}
 		}
 		return diag.List{spec.RefuseMount(src, m, refusal).AsWarning()}
