@@ -4,6 +4,7 @@ import (
 	"context"
 	"path/filepath"
 
+	"github.com/agentspec/agentspec/compiler/internal/eval"
 	"github.com/agentspec/agentspec/compiler/internal/spec"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/dirs"
@@ -28,7 +29,7 @@ func LoadConfig(ctx context.Context, root string) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	config, err := spec.LoadConfig(ctx, own.Config, own.Home)
+	config, err := spec.LoadConfig(eval.WithMemos(ctx, own), own.Config, own.Home)
 	return Config{filepath.Join(own.Config, spec.ConfigName), config.Secrets, config.Clipboard, config}, err
 }
 

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/internal/eval"
 	"github.com/agentspec/agentspec/compiler/internal/lock"
 	"github.com/agentspec/agentspec/compiler/internal/spec"
 	"github.com/agentspec/agentspec/compiler/plan"
@@ -91,7 +92,7 @@ func (s *Spec) Personalize(ctx context.Context, agent string, how Fetching) (*Sp
 	if how.Registries == nil {
 		return nil, errNoRegistries
 	}
-	config, err := spec.LoadConfig(ctx, s.dirs.Config, s.dirs.Home)
+	config, err := spec.LoadConfig(eval.WithMemos(ctx, s.dirs), s.dirs.Config, s.dirs.Home)
 	if err != nil {
 		return nil, err
 	}

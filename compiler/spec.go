@@ -7,6 +7,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/internal/edit"
+	"github.com/agentspec/agentspec/compiler/internal/eval"
 	"github.com/agentspec/agentspec/compiler/internal/spec"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/dirs"
@@ -31,13 +32,13 @@ type Options struct {
 // Open checks the spec at path. Its mistakes and warnings are the diagnostics, and with a
 // mistake the Spec is nil. The error is for a file that cannot be read.
 func Open(ctx context.Context, path string, o Options) (*Spec, diag.List, error) {
-	file, diags, err := read(ctx, path, o.Revision)
-	if err != nil || file.Plan == nil {
-		return nil, diags, err
-	}
 	own, err := dirs.Below(o.Root)
 	if err != nil {
 		return nil, nil, err
+	}
+	file, diags, err := read(eval.WithMemos(ctx, own), path, o.Revision)
+	if err != nil || file.Plan == nil {
+		return nil, diags, err
 	}
 	return &Spec{file: file, dirs: own}, diags, nil
 }

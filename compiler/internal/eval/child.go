@@ -95,7 +95,7 @@ func Decode(ctx context.Context, kind Kind, src *diag.Source, fields any) (resul
 	if kind == Policy { // a memo is the user's to edit, and an administrator's policy is not
 		result, err = inChild()
 	} else {
-		result, err = memoized(kind, src, inChild)
+		result, err = memoized(ctx, kind, src, inChild)
 	}
 	if err != nil || result.JSON == nil {
 		return result, err

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/internal/base/dirs"
 )
 
 // newHome gives the test the directories of a user who has run something before.
@@ -70,13 +71,18 @@ func TestWhichResultsAreRemembered(t *testing.T) {
 				t.Setenv("AGENTSPEC_HOME", filepath.Join(home, "unused"))
 			}
 			file := filepath.Join(home, "file.cue")
-			if _, err := Decode(t.Context(), test.kind, diag.NewSource(file, test.first), new(any)); err != nil {
+			own, err := dirs.Find()
+			if err != nil {
+				t.Fatal(err)
+			}
+			ctx := WithMemos(t.Context(), own)
+			if _, err := Decode(ctx, test.kind, diag.NewSource(file, test.first), new(any)); err != nil {
 				t.Fatal(err)
 			}
 			// No child can start once the context has ended, so only a remembered result can succeed.
-			ctx, cancel := context.WithCancel(t.Context())
+			ctx, cancel := context.WithCancel(ctx)
 			cancel()
-			_, err := Decode(ctx, test.kind, diag.NewSource(file, test.second), new(any))
+			_, err = Decode(ctx, test.kind, diag.NewSource(file, test.second), new(any))
 			if got := err == nil; got != test.want {
 				t.Errorf("remembered: %v, want %v (%v)", got, test.want, err)
 			}

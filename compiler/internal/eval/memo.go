@@ -1,9 +1,9 @@
 package eval
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -20,13 +20,20 @@ type memo struct {
 	Result Result `json:"result"`
 }
 
+type dirsKey struct{}
+
+// WithMemos returns a context in which results are kept in the cache of d. In any other, every file is evaluated.
+func WithMemos(ctx context.Context, d dirs.Dirs) context.Context {
+	return context.WithValue(ctx, dirsKey{}, d)
+}
+
 // memoized returns the stored result for src, or else calls evaluate and stores its result.
 // It stores nothing for a user who has never run anything.
-func memoized(kind Kind, src *diag.Source, evaluate func() (Result, error)) (Result, error) {
-	d, dirErr := dirs.Find()
+func memoized(ctx context.Context, kind Kind, src *diag.Source, evaluate func() (Result, error)) (Result, error) {
+	d, kept := ctx.Value(dirsKey{}).(dirs.Dirs)
 	self, selfErr := os.Executable()
 	program, err := os.Stat(self)
-	if errors.Join(dirErr, selfErr, err) != nil {
+	if !kept || selfErr != nil || err != nil {
 		return evaluate()
 	}
 	file := filepath.Join(d.Cache, "evaluated", fmt.Sprintf("%.12x", sha256.Sum256([]byte(fsutil.RealPath(src.File)))))

@@ -42,7 +42,12 @@ type Key struct {
 }
 
 // KeyOf returns the key for an artifact as it was lowered, before any layer was added to its image.
-func KeyOf(a *artifact.Artifact, mountSources map[string]string, platform plan.Platform) Key {
+// A later clone at the path of w gets another key.
+func KeyOf(w state.Workspace, a *artifact.Artifact, mountSources map[string]string, platform plan.Platform) (Key, error) {
+	clone, err := fsutil.IdentityOf(w.Path)
+	if err != nil {
+		return Key{}, err
+	}
 	run := a.Run.ForCacheKey()
 	run.Command = nil          // The user can type any other.
 	run.Limits = plan.Limits{} // A write that they cut short gives no rights.
@@ -50,7 +55,8 @@ func KeyOf(a *artifact.Artifact, mountSources map[string]string, platform plan.P
 		// The Dockerfile's text is what was approved, while its result differs with each file that it copies.
 		run.Image.Pin = nil
 	}
-	return Key{rights: artifact.CacheKey(run, mountSources, platform), image: run.Image.Ref, platform: platform}
+	rights := artifact.CacheKey(clone, run, mountSources, platform)
+	return Key{rights: rights, image: run.Image.Ref, platform: platform}, nil
 }
 
 // poolName returns that of the pool in which a cache is kept.
@@ -175,7 +181,10 @@ func publish(p *pool.Pool, view volume.Dir) error {
 // SaveApplied saves the caches of a run that has ended and whose changes the user has taken.
 // It reports whether it did. The caller saves the record.
 func SaveApplied(ctx context.Context, run *state.Run) bool {
-	if len(run.Caches) == 0 || run.CachesSaved || run.Unprepared || run.Untrusted || run.State.Live() {
+	if len(run.Caches) == 0 || run.CachesSaved || run.State.Live() {
+		return false
+	}
+	if run.Unprepared || run.Untrusted || run.SecretPrepare {
 		return false
 	}
 	if err := Save(ctx, run); err != nil {

@@ -53,8 +53,9 @@ type Record struct {
 	OwnerName string   `json:"owner,omitempty"`  // set for a part
 	VolumeDir string   `json:"volume,omitempty"` // a part's directory in its owner's sandbox
 
-	PreparedPaths []string          `json:"fetched,omitempty"` // the ignored paths that prepare made
-	Caches        map[string]string `json:"caches,omitempty"`  // the pool of each volume that is a cache
+	PreparedPaths []string          `json:"fetched,omitempty"`       // the ignored paths that prepare made
+	Caches        map[string]string `json:"caches,omitempty"`        // the pool of each volume that is a cache
+	SecretPrepare bool              `json:"secretPrepare,omitempty"` // prepare has secrets, so the agent may leave it nothing in a cache
 	CachesSaved   bool              `json:"cachesKept,omitempty"`
 
 	HasSecrets bool              `json:"hasSecrets,omitempty"`

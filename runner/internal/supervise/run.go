@@ -162,7 +162,10 @@ func (r *run) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.cacheKey = cache.KeyOf(r.job.Artifact, r.job.MountSources, facts.Platform)
+	r.cacheKey, err = cache.KeyOf(r.workspace(), r.job.Artifact, r.job.MountSources, facts.Platform)
+	if err != nil {
+		return err
+	}
 	r.vault, err = r.openVault(ctx, img.Artifact.Run.Secrets, facts.ID)
 	if err != nil {
 		return err

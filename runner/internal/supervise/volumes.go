@@ -25,6 +25,7 @@ import (
 func (r *run) provideVolumes(ctx context.Context, b *box) error {
 	defer r.stage(ctx, "copy the workspace")()
 	r.record.Untrusted = r.record.Untrusted || r.job.Untrusted || r.job.From != ""
+	r.record.SecretPrepare = len(b.Artifact.Run.Prepare.Secrets) > 0
 	cache.DisownChanged(r.record, r.cacheKey, b.Artifact.Run.Volumes)
 	// Where paths are not mapped, a volume may lie in the home, which must then be filled first.
 	volumes := slices.Clone(b.Artifact.Run.Volumes)

@@ -23,17 +23,14 @@ func (f *agentFlags) define(flags *pflag.FlagSet) {
 	flags.StringVarP(&f.prompt, "prompt", "p", "", "have the agent do what `TEXT` says, and exit")
 }
 
-// maxPrompt leaves room, within the kernel's limit on one argument, for the flag that holds it.
-const maxPrompt = 127 << 10
-
 // split reads the words after "--". They are arguments for the agent if they start with a flag, and otherwise a command.
 func (f *agentFlags) split(rest []string) (command, agentArgs []string, err error) {
 	switch {
 	case f.flags.Changed("prompt") && strings.TrimSpace(f.prompt) == "":
 		return nil, nil, usagef("say what the agent is to do, or leave out --prompt", "the prompt is empty")
-	case len(f.prompt) > maxPrompt:
+	case len(f.prompt) > project.MaxPrompt:
 		return nil, nil, usagef("put the text in a file of the workspace, and name that",
-			"the prompt is longer than %d KiB", maxPrompt>>10)
+			"the prompt is longer than %d KiB", project.MaxPrompt>>10)
 	case len(rest) > 0 && strings.HasPrefix(rest[0], "-"):
 		return nil, rest, nil
 	case len(rest) > 0 && f.prompt != "":

@@ -144,9 +144,9 @@ func readPrompts(name string) (prompts []string, err error) {
 		switch {
 		case !utf8.ValidString(line) || strings.ContainsRune(line, 0):
 			return nil, usagef("save the file as UTF-8", "%s:%d is not text", name, i+1)
-		case len(line) > maxPrompt:
+		case len(line) > project.MaxPrompt:
 			return nil, usagef("put the text in a file of the workspace, and name that",
-				"%s:%d is longer than %d KiB", name, i+1, maxPrompt>>10)
+				"%s:%d is longer than %d KiB", name, i+1, project.MaxPrompt>>10)
 		case line != "":
 			prompts = append(prompts, line)
 		}

@@ -97,7 +97,7 @@ func logOut(ctx context.Context, login *project.Login, names []string) error {
 
 // readCredential reads a credential from standard input. A terminal does not echo it.
 func readCredential(ctx context.Context, names []string, credentials map[string]compiler.Credential) (string, error) {
-	read := func() ([]byte, error) { return io.ReadAll(io.LimitReader(os.Stdin, 4*project.MaxCredential)) }
+	read := func() ([]byte, error) { return fsutil.ReadAll(os.Stdin, 2*project.MaxCredential) }
 	if state, err := term.GetState(int(os.Stdin.Fd())); err == nil {
 		defer func() {
 			_ = term.Restore(int(os.Stdin.Fd()), state)
@@ -120,6 +120,10 @@ func readCredential(ctx context.Context, names []string, credentials map[string]
 	case <-ctx.Done():
 		return "", ctx.Err()
 	case err := <-done:
+		if errors.Is(err, fsutil.ErrTooLarge) {
+			return "", advice.Errorf("give the API key or the long-lived token alone",
+				"that is longer than %d bytes", project.MaxCredential)
+		}
 		if err != nil && !errors.Is(err, io.EOF) {
 			return "", err
 		}

@@ -89,6 +89,7 @@ func listApprovals(in invocation, asJSON bool) error {
 
 // revoke does not read the spec, which may be broken or gone.
 func revoke(ctx context.Context, in invocation) error {
+	in.specFrom = "" // Approvals belong to the spec's place in the work tree.
 	path, err := in.specPath(ctx)
 	if err != nil {
 		return err
