@@ -111,6 +111,11 @@ const HostRoot Requirement = "image"
 // Promises lists the requirements that every sandbox must meet.
 func Promises() []Requirement { return []Requirement{Files, Network, Privileges, Syscalls} }
 
+// AllRequirements lists all that any spec can ask of a target.
+func AllRequirements() []Requirement {
+	return append(Promises(), Egress, Secrets, SecretFiles, Mounts, Writable, Ports, Setup, CPUs, Memory, Pids, Disk, Time, HostRoot)
+}
+
 // WaivedBy reports whether one of the waivers covers f.
 func (f Requirement) WaivedBy(waivers []Requirement) bool {
 	return slices.ContainsFunc(waivers, func(w Requirement) bool {

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -57,11 +56,6 @@ func namedOrAll(names []string) ([]targets.Target, error) {
 	return lookupTargets(names...)
 }
 
-var requirements = slices.Concat(plan.Promises(), []plan.Requirement{
-	plan.Egress, plan.Secrets, plan.SecretFiles, plan.Mounts, plan.Writable, plan.Ports, plan.Setup,
-	plan.CPUs, plan.Memory, plan.Pids, plan.Disk, plan.Time, plan.HostRoot,
-})
-
 func requirementName(f plan.Requirement) string {
 	if f == plan.HostRoot {
 		return `image: "host"`
@@ -78,12 +72,12 @@ func yesOrNo(b bool) string {
 
 func enforcement(list []targets.Target) [][]string {
 	rows := [][]string{{"Enforces"}}
-	for _, f := range requirements {
+	for _, f := range plan.AllRequirements() {
 		rows = append(rows, []string{requirementName(f)})
 	}
 	for _, t := range list {
 		rows[0] = append(rows[0], string(t.Name))
-		for i, f := range requirements {
+		for i, f := range plan.AllRequirements() {
 			enforced, _ := t.Enforces(f)
 			rows[i+1] = append(rows[i+1], yesOrNo(enforced))
 		}
@@ -93,7 +87,7 @@ func enforcement(list []targets.Target) [][]string {
 
 func enforcementDetails(t targets.Target) [][]string {
 	rows := [][]string{{"On " + string(t.Name), "Enforced", "How, or why not"}}
-	for _, f := range requirements {
+	for _, f := range plan.AllRequirements() {
 		enforced, how := t.Enforces(f)
 		rows = append(rows, []string{requirementName(f), yesOrNo(enforced), how})
 	}
@@ -147,7 +141,7 @@ type supportJSON struct {
 func describeTargets(list []targets.Target) (out []targetJSON) {
 	for _, t := range list {
 		support := map[plan.Requirement]supportJSON{}
-		for _, f := range requirements {
+		for _, f := range plan.AllRequirements() {
 			enforced, how := t.Enforces(f)
 			support[f] = supportJSON{enforced, how}
 		}
