@@ -87,6 +87,16 @@ func programsUndisturbed(_ *testing.T, s sandbox) {
 		Prints("libraries: 0\nenv -i: -\nstatic: ran\nmusl: ran\nsanitizer: 1\nstrace: 1\n")
 }
 
+func debuggedProgramsWork(t *testing.T, s sandbox) {
+	s.useHostPrograms("python3", "musl-gcc", "strace", "gdb")
+	term := s.OnTerminal(s.RunCommand("sh debugged.sh"))
+	term.Await("all debugged\r\n")
+	term.Wait().OK()
+	if shown := term.Out.String(); strings.Count(shown, "went on") != 2 {
+		t.Errorf("the musl program did not print under both debuggers: %q", shown)
+	}
+}
+
 func stopsAndContinues(_ *testing.T, s sandbox) {
 	s.useHostPrograms("python3")
 	s.Run("python3 stops.py").OK()
@@ -141,4 +151,25 @@ func shellBesideTheCommand(t *testing.T, s sandbox) {
 	term.Type("exit 3\r")
 	term.Wait().Exits(3)
 	s.Agentspec("exec", "--", "true").OK() // no key has reached the command
+}
+
+func promptsKeepToTheirTerminal(t *testing.T, s sandbox) {
+	s.useHostPrograms("python3")
+	prompt := `python3 -c 'import getpass; print("got", getpass.getpass().upper())'`
+	own := s.OnTerminal(s.RunCommand(shell))
+	own.Await("ready>")
+
+	beside := s.OnTerminal(s.Command("agentspec", "exec", "--", "sh", "-c", prompt))
+	beside.Await("Password:")
+	converse(t, beside, exchange{"secret\r", "got SECRET"})
+	beside.Wait().OK()
+	if strings.Contains(beside.Out.String(), "secret") {
+		t.Errorf("the password was echoed: %q", beside.Out.String())
+	}
+	s.Agentspec("exec", "--", "sh", "-c", "! (echo stray >/dev/tty)").OK() // it has no terminal
+
+	// The command's children still have theirs.
+	converse(t, own, exchange{"sh -c 'echo tty$? >/dev/tty' >/dev/null 2>&1\r", "tty0"})
+	own.Type("exit\r")
+	own.Wait().OK()
 }

@@ -14,6 +14,8 @@ func (*guest) enclose(channel.Process, *syscall.SysProcAttr) (string, error) { r
 
 func confine(channel.Process) error { return errLinuxOnly }
 
+func shareRoot() {}
+
 func isOldGVisor() bool { return false }
 
 func mendOldGVisor(entry) error { return errLinuxOnly }

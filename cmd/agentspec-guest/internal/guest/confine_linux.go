@@ -69,6 +69,10 @@ func confine(p channel.Process) error {
 	return nil
 }
 
+// shareRoot lets the other processes of this user namespace follow /proc/PID/root of this one, as the [ttyLink] needs.
+// gVisor asks for the right to trace, where Linux does not. If this fails, they cannot open /dev/tty.
+func shareRoot() { _ = unix.Prctl(unix.PR_SET_PTRACER, unix.PR_SET_PTRACER_ANY, 0, 0, 0) }
+
 // enterCapabilities is what [Enter] needs in order to empty the bounding set,
 // which is full in a new user namespace. gVisor cannot hand a capability across
 // exec; there the set stays, and no_new_privs keeps anything from drawing on it.

@@ -3,7 +3,6 @@ package guest
 import (
 	"encoding/binary"
 	"fmt"
-	"math"
 	"os"
 	"strings"
 
@@ -12,39 +11,67 @@ import (
 
 // On x86-64, a system call's number is in Orig_rax, its first arguments are in Rdi, Rsi, Rdx and R10, and its result is in Rax.
 
-// correct changes the call that a thread is about to make. It reports whether the thread is still to be resumed.
-func (t *tracer) correct(thread int) bool {
+// examine takes a call that the filter has picked out. It reports whether the thread is still to be resumed.
+func (t *tracer) examine(thread int) bool {
 	var regs unix.PtraceRegs
 	if unix.PtraceGetRegs(thread, &regs) != nil {
 		return true
 	}
 	before := regs
+	resume := true
+	switch regs.Orig_rax {
+	case unix.SYS_CLONE:
+		regs.Rdi &^= unix.CLONE_UNTRACED // the new thread's calls of ptrace must reach the tracer
+	case unix.SYS_PTRACE:
+		resume = t.noteRequest(thread, &regs)
+	case unix.SYS_WAIT4:
+		if _, debugs := t.debuggers[thread]; debugs {
+			t.afterCall(thread, func() { t.screenWait(thread) })
+		}
+	default:
+		t.correctCall(thread, &regs)
+	}
+	if regs != before {
+		_ = unix.PtraceSetRegs(thread, &regs)
+	}
+	return resume
+}
+
+// correctCall changes regs so that the call in them avoids gVisor's faults. It reports whether it has changed them.
+func (t *tracer) correctCall(thread int, regs *unix.PtraceRegs) bool {
+	before := *regs
 	switch regs.Orig_rax {
 	case unix.SYS_STATX:
 		regs.Rdx &^= unix.AT_NO_AUTOMOUNT // gVisor mounts nothing by itself
 	case unix.SYS_NEWFSTATAT:
 		regs.R10 &^= unix.AT_NO_AUTOMOUNT
-	case unix.SYS_CLONE:
-		regs.Rdi &^= unix.CLONE_UNTRACED // the new thread's calls of ptrace must reach the tracer
 	case unix.SYS_WRITE, unix.SYS_WRITEV:
-		if writesNothing(thread, regs) && terminalOf(thread, regs.Rdi) != "" {
-			regs.Orig_rax = math.MaxUint64 // no call is made
-			regs.Rax = 0
+		if writesNothing(thread, before) && terminalOf(thread, regs.Rdi) != "" {
+			regs.Orig_rax = unix.SYS_SCHED_YIELD // it returns 0; of a skipped call, strace would see only the end
 		}
 	case unix.SYS_IOCTL:
 		switch uint32(regs.Rsi) {
 		case unix.TCSETSF:
 			regs.Rsi = unix.TCSETSW // the same, but that it keeps what was typed ahead
 		case unix.TIOCSPGRP:
-			t.noteForeground(thread, regs)
+			t.noteForeground(thread, before)
 		}
-	case unix.SYS_PTRACE:
-		return t.makeWay(thread, int(regs.Rdi), int(int32(regs.Rsi)))
 	}
-	if regs != before {
-		_ = unix.PtraceSetRegs(thread, &regs)
+	return *regs != before
+}
+
+// peek fills data from a stopped thread's memory, and reports whether it could.
+func peek(thread int, address uint64, data []byte) bool {
+	if _, err := unix.PtracePeekData(thread, uintptr(address), data); err == nil {
+		return true
 	}
-	return true
+	memory, err := os.Open(fmt.Sprintf("/proc/%d/mem", thread)) // a debugger has the thread
+	if err != nil {
+		return false
+	}
+	defer memory.Close()
+	_, err = memory.ReadAt(data, int64(address))
+	return err == nil
 }
 
 // writesNothing reports whether a call of write or writev has no bytes.
@@ -56,8 +83,7 @@ func writesNothing(thread int, regs unix.PtraceRegs) bool {
 	}
 	for i := range count {
 		var length [8]byte
-		_, err := unix.PtracePeekData(thread, uintptr(regs.Rsi+i*vectorSize+lengthAt), length[:])
-		if err != nil || length != [8]byte{} {
+		if !peek(thread, regs.Rsi+i*vectorSize+lengthAt, length[:]) || length != [8]byte{} {
 			return false
 		}
 	}
@@ -75,7 +101,7 @@ func terminalOf(thread int, fd uint64) string {
 
 func (t *tracer) noteForeground(thread int, regs unix.PtraceRegs) {
 	var group [4]byte
-	if _, err := unix.PtracePeekData(thread, uintptr(regs.Rdx), group[:]); err == nil {
+	if peek(thread, regs.Rdx, group[:]) {
 		t.foreground[terminalOf(thread, regs.Rdi)] = int(int32(binary.NativeEndian.Uint32(group[:])))
 	}
 }

@@ -37,25 +37,15 @@ func (g *guest) newDiscipline(s *streams, echo io.Writer) (lineDiscipline, error
 		return nil, err
 	}
 	if s.guestLeads {
-		if err := takeTerminal(slave); err != nil {
+		// gVisor tells only a process of the terminal's own session who is in the foreground.
+		if err := unix.IoctlSetInt(int(slave.Fd()), unix.TIOCSCTTY, 0); err != nil {
 			return nil, err
 		}
+		g.tty.standIn(slave.Name())
 	}
 	d := &discipline{master: s.stdin, slave: slave, echo: echo, guestLeads: s.guestLeads, children: g.children}
 	d.ended[0], d.ended[1], err = os.Pipe()
 	return d, err
-}
-
-// takeTerminal makes slave the guest's own controlling terminal: gVisor tells no other process who is in the foreground.
-func takeTerminal(slave *os.File) error {
-	if err := unix.IoctlSetInt(int(slave.Fd()), unix.TIOCSCTTY, 0); err != nil {
-		return err
-	}
-	tty, err := os.Open("/dev/tty")
-	if err != nil { // older releases have no such device
-		return link("/dev/tty", slave.Name())
-	}
-	return tty.Close()
 }
 
 func (d *discipline) Close() error {

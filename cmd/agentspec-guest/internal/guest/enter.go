@@ -53,6 +53,9 @@ func become(order *os.File) channel.Exit {
 			return failure(err)
 		}
 	}
+	if p.OwnsTTY {
+		shareRoot()
+	}
 	if p.OldGVisor {
 		if err := mendOldGVisor(p); err != nil {
 			return failure(fmt.Errorf("cannot work round the faults of this gVisor; install a current one: %w", err))

@@ -2,7 +2,6 @@ package guest
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
@@ -37,36 +36,32 @@ func isOldGVisor() bool {
 // mendOldGVisor puts the calling thread under [oldGVisorRules].
 func mendOldGVisor(e entry) error { return addFilter(oldGVisorRules(e)) }
 
-// oldGVisorRules returns the filter's rules for a command. Since a debugger takes the tracer's
-// place, they ask the tracer as seldom as they can about calls that would have worked.
+// oldGVisorRules returns the filter's rules for a command. They ask the tracer as seldom as they can, since that is slow.
 func oldGVisorRules(e entry) []rule {
-	standardStream := atMost(0, 2)
 	noLength := isZero(2)
-	otherEmptyWrite := returnZero
-	if e.Traced {
-		otherEmptyWrite = askTracer // on a socket, it is an empty datagram
+	if !e.Traced {
+		return []rule{{unix.SYS_WRITE, noLength, returnZero}, {unix.SYS_WRITEV, noLength, returnZero}}
 	}
 	rules := []rule{
-		{unix.SYS_WRITE, slices.Concat(noLength, standardStream), returnZero},
-		{unix.SYS_WRITE, noLength, otherEmptyWrite},
-		{unix.SYS_WRITEV, noLength, returnZero},
-	}
-	if !e.Traced {
-		return rules
-	}
-	rules = append(rules,
-		rule{unix.SYS_STATX, hasBits(2, unix.AT_NO_AUTOMOUNT), askTracer},
-		rule{unix.SYS_NEWFSTATAT, hasBits(3, unix.AT_NO_AUTOMOUNT), askTracer},
-		rule{unix.SYS_IOCTL, equals(1, unix.TCSETSF), askTracer},
+		{unix.SYS_WRITE, noLength, askTracer}, // on a socket, it is an empty datagram
+		{unix.SYS_WRITEV, noLength, askTracer},
+		{unix.SYS_STATX, hasBits(2, unix.AT_NO_AUTOMOUNT), askTracer},
+		{unix.SYS_NEWFSTATAT, hasBits(3, unix.AT_NO_AUTOMOUNT), askTracer},
+		{unix.SYS_IOCTL, equals(1, unix.TCSETSF), askTracer},
 
-		// The tracer must make way for a debugger, and for the thread with which a sanitizer looks for leaks.
-		rule{unix.SYS_PTRACE, equals(0, unix.PTRACE_TRACEME), askTracer},
-		rule{unix.SYS_PTRACE, equals(0, unix.PTRACE_ATTACH), askTracer},
-		rule{unix.SYS_PTRACE, equals(0, unix.PTRACE_SEIZE), askTracer},
-		rule{unix.SYS_CLONE, hasBits(0, unix.CLONE_UNTRACED), askTracer},
-	)
+		// These are the calls of a debugger, and of the thread with which a sanitizer looks for leaks.
+		{unix.SYS_WAIT4, hasBits(2, unix.WALL), askTracer},
+		{unix.SYS_CLONE, hasBits(0, unix.CLONE_UNTRACED), askTracer},
+	}
+	for _, request := range []uint32{
+		unix.PTRACE_TRACEME, unix.PTRACE_ATTACH, unix.PTRACE_SEIZE, unix.PTRACE_SETOPTIONS, unix.PTRACE_DETACH,
+		unix.PTRACE_CONT, unix.PTRACE_SYSCALL, unix.PTRACE_SINGLESTEP,
+	} {
+		rules = append(rules, rule{unix.SYS_PTRACE, equals(0, request), askTracer})
+	}
 	if e.Terminal != nil {
 		// The lengths are in memory, where a filter cannot look.
+		standardStream := atMost(0, 2)
 		rules = append(rules, rule{unix.SYS_WRITEV, standardStream, askTracer})
 	}
 	if e.Terminal != nil && e.Beside {

@@ -27,6 +27,7 @@ type entry struct {
 	Confine   bool
 	OldGVisor bool // the kernel has the faults that [oldGVisorRules] works round
 	Traced    bool // the [tracer] follows the process
+	OwnsTTY   bool // the [ttyLink] is for this command
 }
 
 // start runs p by way of [Enter], in a process group of its own. It returns
@@ -87,10 +88,16 @@ func (g *guest) spawn(p channel.Process, stdio [3]*os.File, attr syscall.SysProc
 	if err := errors.Join(err, orderR.Close(), reportW.Close()); err != nil {
 		return nil, nil, fmt.Errorf("cannot make the command's process and its user namespace: %w", err)
 	}
+	ownsTTY, err := g.tty.admit(p, c.pid)
+	if err != nil {
+		report.Close()
+		return nil, nil, fmt.Errorf("cannot make /dev/tty: %w", err)
+	}
 	if g.oldGVisor {
 		g.children.trace(c)
 	}
-	return c, report, channel.Write(orderW, entry{Process: p, Confine: !g.hosted(), OldGVisor: g.oldGVisor, Traced: c.traced})
+	order := entry{Process: p, Confine: !g.hosted(), OldGVisor: g.oldGVisor, Traced: c.traced, OwnsTTY: ownsTTY}
+	return c, report, channel.Write(orderW, order)
 }
 
 // makeHostedDirs makes the directories that a hosted command has in the place of an image's.

@@ -37,7 +37,7 @@ const (
 	absent     = unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)
 	denied     = unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)
 	returnZero = uint32(unix.SECCOMP_RET_ERRNO)
-	askTracer  = uint32(unix.SECCOMP_RET_TRACE) // with no tracer, as under a debugger, the call is absent
+	askTracer  = uint32(unix.SECCOMP_RET_TRACE) // with no tracer, the call is absent
 )
 
 // restrictSyscalls adds a filter to the calling thread.

@@ -29,6 +29,7 @@ type guest struct {
 	confined  bool // it is hosted, and can signal no process but the sandbox's
 	oldGVisor bool // see [isOldGVisor]
 	children  *children
+	tty       ttyLink
 	mark      atomic.Pointer[tree.Mark]
 }
 

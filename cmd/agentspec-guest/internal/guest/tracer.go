@@ -5,11 +5,14 @@ package guest
 // so it is used only by way of [children.onReaper].
 type tracer struct {
 	started    bool
-	jobs       map[int]job         // by process that has had a stop signal
-	searching  map[int]uint64      // by thread that is looking for a pending SIGCONT: its own signal mask
-	debuggers  map[int][]int       // by thread: the threads that wait for it to be released
-	ends       map[int]*endOfInput // by thread: what it was interrupted for
-	foreground map[string]int      // by terminal's path: the process group that was last put in the foreground
+	jobs       map[int]job          // by process that has had a stop signal
+	searching  map[int]uint64       // by thread that is looking for a pending SIGCONT: its own signal mask
+	waiting    map[int][]int        // by thread: the debuggers that wait for it to be released
+	debuggers  map[int]debugger     // by thread that has set ptrace's options for another
+	lent       map[int]loan         // by thread that a debugger has
+	watched    map[int]*watchedCall // by thread
+	ends       map[int]*endOfInput  // by thread: what it was interrupted for
+	foreground map[string]int       // by terminal's path: the process group that was last put in the foreground
 }
 
 // A job is how far a process has come with a stop signal.
@@ -17,6 +20,23 @@ type job struct {
 	stopper   int  // the thread that has taken the signal, until it has stopped
 	continued bool // another thread has taken SIGCONT meanwhile
 	stopped   bool
+}
+
+// A debugger is a thread that traces others, as gdb and strace do.
+type debugger struct {
+	followsChildren bool // by its own choice
+}
+
+// A loan is what the tracer knows of a thread that it has left to a debugger.
+type loan struct {
+	debugger int
+	resume   int // the request with which the debugger last let the thread run, or 0
+}
+
+// A watchedCall is a system call at whose end the tracer has something to do.
+type watchedCall struct {
+	begun bool
+	then  func()
 }
 
 // An endOfInput is one Ctrl-D, for whichever thread is reading the terminal.
@@ -29,7 +49,10 @@ func newTracer() *tracer {
 	return &tracer{
 		jobs:       map[int]job{},
 		searching:  map[int]uint64{},
-		debuggers:  map[int][]int{},
+		waiting:    map[int][]int{},
+		debuggers:  map[int]debugger{},
+		lent:       map[int]loan{},
+		watched:    map[int]*watchedCall{},
 		ends:       map[int]*endOfInput{},
 		foreground: map[string]int{},
 	}

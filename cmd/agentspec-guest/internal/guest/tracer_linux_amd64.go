@@ -10,14 +10,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// follow starts to trace a process's main thread, and all that it starts.
+const (
+	followChildren = unix.PTRACE_O_TRACEFORK | unix.PTRACE_O_TRACEVFORK | unix.PTRACE_O_TRACECLONE
+	callStop       = unix.SIGTRAP | 0x80 // with PTRACE_O_TRACESYSGOOD, the start or the end of a call
+)
+
+// follow starts to trace a thread, and all that it starts.
 func (t *tracer) follow(pid int) error {
 	if !t.started {
 		runtime.LockOSThread()
 		t.started = true
 	}
-	const options = unix.PTRACE_O_TRACESECCOMP | unix.PTRACE_O_TRACEFORK | unix.PTRACE_O_TRACEVFORK | unix.PTRACE_O_TRACECLONE
-	return ptrace(unix.PTRACE_SEIZE, pid, options)
+	return ptrace(unix.PTRACE_SEIZE, pid, unix.PTRACE_O_TRACESECCOMP|unix.PTRACE_O_TRACESYSGOOD|followChildren)
 }
 
 func ptrace(request, thread, data int) error {
@@ -33,7 +37,7 @@ func (c change) event() int { return int(c.status >> 16) }
 
 // signal returns the signal that a thread is about to get, or 0.
 func (c change) signal() unix.Signal {
-	if !c.status.Stopped() || c.event() != 0 {
+	if !c.status.Stopped() || c.event() != 0 || c.status.StopSignal() == callStop {
 		return 0
 	}
 	return c.status.StopSignal()
@@ -56,17 +60,23 @@ func (t *tracer) handle(c change) bool {
 		return false
 	}
 	signal := int(t.endSearch(thread, c.signal()))
-	switch c.event() {
-	case unix.PTRACE_EVENT_SECCOMP:
-		resume := t.correct(thread)
+	switch {
+	case c.status.StopSignal() == callStop:
+		t.advanceCall(thread)
+	case c.event() == unix.PTRACE_EVENT_SECCOMP && t.watched[thread] == nil:
+		resume := t.examine(thread)
 		if !resume {
 			return true
 		}
-	case unix.PTRACE_EVENT_STOP:
+	case c.event() == unix.PTRACE_EVENT_STOP:
 		t.deliverEnd(thread)
 	}
+	request := unix.PTRACE_CONT
+	if t.watched[thread] != nil {
+		request = unix.PTRACE_SYSCALL
+	}
 	switch {
-	case t.debuggers[thread] != nil:
+	case t.waiting[thread] != nil && t.watched[thread] == nil:
 		_ = ptrace(unix.PTRACE_DETACH, thread, signal)
 		t.forget(thread)
 		return true
@@ -74,34 +84,26 @@ func (t *tracer) handle(c change) bool {
 		t.keepStopped(thread)
 		return false
 	}
-	return ptrace(unix.PTRACE_CONT, thread, signal) == nil
+	return ptrace(request, thread, signal) == nil
 }
 
-// forget lets the debuggers go on that waited for a thread which is now gone or released.
+// forget is for a thread that is gone or released. It lets the debuggers go on that waited for the thread,
+// and takes back the threads that it debugged.
 func (t *tracer) forget(thread int) {
-	for _, debugger := range t.debuggers[thread] {
+	for _, debugger := range t.waiting[thread] {
 		_ = ptrace(unix.PTRACE_CONT, debugger, 0)
 	}
+	for debugged, loan := range t.lent {
+		if loan.debugger == thread {
+			t.takeBack(debugged)
+		}
+	}
+	delete(t.waiting, thread)
 	delete(t.debuggers, thread)
+	delete(t.watched, thread)
 	delete(t.ends, thread)
 	delete(t.jobs, thread)
 	delete(t.searching, thread)
-}
-
-// makeWay releases the thread that a call of ptrace is about, since a thread can have only one tracer.
-// It reports whether the caller is still to be resumed.
-func (t *tracer) makeWay(caller, request, target int) bool {
-	if request == unix.PTRACE_TRACEME {
-		_ = ptrace(unix.PTRACE_DETACH, caller, 0)
-		t.forget(caller)
-		return false
-	}
-	// The kernel refuses a thread of the caller's own process, and one that this tracer does not have needs no release.
-	if processOf(caller) == processOf(target) || ptrace(unix.PTRACE_INTERRUPT, target, 0) != nil {
-		return true
-	}
-	t.debuggers[target] = append(t.debuggers[target], caller)
-	return false
 }
 
 // offerEnd interrupts the threads of a process group, so that [tracer.deliverEnd] can look at each.
