@@ -16,14 +16,14 @@ import (
 func scratch(spec string) (path string, options project.Options, remove func()) {
 	dir, err := os.MkdirTemp("", "example")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	path = filepath.Join(dir, "workspace", "agent.cue")
 	if err := os.Mkdir(filepath.Dir(path), 0o755); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	if err := os.WriteFile(path, []byte(spec), 0o644); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	return path, project.Options{Root: filepath.Join(dir, "state")}, func() { os.RemoveAll(dir) }
 }
@@ -34,7 +34,7 @@ func ExampleCheck() {
 
 	checked, err := project.Check(context.Background(), path, options)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	for _, d := range checked.Diagnostics {
 		fmt.Println(d.Hint)
@@ -49,11 +49,11 @@ func ExampleProject_Trust() {
 
 	p, err := project.Open(ctx, path, options)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	trusted, err := p.Trust(ctx, "")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	fmt.Println(trusted.Grants[0].Text)
 	// Output: reach api.example.org on port 443
@@ -67,13 +67,13 @@ func ExampleProject_CheckBuild() {
 
 	p, err := project.Open(ctx, path, options)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	if stale, ok := errors.AsType[*project.StaleError](p.CheckBuild(ctx, build)); ok {
 		fmt.Println(filepath.Base(stale.Files[0].Path), stale.Files[0].Problem)
 	}
 	if err := p.Build(ctx, build); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	fmt.Println(p.CheckBuild(ctx, build))
 	// Output:
