@@ -107,7 +107,7 @@ var shellSession = []exchange{
 	{`sh -c 'echo type$?; exec cat >~/typed'; echo cat $?:$(cat ~/typed)` + "\r", "type0"},
 	{"linx", "linx"},
 	{"\x7fe\r\x04", "cat 0:line"},
-	{"sh -c 'echo sleep$?; exec sleep 600'\r", "sleep0"},
+	{"sh -c 'echo waiting$?; read line'\r", "waiting0"}, // It starts no program, since gVisor's execve drops a stop signal.
 	{"\x1a", "Stopped"},
 	{"kill -KILL %1; wait; sh -c 'echo again$?; exec sleep 600'\r", "again0"},
 	{"\x03", "ready>"},
