@@ -95,6 +95,11 @@ func (r *Resolved) Trust(ctx context.Context) error {
 }
 
 func (p *personal) requireApproval(ctx context.Context) error {
+	return p.approveWith(ctx, p.options.ask)
+}
+
+// approveWith puts to ask whatever the stored approvals do not cover, and stores its yes.
+func (p *personal) approveWith(ctx context.Context, ask func(context.Context, Question) error) error {
 	if p.options.Trust || !access.NeedsApproval(p.Plan()) {
 		debug.Decide(ctx, "ask no approval", "trusted", p.options.Trust)
 		return nil
@@ -116,7 +121,7 @@ func (p *personal) requireApproval(ctx context.Context) error {
 		question.More = true
 		question.Grants = p.describeWider(widened)
 	}
-	if err := p.options.ask(ctx, question); err != nil {
+	if err := ask(ctx, question); err != nil {
 		return err
 	}
 	return store.Approve(now)
@@ -157,10 +162,12 @@ func (l *loaded) approveLogin(ctx context.Context, private plan.Private, agent s
 
 func (o Options) ask(ctx context.Context, q Question) error {
 	if o.Approve == nil {
-		return &NotApprovedError{q}
+		return askNobody(ctx, q)
 	}
 	return o.Approve(ctx, q)
 }
+
+func askNobody(_ context.Context, q Question) error { return &NotApprovedError{q} }
 
 // approvals returns the spec's approvals, and its access in the terms in which they are kept.
 func (p *personal) approvals(ctx context.Context, unpinned map[diag.Field]string) (trust.Store, access.Summary, error) {

@@ -99,17 +99,22 @@ func (l *Login) Remove(ctx context.Context, name string) (bool, error) {
 	return true, l.store.Remove(ctx, name)
 }
 
+const credentialHint = "give the API key or the long-lived token alone"
+
+// ErrLongCredential refuses a value of more than [MaxCredential] bytes.
+var ErrLongCredential = advice.Errorf(credentialHint, "that is longer than %d bytes", MaxCredential)
+
 func checkCredential(value string) error {
-	const hint = "give the API key or the long-lived token alone"
 	switch {
 	case strings.HasPrefix(value, "{") || strings.HasPrefix(value, "sk-ant-ort"):
-		return advice.Errorf(hint, "that is a saved session or its refresh token, whose use would log you out on this machine")
+		return advice.Errorf(credentialHint,
+			"that is a saved session or its refresh token, whose use would log you out on this machine")
 	case len(value) > MaxCredential:
-		return advice.Errorf(hint, "that is longer than %d bytes", MaxCredential)
+		return ErrLongCredential
 	case value == "":
 		return advice.Errorf("paste it at the prompt, or pipe it to standard input", "no credential was given")
 	case strings.ContainsFunc(value, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '\'' }):
-		return advice.Errorf(hint, "that holds a space, a quote or a character that no key does")
+		return advice.Errorf(credentialHint, "that holds a space, a quote or a character that no key does")
 	}
 	return nil
 }

@@ -104,10 +104,7 @@ func (r *Resolved) checkAgain(ctx context.Context) error {
 			return err
 		}
 	}
-	unattended := *r.spec
-	unattended.loaded = r.spec.with(r.spec.Spec)
-	unattended.options.Approve = nil
-	return unattended.requireApproval(ctx)
+	return r.spec.approveWith(ctx, askNobody)
 }
 
 // withBuiltImage builds the job's Dockerfile, outside the sandbox. The grants must have been approved.

@@ -13,9 +13,21 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"github.com/agentspec/agentspec/compiler"
+	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/test/testenv"
 )
+
+func compile(t *testing.T, fields string) (*compiler.Spec, map[diag.Field]string) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), compiler.SpecName)
+	testenv.WriteFile(t, path, fields)
+	spec, diags, err := compiler.Open(t.Context(), path, compiler.Options{Root: t.TempDir()})
+	testenv.Check(t, cmp.Or(err, diags.Err()))
+	unpinned, err := spec.PinKnown(t.Context())
+	testenv.Check(t, err)
+	return spec, unpinned
+}
 
 // summarize compiles some fields, with an image unless they name one.
 func summarize(t *testing.T, fields string) access.Summary {
@@ -23,12 +35,7 @@ func summarize(t *testing.T, fields string) access.Summary {
 	if !strings.HasPrefix(fields, "image:") {
 		fields += "\nimage: \"registry.test/app:1\""
 	}
-	path := filepath.Join(t.TempDir(), compiler.SpecName)
-	testenv.WriteFile(t, path, fields)
-	spec, diags, err := compiler.Open(t.Context(), path, compiler.Options{Root: t.TempDir()})
-	testenv.Check(t, cmp.Or(err, diags.Err()))
-	unpinned, err := spec.PinKnown(t.Context())
-	testenv.Check(t, err)
+	spec, unpinned := compile(t, fields)
 	return access.Summarize(spec.Plan(), access.Facts{Path: func(p string) string { return p }, Unpinned: unpinned})
 }
 

@@ -78,12 +78,7 @@ func load(t *testing.T, fields string) *compiler.Spec {
 	if !strings.HasPrefix(fields, "image:") {
 		fields += "\nimage: \"r.test/app:1\""
 	}
-	path := filepath.Join(t.TempDir(), compiler.SpecName)
-	testenv.WriteFile(t, path, fields)
-	spec, diags, err := compiler.Open(t.Context(), path, compiler.Options{Root: t.TempDir()})
-	testenv.Check(t, cmp.Or(err, diags.Err()))
-	_, err = spec.PinKnown(t.Context())
-	testenv.Check(t, err)
+	spec, _ := compile(t, fields)
 	return spec
 }
 

@@ -36,11 +36,7 @@ func (f *diffFlags) diff(ctx context.Context, in invocation) error {
 	if f.stat && f.names || f.json && (f.stat || f.names) {
 		return usagef("choose one", "--stat, --name-only and --json exclude each other")
 	}
-	r, _, err := in.runner(ctx)
-	if err != nil {
-		return err
-	}
-	run, err := r.Find(in.argument())
+	r, run, err := in.findRun(ctx)
 	if err != nil {
 		return err
 	}

@@ -27,11 +27,7 @@ var logCommand = command{
 		output := flags.Bool("output", false, "print what a run that was started with -d has printed")
 		follow := flags.Bool("follow", false, "go on until the run ends")
 		return func(ctx context.Context, in invocation) error {
-			r, _, err := in.runner(ctx)
-			if err != nil {
-				return err
-			}
-			run, err := r.Find(in.argument())
+			r, run, err := in.findRun(ctx)
 			if err != nil {
 				return err
 			}

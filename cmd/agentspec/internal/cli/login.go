@@ -121,8 +121,7 @@ func readCredential(ctx context.Context, names []string, credentials map[string]
 		return "", ctx.Err()
 	case err := <-done:
 		if errors.Is(err, fsutil.ErrTooLarge) {
-			return "", advice.Errorf("give the API key or the long-lived token alone",
-				"that is longer than %d bytes", project.MaxCredential)
+			return "", project.ErrLongCredential
 		}
 		if err != nil && !errors.Is(err, io.EOF) {
 			return "", err

@@ -62,6 +62,16 @@ func chooseRun(r *runner.Runner, name, verb string) (*runner.Run, error) {
 	return r.Find("")
 }
 
+// findRun returns the run that the argument names, or else the latest.
+func (in invocation) findRun(ctx context.Context) (*runner.Runner, *runner.Run, error) {
+	r, _, err := in.runner(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	run, err := r.Find(in.argument())
+	return r, run, err
+}
+
 // withRun makes the action of a command for one run. Unless the user names a run, it takes the live one, or else the latest.
 func withRun(act func(context.Context, invocation, *runner.Runner, *runner.Run) error) func(*pflag.FlagSet) action {
 	return func(*pflag.FlagSet) action {
