@@ -98,7 +98,7 @@ func cutExecAndEviction(t *testing.T, s sandbox) {
 	stdin, _ := cmd.StdinPipe()
 	p := s.Start(cmd)
 	p.Await("ready")
-	s.awaitCheckpoint()
+	s.awaitTransfer()
 	want := "ready\n" + s.Sh("seq 200000") + "heard\n"
 	for _, line := range []string{"\n200000\n", "heard\n"} { // each time with data on its way
 		_, _ = io.WriteString(stdin, strings.TrimSpace(line)+"\n")
@@ -115,7 +115,7 @@ func cutExecAndEviction(t *testing.T, s sandbox) {
 	s.admin(fmt.Sprintf(`create --raw /api/v1/namespaces/agents/pods/%s/eviction -f - <<END
 {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": %[1]q}}
 END`, pod))
-	p.Wait().Exits(125).Prints(want).Says("the pod was evicted").Says("what changed after the checkpoint").Says("A f")
+	p.Wait().Exits(125).Prints(want).Says("the pod was evicted").Says("what changed after the transfer").Says("A f")
 	s.Agentspec("diff").OK().Says("+kept")
 	s.leavesNothing()
 }
@@ -189,7 +189,7 @@ func batchOfPods(_ *testing.T, s sandbox) {
 func resumedBesideALostPod(_ *testing.T, s sandbox) {
 	p := s.Start(s.RunCommand("echo work >f; echo ready; sleep 600"))
 	p.Await("ready")
-	s.awaitCheckpoint()
+	s.awaitTransfer()
 	id := s.runID()
 	pod := strings.TrimSpace(s.admin("get pods -n agents -o name -l agentspec/run=" + id))
 	// The finalizer keeps it, as a node that does not answer would.

@@ -107,8 +107,8 @@ var containers = map[plan.Target]string{
 	"kubernetes": "kubectl get jobs,pods,networkpolicies",
 }
 
-// awaitCheckpoint waits until the host has the file f, which the running sandbox wrote.
-func (s sandbox) awaitCheckpoint() {
+// awaitTransfer waits until the host has the file f, which the running sandbox wrote.
+func (s sandbox) awaitTransfer() {
 	const name = "f"
 	if !testenv.Eventually(func() bool {
 		found, _ := filepath.Glob(s.State() + "/workspaces/*/runs/*/sandbox/workspace/" + name)
@@ -127,10 +127,10 @@ func crashedGuest(_ *testing.T, s sandbox) {
 	cmd := s.RunCommand("echo work >f; read -r _; kill -SEGV 1; sleep 600")
 	stdin, _ := cmd.StdinPipe()
 	p := s.Start(cmd)
-	s.awaitCheckpoint()
+	s.awaitTransfer()
 	stdin.Close()
 	if r := p.Wait().Exits(125).Says("ended before its command did").Says("changed 1 file").Says("A f"); s.Runtime.Streamed {
-		r.Says("what changed after the checkpoint")
+		r.Says("what changed after the transfer")
 	}
 	if s.Runtime.Target == "qemu" { // work that cannot come back is no success
 		s.Run(`mkdir -p $(for i in $(seq 20); do printf %0200d/ 0; done)`).Exits(125).Says("exited 0, but its last changes did not come back")
@@ -145,7 +145,7 @@ func killedRunner(t *testing.T, s sandbox) {
 	if s.processes() == "" {
 		t.Fatal("the sandbox's processes cannot be seen")
 	}
-	s.awaitCheckpoint()
+	s.awaitTransfer()
 	s.Agentspec("ls").OK().Says("running")
 	s.Agentspec("discard").Exits(1).Says("still running")
 	id := strings.TrimSpace(s.Sh("ls " + s.State() + "/active"))

@@ -71,9 +71,9 @@ func Run(ctx context.Context, job Job) (Outcome, error) {
 	running, ended := context.WithCancel(context.WithoutCancel(ctx))
 	defer ended()
 	job.Started(running, Guest{s.conn})
-	var kept *checkpoints
+	var kept *transfers
 	if job.Files != nil {
-		kept = startCheckpoints(running, job.Files, s.conn)
+		kept = startTransfers(running, job.Files, s.conn)
 	}
 
 	began := time.Now()
@@ -89,9 +89,9 @@ func Run(ctx context.Context, job Job) (Outcome, error) {
 		var deadline <-chan time.Time
 		if forced {
 			s.kill()
-			deadline = time.After(lastCheckpointGrace)
+			deadline = time.After(lastTransferGrace)
 		} else if job.Limit > 0 {
-			deadline = time.After(max(job.Limit-time.Since(began), 0) + lastCheckpointGrace)
+			deadline = time.After(max(job.Limit-time.Since(began), 0) + lastTransferGrace)
 		}
 		cut = kept.finish(deadline, job.Signals)
 	}

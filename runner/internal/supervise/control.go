@@ -93,7 +93,7 @@ func (r *run) checkpoint(ctx context.Context) error {
 		return control.ErrNotRunning
 	}
 	defer debug.Stage(ctx, "checkpoint")()
-	return r.main.streams.checkpointAnd(ctx, g.Files, false, func() error {
+	return r.main.streams.transferAnd(ctx, g.Files, false, func() error {
 		var errs []error
 		for _, t := range r.trees {
 			errs = append(errs, t.Checkpoint(ctx))

@@ -88,7 +88,7 @@ func (r *run) finish(ctx context.Context, outcome sandbox.Outcome, failure error
 	var lost []string
 	if outcome.Unsent != nil {
 		at := outcome.Kept.Format(time.TimeOnly)
-		lost = []string{fmt.Sprintf("what changed after the checkpoint at %s is lost: %v", at, outcome.Unsent)}
+		lost = []string{fmt.Sprintf("what changed after the transfer at %s is lost: %v", at, outcome.Unsent)}
 		if outcome.Status == 0 { // A script must not take that for success.
 			outcome.Status = channel.StatusFailure
 			failure = fmt.Errorf("the command exited 0, but its last changes did not come back: %w", outcome.Unsent)

@@ -78,7 +78,7 @@ func (r *run) reusePrepared(g sandbox.Guest, saved string) error {
 // rebaseTrees makes what prepare wrote no change of the agent's, and reports whether git would track some of it.
 // withCaches also fetches the caches of a streamed sandbox.
 func (r *run) rebaseTrees(ctx context.Context, g sandbox.Guest, withCaches bool) (tracked bool, err error) {
-	err = r.main.streams.checkpointAnd(ctx, g.Files, withCaches, func() error {
+	err = r.main.streams.transferAnd(ctx, g.Files, withCaches, func() error {
 		for _, t := range slices.Backward(r.trees) {
 			wrote, err := t.Rebase(ctx)
 			if err != nil {

@@ -47,13 +47,13 @@ func (s *streams) Send(ctx context.Context, guest workspace.Guest) error {
 	return nil
 }
 
-// Checkpoint brings the copies up to date. final says that nothing is running.
-func (s *streams) Checkpoint(ctx context.Context, guest workspace.Guest, final bool) error {
-	return s.checkpointAnd(ctx, guest, final, func() error { return nil })
+// Transfer brings the copies up to date. final says that nothing is running.
+func (s *streams) Transfer(ctx context.Context, guest workspace.Guest, final bool) error {
+	return s.transferAnd(ctx, guest, final, func() error { return nil })
 }
 
-// checkpointAnd keeps the copies as they are while read runs. If s is nil, it only calls read.
-func (s *streams) checkpointAnd(ctx context.Context, guest workspace.Guest, final bool, read func() error) error {
+// transferAnd keeps the copies as they are while read runs. If s is nil, it only calls read.
+func (s *streams) transferAnd(ctx context.Context, guest workspace.Guest, final bool, read func() error) error {
 	if s == nil {
 		return read()
 	}
@@ -61,14 +61,14 @@ func (s *streams) checkpointAnd(ctx context.Context, guest workspace.Guest, fina
 	defer s.mu.Unlock()
 	var errs []error
 	for _, stream := range s.frequent {
-		err := stream.Checkpoint(ctx, guest, final)
+		err := stream.Transfer(ctx, guest, final)
 		if stream.Baseline.Commit != "" { // The home is not work, so its failure does not count.
 			errs = append(errs, err)
 		}
 	}
 	for _, stream := range s.caches {
 		if final {
-			_ = stream.Checkpoint(ctx, guest, final) // one that is cut short stays as it was
+			_ = stream.Transfer(ctx, guest, final) // one that is cut short stays as it was
 		}
 	}
 	if err := errors.Join(errs...); err != nil {

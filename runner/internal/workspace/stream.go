@@ -28,17 +28,17 @@ import (
 // A Guest carries out an order, and returns the stream that belongs to it.
 type Guest = func(channel.FileOrder) (io.ReadWriteCloser, error)
 
-// A Stream gives the copy to a sandbox that cannot see it, and at each checkpoint
+// A Stream gives the copy to a sandbox that cannot see it, and at each transfer
 // brings the copy up to what the sandbox has. So a streamed run is recorded like any other.
 //
-// Only a complete listing deletes anything, and a checkpoint that is cut short changes nothing.
+// Only a complete listing deletes anything, and a transfer that is cut short changes nothing.
 type Stream struct {
 	Baseline *Baseline // For a directory that is no workspace, it is what [Plain] returns.
 	At       string    // At is the directory in the sandbox.
 	Dir      string    // Dir is the copy on the host.
 	Store    store.Store
 
-	Left Result // Left lists what the last checkpoint did not fetch.
+	Left Result // Left lists what the last transfer did not fetch.
 
 	known     map[string]tree.Entry // The copy holds these entries.
 	fetched   map[string]bool
@@ -179,15 +179,15 @@ func (s *Stream) list(ctx context.Context, guest Guest, final bool) ([]tree.Entr
 	return entries, nil
 }
 
-// Checkpoint brings the copy up to date. final says that the command has ended.
-func (s *Stream) Checkpoint(ctx context.Context, guest Guest, final bool) error {
+// Transfer brings the copy up to date. final says that the command has ended.
+func (s *Stream) Transfer(ctx context.Context, guest Guest, final bool) error {
 	entries, err := s.list(ctx, guest, final)
 	if err != nil {
 		return err
 	}
 	wanted := map[string]bool{}
 	for _, e := range entries {
-		// A write through a mapping of a page that is already dirty changes no stamp, so the final checkpoint
+		// A write through a mapping of a page that is already dirty changes no stamp, so the final transfer
 		// fetches again every file that has ever changed.
 		if e.Kind == tree.File && (e.Stamp == "" || s.known[e.Path] != e || final && s.fetched[e.Path]) {
 			wanted[e.Path] = true

@@ -64,13 +64,13 @@ func (f *far) answer(order channel.FileOrder) (io.ReadWriteCloser, error) {
 	}{io.NopCloser(bytes.NewReader(data)), io.Discard}, err
 }
 
-func TestCheckpointsFollowRandomEdits(t *testing.T) {
+func TestTransfersFollowRandomEdits(t *testing.T) {
 	for seed := range uint64(8) {
 		e := testenv.Editor{Rand: rand.New(rand.NewPCG(seed, 2))}
 		f := newFar(t, e.Script(20))
 		for round := range 4 {
 			f.Sh(e.Script(12))
-			testenv.Check(t, f.Checkpoint(t.Context(), f.answer, round == 3))
+			testenv.Check(t, f.Transfer(t.Context(), f.answer, round == 3))
 			if got, want := testenv.Tree(t, f.Stream.Dir), testenv.Tree(t, f.Project.Dir); !maps.Equal(got, want) {
 				t.Fatalf("seed %d, round %d:\n%q\nwant:\n%q", seed, round, got, want)
 			}
@@ -82,7 +82,7 @@ func TestIgnoredFilesStayBehind(t *testing.T) {
 	f := newFar(t, "printf 'build/\n*.log\n' >.gitignore; echo a >tracked.log; git add -f tracked.log")
 	f.Sh("mkdir -p build/deep sub/.git; echo x | tee build/deep/f new.log tracked.log sub/.git/config .git/COMMIT_EDITMSG >.gitignore; mkfifo pipe")
 	for _, final := range []bool{false, true} {
-		testenv.Check(t, f.Checkpoint(t.Context(), f.answer, final))
+		testenv.Check(t, f.Transfer(t.Context(), f.answer, final))
 		if got := slices.Concat(f.Left.Ignored, f.Left.Special); !slices.Equal(got, []string{"build/", "new.log", "pipe", "sub/.git"}) {
 			t.Errorf("left %q", got)
 		}
@@ -104,7 +104,7 @@ func TestAStreamThatIsCutShortChangesNothing(t *testing.T) {
 				}
 				return reply
 			}
-			if err := f.Checkpoint(t.Context(), f.answer, true); err == nil || !maps.Equal(before, testenv.Tree(t, f.Stream.Dir)) {
+			if err := f.Transfer(t.Context(), f.answer, true); err == nil || !maps.Equal(before, testenv.Tree(t, f.Stream.Dir)) {
 				t.Fatalf("cut at %v: %v, and the copy has %q", kept, err, testenv.Tree(t, f.Stream.Dir))
 			}
 		}
@@ -130,7 +130,7 @@ func TestAHostileStreamWritesNothingOutside(t *testing.T) {
 			}
 			return testenv.Tar(t, append(files, end)...)
 		}
-		if err := f.Checkpoint(t.Context(), f.answer, true); err == nil || len(testenv.Tree(t, outside)) > 0 || testenv.Tree(t, f.Stream.Dir)["h"] != "" {
+		if err := f.Transfer(t.Context(), f.answer, true); err == nil || len(testenv.Tree(t, outside)) > 0 || testenv.Tree(t, f.Stream.Dir)["h"] != "" {
 			t.Errorf("%s: %v, and outside is %q", listing, err, testenv.Tree(t, outside))
 		}
 	}

@@ -14,12 +14,12 @@ import (
 )
 
 const (
-	// The pause between checkpoints is a multiple of the time that the last one took, within bounds.
+	// The pause between transfers is a multiple of the time that the last one took, within bounds.
 	pauseFactor = 20
 	minPause    = 2 * time.Second
 	maxPause    = time.Minute
 
-	lastCheckpointGrace = 30 * time.Second // once the run should have ended
+	lastTransferGrace = 30 * time.Second // once the run should have ended
 )
 
 type fileGuest = func(channel.FileOrder) (io.ReadWriteCloser, error)
@@ -27,11 +27,11 @@ type fileGuest = func(channel.FileOrder) (io.ReadWriteCloser, error)
 // Files fills a sandbox that does not see the host's, and keeps its work.
 type Files interface {
 	Send(ctx context.Context, guest fileGuest) error
-	Checkpoint(ctx context.Context, guest fileGuest, final bool) error
+	Transfer(ctx context.Context, guest fileGuest, final bool) error
 }
 
-// checkpoints are taken one at a time until the last.
-type checkpoints struct {
+// transfers are taken one at a time until the last.
+type transfers struct {
 	last, ended chan struct{}
 
 	// These may be read once it has ended.
@@ -39,8 +39,8 @@ type checkpoints struct {
 	Err  error     // why the last one failed
 }
 
-func startCheckpoints(ctx context.Context, files Files, conn ssh.Conn) *checkpoints {
-	c := &checkpoints{last: make(chan struct{}), ended: make(chan struct{}), Kept: time.Now()}
+func startTransfers(ctx context.Context, files Files, conn ssh.Conn) *transfers {
+	c := &transfers{last: make(chan struct{}), ended: make(chan struct{}), Kept: time.Now()}
 	go func() {
 		defer close(c.ended)
 		pause := minPause
@@ -51,7 +51,7 @@ func startCheckpoints(ctx context.Context, files Files, conn ssh.Conn) *checkpoi
 			case <-time.After(pause):
 			}
 			began := time.Now()
-			c.Err = files.Checkpoint(ctx, Guest{conn}.Files, final)
+			c.Err = files.Transfer(ctx, Guest{conn}.Files, final)
 			if c.Err == nil {
 				c.Kept = began
 			}
@@ -61,8 +61,8 @@ func startCheckpoints(ctx context.Context, files Files, conn ssh.Conn) *checkpoi
 	return c
 }
 
-// finish takes the last checkpoint, unless the deadline or a further signal comes first. Then the channel must be closed.
-func (c *checkpoints) finish(deadline <-chan time.Time, caught <-chan os.Signal) error {
+// finish takes the last transfer, unless the deadline or a further signal comes first. Then the channel must be closed.
+func (c *transfers) finish(deadline <-chan time.Time, caught <-chan os.Signal) error {
 	close(c.last)
 	for began := time.Now(); ; {
 		select {
