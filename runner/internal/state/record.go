@@ -75,6 +75,10 @@ type Record struct {
 	Branched store.OID          `json:"branched,omitempty"` // the last result that was put on a branch
 	Commits  []workspace.Commit `json:"commits,omitempty"`  // the agent's own
 
+	Prompt string  `json:"prompt,omitempty"` // the latest that the agent was given, with secrets masked
+	Rounds []Round `json:"rounds,omitempty"` // oldest first
+	Syncs  []Sync  `json:"syncs,omitempty"`  // oldest first
+
 	// ChangedSinceShown says that it was shown while it ran, and changed more before it ended.
 	ChangedSinceShown bool `json:"outgrown,omitempty"`
 	// Pending counts the files in which the result differs from what has been applied.

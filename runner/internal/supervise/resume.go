@@ -97,6 +97,7 @@ func (r *run) sync(ctx context.Context, g sandbox.Guest) error {
 		if err := workspace.SendArchive(g.Files, order, merged.WriteLayer); err != nil {
 			return err
 		}
+		t.NoteSync()
 		// The user's edits, and all that has been applied, are no longer the agent's changes.
 		t.Applied, err = t.Store().With(ctx, t.Applied, edits)
 		if err != nil {

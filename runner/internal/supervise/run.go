@@ -207,6 +207,9 @@ func (r *run) describe(ctx context.Context, id string, command []string) error {
 	r.trees[0].Vault = r.vault
 	r.record.Target = a.Target.Name
 	r.record.Command = command
+	if prompt := r.job.Agent.Prompt; prompt != "" {
+		r.record.Prompt = r.vault.Needles().MaskString(prompt)
+	}
 	if a.Run.Agent != nil {
 		r.record.Agent = a.Run.Agent.Name
 	}

@@ -1,0 +1,28 @@
+package state
+
+import "github.com/agentspec/agentspec/runner/internal/store"
+
+// A Round is one apply to a branch. It is saved before the branch moves, so it counts only if the branch has its Tip.
+type Round struct {
+	Branch string    `json:"branch"`
+	Tip    store.OID `json:"tip"` // a commit of the user's repository
+	// Before and After are commits of the store. They hold just the files that the rounds so far have changed.
+	Before store.OID `json:"before"`
+	After  store.OID `json:"after"`
+	// Commits has a key for each of the agent's commits that the rounds so far have dealt with.
+	Commits []string `json:"commits,omitempty"`
+}
+
+// A Sync is how a run stood before the user's edits were brought in. A branch needs it, since
+// the work that had been applied by then becomes part of the baseline.
+type Sync struct {
+	Head     string    `json:"head,omitempty"`
+	Baseline store.OID `json:"baseline"`
+	Applied  store.OID `json:"applied"`
+	Commits  int       `json:"commits,omitempty"` // how many the agent had made
+}
+
+// NoteSync must be called before a sync changes Head, Baseline or Applied.
+func (rec *Record) NoteSync() {
+	rec.Syncs = append(rec.Syncs, Sync{Head: rec.Head, Baseline: rec.Baseline, Applied: rec.Applied, Commits: len(rec.Commits)})
+}
