@@ -218,7 +218,9 @@ func (p *Plan) merge(ctx context.Context, c store.Change, here store.Entry, s *s
 			ok = true
 			return err
 		}
-		*s.merged, ok, err = p.store.Merge(ctx, p.blobs, r, c.Old.OID, c.New.OID)
+		merged, err := p.store.Merge(ctx, p.blobs, r, c.Old.OID, c.New.OID, store.Labels{})
+		*s.merged = merged.Text
+		ok = merged.Outcome == store.Clean
 		return err
 	})
 	return ok, err

@@ -80,9 +80,9 @@ func (m *Edits) merge(ctx context.Context, objects store.Store, edit, agent stor
 	if err != nil {
 		return false, err
 	}
-	merged, ok, err := objects.Merge(ctx, m.blobs, strings.NewReader(ours), agent.Old.OID, agent.New.OID)
-	m.merged[edit.Path] = merged
-	return ok, err
+	merged, err := objects.Merge(ctx, m.blobs, strings.NewReader(ours), agent.Old.OID, agent.New.OID, store.Labels{})
+	m.merged[edit.Path] = merged.Text
+	return merged.Outcome == store.Clean, err
 }
 
 // Close ends the reading of the store.

@@ -6,11 +6,8 @@ import (
 	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -119,35 +116,6 @@ func (s Store) Sizes(ctx context.Context, changes []Change) (map[OID]int64, erro
 		}
 	}
 	return sizes, err
-}
-
-// Merge combines two edits of one text file. It reports false if they overlap, or if the file is not text.
-func (s Store) Merge(ctx context.Context, r *Reader, ours io.Reader, base, theirs OID) (merged string, ok bool, err error) {
-	dir, err := os.MkdirTemp(string(s), "merge-")
-	if err != nil {
-		return "", false, err
-	}
-	defer os.RemoveAll(dir)
-	args := []string{"merge-file", "--stdout", "--quiet"}
-	for i, fill := range []func(io.Writer) error{
-		func(w io.Writer) error { _, err := io.Copy(w, ours); return err },
-		func(w io.Writer) error { return r.Copy(w, base) },
-		func(w io.Writer) error { return r.Copy(w, theirs) },
-	} {
-		f, err := os.Create(filepath.Join(dir, strconv.Itoa(i)))
-		if err != nil {
-			return "", false, err
-		}
-		if err := errors.Join(fill(f), f.Close()); err != nil {
-			return "", false, err
-		}
-		args = append(args, f.Name())
-	}
-	merged, err = s.git().Output(ctx, nil, args...)
-	if git.Status(err) > 0 { // The status is the number of conflicts, or 255 for a binary file.
-		return "", false, nil
-	}
-	return merged, err == nil, err
 }
 
 // PatchOptions shape a patch.

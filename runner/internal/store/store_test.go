@@ -227,15 +227,20 @@ func TestMerge(t *testing.T) {
 	s := newStore(t, "sha1")
 	commitFiles(t, s, map[string]string{"base": base, "theirs": theirs})
 	r := newReader(t, s)
-	for _, test := range []struct{ name, ours, want string }{
-		{"separate edits", "one\n2\n3\n4\n5\n", "one\n2\n3\n4\nfive\n"},
-		{"the same edit", theirs, theirs},
-		{"overlapping edits", "1\n2\n3\n4\nV\n", ""},
-		{"a binary file", "\x00\n2\n3\n4\n5\n", ""},
+	for _, test := range []struct {
+		name, ours string
+		base       OID
+		want       Merged
+	}{
+		{"separate edits", "one\n2\n3\n4\n5\n", blobID(t, base), Merged{Clean, "one\n2\n3\n4\nfive\n"}},
+		{"the same edit", theirs, blobID(t, base), Merged{Clean, theirs}},
+		{"overlapping edits", "1\n2\n3\n4\nV\n", blobID(t, base), Merged{Markers, "1\n2\n3\n4\n<<<<<<< mine\nV\n=======\nfive\n>>>>>>> -L\n"}},
+		{"two new files", "1\n2\n3\n4\nV\n", "", Merged{Markers, "1\n2\n3\n4\n<<<<<<< mine\nV\n=======\nfive\n>>>>>>> -L\n"}},
+		{"a binary file", "\x00\n2\n3\n4\n5\n", blobID(t, base), Merged{Outcome: NotText}},
 	} {
-		got, ok, err := s.Merge(t.Context(), r, strings.NewReader(test.ours), blobID(t, base), blobID(t, theirs))
-		if err != nil || got != test.want || ok != (test.want != "") {
-			t.Errorf("%s: got %q, %v, %v", test.name, got, ok, err)
+		got, err := s.Merge(t.Context(), r, strings.NewReader(test.ours), test.base, blobID(t, theirs), Labels{"mine", "-L"})
+		if err != nil || got != test.want {
+			t.Errorf("%s: got %+v, %v", test.name, got, err)
 		}
 	}
 }
