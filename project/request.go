@@ -33,6 +33,8 @@ type Request struct {
 	Resume string
 	// Sync, with Resume, first brings in what the user has changed since.
 	Sync bool
+	// ThreeWay, with Sync, leaves conflicts in the sandbox for the agent to resolve. Without it, they are an error.
+	ThreeWay bool
 	// From is a git revision whose files are taken in the place of the work tree's.
 	From string
 
@@ -73,6 +75,8 @@ func (r Request) check() error {
 		return errors.New("a request with a command has neither a prompt nor arguments for the agent")
 	case r.Sync && r.Resume == "":
 		return errors.New("a request can only sync a run that it resumes")
+	case r.ThreeWay && !r.Sync:
+		return errors.New("a request can only leave conflicts if it syncs")
 	case r.Resume != "" && (r.Name != "" || r.From != "" || r.Batch != nil):
 		return errors.New("a request that resumes a run has no name, no revision to start from and no batch")
 	case r.Dir != "" && !filepath.IsLocal(r.Dir):

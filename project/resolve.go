@@ -75,6 +75,7 @@ func (p *Pinned) Resolve(ctx context.Context, request Request) (*Resolved, error
 	r.job.Name = request.Name
 	r.job.Resume = request.Resume
 	r.job.Sync = request.Sync
+	r.job.ThreeWay = request.ThreeWay
 	r.job.From = request.From
 	return r, nil
 }

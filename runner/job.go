@@ -54,6 +54,8 @@ type Job struct {
 	Resume string
 	// Sync, with Resume, first brings in what the user has changed since.
 	Sync bool
+	// ThreeWay, with Sync, leaves conflicts in the sandbox for the agent to resolve. Without it, they are an error.
+	ThreeWay bool
 	// From is a git revision to take in the place of the work tree.
 	From string
 	// Foreign says that the workspace is someone else's, such as a pull request's.
@@ -113,7 +115,7 @@ func (r *Runner) accept(job Job) (supervise.Supervisor, supervise.Job, error) {
 		TLSOnly: job.TLSOnly, MayUseLogin: job.MayUseLogin, KernelSource: job.KernelSource,
 		Spec: job.Spec, Lock: job.Lock, SetupTargets: job.SetupTargets,
 		Name: job.Name, Command: job.Command, Agent: supervise.AgentStart(job.Agent), Env: job.Env, Dir: job.Dir,
-		Resume: job.Resume, Sync: job.Sync, From: job.From, Untrusted: job.Foreign,
+		Resume: job.Resume, Sync: job.Sync, ThreeWay: job.ThreeWay, From: job.From, Untrusted: job.Foreign,
 		Detached: job.Apart != "", Progress: files.Err,
 	}
 	if job.Apart == OnConsole {

@@ -16,6 +16,7 @@ const (
 	From           diag.Option = "from"
 	Resume         diag.Option = "resume" // the subject is the run
 	Sync           diag.Option = "sync"
+	SyncObstacle   diag.Option = "sync-obstacle" // the subject is the run
 	Detach         diag.Option = "detach"
 	Attach         diag.Option = "attach"       // the subject is the run
 	ListChanges    diag.Option = "list-changes" // the subject is the run

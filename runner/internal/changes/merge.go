@@ -1,35 +1,53 @@
 package changes
 
 import (
-	"archive/tar"
 	"context"
-	"fmt"
-	"io"
+	"maps"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/agentspec/agentspec/internal/base/advice"
-	"github.com/agentspec/agentspec/internal/base/fsutil"
-	"github.com/agentspec/agentspec/internal/base/text"
-	"github.com/agentspec/agentspec/internal/wire/tree"
 	"github.com/agentspec/agentspec/runner/internal/apply"
+	"github.com/agentspec/agentspec/runner/internal/risk"
 	"github.com/agentspec/agentspec/runner/internal/state"
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
-// Edits are the user's changes to the work tree, each merged with the agent's. They must be closed.
-type Edits struct {
-	edits  []store.Change
-	merged map[string]string // the text of each file that both changed
-	sizes  map[store.OID]int64
-	blobs  *store.Reader
+// A Merge is what it takes to bring the user's edits into a run's sandbox.
+// Where the two sides conflict, it keeps the work of both.
+type Merge struct {
+	Writes    []store.Change // These lead from the run's result to the merged files, and are sorted by path.
+	Conflicts []SyncConflict // These are sorted by path.
+
+	objects store.Store
+	texts   map[string]string // Each is written in the place of the content that its write names.
 }
 
-// MergeEdits merges the user's edits with the run's unapplied changes. It fails if any of them conflict.
-func MergeEdits(ctx context.Context, run *state.Run, edits []store.Change) (*Edits, error) {
+// A SyncConflict is a path that the user and the agent changed in ways that do not merge.
+// Both sentences are for the user and for the agent alike.
+type SyncConflict struct {
+	Path    string
+	Reason  string // Reason says what the two did.
+	Outcome string // Outcome says what the merge makes of that.
+}
+
+// A merger makes a [Merge].
+type merger struct {
+	objects store.Store
+	blobs   *store.Reader
+	sizes   map[store.OID]int64
+
+	agents    map[string]store.Change // These are the agent's changes that have not been applied.
+	files     map[string]store.Entry  // These are the sandbox's files, with the edits that have been merged so far.
+	users     map[string]bool         // The user has a file at these paths, and has edited it.
+	displaced map[string]store.Entry  // These versions of the agent's have lost their paths to the user's.
+	texts     map[string]string
+	conflicts map[string]SyncConflict
+}
+
+// MergeEdits merges the user's edits with the run's unapplied changes. It writes nothing.
+func MergeEdits(ctx context.Context, run *state.Run, edits []store.Change) (*Merge, error) {
 	objects := run.Store()
-	theirs, err := objects.Files(ctx, run.Result)
+	before, err := objects.Files(ctx, run.Result)
 	if err != nil {
 		return nil, err
 	}
@@ -37,95 +55,128 @@ func MergeEdits(ctx context.Context, run *state.Run, edits []store.Change) (*Edi
 	if err != nil {
 		return nil, err
 	}
-	sizes, err := objects.Sizes(ctx, slices.Concat(edits, agents))
+	m := &merger{
+		objects: objects, files: maps.Clone(before),
+		agents: map[string]store.Change{}, users: map[string]bool{}, displaced: map[string]store.Entry{},
+		texts: map[string]string{}, conflicts: map[string]SyncConflict{},
+	}
+	for _, c := range agents {
+		m.agents[c.Path] = c
+	}
+	m.sizes, err = objects.Sizes(ctx, slices.Concat(edits, agents))
 	if err != nil {
 		return nil, err
 	}
-	blobs, err := objects.Reader(ctx)
+	m.blobs, err = objects.Reader(ctx)
 	if err != nil {
 		return nil, err
 	}
-	m := &Edits{edits: edits, merged: map[string]string{}, sizes: sizes, blobs: blobs}
-	var conflicts []string
-	for _, e := range edits {
-		i := slices.IndexFunc(agents, func(c store.Change) bool { return fsutil.Overlap(c.Path, e.Path) })
-		if i < 0 || theirs[e.Path] == e.New && agents[i].Path == e.Path {
-			continue
-		}
-		ok, err := m.merge(ctx, objects, e, agents[i])
-		if err != nil {
-			m.Close()
+	defer m.blobs.Close()
+	for _, edit := range edits {
+		if err := m.mergeEdit(ctx, edit.Path, edit.New); err != nil {
 			return nil, err
 		}
-		if !ok {
-			conflicts = append(conflicts, e.Path)
-		}
 	}
-	if len(conflicts) > 0 {
-		m.Close()
-		problem := fmt.Errorf("nothing was brought in: you and the agent both changed %s", text.Some(conflicts))
-		return nil, advice.About(advice.Sync, run.Name, problem, "resume without your changes, or set your version aside")
+	m.setAside()
+
+	merge := &Merge{Writes: difference(before, m.files, m.texts), objects: objects, texts: m.texts}
+	for _, path := range slices.Sorted(maps.Keys(m.conflicts)) {
+		merge.Conflicts = append(merge.Conflicts, m.conflicts[path])
 	}
-	return m, nil
+	return merge, nil
 }
 
-// merge reports whether the user's edit and the agent's change are to one file of text, and merge cleanly.
-func (m *Edits) merge(ctx context.Context, objects store.Store, edit, agent store.Change) (bool, error) {
-	allFiles := agent.Old.Mode.IsFile() && agent.New.Mode.IsFile() && edit.New.Mode.IsFile()
-	largest := max(m.sizes[agent.Old.OID], m.sizes[agent.New.OID], m.sizes[edit.New.OID])
-	if agent.Path != edit.Path || !allFiles || largest > apply.MaxMergeSize {
-		return false, nil
+// mergeEdit takes the user's version of one path.
+func (m *merger) mergeEdit(ctx context.Context, path string, user store.Entry) error {
+	if user.Mode != store.Absent {
+		m.users[path] = true
 	}
-	ours, err := m.blobs.Text(edit.New.OID)
-	if err != nil {
-		return false, err
+	agent, changed := m.agents[path]
+	switch {
+	case !changed && user.Mode == store.Absent:
+		delete(m.files, path)
+	case !changed:
+		m.files[path] = user
+	case user == agent.New || user == agent.Old:
+	case user.Mode == store.Absent:
+		m.conflict(path, "the user deleted it and the agent changed it", "the agent's version is kept")
+	case agent.New.Mode == store.Absent:
+		m.files[path] = user
+		m.conflict(path, "the user changed it and the agent deleted it", "the user's version is kept")
+	case user.Mode.IsFile() && agent.New.Mode.IsFile():
+		return m.mergeFile(ctx, user, agent)
+	default:
+		m.displace(path, user, "both changed it, and one has a symlink there")
 	}
-	merged, err := objects.Merge(ctx, m.blobs, strings.NewReader(ours), agent.Old.OID, agent.New.OID, store.Labels{})
-	m.merged[edit.Path] = merged.Text
-	return merged.Outcome == store.Clean, err
+	return nil
 }
 
-// Close ends the reading of the store.
-func (m *Edits) Close() { m.blobs.Close() }
-
-// WriteLayer writes the edits as a tar archive, with a whiteout for each deletion.
-func (m *Edits) WriteLayer(w io.Writer) error {
-	archive := tar.NewWriter(w)
-	for _, e := range store.DeletionsFirst(m.edits) {
-		if err := m.writeEntry(archive, e); err != nil {
-			return err
-		}
+// mergeFile merges two versions of a regular file: the mode and the content, each by itself.
+func (m *merger) mergeFile(ctx context.Context, user store.Entry, agent store.Change) error {
+	path := agent.Path
+	base := agent.Old
+	if !base.Mode.IsFile() { // Both sides made the file anew.
+		base = store.Entry{}
 	}
-	return archive.Close()
-}
-
-func (m *Edits) writeEntry(archive *tar.Writer, e store.Change) error {
-	h := &tar.Header{Name: e.Path, Mode: 0o644, Size: m.sizes[e.New.OID], ModTime: time.Now()}
-	switch e.New.Mode {
-	case store.Absent:
-		return archive.WriteHeader(tree.Whiteout(e.Path))
-	case store.Symlink:
-		target, err := m.blobs.Text(e.New.OID)
+	merged := user
+	switch {
+	case user.Mode == base.Mode:
+		merged.Mode = agent.New.Mode
+	case base.Mode == store.Absent && user.Mode != agent.New.Mode:
+		merged.Mode = store.Executable
+		m.conflict(path, "both added it, and only one made it executable", "it is executable")
+	}
+	switch {
+	case user.OID == base.OID:
+		merged.OID = agent.New.OID
+	case agent.New.OID == base.OID || agent.New.OID == user.OID:
+	case max(m.sizes[base.OID], m.sizes[agent.New.OID], m.sizes[user.OID]) > apply.MaxMergeSize:
+		m.displace(path, user, "both changed it, and it is too large to merge")
+		return nil
+	default:
+		content, err := m.mergeContent(ctx, agent.New.OID, base.OID, user.OID)
 		if err != nil {
 			return err
 		}
-		h.Typeflag = tar.TypeSymlink
-		h.Linkname = target
-		h.Size = 0
-		return archive.WriteHeader(h)
-	case store.Executable:
-		h.Mode = 0o755
+		if content.Outcome == store.NotText {
+			m.displace(path, user, "both changed it, and it is not text")
+			return nil
+		}
+		if content.Outcome == store.Markers {
+			m.conflict(path, "both changed the same lines", "it has conflict markers")
+		}
+		m.texts[path] = content.Text
 	}
-	merged, isMerged := m.merged[e.Path]
-	if isMerged {
-		h.Size = int64(len(merged))
+	m.files[path] = merged
+	return nil
+}
+
+func (m *merger) mergeContent(ctx context.Context, agent, base, user store.OID) (store.Merged, error) {
+	ours, err := m.blobs.Text(agent)
+	if err != nil {
+		return store.Merged{}, err
 	}
-	if err := archive.WriteHeader(h); err != nil {
-		return err
+	labels := store.Labels{Ours: risk.AgentLabel, Theirs: risk.UserLabel}
+	return m.objects.Merge(ctx, m.blobs, strings.NewReader(ours), base, user, labels)
+}
+
+func (m *merger) conflict(path, reason, outcome string) {
+	m.conflicts[path] = SyncConflict{Path: path, Reason: reason, Outcome: outcome}
+}
+
+// difference lists the changes from one set of files to another. A file that has a text always counts as changed.
+func difference(before, after map[string]store.Entry, texts map[string]string) []store.Change {
+	var changes []store.Change
+	for path, old := range before {
+		if _, kept := after[path]; !kept {
+			changes = append(changes, store.Change{Path: path, Old: old})
+		}
 	}
-	if !isMerged {
-		return m.blobs.Copy(archive, e.New.OID)
+	for path, entry := range after {
+		if _, hasText := texts[path]; hasText || entry != before[path] {
+			changes = append(changes, store.Change{Path: path, Old: before[path], New: entry})
+		}
 	}
-	_, err := io.WriteString(archive, merged)
-	return err
+	slices.SortFunc(changes, func(a, b store.Change) int { return strings.Compare(a.Path, b.Path) })
+	return changes
 }

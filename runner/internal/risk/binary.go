@@ -43,6 +43,8 @@ type sample struct {
 	shebang   bool
 	shellRuns bool // A shell takes any file for a script, unless its first line has a NUL.
 	readable  bool // A person could make sense of it as text.
+
+	mayHaveMarkers bool // It is text, and its start has the markers of a sync or is not all of it.
 }
 
 func sampleOf(head []byte, size int64) sample {
@@ -50,7 +52,9 @@ func sampleOf(head []byte, size int64) sample {
 	nul := bytes.IndexByte(head[:min(len(head), gitLooksAt)], 0)
 	if nul < 0 {
 		large := size > store.MaxText
-		return sample{binary: large, text: !large && size > 0, shebang: hasShebang(head), shellRuns: true, readable: true}
+		s := sample{binary: large, text: !large && size > 0, shebang: hasShebang(head), shellRuns: true, readable: true}
+		s.mayHaveMarkers = s.text && (size > headSize || countMarkers(head) > 0)
+		return s
 	}
 	const shellLooksAt = 80
 	s := sample{binary: true, known: isKnownFormat(head), shebang: hasShebang(head)}
@@ -143,8 +147,8 @@ func hides(c store.Change, before, after sample) string {
 	return ""
 }
 
-// hiddenText returns the reason for each change that is marked because it may hide code.
-func hiddenText(ctx context.Context, s store.Store, changes []store.Change) (map[string]string, error) {
+// textMarks returns the reason for each change that is marked because it may hide code, or for what is left of a conflict.
+func textMarks(ctx context.Context, s store.Store, changes []store.Change) (map[string]string, error) {
 	before, after, err := sampleChanges(ctx, s, changes)
 	if err != nil {
 		return nil, err
@@ -155,7 +159,7 @@ func hiddenText(ctx context.Context, s store.Store, changes []store.Change) (map
 			marks[c.Path] = reason
 		}
 	}
-	return marks, nil
+	return marks, markUnresolved(ctx, s, changes, after, marks)
 }
 
 // Disguised returns the paths of those changes, all binary to git, that a person should be shown as text.

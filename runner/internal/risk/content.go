@@ -23,7 +23,7 @@ var pathInVersion = regexp.MustCompile(`(?m)^[^#\n]*[/\\]`)
 
 // contentMarks returns the reason for each change that is marked for what the file holds.
 func contentMarks(ctx context.Context, s store.Store, changes []store.Change) (map[string]string, error) {
-	marks, err := hiddenText(ctx, s, changes)
+	marks, err := textMarks(ctx, s, changes)
 	if err != nil {
 		return nil, err
 	}

@@ -54,9 +54,6 @@ func (r *run) beforeCommand(ctx context.Context, g sandbox.Guest) error {
 			return err
 		}
 	}
-	if !r.job.Sync {
-		return nil
-	}
 	return r.sync(ctx, g)
 }
 

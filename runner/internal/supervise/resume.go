@@ -5,14 +5,8 @@ import (
 	"os"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
-	"github.com/agentspec/agentspec/internal/base/fsutil"
-	"github.com/agentspec/agentspec/internal/base/text"
-	"github.com/agentspec/agentspec/internal/wire/channel"
-	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/runner/internal/changes"
-	"github.com/agentspec/agentspec/runner/internal/sandbox"
 	"github.com/agentspec/agentspec/runner/internal/state"
-	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
 )
 
@@ -65,61 +59,4 @@ func (r *run) loadBaseline(ctx context.Context) error {
 		return advice.Errorf("apply it, and start a new one", "run %s has %s, which the spec now keeps out", r.record.Name, excess)
 	}
 	return err
-}
-
-// sync brings into the sandbox what the user has changed since the run last saw the work tree.
-func (r *run) sync(ctx context.Context, g sandbox.Guest) error {
-	defer r.stage(ctx, "sync")()
-	t := r.trees[0]
-	return t.Edit(ctx, func() error {
-		now, err := r.captureWorkTree(ctx)
-		if err != nil {
-			return err
-		}
-		edits, err := t.Store().Changes(ctx, t.Seen, now)
-		if err != nil || len(edits) == 0 {
-			return err
-		}
-		merged, err := changes.MergeEdits(ctx, t.Run, edits)
-		if err != nil {
-			return err
-		}
-		defer merged.Close()
-		for _, e := range edits {
-			if e.New.Mode != store.Absent {
-				t.baseline.Sync(e.Path)
-			}
-		}
-		if err := t.baseline.Save(t.Store()); err != nil {
-			return err
-		}
-		order := channel.FileOrder{Lay: r.main.Launch.Root.Path(inside.Workspace)}
-		if err := workspace.SendArchive(g.Files, order, merged.WriteLayer); err != nil {
-			return err
-		}
-		t.NoteSync()
-		// The user's edits, and all that has been applied, are no longer the agent's changes.
-		t.Applied, err = t.Store().With(ctx, t.Applied, edits)
-		if err != nil {
-			return err
-		}
-		t.Baseline = t.Applied
-		t.Seen = now
-		if r.repo.Top != "" {
-			t.Head = headOf(ctx, r.repo)
-		}
-		r.workspace().Tellf("brought in your changes to %s", text.Count(len(edits), "file"))
-		return nil
-	})
-}
-
-// captureWorkTree puts the user's files, as they are now, into the run's store.
-func (r *run) captureWorkTree(ctx context.Context) (store.OID, error) {
-	lock, err := r.workspace().LockTree(ctx, fsutil.LockShared)
-	if err != nil {
-		return "", err
-	}
-	defer lock.Close()
-	src := workspace.Source{Dir: r.workspace().Path, Repo: r.repo, Spec: r.job.Artifact.Run.Workspace}
-	return workspace.Capture(ctx, src, r.record.Store())
 }

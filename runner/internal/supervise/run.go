@@ -37,6 +37,7 @@ type run struct {
 	identity func() string // the user's, as a git configuration
 	roots    func() []byte // the certificates that the host trusts
 
+	syncPlan   *syncPlan // nil unless there are edits of the user's to bring in
 	cacheKey   cache.Key
 	coldCaches bool // one of them has not been saved yet
 	ports      *portSet
@@ -230,6 +231,9 @@ func (r *run) setUp(ctx context.Context) error {
 		return err
 	}
 	if err := r.provideVolumes(ctx, b); err != nil {
+		return err
+	}
+	if err := r.planSync(ctx); err != nil {
 		return err
 	}
 	r.watchSpec()

@@ -57,6 +57,7 @@ type Job struct {
 
 	Resume    string
 	Sync      bool
+	ThreeWay  bool
 	From      string
 	Untrusted bool
 

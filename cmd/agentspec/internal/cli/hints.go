@@ -22,7 +22,8 @@ var flagHints = map[diag.Option]string{
 	advice.Podman:       "choose one with  docker context use; if this docker is Podman, use --target podman",
 	advice.From:         "leave out --from",
 	advice.Resume:       "go on with it:  agentspec run --resume %s",
-	advice.Sync:         "resume without --sync, or set your version aside",
+	advice.Sync:         "add --3way to leave the conflicts for the agent to resolve, or resume without --sync",
+	advice.SyncObstacle: "move or remove them, as with  agentspec run --resume %s -- mv PATH NEW  and sync again",
 	advice.Detach:       "only a run that was started with -d or in bulk keeps it",
 	advice.Attach: "only a run that was started with -d can be attached;  " +
 		"agentspec exec %s  gives a shell in one that is going on",

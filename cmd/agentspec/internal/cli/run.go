@@ -27,6 +27,7 @@ type runFlags struct {
 	target, name string
 	trust        bool
 	detach, sync bool
+	threeWay     bool
 	resume, from string
 	agentFlags
 	batch batchFlags
@@ -34,7 +35,7 @@ type runFlags struct {
 
 var runCommand = command{
 	name: "run",
-	arguments: "[--target T] [--name N] [--trust] [--agent A] [--prompt TEXT] [-d] [--resume N [--sync]] [--from REV] " +
+	arguments: "[--target T] [--name N] [--trust] [--agent A] [--prompt TEXT] [-d] [--resume N [--sync [--3way]]] [--from REV] " +
 		"[--count N] [--prompts FILE] [--jobs N] [-- COMMAND...]",
 	summary:       "Run the spec's agent, or a command, on a private copy of the workspace",
 	example:       "agentspec run -- sh -c 'sed -i s/foo/bar/ *.go'",
@@ -49,6 +50,7 @@ var runCommand = command{
 		flags.BoolVarP(&f.detach, "detach", "d", false, "go on in the background, and print the run's name")
 		flags.StringVar(&f.resume, "resume", "", "go on with run `N`: its workspace, home and conversation; or with a batch")
 		flags.BoolVar(&f.sync, "sync", false, "with --resume, first bring in your newer edits")
+		flags.BoolVar(&f.threeWay, "3way", false, "with --sync, leave conflicts for the agent to resolve")
 		flags.StringVar(&f.from, "from", "", "start from commit `REV` in the place of the work tree")
 		f.define(flags)
 		f.batch.define(flags)
@@ -92,6 +94,7 @@ func (f *runFlags) request(ctx context.Context, in *invocation) (project.Request
 		}
 	}
 	request := project.Request{Agent: f.agent, Prompt: f.prompt, Name: f.name, Resume: f.resume, Sync: f.sync, From: f.from}
+	request.ThreeWay = f.threeWay
 	var err error
 	request.Batch, err = f.batch.request(request)
 	if err != nil {
@@ -108,6 +111,9 @@ func (f *runFlags) request(ctx context.Context, in *invocation) (project.Request
 	if f.sync && !resuming || resuming && (f.name != "" || f.from != "") {
 		return request, usagef("for example:  agentspec run --resume 3 --sync",
 			"--sync needs --resume, which takes neither --name nor --from")
+	}
+	if f.threeWay && !f.sync {
+		return request, usagef("for example:  agentspec run --resume 3 --sync --3way", "--3way needs --sync")
 	}
 	request.Command, request.Args, err = f.split(in.rest)
 	return request, err
