@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/dirs"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/project/internal/batch"
 )
@@ -83,6 +84,11 @@ type storedOrigin struct {
 func (b *Batch) decodeOrigin() (s storedOrigin, err error) {
 	if err := gob.NewDecoder(bytes.NewReader(b.stored.Request)).Decode(&s); err != nil {
 		return s, fmt.Errorf("batch %s is damaged: %w", b.Name(), err)
+	}
+	home := dirs.ReadHome(b.stored.StateDir()) // The workspace may have been moved since.
+	s.Spec = home.Follow(s.Spec)
+	for i, policy := range s.Policies {
+		s.Policies[i] = home.Follow(policy)
 	}
 	return s, nil
 }

@@ -60,5 +60,9 @@ func (o Options) begin(ctx context.Context, stage string) (context.Context, func
 }
 
 func (o Options) runner(workspace string) (*runner.Runner, error) {
-	return runner.Open(workspace, runner.Options{Root: o.Root, Logger: o.Logger, Notify: o.tell})
+	return runner.Open(workspace, o.runnerOptions())
+}
+
+func (o Options) runnerOptions() runner.Options {
+	return runner.Options{Root: o.Root, Logger: o.Logger, Notify: o.tell}
 }

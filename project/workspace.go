@@ -2,16 +2,16 @@ package project
 
 import (
 	"github.com/agentspec/agentspec/internal/base/dirs"
-	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/project/internal/batch"
 	"github.com/agentspec/agentspec/runner"
 )
 
 // A Workspace has the runs and batches of one directory. It reads no spec, since a broken one must not hide finished work.
 type Workspace struct {
-	dir     string
-	runs    *runner.Runner
-	batches *batch.Store
+	dir      string
+	stateDir string
+	runs     *runner.Runner
+	batches  *batch.Store
 }
 
 // OpenWorkspace returns that of dir, which is the directory that holds a spec.
@@ -20,13 +20,20 @@ func OpenWorkspace(dir string, o Options) (*Workspace, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Workspace{dir: fsutil.RealPath(dir)}
-	if w.runs, err = o.runner(w.dir); err != nil {
+	runs, err := o.runner(dir)
+	if err != nil {
 		return nil, err
 	}
-	w.batches = batch.Open(own.StateOf(w.dir), w.runs, o.tell)
-	return w, nil
+	return workspaceOf(runs, own, o), nil
 }
+
+func workspaceOf(runs *runner.Runner, own dirs.Dirs, o Options) *Workspace {
+	at := runs.Location()
+	stateDir := own.HomeDir(at.ID)
+	return &Workspace{dir: at.Path, stateDir: stateDir, runs: runs, batches: batch.Open(stateDir, runs, o.tell)}
+}
+
+func (w *Workspace) holdsWork() bool { return dirs.HoldsWork(w.stateDir) }
 
 // Dir returns its real path.
 func (w *Workspace) Dir() string { return w.dir }

@@ -49,7 +49,8 @@ func New(workspace string, notify func(message string)) (*Runner, error) {
 	return Open(workspace, Options{Notify: notify})
 }
 
-// Open returns the runner for the directory that holds a spec. It writes nothing, and need not be closed.
+// Open returns the runner for the directory that holds a spec. It need not be closed.
+// A directory that has been moved or renamed keeps its runs. Open writes nothing but a note of whose they are.
 func Open(workspace string, o Options) (*Runner, error) {
 	d, err := dirs.Below(o.Root)
 	if err != nil {

@@ -10,6 +10,8 @@ const (
 	FindAtRevision diag.Option = "find-at-revision"
 	CheckPath      diag.Option = "check-path" // of the spec
 	PolicyPath     diag.Option = "policy-path"
+	Workspaces     diag.Option = "workspaces"    // the one that was named is not among them
+	GoneRuns       diag.Option = "gone-runs"     // the subject lists the workspaces that are gone
 	Target         diag.Option = "target"        // another may work
 	VerifyTarget   diag.Option = "verify-target" // the subject is the target
 	Podman         diag.Option = "podman"        // docker may really be Podman

@@ -3,8 +3,6 @@ package dirs
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"fmt"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -59,11 +57,6 @@ func Below(root string) (Dirs, error) {
 
 // Own lists the directories that belong to agentspec.
 func (d Dirs) Own() []string { return []string{d.Config, d.State, d.Cache} }
-
-// StateOf returns the directory that holds the runs and batches of a workspace, which is a real path.
-func (d Dirs) StateOf(workspace string) string {
-	return filepath.Join(d.State, "workspaces", fmt.Sprintf("%.10x", sha256.Sum256([]byte(workspace))))
-}
 
 var runName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
 

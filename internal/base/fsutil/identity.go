@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"time"
 )
 
 // dataVolume is where a Mac keeps /Users and most else that can be written.
@@ -70,4 +72,15 @@ func IdentityOf(dir string) (Identity, error) {
 		return "", &os.PathError{Op: "stat", Path: dir, Err: err}
 	}
 	return Identity(fmt.Sprintf("%d-%d", inode, born)), nil
+}
+
+// Born returns when the directory was made. That is the zero time if its disk does not say,
+// and then a later directory may have the same identity.
+func (id Identity) Born() time.Time {
+	_, born, _ := strings.Cut(string(id), "-")
+	nanoseconds, err := strconv.ParseInt(born, 10, 64)
+	if err != nil || nanoseconds == 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, nanoseconds)
 }

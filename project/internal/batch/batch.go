@@ -37,6 +37,9 @@ type storedTask struct {
 
 func (b *Batch) path(name string) string { return filepath.Join(b.store.dir, b.Name, name) }
 
+// StateDir returns the directory that the batch's store was opened with.
+func (b *Batch) StateDir() string { return filepath.Dir(b.store.dir) }
+
 func (b *Batch) taskFile(number int) string { return b.path(strconv.Itoa(number) + ".json") }
 
 func (b *Batch) size() int { return len(b.Prompts) * b.Count }

@@ -107,6 +107,9 @@ func PendingPatch(ctx context.Context, run *state.Run, w io.Writer, path string)
 // Apply brings the selected changes into the work tree or onto a branch: all of them, or none.
 func Apply(ctx context.Context, run *state.Run, sel Selection) (result Result, err error) {
 	defer debug.Stage(ctx, "apply")()
+	if err := run.TreeWorkspace().CheckPresent(); err != nil {
+		return result, err
+	}
 	release, err := holdAsShown(ctx, run)
 	if err != nil {
 		return result, err

@@ -60,7 +60,7 @@ func (w Workspace) nameAndNumber(rec *Record) error {
 		_, err := os.Stat(w.run(name).Path(RecordFile))
 		return err == nil
 	}
-	counter := filepath.Join(w.Dir, "counter")
+	counter := filepath.Join(w.Dir, dirs.CounterFile)
 	last, _ := os.ReadFile(counter) // It is absent at first.
 	number, _ := strconv.Atoi(string(last))
 	number++

@@ -37,10 +37,10 @@ func (run *Run) finishInterruptedApply(ctx context.Context) error {
 		return nil
 	}
 	w := run.TreeWorkspace()
-	if _, err := os.Stat(w.Path); err != nil {
-		w.Tellf("an apply of run %s was interrupted, and %s is gone; if you move it back, agentspec apply there sets it right",
+	if w.Gone() {
+		w.Tellf("an apply of run %s was interrupted, and %s is gone; agentspec apply sets it right where that is now",
 			run.Name, w.Path)
-		return nil //nolint:nilerr // Nothing more can be done.
+		return nil
 	}
 	lock, err := w.LockTree(ctx, fsutil.Lock)
 	if err != nil {

@@ -8,19 +8,27 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/dirs"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 )
 
 // A LockMode is [fsutil.Lock] or [fsutil.LockShared].
 type LockMode func(context.Context, string) (*flock.Flock, error)
 
-// LockTree is held alone to write the work tree, and shared to copy it.
+// LockTree is held alone to write the work tree, and shared to copy it. It fails if the work tree is gone from its path.
 func (w Workspace) LockTree(ctx context.Context, mode LockMode) (*flock.Flock, error) {
 	return w.lock(ctx, "tree.lock", mode)
 }
 
 func (w Workspace) lock(ctx context.Context, name string, mode LockMode) (*flock.Flock, error) {
-	if err := os.MkdirAll(w.runsDir(), 0o700); err != nil {
+	if err := w.CheckPresent(); err != nil {
+		return nil, err
+	}
+	err := os.MkdirAll(w.runsDir(), 0o700)
+	if err == nil {
+		err = dirs.ReadHome(w.Dir).Claim(w.Path)
+	}
+	if err != nil {
 		return nil, advice.Wrap(err, "set AGENTSPEC_HOME to a directory that you can write")
 	}
 	return mode(ctx, filepath.Join(w.Dir, name))

@@ -11,6 +11,7 @@ import (
 	"strconv"
 
 	"github.com/agentspec/agentspec/internal/artifact"
+	"github.com/agentspec/agentspec/internal/base/dirs"
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
@@ -58,6 +59,7 @@ func (run *Run) CreatePart(ctx context.Context, v artifact.Volume, source string
 	}
 	rec.Name = fmt.Sprintf("%.40s.%.20s", run.Name, notInName.ReplaceAllString(path.Base(v.Path), "-"))
 	rec.Of = source
+	rec.TreePlace = dirs.PlaceOf(source)
 	rec.Ports = nil
 	others := run.Parts()
 	if slices.ContainsFunc(others, func(other *Run) bool { return other.Name == rec.Name }) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
+	"github.com/agentspec/agentspec/internal/base/dirs"
 	"github.com/agentspec/agentspec/runner/internal/risk"
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
@@ -52,6 +53,9 @@ type Record struct {
 	PartNames []string `json:"parts,omitempty"`
 	OwnerName string   `json:"owner,omitempty"`  // set for a part
 	VolumeDir string   `json:"volume,omitempty"` // a part's directory in its owner's sandbox
+
+	// TreePlace is what a part's tree is known by after a move.
+	TreePlace dirs.Place `json:"place,omitzero"`
 
 	PreparedPaths []string          `json:"fetched,omitempty"`       // the ignored paths that prepare made
 	Caches        map[string]string `json:"caches,omitempty"`        // the pool of each volume that is a cache

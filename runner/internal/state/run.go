@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/agentspec/agentspec/internal/artifact"
+	"github.com/agentspec/agentspec/internal/base/dirs"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/volume"
@@ -47,7 +48,12 @@ func (run *Run) Store() store.Store { return store.Store(run.Path(StoreDir)) }
 
 // TreeWorkspace returns the workspace of the directory that the changes are to. For a part, that is a mount's source.
 func (run *Run) TreeWorkspace() Workspace {
-	return Open(run.Workspace.Dirs, string(run.Tree), run.Workspace.Notify)
+	if run.IsPart() {
+		return Open(run.Workspace.Dirs, string(run.Tree), run.Workspace.Notify)
+	}
+	w := run.Workspace
+	w.Path = string(run.Tree)
+	return w
 }
 
 // SandboxDir returns the directory of the main sandbox, which for a part is its owner's.
@@ -60,10 +66,13 @@ func (run *Run) Volume() volume.Dir {
 	return volume.Dir(filepath.Join(run.SandboxDir(), cmp.Or(run.VolumeDir, artifact.WorkspaceDir)))
 }
 
-// Load reads the record afresh. After a failure it is as it was.
-func (run *Run) Load() error {
+// Load reads the record afresh, with its paths as they are since the workspace was last moved. After a failure it is as it was.
+func (run *Run) Load() error { return run.loadAt(dirs.ReadHome(run.Workspace.Dir)) }
+
+func (run *Run) loadAt(home dirs.Home) error {
 	rec, err := fsutil.ReadJSON[Record](run.Path(RecordFile), version, maxRecordBytes)
 	if err == nil {
+		rec.follow(home)
 		run.Record = rec
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/dirs"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/test/testenv"
 )
 
@@ -63,7 +64,7 @@ func TestTransitions(t *testing.T) {
 func newWorkspace(t *testing.T) Workspace {
 	d, err := dirs.Below(testenv.TempDir(t))
 	testenv.Check(t, err)
-	return Open(d, "/project", nil)
+	return Open(d, fsutil.RealPath(t.TempDir()), nil)
 }
 
 func create(t *testing.T, w Workspace, name string) (*Run, io.Closer) {

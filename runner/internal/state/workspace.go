@@ -23,7 +23,7 @@ type Workspace struct {
 	Notify func(message string) // may be nil
 }
 
-// Open returns the workspace at a real path.
+// Open returns the workspace at a real path. If its directory has been moved there, that is noted.
 func Open(d dirs.Dirs, path string, notify func(string)) Workspace {
 	return Workspace{Path: path, Dir: d.StateOf(path), Dirs: d, Notify: notify}
 }
@@ -51,10 +51,11 @@ func (w Workspace) List() ([]*Run, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
+	home := dirs.ReadHome(w.Dir)
 	var runs []*Run
 	for _, e := range entries {
 		run := w.run(e.Name())
-		err := run.Load()
+		err := run.loadAt(home)
 		if err == nil {
 			runs = append(runs, run)
 		} else if !errors.Is(err, fs.ErrNotExist) {
@@ -90,7 +91,7 @@ func (w Workspace) Find(name string) (*Run, error) {
 		return nil, err
 	}
 	if len(runs) == 0 {
-		return nil, &NotFoundError{name, advice.Errorf("start one with  agentspec run", "this workspace has no runs")}
+		return nil, &NotFoundError{name, w.errNoRuns()}
 	}
 	var names []string
 	for _, run := range slices.Backward(runs) {

@@ -30,6 +30,7 @@ var applyCommand = command{
 	summary:   "Bring a run's changes into the work tree: all of them, or none",
 	example:   "agentspec apply --allow .github/workflows/test.yml",
 	maxArgs:   1,
+	onRuns:    true,
 	takesRest: true,
 	define: func(flags *pflag.FlagSet) action {
 		var f applyFlags

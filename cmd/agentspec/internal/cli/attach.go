@@ -14,6 +14,7 @@ var attachCommand = command{
 	summary:       "Show a run that was started with -d, and type to it; Ctrl-] detaches",
 	example:       "agentspec attach 3",
 	maxArgs:       1,
+	onRuns:        true,
 	failureStatus: exitFailure,
 	define: withRun(func(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) error {
 		configureClipboard(ctx, r)

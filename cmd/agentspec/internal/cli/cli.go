@@ -37,6 +37,7 @@ type command struct {
 	maxArgs                  int  // the most arguments that it takes before "--"
 	takesRest                bool // it takes arguments after "--"
 	takesPolicy              bool // it compiles a spec, and so takes --policy
+	onRuns                   bool // it acts on stored runs, and so needs no spec and takes --workspace
 	failureStatus            int  // its exit status for an error, if not exitFinding
 
 	// define declares the command's flags and returns what it does.
@@ -49,6 +50,7 @@ type action func(ctx context.Context, in invocation) error
 type invocation struct {
 	specFile     string // from -f
 	specFrom     string // the git revision from --spec-from
+	workspaceArg string // from --workspace
 	policies     []string
 	format       format
 	trust        *bool // the value of --trust, for a command that has it
@@ -157,6 +159,9 @@ func (cmd command) flags(in *invocation) (*pflag.FlagSet, action) {
 	flags.SortFlags = false
 	act := cmd.define(flags)
 	flags.StringVarP(&in.specFile, "file", "f", "", "the spec `FILE` (default: agent.cue, here or in a directory above)")
+	if cmd.onRuns {
+		flags.StringVar(&in.workspaceArg, "workspace", "", "take the runs of workspace `W`: a directory, or an id from ls --all")
+	}
 	if cmd.takesPolicy {
 		flags.StringArrayVar(&in.policies, "policy", nil, "keep to the policy in `FILE`, as well as to "+compiler.SystemPolicy)
 	}
@@ -181,6 +186,9 @@ func (cmd command) invoke(ctx context.Context, args []string) error {
 	}
 	if len(in.args) > cmd.maxArgs {
 		return usagef(cmd.argumentHint(), "unexpected argument %q", in.args[cmd.maxArgs])
+	}
+	if flags.Changed("workspace") && (in.workspaceArg == "" || in.specFile != "") {
+		return usagef("name one workspace", "--workspace cannot be empty, nor go with -f")
 	}
 	if in.debug {
 		in.logger = debugLogger()

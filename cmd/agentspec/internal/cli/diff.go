@@ -23,6 +23,7 @@ var diffCommand = command{
 	summary:   "Show what a run changed, as a patch that git apply accepts",
 	example:   "agentspec diff --stat",
 	maxArgs:   1,
+	onRuns:    true,
 	define: func(flags *pflag.FlagSet) action {
 		var f diffFlags
 		flags.BoolVar(&f.stat, "stat", false, "count each file's changed lines")

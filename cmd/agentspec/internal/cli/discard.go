@@ -12,6 +12,7 @@ var discardCommand = command{
 	summary:   "Drop a run and its changes, or a batch and its runs",
 	example:   "agentspec discard 3",
 	maxArgs:   1,
+	onRuns:    true,
 	define: func(*pflag.FlagSet) action {
 		return func(ctx context.Context, in invocation) error {
 			r, _, err := in.runner(ctx)

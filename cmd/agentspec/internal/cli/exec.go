@@ -15,6 +15,7 @@ var execCommand = command{
 	summary:       "Run a command, or a shell, in the sandbox of a run that is going on",
 	example:       "agentspec exec 3 -- git status",
 	maxArgs:       1,
+	onRuns:        true,
 	takesRest:     true,
 	failureStatus: exitFailure,
 	define: withRun(func(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) error {

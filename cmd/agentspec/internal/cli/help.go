@@ -23,7 +23,7 @@ var groups = []group{
 	{"Write the spec", []command{initCommand, importCommand, checkCommand, lockCommand, buildCommand}},
 	{"Decide on access", []command{trustCommand, allowCommand, reviewCommand, loginCommand}},
 	{"Run", []command{runCommand, lsCommand, logCommand, attachCommand, execCommand, waitCommand, stopCommand, sshConfigCommand}},
-	{"Take the changes", []command{diffCommand, applyCommand, discardCommand, pruneCommand}},
+	{"Take the changes", []command{diffCommand, applyCommand, discardCommand, adoptCommand, pruneCommand}},
 	{"This installation", []command{
 		doctorCommand, verifyCommand, targetsCommand, schemaCommand, completionCommand, versionCommand,
 	}},

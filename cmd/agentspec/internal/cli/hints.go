@@ -16,6 +16,8 @@ var flagHints = map[diag.Option]string{
 	advice.FindAtRevision: "name another revision, or a spec with -f",
 	advice.CheckPath:      "check the path after -f",
 	advice.PolicyPath:     "check the path after --policy",
+	advice.Workspaces:     "agentspec ls --all  lists them",
+	advice.GoneRuns:       "start one with  agentspec run; the runs of what was at %s are kept, see  agentspec ls --all",
 	advice.Target: "those are the runtime's own words; " +
 		"see docs/targets.md for what it needs, or choose another with --target",
 	advice.VerifyTarget: "see what else is broken with  agentspec verify --target %s",

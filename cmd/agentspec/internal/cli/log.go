@@ -22,6 +22,7 @@ var logCommand = command{
 	summary:   "Show what a run tried to reach, and what was decided",
 	example:   "agentspec log --follow",
 	maxArgs:   1,
+	onRuns:    true,
 	define: func(flags *pflag.FlagSet) action {
 		asJSON := flags.Bool("json", false, "print JSON Lines")
 		output := flags.Bool("output", false, "print what a run that was started with -d has printed")

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"text/tabwriter"
 
@@ -19,20 +18,63 @@ import (
 
 var lsCommand = command{
 	name:      "ls",
-	arguments: "[BATCH] [--json]",
+	arguments: "[BATCH] [--all] [--json]",
 	summary:   "List this workspace's runs, or the results of one batch",
 	example:   "agentspec ls",
 	maxArgs:   1,
+	onRuns:    true,
 	define: func(flags *pflag.FlagSet) action {
 		asJSON := flags.Bool("json", false, "print them as JSON")
-		return func(ctx context.Context, in invocation) error { return list(ctx, in, *asJSON) }
+		all := flags.Bool("all", false, "list the runs of every workspace, also of those that are gone")
+		return func(ctx context.Context, in invocation) error {
+			if *all {
+				return listAll(ctx, in, *asJSON)
+			}
+			return list(ctx, in, *asJSON)
+		}
 	},
 }
 
-// A listedRun is a run, and its task if it is part of a batch.
+// A listedRun is a run with its workspace, and its task if it is part of a batch.
 type listedRun struct {
 	runner.Info
-	Task *project.Task `json:"task,omitempty"`
+	Workspace     string        `json:"workspace"`
+	WorkspaceID   string        `json:"workspaceId"`
+	WorkspaceGone bool          `json:"workspaceGone,omitempty"`
+	Task          *project.Task `json:"task,omitempty"`
+}
+
+// A listing is what a workspace has.
+type listing struct {
+	runs    []listedRun
+	batches [][]project.Task
+}
+
+// readListing returns all runs of w, and its batches or only the one named.
+func readListing(ctx context.Context, w *project.Workspace, batch string) (listing, error) {
+	l := listing{runs: []listedRun{}}
+	taskOf := map[string]*project.Task{}
+	for _, b := range w.Batches() {
+		if batch != "" && batch != b.Name() {
+			continue
+		}
+		tasks := b.Tasks(ctx)
+		l.batches = append(l.batches, tasks)
+		for _, t := range tasks {
+			if t.Status != project.TaskQueued {
+				taskOf[t.Run] = &t
+			}
+		}
+	}
+	at := w.Runs().Location()
+	runs, err := w.Runs().List()
+	for _, run := range runs {
+		info := run.Info()
+		l.runs = append(l.runs, listedRun{
+			Info: info, Workspace: at.Path, WorkspaceID: at.ID, WorkspaceGone: at.Gone, Task: taskOf[info.Name],
+		})
+	}
+	return l, err
 }
 
 func list(ctx context.Context, in invocation, asJSON bool) error {
@@ -40,45 +82,33 @@ func list(ctx context.Context, in invocation, asJSON bool) error {
 	if err != nil {
 		return err
 	}
-	var batches [][]project.Task
-	taskOf := map[string]*project.Task{}
-	for _, b := range w.Batches() {
-		if in.argument() != "" && in.argument() != b.Name() {
-			continue
-		}
-		tasks := b.Tasks(ctx)
-		batches = append(batches, tasks)
-		for _, t := range tasks {
-			if t.Status != project.TaskQueued {
-				taskOf[t.Run] = &t
-			}
-		}
-	}
-	runs, err := w.Runs().List()
+	batch := in.argument()
+	l, err := readListing(ctx, w, batch)
 	if err != nil {
 		return err
 	}
-	all := []listedRun{}
 	var alone []runner.Info
 	byName := map[string]runner.Info{}
-	for _, run := range runs {
-		info := run.Info()
-		all = append(all, listedRun{info, taskOf[info.Name]})
-		alone = append(alone, info)
-		byName[info.Name] = info
+	for _, run := range l.runs {
+		byName[run.Name] = run.Info
+		if run.Task == nil && batch == "" {
+			alone = append(alone, run.Info)
+		}
 	}
-	alone = slices.DeleteFunc(alone, func(info runner.Info) bool { return taskOf[info.Name] != nil || in.argument() != "" })
 	switch {
-	case in.argument() != "" && len(batches) == 0:
-		return advice.Errorf("agentspec ls  lists all that there is", "this workspace has no batch %q", in.argument())
-	case in.argument() != "" && asJSON:
-		return printJSON(batches[0])
+	case batch != "" && len(l.batches) == 0:
+		return advice.Errorf("agentspec ls  lists all that there is", "this workspace has no batch %q", batch)
+	case batch != "" && asJSON:
+		return printJSON(l.batches[0])
 	case asJSON:
-		return printJSON(all)
-	case len(alone) > 0 || len(batches) == 0:
+		return printJSON(l.runs)
+	case len(alone) > 0:
 		err = printRuns(alone)
+	case len(l.batches) == 0:
+		notify("this workspace has no runs")
+		notifyGone(in)
 	}
-	for i, tasks := range batches {
+	for i, tasks := range l.batches {
 		if i > 0 || len(alone) > 0 {
 			fmt.Println()
 		}
@@ -88,20 +118,61 @@ func list(ctx context.Context, in invocation, asJSON bool) error {
 	return err
 }
 
-func printRuns(infos []runner.Info) error {
-	if len(infos) == 0 {
-		notify("this workspace has no runs")
+func listAll(ctx context.Context, in invocation, asJSON bool) error {
+	if in.argument() != "" || in.workspaceArg != "" {
+		return usagef("leave out one", "--all goes with neither a batch nor --workspace")
+	}
+	// If this workspace has just been moved here, opening it notes that.
+	if _, err := in.workspace(ctx); err != nil {
+		return err
+	}
+	workspaces, err := project.Workspaces(in.options())
+	if err != nil {
+		return err
+	}
+	all := []listedRun{}
+	for _, w := range workspaces {
+		l, err := readListing(ctx, w, "")
+		if err != nil {
+			notifyf("skipping workspace %s: %v", w.Dir(), err)
+		}
+		all = append(all, l.runs...)
+	}
+	if asJSON {
+		return printJSON(all)
+	}
+	if len(all) == 0 {
+		notify("no workspace has runs")
 		return nil
 	}
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "NAME\tSTATE\tFILES\tEXIT\tTARGET\tSTARTED\tCOMMAND")
-	for _, r := range infos {
-		exit := "-"
-		if r.Exit != nil {
-			exit = strconv.Itoa(*r.Exit)
-		}
-		fmt.Fprintf(w, "%s\t%s\t%d\t%s\t%s\t%s\t%s\n", r.Name, r.State, r.Files, exit, r.Target,
-			r.Started.Local().Format("Jan _2 15:04"), text.Clip(text.ShellLine(r.Command), 50))
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "WORKSPACE\t"+runHeadings)
+	for _, run := range all {
+		fmt.Fprintf(table, "%s\t%s\n", workspaceLabel(run.Workspace, run.WorkspaceGone), runRow(run.Info))
 	}
-	return w.Flush()
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	notifyGone(in)
+	return nil
+}
+
+const runHeadings = "NAME\tSTATE\tFILES\tEXIT\tTARGET\tSTARTED\tCOMMAND"
+
+func runRow(r runner.Info) string {
+	exit := "-"
+	if r.Exit != nil {
+		exit = strconv.Itoa(*r.Exit)
+	}
+	return fmt.Sprintf("%s\t%s\t%d\t%s\t%s\t%s\t%s", r.Name, r.State, r.Files, exit, r.Target,
+		r.Started.Local().Format("Jan _2 15:04"), text.Clip(text.ShellLine(r.Command), 50))
+}
+
+func printRuns(infos []runner.Info) error {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, runHeadings)
+	for _, r := range infos {
+		fmt.Fprintln(table, runRow(r))
+	}
+	return table.Flush()
 }

@@ -72,8 +72,19 @@ func (in invocation) open(ctx context.Context) (*project.Project, error) {
 	return project.Open(ctx, path, in.options())
 }
 
-// workspace returns the runs and batches beside the spec.
+// workspace returns the workspace that the user named, or else the one that the current directory lies in.
 func (in invocation) workspace(ctx context.Context) (*project.Workspace, error) {
+	switch {
+	case in.workspaceArg != "":
+		return project.LookupWorkspace(in.workspaceArg, in.options())
+	case in.specFile == "" && in.specFrom == "":
+		return project.FindWorkspace(".", in.options())
+	}
+	return in.workspaceOfSpec(ctx)
+}
+
+// workspaceOfSpec returns the runs and batches beside the spec.
+func (in invocation) workspaceOfSpec(ctx context.Context) (*project.Workspace, error) {
 	path, err := in.specPath(ctx)
 	if err != nil {
 		return nil, err

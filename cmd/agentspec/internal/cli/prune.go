@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/agentspec/agentspec/internal/base/text"
-	"github.com/agentspec/agentspec/project"
 	"github.com/agentspec/agentspec/runner"
 	"github.com/spf13/pflag"
 )
@@ -18,9 +17,6 @@ var pruneCommand = command{
 		all := flags.Bool("all", false, "in every workspace, drop all that is neither in use nor unapplied work")
 		return func(ctx context.Context, in invocation) error {
 			w, err := in.workspace(ctx)
-			if err != nil && in.specFile == "" {
-				w, err = project.OpenWorkspace(".", in.options())
-			}
 			if err != nil {
 				return err
 			}
@@ -33,6 +29,9 @@ var pruneCommand = command{
 			notifyf("dropped %s, %s, %s and %s", text.Count(done.Runs, "run"), text.Count(done.Images, "image"),
 				text.Count(done.Snapshots, "snapshot"), text.Count(done.Caches, "cache"))
 			notifyUnapplied(w.Runs())
+			if *all {
+				notifyKeptElsewhere(in, w)
+			}
 			return err
 		}
 	},

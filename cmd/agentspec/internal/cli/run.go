@@ -214,6 +214,9 @@ func summarizeChanges(ctx context.Context, in invocation, r *runner.Runner, run 
 	if in.specFile != "" {
 		name += " -f " + text.Shell(in.specFile)
 	}
+	if in.workspaceArg != "" {
+		name += " --workspace " + text.Shell(in.workspaceArg)
+	}
 	labelled("next", fmt.Sprintf("agentspec diff%[1]s  then  agentspec apply%[1]s  or  agentspec discard%[1]s", name))
 }
 

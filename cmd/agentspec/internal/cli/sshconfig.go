@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -22,16 +21,17 @@ var sshConfigCommand = command{
 	summary:   "Print a stanza with which ssh, scp and editors enter a run's sandbox",
 	example:   "agentspec ssh-config 3 >>~/.ssh/config",
 	maxArgs:   1,
+	onRuns:    true,
 	define: func(flags *pflag.FlagSet) action {
 		connect := flags.Bool("connect", false, "be the stanza's ProxyCommand")
-		return withRun(func(ctx context.Context, in invocation, _ *runner.Runner, run *runner.Run) error {
+		return withRun(func(ctx context.Context, _ invocation, r *runner.Runner, run *runner.Run) error {
 			conn, err := run.DialSSH(ctx)
 			if err != nil {
 				return err
 			}
 			defer conn.Close()
 			if !*connect {
-				return printStanza(ctx, in, run.Info().Name)
+				return printStanza(r.Location(), run.Info().Name)
 			}
 			context.AfterFunc(ctx, func() { conn.Close() })
 			go func() {
@@ -46,20 +46,19 @@ var sshConfigCommand = command{
 
 var notInHostName = regexp.MustCompile(`[^a-z0-9.-]+`)
 
-func printStanza(ctx context.Context, in invocation, run string) error {
-	self, selfErr := os.Executable()
-	spec, err := in.specPath(ctx)
-	if err := errors.Join(selfErr, err); err != nil {
+// printStanza names the workspace by its id, so that the stanza outlasts a move.
+func printStanza(workspace runner.Location, run string) error {
+	self, err := os.Executable()
+	if err != nil {
 		return err
 	}
-	spec = fsutil.RealPath(spec)
 	proxy := []string{"env"}
 	for _, name := range []string{"AGENTSPEC_HOME", "XDG_STATE_HOME", "HOME"} { // an editor may have other variables
 		if value := os.Getenv(name); value != "" {
 			proxy = append(proxy, name+"="+fsutil.RealPath(value))
 		}
 	}
-	host := notInHostName.ReplaceAllString(strings.ToLower("agentspec-"+filepath.Base(filepath.Dir(spec))+"-"+run), "-")
+	host := notInHostName.ReplaceAllString(strings.ToLower("agentspec-"+filepath.Base(workspace.Path)+"-"+run), "-")
 	// The way there is a socket that only this user can open, so there is no key to check.
 	fmt.Printf(`Host %s
   ProxyCommand %s
@@ -70,6 +69,6 @@ func printStanza(ctx context.Context, in invocation, run string) error {
   PubkeyAuthentication no
   ForwardAgent no
   ForwardX11 no
-`, host, strings.ReplaceAll(text.ShellLine(append(proxy, self, "ssh-config", "--connect", "-f", spec, run)), "%", "%%"))
+`, host, strings.ReplaceAll(text.ShellLine(append(proxy, self, "ssh-config", "--connect", "--workspace", workspace.ID, run)), "%", "%%"))
 	return nil
 }

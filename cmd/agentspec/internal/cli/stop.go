@@ -12,6 +12,7 @@ var stopCommand = command{
 	summary:   "End a run, and keep its changes",
 	example:   "agentspec stop 3",
 	maxArgs:   1,
+	onRuns:    true,
 	define: withRun(func(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) error {
 		err := run.Stop(ctx)
 		if err == nil {

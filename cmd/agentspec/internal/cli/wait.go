@@ -13,6 +13,7 @@ var waitCommand = command{
 	summary:       "Wait for a run to end, and exit as it did",
 	example:       "agentspec wait 3",
 	maxArgs:       1,
+	onRuns:        true,
 	failureStatus: exitFailure,
 	define:        withRun(waitForRun),
 }
