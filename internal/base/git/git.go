@@ -84,14 +84,21 @@ func Private(gitDir string) Git {
 
 // With returns g for another git directory and work tree.
 func (g Git) With(gitDir, workTree string) Git {
-	return g.withEnv("GIT_DIR="+gitDir, "GIT_WORK_TREE="+workTree).In(workTree)
+	return g.WithEnv("GIT_DIR="+gitDir, "GIT_WORK_TREE="+workTree).In(workTree)
 }
 
 // WithIndex returns g with another index.
-func (g Git) WithIndex(file string) Git { return g.withEnv("GIT_INDEX_FILE=" + file) }
+func (g Git) WithIndex(file string) Git { return g.WithEnv("GIT_INDEX_FILE=" + file) }
 
-func (g Git) withEnv(more ...string) Git {
+// WithEnv returns g with more variables, each as NAME=VALUE.
+func (g Git) WithEnv(more ...string) Git {
 	g.env = slices.Concat(g.env, more)
+	return g
+}
+
+// WithSetting returns g with a value for a key of its configuration, whatever the files say.
+func (g Git) WithSetting(key, value string) Git {
+	g.settings = append(slices.Clip(g.settings), setting{key, value})
 	return g
 }
 
