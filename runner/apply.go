@@ -19,6 +19,9 @@ type Selection struct {
 
 	Branch string // a new one to put them on, in the place of the work tree
 	DryRun bool   // check all, and write nothing
+
+	ThreeWay bool // in the place of a [*ConflictError], bring all that can be brought, with conflict markers
+	Again    bool // also bring what was applied before, and is no longer in the work tree
 }
 
 // An ApplyResult says what an apply did.
@@ -31,6 +34,11 @@ type ApplyResult struct {
 	AsOf       time.Time // for a run that is going on
 	Outgrown   bool      // it is more than the user last saw, while it ran
 	KeptCaches bool      // later runs start from its caches
+
+	Unresolved []Conflict // with ThreeWay: files that now have conflict markers, or are back although the user deleted them
+	Conflicts  []Conflict // with ThreeWay: changes that no markers can express, and that are still unapplied
+	Missing    []string   // files that no longer have what was applied before; see [Selection.Again]
+	Warnings   []string   // such as that a rebase is in progress
 }
 
 // Selects reports whether a change at path is among those chosen.
@@ -55,7 +63,10 @@ func (run *Run) PendingPatch(ctx context.Context, w io.Writer, path string) erro
 // Of a run that is going on, it brings what was last shown, or else what there is now.
 // A refusal is a [*MarkedError] or a [*ConflictError].
 func (run *Run) Apply(ctx context.Context, sel Selection) (ApplyResult, error) {
-	chosen := changes.Selection{Only: sel.Only, Skip: sel.Skip, Allow: sel.Allow, Branch: sel.Branch, DryRun: sel.DryRun}
+	chosen := changes.Selection{
+		Only: sel.Only, Skip: sel.Skip, Allow: sel.Allow,
+		Branch: sel.Branch, DryRun: sel.DryRun, ThreeWay: sel.ThreeWay, Again: sel.Again,
+	}
 	if sel.Picked != nil { // An empty list picks nothing.
 		chosen.Picked = make([]store.Change, len(sel.Picked))
 		for i, c := range sel.Picked {
@@ -72,5 +83,9 @@ func (run *Run) Apply(ctx context.Context, sel Selection) (ApplyResult, error) {
 		AsOf:       result.AsOf,
 		Outgrown:   result.ChangedSinceShown,
 		KeptCaches: result.SavedCaches,
+		Unresolved: conflictsOf(result.Unresolved),
+		Conflicts:  conflictsOf(result.Conflicts),
+		Missing:    result.Missing,
+		Warnings:   result.Warnings,
 	}, publicError(err)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/runner/internal/apply"
 	"github.com/agentspec/agentspec/runner/internal/changes"
 	"github.com/agentspec/agentspec/runner/internal/live"
 	"github.com/agentspec/agentspec/runner/internal/state"
@@ -65,6 +66,13 @@ func (e *MarkedError) Unwrap() error {
 // A Conflict is a change that does not fit the work tree as it is now.
 type Conflict struct{ Path, Reason string }
 
+func conflictsOf(internal []apply.Conflict) (conflicts []Conflict) {
+	for _, c := range internal {
+		conflicts = append(conflicts, Conflict{c.Path, string(c.Reason)})
+	}
+	return conflicts
+}
+
 // A ConflictError lists an apply's conflicts. Nothing was written.
 type ConflictError struct{ Conflicts []Conflict }
 
@@ -75,7 +83,20 @@ func (e *ConflictError) Error() string {
 
 // Unwrap returns a [*diag.Failure] with a hint.
 func (e *ConflictError) Unwrap() error {
-	return advice.Errorf("set your version aside and apply again, or skip those files", "%s", e.Error())
+	return advice.Errorf("ask for conflict markers, or skip those files", "%s", e.Error())
+}
+
+// An UndoConflictError lists the user's later edits that are in the way of an undo. Nothing was written.
+type UndoConflictError struct{ Conflicts []Conflict }
+
+// Error counts the conflicts.
+func (e *UndoConflictError) Error() string {
+	return fmt.Sprintf("nothing was undone: %s with your later edits", text.Count(len(e.Conflicts), "conflict"))
+}
+
+// Unwrap returns a [*diag.Failure] with a hint.
+func (e *UndoConflictError) Unwrap() error {
+	return advice.Errorf("ask for conflict markers, after moving aside each file that cannot have them", "%s", e.Error())
 }
 
 // publicError gives an error of the internal packages its exported type, if it has one.
@@ -90,11 +111,10 @@ func publicError(err error) error {
 		return &MarkedError{Changes: changesOf(e.Changes)}
 	}
 	if e, ok := errors.AsType[*changes.ConflictError](err); ok {
-		public := &ConflictError{}
-		for _, c := range e.Conflicts {
-			public.Conflicts = append(public.Conflicts, Conflict(c))
-		}
-		return public
+		return &ConflictError{conflictsOf(e.Conflicts)}
+	}
+	if e, ok := errors.AsType[*changes.UndoConflictError](err); ok {
+		return &UndoConflictError{conflictsOf(e.Conflicts)}
 	}
 	return err
 }

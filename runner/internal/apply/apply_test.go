@@ -17,6 +17,8 @@ var (
 	after  = map[string]string{"edit": "2", "new/deep/f": "2", "to-dir/f": "2", "to-file": "2", "same": "1"}
 )
 
+const earlier, interrupted Transaction = "earlier", "interrupted"
+
 type fixture struct {
 	dir, journal string
 	store        store.Store
@@ -49,7 +51,7 @@ func (f fixture) plan(t *testing.T) *Plan {
 	t.Helper()
 	changes, err := f.store.Changes(t.Context(), f.from, f.to)
 	te.Check(t, err)
-	p, err := Prepare(t.Context(), f.dir, f.store, changes)
+	p, err := Prepare(t.Context(), f.dir, f.store, changes, Options{})
 	te.Check(t, err)
 	t.Cleanup(p.Close)
 	return p
@@ -59,7 +61,7 @@ func (f fixture) plan(t *testing.T) *Plan {
 func (f fixture) interrupt(t *testing.T, steps int) bool {
 	t.Helper()
 	p := f.plan(t)
-	j, err := p.stage(t.Context(), f.journal, f.to)
+	j, err := p.stage(t.Context(), f.journal, interrupted)
 	te.Check(t, err)
 	for i := range min(steps, len(p.steps)) {
 		te.Check(t, p.swap(j, i))
@@ -83,7 +85,7 @@ func TestAnInterruptedApplyIsRolledBackFromAnyStep(t *testing.T) {
 		f := newFixture(t, after)
 		all = f.interrupt(t, steps)
 		for _, wantRollback := range []bool{true, false} {
-			r, err := Recover(f.dir, f.journal, f.from)
+			r, err := Recover(f.dir, f.journal, earlier)
 			if err != nil || r.RolledBack != wantRollback {
 				t.Fatalf("after %d steps: %+v, %v", steps, r, err)
 			}
@@ -95,7 +97,7 @@ func TestAnInterruptedApplyIsRolledBackFromAnyStep(t *testing.T) {
 func TestACommittedApplyIsCompleted(t *testing.T) {
 	f := newFixture(t, after)
 	f.interrupt(t, 100)
-	_, err := Recover(f.dir, f.journal, f.to)
+	_, err := Recover(f.dir, f.journal, interrupted)
 	te.Check(t, err)
 	f.expect(t, after, "edit", "new", "same", "to-dir", "to-file")
 }
@@ -104,7 +106,7 @@ func TestARollbackKeepsWhatTheUserHasEditedSince(t *testing.T) {
 	f := newFixture(t, after)
 	f.interrupt(t, 100)
 	te.WriteFile(t, f.dir+"/edit", "the user's")
-	r, err := Recover(f.dir, f.journal, f.from)
+	r, err := Recover(f.dir, f.journal, earlier)
 	if err != nil || len(r.SetAside) != 1 {
 		t.Fatalf("%+v, %v", r, err)
 	}
@@ -117,10 +119,10 @@ func TestAnEditDuringAnApplyStopsIt(t *testing.T) {
 	f := newFixture(t, after)
 	p := f.plan(t)
 	te.WriteFile(t, f.dir+"/edit", "the user's")
-	if err := p.Write(t.Context(), f.journal, f.to); err == nil {
+	if err := p.Write(t.Context(), f.journal, interrupted); err == nil {
 		t.Fatal("the apply went through")
 	}
-	_, err := Recover(f.dir, f.journal, f.from)
+	_, err := Recover(f.dir, f.journal, earlier)
 	te.Check(t, err)
 	want := maps.Clone(before)
 	want["edit"] = "the user's"
@@ -132,7 +134,7 @@ func TestAChangeOutsideTheWorkspaceIsRefused(t *testing.T) {
 	files, err := f.store.Files(t.Context(), f.to)
 	te.Check(t, err)
 	for _, path := range []string{"../x", "/x", "a/../../x", ".git/config", "a/.GIT/config", "git~1/x", ".g\u200cit/x", ".git./x"} {
-		if _, err := Prepare(t.Context(), f.dir, f.store, []store.Change{{Path: path, New: files["edit"]}}); err == nil {
+		if _, err := Prepare(t.Context(), f.dir, f.store, []store.Change{{Path: path, New: files["edit"]}}, Options{}); err == nil {
 			t.Errorf("%q was accepted", path)
 		}
 	}
@@ -143,7 +145,7 @@ func TestAMissingStageIsNotCalledARollback(t *testing.T) {
 	f.interrupt(t, 100)
 	stage, _ := filepath.Glob(f.dir + "/.agentspec-apply-*")
 	te.Check(t, os.RemoveAll(stage[0]))
-	if r, err := Recover(f.dir, f.journal, f.from); err != nil || r.RolledBack || !r.Stranded {
+	if r, err := Recover(f.dir, f.journal, earlier); err != nil || r.RolledBack || !r.Stranded {
 		t.Errorf("%+v, %v", r, err)
 	}
 	f.expect(t, after)

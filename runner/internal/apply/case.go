@@ -23,7 +23,7 @@ func collisions(changes []store.Change) (conflicts []Conflict) {
 		}
 		for p := c.Path; p != "."; p = path.Dir(p) {
 			if other, seen := spellings[fsutil.Fold(p)]; seen && other != p {
-				conflicts = append(conflicts, Conflict{c.Path, "on this disk, " + p + " and " + other + " are one name"})
+				conflicts = append(conflicts, Conflict{c.Path, Reason("on this disk, " + p + " and " + other + " are one name")})
 				break
 			}
 			spellings[fsutil.Fold(p)] = p
@@ -36,7 +36,7 @@ func collisions(changes []store.Change) (conflicts []Conflict) {
 func (p *Plan) otherSpelling(name string) string {
 	onDisk := "."
 	for part := range strings.SplitSeq(name, "/") {
-		entries, _ := fs.ReadDir(p.root.FS(), onDisk)
+		entries, _ := fs.ReadDir(p.tree.root.FS(), onDisk)
 		sameName := func(e fs.DirEntry) bool { return fsutil.Fold(e.Name()) == fsutil.Fold(part) }
 		if i := slices.IndexFunc(entries, sameName); i >= 0 {
 			part = entries[i].Name()

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,19 +16,27 @@ import (
 
 const journalVersion = 1
 
-// A journal says enough of an apply to undo it from any point. Which steps have
+// A Transaction names one writing of the work tree. It counts once the run's record has that name.
+type Transaction string
+
+// NewTransaction returns a name that no other has.
+func NewTransaction() Transaction { return Transaction(rand.Text()) }
+
+// A journal says enough of a transaction to roll it back from any point. Which steps have
 // happened is told by which files are in the stage.
 type journal struct {
-	Version int           `json:"version"`
-	Mark    store.OID     `json:"mark"`
-	Stage   string        `json:"stage"` // The stage is a directory at the top of the work tree.
-	Steps   []journalStep `json:"steps"`
+	Version     int           `json:"version"`
+	Transaction Transaction   `json:"mark"`
+	Stage       string        `json:"stage"` // A directory of this name is at the top of the work tree, and of each of Mounts.
+	Mounts      []store.Path  `json:"mounts,omitempty"`
+	Steps       []journalStep `json:"steps"`
 }
 
 type journalStep struct {
 	Path     store.Path   `json:"path"`
-	Existing store.Path   `json:"existing"`      // Existing is the nearest parent of Path that was there before.
-	New      *fingerprint `json:"new,omitempty"` // New is nil for a deletion.
+	Existing store.Path   `json:"existing"`        // Existing is the nearest parent of Path that was there before.
+	Mount    store.Path   `json:"mount,omitempty"` // Mount is the nearest mount point above Path, if the work tree has one.
+	New      *fingerprint `json:"new,omitempty"`   // New is nil for a deletion.
 }
 
 // A fingerprint tells whether a file has been edited. Unlike a stamp, it survives a rename.
@@ -48,8 +57,20 @@ func (j *journal) save(file string) error {
 	return fsutil.Sync(path.Dir(file))
 }
 
-func (j *journal) newFile(i int) string { return path.Join(j.Stage, "new"+strconv.Itoa(i)) }
-func (j *journal) oldFile(i int) string { return path.Join(j.Stage, "old"+strconv.Itoa(i)) }
+func (j *journal) stages() []string {
+	stages := []string{j.Stage}
+	for _, mount := range j.Mounts {
+		stages = append(stages, path.Join(string(mount), j.Stage))
+	}
+	return stages
+}
+
+func (j *journal) newFile(i int) string { return j.staged("new", i) }
+func (j *journal) oldFile(i int) string { return j.staged("old", i) }
+
+func (j *journal) staged(prefix string, i int) string {
+	return path.Join(string(j.Steps[i].Mount), j.Stage, prefix+strconv.Itoa(i))
+}
 
 // A Recovery says what [Recover] did.
 type Recovery struct {
@@ -58,10 +79,10 @@ type Recovery struct {
 	SetAside   []string // The user edited these files after an interrupted apply had written them.
 }
 
-// Recover ends the apply that journalFile describes, if there is one. If its
-// mark is the committed one it is completed, and otherwise it is undone.
+// Recover ends the transaction that journalFile describes, if there is one. If it
+// is the committed one it is completed, and otherwise it is rolled back.
 // Recover can itself be interrupted and repeated.
-func Recover(dir, journalFile string, committed store.OID) (Recovery, error) {
+func Recover(dir, journalFile string, committed Transaction) (Recovery, error) {
 	var r Recovery
 	j, err := fsutil.ReadJSON[journal](journalFile, journalVersion, 1<<30)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -70,19 +91,20 @@ func Recover(dir, journalFile string, committed store.OID) (Recovery, error) {
 	if err != nil {
 		return r, err
 	}
-	root, err := os.OpenRoot(dir)
+	tree, err := OpenTree(dir)
 	if err != nil {
 		return r, err
 	}
-	defer root.Close()
-	_, err = root.Lstat(j.Stage)
-	r.Stranded = j.Mark != committed && err != nil && len(j.Steps) > 0
-	r.RolledBack = j.Mark != committed && !r.Stranded
+	defer tree.Close()
+	counts := j.Transaction == committed
+	stageIsGone := slices.ContainsFunc(j.stages(), func(stage string) bool { return !tree.has(stage) })
+	r.Stranded = !counts && stageIsGone && len(j.Steps) > 0
+	r.RolledBack = !counts && !r.Stranded
 	for i, s := range slices.Backward(j.Steps) {
-		if j.Mark == committed && s.New == nil {
-			removeEmpty(root, path.Dir(string(s.Path)), ".")
+		if counts && s.New == nil {
+			tree.removeEmpty(path.Dir(string(s.Path)), ".")
 		} else if r.RolledBack {
-			if err := j.undo(root, i, &r); err != nil {
+			if err := j.rollBack(tree, i, &r); err != nil {
 				return r, fmt.Errorf("cannot restore %s from %s: %w", s.Path, path.Join(dir, j.oldFile(i)), err)
 			}
 		}
@@ -95,21 +117,21 @@ func Recover(dir, journalFile string, committed store.OID) (Recovery, error) {
 			return r, err
 		}
 	}
-	if err := root.RemoveAll(j.Stage); err != nil {
-		return r, err
+	for _, stage := range j.stages() {
+		if err := tree.root.RemoveAll(stage); err != nil {
+			return r, err
+		}
 	}
 	return r, os.Remove(journalFile)
 }
 
-// undo takes back as much of step i as has happened.
-func (j *journal) undo(root *os.Root, i int, r *Recovery) error {
+// rollBack takes back as much of step i as has happened.
+func (j *journal) rollBack(tree Tree, i int, r *Recovery) error {
 	s := j.Steps[i]
 	name := string(j.Steps[i].Path)
-	_, err := root.Lstat(j.newFile(i))
-	placed := s.New != nil && err != nil
-	_, err = root.Lstat(j.oldFile(i))
-	moved := err == nil
-	now, _, err := lstat(root, name)
+	placed := s.New != nil && !tree.has(j.newFile(i))
+	moved := tree.has(j.oldFile(i))
+	now, _, err := tree.lstat(name)
 	if err != nil {
 		return err
 	}
@@ -119,34 +141,22 @@ func (j *journal) undo(root *os.Root, i int, r *Recovery) error {
 			away = path.Join(path.Dir(name), fmt.Sprintf("%.200s%s", path.Base(name), j.Stage))
 			r.SetAside = append(r.SetAside, away)
 		}
-		if err := root.Rename(name, away); err != nil {
+		if err := tree.root.Rename(name, away); err != nil {
 			return err
 		}
 	}
-	if placed {
-		// From here on the step must not count as placed, or a repeat would move the old file away.
-		if _, err := root.Lstat(j.newFile(i)); err != nil {
-			if err := root.WriteFile(j.newFile(i), nil, 0o600); err != nil {
-				return err
-			}
+	// From here on the step must not count as placed, or a repeat would move the old file away.
+	if placed && !tree.has(j.newFile(i)) {
+		if err := tree.root.WriteFile(j.newFile(i), nil, 0o600); err != nil {
+			return err
 		}
 	}
 	if !moved {
-		removeEmpty(root, path.Dir(name), string(s.Existing))
+		tree.removeEmpty(path.Dir(name), string(s.Existing))
 		return nil
 	}
-	if err := root.MkdirAll(path.Dir(name), 0o777); err != nil {
+	if err := tree.root.MkdirAll(path.Dir(name), 0o777); err != nil {
 		return err
 	}
-	return root.Rename(j.oldFile(i), name)
-}
-
-// removeEmpty removes dir and its parents below stop, for as long as they are empty directories.
-func removeEmpty(root *os.Root, dir, stop string) {
-	for ; dir != stop && dir != "."; dir = path.Dir(dir) {
-		info, _, _ := lstat(root, dir)
-		if info != nil && (!info.IsDir() || root.Remove(dir) != nil) {
-			return
-		}
-	}
+	return tree.root.Rename(j.oldFile(i), name)
 }

@@ -201,3 +201,20 @@ func SaveApplied(ctx context.Context, run *state.Run) bool {
 	run.CachesSaved = true
 	return true
 }
+
+// Withdraw makes later runs start without the caches that a run has saved, and without the results of prepare,
+// which count on them. The caller saves the record.
+func Withdraw(ctx context.Context, run *state.Run) error {
+	for _, file := range glob(run.Workspace.Dir, preparedDir+"/*") {
+		if err := os.RemoveAll(file); err != nil {
+			return err
+		}
+	}
+	for _, name := range run.Caches {
+		if _, err := dropPool(ctx, poolDir(run, name)); err != nil {
+			return err
+		}
+	}
+	run.CachesSaved = false
+	return nil
+}

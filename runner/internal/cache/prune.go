@@ -27,9 +27,6 @@ const (
 	pruneEvery = 24 * time.Hour
 )
 
-// keptRuns is how many runs with nothing left to apply stay listed.
-const keptRuns = 10
-
 // A Pruning says what to drop. The type of that name in package runner describes the fields.
 type Pruning struct {
 	UnusedFor time.Duration
@@ -38,7 +35,10 @@ type Pruning struct {
 }
 
 // Pruned counts what was dropped.
-type Pruned struct{ Runs, Images, Snapshots, Caches int }
+type Pruned struct {
+	Runs, Images, Snapshots, Caches int
+	Kept                            []*state.Run // These would have gone, but may hold the only copy of work that was applied.
+}
 
 // An entry is something on disk that can be made again.
 type entry struct {
@@ -59,10 +59,12 @@ func Prune(ctx context.Context, current state.Workspace, how Pruning) (Pruned, e
 	}
 	for _, dir := range glob(current.Dirs.State, "workspaces/*") {
 		w := state.Workspace{Dir: dir, Dirs: current.Dirs}
-		done.Runs += dropRuns(w, 0, func(run *state.Run) bool {
+		dropped, kept := dropRuns(ctx, w, 0, func(run *state.Run) bool {
 			asked := how.Runs && dir == current.Dir && !run.MayHoldMore()
 			return asked || time.Since(run.Ended) > how.UnusedFor
 		})
+		done.Runs += dropped
+		done.Kept = append(done.Kept, kept...)
 		entries, err := workspaceEntries(ctx, w, &done)
 		all = append(all, entries...)
 		errs = append(errs, err)
@@ -175,27 +177,6 @@ func diskUse(ctx context.Context, dir string, seen map[uint64]bool) (total int64
 	return total
 }
 
-// dropRuns drops the runs that have nothing left to apply and that mayGo agrees to, but for the latest few.
-// It returns how many.
-func dropRuns(w state.Workspace, keep int, mayGo func(*state.Run) bool) (dropped int) {
-	runs, _ := w.List()
-	needed := map[string]bool{}
-	for _, run := range runs {
-		if !run.State.Done() {
-			needed[run.Name] = true
-			needed[run.OwnerName] = true
-		}
-	}
-	runs = slices.DeleteFunc(runs, func(run *state.Run) bool { return needed[run.Name] || !mayGo(run) })
-	slices.SortStableFunc(runs, func(a, b *state.Run) int { return a.Ended.Compare(b.Ended) })
-	for _, run := range runs[:max(0, len(runs)-keep)] {
-		if run.RemoveIfDone() {
-			dropped++
-		}
-	}
-	return dropped
-}
-
 // A Tidier drops old runs and, once a day, prunes. Several goroutines may use it at once.
 type Tidier struct {
 	last atomic.Int64 // when it last did, in Unix seconds
@@ -213,7 +194,7 @@ func (t *Tidier) Tidy(ctx context.Context, w state.Workspace) {
 	if won := t.last.CompareAndSwap(last, now); !won {
 		return
 	}
-	dropRuns(w, keptRuns-1, func(run *state.Run) bool { return !run.Retained && !run.MayHoldMore() })
+	dropOldRuns(ctx, w)
 	_, _ = sweepPool(ctx, SnapshotsDir(w))
 
 	stamp := filepath.Join(w.Dirs.State, "pruned")

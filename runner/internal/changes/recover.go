@@ -138,6 +138,14 @@ func holdAsShown(ctx context.Context, run *state.Run) (release func(), err error
 	return holdLatest(ctx, run)
 }
 
+// holdAsItIs is [holdLatest], but leaves the record of a run that is going on as it is.
+func holdAsItIs(ctx context.Context, run *state.Run) (release func(), err error) {
+	if run.State == state.Running {
+		return holdEdits(ctx, run)
+	}
+	return holdLatest(ctx, run)
+}
+
 // holdLatest locks the run against other commands, with its changes recorded as they are now.
 func holdLatest(ctx context.Context, run *state.Run) (release func(), err error) {
 	running, err := live.Checkpoint(ctx, run)

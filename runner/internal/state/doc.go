@@ -10,7 +10,7 @@
 //	Running, Unrecorded       End           Unrecorded
 //	Unrecorded                Recorded      Unchanged, Unapplied or Applied
 //	Unrecorded                NeverBegan    Unchanged
-//	Unapplied, Applied        NoteApplied   Unchanged, Unapplied or Applied
+//	any after Unrecorded      NoteApplied   Unchanged, Unapplied or Applied
 //	Unapplied, Applied        NoteBranched  Applied
 //
 // A run that is Running or Unrecorded stays so when changes of it are applied. A run that is found Preparing

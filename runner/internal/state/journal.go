@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"os"
 
@@ -11,7 +12,7 @@ import (
 	"github.com/agentspec/agentspec/runner/internal/apply"
 )
 
-// An apply keeps a journal while it writes. The record says whether it counts: it does once Applied names its commit.
+// An apply or an undo keeps a journal while it writes. It counts once the record names it in Written.
 
 func (run *Run) hasJournal() bool {
 	_, err := os.Stat(run.Path(JournalFile))
@@ -38,7 +39,7 @@ func (run *Run) finishInterruptedApply(ctx context.Context) error {
 	}
 	w := run.TreeWorkspace()
 	if w.Gone() {
-		w.Tellf("an apply of run %s was interrupted, and %s is gone; agentspec apply sets it right where that is now",
+		w.Tellf("an apply or undo of run %s was interrupted, and %s is gone; agentspec apply sets it right where that is now",
 			run.Name, w.Path)
 		return nil
 	}
@@ -49,21 +50,23 @@ func (run *Run) finishInterruptedApply(ctx context.Context) error {
 	defer lock.Close()
 	recovery, err := run.FinishApply()
 	if recovery.RolledBack {
-		w.Tellf("an interrupted apply of run %s in %s was rolled back", run.Name, w.Path)
+		w.Tellf("an interrupted apply or undo of run %s in %s was rolled back", run.Name, w.Path)
 	}
 	return err
 }
 
-// FinishApply completes or undoes an apply, according to what the record says has been applied.
+// FinishApply completes or rolls back an apply or an undo, according to whether the record names it.
 // The caller holds the edit lock and the tree's lock.
 func (run *Run) FinishApply() (apply.Recovery, error) {
-	recovery, err := apply.Recover(string(run.Tree), run.Path(JournalFile), run.Applied)
+	// The first release named a transaction by the commit that it applied.
+	committed := cmp.Or(run.Written, apply.Transaction(run.Applied))
+	recovery, err := apply.Recover(string(run.Tree), run.Path(JournalFile), committed)
 	if len(recovery.SetAside) > 0 {
-		run.Workspace.Tellf("what you edited since that apply is kept in %s", text.Some(recovery.SetAside))
+		run.Workspace.Tellf("what you edited since then is kept in %s", text.Some(recovery.SetAside))
 	}
 	if recovery.Stranded {
-		run.Workspace.Tellf("an interrupted apply of run %s in %s cannot be rolled back, since its directory of old files "+
-			"was deleted; the work tree may hold part of it, and  agentspec apply %[1]s  brings the rest", run.Name, run.Tree)
+		run.Workspace.Tellf("an interrupted apply or undo of run %s in %s cannot be rolled back, since its directory of old files "+
+			"was deleted; the work tree may hold part of it, and the same command does the rest", run.Name, run.Tree)
 	}
 	if err == nil {
 		run.SetIdle()

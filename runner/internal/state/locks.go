@@ -39,17 +39,16 @@ func (run *Run) Lock(ctx context.Context) (*flock.Flock, error) {
 	return fsutil.Lock(ctx, run.Path(lockFile))
 }
 
-// RemoveIfDone deletes a run that no one holds and that has nothing left to apply, and reports whether it did.
-func (run *Run) RemoveIfDone() bool {
+// IfDone calls act with the lock held, if no one else holds the run and it has nothing left to apply.
+func (run *Run) IfDone(act func()) {
 	lock := flock.New(run.Path(lockFile))
 	defer lock.Close()
 	if free, _ := lock.TryLock(); !free {
-		return false
+		return
 	}
-	if run.Load() != nil || !run.State.Done() {
-		return false
+	if run.Load() == nil && run.State.Done() {
+		act()
 	}
-	return run.Remove() == nil
 }
 
 // LockEdit takes the edit lock and reads the record afresh, having finished any apply that was interrupted.

@@ -6,6 +6,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/dirs"
+	"github.com/agentspec/agentspec/runner/internal/apply"
 	"github.com/agentspec/agentspec/runner/internal/risk"
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
@@ -44,11 +45,12 @@ type Record struct {
 	OtherSandboxes []Sandbox          `json:"sandboxes,omitempty"`
 
 	Watched   risk.Watched `json:"watched,omitempty"`
-	Uses      []risk.Use   `json:"uses,omitempty"`    // what each of its specs uses with more rights than the agent has
-	Prefix    store.Path   `json:"prefix,omitempty"`  // of the tree within its repository
-	Head      string       `json:"head,omitempty"`    // the user's commit that it started from
-	Untrusted bool         `json:"foreign,omitempty"` // the tree is someone else's, so nothing is kept for later runs
-	Retained  bool         `json:"kept,omitempty"`    // it is dropped only by age, or when the user asks
+	Uses      []risk.Use   `json:"uses,omitempty"`     // what each of its specs uses with more rights than the agent has
+	Prefix    store.Path   `json:"prefix,omitempty"`   // of the tree within its repository
+	Head      string       `json:"head,omitempty"`     // the user's commit that it started from
+	OnBranch  string       `json:"onBranch,omitempty"` // the user's branch at that commit, if there was one
+	Untrusted bool         `json:"foreign,omitempty"`  // the tree is someone else's, so nothing is kept for later runs
+	Retained  bool         `json:"kept,omitempty"`     // it is dropped only by age, or when the user asks
 
 	PartNames []string `json:"parts,omitempty"`
 	OwnerName string   `json:"owner,omitempty"`  // set for a part
@@ -78,6 +80,10 @@ type Record struct {
 	Seen     store.OID          `json:"seen,omitempty"`     // the work tree as the run last knew it
 	Branched store.OID          `json:"branched,omitempty"` // the last result that was put on a branch
 	Commits  []workspace.Commit `json:"commits,omitempty"`  // the agent's own
+
+	// Written is the last writing of the work tree that counts. See [Run.FinishApply].
+	Written apply.Transaction `json:"written,omitempty"`
+	Applies []Apply           `json:"applies,omitempty"` // those that can be undone, oldest first
 
 	Prompt string  `json:"prompt,omitempty"` // the latest that the agent was given, with secrets masked
 	Rounds []Round `json:"rounds,omitempty"` // oldest first

@@ -86,7 +86,7 @@ func (rec *Record) NeverBegan() error {
 	return nil
 }
 
-// NoteApplied notes what the work tree has been given, and how many changes are left.
+// NoteApplied notes what the work tree has been given, after an apply or an undo, and how many changes are left.
 func (rec *Record) NoteApplied(applied, seen store.OID, pending int) {
 	rec.Applied = applied
 	rec.Seen = seen

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -162,35 +161,6 @@ func CheckPath(p string) error {
 		}
 	}
 	return nil
-}
-
-// Changes lists what differs between two commits, in git's order. Every path has passed [CheckPath].
-func (s Store) Changes(ctx context.Context, from, to OID) ([]Change, error) {
-	if from == to {
-		return nil, nil
-	}
-	fields, err := s.git().List(ctx, "diff-tree", "-r", "-z", "--no-renames", "--no-abbrev", string(from), string(to))
-	if err != nil {
-		return nil, err
-	}
-	entry := func(mode, oid string) Entry {
-		if mode == "000000" {
-			return Entry{}
-		}
-		return Entry{Mode(mode), OID(oid)}
-	}
-	var changes []Change
-	for pair := range slices.Chunk(fields, 2) {
-		f := strings.Fields(strings.TrimPrefix(pair[0], ":"))
-		if len(pair) != 2 || len(f) != 5 {
-			return nil, fmt.Errorf("git diff-tree printed %q", pair)
-		}
-		if err := CheckPath(pair[1]); err != nil {
-			return nil, err
-		}
-		changes = append(changes, Change{pair[1], entry(f[0], f[2]), entry(f[1], f[3])})
-	}
-	return changes, nil
 }
 
 // Files returns all the files of a commit.

@@ -158,6 +158,7 @@ func (r *run) sync(ctx context.Context, g sandbox.Guest) error {
 		t.Seen = plan.workTree
 		if r.repo.Top != "" {
 			t.Head = headOf(ctx, r.repo)
+			t.OnBranch = r.repo.Branch(ctx)
 		}
 		return nil
 	})

@@ -88,6 +88,7 @@ func (r *run) provideTree(ctx context.Context, t *trackedTree, repo git.Repo, sp
 	} else if repo.Top != "" {
 		side.Go(func() error {
 			t.Head = headOf(ctx, repo)
+			t.OnBranch = repo.Branch(ctx)
 			return nil
 		})
 	}

@@ -3,16 +3,13 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
-	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/runner"
@@ -22,11 +19,12 @@ type applyFlags struct {
 	allow, skip         []string
 	branch              string
 	dryRun, interactive bool
+	threeWay, again     bool
 }
 
 var applyCommand = command{
 	name:      "apply",
-	arguments: "[N] [--allow PATH]... [--skip PATH]... [--branch B] [--dry-run] [-i] [-- PATH...]",
+	arguments: "[N] [--allow PATH]... [--skip PATH]... [--3way] [--again] [--branch B] [--dry-run] [-i] [-- PATH...]",
 	summary:   "Bring a run's changes into the work tree: all of them, or none",
 	example:   "agentspec apply --allow .github/workflows/test.yml",
 	maxArgs:   1,
@@ -36,6 +34,8 @@ var applyCommand = command{
 		var f applyFlags
 		flags.StringArrayVar(&f.allow, "allow", nil, "agree to the marked changes at `PATH`")
 		flags.StringArrayVar(&f.skip, "skip", nil, "leave the changes at `PATH` unapplied")
+		flags.BoolVar(&f.threeWay, "3way", false, "where your edits overlap, leave conflict markers and exit with 1")
+		flags.BoolVar(&f.again, "again", false, "also bring what was applied before, and is no longer in the work tree")
 		flags.StringVar(&f.branch, "branch", "", "commit them to the new branch `B`, and leave the work tree alone")
 		flags.BoolVar(&f.dryRun, "dry-run", false, "say what would be applied, and write nothing")
 		flags.BoolVarP(&f.interactive, "interactive", "i", false, "choose file by file")
@@ -44,6 +44,9 @@ var applyCommand = command{
 }
 
 func (f *applyFlags) apply(ctx context.Context, in invocation) error {
+	if err := f.check(); err != nil {
+		return err
+	}
 	r, workspace, err := in.runner(ctx)
 	if err != nil {
 		return err
@@ -76,6 +79,10 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 			name, f.branch, text.Count(result.Commits, "commit"))
 	case len(result.Changes) > 0:
 		notifyf("applied %s from run %s", text.Count(len(result.Changes), "file"), name)
+	case len(result.Conflicts) > 0:
+		notifyf("applied nothing from run %s", name)
+	case f.again && run.Info().State != runner.Unchanged:
+		notifyf("nothing to apply again: your work tree has the changes of run %s", name)
 	case run.Info().State == runner.Unchanged:
 		notifyf("run %s changed nothing", name)
 	default:
@@ -95,10 +102,30 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 	if len(result.Merged) > 0 {
 		details(1, "merged with your own edits: "+text.Some(result.Merged))
 	}
+	if len(result.Missing) > 0 {
+		details(1, "your work tree no longer has its earlier changes to "+text.Some(result.Missing)+
+			"; bring them back with  agentspec apply "+name+" --again")
+	}
 	if result.Left > 0 {
 		details(1, text.Count(result.Left, "file")+" left unapplied; drop the rest with  agentspec discard "+name)
 	} else if len(result.Changes) == 0 || len(run.Parts()) > 0 {
 		notifyUnapplied(r)
+	}
+	for _, warning := range result.Warnings {
+		notify("warning: " + warning)
+	}
+	if len(result.Warnings) > 0 && !f.dryRun {
+		labelled("hint", "if that is not what you meant, take it back with  agentspec undo "+name)
+	}
+	return reportConflicts(result, name, f.dryRun)
+}
+
+func (f *applyFlags) check() error {
+	if f.branch != "" && (f.threeWay || f.again) {
+		return usagef("leave out --branch, or both of those", "--3way and --again are about the work tree, which --branch leaves alone")
+	}
+	if f.interactive && f.again {
+		return usagef("name the paths after --", "-i chooses only among unapplied changes, so it cannot go with --again")
 	}
 	return nil
 }
@@ -129,7 +156,10 @@ func warnOfHiddenHistory(result runner.ApplyResult, f *applyFlags) {
 
 // selection resolves paths from the current directory, as git does. Outside the workspace, it resolves them from its top.
 func (f *applyFlags) selection(workspace string, only []string) (runner.Selection, error) {
-	sel := runner.Selection{Only: slices.Clone(only), Skip: f.skip, Allow: f.allow, Branch: f.branch, DryRun: f.dryRun}
+	sel := runner.Selection{
+		Only: slices.Clone(only), Skip: f.skip, Allow: f.allow,
+		Branch: f.branch, DryRun: f.dryRun, ThreeWay: f.threeWay, Again: f.again,
+	}
 	for _, paths := range [][]string{sel.Only, sel.Skip, sel.Allow} {
 		for i, p := range paths {
 			abs := filepath.Join(pathBase(workspace), p)
@@ -150,46 +180,4 @@ func pathBase(workspace string) string {
 		return here
 	}
 	return workspace
-}
-
-func explainRefusal(err error, workspace, run string) error {
-	// each repeats flag for each path. If there are many, it names their top directories, or else just "PATH...".
-	each := func(flag string, paths []string) string {
-		const few = 8
-		if len(paths) > few {
-			for i := range paths {
-				paths[i], _, _ = strings.Cut(paths[i], "/")
-			}
-			paths = slices.Compact(slices.Sorted(slices.Values(paths)))
-		}
-		if len(paths) > few {
-			return " " + flag + " PATH..."
-		}
-		var flags string
-		for _, p := range paths {
-			p, _ = filepath.Rel(pathBase(workspace), filepath.Join(workspace, p))
-			flags += " " + flag + " " + text.Shell(p)
-		}
-		return flags
-	}
-	var paths, lines []string
-	if marked, ok := errors.AsType[*runner.MarkedError](err); ok {
-		for _, c := range marked.Changes {
-			paths = append(paths, c.Path)
-			lines = append(lines, text.Name(c.Path)+": "+c.Mark)
-		}
-		hint := "read it in  agentspec diff " + run + "  and add " + each("--allow", paths) +
-			"  to take it, or --skip to leave it or its directory"
-		return &advice.Error{Err: err, Details: lines, Hint: hint}
-	}
-	if conflicts, ok := errors.AsType[*runner.ConflictError](err); ok {
-		for _, c := range conflicts.Conflicts {
-			paths = append(paths, c.Path)
-			lines = append(lines, text.Name(c.Path)+": "+c.Reason)
-		}
-		hint := "run " + run + " is kept; set your version aside and apply again, or add " + each("--skip", paths) +
-			"  to take the rest"
-		return &advice.Error{Err: err, Details: lines, Hint: hint}
-	}
-	return err
 }

@@ -23,7 +23,7 @@ var groups = []group{
 	{"Write the spec", []command{initCommand, importCommand, checkCommand, lockCommand, buildCommand}},
 	{"Decide on access", []command{trustCommand, allowCommand, reviewCommand, loginCommand}},
 	{"Run", []command{runCommand, lsCommand, logCommand, attachCommand, execCommand, waitCommand, stopCommand, sshConfigCommand}},
-	{"Take the changes", []command{diffCommand, applyCommand, discardCommand, adoptCommand, pruneCommand}},
+	{"Take the changes", []command{diffCommand, applyCommand, undoCommand, discardCommand, adoptCommand, pruneCommand}},
 	{"This installation", []command{
 		doctorCommand, verifyCommand, targetsCommand, schemaCommand, completionCommand, versionCommand,
 	}},
@@ -75,6 +75,7 @@ var synonyms = map[string]string{
 	"compile":  "build",
 	"approve":  "trust",
 	"clean":    "prune",
+	"revert":   "undo",
 }
 
 func commandHint(name string) string {

@@ -28,6 +28,9 @@ var pruneCommand = command{
 			done, err := w.Runs().Prune(ctx, how)
 			notifyf("dropped %s, %s, %s and %s", text.Count(done.Runs, "run"), text.Count(done.Images, "image"),
 				text.Count(done.Snapshots, "snapshot"), text.Count(done.Caches, "cache"))
+			if done.Kept > 0 {
+				details(1, "for a run that was kept,  agentspec apply N --again  brings its work back, and  agentspec discard N  drops it")
+			}
 			notifyUnapplied(w.Runs())
 			if *all {
 				notifyKeptElsewhere(in, w)

@@ -1,0 +1,108 @@
+// Package missing finds the work of a run that was applied, and that the user has since lost: to git checkout,
+// an aborted rebase or a deleted branch. The run may then hold the only copy.
+//
+// [FromTree] looks in the work tree, and [FromRepository] in the repository's commits as well. Neither writes anything.
+package missing
+
+import (
+	"context"
+	"slices"
+
+	"github.com/agentspec/agentspec/runner/internal/apply"
+	"github.com/agentspec/agentspec/runner/internal/state"
+	"github.com/agentspec/agentspec/runner/internal/store"
+)
+
+// Work is the changes that are missing.
+type Work struct {
+	Removed   []store.Change // The file is without the change, which would apply cleanly.
+	Rewritten []store.Change // The same part of the file now holds something else.
+}
+
+// All returns the changes of both kinds.
+func (w Work) All() []store.Change { return slices.Concat(w.Removed, w.Rewritten) }
+
+// Applied returns all the work that the run has given the work tree, missing or not.
+func Applied(ctx context.Context, run *state.Run) ([]store.Change, error) {
+	return workUpTo(ctx, run, run.Applied)
+}
+
+// FromTree returns the work that was applied to the work tree, and is no longer there.
+func FromTree(ctx context.Context, run *state.Run) (Work, error) {
+	changes, err := Applied(ctx, run)
+	if err != nil || len(changes) == 0 {
+		return Work{}, err
+	}
+	j, err := newJudge(ctx, run.Store(), changes)
+	if err != nil {
+		return Work{}, err
+	}
+	defer j.close()
+	return notInTree(ctx, j, string(run.Tree), changes)
+}
+
+// FromRepository returns the run's work that is in neither the work tree nor a commit that a ref leads to.
+func FromRepository(ctx context.Context, run *state.Run) (Work, error) {
+	changes, err := workUpTo(ctx, run, run.Result)
+	if err != nil || len(changes) == 0 {
+		return Work{}, err
+	}
+	j, err := newJudge(ctx, run.Store(), changes)
+	if err != nil {
+		return Work{}, err
+	}
+	defer j.close()
+	work, err := notInTree(ctx, j, string(run.Tree), changes)
+	if err != nil || len(work.All()) == 0 {
+		return work, err
+	}
+	h, err := readHistory(ctx, run, work.All())
+	if err != nil {
+		return Work{}, err
+	}
+	committed := func(c store.Change) bool { return h.holds(ctx, j, c) }
+	work.Removed = slices.DeleteFunc(work.Removed, committed)
+	work.Rewritten = slices.DeleteFunc(work.Rewritten, committed)
+	return work, nil
+}
+
+// workUpTo returns the agent's changes from the start of the run to a commit.
+// What had been applied before a sync is among them, although the sync made it part of the baseline.
+func workUpTo(ctx context.Context, run *state.Run, end store.OID) ([]store.Change, error) {
+	var work []store.Change
+	for _, period := range append(slices.Clone(run.Syncs), state.Sync{Baseline: run.Baseline, Applied: end}) {
+		changes, err := run.Store().Changes(ctx, period.Baseline, period.Applied)
+		if err != nil {
+			return nil, err
+		}
+		work = store.Compose(work, changes)
+	}
+	return work, nil
+}
+
+func notInTree(ctx context.Context, j *judge, dir string, changes []store.Change) (Work, error) {
+	tree, err := apply.OpenTree(dir)
+	if err != nil {
+		return Work{}, err
+	}
+	defer tree.Close()
+	var work Work
+	for _, c := range changes {
+		here, err := tree.Version(c)
+		if err != nil {
+			return Work{}, err
+		}
+		found, err := j.look(ctx, c, here, func() (string, error) { return tree.Text(c.Path) })
+		if err != nil {
+			return Work{}, err
+		}
+		switch found {
+		case removed:
+			work.Removed = append(work.Removed, c)
+		case rewritten:
+			work.Rewritten = append(work.Rewritten, c)
+		case present:
+		}
+	}
+	return work, nil
+}
