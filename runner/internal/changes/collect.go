@@ -9,14 +9,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/debug"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
-	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/runner/internal/control"
 	"github.com/agentspec/agentspec/runner/internal/state"
@@ -126,7 +125,11 @@ func (r *Recorder) Rebase(ctx context.Context) (tracked bool, err error) {
 		r.Baseline = result.Commit
 		r.Applied = result.Commit
 		r.Unprepared = false
-		r.PreparedPaths = result.Ignored[:min(len(result.Ignored), maxPreparedPaths)]
+		ignored := slices.Clone(result.Ignored)
+		for _, k := range result.KeptOut {
+			ignored = append(ignored, k.Path)
+		}
+		r.PreparedPaths = ignored[:min(len(ignored), maxPreparedPaths)]
 		return nil
 	})
 	return tracked, err
@@ -138,12 +141,22 @@ func (r *Recorder) commitFiles(ctx context.Context, running bool) (workspace.Res
 	if err != nil {
 		return workspace.Result{}, nil, err
 	}
-	result, err := baseline.Record(ctx, r.Volume(), r.Store(), running)
+	result, err := baseline.Record(ctx, r.Volume(), r.Store(), running, r.given()...)
 	if r.Stream != nil { // These stayed in the sandbox.
-		result.Ignored = r.Stream.Left.Ignored
+		result.Ignored = append(result.Ignored, r.Stream.Left.Ignored...)
 		result.Special = r.Stream.Left.Special
 	}
 	return result, baseline, err
+}
+
+// given returns the commits whose files the user has, in the work tree or on a branch, or that prepare wrote.
+// If a new ignore rule hid such a file, it would look deleted.
+func (r *Recorder) given() []store.OID {
+	latest := map[string]store.OID{}
+	for _, round := range r.Rounds {
+		latest[round.Branch] = round.After
+	}
+	return slices.AppendSeq([]store.OID{r.Baseline, r.Applied, r.Branched}, maps.Values(latest))
 }
 
 // record brings the record up to what the sandbox's files are now. After a failure it is as it was.
@@ -164,7 +177,7 @@ func (r *Recorder) record(ctx context.Context, running bool) error {
 			return err
 		}
 	}
-	commits, commitsErr := baseline.Commits(ctx, r.Volume(), objects)
+	commits, commitsErr := result.Commits()
 	if commitsErr != nil {
 		commits = nil
 	}
@@ -190,36 +203,4 @@ func (r *Recorder) record(ctx context.Context, running bool) error {
 	}
 	r.noteLeftOut(result, all, otherRefs)
 	return nil
-}
-
-// noteLeftOut adds to the record's notices of what the sandbox holds besides its changes.
-func (r *Recorder) noteLeftOut(result workspace.Result, all []store.Change, otherRefs []string) {
-	r.MayHoldWork = false
-	ignored := slices.DeleteFunc(slices.Clone(result.Ignored), func(p string) bool { return slices.Contains(r.PreparedPaths, p) })
-	if len(ignored) > 0 {
-		r.LeftOut = append(r.LeftOut, "left out as ignored: "+text.Some(ignored))
-		// A file may have been moved to an ignored name, or meant to be ignored no more.
-		r.MayHoldWork = r.Stream == nil && slices.ContainsFunc(all, func(c store.Change) bool {
-			return c.New.Mode == store.Absent || path.Base(c.Path) == ".gitignore"
-		})
-	}
-	r.OtherRefs = len(otherRefs) > 0
-	if r.OtherRefs {
-		r.LeftOut = append(r.LeftOut, "left out, since the agent's HEAD is elsewhere: its commits on "+text.Some(otherRefs)+
-			"; to have them, resume the run and merge them")
-	}
-	if len(result.Special) > 0 {
-		r.LeftOut = append(r.LeftOut, "left out, since a patch cannot hold a socket, a named pipe, a .git "+
-			"or a name that this disk takes for another: "+text.Some(result.Special))
-	}
-}
-
-// LeftOut words what the sandbox left that is not among the run's changes.
-func LeftOut(run *state.Run) []string {
-	notices := slices.Concat(run.Lost, run.LeftOut)
-	if run.MayHoldWork {
-		where := run.Volume().Top()
-		notices = append(notices, "until the run is dropped, you can copy that from "+where+" (run nothing there, not even git)")
-	}
-	return notices
 }

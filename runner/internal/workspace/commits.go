@@ -59,19 +59,9 @@ func (b *Baseline) Commits(ctx context.Context, dir volume.Dir, s store.Store) (
 	}
 	ctx, cancel := context.WithTimeout(ctx, commitsTimeout)
 	defer cancel()
-	scratch, err := os.MkdirTemp(string(s), "theirs-")
+	theirs, err := b.fetchTheirs(ctx, top, s)
+	defer os.RemoveAll(string(theirs))
 	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(scratch)
-	theirs := store.Store(scratch)
-	if err := theirs.Create(string(b.manifest.Format)); err != nil {
-		return nil, err
-	}
-	if err := theirs.Borrow(filepath.Join(string(s), "objects")); err != nil {
-		return nil, err
-	}
-	if err := b.fetchObjects(ctx, top, theirs); err != nil {
 		return nil, err
 	}
 	commits, err := b.walkCommits(ctx, theirs, tip)
@@ -92,6 +82,22 @@ func (b *Baseline) Commits(ctx context.Context, dir volume.Dir, s store.Store) (
 		parent = commits[i].OID
 	}
 	return commits, nil
+}
+
+// fetchTheirs makes a scratch store with the objects of the sandbox and of s. The caller removes it, also after an error.
+func (b *Baseline) fetchTheirs(ctx context.Context, top *os.Root, s store.Store) (store.Store, error) {
+	scratch, err := os.MkdirTemp(string(s), "theirs-")
+	if err != nil {
+		return "", err
+	}
+	theirs := store.Store(scratch)
+	if err := theirs.Create(string(b.manifest.Format)); err != nil {
+		return theirs, err
+	}
+	if err := theirs.Borrow(filepath.Join(string(s), "objects")); err != nil {
+		return theirs, err
+	}
+	return theirs, b.fetchObjects(ctx, top, theirs)
 }
 
 // readSmallFile returns the trimmed text of a regular file of the sandbox's, or "" if it cannot be read.

@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
@@ -29,11 +30,21 @@ type Result struct {
 	Commit  store.OID
 	Ignored []string // These paths are new, and the baseline's rules ignore them.
 	Special []string // These are sockets, named pipes and nested .git directories, which are not recorded.
+
+	KeptOut     []KeptOut // These paths are new, and rules that the baseline lacks ignore them.
+	UnusedRules error     // UnusedRules says why those rules kept nothing out, if they could not be applied.
+
+	// Commits is [Baseline.Commits] for the same directory. It does its work once.
+	Commits func() ([]Commit, error)
 }
 
 // Record commits the state of dir to the store. live says that the sandbox is still running.
+// No new ignore rule hides a file of the baseline, of the agent's HEAD, or of one of the store's commits in given.
+//
 // The directory is hostile: no symlink in it is followed, and nothing in it is given to git but the bytes of its files.
-func (b *Baseline) Record(ctx context.Context, dir volume.Dir, s store.Store, live bool) (r Result, err error) {
+func (b *Baseline) Record(
+	ctx context.Context, dir volume.Dir, s store.Store, live bool, given ...store.OID,
+) (r Result, err error) {
 	if info, err := os.Lstat(dir.Top()); err != nil || !info.IsDir() {
 		return r, errors.Join(err, errors.New("the workspace itself is gone"))
 	}
@@ -42,8 +53,24 @@ func (b *Baseline) Record(ctx context.Context, dir volume.Dir, s store.Store, li
 			return r, err
 		}
 	}
+	commits := sync.OnceValues(func() ([]Commit, error) { return b.Commits(ctx, dir, s) })
+	tracked := sync.OnceValues(func() (pathSet, error) { return b.tracked(ctx, dir, s, given, commits) })
+	rules := &newRules{baseline: b, scratch: string(s), tracked: tracked, timeLeft: matchingTime}
+	r, err = b.recordSettled(ctx, dir, s, live, rules)
+	if cause, ok := errors.AsType[unusableRulesError](err); ok {
+		r, err = b.recordSettled(ctx, dir, s, live, nil)
+		r.UnusedRules = cause
+	}
+	r.Commits = commits
+	return r, err
+}
+
+// recordSettled tries again if a file changes while it is read.
+func (b *Baseline) recordSettled(
+	ctx context.Context, dir volume.Dir, s store.Store, live bool, rules *newRules,
+) (r Result, err error) {
 	for range attempts {
-		r, err = b.record(ctx, dir, s, live)
+		r, err = b.record(ctx, dir, s, live, rules)
 		fileChanged := errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) || errors.Is(err, fsutil.ErrNotRegular)
 		if !live || !fileChanged {
 			break
@@ -52,7 +79,7 @@ func (b *Baseline) Record(ctx context.Context, dir volume.Dir, s store.Store, li
 	return r, err
 }
 
-func (b *Baseline) record(ctx context.Context, dir volume.Dir, s store.Store, live bool) (Result, error) {
+func (b *Baseline) record(ctx context.Context, dir volume.Dir, s store.Store, live bool, rules *newRules) (Result, error) {
 	root, err := os.OpenRoot(dir.Top())
 	if err != nil {
 		return Result{}, err
@@ -60,12 +87,14 @@ func (b *Baseline) record(ctx context.Context, dir volume.Dir, s store.Store, li
 	defer root.Close()
 	sc := b.newScan(s)
 	defer sc.close()
+	sc.newRules = rules
+	defer rules.reset()
 	sc.live = live
 	sc.layered = dir.Layered()
 	if !sc.layered {
 		sc.replaced = []string{""}
 	}
-	if err := sc.walk(ctx, root, ""); err != nil {
+	if err := sc.walk(ctx, nil, root, ""); err != nil {
 		return Result{}, err
 	}
 	deleted := sc.deleted()
@@ -90,8 +119,9 @@ func (b *Baseline) record(ctx context.Context, dir volume.Dir, s store.Store, li
 // A scan finds the files of a copy, or of an upper layer, that may differ from its baseline.
 type scan struct {
 	*Baseline
-	matchers      []*matcher
+	matchers      map[store.Path]*matcher // Each repository has one, under its directory.
 	exclude       *matcher
+	newRules      *newRules
 	live, layered bool
 
 	// Of these files and directories, nothing is left but what the scan has seen. A directory ends in a slash.
@@ -99,14 +129,16 @@ type scan struct {
 	seen     map[string]bool
 	touched  []string
 	entries  int
+	counted  int // This many entries were read in directories that are kept out.
 	bytes    int64
 	result   Result
 }
 
 func (b *Baseline) newScan(s store.Store) *scan {
 	sc := &scan{Baseline: b, seen: map[string]bool{}, exclude: &matcher{Rules: b.Exclude, scratch: string(s)}}
+	sc.matchers = map[store.Path]*matcher{}
 	for _, r := range b.Rules {
-		sc.matchers = append(sc.matchers, &matcher{Rules: r, scratch: string(s)})
+		sc.matchers[r.Dir] = &matcher{Rules: r, scratch: string(s)}
 	}
 	return sc
 }
@@ -129,7 +161,8 @@ func (sc *scan) deleted() (paths []string) {
 }
 
 func (sc *scan) close() {
-	for _, m := range append(sc.matchers, sc.exclude) {
+	sc.exclude.close()
+	for _, m := range sc.matchers {
 		m.close()
 	}
 }
@@ -138,13 +171,14 @@ func (sc *scan) close() {
 func (sc *scan) has(p string) bool { return sc.manifest.has(p) || sc.Synced[store.Path(p)] }
 
 // walk reads dir, whose path in the workspace is prefix ("" or "a/b/").
-func (sc *scan) walk(ctx context.Context, dir *os.Root, prefix string) error {
+func (sc *scan) walk(ctx context.Context, parent *level, dir *os.Root, prefix string) error {
 	f, err := dir.Open(".")
 	if err != nil {
 		return err
 	}
 	entries, err := f.ReadDir(2*maxFiles + 1)
-	if sc.layered && volume.Opaque(f) {
+	opaque := sc.layered && volume.Opaque(f)
+	if opaque {
 		sc.replaced = append(sc.replaced, prefix)
 	}
 	f.Close()
@@ -185,15 +219,26 @@ func (sc *scan) walk(ctx context.Context, dir *os.Root, prefix string) error {
 	if err != nil {
 		return err
 	}
+	here, err := sc.newRules.enter(parent, dir, prefix, entries, opaque || !sc.layered)
+	if err != nil {
+		return err
+	}
+	kept, out, err := sc.newRules.filter(ctx, here, kept)
+	if err != nil {
+		return err
+	}
+	for _, k := range out {
+		sc.keepOut(dir, k)
+	}
 	for _, p := range append(visit, kept...) {
-		if err := sc.visit(ctx, dir, p, path.Base(p)); err != nil {
+		if err := sc.visit(ctx, here, dir, p, path.Base(p)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (sc *scan) visit(ctx context.Context, dir *os.Root, p, name string) error {
+func (sc *scan) visit(ctx context.Context, here *level, dir *os.Root, p, name string) error {
 	info, err := dir.Lstat(name)
 	if sc.live && errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -226,7 +271,7 @@ func (sc *scan) visit(ctx context.Context, dir *os.Root, p, name string) error {
 		return err
 	}
 	defer sub.Close()
-	return sc.walk(ctx, sub, p)
+	return sc.walk(ctx, here, sub, p)
 }
 
 // unchanged compares the content of a file that was copied too late for its stamp to prove anything.
@@ -246,12 +291,7 @@ func (sc *scan) unchanged(dir *os.Root, name string, info fs.FileInfo, was *file
 
 // unignored filters the new paths of one directory, by the rules of the innermost repository and the spec's.
 func (sc *scan) unignored(ctx context.Context, prefix string, paths []string) ([]string, error) {
-	var own *matcher
-	for _, m := range sc.matchers {
-		if strings.HasPrefix(prefix, string(m.Dir)) && (own == nil || len(m.Dir) > len(own.Dir)) {
-			own = m
-		}
-	}
+	own := sc.matchers[sc.rulesAt(prefix).Dir]
 	for _, m := range []*matcher{own, sc.exclude} {
 		ignored, err := m.ignored(ctx, paths)
 		if err != nil {
@@ -284,18 +324,23 @@ func put(w store.Writer, root *os.Root, p string) error {
 		}
 		return w.Put(p, mode, int64(len(target)), strings.NewReader(target))
 	}
-	if mode == store.Absent {
-		return &fs.PathError{Op: "read", Path: p, Err: fsutil.ErrNotRegular}
-	}
-	if info.Mode()&0o400 == 0 {
-		if err := root.Chmod(p, info.Mode()|0o400); err != nil {
-			return err
-		}
-	}
-	f, err := root.OpenFile(p, fsutil.NoFollow, 0)
+	f, err := openRegular(root, p, info)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
 	return w.Put(p, mode, info.Size(), f)
+}
+
+// openRegular opens the file at p, which info describes, and first makes it readable if it is not.
+func openRegular(root *os.Root, p string, info fs.FileInfo) (*os.File, error) {
+	if !info.Mode().IsRegular() {
+		return nil, &fs.PathError{Op: "read", Path: p, Err: fsutil.ErrNotRegular}
+	}
+	if info.Mode()&0o400 == 0 {
+		if err := root.Chmod(p, info.Mode()|0o400); err != nil {
+			return nil, err
+		}
+	}
+	return root.OpenFile(p, fsutil.NoFollow, 0)
 }

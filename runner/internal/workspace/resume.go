@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path"
 	"slices"
 	"strings"
 
@@ -41,12 +40,9 @@ func (b *Baseline) Exceeds(ctx context.Context, spec plan.Workspace, s store.Sto
 // Sync notes a file of the user's that the sandbox was given later. No rule ignores it.
 func (b *Baseline) Sync(file string) {
 	if b.Synced == nil {
-		b.Synced = map[store.Path]bool{}
+		b.Synced = pathSet{}
 	}
-	b.Synced[store.Path(file)] = true
-	for dir := path.Dir(file); dir != "."; dir = path.Dir(dir) {
-		b.Synced[store.Path(dir+"/")] = true
-	}
+	b.Synced.add(file)
 }
 
 // Unmount forgets the mount points of an earlier start, and removes the empty files that stood for them.

@@ -17,14 +17,42 @@ import (
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
-// Rules are one repository's ignore rules as they stood at the baseline. The
-// agent cannot hide a file by writing rules of its own.
+// Rules are one repository's ignore rules as they stood at the baseline.
+// They hold for the whole run: the agent cannot bring a file back by removing or negating one.
 type Rules struct {
 	Dir        store.Path            // The rules apply to this directory of the workspace: "" or "sub/module/".
 	Prefix     store.Path            // Prefix is the path of Dir within its repository: "" or "services/api/".
 	Files      map[store.Path][]byte // Files holds each .gitignore, by its path in the repository.
 	Global     []byte                // Global holds the text of core.excludesFile, and then that of info/exclude.
 	IgnoreCase bool
+}
+
+// inRepository returns the path within the repository for a path of the workspace.
+func (r Rules) inRepository(p string) string {
+	return string(r.Prefix) + strings.TrimPrefix(p, string(r.Dir))
+}
+
+// outer returns the rules without the ignore files that lie in the workspace.
+func (r Rules) outer() Rules {
+	files := map[store.Path][]byte{}
+	for name, data := range r.Files {
+		if !strings.HasPrefix(string(name), string(r.Prefix)) {
+			files[name] = data
+		}
+	}
+	r.Files = files
+	return r
+}
+
+// rulesAt returns the rules of the innermost repository that holds a path.
+func (b *Baseline) rulesAt(p string) Rules {
+	var own Rules
+	for _, r := range b.Rules {
+		if strings.HasPrefix(p, string(r.Dir)) && len(r.Dir) >= len(own.Dir) {
+			own = r
+		}
+	}
+	return own
 }
 
 // A matcher asks the real git about Rules, laid out in a scratch directory.
@@ -51,11 +79,7 @@ func (m *matcher) start(ctx context.Context) (err error) {
 		return err
 	}
 	for name, data := range m.Files {
-		name := filepath.Join(m.tree, string(name))
-		if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
-			return err
-		}
-		if err := os.WriteFile(name, data, 0o600); err != nil {
+		if err := m.lay(string(name), data); err != nil {
 			return err
 		}
 	}
@@ -78,9 +102,27 @@ func (m *matcher) start(ctx context.Context) (err error) {
 	return nil
 }
 
+// lay writes an ignore file, whose path in the repository is name.
+func (m *matcher) lay(name string, patterns []byte) error {
+	if len(patterns) == 0 {
+		return nil
+	}
+	tree, err := os.OpenRoot(m.tree) // The whole path could be too long for the system.
+	if err != nil {
+		return err
+	}
+	defer tree.Close()
+	if err := tree.MkdirAll(path.Dir(name), 0o700); err != nil {
+		return err
+	}
+	return tree.WriteFile(name, patterns, 0o600)
+}
+
+func (m *matcher) kill() { _ = m.process.Process.Kill() }
+
 func (m *matcher) close() {
 	if m.process != nil {
-		_ = m.process.Process.Kill()
+		m.kill()
 		_ = m.process.Wait()
 	}
 	if m.tree != "" {
@@ -99,9 +141,19 @@ func (m *matcher) ignored(ctx context.Context, paths []string) ([]bool, error) {
 			return nil, err
 		}
 	}
+	sources, err := m.sources(paths)
+	for i, source := range sources {
+		answers[i] = source != ""
+	}
+	return answers, err
+}
+
+// sources returns for each path the ignore file whose pattern ignores it, or "". Git must have been started.
+func (m *matcher) sources(paths []string) ([]string, error) {
+	answers := make([]string, len(paths))
 	var query strings.Builder
 	for _, p := range paths {
-		p = string(m.Prefix) + strings.TrimPrefix(p, string(m.Dir))
+		p = m.inRepository(p)
 		if strings.HasSuffix(p, "/") {
 			// git looks at the disk to tell a directory. If this fails, it takes
 			// one for a file, and the files within are judged one by one.
@@ -119,7 +171,9 @@ func (m *matcher) ignored(ctx context.Context, paths []string) ([]bool, error) {
 				return nil, fmt.Errorf("cannot apply the ignore rules: %w", errors.Join(m.process.Explain(m.process.Wait()), err))
 			}
 		}
-		answers[i] = fields[2] != "\x00" && fields[2][0] != '!'
+		if fields[2] != "\x00" && fields[2][0] != '!' {
+			answers[i] = strings.TrimSuffix(fields[0], "\x00")
+		}
 	}
 	return answers, nil
 }

@@ -139,7 +139,7 @@ func (s *Stream) list(ctx context.Context, guest Guest, final bool) ([]tree.Entr
 				kept = append(kept, name)
 			case store.IsGitDir(path.Base(e.Path)) || e.Kind == tree.Special:
 				sc.result.Special = append(sc.result.Special, e.Path)
-			case sc.has(name):
+			case sc.has(name), e.Kind == tree.File && path.Base(name) == ignoreFile: // Ignored or not, its rules hold.
 				kept = append(kept, name)
 			default:
 				fresh = append(fresh, name)

@@ -53,9 +53,9 @@ type Baseline struct {
 	Cutoff  int64     // A copied file whose stamp is this recent could change and keep the stamp.
 	Rules   []Rules
 	Exclude Rules
-	Mounted []string            // These are mount points, and not the workspace's own files. The caller sets them.
-	Synced  map[store.Path]bool // Synced holds what [Baseline.Sync] has noted.
-	Listed  string              // Listed is the path of the manifest, relative to the store.
+	Mounted []string // These are mount points, and not the workspace's own files. The caller sets them.
+	Synced  pathSet  // Synced holds what [Baseline.Sync] has noted.
+	Listed  string   // Listed is the path of the manifest, relative to the store.
 
 	TrackedIgnored []string // The sandbox got these files although an ignore rule matches them.
 

@@ -1,0 +1,73 @@
+package workspace
+
+import (
+	"context"
+	"os"
+	"path"
+	"slices"
+
+	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/runner/internal/volume"
+)
+
+// A pathSet holds files, and the directories that lead to them, which end in a slash.
+type pathSet map[store.Path]bool
+
+func (set pathSet) add(file string) {
+	set[store.Path(file)] = true
+	for dir := path.Dir(file); dir != "."; dir = path.Dir(dir) {
+		set[store.Path(dir+"/")] = true
+	}
+}
+
+// addNewFiles adds the files that a commit of s has and the baseline lacks.
+func (set pathSet) addNewFiles(ctx context.Context, s store.Store, baseline, commit store.OID) error {
+	changes, err := s.Changes(ctx, baseline, commit)
+	for _, c := range changes {
+		if c.Old.Mode == store.Absent {
+			set.add(c.Path)
+		}
+	}
+	return err
+}
+
+// tracked returns the files that the baseline lacks and that no new rule may hide: those of the commits in given,
+// and those of the agent's HEAD.
+func (b *Baseline) tracked(
+	ctx context.Context, dir volume.Dir, s store.Store, given []store.OID, agents func() ([]Commit, error),
+) (pathSet, error) {
+	set := pathSet{}
+	commits, err := agents()
+	if err != nil { // The commits are not kept, as after an amended baseline, but their files are still tracked.
+		if err := b.addFilesOfHead(ctx, set, dir, s); err != nil {
+			return nil, unusable("the files that the agent has committed are not known: %w", err)
+		}
+	} else if len(commits) > 0 {
+		given = append(slices.Clone(given), commits[len(commits)-1].OID)
+	}
+	for _, commit := range slices.Compact(slices.Sorted(slices.Values(given))) {
+		if commit == "" {
+			continue
+		}
+		if err := set.addNewFiles(ctx, s, b.Commit, commit); err != nil {
+			return nil, err
+		}
+	}
+	return set, nil
+}
+
+func (b *Baseline) addFilesOfHead(ctx context.Context, set pathSet, dir volume.Dir, s store.Store) error {
+	top, err := os.OpenRoot(dir.Top())
+	if err != nil {
+		return err
+	}
+	defer top.Close()
+	ctx, cancel := context.WithTimeout(ctx, commitsTimeout)
+	defer cancel()
+	theirs, err := b.fetchTheirs(ctx, top, s)
+	defer os.RemoveAll(string(theirs))
+	if err != nil {
+		return err
+	}
+	return set.addNewFiles(ctx, theirs, b.Commit, b.headOf(top))
+}
