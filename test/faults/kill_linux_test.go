@@ -41,7 +41,8 @@ type victim struct {
 const files = 300
 
 // strike kills agentspec at a random moment between a sign of a stage and its usual end. The first time, it only measures that.
-func (v *victim) strike(stage string, cmd *exec.Cmd, sign func(*testenv.Process) bool) *testenv.Process {
+// If the command ends by itself, it must have that status.
+func (v *victim) strike(stage string, status int, cmd *exec.Cmd, sign func(*testenv.Process) bool) *testenv.Process {
 	p := v.Start(cmd)
 	ended := make(chan struct{})
 	go func() { _ = p.Cmd.Wait(); close(ended) }()
@@ -65,7 +66,7 @@ func (v *victim) strike(stage string, cmd *exec.Cmd, sign func(*testenv.Process)
 	}
 	if !p.ProcessState.Exited() {
 		v.hits[stage]++
-	} else if !p.ProcessState.Success() {
+	} else if p.ProcessState.ExitCode() != status {
 		v.T.Fatalf("%s: %s", stage, p.Errs.String())
 	}
 	return p
@@ -92,9 +93,9 @@ func (v *victim) round(t *testing.T, n int, stage string) {
 	var p *testenv.Process
 	if stage == "apply" {
 		v.Run(script).OK()
-		v.strike(stage, v.Command("agentspec", "apply"), sign)
+		v.strike(stage, 0, v.Command("agentspec", "apply"), sign)
 	} else {
-		p = v.strike(stage, v.RunCommand(script), sign)
+		p = v.strike(stage, 0, v.RunCommand(script), sign)
 	}
 	ids := v.Sh("ls " + v.State() + "/active 2>/dev/null | cut -d. -f1 | xargs")
 	listing := v.Agentspec("ls").OK().Omits("needs attention").Omits("unrecorded").Omits("running").Omits("preparing")

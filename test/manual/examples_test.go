@@ -81,6 +81,7 @@ var sittings = map[string]sitting{
 		spec: `agent: "claude"`, first: "agentspec trust; agentspec trust --agent codex",
 		input: map[string]string{"login": "sk-ant-api03-example\n"},
 	},
+	"docs/apply.md": {first: "agentspec run --name 3 -- touch new", before: map[string]string{"--again": "agentspec apply; rm new"}},
 	"docs/runs.md": {
 		spec: `command: ["sh", "-c", "while [ -e stay ]; do sleep 0.1; done"]`, first: "touch stay; mkdir ~/.ssh",
 		input: map[string]string{"attach": "\x1d"},

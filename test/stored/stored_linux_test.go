@@ -70,6 +70,13 @@ var uses = map[string]func(shell){
 	"run in an overlay": wholeRun("overlay"),
 	"run half applied": func(sh shell) {
 		sh("echo mine >a; agentspec apply half >/dev/null; cat a b").OK().Prints("mine\nTWO\n")
+		sh("agentspec undo half; cat a b").OK().Prints("mine\ntwo\n")
+		sh("agentspec undo half").Exits(1).Says("no apply to undo")
+	},
+	"applied run": func(sh shell) {
+		sh("agentspec undo cached").Exits(1).Says("git apply -R")
+		sh("rm d; agentspec prune").OK().Says("kept run cached")
+		sh("agentspec apply cached --again; cat d").OK().Prints("new\n")
 	},
 	"batch": func(sh shell) {
 		sh("agentspec ls batch").OK().Says("1 done, 1 failed")
@@ -83,5 +90,6 @@ func wholeRun(name string) func(shell) {
 		sh("agentspec log " + name).OK().Says("denied.test")
 		sh("agentspec apply " + name + " --branch taken >/dev/null; git log -1 --format=%s taken").OK().Prints("by " + name + "\n")
 		sh("agentspec run --resume " + name + " -- sh -c 'cat ~/note " + name + "; test ! -e c'").OK().Prints(name + "\n" + name + "\n")
+		sh("agentspec apply " + name + "; test ! -e c; cat " + name).OK().Prints(name + "\n")
 	}
 }

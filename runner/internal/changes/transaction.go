@@ -32,7 +32,8 @@ func writeTree(ctx context.Context, run *state.Run, writes *apply.Plan, note fun
 	if loadErr := run.Load(); loadErr != nil {
 		return errors.Join(err, loadErr)
 	}
-	return errors.Join(err, finishWriting(run))
+	rollbackErr := finishWriting(run)
+	return errors.Join(err, rollbackErr)
 }
 
 // finishWriting removes the journal and the old files.
