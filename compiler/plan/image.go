@@ -68,4 +68,6 @@ type Variant struct {
 	User    string   `json:"user,omitempty"`
 	Env     []string `json:"env,omitempty"`
 	Command []string `json:"command,omitempty"` // ENTRYPOINT, then CMD
+	// Service is set only for the image of a service.
+	Service *ServiceDefaults `json:"service,omitempty"`
 }

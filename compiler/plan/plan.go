@@ -28,7 +28,8 @@ type Plan struct {
 	PresetEnv      map[string]string // the variables that presets set for their package managers; Env wins over them
 	Caches         []string          // paths of the sandbox, as in [Mount.Path]
 	Setup, Prepare Phase
-	Ports          []uint16 // sorted
+	Services       []Service // sorted by Name
+	Ports          []uint16  // sorted
 	Limits         Limits
 	VM             VM
 	Kubernetes     Kubernetes

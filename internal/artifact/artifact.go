@@ -26,6 +26,9 @@ type Artifact struct {
 	Files  map[string][]byte // by name: run.json, access.md and the target's native file
 	Source *diag.Source      // so that a host's refusal can point into the spec
 
+	// Services holds the artifact of each service, in the order of Run.Services. Their files are also among Files, below services/NAME.
+	Services []*Artifact
+
 	// MountsSearched says that its mounts have just been searched for sockets, so that the runner need not walk them again.
 	MountsSearched bool
 
@@ -57,6 +60,9 @@ type Run struct {
 	Limits    plan.Limits        `json:"limits"`
 	VM        plan.VM            `json:"vm,omitzero"` // the VM settings that the target uses
 	Waive     []plan.Requirement `json:"waive,omitempty"`
+
+	Services []string   `json:"services,omitempty"` // the names of the run's services; sorted
+	Service  *plan.Role `json:"service,omitempty"`  // set if this is a service's, as the spec has it: see [plan.Role.Settled]
 
 	Kubernetes plan.Kubernetes `json:"kubernetes,omitzero"`
 	Platform   plan.Platform   `json:"platform,omitempty"` // set if the spec, and not the host, decides it

@@ -25,6 +25,7 @@ const (
 	HomeVolume      VolumeKind = "home"
 	CacheVolume     VolumeKind = "cache"
 	CopyVolume      VolumeKind = "copy"
+	DataVolume      VolumeKind = "data" // a service's, which starts with what its image has there
 )
 
 // Places returns the path of each volume and mount.
