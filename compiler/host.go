@@ -6,6 +6,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/internal/local"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/base/dirs"
 	"github.com/agentspec/agentspec/internal/base/git"
 	"github.com/agentspec/agentspec/internal/host/exposure"
@@ -30,7 +31,7 @@ type MountCheck struct {
 
 // Mounts returns the real path of each mount's source, by the spec's spelling of it. The diagnostics refuse those that would undo another guard.
 func (s *Spec) Mounts(ctx context.Context, check MountCheck) (map[string]string, diag.List, error) {
-	if len(s.file.Plan.Mounts) == 0 {
+	if len(access.AllMounts(s.file.Plan)) == 0 {
 		return nil, nil, nil
 	}
 	h, err := s.host(ctx)

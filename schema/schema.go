@@ -16,6 +16,8 @@ var (
 	spec string
 	//go:embed agent.cue
 	agent string
+	//go:embed service.cue
+	service string
 	//go:embed config.cue
 	config string
 	//go:embed policy.cue
@@ -27,16 +29,16 @@ var (
 )
 
 // Spec returns the source of #Spec, which agent.cue must fit.
-func Spec() string { return join(spec, agent) }
+func Spec() string { return join(spec, agent, service) }
 
 // Config returns the source of #Config, which a user's config.cue must fit.
-func Config() string { return join(spec, agent, config) }
+func Config() string { return join(spec, agent, service, config) }
 
 // Policy returns the source of #Policy, which an administrator's policy must fit.
-func Policy() string { return join(spec, agent, policy) }
+func Policy() string { return join(spec, agent, service, policy) }
 
 // Agents returns the source of #Agents: the agents that a spec can name, by name.
-func Agents() string { return join(spec, agent, agents) }
+func Agents() string { return join(spec, agent, service, agents) }
 
 // Presets returns the source of #Presets: what each of egress.presets allows, by name.
 func Presets() string { return join(presets) }

@@ -106,6 +106,11 @@ package schema
 		inputs: *_manifests | [...string] @want("a list of strings") @example("inputs: [\"package-lock.json\"]")
 	} @want("a struct") @example("prepare: {run: [\"go mod download\"], egress: presets: [\"go\"]}")
 
+	// Further sandboxes, such as a database, by the name at which they are reached;
+	// at most 32. They start with the run, and the command waits until they are ready.
+	// seatbelt and tart cannot run them.
+	services?: {[string]: #Service} @want("a struct") @example("services: db: image: \"docker.io/library/postgres:17\"")
+
 	// Ports of the sandbox's loopback that this machine can reach, on its own
 	// loopback only: by the same number if that is free, and else by another, which
 	// is printed. Every user of this machine can connect to them. They need

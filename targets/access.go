@@ -26,6 +26,8 @@ var promises = map[plan.Requirement]string{
 	plan.SecretFiles: "No secret on a disk",
 	plan.Setup:       "Setup has neither the workspace nor secrets",
 	plan.Ports:       "Only the ports above",
+	plan.Services:    "Each service has only its own access",
+	plan.RootService: "A service's root is not the host's",
 	plan.Mounts:      "Read-only mounts leave the host's files as they are",
 	plan.Writable:    "Writable mounts",
 }

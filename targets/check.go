@@ -14,9 +14,23 @@ import (
 // Check reports each thing that p asks of a target, and that it cannot give. It needs no lock.
 func Check(p *plan.Plan, target Target) diag.List {
 	t := artifact.Unseal(target)
+	diags := checkSandbox(p, t)
+	for _, d := range checkServices(p, t) {
+		// What a service shares with the agent's sandbox has been reported.
+		if !slices.ContainsFunc(diags, func(other diag.Diagnostic) bool { return other.Pos == d.Pos && other.Message == d.Message }) {
+			diags = append(diags, d)
+		}
+	}
+	return diags
+}
+
+func checkSandbox(p *plan.Plan, t artifact.Target) diag.List {
 	waived := func(f plan.Requirement) bool { return f.WaivedBy(p.Overrides[t.Name].Waive) }
 	var diags diag.List
 	for _, f := range p.Requirements() {
+		if f == plan.RootService && !t.Table[plan.Services].Enforced {
+			continue
+		}
 		if support := t.Table[f]; !support.Enforced && !waived(f) {
 			message := fmt.Sprintf("target %s cannot enforce %s: %s", t.Name, f, asClause(support.How))
 			diags = append(diags, t.Refusal(p, f, message, "use another target"))

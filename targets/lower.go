@@ -33,13 +33,36 @@ func Lower(p *plan.Plan, target Target) (*Artifact, error) {
 		return nil, err
 	}
 	t := artifact.Unseal(target)
+	run, err := newRun(p, t)
+	if err != nil {
+		return nil, err
+	}
+	var services []*artifact.Artifact
+	for _, s := range p.Services {
+		service, err := lowerService(p, s, t)
+		if err != nil {
+			return nil, err
+		}
+		services = append(services, service)
+		run.Services = append(run.Services, s.Name)
+	}
+	whole, err := finish(p, run, t, accessPage)
+	if err != nil {
+		return nil, err
+	}
+	addServices(whole, services)
+	return &Artifact{Target: t.Name, Files: whole.Files, sealedArtifact: artifact.Sealed(whole)}, nil
+}
+
+// newRun returns what run.json has on every target.
+func newRun(p *plan.Plan, t artifact.Target) (artifact.Run, error) {
 	image := p.ImageFor(t.Name)
 	if image.Kind.Locked() && image.Pin == nil {
-		return nil, fmt.Errorf("%s has not been pinned", image.Ref)
+		return artifact.Run{}, fmt.Errorf("%s has not been pinned", image.Ref)
 	}
 	home := access.Home(p, image)
 	if err := checkPlaces(p, home); err != nil {
-		return nil, err
+		return artifact.Run{}, err
 	}
 	run := artifact.Run{
 		Version:   artifact.Version,
@@ -72,11 +95,19 @@ func Lower(p *plan.Plan, target Target) (*Artifact, error) {
 	}
 	placeFiles(&run, p, home)
 	run.ImageEnv = imageEnv(p, home)
+	return run, nil
+}
+
+// A pageWriter writes the access.md of one sandbox.
+type pageWriter func(*plan.Plan, artifact.Run, artifact.Target) []byte
+
+// finish has the target complete run, and returns the artifact of that one sandbox.
+func finish(p *plan.Plan, run artifact.Run, t artifact.Target, describe pageWriter) (*artifact.Artifact, error) {
 	files, err := t.Lower(&run)
 	if err != nil {
 		return nil, err
 	}
-	files["access.md"] = accessPage(p, run, t)
+	files["access.md"] = describe(p, run, t)
 	files["run.json"], err = fsutil.JSON(run)
 	if err != nil {
 		return nil, err
@@ -87,5 +118,5 @@ func Lower(p *plan.Plan, target Target) (*Artifact, error) {
 	for _, other := range slices.Sorted(maps.Keys(p.Overrides)) {
 		whole.Images = append(whole.Images, *p.ImageFor(other))
 	}
-	return &Artifact{Target: t.Name, Files: files, sealedArtifact: artifact.Sealed(whole)}, nil
+	return whole, nil
 }

@@ -14,12 +14,16 @@ import (
 	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
+func newVolume(kind artifact.VolumeKind, at, source string) artifact.Volume {
+	// The name holds no character that a runtime's options could trip over.
+	dir := fmt.Sprintf("%s-%.4x", kind, sha256.Sum256([]byte(at)))
+	return artifact.Volume{Kind: kind, Path: at, Dir: dir, Source: source}
+}
+
 // placeFiles gives run its mounts, volumes and secrets, with absolute paths.
 func placeFiles(run *artifact.Run, p *plan.Plan, home string) {
 	add := func(kind artifact.VolumeKind, at, source string) {
-		// The name holds no character that a runtime's options could trip over.
-		dir := fmt.Sprintf("%s-%.4x", kind, sha256.Sum256([]byte(at)))
-		run.Volumes = append(run.Volumes, artifact.Volume{Kind: kind, Path: at, Dir: dir, Source: source})
+		run.Volumes = append(run.Volumes, newVolume(kind, at, source))
 	}
 	run.Mounts = []plan.Mount{}
 	run.Volumes = []artifact.Volume{{Kind: artifact.WorkspaceVolume, Path: inside.Workspace, Dir: artifact.WorkspaceDir}}

@@ -38,5 +38,11 @@ func (f DevFeature) Dir() (dir string, local bool) { return strings.CutPrefix(f.
 // Idle reports whether the phase has nothing to do.
 func (p Phase) Idle() bool { return len(p.Run)+len(p.Features) == 0 }
 
-// AllSecrets lists the secrets of the run, and then those of prepare.
-func (p *Plan) AllSecrets() []Secret { return slices.Concat(p.Secrets, p.Prepare.Secrets) }
+// AllSecrets lists the secrets of the run, then those of prepare, and then those of each service.
+func (p *Plan) AllSecrets() []Secret {
+	secrets := slices.Concat(p.Secrets, p.Prepare.Secrets)
+	for _, s := range p.Services {
+		secrets = append(secrets, s.Secrets...)
+	}
+	return secrets
+}

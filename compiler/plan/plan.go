@@ -96,6 +96,8 @@ const (
 	SecretFiles Requirement = "secrets.file"
 	Ports       Requirement = "ports"
 	Setup       Requirement = "setup"
+	Services    Requirement = "services"
+	RootService Requirement = "services.root"
 )
 
 // The requirements that every sandbox must meet. No waiver can name them.
@@ -114,7 +116,8 @@ func Promises() []Requirement { return []Requirement{Files, Network, Privileges,
 
 // AllRequirements lists all that any spec can ask of a target.
 func AllRequirements() []Requirement {
-	return append(Promises(), Egress, Secrets, SecretFiles, Mounts, Writable, Ports, Setup, CPUs, Memory, Pids, Disk, Time, HostRoot)
+	return append(Promises(), Egress, Secrets, SecretFiles, Mounts, Writable, Ports, Setup,
+		Services, RootService, CPUs, Memory, Pids, Disk, Time, HostRoot)
 }
 
 // WaivedBy reports whether one of the waivers covers f.
@@ -147,6 +150,12 @@ func (p *Plan) Requirements() []Requirement {
 	}
 	if len(p.Ports) > 0 {
 		requirements = append(requirements, Ports)
+	}
+	if len(p.Services) > 0 {
+		requirements = append(requirements, Services)
+	}
+	if slices.ContainsFunc(p.Services, func(s Service) bool { return s.Root }) {
+		requirements = append(requirements, RootService)
 	}
 	return requirements
 }

@@ -19,6 +19,9 @@ import (
 // Version is the version of run.json's format.
 const Version = 1
 
+// ServicesDir holds a directory for each service, among the files of an artifact.
+const ServicesDir = "services"
+
 // An Artifact is the contents of .agentspec/TARGET.
 type Artifact struct {
 	Target Target

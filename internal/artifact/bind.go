@@ -30,6 +30,12 @@ func (a *Artifact) Bind(h Host) (*Launch, error) {
 // Refusal points at the place where p makes a requirement that t will not meet.
 // Its hint is the text of otherwise, followed by a waiver if one would do.
 func (t Target) Refusal(p *plan.Plan, f plan.Requirement, message, otherwise string) diag.Diagnostic {
+	if f == plan.Services {
+		return p.Source.AtLabel(diag.Field(f), message, "run each server in the agent's own sandbox with  start  or "+otherwise)
+	}
+	if i := slices.IndexFunc(p.Services, func(s plan.Service) bool { return s.Root }); f == plan.RootService && i >= 0 {
+		return p.Source.AtLabel(p.Services[i].Field.Key("root"), message, "give the service a  user  in its place, or "+otherwise)
+	}
 	if !slices.Contains(plan.Promises(), f) {
 		otherwise += fmt.Sprintf(", or accept it with  overrides: %s: waive: [%q]", t.Name, f)
 	}

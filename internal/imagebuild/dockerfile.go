@@ -17,6 +17,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/dockerfile"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/internal/fetch/pins"
 	"github.com/agentspec/agentspec/internal/imagebuild/dockerbuild"
 )
 
@@ -52,7 +53,10 @@ func (b Builder) BuildDockerfile(ctx context.Context, unapproved []string, log i
 		return nil, err
 	}
 	inputs := digest.FromString(fmt.Sprintf("%s %q %q %q %s", b.Platform, file.Text, recipe.Target, recipe.Args, content))
-	return b.images().Built(ctx, inputs, b.Platform, b.Host.Progress(), func(archive string) error {
+	if run.Service != nil { // What was built for an agent may lack the defaults of a service.
+		inputs = digest.FromString(inputs.String() + " service")
+	}
+	pin, err := b.images().Built(ctx, inputs, b.Platform, b.Host.Progress(), func(archive string) error {
 		all, err := visible()
 		if err != nil {
 			return err
@@ -77,6 +81,10 @@ func (b Builder) BuildDockerfile(ctx context.Context, unapproved []string, log i
 		}
 		return tool.Build(ctx, recipe, copied, dir, archive, log)
 	})
+	if run.Service == nil {
+		pin = pins.WithoutService(pin)
+	}
+	return pin, err
 }
 
 // visibleFiles lists what a sandbox would get of the workspace.

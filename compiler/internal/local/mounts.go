@@ -11,6 +11,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/internal/spec"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/access/grant"
 	"github.com/agentspec/agentspec/internal/host/exposure"
 )
@@ -33,7 +34,7 @@ const (
 func ResolveMounts(s *spec.Spec, h exposure.Host, how Search) (map[string]string, diag.List) {
 	var diags diag.List
 	sources := map[string]string{}
-	for _, m := range s.Plan.Mounts {
+	for _, m := range access.AllMounts(s.Plan) {
 		sources[m.Source] = s.HostPath(m.Source, h.Home)
 		diags = append(diags, checkMount(s.Plan.Source, m, sources[m.Source], h, how)...)
 	}

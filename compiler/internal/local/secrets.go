@@ -7,6 +7,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/internal/spec"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/host/exposure"
 )
@@ -28,7 +29,7 @@ func SecretSources(s *spec.Spec, h exposure.Host) (map[string]plan.SecretSource,
 		switch {
 		case !bound && (exposure.InGitDir(source.File) || slices.ContainsFunc(forbidden, holds)):
 			problem = "no spec may read there"
-		case secret.Broker != nil && slices.ContainsFunc(s.Plan.Mounts, mountHolds):
+		case secret.Broker != nil && slices.ContainsFunc(access.AllMounts(s.Plan), mountHolds):
 			problem = "a mount would show the value to the sandbox"
 		}
 		if problem != "" {

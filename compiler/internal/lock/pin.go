@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -20,7 +19,6 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/base/advice"
-	"github.com/agentspec/agentspec/internal/base/dockerfile"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/fetch/pins"
 )
@@ -77,7 +75,7 @@ func Pin(ctx context.Context, s *spec.Spec, mode Mode, how Fetching) (wrote bool
 	if mode != All {
 		p.known = old
 	}
-	pinDockerfile(ctx, s)
+	pinDockerfiles(ctx, s)
 	for _, step := range []func(context.Context) error{p.pinKernel, p.pinImages, p.PinAgent, p.pinFeatures, p.pinMirrors} {
 		if err := step(ctx); err != nil {
 			return false, cmp.Or(p.denied, err)
@@ -86,6 +84,9 @@ func Pin(ctx context.Context, s *spec.Spec, mode Mode, how Fetching) (wrote bool
 	s.Plan.Private = nil
 	p.next.Private = grantLogins(s, slices.Concat(p.known.Private, p.private))
 	if err := s.CheckBrokers(); err != nil {
+		return false, err
+	}
+	if err := s.CheckServices(); err != nil {
 		return false, err
 	}
 	if !p.addedPin && mode != All || s.Revision() != "" || reflect.DeepEqual(p.next, old) {
@@ -102,7 +103,7 @@ func PinKnown(ctx context.Context, s *spec.Spec) (unpinned map[diag.Field]string
 		return nil, advice.Wrap(err, relockHint)
 	}
 	for _, img := range images(s) {
-		img.Pin = lock.Images[img.Ref]
+		setPin(s, img, lock.Images[img.Ref])
 	}
 	if k := s.Plan.VM.Kernel; k != nil {
 		k.KernelPin = lock.Kernels[k.Ref]
@@ -110,7 +111,7 @@ func PinKnown(ctx context.Context, s *spec.Spec) (unpinned map[diag.Field]string
 	if key := agentKey(s); key != "" {
 		s.Plan.Agent.Install.Pin = lock.Agents[key]
 	}
-	pinDockerfile(ctx, s)
+	pinDockerfiles(ctx, s)
 	p := &pinning{Spec: s, mode: knownOnly, known: lock}
 	_ = p.pinFeatures(ctx) // if it fails, the Features stay as the spec lists them
 	grantLogins(s, lock.Private)
@@ -127,52 +128,13 @@ func PinKnown(ctx context.Context, s *spec.Spec) (unpinned map[diag.Field]string
 			return nil, err
 		}
 	}
+	if err := s.CheckServices(); err != nil {
+		return nil, err
+	}
 	if len(unpinned) > 0 { // a brokered host that seems out of reach may be an unpinned mirror
 		return unpinned, nil
 	}
 	return unpinned, s.CheckBrokers()
-}
-
-// images lists the images of the Plan that need a pin.
-func images(s *spec.Spec) []*plan.Image {
-	images := []*plan.Image{&s.Plan.Image}
-	for _, t := range slices.Sorted(maps.Keys(s.Plan.Overrides)) {
-		images = append(images, s.Plan.Overrides[t].Image)
-	}
-	return slices.DeleteFunc(images, func(i *plan.Image) bool { return i == nil || !i.Kind.Locked() })
-}
-
-func (p *pinning) pinImages(ctx context.Context) error {
-	for _, img := range images(p.Spec) {
-		img.Pin = cmp.Or(p.next.Images[img.Ref], p.known.Images[img.Ref])
-		if img.Pin == nil {
-			// With a spec from a revision, the work tree must not decide what the image is.
-			if p.mode == Frozen || p.Revision() != "" && img.Kind == plan.LayoutImage {
-				return notPinned(p.Spec, img.Field, img.Ref)
-			}
-			err := p.pinFrom(ctx, []remote{registryRemote(img.Ref, "", img.Field)}, func(login pins.Login) (err error) {
-				img.Pin, err = p.Registries.PinImage(ctx, p.Workspace, *img, login)
-				return err
-			})
-			if err != nil {
-				return p.Failure(img.Field, "cannot pin "+img.Ref, err)
-			}
-		}
-		p.next.Images[img.Ref] = img.Pin
-	}
-	return nil
-}
-
-// pinDockerfile records the Dockerfile's digest, so that an approval covers that text.
-// A missing Dockerfile is reported by the build.
-func pinDockerfile(ctx context.Context, s *spec.Spec) {
-	b := s.Plan.Image.Build
-	if b == nil {
-		return
-	}
-	if data, err := s.ReadFile(ctx, b.Dockerfile, dockerfile.MaxSize); err == nil {
-		b.Digest = dockerfile.Parse(data, b.Target, b.Args).Digest()
-	}
 }
 
 func (p *pinning) pinKernel(ctx context.Context) (err error) {

@@ -27,6 +27,7 @@ type specFields struct {
 	Egress         EgressFields
 	Caches         []string
 	Setup, Prepare phaseFields
+	Services       map[string]serviceFields
 	Ports          []json.Number
 	Limits         LimitFields
 	VM             vmFields
@@ -80,6 +81,7 @@ func (c *checker) plan(s specFields) *plan.Plan {
 	c.command(s.Command)
 	c.env("env", s.Env)
 	c.workspace(s.Workspace)
+	c.services(p, s.Services)
 	for i, t := range s.Targets {
 		if slices.Index(s.Targets, t) < i {
 			c.report(c.src.AtValue(diag.Field("targets").Index(i), fmt.Sprintf("target %s is listed twice", t), "remove one"))
@@ -112,15 +114,19 @@ func (c *checker) argument(f diag.Field, s string) {
 	}
 }
 
-func (c *checker) command(args []string) {
-	const field = diag.Field("command")
+func (c *checker) command(args []string) { c.commandAt("command", args) }
+
+// commandAt checks a program and its arguments, if the field is set.
+func (c *checker) commandAt(field diag.Field, args []string) {
+	label := field[strings.LastIndex(string(field), ".")+1:]
 	switch {
 	case args == nil:
 	case len(args) == 0 || args[0] == "":
-		c.report(c.src.AtValue(field, "command names no program", `for example:  command: ["make", "test"]`))
+		c.report(c.src.AtValue(field, fmt.Sprintf("%s names no program", label),
+			fmt.Sprintf(`for example:  %s: ["make", "test"]`, label)))
 	case len(args) == 1 && strings.Contains(args[0], " ") && !strings.HasPrefix(args[0], "/"):
 		c.report(c.src.AtValue(field.Index(0), fmt.Sprintf("%q is taken as the name of one program", args[0]),
-			fmt.Sprintf(`give each word its own string, or use a shell:  command: ["sh", "-c", %q]`, args[0])).AsWarning())
+			fmt.Sprintf(`give each word its own string, or use a shell:  %s: ["sh", "-c", %q]`, label, args[0])).AsWarning())
 	}
 	for i, arg := range args {
 		c.argument(field.Index(i), arg)

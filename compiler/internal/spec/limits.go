@@ -29,24 +29,28 @@ type LimitFields struct {
 	Time   *string
 }
 
-func (c *checker) limits(f LimitFields) plan.Limits {
+func (c *checker) limits(f LimitFields) plan.Limits { return c.limitsAt("", f) }
+
+// limitsAt reads the limits of the sandbox that base describes.
+func (c *checker) limitsAt(base diag.Field, f LimitFields) plan.Limits {
+	at := base.Key("limits")
 	l := plan.Limits{CPUs: f.CPUs, Pids: f.Pids}
-	l.Memory = c.sizeLimit(plan.Memory, f.Memory, minMemory)
-	l.Disk = c.sizeLimit(plan.Disk, f.Disk, minDisk)
+	l.Memory = c.sizeLimit(at.Key("memory"), f.Memory, minMemory)
+	l.Disk = c.sizeLimit(at.Key("disk"), f.Disk, minDisk)
 	if f.Time != nil {
-		l.Time = c.duration(diag.Field(plan.Time), *f.Time)
+		l.Time = c.duration(at.Key("time"), *f.Time)
 	}
 	return l
 }
 
 // sizeLimit reads a limit that is a size, if it is set.
-func (c *checker) sizeLimit(limit plan.Requirement, raw json.RawMessage, least plan.Bytes) plan.Bytes {
+func (c *checker) sizeLimit(limit diag.Field, raw json.RawMessage, least plan.Bytes) plan.Bytes {
 	if raw == nil {
 		return 0
 	}
-	size, ok := c.size(diag.Field(limit), raw)
+	size, ok := c.size(limit, raw)
 	if ok && size < least {
-		c.report(c.src.AtValue(diag.Field(limit), fmt.Sprintf("%s is %v, and a sandbox needs at least %v", limit, size, least),
+		c.report(c.src.AtValue(limit, fmt.Sprintf("%s is %v, and a sandbox needs at least %v", limit, size, least),
 			`give it a unit, such as "512MiB" or "4GiB"`))
 	}
 	return size

@@ -60,6 +60,7 @@ func (s *Spec) Add(ctx context.Context, user Personal, pinner Pinner) error {
 	SortMounts(p.Mounts)
 	sortRules(p.Egress)
 	sortSecrets(p.Secrets)
+	m.diags = append(m.diags, shadowedHosts(p)...)
 	return append(m.diags, unreachableBrokers(p.Source, p.Secrets, p.Egress)...).Sorted().Err()
 }
 
@@ -113,7 +114,7 @@ func (m *merger) grants(ctx context.Context, f diag.Field, in grantFields) error
 	for _, mount := range m.mounts(f.Key("mounts"), in.Mounts) {
 		overlaps := func(other string) bool { return fsutil.Overlap(other, mount.Path) }
 		overlapsSecret := func(s plan.Secret) bool { return s.InFile() && overlaps(s.File) }
-		if slices.ContainsFunc(p.Caches, overlaps) || slices.ContainsFunc(p.AllSecrets(), overlapsSecret) {
+		if slices.ContainsFunc(p.Caches, overlaps) || slices.ContainsFunc(slices.Concat(p.Secrets, p.Prepare.Secrets), overlapsSecret) {
 			m.report(m.src.AtLabel(mount.Field, fmt.Sprintf("cannot mount at %q: a cache or a secret is there", mount.Path),
 				"choose another path"))
 		}

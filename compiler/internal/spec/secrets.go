@@ -162,8 +162,12 @@ func unreachableBrokers(src *diag.Source, secrets []plan.Secret, rules egress.Ru
 // CheckBrokers reports each brokered host that no rule reaches. The Plan must have all its rules by then.
 func (s *Spec) CheckBrokers() error {
 	p := s.Plan
-	return slices.Concat(unreachableBrokers(p.Source, p.Secrets, p.Egress),
-		unreachableBrokers(p.Source, p.Prepare.Secrets, p.Prepare.Egress)).Err()
+	diags := slices.Concat(unreachableBrokers(p.Source, p.Secrets, p.Egress),
+		unreachableBrokers(p.Source, p.Prepare.Secrets, p.Prepare.Egress))
+	for _, service := range p.Services {
+		diags = append(diags, unreachableBrokers(p.Source, service.Secrets, service.Egress)...)
+	}
+	return diags.Err()
 }
 
 func sortSecrets(secrets []plan.Secret) {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/opencontainers/go-digest"
@@ -106,13 +105,7 @@ func (c Cache) add(ctx context.Context, archive string, platform plan.Platform, 
 		return plan.Variant{}, advice.Errorf("remove --platform from the Dockerfile's last FROM, or choose another base",
 			"it is for %s, and the sandbox is %s", made, platform)
 	}
-	config := file.Config
-	variant := plan.Variant{
-		Digest:  plan.Digest(name.String()),
-		User:    config.User,
-		Env:     slices.Concat(config.Env),
-		Command: slices.Concat(config.Entrypoint, config.Cmd),
-	}
+	variant := variantOf(plan.Digest(name.String()), file.Config)
 	return variant, fsutil.Once(ctx, filepath.Join(string(c), name.Hex), func(root string) error {
 		if err := os.Mkdir(root, 0o755); err != nil {
 			return err

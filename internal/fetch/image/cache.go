@@ -2,6 +2,7 @@ package image
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -107,7 +108,13 @@ func (c Cache) Unpacked(ctx context.Context, from Origin, platform plan.Platform
 func (c Cache) verify(ctx context.Context, from Origin, platform plan.Platform) error {
 	img := from.Image
 	claim := func(pin *plan.Pin) string {
-		return fmt.Sprintf("%q %s %s %q", from.name(), pin.Digest, platform, pin.Platforms[platform])
+		v := pin.Platforms[platform]
+		text := fmt.Sprintf("%q %s %s {%q %q %q %q}", from.name(), pin.Digest, platform, v.Digest, v.User, v.Env, v.Command)
+		if img.Pin.Platforms[platform].Service == nil {
+			return text
+		}
+		service, _ := json.Marshal(v.Service) // Plain values cannot fail.
+		return text + string(service)
 	}
 	proof := filepath.Join(string(c), digest.FromString(claim(img.Pin)).Encoded()+".verified")
 	if _, err := os.Stat(proof); err == nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	docker "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -24,7 +25,13 @@ type manifest struct {
 	Manifests []v1.Descriptor
 }
 
-func decode[T manifest | v1.Image](d digest.Digest, fetch func() ([]byte, error)) (T, error) {
+// A configuration is an image's. Docker's type has HEALTHCHECK, which the OCI's lacks.
+type configuration struct {
+	v1.Platform
+	Config docker.Config `json:"config"`
+}
+
+func decode[T manifest | configuration](d digest.Digest, fetch func() ([]byte, error)) (T, error) {
 	var v T
 	if err := pins.CheckDigest(d); err != nil {
 		return v, err
@@ -51,8 +58,8 @@ func readManifest(ctx context.Context, src source, d digest.Digest) (manifest, e
 	return decode[manifest](d, func() ([]byte, error) { return src.manifest(ctx, d) })
 }
 
-func readConfig(ctx context.Context, src source, m manifest) (v1.Image, error) {
-	return decode[v1.Image](m.Config.Digest, func() ([]byte, error) { return readDocument(src.blob(ctx, m.Config.Digest)) })
+func readConfig(ctx context.Context, src source, m manifest) (configuration, error) {
+	return decode[configuration](m.Config.Digest, func() ([]byte, error) { return readDocument(src.blob(ctx, m.Config.Digest)) })
 }
 
 // variants returns the digests of the manifests that top stands for: itself,
@@ -78,11 +85,14 @@ func variants(ctx context.Context, src source, top digest.Digest) ([]digest.Dige
 
 func platformOf(p v1.Platform) plan.Platform { return plan.Platform(p.OS + "/" + p.Architecture) }
 
-// Resolve pins what img names now. A layout's directory is relative to workspace.
+// Resolve pins what img names now, or completes the pin that it has. A layout's directory is relative to workspace.
 func Resolve(ctx context.Context, workspace string, img plan.Image, login pins.Login) (*plan.Pin, error) {
 	src, err := open(workspace, img, login)
 	if err != nil {
 		return nil, err
+	}
+	if img.Pin != nil {
+		return resolveAt(ctx, src, digest.Digest(img.Pin.Digest))
 	}
 	top, err := src.top(ctx)
 	if err != nil {
@@ -128,12 +138,7 @@ func resolveAt(ctx context.Context, src source, top digest.Digest) (*plan.Pin, e
 			return nil, err
 		}
 		if platform := platformOf(config.Platform); slices.Contains(platforms, platform) {
-			pin.Platforms[platform] = plan.Variant{
-				Digest:  plan.Digest(d),
-				User:    config.Config.User,
-				Env:     slices.Concat(config.Config.Env),
-				Command: slices.Concat(config.Config.Entrypoint, config.Config.Cmd),
-			}
+			pin.Platforms[platform] = variantOf(plan.Digest(d), config.Config)
 		}
 	}
 	if len(pin.Platforms) == 0 {

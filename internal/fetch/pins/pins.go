@@ -16,6 +16,7 @@ import (
 
 // Registries pin what a name stands for now. Package fetch has the real ones.
 type Registries interface {
+	// PinImage keeps to the digest of img's pin, if it has one. Its answer suits a service.
 	PinImage(ctx context.Context, workspace string, img plan.Image, login Login) (*plan.Pin, error)
 	PinFeature(ctx context.Context, ref string, login Login) (feature.Pin, error)
 	PinKernel(ctx context.Context, source string) (plan.KernelPin, error)
@@ -82,6 +83,29 @@ func CheckImage(ref string, pin *plan.Pin) error {
 		}
 	}
 	return CheckDigestOf(ref, pin.Digest)
+}
+
+// SuitsService reports whether a pin has what its image says of running as a service.
+func SuitsService(pin *plan.Pin) bool {
+	for _, v := range pin.Platforms {
+		if v.Service == nil {
+			return false
+		}
+	}
+	return true
+}
+
+// WithoutService returns a copy of a pin, which may be nil, without what only a service uses.
+func WithoutService(pin *plan.Pin) *plan.Pin {
+	if pin == nil {
+		return nil
+	}
+	plain := &plan.Pin{Digest: pin.Digest, Platforms: map[plan.Platform]plan.Variant{}}
+	for platform, v := range pin.Platforms {
+		v.Service = nil
+		plain.Platforms[platform] = v
+	}
+	return plain
 }
 
 // CheckKernel reports whether a pin from a lock is well formed.

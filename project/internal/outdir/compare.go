@@ -33,7 +33,7 @@ const stray = "does not belong there"
 // Compare returns each file of a target that is missing, differs or does not belong.
 func (d Dir) Compare(a *targets.Artifact) (stale []Difference) {
 	dir := d.Path(a.Target)
-	if p := d.obstacle(dir); p != "" {
+	if p := d.obstacleTo(a); p != "" {
 		return []Difference{{Path: p, Problem: "is not a directory"}}
 	}
 	for _, name := range slices.Sorted(maps.Keys(a.Files)) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/advice"
@@ -26,11 +27,13 @@ func (d Dir) Path(t plan.Target) string { return filepath.Join(d.Base, d.Sub, st
 // directory, it also removes any others.
 func (d Dir) Write(a *targets.Artifact) error {
 	dir := d.Path(a.Target)
-	if p := d.obstacle(dir); p != "" {
+	if p := d.obstacleTo(a); p != "" {
 		return advice.Errorf("remove it", "%s is not a directory", p)
 	}
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
+	for _, sub := range directories(a) {
+		if err := os.MkdirAll(filepath.Join(dir, sub), 0o777); err != nil {
+			return err
+		}
 	}
 	var errs []error
 	for name, data := range a.Files {
@@ -54,14 +57,41 @@ func (d Dir) obstacle(dir string) string {
 	return ""
 }
 
+// obstacleTo returns what stands in the place of any directory that the files of a lie in.
+func (d Dir) obstacleTo(a *targets.Artifact) string {
+	for _, sub := range directories(a) {
+		if p := d.obstacle(filepath.Join(d.Path(a.Target), sub)); p != "" {
+			return p
+		}
+	}
+	return ""
+}
+
+// directories lists those that the files of a lie in, each before those within it. The first is ".".
+func directories(a *targets.Artifact) []string {
+	dirs := []string{"."}
+	for name := range a.Files {
+		for dir := filepath.Dir(name); dir != "."; dir = filepath.Dir(dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	slices.Sort(dirs)
+	return slices.Compact(dirs)
+}
+
+// extra lists all in a target's directory that is not part of a.
 func (d Dir) extra(a *targets.Artifact) (paths []string) {
 	if d.Sub == "" {
 		return nil
 	}
-	entries, _ := os.ReadDir(d.Path(a.Target))
-	for _, e := range entries {
-		if a.Files[e.Name()] == nil {
-			paths = append(paths, filepath.Join(d.Path(a.Target), e.Name()))
+	dirs := directories(a)
+	for _, dir := range dirs {
+		entries, _ := os.ReadDir(filepath.Join(d.Path(a.Target), dir))
+		for _, e := range entries {
+			name := filepath.Join(dir, e.Name())
+			if a.Files[name] == nil && !slices.Contains(dirs, name) {
+				paths = append(paths, filepath.Join(d.Path(a.Target), name))
+			}
 		}
 	}
 	return paths

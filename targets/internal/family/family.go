@@ -24,6 +24,8 @@ func Channel() artifact.Table {
 		plan.SecretFiles: artifact.Enforced("A tmpfs"),
 		plan.Setup:       artifact.Enforced("A sandbox of its own, whose files become the image"),
 		plan.Ports:       artifact.Enforced("Forwarded from the host's loopback through the guest's channel"),
+		plan.Services:    artifact.Enforced("A sandbox for each, with a channel of its own. The runner joins their connections"),
+		plan.RootService: artifact.Enforced("Setup's pretend root, which is your own user on the host"),
 		plan.Time:        artifact.Enforced("The runner stops the sandbox"),
 	}
 }

@@ -17,6 +17,8 @@ import (
 func Hosted() artifact.Table {
 	t := Channel()
 	t[plan.Setup] = artifact.Unsupported("It has no image to add to")
+	t[plan.Services] = artifact.Unsupported("It cannot run the image of a container beside the agent")
+	t[plan.RootService] = t[plan.Services]
 	t[plan.SecretFiles] = artifact.Unsupported("It has no tmpfs, so the value would lie on a disk until the run ends")
 	return t
 }
