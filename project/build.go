@@ -178,6 +178,10 @@ func (p *Project) Bundle(ctx context.Context, target plan.Target, dir string) (c
 		own.Secrets = nil
 		own.PresetEnv = nil
 	}
+	if own := spec.Plan(); len(own.Services) > 0 {
+		p.options.tell("a bundle has no runner, so it gets none of the spec's services")
+		own.Services = nil
+	}
 	if err := spec.resolveMounts(ctx, compiler.MountsSearched); err != nil {
 		return nil, err
 	}

@@ -48,7 +48,7 @@ func (p *personal) useLogins(ctx context.Context) error {
 		if p.Rebound(s) || s.From.Env != s.Name || strings.TrimSpace(os.Getenv(s.Name)) != "" {
 			continue
 		}
-		source, found, err := login.In(p.dirs.State).Source(s)
+		source, found, err := p.loginFor(s.Name)
 		if err != nil {
 			return err
 		}
@@ -58,6 +58,20 @@ func (p *personal) useLogins(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// loginFor returns the stored login for the secrets of that name. They share one source, so it must be good
+// for each: otherwise a service or prepare could be handed the value that the agent only has brokered.
+func (p *personal) loginFor(name string) (source plan.SecretSource, found bool, err error) {
+	for _, s := range p.Plan().AllSecrets() {
+		if s.Name != name {
+			continue
+		}
+		if source, found, err = login.In(p.dirs.State).Source(s); err != nil || !found {
+			return plan.SecretSource{}, false, err
+		}
+	}
+	return source, found, nil
 }
 
 // resolveMounts checks all of the Plan's mounts against this host, and shows the warnings that are new.

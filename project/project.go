@@ -10,6 +10,7 @@ import (
 	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/dirs"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
@@ -94,7 +95,7 @@ func load(ctx context.Context, path string, o Options) (*loaded, diag.List, erro
 }
 
 func (l *loaded) mountCheck(depth compiler.MountDepth) compiler.MountCheck {
-	if len(l.Plan().Mounts) == 0 {
+	if len(access.AllMounts(l.Plan())) == 0 {
 		return compiler.MountCheck{}
 	}
 	return compiler.MountCheck{Depth: depth, Programs: host.OwnPrograms()}

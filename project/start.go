@@ -48,9 +48,9 @@ func (a *Approved) Run(ctx context.Context, f Foreground) (*runner.Run, error) {
 	return a.resolved.workspace.runs.Run(ctx, job)
 }
 
-// BuildImage builds the spec's Dockerfile, if it has one, ahead of a start. Otherwise the first start does that.
+// BuildImage builds the Dockerfiles of the spec and its services, if they have any, ahead of a start. Otherwise the first start does that.
 func (a *Approved) BuildImage(ctx context.Context) error {
-	if a.resolved != nil && a.resolved.spec.Plan().Image.Build == nil {
+	if a.resolved != nil && a.resolved.spec.Plan().Image.Build == nil && !hasServiceBuilds(a.resolved.spec.Plan()) {
 		return nil
 	}
 	_, err := a.job(ctx)
@@ -107,9 +107,10 @@ func (r *Resolved) checkAgain(ctx context.Context) error {
 	return r.spec.approveWith(ctx, askNobody)
 }
 
-// withBuiltImage builds the job's Dockerfile, outside the sandbox. The grants must have been approved.
+// withBuiltImage builds the Dockerfiles of the job and its services, outside the sandbox. The grants must have been approved.
 func (p *personal) withBuiltImage(ctx context.Context, r *runner.Runner, job runner.Job) (runner.Job, error) {
-	if p.Plan().ImageFor(job.Artifact.Target).Build == nil {
+	buildsOwn := p.Plan().ImageFor(job.Artifact.Target).Build != nil
+	if !buildsOwn && !hasServiceBuilds(p.Plan()) {
 		return job, nil
 	}
 	ctx, end := p.options.begin(ctx, "build the Dockerfile")
@@ -121,7 +122,12 @@ func (p *personal) withBuiltImage(ctx context.Context, r *runner.Runner, job run
 	// Only the built image says who its user is, and so where the home is. The policy has passed all else of this Plan,
 	// and the copy leaves what was approved as it is.
 	built := *p.Plan()
-	if built.Image.Pin, err = r.BuildImage(ctx, job, unreviewed); err != nil {
+	if buildsOwn {
+		if built.Image.Pin, err = r.BuildImage(ctx, job, unreviewed); err != nil {
+			return job, err
+		}
+	}
+	if built.Services, err = buildServiceImages(ctx, r, job, &built, unreviewed); err != nil {
 		return job, err
 	}
 	t, err := targets.Lookup(job.Artifact.Target)

@@ -4,7 +4,7 @@
 package schema
 
 #Policy: {
-	// The most that the agent, setup and prepare may each reach, written as in a
+	// The most that the agent, setup, prepare and a service may each reach, written as in a
 	// spec. A maxUpload here must be in the spec too. Presets that follow mirrors
 	// cannot be named, since a lock could lead them anywhere: name the mirror's host.
 	egress?: #Egress @want("a struct") @example("egress: hosts: \"*.example.org\": {}")
@@ -59,6 +59,16 @@ package schema
 		// Limits that must be set and not waived, to any value.
 		required: [..."cpus" | "memory" | "pids" | "disk" | "time"] @want("a list of limits") @example("required: [\"time\"]")
 	} @want("a struct") @example("limits: {memory: \"16GiB\", required: [\"time\"]}")
+
+	// Bounds on a spec's services. Every other field here holds for each service
+	// too, as it does for the agent's sandbox.
+	services: {
+		// The most services that a spec may have.
+		max?: int & >=0 & <=32 @want("a whole number from 0 to 32") @example("max: 4")
+
+		// Whether a service may run as pretend root.
+		root?: bool @want("true or false") @example("root: false")
+	} @want("a struct") @example("services: max: 4")
 
 	// Plain CUE, unified with the spec as it will run: with its presets, personal
 	// grants and flags. docs/policy.md gives that value's shape. A field that this

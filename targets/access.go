@@ -61,18 +61,7 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 
 	md.glance(p, run, t)
 	md.section("Files", "In the sandbox", "From", "Access")
-	for _, m := range run.Mounts {
-		mode := "read-only"
-		switch {
-		case m.Writable() && !t.Table[plan.Writable].Enforced:
-			mode = "none: it is waived"
-		case !t.Table[plan.Writable].Enforced:
-			mode = "a copy; the host's files stay as they are"
-		case m.Writable():
-			mode = "**read and write**, at once and without review"
-		}
-		md.row(text.Code(m.Path), "The host's "+text.Code(m.Source), mode)
-	}
+	md.mounts(run, t)
 	for _, v := range run.Volumes {
 		switch v.Kind {
 		case artifact.CopyVolume:
@@ -92,18 +81,7 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		workspace += ", and with no git history"
 	}
 	md.row(text.Code(inside.Workspace), workspace, "read and write; changes come back as a diff")
-	if b := run.Image.Build; b != nil {
-		from := text.Code(b.Dockerfile) + ", **built outside the sandbox and its egress rules** from " + text.Code(b.Context)
-		md.row("`/`", from+" without ignored files", "writes are thrown away")
-	} else if run.Image.Pin == nil {
-		mode := "read-only"
-		if !t.Hosted {
-			mode += "; writes elsewhere are thrown away"
-		}
-		md.row("`/`", "The host's system directories, as `hostPaths` in run.json lists them", mode)
-	} else {
-		md.row("`/`", text.Code(run.Image.Ref)+" at "+text.Code(string(run.Image.Pin.Digest)), "writes are thrown away")
-	}
+	md.rootFiles(run, t)
 
 	md.network("Network", run.Egress)
 	if len(run.Ports) > 0 {
@@ -114,6 +92,7 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		md.line("\n" + who + " can reach its servers on port " + egress.Rule{Ports: run.Ports}.PortList() + ".")
 	}
 	md.secrets("Secrets", run.Secrets, run.Egress)
+	md.services(p)
 	md.phase("Setup", "It runs once, as root, with neither the workspace nor mounts nor secrets.", p.Setup)
 	md.phase("Prepare", "It runs in the workspace before the agent. Its network and secrets end with it.", p.Prepare)
 
@@ -146,8 +125,44 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		md.row("Cluster", text.Code(g.Text))
 	}
 	md.otherGrants(access.OtherGrants(p))
-	md.section("Restrictions", "Restriction", "On "+string(t.Name), "How")
-	for _, f := range p.Requirements() {
+	md.restrictions(p.Requirements(), run, t)
+	return md.Bytes()
+}
+
+func (p *page) mounts(run artifact.Run, t artifact.Target) {
+	for _, m := range run.Mounts {
+		mode := "read-only"
+		switch {
+		case m.Writable() && !t.Table[plan.Writable].Enforced:
+			mode = "none: it is waived"
+		case !t.Table[plan.Writable].Enforced:
+			mode = "a copy; the host's files stay as they are"
+		case m.Writable():
+			mode = "**read and write**, at once and without review"
+		}
+		p.row(text.Code(m.Path), "The host's "+text.Code(m.Source), mode)
+	}
+}
+
+// rootFiles says where the root file system comes from.
+func (p *page) rootFiles(run artifact.Run, t artifact.Target) {
+	if b := run.Image.Build; b != nil {
+		from := text.Code(b.Dockerfile) + ", **built outside the sandbox and its egress rules** from " + text.Code(b.Context)
+		p.row("`/`", from+" without ignored files", "writes are thrown away")
+	} else if run.Image.Pin == nil {
+		mode := "read-only"
+		if !t.Hosted {
+			mode += "; writes elsewhere are thrown away"
+		}
+		p.row("`/`", "The host's system directories, as `hostPaths` in run.json lists them", mode)
+	} else {
+		p.row("`/`", text.Code(run.Image.Ref)+" at "+text.Code(string(run.Image.Pin.Digest)), "writes are thrown away")
+	}
+}
+
+func (p *page) restrictions(requirements []plan.Requirement, run artifact.Run, t artifact.Target) {
+	p.section("Restrictions", "Restriction", "On "+string(t.Name), "How")
+	for _, f := range requirements {
 		what := promises[f]
 		status := "enforced"
 		if what == "" {
@@ -158,15 +173,14 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		} else if f.WaivedBy(run.Waive) {
 			status = "enforced if the host can, else **waived**"
 		}
-		md.row(what, status, t.Table[f].How)
+		p.row(what, status, t.Table[f].How)
 	}
 	if len(run.Limits.Requirements()) == 0 {
-		md.line("\nThe spec sets no limit on CPU, memory, processes, disk or time.")
+		p.line("\nThe spec sets no limit on CPU, memory, processes, disk or time.")
 	}
 	if len(run.Waive) > 0 {
-		md.line("\nWaivers: " + text.Join(run.Waive, "and") + ".")
+		p.line("\nWaivers: " + text.Join(run.Waive, "and") + ".")
 	}
-	return md.Bytes()
 }
 
 func (p *page) otherGrants(grants []grant.Grant) {

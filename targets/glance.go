@@ -16,7 +16,8 @@ import (
 // glance opens access.md with the answers that a reviewer wants first. The sections after it give the detail.
 func (p *page) glance(spec *plan.Plan, run artifact.Run, t artifact.Target) {
 	var read, written, seen, brokered, open, limited, limits []string
-	for _, m := range spec.Mounts {
+	whole, run := withServices(spec, run)
+	for _, m := range whole.Mounts {
 		if m.Writable() && t.Table[plan.Writable].Enforced {
 			written = append(written, m.Source)
 		} else if !m.Writable() {
@@ -54,6 +55,9 @@ func (p *page) glance(spec *plan.Plan, run artifact.Run, t artifact.Target) {
 	p.row("Use without seeing", shortList(brokered, "no secret"))
 	if b := run.Image.Build; b != nil {
 		p.row("Start from an image that is built outside the sandbox, by", text.Code(b.Dockerfile))
+	}
+	if len(run.Services) > 0 {
+		p.row("Talk to these services, whose access is counted above", shortList(run.Services, ""))
 	}
 	p.row("Use at most", cmp.Or(strings.Join(limits, ", "), "no limit is set"))
 	if len(run.Waive) > 0 {

@@ -40,10 +40,13 @@ func lowerService(p *plan.Plan, s plan.Service, t artifact.Target) (*artifact.Ar
 	if err != nil {
 		return nil, err
 	}
+	if err := checkPlaces(&plan.Plan{Mounts: s.Mounts, Caches: s.Data, Source: p.Source}, run.Env["HOME"]); err != nil {
+		return nil, err
+	}
 	run.Service = &s.Role
 	delete(run.Env, inside.WorkspaceVariable)
 	run.Volumes = dataVolumes(s, run)
-	return finish(own, run, t, accessPage)
+	return finish(own, run, t, servicePage)
 }
 
 // dataVolumes returns the volumes of a service. An artifact is for every platform, so it has those of each.

@@ -16,6 +16,7 @@ import (
 type comparison struct {
 	before, now Summary
 	found       Findings
+	whole       *comparison // that of the two specs, if this one is of a service
 }
 
 // Compare returns how now differs from before, with what widened first.

@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"slices"
 )
 
@@ -47,7 +48,7 @@ func (c *comparison) directionOf(w Weight, granting Change) (Change, Phrase) {
 		return granting, Phrase{}
 	case w != Code:
 		return Widened, Phrase{}
-	case c.now.hasSecrets():
+	case cmp.Or(c.whole, c).now.hasSecrets():
 		return Widened, plain(", while secrets are granted")
 	}
 	return Changed, Phrase{}

@@ -19,22 +19,39 @@ type Danger struct {
 	Place
 }
 
+// A stage is a sandbox, or a phase of the agent's, with all that it can read and send.
+type stage struct {
+	during Phrase
+	Scope
+	mounts  []plan.Mount
+	through egress.Rules // the rules of the sandboxes that it can talk to
+}
+
+func (s Summary) stages() []stage {
+	var ofServices egress.Rules
+	for _, service := range s.Services {
+		ofServices = append(ofServices, service.Sandbox.Run.Egress...)
+	}
+	stages := []stage{
+		{Phrase{}, s.Run, s.Mounts, ofServices},
+		{plain("in setup, "), s.Setup, nil, nil},
+		{plain("while the agent is installed, "), s.Install, nil, nil},
+		{plain("in prepare, "), s.Prepare, s.Mounts, ofServices},
+	}
+	for _, service := range s.Services {
+		own := service.Sandbox
+		stages = append(stages, stage{Say("in service %s, ", service.Name), own.Run, own.Mounts, slices.Concat(s.Run.Egress, ofServices)})
+	}
+	return stages
+}
+
 // Dangers returns the dangerous combinations of the summary's grants.
 func (s Summary) Dangers() (dangers []Danger) {
-	for _, phase := range []struct {
-		during string
-		Scope
-		mounts []plan.Mount
-	}{
-		{"", s.Run, s.Mounts},
-		{"in setup, ", s.Setup, nil},
-		{"while the agent is installed, ", s.Install, nil},
-		{"in prepare, ", s.Prepare, s.Mounts},
-	} {
+	for _, phase := range s.stages() {
 		add := func(f diag.Field, text ...Phrase) {
-			dangers = append(dangers, Danger{plain(phase.during).then(text...), PlaceOf(s.source, f)})
+			dangers = append(dangers, Danger{phase.during.then(text...), PlaceOf(s.source, f)})
 		}
-		if sinks := s.uploadSinks(phase.Egress); len(sinks) > 0 {
+		if sinks := s.uploadSinks(slices.Concat(phase.Egress, phase.through)); len(sinks) > 0 {
 			const named = 3
 			to := plain(", and upload it to ").then(list(sinks[:min(len(sinks), named)]))
 			if len(sinks) > named {

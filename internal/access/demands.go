@@ -21,6 +21,7 @@ type Demands struct {
 	Targets  []plan.Target
 	Waivers  []Waiver
 	Limits   plan.Limits
+	Services []ServiceDemand
 	Unknown  []Named // values that the table lacks, which no policy can bound
 }
 

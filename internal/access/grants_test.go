@@ -23,19 +23,24 @@ type sample struct {
 
 const ownAgent = `agent: {name: "a", commands: interactive: ["a"], install: `
 
+const aService = `services: db: {image: "r.test/db:1", `
+
 // samples has one for each row of the table that is a grant.
 var samples = map[string]sample{
-	"egress and secrets":                 {spec: `egress: hosts: "a.test": {}`, word: "a.test", policy: `egress: {}`},
-	"setup.egress":                       {spec: `setup: {run: ["x"], egress: hosts: "a.test": {}}`, word: "a.test", policy: `egress: {}`},
-	"prepare.egress and prepare.secrets": {spec: `prepare: {run: ["x"], secrets: KEY: {}}`, word: "KEY", policy: `secrets: names: []`},
-	"agent.install.egress":               {spec: ownAgent + `{run: ["x"], egress: hosts: "a.test": {}}}`, word: "a.test", policy: `egress: {}`},
-	"mounts":                             {spec: `mounts: "/m": source: "~/datasets"`, word: "~/datasets", policy: `mounts: {}`},
-	"workspace.history":                  {spec: `workspace: history: true`, word: "every commit", policy: `spec: workspace: history: false`},
-	"ports":                              {spec: `ports: [8123]`, word: "8123", policy: `spec: ports: []`},
-	"overrides.waive":                    {spec: `overrides: runc: waive: ["limits.pids"]`, word: "limits.pids", policy: `waivers: []`},
-	"image":                              {spec: `image: dockerfile: "Own.Dockerfile"`, word: "Own.Dockerfile", policy: `images: ["r.test"]`},
-	"kubernetes":                         {spec: `kubernetes: registry: "own.test/a"`, word: "own.test/a", policy: `images: ["r.test"]`, target: "kubernetes"},
-	"what is fetched with a login":       {spec: ownAgent + `{npm: "@corp/a", program: "a"}}`, word: "@corp/a", policy: `packages: ["@acme/*"]`},
+	"egress and secrets":                   {spec: `egress: hosts: "a.test": {}`, word: "a.test", policy: `egress: {}`},
+	"setup.egress":                         {spec: `setup: {run: ["x"], egress: hosts: "a.test": {}}`, word: "a.test", policy: `egress: {}`},
+	"prepare.egress and prepare.secrets":   {spec: `prepare: {run: ["x"], secrets: KEY: {}}`, word: "KEY", policy: `secrets: names: []`},
+	"agent.install.egress":                 {spec: ownAgent + `{run: ["x"], egress: hosts: "a.test": {}}}`, word: "a.test", policy: `egress: {}`},
+	"mounts":                               {spec: `mounts: "/m": source: "~/datasets"`, word: "~/datasets", policy: `mounts: {}`},
+	"services":                             {spec: `services: db: image: dockerfile: "Db.Dockerfile"`, word: "Db.Dockerfile", policy: `images: ["r.test"]`},
+	"services.egress and services.secrets": {spec: aService + `egress: hosts: "a.test": {}}`, word: "a.test", policy: `egress: {}`},
+	"services.mounts":                      {spec: aService + `mounts: "/m": source: "~/datasets"}`, word: "~/datasets", policy: `mounts: {}`},
+	"workspace.history":                    {spec: `workspace: history: true`, word: "every commit", policy: `spec: workspace: history: false`},
+	"ports":                                {spec: `ports: [8123]`, word: "8123", policy: `spec: ports: []`},
+	"overrides.waive":                      {spec: `overrides: runc: waive: ["limits.pids"]`, word: "limits.pids", policy: `waivers: []`},
+	"image":                                {spec: `image: dockerfile: "Own.Dockerfile"`, word: "Own.Dockerfile", policy: `images: ["r.test"]`},
+	"kubernetes":                           {spec: `kubernetes: registry: "own.test/a"`, word: "own.test/a", policy: `images: ["r.test"]`, target: "kubernetes"},
+	"what is fetched with a login":         {spec: ownAgent + `{npm: "@corp/a", program: "a"}}`, word: "@corp/a", policy: `packages: ["@acme/*"]`},
 }
 
 func TestEveryGrantIsKnownToApprovalReviewPolicyAndThePage(t *testing.T) {
@@ -97,6 +102,9 @@ func accessPage(t *testing.T, p *plan.Plan, name plan.Target) string {
 	t.Helper()
 	pinned := plan.Digest("sha256:" + strings.Repeat("0", 64))
 	p.Image.Pin = &plan.Pin{Digest: pinned, Platforms: map[plan.Platform]plan.Variant{plan.AMD64: {Digest: pinned}}}
+	for _, image := range access.ServiceImages(p) {
+		image.Pin = p.Image.Pin
+	}
 	target, err := targets.Lookup(name)
 	testenv.Check(t, err)
 	a, err := targets.Lower(p, target)

@@ -71,7 +71,12 @@ func (c *comparison) unknownHome(before, now layout) {
 
 // DependsOnHome reports whether p's mounts could lie over each other in a way that only its pinned image can tell.
 func DependsOnHome(p *plan.Plan) bool {
-	l := layoutOf(Summarize(p, AsWritten))
+	s := Summarize(p, AsWritten)
+	return s.dependsOnHome() || slices.ContainsFunc(s.Services, func(service Service) bool { return service.Sandbox.dependsOnHome() })
+}
+
+func (s Summary) dependsOnHome() bool {
+	l := layoutOf(s)
 	return l.home == "" && slices.ContainsFunc(l.covers, func(cover string) bool {
 		return slices.ContainsFunc(l.mounts, func(m plan.Mount) bool { return mayOverlap(cover, m.Path) })
 	})

@@ -27,6 +27,7 @@ type Summary struct {
 	Setup    Scope                              `json:"setup,omitzero"`
 	Prepare  Scope                              `json:"prepare,omitzero"`
 	Install  Scope                              `json:"install,omitzero"` // the script that installs the agent
+	Services []Service                          `json:"services,omitempty"`
 	Caches   []string                           `json:"caches,omitempty"`
 	Ports    []uint16                           `json:"ports,omitempty"`
 	History  bool                               `json:"history,omitempty"`
@@ -75,6 +76,7 @@ func Summarize(p *plan.Plan, facts Facts) Summary {
 		Setup:    scope(p.Setup.Egress, p.Setup.Secrets, facts),
 		Prepare:  scope(p.Prepare.Egress, p.Prepare.Secrets, facts),
 		Install:  scope(p.Agent.InstallEgress(), nil, facts),
+		Services: summarizeServices(p, facts),
 		History:  p.Workspace.History,
 		Exclude:  p.Workspace.Exclude,
 		Limits:   p.Limits,
@@ -115,7 +117,7 @@ func scope(rules egress.Rules, secrets []plan.Secret, facts Facts) Scope {
 // Ungranted returns s without its grants: the same sandbox, as it could run with no approval.
 func (s Summary) Ungranted() Summary {
 	return Summary{
-		Exclude: s.Exclude, Limits: s.Limits, Targets: s.Targets,
+		Exclude: s.Exclude, Limits: s.Limits, Targets: s.Targets, Services: ungrantedServices(s.Services),
 		Settings: slices.DeleteFunc(slices.Clone(s.Settings), func(v Setting) bool {
 			return v.Kind == otherKind || v.Weight == Granting && (v.Kind != "image" || v.Values[0] != string(plan.HostImage))
 		}),
@@ -145,4 +147,7 @@ func (s Summary) WithPrivate(p plan.Private) Summary {
 	return s
 }
 
-func (s Summary) hasSecrets() bool { return len(s.Run.Secrets)+len(s.Prepare.Secrets) > 0 }
+func (s Summary) hasSecrets() bool {
+	inService := slices.ContainsFunc(s.Services, func(service Service) bool { return service.Sandbox.hasSecrets() })
+	return len(s.Run.Secrets)+len(s.Prepare.Secrets) > 0 || inService
+}

@@ -1,6 +1,8 @@
 package access
 
 import (
+	"slices"
+
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access/grant"
 )
@@ -33,6 +35,8 @@ const (
 	ruleValues    = "Host Ports Private Address Requests MaxUpload Preset"
 	secretValues  = "Name Optional Env File Broker Prefix From.Env From.File From.Command From.Keyring From.Refresh"
 	featureValues = "Ref Digest Options Env Refused"
+	buildValues   = "Build.Dockerfile Build.Context Build.Args Build.Digest Build.Target"
+	roleValues    = "Name Aliases Localhost Ports Entrypoint Command Dir User Root Files Data After Once Ready ReadyWithin"
 	imageValues   = "Kind Ref Dir Tag Pin.Digest Pin.Platforms.Digest Pin.Platforms.User Pin.Platforms.Env Pin.Platforms.Command"
 )
 
@@ -76,6 +80,35 @@ var table = []row{
 		grants:    mountGrants,
 		compare:   (*comparison).mounts,
 		demands:   (*Demands).addMounts,
+		described: true,
+	},
+	{
+		name: "services",
+		holds: slices.Concat(
+			within("Services.Role", roleValues),
+			within("Services", "Env PresetEnv Limits.CPUs Limits.Memory Limits.Pids Limits.Disk"),
+			within("Services.Image", imageValues+" "+buildValues),
+			within("Services.Image.Pin.Platforms.Service", "Entrypoint Dir Ports Health Volumes StopSignal"),
+		),
+		grants:    serviceBuildGrants,
+		compare:   (*comparison).services,
+		demands:   (*Demands).addServices,
+		described: true,
+	},
+	{
+		name:      "services.egress and services.secrets",
+		holds:     append(within("Services.Egress", ruleValues), within("Services.Secrets", secretValues)...),
+		grants:    serviceScopeGrants,
+		compare:   (*comparison).serviceScopes,
+		demands:   (*Demands).addServiceScopes,
+		described: true,
+	},
+	{
+		name:      "services.mounts",
+		holds:     within("Services.Mounts", "Path Source Mode"),
+		grants:    serviceMountGrants,
+		compare:   (*comparison).serviceMounts,
+		demands:   (*Demands).addServiceMounts,
 		described: true,
 	},
 	{
@@ -124,7 +157,7 @@ var table = []row{
 	},
 	{
 		name:      "image",
-		holds:     within("Image", imageValues+" Build.Dockerfile Build.Context Build.Args Build.Digest Build.Target"),
+		holds:     within("Image", imageValues+" "+buildValues),
 		grants:    buildGrants,
 		settings:  func(l *settingList, p *plan.Plan) { l.image("image", p.Image) },
 		demands:   (*Demands).addImage,

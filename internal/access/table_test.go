@@ -11,7 +11,8 @@ import (
 )
 
 // neverSet holds the values that share a type with others, and that the compiler never sets.
-var neverSet = regexp.MustCompile(`^(Setup\.(Secrets|Inputs)|Prepare\.Features|Agent\.Install\.Script\.(Features|Secrets|Inputs)|Overrides\.Image\.Build)\b`)
+var neverSet = regexp.MustCompile(`^(Setup\.(Secrets|Inputs)|Prepare\.Features|Agent\.Install\.Script\.(Features|Secrets|Inputs)|Overrides\.Image\.Build|` +
+	`(Overrides\.)?Image\.Pin\.Platforms\.Service|Services\.Limits\.Time)\b`)
 
 // notAccess holds what says nothing of what a sandbox can do.
 var notAccess = regexp.MustCompile(`\.(Field|Source\.(File|Lines|Places).*|Preset)$`)
@@ -66,6 +67,7 @@ func full(changed string) (_ *plan.Plan, names []string) {
 	change()
 	if !strings.HasSuffix(changed, ".Broker") { // a secret is brokered or handed over, not both
 		p.Secrets[0].Broker, p.Prepare.Secrets[0].Broker = nil, nil
+		p.Services[0].Secrets[0].Broker = nil
 	}
 	return &p, names
 }

@@ -50,6 +50,7 @@ func (p Policy) Check(ctx context.Context, s *spec.Spec, home string, target pla
 		c.secrets()
 		c.waivers()
 		c.requiredLimits()
+		c.services()
 		if err := c.constraints(ctx, target); err != nil {
 			return nil, err
 		}

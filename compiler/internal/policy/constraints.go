@@ -31,17 +31,40 @@ func (c *checker) constraints(ctx context.Context, target plan.Target) error {
 		specs = append(specs, r.spec(target))
 		more = r.more
 	}
-	key, err := json.Marshal(specs)
+	all := slices.Clone(specs)
+	for _, s := range c.plan.Services {
+		all = append(all, asService(specs, s.Name)...)
+	}
+	key, err := json.Marshal(all)
 	if err != nil || string(key) == c.constrained {
 		return err
 	}
-	broken, err := eval.Constrain(ctx, c.src, specs)
+	broken, err := eval.Constrain(ctx, c.src, all)
+	switch {
+	case err != nil:
+		return err
+	case len(broken) == 0:
+		c.constrained = string(key)
+	case len(c.plan.Services) == 0:
+		c.reportBroken(broken, "")
+	default:
+		return c.blameSandboxes(ctx, specs)
+	}
+	return nil
+}
+
+// reportBroken reports the constraints that a rendered spec breaks. service is the field of the one whose access it had, if any.
+func (c *checker) reportBroken(broken diag.List, service diag.Field) {
 	for _, d := range broken {
 		if d.Field == "" && d.Source == "" { // the policy itself is at fault
 			c.diags = append(c.diags, inPolicyTerms(diag.List{d})...)
 			continue
 		}
-		violation := c.plan.Source.AtLabel(c.origin(d.Field), fmt.Sprintf("%s %s", cmp.Or(d.Field, "the spec"), d.Message),
+		f := d.Field
+		if service != "" && isAccessField(f) {
+			f = service + "." + f
+		}
+		violation := c.plan.Source.AtLabel(c.origin(f), fmt.Sprintf("%s %s", cmp.Or(f, "the spec"), d.Message),
 			"change the spec, or ask whoever keeps the policy")
 		if d.Line <= 1 && d.Column <= 1 {
 			d.Pos = c.src.Place("spec." + d.Field).Label
@@ -49,10 +72,6 @@ func (c *checker) constraints(ctx context.Context, target plan.Target) error {
 		violation.Notes = []diag.Note{{Pos: d.Pos, Message: d.Hint}}
 		c.diags = append(c.diags, violation)
 	}
-	if err == nil && len(broken) == 0 {
-		c.constrained = string(key)
-	}
-	return err
 }
 
 // origin maps a field of the rendered Plan to the field of the spec that it came from. For a preset's host, that is the preset.
@@ -80,16 +99,8 @@ type specRenderer struct {
 
 func (r *specRenderer) spec(target plan.Target) object {
 	p := r.plan
-	mounts := object{}
-	limits := object{}
 	overrides := object{}
 	vm := object{"kvm": p.VM.KVM}
-	for _, m := range p.Mounts {
-		mounts[m.Path] = object{"source": r.realPath(m.Source), "mode": m.Mode}
-	}
-	for _, f := range p.Limits.Requirements() {
-		limits[strings.TrimPrefix(string(f), "limits.")] = p.Limits.Value(f)
-	}
 	for t, o := range p.Overrides {
 		override := object{"waive": nonNilList(o.Waive)}
 		if o.Image != nil {
@@ -109,7 +120,8 @@ func (r *specRenderer) spec(target plan.Target) object {
 		"image":     p.Image.Ref,
 		"path":      nonNilList(p.Path),
 		"env":       nonNilMap(p.Env),
-		"mounts":    mounts,
+		"mounts":    r.mountFields(p.Mounts),
+		"services":  r.serviceFields(),
 		"caches":    nonNilList(p.Caches),
 		"ports":     nonNilList(p.Ports),
 		"workspace": object{"exclude": nonNilList(p.Workspace.Exclude), "history": p.Workspace.History},
@@ -122,7 +134,7 @@ func (r *specRenderer) spec(target plan.Target) object {
 			"secrets": r.secretFields(p.Prepare.Secrets),
 			"inputs":  nonNilList(p.Prepare.Inputs),
 		},
-		"limits":    limits,
+		"limits":    limitFields(p.Limits),
 		"vm":        vm,
 		"targets":   nonNilList(withTarget(p.Targets, target)),
 		"overrides": overrides,
@@ -137,6 +149,22 @@ func (r *specRenderer) spec(target plan.Target) object {
 		spec["agent"] = agent
 	}
 	return spec
+}
+
+func (r *specRenderer) mountFields(mounts []plan.Mount) object {
+	fields := object{}
+	for _, m := range mounts {
+		fields[m.Path] = object{"source": r.realPath(m.Source), "mode": m.Mode}
+	}
+	return fields
+}
+
+func limitFields(limits plan.Limits) object {
+	fields := object{}
+	for _, f := range limits.Requirements() {
+		fields[strings.TrimPrefix(string(f), "limits.")] = limits.Value(f)
+	}
+	return fields
 }
 
 func (r *specRenderer) realPath(path string) string { return r.checker.spec.HostPath(path, r.home) }

@@ -58,6 +58,10 @@ type fields struct {
 		spec.LimitFields
 		Required []string
 	}
+	Services struct {
+		Max  *int
+		Root *bool
+	}
 	Spec bool // whether it has plain CUE
 }
 

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/moby/patternmatcher"
+
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
@@ -79,7 +81,32 @@ func (c *checker) filesSource(f diag.Field, source string, workspace plan.Worksp
 			`give one such as "db/init"; a file of the host needs  mounts`))
 	case exposure.InGitDir("/" + source):
 		c.report(c.src.AtValue(f, fmt.Sprintf("%q is git's own, and not a file of the workspace", source), "name another"))
+	case excluded(path.Clean(source), workspace.Exclude):
+		d := c.src.AtValue(f, fmt.Sprintf("%q is kept out of the workspace's copy, from which a service gets its files", source),
+			"take it out of  workspace.exclude  or give the service a mount")
+		d.Notes = []diag.Note{{Pos: c.src.Place("workspace.exclude").Label, Message: "exclude is set here"}}
+		c.report(d)
 	}
+}
+
+// excluded reports whether patterns in gitignore syntax evidently keep out a path, or all that is in it.
+// Where an exception could bring something back, only the copy shows it, and so the run decides.
+func excluded(name string, patterns []string) bool {
+	var globs []string
+	for _, pattern := range patterns {
+		if strings.HasPrefix(pattern, "!") {
+			globs = nil
+			continue
+		}
+		pattern = strings.TrimSuffix(pattern, "/")
+		if !strings.Contains(pattern, "/") {
+			pattern = "**/" + pattern
+		}
+		globs = append(globs, strings.TrimPrefix(pattern, "/"))
+	}
+	const anyFile = "\x01" // Only a wildcard matches this name.
+	matches, err := patternmatcher.MatchesOrParentMatches(path.Join(name, anyFile), globs)
+	return err == nil && matches
 }
 
 // badServicePath says why data or files cannot be at a path of a service, or returns "".

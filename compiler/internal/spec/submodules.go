@@ -36,14 +36,16 @@ func (s *Spec) Submodules(ctx context.Context) ([]access.Submodule, error) {
 // relativePaths returns the host paths that the spec's grants name relative to it, by their fields.
 func (s *Spec) relativePaths() map[diag.Field]string {
 	paths := map[diag.Field]string{}
-	for _, m := range s.Plan.Mounts {
+	for _, m := range access.AllMounts(s.Plan) {
 		paths[m.Field] = m.Source
 	}
 	for _, secret := range s.Plan.AllSecrets() {
 		paths[secret.Field] = secret.From.File
 	}
-	if b := s.Plan.Image.Build; b != nil {
-		paths[s.Plan.Image.Field] = b.Dockerfile
+	for _, image := range append(access.ServiceImages(s.Plan), &s.Plan.Image) {
+		if image.Build != nil {
+			paths[image.Field] = image.Build.Dockerfile
+		}
 	}
 	for _, f := range s.Features {
 		if dir, local := f.Dir(); local {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/git"
 )
@@ -72,7 +73,7 @@ func (s *Spec) Redirected(ctx context.Context, home string) (diags diag.List) {
 			diags = append(diags, s.Plan.Source.AtValue(f, problem, "remove the symlink"))
 		}
 	}
-	for _, m := range s.Plan.Mounts {
+	for _, m := range access.AllMounts(s.Plan) {
 		check(m.Field.Key("source"), m.Source)
 	}
 	for _, secret := range s.Plan.AllSecrets() {

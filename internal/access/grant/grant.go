@@ -46,9 +46,21 @@ func PrepareScope(p *plan.Plan) Scope {
 	return Scope{"prepare", p.Prepare.Egress, p.Prepare.Secrets, ", in prepare only"}
 }
 
+// ServiceScope returns the scope of a service.
+func ServiceScope(s plan.Service) Scope {
+	return Scope{s.Field, s.Egress, s.Secrets, InService(s.Name)}
+}
+
+// InService ends the text of a service's grant. It says why the grant is the agent's too.
+func InService(name string) string { return ", in service " + name + ", which the agent can reach" }
+
 // Scopes returns every scope of p.
 func Scopes(p *plan.Plan) []Scope {
-	return []Scope{RunScope(p), SetupScope(p), InstallScope(p), PrepareScope(p)}
+	scopes := []Scope{RunScope(p), SetupScope(p), InstallScope(p), PrepareScope(p)}
+	for _, s := range p.Services {
+		scopes = append(scopes, ServiceScope(s))
+	}
+	return scopes
 }
 
 // OfScope returns the grants for the secrets and rules of a scope. realPath resolves a host

@@ -48,15 +48,24 @@ func KeyOf(w state.Workspace, a *artifact.Artifact, mountSources map[string]stri
 	if err != nil {
 		return Key{}, err
 	}
-	run := a.Run.ForCacheKey()
+	parts := []any{clone, rightsOf(a.Run), mountSources, platform}
+	// What a service answers shapes what the agent and prepare write.
+	for _, service := range a.Services {
+		parts = append(parts, rightsOf(service.Run))
+	}
+	return Key{rights: artifact.CacheKey(parts...), image: a.Run.Image.Ref, platform: platform}, nil
+}
+
+// rightsOf returns all of a sandbox that bears on who could have written its files.
+func rightsOf(run artifact.Run) artifact.Run {
+	run = run.ForCacheKey()
 	run.Command = nil          // The user can type any other.
 	run.Limits = plan.Limits{} // A write that they cut short gives no rights.
 	if run.Image.Build != nil {
 		// The Dockerfile's text is what was approved, while its result differs with each file that it copies.
 		run.Image.Pin = nil
 	}
-	rights := artifact.CacheKey(clone, run, mountSources, platform)
-	return Key{rights: rights, image: run.Image.Ref, platform: platform}, nil
+	return run
 }
 
 // poolName returns that of the pool in which a cache is kept.
@@ -66,7 +75,11 @@ func (k Key) poolName(v artifact.Volume) string {
 
 // PreparedFile returns where w keeps what prepare wrote, for a digest of its inputs and the finished artifact a.
 func (k Key) PreparedFile(w state.Workspace, inputs string, a *artifact.Artifact) string {
-	name := artifact.CacheKey(k.rights, inputs, a.Run.Variant(k.platform), a.Target.Borrows)
+	parts := []any{k.rights, inputs, a.Run.Variant(k.platform), a.Target.Borrows}
+	for _, service := range a.Services {
+		parts = append(parts, service.Run.Variant(k.platform))
+	}
+	name := artifact.CacheKey(parts...)
 	return filepath.Join(w.Dir, preparedDir, name.Encoded())
 }
 
