@@ -72,6 +72,8 @@ func TestDangers(t *testing.T) {
 		`mounts: "/m": source: "~/m", prepare: {run: ["x"], egress: hosts: "a.test": {}}`:                       "in prepare, the sandbox can read the host's ~/m, and upload it to a.test",
 		`secrets: K: {}, egress: {presets: ["github"], hosts: "a.test": requests: ["GET /**"]}`:                 "",
 		`secrets: K: broker: hosts: ["a.example.org"], egress: hosts: "*.example.org": {}`:                      "",
+		`secrets: K: {}, services: db: {image: "r.test/db", egress: hosts: "a.test": {}}`:                       "the sandbox can read the real value of K, and upload it to a.test",
+		`egress: hosts: "a.test": {}, services: db: {image: "r.test/db", secrets: K: {}}`:                       "in service db, the sandbox can read the real value of K, and upload it to a.test",
 		`secrets: K: {}, agent: "claude"`:                                                                       "",
 		`secrets: K: {}, agent: {name: "claude", hosts: "a.test": requests: ["POST /x"]}`:                       "the sandbox can read the real value of K, and upload it to a.test",
 		`agent: {name: "aider", install: {run: ["x"], egress: hosts: "*": {}}}`:                                 "while the agent is installed, * is every public host, so anyone can receive what the sandbox sends",
