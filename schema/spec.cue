@@ -65,7 +65,7 @@ package schema
 	// Directories of the sandbox that are kept between this workspace's runs:
 	// absolute, or below "~/". Each run has a private view of them. What it writes
 	// there is kept only once its changes are applied; what `prepare` writes, at once.
-	// A change to the spec's grants, image or steps starts them anew.
+	// A change to the spec's grants, image, steps or services starts them anew.
 	caches: [...string] @want("a list of paths") @example("caches: [\"~/go/pkg/mod\"]")
 
 	// Adds to the image, once: the result is cached by the image's digest, the
