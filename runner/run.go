@@ -41,12 +41,19 @@ type Info struct {
 
 	// Unprepared says that prepare has not ended well. Such a run holds no work, and cannot be resumed.
 	Unprepared bool `json:"unprepared,omitempty"`
+	// Services are those of its last start, sorted by name.
+	Services []Service `json:"services,omitempty"`
 }
 
 func infoOf(i state.Info) Info {
+	var services []Service
+	for _, s := range i.Services {
+		services = append(services, Service(s))
+	}
 	return Info{
 		Name: i.Name, State: State(i.State), Target: i.Target, Agent: i.Agent, Command: i.Command,
 		Started: i.Started, Ended: i.Ended, Exit: i.Exit, Ports: i.Ports, Of: i.Of, Files: i.Files, Unprepared: i.Unprepared,
+		Services: services,
 	}
 }
 

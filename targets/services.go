@@ -45,8 +45,19 @@ func lowerService(p *plan.Plan, s plan.Service, t artifact.Target) (*artifact.Ar
 	}
 	run.Service = &s.Role
 	delete(run.Env, inside.WorkspaceVariable)
+	if !usesHome(s) {
+		delete(run.Env, "HOME") // The image has one for its user.
+	}
 	run.Volumes = dataVolumes(s, run)
 	return finish(own, run, t, servicePage)
+}
+
+// usesHome reports whether the spec says where a service's home is, or puts something in it.
+func usesHome(s plan.Service) bool {
+	inHome := func(path string) bool { return strings.HasPrefix(path, "~") }
+	return s.Env["HOME"] != "" ||
+		slices.ContainsFunc(s.Mounts, func(m plan.Mount) bool { return inHome(m.Path) }) ||
+		slices.ContainsFunc(s.Secrets, func(secret plan.Secret) bool { return inHome(secret.File) })
 }
 
 // dataVolumes returns the volumes of a service. An artifact is for every platform, so it has those of each.

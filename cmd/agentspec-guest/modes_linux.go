@@ -2,6 +2,8 @@ package main
 
 import (
 	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/agentspec/agentspec/cmd/agentspec-guest/internal/guest"
 	"github.com/agentspec/agentspec/cmd/agentspec-guest/internal/vminit"
@@ -12,6 +14,10 @@ import (
 func init() {
 	modes["run"], modes["listen"], modes["relay"] = guest.Run, guest.Listen, guest.Relay
 	modes["stage"] = stage.Main
+	if name := filepath.Base(os.Args[0]); slices.Contains(guest.StepDownPrograms, name) {
+		modes[name] = func(args []string) (int, error) { return guest.StepDown(name, args) }
+		os.Args = slices.Insert(os.Args, 1, name)
+	}
 	// The kernel passes on to init whatever it did not understand of its own command line.
 	if modes["init"] = vminit.Main; os.Args[0] == inside.Init {
 		os.Args = []string{inside.Init, "init"}

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
+	"unicode/utf8"
 )
 
 // MaskString overwrites each secret in s with as many asterisks, so that a declared length stays true.
@@ -86,6 +88,29 @@ type Masker struct {
 // NewMasker returns a Masker that writes to w.
 func (ns Needles) NewMasker(w io.Writer) *Masker {
 	return &Masker{w: w, search: newSearch(ns)}
+}
+
+// Replace returns a Masker that writes to w, and that goes on where old is. old may be nil.
+func (ns Needles) Replace(old *Masker, w io.Writer) *Masker {
+	m := ns.NewMasker(w)
+	if old != nil {
+		m.text = old.text
+		m.passed = old.passed
+	}
+	return m
+}
+
+// ByLine adds each line of a value that has several, so that a [Masker] can mask a secret that was handed over.
+func (ns Needles) ByLine() Needles {
+	all := slices.Clone(ns)
+	for _, n := range ns {
+		for line := range strings.FieldsFuncSeq(n.text(), func(r rune) bool { return r < utf8.RuneSelf && isControl(byte(r)) }) {
+			if line != n.text() && len(line) >= minEncoded {
+				all = append(all, n.withText(line))
+			}
+		}
+	}
+	return all
 }
 
 func (m *Masker) Write(p []byte) (int, error) {

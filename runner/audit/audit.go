@@ -26,6 +26,7 @@ type Entry struct {
 	Version  int       `json:"version"`           // of the format
 	ID       int64     `json:"id"`                // of the request or connection, within its run
 	Time     time.Time `json:"time"`              // when that began
+	Service  string    `json:"service,omitempty"` // that made it; empty for the agent's sandbox
 	Host     string    `json:"host"`              // as the sandbox named it
 	Port     uint16    `json:"port"`              // 0 for a look-up
 	Method   string    `json:"method"`            // of HTTP, or [Connect], [TCP] or [DNS]

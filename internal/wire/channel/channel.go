@@ -131,6 +131,8 @@ type Start struct {
 	Process
 	Roots   []byte // Roots holds the certificates to trust, in PEM.
 	Secrets []SecretFile
+	// Forwards are reached at their own ports of the sandbox's loopback, from now on.
+	Forwards []Destination
 }
 
 // A SecretFile is a value that is handed over.
@@ -154,6 +156,10 @@ type Process struct {
 	Beside      bool  `json:"-"` // It runs beside the sandbox's main command, so its end does not end other processes.
 	Terminal    *Size `json:"-"` // Terminal is nil if the command has pipes.
 	StderrApart bool  `json:"-"` // Standard error is a pipe although the command has a terminal.
+
+	// Service, if set, holds the names of the service that the process belongs to. They stand for its own loopback.
+	// Such a process is run as its image expects: an empty Home is its user's own, and as root it can step down with gosu.
+	Service []string `json:"-"`
 }
 
 // A Size is the size of a terminal, in characters.

@@ -3,6 +3,7 @@ package channel
 import (
 	"errors"
 	"io"
+	"net"
 	"sync"
 	"syscall"
 	"time"
@@ -41,7 +42,27 @@ func Copy(dst io.Writer, src io.Reader) (int64, error) {
 
 const linger = 2 * time.Second
 
-// Splice copies both ways until both have ended, passing on a half-close, and
+// wasReset reports whether err comes from reading a connection that was reset.
+func wasReset(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "read" && errors.Is(err, syscall.ECONNRESET)
+}
+
+// Reset ends a connection so that its peer does not take that for an orderly end. It reports whether conn is of a kind that can.
+func Reset(conn io.Closer) bool {
+	switch conn := conn.(type) {
+	case interface{ Reset() }:
+		conn.Reset()
+	case *net.TCPConn:
+		_ = conn.SetLinger(0) // It fails only if the connection is gone.
+		conn.Close()
+	default:
+		return false
+	}
+	return true
+}
+
+// Splice copies both ways until both have ended, passing on a half-close or a reset, and
 // then closes both. If either direction fails, it ends the other. It returns the first failure.
 func Splice(a, b io.ReadWriteCloser) error {
 	var first error
@@ -59,6 +80,11 @@ func Splice(a, b io.ReadWriteCloser) error {
 	}
 	copyOneWay := func(dst, src io.ReadWriteCloser) {
 		_, err := Copy(dst, src)
+		if wasReset(err) && Reset(dst) {
+			endOne()
+			finish(err)
+			return
+		}
 		half, ok := dst.(interface{ CloseWrite() error })
 		if errors.Is(err, io.ErrClosedPipe) || errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
 			// A side that stopped listening may have said why, as a server does that refuses an upload.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -22,6 +23,9 @@ const (
 	maxWindow     = 1 << 20
 	sharedWindow  = 48 << 20
 )
+
+// resetRequest comes before the close of a stream whose connection was reset.
+const resetRequest = "reset"
 
 type credit struct{ Bytes uint32 }
 
@@ -41,6 +45,7 @@ type Stream struct {
 	read     int // So many bytes have been read since credit was last given.
 	credit   int // This side may still send so many bytes.
 	ended    bool
+	wasReset bool
 	closed   bool
 	deadline time.Time
 	timer    *time.Timer
@@ -63,6 +68,10 @@ func NewStream(ch ssh.Channel, requests <-chan *ssh.Request) *Stream {
 			var c credit
 			if r.Type == creditRequest && ssh.Unmarshal(r.Payload, &c) == nil {
 				s.update(func() { s.credit = min(s.credit+int(c.Bytes), maxWindow) })
+			}
+			if r.Type == resetRequest {
+				s.update(func() { s.wasReset = true })
+				_ = r.Reply(true, nil)
 			}
 		}
 		s.update(func() { close(s.done) })
@@ -115,6 +124,8 @@ func (s *Stream) Read(p []byte) (int, error) {
 		switch {
 		case s.closed:
 			err = net.ErrClosed
+		case s.ended && s.wasReset:
+			err = errReset
 		case s.ended:
 			err = io.EOF
 		case !s.deadline.IsZero() && !time.Now().Before(s.deadline):
@@ -176,6 +187,17 @@ func (s *Stream) Write(p []byte) (written int, err error) {
 
 // CloseWrite tells the peer that no more will be sent.
 func (s *Stream) CloseWrite() error { return s.ch.CloseWrite() }
+
+var errReset = &net.OpError{Op: "read", Net: "channel", Err: syscall.ECONNRESET}
+
+// Reset is Close, after which the peer's last read fails as on a connection that was reset.
+func (s *Stream) Reset() {
+	// The reply shows that the peer knows of the reset before it sees the end. A hostile one may give none.
+	impatient := time.AfterFunc(linger, func() { s.Close() })
+	defer impatient.Stop()
+	_, _ = s.ch.SendRequest(resetRequest, true, nil)
+	s.Close()
+}
 
 // Close ends both directions. What was written still arrives.
 func (s *Stream) Close() error {

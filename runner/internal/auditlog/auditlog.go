@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
@@ -32,6 +33,8 @@ type Log struct {
 	// Observe, if it is set before the first entry, gets each entry as it is logged. It must not block.
 	Observe func(audit.Entry)
 
+	lastID atomic.Int64
+
 	mu      sync.Mutex
 	file    *os.File // The file is opened when the first entry is written.
 	size    int64
@@ -41,6 +44,9 @@ type Log struct {
 
 // New returns a log that passes every text from the sandbox through mask.
 func New(path string, mask func(string) string) *Log { return &Log{path: path, mask: mask} }
+
+// NextID returns an ID for a new request or connection.
+func (l *Log) NextID() int64 { return l.lastID.Add(1) }
 
 // Err returns why no more can be logged, if that is so. What cannot be logged must not be allowed.
 func (l *Log) Err() error {

@@ -84,7 +84,7 @@ func (r *Recorder) recordLast(ctx context.Context) error {
 		if err := r.NeverBegan(); err != nil {
 			return err
 		}
-		return fsutil.RemoveAll(r.Path(state.MainSandboxDir))
+		return r.RemoveSandboxDirs()
 	}
 	if err := r.record(ctx, false); err != nil {
 		remedy := fmt.Sprintf("remove the cause in %s (run nothing there, not even git)", r.Volume().Top())

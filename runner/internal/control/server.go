@@ -39,6 +39,7 @@ var ErrNotRunning = errors.New(notRunningReply)
 type Exec struct {
 	Command  []string
 	Dir      string // relative to the workspace
+	Service  string // in whose sandbox it runs, in the place of the agent's
 	Terminal *channel.Size
 }
 

@@ -55,6 +55,7 @@ func serveSession(next ssh.NewChannel, run Run) {
 			asked, _ := channel.Read[Exec](bytes.NewReader(r.Payload))
 			e.Command = asked.Command
 			e.Dir = asked.Dir
+			e.Service = asked.Service
 		}
 		_ = r.Reply(len(e.Command) > 0, nil)
 		if len(e.Command) > 0 {

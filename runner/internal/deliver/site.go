@@ -49,7 +49,9 @@ func (at *Site) InImage(path string) string {
 	return resolved
 }
 
-var volumeKinds = []artifact.VolumeKind{artifact.WorkspaceVolume, artifact.HomeVolume, artifact.CacheVolume, artifact.CopyVolume}
+var volumeKinds = []artifact.VolumeKind{
+	artifact.WorkspaceVolume, artifact.HomeVolume, artifact.CacheVolume, artifact.CopyVolume, artifact.DataVolume,
+}
 
 // Reset makes the directory if need be, and leaves in it only the volumes of an earlier start and a link to the image.
 func (at *Site) Reset() error {

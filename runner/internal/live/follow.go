@@ -13,6 +13,7 @@ import (
 	"github.com/agentspec/agentspec/runner/audit"
 	"github.com/agentspec/agentspec/runner/internal/auditlog"
 	"github.com/agentspec/agentspec/runner/internal/control"
+	"github.com/agentspec/agentspec/runner/internal/service"
 	"github.com/agentspec/agentspec/runner/internal/state"
 )
 
@@ -63,6 +64,16 @@ func (f Follower) Output(ctx context.Context, w io.Writer, follow bool) error {
 		_, err := io.Copy(w, file)
 		return err
 	})
+}
+
+// ServiceOutput copies the end of what a service has printed. With follow, it goes on until the run ends.
+func (f Follower) ServiceOutput(ctx context.Context, name string, w io.Writer, follow bool) error {
+	if err := f.Run.CheckService(name); err != nil {
+		return err
+	}
+	output := service.Reader{Path: f.Run.Path(state.ServiceOutputFile(name))}
+	defer output.Close()
+	return f.keepReading(ctx, follow, func() error { return output.Copy(w) })
 }
 
 // Log passes each entry of the run's log to use. With follow, it goes on until the run ends.

@@ -45,7 +45,8 @@ type refusal struct {
 func (r *refusal) Error() string { return r.reason }
 
 func (p *Proxy) begin(method, host string, port uint16) *exchange {
-	x := &exchange{p: p, port: port, entry: audit.Entry{ID: p.lastID.Add(1), Time: time.Now().UTC(), Method: method, Host: host, Port: port}}
+	x := &exchange{p: p, port: port, entry: audit.Entry{ID: p.Log.NextID(), Time: time.Now().UTC(), Method: method, Host: host, Port: port}}
+	x.entry.Service = p.Service
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.timer = time.AfterFunc(openAfter, func() { x.log(true) })
@@ -112,6 +113,7 @@ func (x *exchange) refuse(err error) (status int, message string) {
 		message = fmt.Sprintf("agentspec: %s is allowed, but the request failed: %v\n", where, err)
 		return e.Status, x.p.Vault.NeedlesOf(x.host).MaskString(message)
 	}
+	r = x.p.forService(r)
 	e.Verdict = audit.Deny
 	e.Rule = r.rule
 	e.Reason = r.reason

@@ -14,7 +14,6 @@ import (
 	"net"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/agentspec/agentspec/compiler/egress"
@@ -36,6 +35,8 @@ type Config struct {
 	Vault   *secret.Vault
 	Log     *auditlog.Log
 	Network Network
+	Peers   Peers  // the run's services; nil if it has none
+	Service string // the name of the service whose proxy this is, if it is one's
 
 	// GuardAgentHosts has the hosts of the agent's rules take no credential but those of Vault.
 	GuardAgentHosts bool
@@ -52,7 +53,6 @@ type Proxy struct {
 
 	dials, requests, fast chan struct{} // hold a token for each in progress
 	uploads               uploads
-	lastID                atomic.Int64
 
 	mu     sync.Mutex
 	active map[*exchange]bool
@@ -112,8 +112,11 @@ func (p *Proxy) ServeDirect(conn net.Conn, host string, port uint16) {
 	p.connect(&client{Conn: conn}, audit.TCP, host, port)
 }
 
-// Lookup returns the ports on which a name is allowed. It resolves nothing.
+// Lookup returns the ports on which a name is allowed, or nil if the name is not. It resolves nothing.
 func (p *Proxy) Lookup(name string) []uint16 {
+	if ports, isPeer := p.peer(name); isPeer {
+		return append([]uint16{}, ports...)
+	}
 	x := p.begin(audit.DNS, name, 0)
 	if r := x.judgeHost(); r != nil {
 		x.refuse(r)

@@ -85,7 +85,11 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 	x := p.begin(r.Method, host, port)
 	defer x.end()
 	x.note(func(e *audit.Entry) { e.Path = rawPath(r) })
-	if err := p.forward(w, r, c, x, secure); err != nil {
+	forward := p.forward
+	if _, isPeer := p.peer(host); isPeer {
+		forward = p.forwardToPeer
+	}
+	if err := forward(w, r, c, x, secure); err != nil {
 		status, message := x.refuse(err)
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		w.Header().Set("Content-Length", strconv.Itoa(len(message)))

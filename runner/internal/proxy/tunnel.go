@@ -37,6 +37,9 @@ func (p *Proxy) connect(c *client, method, host string, port uint16) {
 		answered = true
 	}
 	err := func() error {
+		if _, isPeer := p.peer(host); isPeer {
+			return p.connectPeer(c, x, accept)
+		}
 		if r := x.judgeHost(); r != nil {
 			return r
 		}

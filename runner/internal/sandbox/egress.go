@@ -56,12 +56,14 @@ func serveStreams(e Egress, channels <-chan ssh.NewChannel) {
 
 func serveLookups(e Egress, requests <-chan *ssh.Request) {
 	for r := range requests {
-		var ports []byte
+		var ports []uint16
 		if r.Type == channel.LookupRequest {
-			for _, port := range e.Lookup(string(r.Payload)) {
-				ports = binary.BigEndian.AppendUint16(ports, port)
-			}
+			ports = e.Lookup(string(r.Payload))
 		}
-		_ = r.Reply(ports != nil, ports)
+		var reply []byte
+		for _, port := range ports {
+			reply = binary.BigEndian.AppendUint16(reply, port)
+		}
+		_ = r.Reply(ports != nil, reply)
 	}
 }

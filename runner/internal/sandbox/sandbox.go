@@ -35,8 +35,9 @@ type Job struct {
 	Notify    func(string)
 	Before    func(context.Context, Guest) error // once the sandbox has its files; a failure ends the job
 	Started   func(context.Context, Guest)       // once the command has; the context ends with the job
-	Stop      <-chan struct{}                    // has the effect of SIGTERM
-	Signals   <-chan os.Signal                   // for the command
+	Stop      <-chan struct{}                    // has the effect of SIGTERM, or as StopWith says
+	StopWith  Stopping
+	Signals   <-chan os.Signal // for the command
 	Preflight channel.Preflight
 	Cleared   func(wrong string) error // is told what the preflight found, and may stop the job
 	Files     Files                    // nil if the sandbox sees the host's
@@ -44,6 +45,12 @@ type Job struct {
 	Egress    Egress
 	Stdio     Stdio
 	Limit     time.Duration // zero for none
+}
+
+// A Stopping is how a command is asked to end, and how long it has for that. Its zero value stands for the usual.
+type Stopping struct {
+	Signal syscall.Signal
+	Grace  time.Duration
 }
 
 // An Outcome is how a job ended.
@@ -78,7 +85,7 @@ func Run(ctx context.Context, job Job) (Outcome, error) {
 
 	began := time.Now()
 	endStage := debug.Stage(ctx, "run the command")
-	outcome, forced, err := s.supervise(job.Limit, job.Signals, job.Stop)
+	outcome, forced, err := s.supervise(job.Limit, job.Signals, job.Stop, job.StopWith)
 	s.release()
 	endStage()
 
@@ -204,7 +211,7 @@ func connect(ctx context.Context, p *runtime, job Job) (*session, error) {
 
 // supervise passes signals on and holds the time limit. It reports whether the sandbox must be stopped by force.
 func (s *session) supervise(
-	limit time.Duration, caught <-chan os.Signal, asked <-chan struct{},
+	limit time.Duration, caught <-chan os.Signal, asked <-chan struct{}, how Stopping,
 ) (_ Outcome, forced bool, _ error) {
 	var timeUp, graceOver <-chan time.Time
 	if limit > 0 {
@@ -244,8 +251,9 @@ func (s *session) supervise(
 			s.resize()
 		case <-asked:
 			asked = nil
-			s.signal(syscall.SIGTERM)
-			stop(Outcome{Status: channel.StatusSignal + int(syscall.SIGTERM)}, stopGrace)
+			sig := cmp.Or(how.Signal, syscall.SIGTERM)
+			s.signal(sig)
+			stop(Outcome{Status: channel.StatusSignal + int(sig)}, cmp.Or(how.Grace, stopGrace))
 		case <-graceOver:
 			return stopped, true, nil
 		case received := <-caught:

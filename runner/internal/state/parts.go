@@ -61,6 +61,7 @@ func (run *Run) CreatePart(ctx context.Context, v artifact.Volume, source string
 	rec.Of = source
 	rec.TreePlace = dirs.PlaceOf(source)
 	rec.Ports = nil
+	rec.Services = nil
 	others := run.Parts()
 	if slices.ContainsFunc(others, func(other *Run) bool { return other.Name == rec.Name }) {
 		rec.Name += strconv.Itoa(len(others) + 1)

@@ -29,6 +29,7 @@ type Info struct {
 	Of         string            `json:"of,omitempty"`
 	Files      int               `json:"files"`
 	Unprepared bool              `json:"unprepared,omitempty"`
+	Services   []Service         `json:"services,omitempty"`
 }
 
 // A Record is all that is stored of a run besides files.

@@ -81,6 +81,9 @@ func (c controlled) Console() *terminal.Console                { return c.run.co
 func (c controlled) Dial(port uint16) (*channel.Stream, error) { return c.run.main.dial(port) }
 
 func (c controlled) Exec(e control.Exec) (ssh.Channel, <-chan *ssh.Request, error) {
+	if e.Service != "" {
+		return c.run.execInService(e)
+	}
 	return c.run.main.exec(e, c.run.term() != "")
 }
 

@@ -10,14 +10,10 @@ import (
 	"sync/atomic"
 
 	"github.com/agentspec/agentspec/compiler/egress"
-	"github.com/agentspec/agentspec/internal/base/debug"
 	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/internal/wire/inside"
-	"github.com/agentspec/agentspec/runner/audit"
-	"github.com/agentspec/agentspec/runner/internal/auditlog"
 	"github.com/agentspec/agentspec/runner/internal/proxy"
-	"github.com/agentspec/agentspec/runner/internal/state"
 )
 
 // A switchboard leads a sandbox's connections to the proxy of whichever command is running: prepare's, or the run's.
@@ -49,22 +45,22 @@ func (r *run) openNetwork(b *box) error {
 }
 
 // startProxy gives a process its way out, and returns what it needs to use that.
-// stop ends the proxy, and goes back to the one before.
+// It can reach peers, unless that is nil. stop ends the proxy, and goes back to the one before.
 func (r *run) startProxy(
-	ctx context.Context, b *box, rules egress.Rules, vault *secret.Vault, p channel.Process,
+	ctx context.Context, b *box, rules egress.Rules, vault *secret.Vault, p channel.Process, peers proxy.Peers,
 ) (start channel.Start, stop func(), err error) {
-	entries := auditlog.New(r.record.Path(state.LogFile), func(s string) string { return vault.Needles().Folded().MaskString(s) })
-	entries.Observe = func(e audit.Entry) {
-		debug.Decide(ctx, "request", "verdict", e.Verdict, "method", e.Method, "host", e.Host, "port", e.Port, "rule", e.Rule)
-		if r.wiring.Request != nil {
-			r.wiring.Request(e)
-		}
-	}
+	entries := r.log(ctx)
+	entries.mask(vault)
 	agent := b.Artifact.Run.Agent
-	out, err := proxy.New(proxy.Config{
-		Rules: rules, Added: r.record.AddedRules(), Vault: vault, Log: entries, Network: proxy.HostNetwork(),
+	config := proxy.Config{
+		Rules: rules, Added: r.record.AddedRules(), Vault: vault, Log: entries.Log, Network: proxy.HostNetwork(), Peers: peers,
 		GuardAgentHosts: agent != nil && len(agent.Credentials) > 0,
-	})
+	}
+	if role := b.Artifact.Run.Service; role != nil {
+		config.Service = role.Name
+		config.Added = func() egress.Rules { return nil } // What the user allows meanwhile is for the agent.
+	}
+	out, err := proxy.New(config)
 	if err != nil {
 		return start, nil, err
 	}
@@ -77,7 +73,6 @@ func (r *run) startProxy(
 	return start, sync.OnceFunc(func() {
 		b.board.current.Store(cmp.Or(before, out))
 		out.Close()
-		entries.Close()
 	}), nil
 }
 

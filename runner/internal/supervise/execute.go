@@ -17,7 +17,7 @@ import (
 // execute starts the main sandbox, runs the command in it, and returns once it is gone.
 func (r *run) execute(ctx context.Context) (sandbox.Outcome, error) {
 	b := r.main
-	start, stopProxy, err := r.startProxy(ctx, b, b.Artifact.Run.Egress, r.vault, b.process)
+	start, stopProxy, err := r.startProxy(ctx, b, b.Artifact.Run.Egress, r.vault, b.process, &r.services.table)
 	if err != nil {
 		return sandbox.Outcome{}, err
 	}
@@ -29,12 +29,23 @@ func (r *run) execute(ctx context.Context) (sandbox.Outcome, error) {
 	job.Stdio = r.wiring.Stdio
 	job.Stop = r.stopped
 	job.Preflight, job.Cleared = r.preflight(b)
-	job.Before = r.beforeCommand
+	job.Start.Forwards = r.services.forwards()
+	job.Before = func(ctx context.Context, g sandbox.Guest) error {
+		if err := r.beforeCommand(ctx, g); err != nil {
+			return err
+		}
+		return r.awaitServices(ctx)
+	}
 	job.Started = r.commandStarted
 	if r.wiring.Signals != nil {
 		signals, release := r.wiring.Signals()
 		defer release()
 		job.Signals = signals
+	}
+	stopServices, err := r.startServices(ctx, job.Signals)
+	defer stopServices()
+	if err != nil {
+		return sandbox.Outcome{}, err
 	}
 	r.announce("start the sandbox")
 	return sandbox.Run(ctx, job)
@@ -62,6 +73,7 @@ func (r *run) commandStarted(ctx context.Context, g sandbox.Guest) {
 	r.main.guest.Store(&g)
 	r.vault.KeepFresh(ctx, g.SendSecret)
 	r.ports.serve(g)
+	r.watchServices(ctx)
 	if r.wiring.Started != nil {
 		r.announced.Store(true)
 		r.wiring.Started(info)
@@ -115,7 +127,7 @@ func (r *run) collect(ctx context.Context, exit *int, lost []string) error {
 func (r *run) leftNothing() bool {
 	changed := slices.ContainsFunc(r.trees, func(t *trackedTree) bool { return t.State != state.Unchanged })
 	_, err := os.Stat(r.record.Path(state.LogFile))
-	logged := err == nil
+	logged := err == nil || r.serviceFailed()
 	named := r.job.Detached && r.announced.Load()
 	return !changed && !logged && !named && !r.job.resumes()
 }

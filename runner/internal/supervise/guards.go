@@ -49,6 +49,16 @@ func mountsOf(a *artifact.Artifact) []plan.Mount {
 
 // checkExposure refuses the mounts that no approval can allow. The caller may never have asked the compiler about them.
 func checkExposure(ctx context.Context, w state.Workspace, repo git.Repo, job Job) error {
+	for _, one := range append([]Job{job}, job.serviceJobs()...) {
+		if err := checkMounts(ctx, w, repo, one, job.hiddenFrom(one.Artifact)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkMounts is [checkExposure] for one sandbox, which must not see the hidden secrets.
+func checkMounts(ctx context.Context, w state.Workspace, repo git.Repo, job Job, hidden []plan.Secret) error {
 	a := job.Artifact
 	mounts := mountsOf(a)
 	if len(mounts) == 0 {
@@ -68,7 +78,7 @@ func checkExposure(ctx context.Context, w state.Workspace, repo git.Repo, job Jo
 			message := fmt.Sprintf("cannot mount %q: %s", m.Source, refusal.Problem)
 			refused = append(refused, a.Source.AtValue(m.Field.Key("source"), message, refusal.Hint))
 		}
-		refused = append(refused, shownSecrets(job, source)...)
+		refused = append(refused, shownSecrets(job, hidden, source)...)
 	}
 	return refused.Err()
 }
@@ -89,12 +99,12 @@ func judgeMount(guarded exposure.Host, source string, mode plan.Mode, searched b
 	return refusal
 }
 
-// shownSecrets refuses each brokered secret whose file lies in the source of a mount.
-func shownSecrets(job Job, source string) (refused diag.List) {
+// shownSecrets refuses each of the hidden secrets whose file lies in the source of a mount.
+func shownSecrets(job Job, hidden []plan.Secret, source string) (refused diag.List) {
 	a := job.Artifact
-	for _, s := range slices.Concat(a.Run.Secrets, a.Run.Prepare.Secrets) {
+	for _, s := range hidden {
 		from := job.SecretSources[s.Name]
-		if s.Broker != nil && from.File != "" && fsutil.Inside(fsutil.RealPath(from.File), source) {
+		if from.File != "" && fsutil.Inside(fsutil.RealPath(from.File), source) {
 			message := fmt.Sprintf("%s cannot come from %v: a mount would show the value to the sandbox", s.Name, from)
 			refused = append(refused, a.Source.AtValue(s.Field.Key("from"), message, "keep it in another file"))
 		}

@@ -23,12 +23,16 @@ func (s Supervisor) Check(ctx context.Context, job Job) error {
 	if err := host.Installed(job.Artifact.Target); err != nil {
 		return err
 	}
-	facts, err := s.hostFacts(ctx, job, git.Repo{})
-	if err != nil {
-		return err
+	for _, one := range append([]Job{job}, job.serviceJobs()...) {
+		facts, err := s.hostFacts(ctx, one, git.Repo{})
+		if err != nil {
+			return err
+		}
+		if _, err := one.Artifact.Bind(facts); err != nil {
+			return err
+		}
 	}
-	_, err = job.Artifact.Bind(facts)
-	return err
+	return nil
 }
 
 // engines remembers what each target's daemon has said of itself, so that many runs ask once.

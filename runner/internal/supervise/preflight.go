@@ -20,9 +20,14 @@ func (r *run) preflight(b *box) (check channel.Preflight, judge func(wrong strin
 	}
 	spec := b.Artifact.Run
 	shared := !b.Launch.Streamed
+	// The marker shows that a volume is shared: the workspace, or the first of a service's.
+	marked := shared && len(spec.Volumes) > 0
+	if spec.Service != nil {
+		marker = "." + state.NewID()
+	}
 	check = channel.Preflight{Network: b.target().Network, Canary: r.record.Path(state.RecordFile), ReadOnly: map[string]bool{}}
-	if shared {
-		check.Marker = b.Launch.Root.Path(path.Join(inside.Workspace, marker))
+	if marked {
+		check.Marker = b.Launch.Root.Path(path.Join(spec.Volumes[0].Path, marker))
 	}
 	if shared && !b.target().Hosted && len(spec.Mounts) > 0 {
 		check.ReadOnly[inside.SecretsDir] = false // It may lie within a mount.
@@ -31,9 +36,11 @@ func (r *run) preflight(b *box) (check channel.Preflight, judge func(wrong strin
 		}
 	}
 	return check, func(wrong string) error {
-		if shared {
-			err := os.Remove(filepath.Join(r.record.Volume().Top(), marker))
-			if err != nil && wrong == "" {
+		if marked {
+			err := os.Remove(filepath.Join(b.VolumeDir(spec.Volumes[0]).Top(), marker))
+			if err != nil && wrong == "" && spec.Service != nil {
+				wrong = "what the service writes in its data does not reach this machine"
+			} else if err != nil && wrong == "" {
 				wrong = "what the sandbox writes in its workspace does not reach this machine"
 			}
 		}

@@ -162,7 +162,9 @@ func (r *run) runPrepare(ctx context.Context, g sandbox.Guest) error {
 	if err != nil {
 		return err
 	}
-	start, stopProxy, err := r.startProxy(ctx, b, phase.Egress, vault, r.prepareProcess())
+	// It reaches no service. What it did there would be missing whenever its result is reused, and could leave its secrets
+	// where the agent finds them.
+	start, stopProxy, err := r.startProxy(ctx, b, phase.Egress, vault, r.prepareProcess(), nil)
 	if err != nil {
 		return err
 	}

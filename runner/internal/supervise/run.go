@@ -34,6 +34,9 @@ type run struct {
 	main   *box   // runs the job's command
 	boxes  []*box // all of the run's sandboxes, main first
 
+	services services
+	entries  *runLog // see [run.log]
+
 	identity func() string // the user's, as a git configuration
 	roots    func() []byte // the certificates that the host trusts
 
@@ -167,6 +170,9 @@ func (r *run) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := r.openServices(ctx, facts.ID); err != nil {
+		return err
+	}
 	r.vault, err = r.openVault(ctx, img.Artifact.Run.Secrets, facts.ID)
 	if err != nil {
 		return err
@@ -241,6 +247,9 @@ func (r *run) setUp(ctx context.Context) error {
 		return err
 	}
 	if err := r.checkBrokered(ctx); err != nil {
+		return err
+	}
+	if err := r.setUpServices(ctx); err != nil {
 		return err
 	}
 	if err := r.writeAgentSettings(); err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access/reach"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/debug"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
@@ -47,7 +48,7 @@ func (r *run) needsTLS(name string) bool {
 func (r *run) checkBrokered(ctx context.Context) error {
 	spec := r.job.Artifact.Run
 	brokered := slices.DeleteFunc(slices.Clone(spec.Secrets), func(secret plan.Secret) bool { return secret.Broker == nil })
-	for _, secret := range slices.Concat(brokered, spec.Prepare.Secrets) {
+	for _, secret := range slices.Concat(brokered, spec.Prepare.Secrets, r.job.hiddenFrom(r.job.Artifact)) {
 		if err := r.checkSourceHidden(ctx, secret.Name); err != nil {
 			return err
 		}
@@ -56,6 +57,19 @@ func (r *run) checkBrokered(ctx context.Context) error {
 		return err
 	}
 	return r.checkRoutes(spec.Prepare.Secrets, spec.Prepare.Egress)
+}
+
+// hiddenFrom returns the secrets of all of the job's sandboxes, but for those that are handed over to the one of a.
+func (job Job) hiddenFrom(a *artifact.Artifact) []plan.Secret {
+	all := slices.Concat(job.Artifact.Run.Secrets, job.Artifact.Run.Prepare.Secrets)
+	for _, service := range job.Artifact.Services {
+		all = append(all, service.Run.Secrets...)
+	}
+	own := slices.Concat(a.Run.Secrets, a.Run.Prepare.Secrets)
+	return slices.DeleteFunc(all, func(s plan.Secret) bool {
+		brokered := slices.ContainsFunc(own, func(o plan.Secret) bool { return o.Name == s.Name && o.Broker != nil })
+		return !brokered && slices.ContainsFunc(own, func(o plan.Secret) bool { return o.Name == s.Name })
+	})
 }
 
 // checkSourceHidden fails if the sandbox could read the very file that a secret comes from.

@@ -68,7 +68,7 @@ func (r *run) explainStep(problem error, phase string, exit channel.Exit, lines 
 	}
 	entries := auditlog.Reader{Path: r.record.Path(state.LogFile)}
 	_ = entries.Read(func(e audit.Entry) error { // Without the log, the hint stays as it is.
-		if e.Verdict == audit.Deny && e.Fix != "" {
+		if e.Verdict == audit.Deny && e.Fix != "" && e.Service == "" {
 			failure.Hint = fmt.Sprintf("it was denied %s; to allow that, add  %s: %s", e.Host, phase, e.Fix)
 		}
 		return nil

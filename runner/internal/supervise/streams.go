@@ -20,6 +20,18 @@ type streams struct {
 	mu       sync.Mutex // held while the copies are written or read
 	frequent []*workspace.Stream
 	caches   []*workspace.Stream // fetched only while nothing runs
+	data     []*workspace.Stream // a service's, which is whole only once that has ended
+}
+
+// streamMounts gives the box its streams, so far with only its read-only mounts.
+func (b *box) streamMounts() {
+	b.streams = &streams{root: b.Launch.Root}
+	for _, m := range b.Artifact.Run.Mounts {
+		if !m.Writable() {
+			m.Source = b.Host.Source(m)
+			b.streams.mounts = append(b.streams.mounts, m)
+		}
+	}
 }
 
 func (s *streams) add(stream *workspace.Stream, isCache bool) {
@@ -33,7 +45,7 @@ func (s *streams) add(stream *workspace.Stream, isCache bool) {
 // Send fills the sandbox, each directory before those that lie in it.
 func (s *streams) Send(ctx context.Context, guest workspace.Guest) error {
 	sends := map[string]func() error{}
-	for _, stream := range slices.Concat(s.frequent, s.caches) {
+	for _, stream := range slices.Concat(s.frequent, s.caches, s.data) {
 		sends[stream.At] = func() error { return stream.Send(ctx, guest) }
 	}
 	for _, m := range s.mounts {
@@ -69,6 +81,11 @@ func (s *streams) transferAnd(ctx context.Context, guest workspace.Guest, final 
 	for _, stream := range s.caches {
 		if final {
 			_ = stream.Transfer(ctx, guest, final) // one that is cut short stays as it was
+		}
+	}
+	for _, stream := range s.data {
+		if final {
+			errs = append(errs, fetchData(ctx, guest, stream))
 		}
 	}
 	if err := errors.Join(errs...); err != nil {

@@ -141,13 +141,7 @@ func (r *run) linkVolumes(b *box) error {
 		return err
 	}
 	if b.Launch.Streamed {
-		b.streams = &streams{root: b.Launch.Root}
-		for _, m := range b.Artifact.Run.Mounts {
-			if !m.Writable() {
-				m.Source = b.Host.Source(m)
-				b.streams.mounts = append(b.streams.mounts, m)
-			}
-		}
+		b.streamMounts()
 	}
 	for _, v := range b.Artifact.Run.Volumes {
 		baseline := workspace.Plain(mounted[v.Path])

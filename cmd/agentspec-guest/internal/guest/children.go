@@ -32,11 +32,15 @@ type child struct {
 	traced bool
 }
 
-func (c *child) signal(sig unix.Signal) {
+func (c *child) signal(sig unix.Signal) { c.kill(-c.pid, sig) }
+
+func (c *child) signalLeader(sig unix.Signal) { c.kill(c.pid, sig) }
+
+func (c *child) kill(whom int, sig unix.Signal) {
 	select {
 	case <-c.ended:
 	default:
-		_ = unix.Kill(-c.pid, sig)
+		_ = unix.Kill(whom, sig)
 	}
 }
 

@@ -40,6 +40,9 @@ func (g *guest) serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) chann
 			return failure(err)
 		}
 	}
+	if err := g.network.forwardLocal(order.Forwards); err != nil {
+		return failure(err)
+	}
 	p := order.Process
 	if p.Pids > 0 {
 		reserveThreads()
@@ -67,7 +70,7 @@ func (g *guest) serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) chann
 	if streams.discipline != nil {
 		streams.discipline.start(c)
 	}
-	go control(requests, c, streams)
+	go control(requests, c, streams, p)
 	go streams.feed(ch)
 	var output sync.WaitGroup
 	output.Go(func() { streams.drain(ch, streams.output()) })
@@ -80,7 +83,7 @@ func (g *guest) serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) chann
 	return channel.Exit{Status: uint32(status)}
 }
 
-func control(requests <-chan *ssh.Request, c *child, s *streams) {
+func control(requests <-chan *ssh.Request, c *child, s *streams, p channel.Process) {
 	for r := range requests {
 		var size channel.Size
 		var sig channel.Signal
@@ -92,7 +95,11 @@ func control(requests <-chan *ssh.Request, c *child, s *streams) {
 				c.signal(unix.SIGWINCH) // gVisor does not
 			}
 		case r.Type == channel.SignalRequest && ssh.Unmarshal(r.Payload, &sig) == nil:
-			c.signal(unix.SignalNum(sig.Name))
+			if p.Service != nil && !p.Beside { // As in a container, it ends its own children as it sees fit.
+				c.signalLeader(unix.SignalNum(sig.Name))
+			} else {
+				c.signal(unix.SignalNum(sig.Name))
+			}
 		case r.Type == channel.HangUpRequest && ssh.Unmarshal(r.Payload, &hangUp) == nil:
 			s.hangUp(hangUp)
 		}

@@ -12,6 +12,10 @@ var errLinuxOnly = errors.New("on macOS the guest is always hosted")
 
 func (*guest) enclose(channel.Process, *syscall.SysProcAttr) (string, error) { return "", errLinuxOnly }
 
+func (*guest) encloseService(*channel.Process, *syscall.SysProcAttr) (string, error) {
+	return "", errLinuxOnly
+}
+
 func confine(channel.Process) error { return errLinuxOnly }
 
 func shareRoot() {}

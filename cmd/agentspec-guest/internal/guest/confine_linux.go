@@ -42,6 +42,9 @@ var rootUser = user{name: "root"}
 
 // confine takes every privilege from the calling thread, except those that root has over its own files.
 func confine(p channel.Process) error {
+	if p.AsRoot && p.Service != nil {
+		return confineServiceRoot(p)
+	}
 	if p.AsRoot {
 		if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 			return err
@@ -54,6 +57,10 @@ func confine(p channel.Process) error {
 	if err := restrictSyscalls(refusals, nil); err != nil {
 		return fmt.Errorf("cannot give up privileges: %w", err)
 	}
+	return limitProcesses(p)
+}
+
+func limitProcesses(p channel.Process) error {
 	if p.Pids == 0 {
 		return nil
 	}

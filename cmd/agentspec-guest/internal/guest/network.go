@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/net/dns/dnsmessage"
@@ -30,13 +31,18 @@ type network struct {
 	addresses map[string]netip.Addr
 	last      netip.Addr
 	listening map[netip.AddrPort]bool
+	forwarded sync.Map // holds each [channel.Destination] that is on the loopback
 }
 
 func (g *guest) serveNetwork(runner ssh.Conn) error {
 	if g.hostsLoopback {
 		return nil
 	}
-	n := &network{runner, map[string]netip.Addr{}, netip.AddrFrom4([4]byte{127, 64, 0, 0}), map[netip.AddrPort]bool{}}
+	n := &network{
+		runner: runner, addresses: map[string]netip.Addr{}, last: netip.AddrFrom4([4]byte{127, 64, 0, 0}),
+		listening: map[netip.AddrPort]bool{},
+	}
+	g.network = n
 	if !g.hosted() { // where the resolver is not the guest's to set
 		dns, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(netip.AddrPortFrom(loopback, 53)))
 		if err != nil {
@@ -48,7 +54,7 @@ func (g *guest) serveNetwork(runner ssh.Conn) error {
 }
 
 func (n *network) listen(at netip.AddrPort, kind string, destination []byte) error {
-	listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(at))
+	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(at))
 	if err != nil {
 		return err
 	}

@@ -62,6 +62,8 @@ func (g *guest) spawn(p channel.Process, stdio [3]*os.File, attr syscall.SysProc
 	name := cmp.Or(os.Getenv("USER"), defaultName)
 	if g.hosted() {
 		err = g.makeHostedDirs(p.Home)
+	} else if p.Service != nil {
+		name, err = g.encloseService(&p, &attr)
 	} else {
 		name, err = g.enclose(p, &attr)
 	}

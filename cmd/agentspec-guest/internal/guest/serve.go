@@ -30,6 +30,7 @@ type guest struct {
 	oldGVisor bool // see [isOldGVisor]
 	children  *children
 	tty       ttyLink
+	network   *network // nil until the first command, and on the host's loopback
 	mark      atomic.Pointer[tree.Mark]
 }
 

@@ -6,34 +6,45 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/spf13/pflag"
+
 	"github.com/agentspec/agentspec/runner"
 )
 
 var execCommand = command{
 	name:          "exec",
-	arguments:     "[N] [-- COMMAND...]",
+	arguments:     "[N] [--service NAME] [-- COMMAND...]",
 	summary:       "Run a command, or a shell, in the sandbox of a run that is going on",
 	example:       "agentspec exec 3 -- git status",
 	maxArgs:       1,
 	onRuns:        true,
 	takesRest:     true,
 	failureStatus: exitFailure,
-	define: withRun(func(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) error {
-		configureClipboard(ctx, r)
-		// An interrupt is for the command. Any other signal ends this process, and with it the command.
-		lasting, end := context.WithCancel(context.WithoutCancel(ctx))
-		defer end()
-		defer context.AfterFunc(ctx, func() {
-			if !errors.Is(context.Cause(ctx), interruption(syscall.SIGINT)) {
-				end()
+	define: func(flags *pflag.FlagSet) action {
+		service := flags.String("service", "", "run it in the sandbox of the service `NAME`")
+		return withRun(func(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) error {
+			configureClipboard(ctx, r)
+			// An interrupt is for the command. Any other signal ends this process, and with it the command.
+			lasting, end := context.WithCancel(context.WithoutCancel(ctx))
+			defer end()
+			defer context.AfterFunc(ctx, func() {
+				if !errors.Is(context.Cause(ctx), interruption(syscall.SIGINT)) {
+					end()
+				}
+			})()
+			var status int
+			var err error
+			if *service != "" {
+				status, err = run.ServiceExec(lasting, *service, in.rest, ownStdio)
+			} else {
+				_, workspace, _ := in.runner(ctx)
+				dir, _ := filepath.Rel(workspace, pathBase(workspace))
+				status, err = run.Exec(lasting, in.rest, dir, ownStdio)
 			}
-		})()
-		_, workspace, _ := in.runner(ctx)
-		dir, _ := filepath.Rel(workspace, pathBase(workspace))
-		status, err := run.Exec(lasting, in.rest, dir, ownStdio)
-		if err != nil {
-			return err
-		}
-		return exitStatus(status)
-	}),
+			if err != nil {
+				return err
+			}
+			return exitStatus(status)
+		})(flags)
+	},
 }

@@ -18,7 +18,7 @@ import (
 
 var logCommand = command{
 	name:      "log",
-	arguments: "[N] [--json|--output] [--follow]",
+	arguments: "[N] [--json|--output|--service NAME] [--follow]",
 	summary:   "Show what a run tried to reach, and what was decided",
 	example:   "agentspec log --follow",
 	maxArgs:   1,
@@ -26,11 +26,19 @@ var logCommand = command{
 	define: func(flags *pflag.FlagSet) action {
 		asJSON := flags.Bool("json", false, "print JSON Lines")
 		output := flags.Bool("output", false, "print what a run that was started with -d has printed")
+		service := flags.String("service", "", "print what the service `NAME` has printed")
 		follow := flags.Bool("follow", false, "go on until the run ends")
 		return func(ctx context.Context, in invocation) error {
+			if *service != "" && *asJSON {
+				return usagef("log --json has the requests of every service", "--service prints plain output, so it cannot go with --json")
+			}
 			r, run, err := in.findRun(ctx)
 			if err != nil {
 				return err
+			}
+			if *service != "" {
+				configureClipboard(ctx, r)
+				return run.ServiceOutput(ctx, *service, os.Stdout, *follow)
 			}
 			if *output {
 				configureClipboard(ctx, r)
@@ -56,10 +64,14 @@ var logCommand = command{
 }
 
 func request(e audit.Entry) string {
-	if e.Port == 0 {
-		return e.Method + " " + e.Host
+	words := e.Method + " " + e.Host
+	if e.Port != 0 {
+		words += fmt.Sprintf(":%d%s", e.Port, e.Path)
 	}
-	return fmt.Sprintf("%s %s:%d%s", e.Method, e.Host, e.Port, e.Path)
+	if e.Service != "" {
+		words += " from service " + e.Service
+	}
+	return words
 }
 
 func logLine(e audit.Entry) string {

@@ -179,6 +179,7 @@ func approve(
 func summarizeRun(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) {
 	ctx = context.WithoutCancel(ctx)
 	summarizeNetwork(ctx, run)
+	summarizeServices(run.Info())
 	for _, run := range append([]*runner.Run{run}, run.Parts()...) {
 		if info := run.Info(); info.State != runner.Unrecorded && (info.Of == "" || info.Files > 0) {
 			summarizeChanges(ctx, in, r, run)

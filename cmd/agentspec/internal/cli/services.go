@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/agentspec/agentspec/runner"
+)
+
+// summarizeServices names each service that failed, and says where its output is.
+func summarizeServices(info runner.Info) {
+	for _, s := range info.Services {
+		if !s.Failed {
+			continue
+		}
+		what := "failed"
+		if s.Exit != nil {
+			what = fmt.Sprintf("exited with status %d before the command ended", *s.Exit)
+		}
+		notifyf("service %s %s; its output is in  agentspec log %s --service %[1]s", s.Name, what, info.Name)
+	}
+}
+
+// serviceCandidates lists the services of the named run or, with no name, of any run of the workspace.
+func (in invocation) serviceCandidates(ctx context.Context, name string) []candidate {
+	r, _, err := in.runner(ctx)
+	if err != nil {
+		return nil
+	}
+	runs, _ := r.List()
+	var names []string
+	for _, run := range runs {
+		for _, s := range run.Info().Services {
+			if name == "" || run.Info().Name == name {
+				names = append(names, s.Name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return plainCandidates(slices.Compact(names)...)
+}

@@ -1,0 +1,53 @@
+package supervise
+
+import (
+	"context"
+	"sync"
+
+	"github.com/agentspec/agentspec/internal/base/debug"
+	"github.com/agentspec/agentspec/internal/secret"
+	"github.com/agentspec/agentspec/runner/audit"
+	"github.com/agentspec/agentspec/runner/internal/auditlog"
+	"github.com/agentspec/agentspec/runner/internal/state"
+)
+
+// A runLog is the one log of all of a run's proxies. It masks the secrets of them all.
+type runLog struct {
+	*auditlog.Log
+
+	mu     sync.Mutex
+	vaults []*secret.Vault
+}
+
+// log returns the run's, which the first call opens.
+func (r *run) log(ctx context.Context) *runLog {
+	if r.entries == nil {
+		l := &runLog{}
+		l.Log = auditlog.New(r.record.Path(state.LogFile), func(s string) string { return l.needles().Folded().MaskString(s) })
+		l.Observe = func(e audit.Entry) {
+			debug.Decide(ctx, "request", "verdict", e.Verdict, "method", e.Method, "host", e.Host, "port", e.Port, "rule", e.Rule)
+			if r.wiring.Request != nil {
+				r.wiring.Request(e)
+			}
+		}
+		r.onClose(l.Close)
+		r.entries = l
+	}
+	return r.entries
+}
+
+func (l *runLog) mask(vault *secret.Vault) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.vaults = append(l.vaults, vault)
+}
+
+func (l *runLog) needles() secret.Needles {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var all secret.Needles
+	for _, vault := range l.vaults {
+		all = append(all, vault.Needles()...)
+	}
+	return all
+}
