@@ -218,3 +218,22 @@ func BenchmarkIdle(b *testing.B) {
 	idle.Wait()
 	row("Resident memory of an idle run", fmt.Sprintf("runner %.1f and guest %.1f MiB", ours, guest), ours+guest, " MiB", "≤", 50)
 }
+
+func BenchmarkServices(b *testing.B) {
+	image := testenv.NewRegistry(b).Push(b, "busybox:1", testenv.Image(b, v1.Config{}, testenv.Busybox(b)))
+	alone := project(b, "runc", image, 100)
+	p := project(b, "runc", image, 100)
+	p.Spec(fmt.Sprintf(`for name in ["a", "b", "c", "d", "e"] {
+		services: (name): {image: %q, command: ["httpd", "-f", "-p", "80"], ports: [80]}
+	}`, image))
+	t := medians(11, contender{p, "", run(p)}, contender{alone, "", run(alone)})
+	fmt.Printf("| `run -- true` on runc with five services, against none | %s | | | |\n", against(t[0], t[1], "ms"))
+
+	idle := p.Start(p.RunCommand("echo ready; exec sleep 600"))
+	idle.Await("ready")
+	time.Sleep(2 * time.Second)
+	mib := kibibytes(p, "ps -o rss= -p "+strconv.Itoa(idle.Process.Pid)) / 1024
+	p.Agentspec("stop").OK()
+	idle.Wait()
+	row("Resident memory of the runner with five idle services", fmt.Sprintf("%.1f MiB", mib), mib, " MiB", "≤", 80)
+}

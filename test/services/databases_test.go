@@ -43,7 +43,7 @@ const count = `psql -qAtc 'create table if not exists t (); insert into t defaul
 	redis-cli incr n`
 
 func TestDatabasesLastThroughAResume(t *testing.T) {
-	onEach(t, func(t *testing.T, p project) {
+	onEachIfLong(t, func(t *testing.T, p project) {
 		p.withDatabases(t)
 		p.Run(count).OK().Prints("1\n1\n")
 		p.resume(count).OK().Prints("2\n2\n")
@@ -51,13 +51,23 @@ func TestDatabasesLastThroughAResume(t *testing.T) {
 	})
 }
 
+// withCounter gives a project a service that counts the requests of countOnce in its data.
+func (p project) withCounter() {
+	p.Write("count", "#!/bin/sh\necho; echo >>/data/private/n; wc -l </data/private/n\n")
+	p.Sh("chmod +x count")
+	p.spec(p.service("counter", "mkdir -p -m 700 /data/private; stat -c %a /data/private; exec httpd -f -p 80 -h /www",
+		`ports: [80], data: ["/data"], files: "/www/cgi-bin/count": "count"`))
+}
+
+const countOnce = "wget -qO- http://counter/cgi-bin/count"
+
 func TestThreeRunsAtOnce(t *testing.T) {
 	p := onRunc(t)
-	p.spec(p.service("store", "exec nc -ll -p 6000 -e sh -c 'echo >>/data/n; wc -l </data/n'", `ports: [6000], data: ["/data"], ready: ["sh", "-c", ": >/data/n"]`))
+	p.withCounter()
 	p.Sh("agentspec lock")
 	var runs []*testenv.Process
 	for range 3 {
-		runs = append(runs, p.Start(p.RunCommand("nc store 6000 </dev/null; exec sleep 600")))
+		runs = append(runs, p.Start(p.RunCommand(countOnce + "; exec sleep 600")))
 	}
 	for _, run := range runs {
 		run.Await("\n")
@@ -69,8 +79,28 @@ func TestThreeRunsAtOnce(t *testing.T) {
 		}
 		p.Agentspec("stop", fmt.Sprint(i+1)).OK()
 	}
-	first := runs[0].Wait().Stdout
-	for _, run := range runs[1:] {
-		run.Wait().Prints(first)
+	for _, run := range runs {
+		run.Wait().Prints("1\n")
 	}
+}
+
+func TestEachRunOfABatchHasItsOwn(t *testing.T) {
+	p := onRunc(t)
+	p.withCounter()
+	p.run("--count", "3", "--", "sh", "-c", countOnce).OK()
+	for _, name := range []string{"b1-1", "b1-2", "b1-3"} {
+		p.Agentspec("log", name, "--output").OK().Prints("1\n")
+	}
+}
+
+func TestStreamedDataLastsThroughAResume(t *testing.T) {
+	if !testenv.Long() {
+		t.Skip("it boots four emulated machines; make test LONG=1 runs it")
+	}
+	t.Parallel()
+	p := newProject(t, "qemu")
+	p.withCounter()
+	p.Run(countOnce).OK().Prints("1\n")
+	p.resume(countOnce).OK().Prints("2\n")
+	p.output("counter").Prints("700\n700\n")
 }

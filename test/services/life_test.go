@@ -12,7 +12,7 @@ import (
 )
 
 func TestOrderOfStartAndStop(t *testing.T) {
-	onEach(t, func(_ *testing.T, p project) {
+	onEachIfLong(t, func(_ *testing.T, p project) {
 		p.Sh("mkdir ../notes")
 		const notes = `mounts: "/notes": {source: "../notes", mode: "rw"}`
 		lasting := func(name string) string {
@@ -92,8 +92,20 @@ func TestEnterAndDeath(t *testing.T) {
 	})
 }
 
+func TestDetachedRunKeepsTheNotice(t *testing.T) {
+	p := onRunc(t)
+	p.spec(p.service("db", "until test -e /die; do sleep 0.05; done; exit 7", `ready: ["true"]`))
+	p.run("-d", "--", "sleep", "600").OK()
+	defer p.Agentspec("stop")
+	p.Agentspec("exec", "--service", "db", "--", "touch", "/die")
+	if !testenv.Eventually(func() bool { return strings.Contains(p.Agentspec("ls", "--json").Stdout, `"failed": true`) }) {
+		t.Fatal("ls does not show that it has died")
+	}
+	p.Agentspec("log", "--output").OK().Says("agentspec: service db exited with status 7")
+}
+
 func TestImageDefaults(t *testing.T) {
-	onEach(t, func(t *testing.T, p project) {
+	onEachIfLong(t, func(t *testing.T, p project) {
 		const entrypoint = `#!/bin/sh
 			trap 'echo interrupted; exit' INT
 			echo "$1 $(id -un) $(id -u) $PWD $HOME $FROM_IMAGE" >/dev/stdout

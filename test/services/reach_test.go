@@ -137,6 +137,15 @@ func TestEachHasOnlyItsOwnAccess(t *testing.T) {
 	})
 }
 
+func TestFilesOfAServiceWithAccessAreMarked(t *testing.T) {
+	p := onRunc(t)
+	p.Sh("mkdir init; touch init/a one plain")
+	p.spec(p.service("db", "true", `once: true, files: {"/init": "init", "/one": "one"}, egress: hosts: "db.test": {}`),
+		p.service("plain", "true", `once: true, files: "/plain": "plain"`))
+	p.Run("echo x | tee init/new one plain").OK()
+	p.Agentspec("apply").Exits(1).Says("init/new: a service gets it").Says("one: a service gets it").Omits("plain")
+}
+
 func TestAllowIsForTheAgent(t *testing.T) {
 	p := onRunc(t)
 	p.spec(p.service("db", "exec sleep 600", `ready: ["true"]`))
@@ -157,5 +166,5 @@ func TestNoSecretIsShownToAnotherSandbox(t *testing.T) {
 	p.spec(secret("../keys/key"), p.service("db", "true", "once: true\n"+mount))
 	p.Run("true").Exits(125).Says("a mount would show the value")
 	p.spec(p.service("db", "true", "once: true\n"+secret("key")))
-	p.Run("true").Exits(125).Says("would be copied into the sandbox")
+	p.Run("true").Exits(125).Says("the agent could read its file")
 }

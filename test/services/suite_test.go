@@ -30,6 +30,15 @@ func onEach(t *testing.T, test func(*testing.T, project)) {
 	}
 }
 
+// onEachIfLong is onEach under LONG, and otherwise leaves out gVisor, where the test is slow.
+func onEachIfLong(t *testing.T, test func(*testing.T, project)) {
+	if testenv.Long() {
+		onEach(t, test)
+		return
+	}
+	test(t, onRunc(t))
+}
+
 // onRunc is for a test to which the runtime makes no difference.
 func onRunc(t *testing.T) project {
 	t.Parallel()

@@ -15,6 +15,7 @@ const (
 	built    = "the image's build uses it, outside the sandbox"
 	setUp    = "setup runs it, as part of a Feature"
 	prepared = "prepare uses it, with prepare's secrets"
+	served   = "a service gets it, and has access of its own"
 )
 
 // A Spec is the part of a spec that runs with more rights than the agent has.
@@ -24,6 +25,7 @@ type Spec struct {
 	Kernels   []string     // paths of the host
 	Features  []plan.DevFeature
 	Prepare   plan.Phase
+	Served    []string          // the paths of the workspace that go to a service with secrets, egress or mounts
 	Places    map[string]string // the host's path for the workspace and for each mount, by its path in the sandbox
 }
 
@@ -33,6 +35,7 @@ func (s Spec) Uses(tree string, links []string) []Use {
 		s.machine(tree).use(Sandbox, links),
 		s.features(tree).use(setUp, nil), // A Feature's copy has no link that leaves its folder.
 		s.prepare(tree).use(prepared, links),
+		s.services(tree).use(served, nil), // A link leads to the service's own files.
 		direnv(tree).use(onEntry, links),
 	}
 	for _, image := range s.Images {
@@ -62,6 +65,16 @@ func (s Spec) features(tree string) *collector {
 	for _, f := range s.Features {
 		if dir, local := f.Dir(); local {
 			c.addDir(path.Join(s.Workspace, dir))
+		}
+	}
+	return c
+}
+
+func (s Spec) services(tree string) *collector {
+	c := newCollector(tree)
+	for _, source := range s.Served {
+		if path.Clean(source) != "." { // To mark the whole workspace would be to mark every change.
+			c.addDir(path.Join(s.Workspace, source))
 		}
 	}
 	return c

@@ -48,9 +48,15 @@ func (r *run) needsTLS(name string) bool {
 func (r *run) checkBrokered(ctx context.Context) error {
 	spec := r.job.Artifact.Run
 	brokered := slices.DeleteFunc(slices.Clone(spec.Secrets), func(secret plan.Secret) bool { return secret.Broker == nil })
-	for _, secret := range slices.Concat(brokered, spec.Prepare.Secrets, r.job.hiddenFrom(r.job.Artifact)) {
+	for _, secret := range slices.Concat(brokered, spec.Prepare.Secrets) {
 		if err := r.checkSourceHidden(ctx, secret.Name); err != nil {
 			return err
+		}
+	}
+	for _, secret := range r.job.hiddenFrom(r.job.Artifact) { // Only those of services can fail by now.
+		if r.checkSourceHidden(ctx, secret.Name) != nil {
+			return advice.Errorf("keep it in a file that is ignored and was never committed, or outside the repository",
+				"%s is a service's secret, but the agent could read its file, %s", secret.Name, r.job.SecretSources[secret.Name].File)
 		}
 	}
 	if err := r.checkRoutes(spec.Secrets, spec.Egress); err != nil {

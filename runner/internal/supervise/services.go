@@ -134,7 +134,7 @@ func (r *run) watchServices(ctx context.Context) {
 			if end.Asked || s.Role.Once {
 				return
 			}
-			r.workspace().Tellf("service %s %s", s.Role.Name, end.Describe())
+			r.interject(fmt.Sprintf("service %s %s", s.Role.Name, end.Describe()))
 			var status *int
 			if end.Err == nil {
 				status = &end.Status
@@ -142,6 +142,20 @@ func (r *run) watchServices(ctx context.Context) {
 			r.noteServiceFailed(ctx, s.Role.Name, status)
 		})
 	}
+}
+
+// interject tells the user something while the command has the terminal, or has only its own output to be read by.
+func (r *run) interject(message string) {
+	switch stdio := r.wiring.Stdio; {
+	case r.console != nil:
+		fmt.Fprintf(r.console, "\r\nagentspec: %s\r\n", message)
+	case r.job.Detached:
+		fmt.Fprintf(stdio.Err, "agentspec: %s\n", message)
+	case stdio.Own != nil && stdio.Own.Interactive(): // In raw mode, a new line does not return to the margin.
+		fmt.Fprint(stdio.Own.Out, "\r\n")
+		defer fmt.Fprint(stdio.Own.Out, "\r")
+	}
+	r.workspace().Tell(message)
 }
 
 func (r *run) noteServiceFailed(ctx context.Context, name string, status *int) {

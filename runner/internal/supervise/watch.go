@@ -2,6 +2,7 @@ package supervise
 
 import (
 	"context"
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -80,6 +81,11 @@ func (r *run) riskSpec() risk.Spec {
 	}
 	if a.Kernel != nil && filepath.IsLocal(a.Kernel.Ref) { // As it is written, it has the symlinks on its way.
 		spec.Kernels = append(spec.Kernels, filepath.Join(spec.Workspace, a.Kernel.Ref))
+	}
+	for _, service := range a.Services {
+		if own := service.Run; len(own.Secrets)+len(own.Egress)+len(own.Mounts) > 0 {
+			spec.Served = append(spec.Served, slices.Sorted(maps.Values(own.Service.Files))...)
+		}
 	}
 	for _, m := range a.Run.Mounts {
 		spec.Places[m.Path] = r.job.MountSources[m.Source]
