@@ -26,6 +26,9 @@ type answer struct {
 // Share returns a context in which vaults run a source's command once between them, or once for each
 // refresh. A password manager would otherwise ask its user once for each run of a batch.
 func Share(ctx context.Context) context.Context {
+	if ctx.Value(sharedKey{}) != nil {
+		return ctx
+	}
 	return context.WithValue(ctx, sharedKey{}, &shared{answers: map[string]answer{}})
 }
 

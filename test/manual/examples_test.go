@@ -91,6 +91,7 @@ var sittings = map[string]sitting{
 			"ssh agentspec": `printf '#!/bin/sh\n/usr/bin/ssh -F %s/.ssh/config "$@" true && agentspec stop fix\n' ~ >~/bin/ssh; chmod +x ~/bin/ssh; sed -i s/agentspec-repo-/agentspec-myrepo-/ ~/.ssh/config`,
 		},
 	},
+	"docs/services.md": {spec: `services: db: {image: "host", command: ["sleep", "600"], ready: ["true"]}`},
 	"docs/bulk.md": {
 		spec:  `agent: "claude", path: ["/workspace/tools"]`,
 		first: `echo sk-ant-api03-example | agentspec login claude; agentspec trust; printf 'one\ntwo\n' >tasks.txt; mkdir tools; ln -s /bin/true tools/go`,

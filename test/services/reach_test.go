@@ -146,6 +146,15 @@ func TestFilesOfAServiceWithAccessAreMarked(t *testing.T) {
 	p.Agentspec("apply").Exits(1).Says("init/new: a service gets it").Says("one: a service gets it").Omits("plain")
 }
 
+func TestASecretsCommandRunsOnce(t *testing.T) {
+	p := onRunc(t)
+	testenv.WriteFile(t, p.Home+"/.config/agentspec/config.cue",
+		`secrets: PASSWORD: from: command: ["cat", "/proc/sys/kernel/random/uuid"]`)
+	const secret = "secrets: PASSWORD: env: true"
+	p.spec(secret, p.service("db", web("$PASSWORD", 80), "ports: [80]\n"+secret))
+	p.Run(`test "$(wget -qO- http://db)" = "$PASSWORD"`).OK()
+}
+
 func TestAllowIsForTheAgent(t *testing.T) {
 	p := onRunc(t)
 	p.spec(p.service("db", "exec sleep 600", `ready: ["true"]`))

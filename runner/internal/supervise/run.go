@@ -150,6 +150,7 @@ func (r *run) recorders() []*changes.Recorder {
 
 // open gathers all that can fail without a trace, and then makes the run's record or takes the one to resume.
 func (r *run) open(ctx context.Context) error {
+	ctx = secret.Share(ctx) // The agent and a service may have the same secret.
 	facts, err := r.supervisor.hostFacts(ctx, r.job, r.repo)
 	if err != nil {
 		return err
