@@ -157,6 +157,25 @@ func BenchmarkLarge(b *testing.B) {
 	}
 }
 
+// BenchmarkSync has the user edit as many files as the agent has added.
+func BenchmarkSync(b *testing.B) {
+	var seconds []float64
+	for _, files := range []int{1000, 4000, 16_000} {
+		p := project(b, "runc", "host", files)
+		p.Run(fmt.Sprintf("mkdir new; for i in $(seq %d); do echo $i >new/$i; done", files)).OK()
+		var times []float64
+		for range 3 {
+			p.Sh("for f in d*/*/*; do echo more >>$f; done")
+			sync := p.Start(p.Command("agentspec", "run", "--resume", "1", "--sync", "--", "true"))
+			sync.Wait().OK().Says(fmt.Sprintf("brought in your changes to %d files", files))
+			times = append(times, sync.ProcessState.UserTime().Seconds())
+		}
+		seconds = append(seconds, median(times))
+	}
+	figures := fmt.Sprintf("%.2g, %.2g and %.2g s", seconds[0], seconds[1], seconds[2])
+	row("`--sync` of 1,000, 4,000 and 16,000 files: user CPU, the last against the first", figures, seconds[2]/seconds[0], "×", "≤", 16)
+}
+
 func BenchmarkProxy(b *testing.B) {
 	block := make([]byte, 1<<20)
 	port := testenv.Serve(b, func(w http.ResponseWriter, r *http.Request) {
