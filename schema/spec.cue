@@ -43,10 +43,16 @@ package schema
 		// .gitignore beside this file.
 		exclude: [...string] @want("a list of strings") @example("exclude: [\"fixtures/customers/**\"]")
 
-		// Whether the copy has the current branch's commits. Without them it has
-		// a single commit. History shows every file that was ever committed, so
-		// it needs approval and cannot be combined with `exclude`.
+		// Whether the copy has the current branch's commits, and the tags that
+		// point to them. Without them it has a single commit. History shows every
+		// file that was ever committed, so it needs approval and cannot be
+		// combined with `exclude`.
 		history: *false | bool @want("true or false") @example("history: true")
+
+		// Further branches to bring, with their commits and tags. A name is a
+		// local branch, or else a remote's: "main" also finds origin/main. Each
+		// needs approval. Naming one turns `history` on.
+		branches: [...string] @want("a list of branch names") @example("branches: [\"main\"]")
 	} @want("a struct") @example("workspace: exclude: [\"fixtures/customers/**\"]")
 
 	// Files and directories of the host, by their path in the sandbox: absolute,

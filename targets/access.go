@@ -84,9 +84,12 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 	if len(run.Workspace.Exclude) > 0 {
 		workspace += " or " + codeList(run.Workspace.Exclude)
 	}
-	if run.Workspace.History {
-		workspace += ", **with every commit of the current branch**"
-	} else {
+	switch {
+	case len(run.Workspace.Branches) > 0:
+		workspace += ", **with every commit of the current branch and of " + codeList(run.Workspace.Branches) + "**, and their tags"
+	case run.Workspace.History:
+		workspace += ", **with every commit of the current branch**, and its tags"
+	default:
 		workspace += ", and with no git history"
 	}
 	md.row(text.Code(inside.Workspace), workspace, "read and write; changes come back as a diff")

@@ -47,7 +47,10 @@ type Target string
 // Workspace says what of the spec's directory is copied into the sandbox.
 type Workspace struct {
 	Exclude []string `json:"exclude"` // in gitignore syntax, on top of git's own rules
-	History bool     `json:"history"` // the copy has the current branch's commits
+	History bool     `json:"history"` // the copy has the current branch's commits, and their tags
+
+	// Branches names further branches that the copy has. With any, History is set.
+	Branches []string `json:"branches,omitempty"`
 }
 
 // A Mode says what the sandbox may do with a mount.

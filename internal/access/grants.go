@@ -62,7 +62,18 @@ func historyGrants(p *plan.Plan, _ Facts) []grant.Grant {
 	if !p.Workspace.History {
 		return nil
 	}
-	return []grant.Grant{{Kind: "history", Text: "read every commit of the current branch", Field: "workspace.history"}}
+	return []grant.Grant{{Kind: "history", Text: "read every commit of the current branch, and its tags", Field: "workspace.history"}}
+}
+
+func branchGrants(p *plan.Plan, _ Facts) (grants []grant.Grant) {
+	for i, name := range p.Workspace.Branches {
+		grants = append(grants, grant.Grant{
+			Kind:  "branch",
+			Text:  fmt.Sprintf("read every commit of the branch %q, and its tags", name),
+			Field: branchesField.Index(i),
+		})
+	}
+	return grants
 }
 
 func portGrants(p *plan.Plan, _ Facts) (grants []grant.Grant) {

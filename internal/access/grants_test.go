@@ -31,6 +31,7 @@ var samples = map[string]sample{
 	"agent.install.egress":               {spec: ownAgent + `{run: ["x"], egress: hosts: "a.test": {}}}`, word: "a.test", policy: `egress: {}`},
 	"mounts":                             {spec: `mounts: "/m": source: "~/datasets"`, word: "~/datasets", policy: `mounts: {}`},
 	"workspace.history":                  {spec: `workspace: history: true`, word: "every commit", policy: `spec: workspace: history: false`},
+	"workspace.branches":                 {spec: `workspace: branches: ["trunk"]`, word: "trunk", policy: `spec: workspace: branches: [..."main"]`},
 	"ports":                              {spec: `ports: [8123]`, word: "8123", policy: `spec: ports: []`},
 	"overrides.waive":                    {spec: `overrides: runc: waive: ["limits.pids"]`, word: "limits.pids", policy: `waivers: []`},
 	"image":                              {spec: `image: dockerfile: "Own.Dockerfile"`, word: "Own.Dockerfile", policy: `images: ["r.test"]`},

@@ -30,6 +30,7 @@ type Summary struct {
 	Caches   []string                           `json:"caches,omitempty"`
 	Ports    []uint16                           `json:"ports,omitempty"`
 	History  bool                               `json:"history,omitempty"`
+	Branches []string                           `json:"branches,omitempty"`
 	Exclude  []string                           `json:"exclude,omitempty"`
 	Limits   plan.Limits                        `json:"limits,omitzero"`
 	Targets  []plan.Target                      `json:"targets,omitempty"`
@@ -76,6 +77,7 @@ func Summarize(p *plan.Plan, facts Facts) Summary {
 		Prepare:  scope(p.Prepare.Egress, p.Prepare.Secrets, facts),
 		Install:  scope(p.Agent.InstallEgress(), nil, facts),
 		History:  p.Workspace.History,
+		Branches: p.Workspace.Branches,
 		Exclude:  p.Workspace.Exclude,
 		Limits:   p.Limits,
 		Targets:  p.Targets,

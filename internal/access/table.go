@@ -86,6 +86,13 @@ var table = []row{
 		described: true,
 	},
 	{
+		name:      "workspace.branches",
+		holds:     []string{"Workspace.Branches"},
+		grants:    branchGrants,
+		compare:   (*comparison).branches,
+		described: true,
+	},
+	{
 		name:    "workspace.exclude",
 		holds:   []string{"Workspace.Exclude"},
 		compare: (*comparison).exclude,

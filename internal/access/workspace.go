@@ -16,6 +16,21 @@ func (c *comparison) history() {
 	}
 }
 
+const branchesField = diag.Field("workspace.branches")
+
+func (c *comparison) branches() {
+	for i, name := range c.now.Branches {
+		if !slices.Contains(c.before.Branches, name) {
+			c.add(Widened, "branch", branchesField.Index(i), Say("every commit of the branch %s can now be read", name))
+		}
+	}
+	for i, name := range c.before.Branches {
+		if !slices.Contains(c.now.Branches, name) {
+			c.addGone(Narrowed, "branch", branchesField.Index(i), Say("the branch %s can no longer be read", name))
+		}
+	}
+}
+
 func (c *comparison) exclude() {
 	const exclude = diag.Field("workspace.exclude")
 	before := c.before.Exclude

@@ -105,6 +105,11 @@ func (r *specRenderer) spec(target plan.Target) object {
 	for _, f := range p.Setup.Features {
 		features[f.Ref] = nonNilMap(f.Options)
 	}
+	workspace := object{
+		"exclude":  nonNilList(p.Workspace.Exclude),
+		"history":  p.Workspace.History,
+		"branches": nonNilList(p.Workspace.Branches),
+	}
 	spec := object{
 		"image":     p.Image.Ref,
 		"path":      nonNilList(p.Path),
@@ -112,7 +117,7 @@ func (r *specRenderer) spec(target plan.Target) object {
 		"mounts":    mounts,
 		"caches":    nonNilList(p.Caches),
 		"ports":     nonNilList(p.Ports),
-		"workspace": object{"exclude": nonNilList(p.Workspace.Exclude), "history": p.Workspace.History},
+		"workspace": workspace,
 		"egress":    r.rules(p.Egress, ""),
 		"secrets":   r.secretFields(p.Secrets),
 		"setup":     object{"features": features, "run": nonNilList(p.Setup.Run), "egress": r.rules(p.Setup.Egress, "setup")},

@@ -58,7 +58,6 @@ func (c *checker) plan(s specFields) *plan.Plan {
 		Command:    s.Command,
 		Env:        s.Env,
 		Path:       c.path(s.Path, s.Env),
-		Workspace:  s.Workspace,
 		Mounts:     c.mounts("mounts", s.Mounts),
 		Egress:     egress.Rules{},
 		PresetEnv:  map[string]string{},
@@ -79,7 +78,7 @@ func (c *checker) plan(s specFields) *plan.Plan {
 	c.phase(p, &p.Prepare, "prepare", s.Prepare)
 	c.command(s.Command)
 	c.env("env", s.Env)
-	c.workspace(s.Workspace)
+	p.Workspace = c.workspace(s.Workspace)
 	for i, t := range s.Targets {
 		if slices.Index(s.Targets, t) < i {
 			c.report(c.src.AtValue(diag.Field("targets").Index(i), fmt.Sprintf("target %s is listed twice", t), "remove one"))
@@ -183,17 +182,6 @@ func (c *checker) patterns(f diag.Field, patterns []string) {
 			continue
 		}
 		c.report(c.src.AtValue(f.Index(i), fmt.Sprintf("the pattern %q %s", pattern, problem), hint))
-	}
-}
-
-func (c *checker) workspace(w plan.Workspace) {
-	const exclude = diag.Field("workspace.exclude")
-	c.patterns(exclude, w.Exclude)
-	if w.History && len(w.Exclude) > 0 {
-		d := c.src.AtLabel("workspace.history", "history would show the files that exclude keeps out",
-			"remove history or exclude")
-		d.Notes = []diag.Note{{Pos: c.src.Place(exclude).Label, Message: "exclude is set here"}}
-		c.report(d)
 	}
 }
 
