@@ -40,6 +40,8 @@ type Options struct {
 	Labels   store.Labels
 	// Perms are for the files and directories that come back, in the place of the usual ones.
 	Perms Perms
+	// Known are conflicts that the work tree does not show.
+	Known []Conflict
 }
 
 // A Plan is what it would take to bring the changes into the work tree. It must be closed.
@@ -97,8 +99,9 @@ func (p *Plan) Close() {
 }
 
 func (p *Plan) addAll(ctx context.Context, changes []store.Change) error {
+	p.Conflicts = append(p.Conflicts, p.options.Known...)
 	if p.foldsCase {
-		p.Conflicts = collisions(changes)
+		p.Conflicts = append(p.Conflicts, collisions(changes)...)
 	}
 	collides := map[string]bool{}
 	for _, c := range p.Conflicts {

@@ -34,6 +34,9 @@ const (
 // SnapshotsDir returns the pool of the snapshots of a workspace's files.
 func SnapshotsDir(w state.Workspace) string { return filepath.Join(w.Dir, "snapshots") }
 
+// HistoriesDir returns the pool of the packs of a workspace's git history.
+func HistoriesDir(w state.Workspace) string { return filepath.Join(w.Dir, "histories") }
+
 // A Key stands for the rights of a job, in the names of what is kept for later runs in its workspace.
 type Key struct {
 	rights   digest.Digest

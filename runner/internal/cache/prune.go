@@ -91,6 +91,7 @@ func workspaceEntries(ctx context.Context, w state.Workspace, done *Pruned) ([]e
 		}
 	}
 	addPool(SnapshotsDir(w), &done.Snapshots)
+	addPool(HistoriesDir(w), &done.Snapshots)
 	for _, dir := range glob(w.Dir, cachesDir+"/*") {
 		addPool(dir, &done.Caches)
 	}

@@ -79,6 +79,10 @@ func (a *treeApply) bring(ctx context.Context, sel Selection, result *Result) er
 		return &marked
 	}
 	options := apply.Options{ThreeWay: sel.ThreeWay, Labels: store.Labels{Ours: "yours", Theirs: "run " + run.Name}}
+	options.Known, err = sparseConflicts(ctx, run, a.changes())
+	if err != nil {
+		return err
+	}
 	writes, err := apply.Prepare(ctx, string(run.Tree), run.Store(), a.changes(), options)
 	if err != nil {
 		return err

@@ -49,6 +49,13 @@ func (f Format) raw(id *ID) []byte {
 // Hex returns id as git prints it.
 func (f Format) Hex(id ID) string { return hex.EncodeToString(f.raw(&id)) }
 
+// ParseID undoes [Format.Hex], for a name that git or Hex printed.
+func ParseID(name string) (id ID) {
+	raw, _ := hex.DecodeString(name)
+	copy(id[:], raw)
+	return id
+}
+
 // A Kind is a type of object, by its number in a pack.
 type Kind byte
 

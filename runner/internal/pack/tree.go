@@ -10,19 +10,44 @@ import (
 	"iter"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // A File is an entry of a commit.
 type File struct {
 	Path     string
-	Mode     uint32 // Mode is git's: 0o100644, 0o100755 or 0o120000.
+	Mode     uint32 // Mode is git's: 0o100644, 0o100755, 0o120000, or 0o160000 for a submodule.
 	ID       ID
 	Size     int64
 	Modified int64 // Modified is a Unix time in nanoseconds.
+	Omitted  bool  // Git is to expect no file in the work tree, as outside a sparse checkout.
 }
 
-// AddCommit adds a commit with no parent, and its trees. The files are sorted by path.
-func (w *Writer) AddCommit(files iter.Seq[File], message string) (ID, error) {
+// A Header is all of a commit but its files.
+type Header struct {
+	Parent  string // Parent is empty for the first commit.
+	Time    time.Time
+	Message string
+}
+
+// AddCommit adds a commit and its trees. The files are sorted by path.
+func (w *Writer) AddCommit(files iter.Seq[File], h Header) (ID, error) {
+	root, err := w.AddTree(files)
+	if err != nil {
+		return ID{}, err
+	}
+	data := fmt.Appendf(nil, "tree %s\n", w.format.Hex(root))
+	if h.Parent != "" {
+		data = fmt.Appendf(data, "parent %s\n", h.Parent)
+	}
+	who := fmt.Sprintf("agentspec <agentspec@localhost> %d +0000", h.Time.Unix())
+	data = fmt.Appendf(data, "author %s\ncommitter %[1]s\n\n%s\n", who, h.Message)
+	commit, err := w.Add(Commit, int64(len(data)), bytes.NewReader(data))
+	return commit.ID, err
+}
+
+// AddTree adds the trees of files that are sorted by path, and returns the top one.
+func (w *Writer) AddTree(files iter.Seq[File]) (ID, error) {
 	// An openTree is a directory on the way to the current file, whose entries are not all known yet.
 	type openTree struct {
 		prefix  string
@@ -60,9 +85,7 @@ func (w *Writer) AddCommit(files iter.Seq[File], message string) (ID, error) {
 	}
 	closeTreesOutside("")
 	root := add(Tree, stack[0].entries)
-	const who = "agentspec <agentspec@localhost> 0 +0000"
-	commit := add(Commit, fmt.Appendf(nil, "tree %s\nauthor %s\ncommitter %[2]s\n\n%s\n", w.format.Hex(root), who, message))
-	return commit, failure
+	return root, failure
 }
 
 // WriteIndex writes the index of a work tree whose git compares only times of modification and sizes.
@@ -71,7 +94,15 @@ func (f Format) WriteIndex(w io.Writer, count int, files iter.Seq[File]) error {
 	order := binary.BigEndian
 	h := f.hash()
 	out := bufio.NewWriterSize(io.MultiWriter(w, h), 128<<10)
-	entry := order.AppendUint32([]byte("DIRC\x00\x00\x00\x02"), uint32(count))
+	const hasMoreFlags, skipWorkTree = 0x4000, 0x4000
+	version := uint32(2)
+	for file := range files {
+		if file.Omitted {
+			version = 3 // It adds a second word of flags.
+		}
+	}
+	entry := order.AppendUint32([]byte("DIRC"), version)
+	entry = order.AppendUint32(entry, uint32(count))
 	_, _ = out.Write(entry)
 	var zeros [8]byte
 	for file := range files {
@@ -83,7 +114,12 @@ func (f Format) WriteIndex(w io.Writer, count int, files iter.Seq[File]) error {
 		entry = append(entry, zeros[:]...) // The owner and the group are left out.
 		entry = order.AppendUint32(entry, uint32(file.Size))
 		entry = append(entry, f.raw(&file.ID)...)
-		entry = order.AppendUint16(entry, uint16(min(len(file.Path), 0xfff)))
+		flags := uint16(min(len(file.Path), 0xfff))
+		if file.Omitted {
+			entry = order.AppendUint16(entry, flags|hasMoreFlags)
+			flags = skipWorkTree
+		}
+		entry = order.AppendUint16(entry, flags)
 		entry = append(entry, file.Path...)
 		entry = append(entry, zeros[len(entry)%8:]...) // At least one zero pads the entry to a multiple of eight bytes.
 		_, _ = out.Write(entry)

@@ -2,6 +2,7 @@ package supervise
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -70,10 +71,12 @@ func (r *run) checkSourceHidden(ctx context.Context, name string) error {
 			"%s is brokered, but its file, %s, would be copied into the sandbox", name, rel)
 	}
 	if inWorkspace && r.job.Artifact.Run.Workspace.History {
-		user := r.repo.User().In(r.workspace().Path)
-		commit, _ := user.Line(ctx, "rev-list", "-1", "--full-history", "HEAD", "--", ":(literal)"+rel)
-		if commit != "" {
-			return advice.Errorf("remove  history: true  or use a new value from another file",
+		committed, err := r.trees[0].baseline.HistoryHas(ctx, r.repo, rel)
+		if err != nil {
+			return fmt.Errorf("%s is brokered, and its file, %s, may be in the history that the sandbox gets: %w", name, rel, err)
+		}
+		if committed {
+			return advice.Errorf("remove  history  and  branches  or use a new value from another file",
 				"%s is brokered, but its file, %s, is in the history that the sandbox gets", name, rel)
 		}
 	}

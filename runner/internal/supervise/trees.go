@@ -70,6 +70,7 @@ func (r *run) providePart(ctx context.Context, b *box, v artifact.Volume) (err e
 func (r *run) provideTree(ctx context.Context, t *trackedTree, repo git.Repo, spec plan.Workspace, revision string) error {
 	w := t.TreeWorkspace()
 	src := workspace.Source{Dir: w.Path, Repo: repo, Spec: spec, Snapshots: cache.SnapshotsDir(w), Overlay: r.main.mayOverlay(ctx)}
+	src.Histories = cache.HistoriesDir(w)
 	var side errgroup.Group
 	defer func() { _ = side.Wait() }()
 	side.Go(func() (err error) {
@@ -136,6 +137,11 @@ func copyTree(
 	if len(baseline.TrackedIgnored) > 0 {
 		w.Tellf("copied although an ignore rule matches, since git tracks it (workspace.exclude keeps it out): %s",
 			text.Some(baseline.TrackedIgnored))
+	}
+	if h := baseline.History; h != nil && h.Missing > 0 {
+		w.Tellf("this is a partial clone, and agentspec fetches nothing into it, so the sandbox's history lacks %s: "+
+			"git blame, git log -p or a rebase may fail there. To have all of it, first run  git fetch --refetch --no-filter",
+			text.Count(h.Missing, "object"))
 	}
 	return baseline, nil
 }

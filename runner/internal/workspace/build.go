@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -285,7 +286,9 @@ func (b *build) commit(index string) error {
 			return err
 		}
 		defer w.Abandon()
-		id, err := w.AddCommit(b.entries, "Baseline")
+		now := time.Now()
+		b.Dated = now.Unix()
+		id, err := w.AddCommit(b.entries, pack.Header{Time: now, Message: baselineMessage})
 		if err != nil {
 			return err
 		}

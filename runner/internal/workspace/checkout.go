@@ -13,9 +13,10 @@ import (
 
 // A Checkout is a commit's files in a scratch directory, as the user's git would write them.
 type Checkout struct {
-	Commit string
-	dir    string // This is the workspace's directory within the checkout.
-	git    git.Git
+	Commit   string
+	revision string // This is the commit as the user named it.
+	dir      string // This is the workspace's directory within the checkout.
+	git      git.Git
 }
 
 // CheckOut writes the workspace as it was at a revision into scratch. The user's work tree and index are not touched.
@@ -29,7 +30,7 @@ func CheckOut(ctx context.Context, workspace string, repo git.Repo, revision, sc
 		return nil, advice.Errorf("name a branch, a tag or a commit", "git does not know the revision %q", revision)
 	}
 	top := filepath.Join(scratch, "tree")
-	c := &Checkout{Commit: commit, dir: top + workspace[len(repo.Top):]}
+	c := &Checkout{Commit: commit, revision: revision, dir: top + workspace[len(repo.Top):]}
 	if err := os.MkdirAll(top, 0o700); err != nil {
 		return nil, err
 	}

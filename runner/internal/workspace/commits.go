@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"path"
 	"path/filepath"
@@ -34,6 +35,7 @@ type Commit struct {
 	OID     store.OID `json:"oid"`
 	Message string    `json:"message"`
 	Time    int64     `json:"time"`
+	Onto    *Onto     `json:"onto,omitempty"` // Only the first commit can have one.
 
 	theirs store.OID // This is the name of the commit in the sandbox.
 }
@@ -44,6 +46,7 @@ var (
 )
 
 // Commits returns the commits that lead from the baseline to the sandbox's HEAD, by first parents and oldest first.
+// With history they may lead from another of the user's commits, as after a rebase.
 //
 // git never runs on the sandbox's .git. Its objects are copied to a repository of agentspec's
 // own, as a fetch would bring them, and only files that pass every check go on to the store.
@@ -64,17 +67,30 @@ func (b *Baseline) Commits(ctx context.Context, dir volume.Dir, s store.Store) (
 	if err != nil {
 		return nil, err
 	}
-	commits, err := b.walkCommits(ctx, theirs, tip)
-	if err != nil {
+	commits, from, err := b.walkCommits(ctx, theirs, tip, s)
+	if err != nil || len(commits) == 0 {
 		return nil, err
 	}
 	sc := b.newScan(s)
 	defer sc.close()
-	from := b.Commit // This is the agent's previous commit, and parent is the same commit as it was rebuilt.
-	parent := b.Commit
+	parent := b.Commit // This is the agent's previous commit, from, as it was rebuilt.
+	if from != b.Tip {
+		parent, err = sc.rebuildOnto(ctx, theirs, from, tip, s)
+		if err != nil {
+			return nil, err
+		}
+		commits[0].Onto = &Onto{Commit: from, Files: parent}
+	}
 	for i := range commits {
 		to := commits[i].OID
-		commits[i].OID, err = sc.rebuild(ctx, theirs, from, to, s, parent)
+		changes, err := theirs.Changes(ctx, from, to)
+		if err == nil && commits[0].Onto != nil {
+			err = b.History.checkRebuildable(changes)
+		}
+		if err != nil {
+			return nil, err
+		}
+		commits[i].OID, err = sc.rebuild(ctx, theirs, changes, s, parent)
 		if err != nil {
 			return commits, err
 		}
@@ -97,11 +113,16 @@ func (b *Baseline) fetchTheirs(ctx context.Context, top *os.Root, s store.Store)
 	if err := theirs.Borrow(filepath.Join(string(s), "objects")); err != nil {
 		return theirs, err
 	}
+	if err := b.lendHistory(s, theirs); err != nil {
+		return theirs, err
+	}
 	return theirs, b.fetchObjects(ctx, top, theirs)
 }
 
 // readSmallFile returns the trimmed text of a regular file of the sandbox's, or "" if it cannot be read.
-func readSmallFile(root *os.Root, name string) string {
+func readSmallFile(root *os.Root, name string) string { return readFile(root, name, 1<<20) }
+
+func readFile(root *os.Root, name string, limit int64) string {
 	f, err := root.OpenFile(name, fsutil.NoFollow, 0)
 	if err != nil {
 		return ""
@@ -110,8 +131,20 @@ func readSmallFile(root *os.Root, name string) string {
 	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
 		return ""
 	}
-	data, _ := fsutil.ReadAll(f, 1<<20)
+	data, _ := fsutil.ReadAll(f, limit)
 	return strings.TrimSpace(string(data))
+}
+
+// packedRefs yields the name and the object of each of the sandbox's packed refs. The history's tags are among them.
+func packedRefs(top *os.Root) iter.Seq2[string, string] {
+	return func(yield func(name, oid string) bool) {
+		for line := range strings.Lines(readFile(top, ".git/packed-refs", 64<<20)) {
+			oid, name, _ := strings.Cut(strings.TrimSpace(line), " ")
+			if !yield(name, oid) {
+				return
+			}
+		}
+	}
 }
 
 // headOf returns the commit of the sandbox's HEAD, or "" if it finds none.
@@ -120,8 +153,8 @@ func (b *Baseline) headOf(top *os.Root) store.OID {
 	head := cmp.Or(readSmallFile(top, ".git/HEAD"), "ref: refs/heads/"+b.Branch)
 	if ref, symbolic := strings.CutPrefix(head, "ref: "); symbolic {
 		head = readSmallFile(top, path.Join(".git", ref))
-		for line := range strings.Lines(readSmallFile(top, ".git/packed-refs")) {
-			if packed, ok := strings.CutSuffix(strings.TrimSpace(line), " "+ref); ok && head == "" {
+		for name, packed := range packedRefs(top) {
+			if name == ref && head == "" {
 				head = packed
 			}
 		}
@@ -145,6 +178,9 @@ func (b *Baseline) fetchObjects(ctx context.Context, top *os.Root, to store.Stor
 		inBaseline := slices.Contains(b.manifest.Shards, strings.TrimSuffix(e.Name(), ".pack"))
 		if !e.Type().IsRegular() || !objectFile.MatchString(name) || inBaseline {
 			return nil
+		}
+		if _, err := os.Lstat(filepath.Join(string(to), name)); err == nil {
+			return nil // It is a pack of the history.
 		}
 		f, err := top.OpenFile(p, fsutil.NoFollow, 0)
 		if err != nil {
@@ -171,22 +207,36 @@ func (b *Baseline) fetchObjects(ctx context.Context, top *os.Root, to store.Stor
 	})
 }
 
-func (b *Baseline) walkCommits(ctx context.Context, theirs store.Store, tip store.OID) (commits []Commit, err error) {
+// walkCommits returns the agent's commits up to tip, and the commit that they start from.
+func (b *Baseline) walkCommits(
+	ctx context.Context, theirs store.Store, tip store.OID, s store.Store,
+) (commits []Commit, from store.OID, err error) {
 	objects, err := theirs.Reader(ctx)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	defer objects.Close()
+	var given *store.Reader // It reads the store's copy of the history, which no sandbox can change.
+	if b.History != nil {
+		given, err = store.Store(historyGitDir(s)).Reader(ctx)
+		if err != nil {
+			return nil, "", err
+		}
+		defer given.Close()
+	}
 	for tip != b.Tip {
 		if !objectName.MatchString(string(tip)) {
-			return nil, errors.New("they do not start from the baseline")
+			return nil, "", errors.New("they do not start from the baseline")
+		}
+		if given != nil && given.HasCommit(tip) {
+			break
 		}
 		if len(commits) == maxCommits {
-			return nil, fmt.Errorf("there are more than %d", maxCommits)
+			return nil, "", fmt.Errorf("there are more than %d", maxCommits)
 		}
 		raw, err := objects.Commit(tip, maxMessage)
 		if err != nil {
-			return nil, err
+			return nil, "", err
 		}
 		headers, message, _ := strings.Cut(raw, "\n\n")
 		c := Commit{OID: tip, theirs: tip, Message: message}
@@ -201,19 +251,20 @@ func (b *Baseline) walkCommits(ctx context.Context, theirs store.Store, tip stor
 		commits = append(commits, c)
 	}
 	slices.Reverse(commits)
-	return commits, nil
+	return commits, tip, nil
 }
 
-// rebuild commits, on top of parent, what differs between two of the agent's commits.
+// rebuild commits, on top of parent, the changes between two of the sandbox's commits.
 func (sc *scan) rebuild(
-	ctx context.Context, theirs store.Store, from, to store.OID, s store.Store, parent store.OID,
-) (store.OID, error) {
-	changes, err := theirs.Changes(ctx, from, to)
-	if err != nil {
-		return "", err
-	}
+	ctx context.Context, theirs store.Store, changes []store.Change, s store.Store, parent store.OID,
+) (_ store.OID, err error) {
+	// The store has a submodule's files, which moving it to another commit does not change.
+	changes = slices.DeleteFunc(changes, func(c store.Change) bool { return c.Old.Mode == submoduleMode && c.New.Mode == submoduleMode })
 	var added []store.Change
 	for _, c := range changes {
+		if sc.History != nil && c.New.Mode.IsFile() {
+			c.New.OID = cmp.Or(sc.History.OnDisk[c.New.OID], c.New.OID)
+		}
 		kept := []string{c.Path}
 		if !sc.has(c.Path) {
 			kept, err = sc.unignored(ctx, c.Path, kept)

@@ -43,6 +43,7 @@ type manifest struct {
 type header struct {
 	Format pack.Format
 	Commit store.OID
+	Dated  int64    // Dated is the commit's Unix time. It is zero in a snapshot of the first release.
 	Shards []string // Shards holds the name of each shard's pack.
 	Base   string   // Base is the entry of the pool on which a snapshot lies.
 	Hidden []string // These files are in the base, and not in the snapshot.

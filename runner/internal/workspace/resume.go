@@ -20,6 +20,13 @@ func (b *Baseline) Exceeds(ctx context.Context, spec plan.Workspace, s store.Sto
 	if b.Tip != b.Commit && !spec.History {
 		return "the repository's history", nil
 	}
+	if b.History != nil {
+		for _, name := range b.History.Named {
+			if name != b.Branch && !slices.Contains(spec.Branches, name) {
+				return "the branch " + text.Name(name), nil
+			}
+		}
+	}
 	rules := Rules{Global: []byte(strings.Join(spec.Exclude, "\n")), IgnoreCase: b.Exclude.IgnoreCase}
 	if bytes.Equal(rules.Global, b.Exclude.Global) {
 		return "", nil
@@ -66,13 +73,18 @@ func (b *Baseline) OtherRefs(dir volume.Dir, commits []Commit) (names []string) 
 	}
 	defer top.Close()
 	refs := map[string]string{}
-	for line := range strings.Lines(readSmallFile(top, ".git/packed-refs")) {
-		oid, name, _ := strings.Cut(strings.TrimSpace(line), " ")
-		refs[name] = oid
+	holdsWork := func(name string) bool { return name == "refs/stash" || strings.HasPrefix(name, "refs/heads/") }
+	for name, oid := range packedRefs(top) {
+		if holdsWork(name) && len(refs) <= maxCommits {
+			refs[name] = oid
+		}
 	}
 	_ = fs.WalkDir(top.FS(), ".git/refs", func(p string, e fs.DirEntry, err error) error {
 		if len(refs) > maxCommits {
 			return fs.SkipAll
+		}
+		if p == ".git/refs/tags" && err == nil && e.IsDir() {
+			return fs.SkipDir
 		}
 		if err == nil && e.Type().IsRegular() {
 			refs[strings.TrimPrefix(p, ".git/")] = readSmallFile(top, p)
@@ -82,9 +94,9 @@ func (b *Baseline) OtherRefs(dir volume.Dir, commits []Commit) (names []string) 
 	head := b.headOf(top)
 	for _, name := range slices.Sorted(maps.Keys(refs)) {
 		oid := store.OID(refs[name])
-		holdsWork := name == "refs/stash" || strings.HasPrefix(name, "refs/heads/")
 		recorded := oid == b.Tip || oid == head || slices.ContainsFunc(commits, func(c Commit) bool { return c.theirs == oid })
-		if holdsWork && !recorded {
+		given := b.History != nil && slices.Contains(b.History.Tips(), oid)
+		if holdsWork(name) && !recorded && !given {
 			names = append(names, strings.TrimPrefix(strings.TrimPrefix(name, "refs/"), "heads/"))
 		}
 	}

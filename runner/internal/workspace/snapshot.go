@@ -44,7 +44,7 @@ func snapshot(ctx context.Context, p *pool.Pool, src Source, files []file) (stri
 	m := &manifest{files: files}
 	m.header = header{Format: old.Format, Shards: make([]string, len(old.Shards)), Base: old.Base, Boot: fsutil.BootID()}
 	dirty, restamped := m.inherit(old, src.files())
-	if !slices.Contains(dirty, true) {
+	if !slices.Contains(dirty, true) && old.Dated != 0 {
 		m.header = old.header
 		if restamped {
 			err = m.save(filepath.Join(latest, manifestFile))
@@ -104,7 +104,7 @@ func newBase(ctx context.Context, p *pool.Pool, src Source, files []file) (strin
 func publish(ctx context.Context, p *pool.Pool, entry string, b *build) error {
 	gitDir := filepath.Join(entry, treeDir, ".git")
 	b.packs = packDir(gitDir)
-	if err := initRepository(gitDir, string(b.Format), defaultBranch); err != nil {
+	if err := initRepository(gitDir, string(b.Format), defaultBranch, ""); err != nil {
 		return err
 	}
 	if err := b.run(ctx); err != nil {
@@ -113,7 +113,7 @@ func publish(ctx context.Context, p *pool.Pool, entry string, b *build) error {
 	if err := b.commit(filepath.Join(gitDir, "index")); err != nil {
 		return err
 	}
-	if err := setBranch(gitDir, defaultBranch, b.Commit); err != nil {
+	if err := setRef(gitDir, defaultRef, b.Commit); err != nil {
 		return err
 	}
 	if err := b.save(filepath.Join(entry, manifestFile)); err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/git"
+	"github.com/agentspec/agentspec/runner/internal/history"
 	"github.com/agentspec/agentspec/runner/internal/pool"
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/volume"
@@ -33,6 +34,9 @@ type Source struct {
 	// Overlay is told whether the workspace is large, and says whether to use an overlay on a snapshot.
 	Snapshots string
 	Overlay   func(large bool) bool
+
+	// Histories is the directory of the pool in which the packs of the history are kept, if they are.
+	Histories string
 }
 
 func (s Source) files() string {
@@ -48,8 +52,9 @@ const baselineVersion = 1
 type Baseline struct {
 	Version int
 	Commit  store.OID
-	Branch  string    // Branch is the branch of the sandbox's own repository.
-	Tip     store.OID // Tip is the commit at which that branch starts.
+	Branch  string    // Branch is the branch of the sandbox's own repository. It is empty if HEAD is detached.
+	Tip     store.OID // Tip is the commit at which HEAD starts.
+	History *History  `json:",omitempty"` // History is nil without that grant, and in a run of the first release.
 	Cutoff  int64     // A copied file whose stamp is this recent could change and keep the stamp.
 	Rules   []Rules
 	Exclude Rules
@@ -72,6 +77,11 @@ func Provide(ctx context.Context, src Source, dir volume.Dir, s store.Store) (b 
 		return nil, err
 	}
 	for range attempts {
+		var refs *history.Selection
+		refs, err = selectHistory(ctx, src)
+		if err != nil {
+			return nil, err
+		}
 		var files []file
 		b, files, err = list(ctx, src, s)
 		if err != nil {
@@ -82,11 +92,11 @@ func Provide(ctx context.Context, src Source, dir volume.Dir, s store.Store) (b 
 			size += files[i].stamp.Size
 		}
 		large := len(files) > volume.ManyFiles || size > volume.ManyBytes
-		canLayer := src.Overlay != nil && src.Checkout == nil && !src.Spec.History
+		canLayer := src.Overlay != nil && src.Checkout == nil
 		if canLayer && src.Overlay(large) {
-			err = b.layer(ctx, src, files, dir, s)
+			err = b.layer(ctx, src, refs, files, dir, s)
 		} else {
-			err = b.copy(ctx, src, files, string(dir), s)
+			err = b.copy(ctx, src, refs, files, string(dir), s)
 		}
 		if !errors.Is(err, errFileChanged) {
 			return b, err
@@ -104,7 +114,7 @@ func Provide(ctx context.Context, src Source, dir volume.Dir, s store.Store) (b 
 	return nil, advice.Wrap(err, "stop what is writing there, or have git ignore it")
 }
 
-func (b *Baseline) layer(ctx context.Context, src Source, files []file, dir volume.Dir, s store.Store) error {
+func (b *Baseline) layer(ctx context.Context, src Source, refs *history.Selection, files []file, dir volume.Dir, s store.Store) error {
 	p, err := pool.Open(ctx, src.Snapshots)
 	if err != nil {
 		return err
@@ -129,18 +139,30 @@ func (b *Baseline) layer(ctx context.Context, src Source, files []file, dir volu
 	if err := s.Borrow(filepath.Join(entry, treeDir, ".git", "objects")); err != nil {
 		return err
 	}
-	return dir.Layer(filepath.Join(entry, treeDir), filepath.Join(src.Snapshots, m.Base, treeDir))
+	p.Close() // Other runs need not wait for the history.
+	layers := []string{filepath.Join(entry, treeDir), filepath.Join(src.Snapshots, m.Base, treeDir)}
+	if refs == nil {
+		return dir.Layer(layers...)
+	}
+	if err := dir.Layer(append(layers, historyTree(s))...); err != nil {
+		return err
+	}
+	gitDir := filepath.Join(dir.Top(), ".git")
+	if err := b.addHistory(ctx, src, refs, gitDir, s); err != nil {
+		return err
+	}
+	// The snapshot's own branch would show through, unless the history has something in its place.
+	if err := volume.Whiteout(filepath.Join(gitDir, defaultRef)); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
 }
 
-func (b *Baseline) copy(ctx context.Context, src Source, files []file, dir string, s store.Store) error {
+func (b *Baseline) copy(ctx context.Context, src Source, refs *history.Selection, files []file, dir string, s store.Store) error {
 	gitDir := filepath.Join(dir, ".git")
 	b.manifest = newManifest(files, src.Repo.ObjectFormat)
 	b.Listed = manifestFile
-	branch, err := branchOf(ctx, src)
-	if err != nil {
-		return err
-	}
-	if err := initRepository(gitDir, src.Repo.ObjectFormat, branch); err != nil {
+	if err := initRepository(gitDir, src.Repo.ObjectFormat, defaultBranch, ""); err != nil {
 		return err
 	}
 	build := &build{manifest: b.manifest, from: src.files(), to: dir, packs: packDir(string(s)), restamp: true}
@@ -152,24 +174,21 @@ func (b *Baseline) copy(ctx context.Context, src Source, files []file, dir strin
 	}
 	b.Commit = build.Commit
 	b.Tip = build.Commit
-	b.Branch = branch
-	packs, err := s.Packs()
-	if err != nil {
+	b.Branch = defaultBranch
+	if err := copyPacks(gitDir, s); err != nil {
 		return err
 	}
-	for _, pack := range packs {
-		if err := fsutil.CopyFile(filepath.Join(packDir(gitDir), filepath.Base(pack)), pack, 0o444); err != nil {
+	if refs == nil {
+		if err := setRef(gitDir, defaultRef, b.Tip); err != nil {
 			return err
 		}
-	}
-	if src.Spec.History {
-		b.Tip, err = addHistory(ctx, src, gitDir, b.Commit)
-		if err != nil {
+	} else {
+		if err := b.addHistory(ctx, src, refs, gitDir, s); err != nil {
 			return err
 		}
-	}
-	if err := setBranch(gitDir, branch, b.Tip); err != nil {
-		return err
+		if err := copyHistory(gitDir, s); err != nil {
+			return err
+		}
 	}
 	if err := b.manifest.save(filepath.Join(string(s), manifestFile)); err != nil {
 		return err

@@ -65,7 +65,8 @@ func Spec(ctx context.Context, o Options, tell func(string)) (*draft.Draft, erro
 		d.At("command").Clear()
 		d.At("agent").Set(o.Agent).Comment = "What agentspec run starts. Its API hosts and credentials need your approval."
 	}
-	d.Closing = suggestions(d, l)
+	history := proposeHistory(ctx, d, o.Dir)
+	d.Closing = history + suggestions(d, l)
 	return d, d.Settle(ctx)
 }
 
