@@ -54,8 +54,8 @@ func (s *Selection) Copy(ctx context.Context, gitDir, cache string) (missing int
 	if err != nil {
 		return 0, err
 	}
-	if len(s.Tags) > 0 { // Tags are never cached, so none outlasts its deletion.
-		if err := c.addLayer(ctx, s.Tags.Objects()); err != nil {
+	if len(s.annotations) > 0 { // Tags are never cached, so none outlasts its deletion.
+		if err := c.addLayer(ctx, s.annotations); err != nil {
 			return 0, err
 		}
 	}

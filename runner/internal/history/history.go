@@ -34,7 +34,8 @@ type Selection struct {
 	Branches Refs      // These are the further branches.
 	Tags     Refs
 
-	repo git.Repo
+	annotations []store.OID // These are the objects of the tags that have one.
+	repo        git.Repo
 }
 
 func (s *Selection) git() git.Git { return s.repo.User().AsStored() }
@@ -95,14 +96,18 @@ func (s *Selection) addTags(ctx context.Context) error {
 	if len(tips) == 0 {
 		return nil
 	}
-	args := []string{"for-each-ref", "--format=%(objectname) %(refname)"}
+	args := []string{"for-each-ref", "--format=%(objecttype) %(objectname) %(refname)"}
 	for _, tip := range tips {
 		args = append(args, "--merged="+string(tip))
 	}
 	out, err := s.git().Output(ctx, nil, append(args, "refs/tags")...)
 	for line := range strings.Lines(out) {
-		object, ref, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		kind, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		object, ref, _ := strings.Cut(rest, " ")
 		s.Tags[ref] = store.OID(object)
+		if kind == "tag" {
+			s.annotations = append(s.annotations, store.OID(object))
+		}
 	}
 	return err
 }
