@@ -17,6 +17,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/dirs"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/project/internal/batch"
+	"github.com/agentspec/agentspec/runner"
 )
 
 // A BatchRequest says which runs a batch has.
@@ -75,7 +76,7 @@ type Origin struct {
 // storedOrigin is version 1 of an [Origin] on disk. It is gob, since in JSON an argument's bytes would have to be UTF-8.
 type storedOrigin struct {
 	Spec, Dir string
-	Flags     map[string]string // "target", "agent", "from", "spec-from" and "jobs"
+	Flags     map[string]string // "target", "agent", "from", "fork", "spec-from" and "jobs"
 	Rest      []string          // the command, or the agent's arguments if they start with "-"
 	Policies  []string
 	Args      bool // Rest is the agent's arguments, however they start
@@ -104,6 +105,12 @@ func (b *Batch) Origin() (Origin, error) {
 		Targets: []plan.Target{plan.Target(s.Flags["target"])}, Agent: s.Flags["agent"], From: s.Flags["from"], Dir: s.Dir,
 		Batch: &BatchRequest{Prompts: slices.Clone(b.stored.Prompts), Count: b.stored.Count, Jobs: jobs},
 	}
+	if fork := s.Flags["fork"]; fork != "" {
+		request.Fork, err = runner.ParsePoint(fork)
+		if err != nil {
+			return Origin{}, fmt.Errorf("batch %s is damaged: %w", b.Name(), err)
+		}
+	}
 	if s.Args || len(s.Rest) > 0 && strings.HasPrefix(s.Rest[0], "-") {
 		request.Args = s.Rest
 	} else {
@@ -118,7 +125,7 @@ func (r *Resolved) origin() storedOrigin {
 	origin := storedOrigin{
 		Spec: r.spec.Path(), Dir: r.job.Dir, Rest: slices.Concat(request.Command, request.Args), Args: len(request.Args) > 0,
 		Flags: map[string]string{
-			"target": string(r.Target()), "agent": request.Agent, "from": request.From,
+			"target": string(r.Target()), "agent": request.Agent, "from": request.From, "fork": request.Fork.String(),
 			"spec-from": r.spec.options.Revision, "jobs": strconv.Itoa(request.Batch.Jobs),
 		},
 	}

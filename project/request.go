@@ -10,6 +10,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/dirs"
+	"github.com/agentspec/agentspec/runner"
 )
 
 // A Request says what to run. The zero value runs the spec's own agent or command, on the first target that suits.
@@ -37,6 +38,8 @@ type Request struct {
 	ThreeWay bool
 	// From is a git revision whose files are taken in the place of the work tree's.
 	From string
+	// Fork is the point of another run to start from, on that run's target and with its agent unless others are named.
+	Fork runner.Point
 
 	// Batch, if set, says that this is for many runs, none of which has a terminal.
 	Batch *BatchRequest
@@ -79,6 +82,8 @@ func (r Request) check() error {
 		return errors.New("a request can only leave conflicts if it syncs")
 	case r.Resume != "" && (r.Name != "" || r.From != "" || r.Batch != nil):
 		return errors.New("a request that resumes a run has no name, no revision to start from and no batch")
+	case r.forks() && (r.Resume != "" || r.From != ""):
+		return errors.New("a request that forks a run neither resumes one nor starts from a revision")
 	case r.Dir != "" && !filepath.IsLocal(r.Dir):
 		return fmt.Errorf("the directory %q is not within the workspace", r.Dir)
 	}
@@ -101,4 +106,6 @@ func (r Request) check() error {
 }
 
 // copiesWorkTree reports whether the sandbox gets files of the work tree as it is now.
-func (r Request) copiesWorkTree() bool { return r.Sync || r.Resume == "" && r.From == "" }
+func (r Request) copiesWorkTree() bool { return r.Sync || r.Resume == "" && r.From == "" && !r.forks() }
+
+func (r Request) forks() bool { return r.Fork != runner.Point{} }

@@ -48,7 +48,12 @@ func (p *Pinned) Resolve(ctx context.Context, request Request) (*Resolved, error
 	}
 	r := &Resolved{request: request, workspace: workspace}
 	if request.Resume != "" {
-		if err := r.followResumed(p.spec.Plan().Agent); err != nil {
+		if err := r.follow(request.Resume, p.spec.Plan().Agent); err != nil {
+			return nil, err
+		}
+	}
+	if request.forks() {
+		if err := r.settleFork(ctx, p.spec.Plan().Agent); err != nil {
 			return nil, err
 		}
 	}
@@ -77,6 +82,7 @@ func (p *Pinned) Resolve(ctx context.Context, request Request) (*Resolved, error
 	r.job.Sync = request.Sync
 	r.job.ThreeWay = request.ThreeWay
 	r.job.From = request.From
+	r.job.Fork = r.request.Fork
 	return r, nil
 }
 
@@ -92,9 +98,18 @@ func (p *Pinned) checkRequest(ctx context.Context, workspace *Workspace, request
 	return p.spec.CheckIgnored(ctx)
 }
 
-// followResumed takes the target and the agent of the run that is to be resumed, where the request names none.
-func (r *Resolved) followResumed(own *plan.Agent) error {
-	run, err := r.workspace.runs.Find(r.request.Resume)
+// settleFork pins the point, so that all the runs of a batch start from the same files.
+func (r *Resolved) settleFork(ctx context.Context, own *plan.Agent) (err error) {
+	r.request.Fork, err = r.workspace.runs.Pin(ctx, r.request.Fork)
+	if err != nil {
+		return err
+	}
+	return r.follow(r.request.Fork.Run, own)
+}
+
+// follow takes the target and the agent of the run that is to be resumed or forked, where the request names none.
+func (r *Resolved) follow(name string, own *plan.Agent) error {
+	run, err := r.workspace.runs.Find(name)
 	if err != nil {
 		return err
 	}

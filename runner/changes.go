@@ -70,13 +70,17 @@ func (run *Run) MarkShown(ctx context.Context) error {
 // Without binary, a binary file is only named, and a disguised one is shown as text.
 // The bytes are the agent's: escape them for a terminal.
 func (run *Run) Patch(ctx context.Context, w io.Writer, list []Change, binary bool) error {
+	return changes.Patch(run.logged(ctx), run.stored, w, shownChanges(list), binary)
+}
+
+func shownChanges(list []Change) []changes.Change {
 	shown := make([]changes.Change, len(list))
 	for i, c := range list {
 		// The caller may have stored a Change and read it again, so only its exported fields count.
 		raw := store.Change{Path: c.Path, Old: store.Entry{Mode: store.Mode(c.OldMode)}}
 		shown[i] = changes.Change{Change: raw, TooLarge: c.TooLarge, Disguised: c.Disguised, Mark: c.Mark}
 	}
-	return changes.Patch(run.logged(ctx), run.stored, w, shown, binary)
+	return shown
 }
 
 // LeftOut words what the sandbox left that is not among the run's changes.

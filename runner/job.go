@@ -10,6 +10,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/wire/channel"
+	"github.com/agentspec/agentspec/runner/internal/state"
 	"github.com/agentspec/agentspec/runner/internal/supervise"
 	"github.com/agentspec/agentspec/runner/internal/terminal"
 	"github.com/agentspec/agentspec/targets"
@@ -58,6 +59,9 @@ type Job struct {
 	ThreeWay bool
 	// From is a git revision to take in the place of the work tree.
 	From string
+	// Fork, if set, is the point whose files, commits and conversation the run starts with, in the place of the work tree.
+	// Its changes are then all the work since the baseline of the run that it names.
+	Fork Point
 	// Foreign says that the workspace is someone else's, such as a pull request's.
 	// Neither what prepare makes of it nor its caches are kept for later runs.
 	Foreign bool
@@ -106,6 +110,9 @@ func (r *Runner) accept(job Job) (supervise.Supervisor, supervise.Job, error) {
 	if job.Artifact == nil || artifact.Unseal(job.Artifact) == nil {
 		return s, supervise.Job{}, errors.New("the job has no artifact from targets.Lower")
 	}
+	if job.Fork != (Point{}) && (job.Resume != "" || job.From != "") {
+		return s, supervise.Job{}, errors.New("a job that forks a run neither resumes one nor starts from a revision")
+	}
 	files, err := job.files()
 	if err != nil {
 		return s, supervise.Job{}, err
@@ -115,7 +122,7 @@ func (r *Runner) accept(job Job) (supervise.Supervisor, supervise.Job, error) {
 		TLSOnly: job.TLSOnly, MayUseLogin: job.MayUseLogin, KernelSource: job.KernelSource,
 		Spec: job.Spec, Lock: job.Lock, SetupTargets: job.SetupTargets,
 		Name: job.Name, Command: job.Command, Agent: supervise.AgentStart(job.Agent), Env: job.Env, Dir: job.Dir,
-		Resume: job.Resume, Sync: job.Sync, ThreeWay: job.ThreeWay, From: job.From, Untrusted: job.Foreign,
+		Resume: job.Resume, Sync: job.Sync, ThreeWay: job.ThreeWay, From: job.From, Fork: state.Point(job.Fork), Untrusted: job.Foreign,
 		Detached: job.Apart != "", Progress: files.Err,
 	}
 	if job.Apart == OnConsole {

@@ -127,6 +127,16 @@ func (v *Vault) Short() (names []string) {
 	return names
 }
 
+// HandedOver returns the names of the secrets whose values the sandbox gets.
+func (v *Vault) HandedOver() (names []string) {
+	for _, e := range v.entries {
+		if e.Broker == nil {
+			names = append(names, e.Name)
+		}
+	}
+	return names
+}
+
 // Env returns the sandbox's variables: placeholders, and the values that the spec hands over.
 func (v *Vault) Env() (env []string) {
 	for _, e := range v.entries {

@@ -16,7 +16,7 @@ import (
 // hostedPromises are those of a target that maps no paths. They use only what both busybox and macOS have.
 var hostedPromises = []promise{
 	verifiedHosted, exitStatuses, pipes, closedPipe, signals, terminalSize, terminalRestored, timeLimit, changesComeBack,
-	hostedPlaces, hostedEgress, hostedSecrets, hostedLeftovers, portsReachTheHost, resumed, detached, copiedMounts, cachesFollowApply,
+	hostedPlaces, hostedEgress, hostedSecrets, hostedLeftovers, portsReachTheHost, resumed, detached, copiedMounts, cachesFollowApply, forked,
 }
 
 func verifiedHosted(_ *testing.T, s sandbox) {

@@ -104,7 +104,7 @@ func TestOnOverlays(t *testing.T) {
 	registry := testenv.NewRegistry(t)
 	for place, rt := range testenv.Direct() {
 		image := imageFor(t, rt, registry)
-		for i, promise := range []promise{verified, resumed, detached, copiedMounts, cachesFollowApply, mountInWorkspace, mountsKeepModes, killedRunner, setupAndPrepare} {
+		for i, promise := range []promise{verified, resumed, detached, copiedMounts, cachesFollowApply, mountInWorkspace, mountsKeepModes, killedRunner, setupAndPrepare, forked} {
 			if !testenv.Dealt(i+place, 8) {
 				continue
 			}

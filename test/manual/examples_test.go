@@ -82,6 +82,11 @@ var sittings = map[string]sitting{
 		input: map[string]string{"login": "sk-ant-api03-example\n"},
 	},
 	"docs/apply.md": {first: "agentspec run --name 3 -- touch new", before: map[string]string{"--again": "agentspec apply; rm new"}},
+	"docs/checkpoints.md": {
+		spec: `agent: "claude", path: ["/workspace/tools"]`,
+		first: `echo sk-ant-api03-example | agentspec login claude; agentspec trust; mkdir tools; ln -s /bin/true tools/make
+			agentspec run --name 3 -- touch 1; for n in 2 3 4; do agentspec run --resume 3 -- touch $n; done`,
+	},
 	"docs/runs.md": {
 		spec: `command: ["sh", "-c", "while [ -e stay ]; do sleep 0.1; done"]`, first: "touch stay; mkdir ~/.ssh",
 		input: map[string]string{"attach": "\x1d"},

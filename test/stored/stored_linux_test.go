@@ -78,6 +78,14 @@ var uses = map[string]func(shell){
 		sh("rm d; agentspec prune").OK().Says("kept run cached")
 		sh("agentspec apply cached --again; cat d").OK().Prints("new\n")
 	},
+	"forks": func(sh shell) {
+		sh("agentspec checkpoints copy --json").OK().Prints("[]\n")
+		sh("agentspec diff copy overlay --name-only").OK().Prints("copy\noverlay\n")
+		for _, name := range []string{"copy", "overlay"} {
+			sh("agentspec run --fork " + name + " -- git log -1 --format=%s").OK().Prints("by " + name + "\n")
+			sh("agentspec discard " + name + "; agentspec diff --name-only").OK().Prints("c\n" + name + "\n")
+		}
+	},
 	"batch": func(sh shell) {
 		sh("agentspec ls batch").OK().Says("1 done, 1 failed")
 		sh("agentspec apply batch-2 >/dev/null; cat task").OK().Prints("2\n")

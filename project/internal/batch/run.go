@@ -73,6 +73,7 @@ func (e *execution) run(ctx context.Context, t Task, begun *runner.Run) error {
 		job.Resume = t.Run
 		job.Name = ""
 		job.From = ""
+		job.Fork = runner.Point{}
 	}
 	before := t
 	t = Task{Batch: t.Batch, Number: t.Number, Run: t.Run, Prompt: t.Prompt, Started: time.Now()}

@@ -37,30 +37,43 @@ func NoteShown(ctx context.Context, run *state.Run) error {
 // List returns all that the run changed, applied or not, in git's order.
 func List(ctx context.Context, run *state.Run) ([]Change, error) {
 	defer debug.Stage(ctx, "list the changes")()
-	if run.State.Live() || run.State == state.Unrecorded {
-		release, err := holdLatest(ctx, run)
-		if err != nil {
-			return nil, err
-		}
+	if err := recordIfDue(ctx, run); err != nil {
+		return nil, err
+	}
+	return recorded(run).List(ctx)
+}
+
+// recordIfDue brings up to date the result of a run that is going on, or whose changes could not be recorded.
+func recordIfDue(ctx context.Context, run *state.Run) error {
+	if !run.State.Live() && run.State != state.Unrecorded {
+		return nil
+	}
+	release, err := holdLatest(ctx, run)
+	if err == nil {
 		release()
 	}
-	s := run.Store()
-	raw, err := s.Changes(ctx, run.Baseline, run.Result)
+	return err
+}
+
+// list reads both commits from s.
+func (c *Comparison) list(ctx context.Context, s store.Store) ([]Change, error) {
+	raw, err := s.Changes(ctx, c.from, c.to)
 	if err != nil || len(raw) == 0 {
 		return nil, err
 	}
-	changes, err := withMarks(ctx, run, run.Result, raw)
+	changes, err := withMarksIn(ctx, s, &c.run, c.to, raw)
 	if err != nil {
 		return nil, err
 	}
+	changes = slices.DeleteFunc(changes, func(change Change) bool { return !Selection{Only: c.paths}.Selects(change.Path) })
 	sizes, err := s.Sizes(ctx, raw)
 	if err != nil {
 		return nil, err
 	}
-	for i, c := range raw {
+	for i, c := range changes {
 		changes[i].TooLarge = max(sizes[c.Old.OID], sizes[c.New.OID]) > maxPatchFile
 	}
-	counts, err := s.Counts(ctx, run.Baseline, run.Result, tooLarge(changes))
+	counts, err := s.Counts(ctx, c.from, c.to, tooLarge(changes))
 	if err != nil {
 		return nil, err
 	}
@@ -97,14 +110,17 @@ func tooLarge(changes []Change) (paths []string) {
 // Patch writes the changes that [List] returned as a patch for git apply.
 // Without binary, a binary file is only named, and a disguised one is shown as text.
 func Patch(ctx context.Context, run *state.Run, w io.Writer, changes []Change, binary bool) error {
-	if len(changes) == 0 {
-		return nil
-	}
+	return recorded(run).Patch(ctx, w, changes, binary)
+}
+
+// patch reads both commits from s.
+func (c *Comparison) patch(ctx context.Context, s store.Store, w io.Writer, changes []Change, binary bool) error {
 	// git leaves the prefix out of a rename's headers.
 	o := store.PatchOptions{
 		Binary:  binary,
-		Prefix:  string(run.Prefix),
-		Renames: run.Prefix == "" && canShowRenames(changes),
+		Prefix:  string(c.run.Prefix),
+		Renames: c.run.Prefix == "" && canShowRenames(changes),
+		Only:    c.paths,
 		Without: tooLarge(changes),
 	}
 	var disguised []string
@@ -114,12 +130,12 @@ func Patch(ctx context.Context, run *state.Run, w io.Writer, changes []Change, b
 		}
 	}
 	o.Without = append(o.Without, disguised...)
-	if err := run.Store().Patch(ctx, w, run.Baseline, run.Result, o); err != nil {
+	if err := s.Patch(ctx, w, c.from, c.to, o); err != nil {
 		return err
 	}
 	for paths := range slices.Chunk(disguised, 100) {
 		asText := store.PatchOptions{Prefix: o.Prefix, AsText: paths}
-		if err := run.Store().Patch(ctx, w, run.Baseline, run.Result, asText); err != nil {
+		if err := s.Patch(ctx, w, c.from, c.to, asText); err != nil {
 			return err
 		}
 	}

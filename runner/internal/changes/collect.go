@@ -31,6 +31,9 @@ type Recorder struct {
 	*state.Run
 	Vault  *secret.Vault     // without it, no change can be searched for secrets
 	Stream *workspace.Stream // set if the sandbox does not see the host's files
+
+	glance         workspace.Glance // at the last checkpoint that no one was shown
+	glancedCommits []workspace.Commit
 }
 
 // collectUnsupervised is [Collect] for a run whose supervisor is gone.
@@ -202,5 +205,6 @@ func (r *Recorder) record(ctx context.Context, running bool) error {
 		otherRefs = baseline.OtherRefs(r.Volume(), commits)
 	}
 	r.noteLeftOut(result, all, otherRefs)
+	r.keepRecorded(ctx, baseline)
 	return nil
 }

@@ -14,6 +14,9 @@ import (
 	"github.com/agentspec/agentspec/runner/internal/workspace"
 )
 
+// holdsSecret starts the mark of a change that holds the secret whose name follows.
+const holdsSecret = "it holds the value of the secret "
+
 // leakKey stands for a version of a file in the record, since the path itself may hold the value.
 func leakKey(c store.Change) string {
 	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(string(c.New.OID)+c.Path)))
@@ -60,7 +63,7 @@ func (r *Recorder) findSecrets(ctx context.Context, changes []store.Change, comm
 				return err
 			}
 			if finder.Found != "" {
-				leaks[leakKey(c)] = "it holds the value of the secret " + finder.Found
+				leaks[leakKey(c)] = holdsSecret + finder.Found
 			}
 		}
 	}
@@ -70,8 +73,13 @@ func (r *Recorder) findSecrets(ctx context.Context, changes []store.Change, comm
 
 // withMarks says of each change why it needs the user's say-so, if it does. The changes lead to commit.
 func withMarks(ctx context.Context, run *state.Run, commit store.OID, raw []store.Change) ([]Change, error) {
+	return withMarksIn(ctx, run.Store(), run, commit, raw)
+}
+
+// withMarksIn is [withMarks] for changes whose files are in another store than the run's.
+func withMarksIn(ctx context.Context, s store.Store, run *state.Run, commit store.OID, raw []store.Change) ([]Change, error) {
 	rules := risk.Rules{Tree: string(run.Tree), Watched: run.Watched, Uses: run.Uses}
-	marks, err := rules.Marks(ctx, run.Store(), commit, raw)
+	marks, err := rules.Marks(ctx, s, commit, raw)
 	if err != nil {
 		return nil, err
 	}

@@ -155,6 +155,11 @@ func holdLatest(ctx context.Context, run *state.Run) (release func(), err error)
 	if running {
 		return holdEdits(ctx, run)
 	}
+	return holdEnded(ctx, run)
+}
+
+// holdEnded is [holdLatest] for a run that has ended or is about to.
+func holdEnded(ctx context.Context, run *state.Run) (release func(), err error) {
 	own, err := lockAfterOwner(ctx, run)
 	if err != nil {
 		return nil, err

@@ -84,6 +84,9 @@ func (r Refusal) Error() string { return string(r) }
 // Checkpoint has the run record its changes so far.
 func (c Client) Checkpoint() error { return c.ask(checkpointRequest) }
 
+// KeepCheckpoint has the run keep a checkpoint, and leave its recorded changes as they were last shown.
+func (c Client) KeepCheckpoint() error { return c.ask(keepRequest) }
+
 // Stop asks the run to end, as SIGTERM to its runner does.
 func (c Client) Stop() error { return c.ask(stopRequest) }
 

@@ -23,6 +23,7 @@ type fakeRun struct {
 	dials       chan uint16
 }
 
+func (r fakeRun) KeepCheckpoint() error      { return <-r.checkpoints }
 func (r fakeRun) Checkpoint() error          { return <-r.checkpoints }
 func (r fakeRun) Stop()                      { close(r.stopped) }
 func (r fakeRun) Console() *terminal.Console { return nil }

@@ -25,6 +25,7 @@ const (
 	version    = "SSH-2.0-agentspec"
 
 	checkpointRequest = "checkpoint@agentspec"
+	keepRequest       = "keep@agentspec"
 	stopRequest       = "stop@agentspec"
 	argvRequest       = "argv@agentspec"   // in a session: an Exec, as [channel.Write] frames it
 	attachRequest     = "attach@agentspec" // in a session
@@ -45,6 +46,7 @@ type Exec struct {
 // A Run is what a server gives access to.
 type Run interface {
 	Checkpoint() error
+	KeepCheckpoint() error
 	Stop()
 	// Exec returns the command's channel, as the guest speaks it.
 	Exec(Exec) (ssh.Channel, <-chan *ssh.Request, error)
@@ -84,6 +86,8 @@ func serve(conn net.Conn, run Run) {
 			switch r.Type {
 			case checkpointRequest:
 				err = run.Checkpoint()
+			case keepRequest:
+				err = run.KeepCheckpoint()
 			case stopRequest:
 				run.Stop()
 				err = nil

@@ -40,12 +40,21 @@ func Connect(ctx context.Context, run *state.Run) (control.Client, error) {
 
 // Checkpoint has a run that is going on record its changes so far, and reports whether it did.
 func Checkpoint(ctx context.Context, run *state.Run) (bool, error) {
+	return askToRecord(ctx, run, control.Client.Checkpoint)
+}
+
+// KeepCheckpoint is [Checkpoint] for changes that the user is not shown, and that an apply must not take for shown.
+func KeepCheckpoint(ctx context.Context, run *state.Run) (bool, error) {
+	return askToRecord(ctx, run, control.Client.KeepCheckpoint)
+}
+
+func askToRecord(ctx context.Context, run *state.Run, ask func(control.Client) error) (bool, error) {
 	client, err := Connect(ctx, run)
 	if err != nil {
 		return false, nil //nolint:nilerr // It is not going on.
 	}
 	defer client.Close()
-	err = client.Checkpoint()
+	err = ask(client)
 	if _, refused := errors.AsType[control.Refusal](err); refused {
 		return false, fmt.Errorf("cannot record the changes of run %s so far: %w", run.Name, err)
 	}

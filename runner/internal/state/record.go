@@ -7,6 +7,7 @@ import (
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/dirs"
 	"github.com/agentspec/agentspec/runner/internal/apply"
+	"github.com/agentspec/agentspec/runner/internal/conversation"
 	"github.com/agentspec/agentspec/runner/internal/risk"
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
@@ -65,7 +66,10 @@ type Record struct {
 	CachesSaved   bool              `json:"cachesKept,omitempty"`
 
 	HasSecrets bool              `json:"hasSecrets,omitempty"`
-	Leaks      map[string]string `json:"leaks,omitempty"` // why a change may hold a secret, by a hash of the change
+	Leaks      map[string]string `json:"leaks,omitempty"`      // why a change may hold a secret, by a hash of the change
+	HandedOver []string          `json:"handedOver,omitempty"` // the names of the secrets whose values its sandbox ever had
+
+	Conversations conversation.Source `json:"conversations,omitzero"` // where its agent keeps them
 
 	Lost        []string `json:"lost,omitempty"`        // notices of what never reached the host
 	LeftOut     []string `json:"leftOut,omitempty"`     // notices of what was not recorded

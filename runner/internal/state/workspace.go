@@ -102,7 +102,7 @@ func (w Workspace) Find(name string) (*Run, error) {
 	}
 	hint := "its runs are " + text.Some(names)
 	if strings.ContainsAny(name, "./") {
-		hint += "; only apply takes paths, after --"
+		hint += "; paths go after --"
 	}
 	return nil, &NotFoundError{name, advice.Errorf(hint, "this workspace has no run %q", name)}
 }

@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -124,6 +125,7 @@ type PatchOptions struct {
 	Renames bool
 	Prefix  string   // Prefix goes before each path, since git apply reads paths from the top of the repository.
 	AsText  []string // If AsText is set, the patch has only these paths, and shows them as text whatever they hold.
+	Only    []string // If Only is set, the patch has only these files and directories.
 	Without []string // These paths are left out.
 }
 
@@ -141,7 +143,7 @@ func (s Store) Patch(ctx context.Context, w io.Writer, from, to OID, o PatchOpti
 		args = append(args, "--text")
 	}
 	args = append(args, diffArgs(from, to, o.Without)...)
-	for _, path := range o.AsText {
+	for _, path := range slices.Concat(o.AsText, o.Only) {
 		args = append(args, ":(literal)"+path)
 	}
 	p := s.git().Command(ctx, args...)

@@ -99,21 +99,22 @@ func mergeJSON(below, above json.RawMessage) (json.RawMessage, bool) {
 
 // gitIdentity returns a git configuration with the name and the address under which the user commits in repo.
 func gitIdentity(ctx context.Context, repo git.Repo) string {
+	name, email := committer(ctx, repo)
+	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", " ").Replace
+	return fmt.Sprintf("[user]\n\tname = \"%s\"\n\temail = \"%s\"\n", quote(name), quote(email))
+}
+
+// committer returns the name and the address under which the user commits in repo.
+func committer(ctx context.Context, repo git.Repo) (name, email string) {
 	settings, _ := repo.User().List(ctx, "config", "-z", "--get-regexp", `^user\.(name|email)$`) // it fails if there are none
 	set := map[string]string{}
 	for _, setting := range settings {
 		key, value, _ := strings.Cut(setting, "\n")
 		set[key] = value
 	}
-	config := "[user]\n"
-	for _, field := range []struct{ key, variable, otherwise string }{
-		{"name", "GIT_AUTHOR_NAME", "agent"}, {"email", "GIT_AUTHOR_EMAIL", "agent@sandbox.invalid"},
-	} {
-		value := cmp.Or(os.Getenv(field.variable), set["user."+field.key], field.otherwise)
-		value = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", " ").Replace(value)
-		config += "\t" + field.key + ` = "` + value + "\"\n"
-	}
-	return config
+	name = cmp.Or(os.Getenv("GIT_AUTHOR_NAME"), set["user.name"], "agent")
+	email = cmp.Or(os.Getenv("GIT_AUTHOR_EMAIL"), set["user.email"], "agent@sandbox.invalid")
+	return name, email
 }
 
 // seedValues returns what a template may name. Of the secrets that is only a placeholder, since a seed lies on the host's disk.

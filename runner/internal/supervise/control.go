@@ -61,7 +61,8 @@ func (r *run) connectStdio() error {
 // listen opens the run's control socket.
 func (r *run) listen(ctx context.Context) error {
 	checkpoint := func() error { return r.checkpoint(context.WithoutCancel(ctx)) }
-	server, err := control.Listen(r.record.Dir, controlled{run: r, checkpoint: checkpoint})
+	keep := func() error { return r.keepCheckpoint(context.WithoutCancel(ctx)) }
+	server, err := control.Listen(r.record.Dir, controlled{run: r, checkpoint: checkpoint, keep: keep})
 	if err != nil {
 		return err
 	}
@@ -71,11 +72,12 @@ func (r *run) listen(ctx context.Context) error {
 
 // controlled is a run as its control socket sees it.
 type controlled struct {
-	run        *run
-	checkpoint func() error
+	run              *run
+	checkpoint, keep func() error
 }
 
 func (c controlled) Checkpoint() error                         { return c.checkpoint() }
+func (c controlled) KeepCheckpoint() error                     { return c.keep() }
 func (c controlled) Stop()                                     { c.run.stop() }
 func (c controlled) Console() *terminal.Console                { return c.run.console }
 func (c controlled) Dial(port uint16) (*channel.Stream, error) { return c.run.main.dial(port) }
@@ -86,6 +88,11 @@ func (c controlled) Exec(e control.Exec) (ssh.Channel, <-chan *ssh.Request, erro
 
 // checkpoint records the changes so far.
 func (r *run) checkpoint(ctx context.Context) error {
+	return r.whileRunning(ctx, func(t *trackedTree) error { return t.Checkpoint(ctx) })
+}
+
+// whileRunning calls record for each tree, with its files as they are now, unless the command is not running.
+func (r *run) whileRunning(ctx context.Context, record func(*trackedTree) error) error {
 	r.recording.Lock()
 	defer r.recording.Unlock()
 	g := r.main.guest.Load()
@@ -96,7 +103,7 @@ func (r *run) checkpoint(ctx context.Context) error {
 	return r.main.streams.transferAnd(ctx, g.Files, false, func() error {
 		var errs []error
 		for _, t := range r.trees {
-			errs = append(errs, t.Checkpoint(ctx))
+			errs = append(errs, record(t))
 		}
 		return errors.Join(errs...)
 	})

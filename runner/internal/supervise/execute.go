@@ -23,6 +23,8 @@ func (r *run) execute(ctx context.Context) (sandbox.Outcome, error) {
 	}
 	defer r.dropGuest()
 	defer stopProxy()
+	stopCheckpoints := r.keepCheckpoints(ctx)
+	defer stopCheckpoints()
 	b.start = start
 
 	job := b.job()
@@ -49,6 +51,7 @@ func (r *run) beforeCommand(ctx context.Context, g sandbox.Guest) error {
 		if err := r.prepare(ctx, g); err != nil {
 			return err
 		}
+		return r.layFork(ctx, g)
 	default:
 		if err := r.restorePrepared(ctx, g); err != nil {
 			return err

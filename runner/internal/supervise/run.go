@@ -38,11 +38,14 @@ type run struct {
 	roots    func() []byte // the certificates that the host trusts
 
 	syncPlan   *syncPlan // nil unless there are edits of the user's to bring in
+	fork       *forkPlan // nil unless the run is one, and starts for the first time
 	cacheKey   cache.Key
 	coldCaches bool // one of them has not been saved yet
 	ports      *portSet
 	console    *terminal.Console // nil unless the job asks for one
 	closers    []func()
+
+	checkpointInterval time.Duration
 
 	stop      func()
 	stopped   chan struct{}
@@ -151,6 +154,10 @@ func (r *run) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.checkpointInterval, err = checkpointInterval()
+	if err != nil {
+		return err
+	}
 	facts.ID = state.NewID()
 	if r.job.resumes() {
 		if err := r.reopen(ctx); err != nil {
@@ -169,6 +176,9 @@ func (r *run) open(ctx context.Context) error {
 	}
 	r.vault, err = r.openVault(ctx, img.Artifact.Run.Secrets, facts.ID)
 	if err != nil {
+		return err
+	}
+	if err := r.openFork(ctx); err != nil {
 		return err
 	}
 	process := commandProcess(r.job, img.Artifact.Run, facts.Platform, r.term())
@@ -236,6 +246,10 @@ func (r *run) setUp(ctx context.Context) error {
 	if err := r.planSync(ctx); err != nil {
 		return err
 	}
+	r.noteConversations()
+	if err := r.planFork(ctx); err != nil {
+		return err
+	}
 	r.watchSpec()
 	if err := r.makeLaunch(ctx, b); err != nil {
 		return err
@@ -276,7 +290,7 @@ func (r *run) makeLaunch(ctx context.Context, b *box) error {
 
 // saveAsRunning saves the parts and then the run, which lists them.
 func (r *run) saveAsRunning() error {
-	r.record.Unprepared = !r.job.resumes() && len(r.job.Artifact.Run.Prepare.Run) > 0
+	r.record.Unprepared = r.fork != nil || !r.job.resumes() && len(r.job.Artifact.Run.Prepare.Run) > 0
 	for _, t := range slices.Backward(r.trees) {
 		var sandboxes []state.Sandbox
 		if !t.IsPart() {

@@ -59,6 +59,7 @@ type Job struct {
 	Sync      bool
 	ThreeWay  bool
 	From      string
+	Fork      state.Point
 	Untrusted bool
 
 	// Detached gives the command streams of its own, whose output is kept.

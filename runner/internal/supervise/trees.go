@@ -77,9 +77,15 @@ func (r *run) provideTree(ctx context.Context, t *trackedTree, repo git.Repo, sp
 		t.Watched, err = watchedFiles(ctx, w.Path, repo, specFiles(r.workspace().Path, r.job))
 		return err
 	})
-	if revision != "" {
-		scratch := t.Path("checkout")
-		defer func() { _ = fsutil.RemoveAll(scratch) }()
+	scratch := t.Path("checkout")
+	defer func() { _ = fsutil.RemoveAll(scratch) }()
+	if r.fork != nil && !t.IsPart() {
+		var err error
+		src, err = src.ForkOf(ctx, r.fork.Parent(), scratch)
+		if err != nil {
+			return err
+		}
+	} else if revision != "" {
 		checkout, err := workspace.CheckOut(ctx, w.Path, repo, revision, scratch)
 		if err != nil {
 			return err

@@ -24,7 +24,7 @@ import (
 // provideVolumes fills those of a sandbox's volumes that it does not have from an earlier start.
 func (r *run) provideVolumes(ctx context.Context, b *box) error {
 	defer r.stage(ctx, "copy the workspace")()
-	r.record.Untrusted = r.record.Untrusted || r.job.Untrusted || r.job.From != ""
+	r.record.Untrusted = r.record.Untrusted || r.job.Untrusted || r.job.From != "" || r.fork != nil
 	r.record.SecretPrepare = len(b.Artifact.Run.Prepare.Secrets) > 0
 	cache.DisownChanged(r.record, r.cacheKey, b.Artifact.Run.Volumes)
 	// Where paths are not mapped, a volume may lie in the home, which must then be filled first.

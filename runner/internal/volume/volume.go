@@ -47,6 +47,17 @@ func (d Dir) Top() string {
 // Lower returns the path of one of the layers that stay as they are, from the top down.
 func (d Dir) Lower(i int) string { return d.layer(stage.Lower + strconv.Itoa(i)) }
 
+// Layers returns the directories whose files d shows, from the top down.
+func (d Dir) Layers() []string {
+	layers := []string{d.Top()}
+	for i := 0; ; i++ {
+		if _, err := os.Lstat(d.Lower(i)); err != nil {
+			return layers
+		}
+		layers = append(layers, d.Lower(i))
+	}
+}
+
 // Layer makes d an overlay.
 func (d Dir) Layer(lower ...string) error {
 	if err := os.MkdirAll(string(d), 0o755); err != nil {

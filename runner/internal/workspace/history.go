@@ -67,6 +67,9 @@ func selectHistory(ctx context.Context, src Source) (*history.Selection, error) 
 		const hint = "remove  history  and  branches  or move the spec there"
 		return nil, advice.Errorf(hint, "history needs the spec to be at the top of a git repository")
 	}
+	if src.parent != nil {
+		return src.parent.selectHistory(ctx, src)
+	}
 	if src.Checkout != nil {
 		return history.Select(ctx, src.Repo, src.Checkout.revision, store.OID(src.Checkout.Commit), src.Spec.Branches)
 	}

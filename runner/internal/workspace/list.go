@@ -36,6 +36,9 @@ type listing struct {
 
 // list returns a baseline that has only its rules yet, and its files in order.
 func list(ctx context.Context, src Source, s store.Store) (*Baseline, []file, error) {
+	if src.parent != nil {
+		return src.parent.list(src)
+	}
 	l := listing{Source: src, store: s, began: time.Now()}
 	if err := l.add(ctx, "", src.Repo); err != nil {
 		return nil, nil, fmt.Errorf("cannot list the workspace's files: %w", err)

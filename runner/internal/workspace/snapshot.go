@@ -36,6 +36,9 @@ const (
 
 // snapshot returns the entry of the pool that holds exactly files, making it if need be.
 func snapshot(ctx context.Context, p *pool.Pool, src Source, files []file) (string, *manifest, error) {
+	if src.parent != nil {
+		return src.parent.snapshot()
+	}
 	latest := p.Latest()
 	old, err := loadManifest(filepath.Join(latest, manifestFile))
 	if latest == "" || err != nil || old.Format != pack.Format(src.Repo.ObjectFormat) || !durable(latest, old) {

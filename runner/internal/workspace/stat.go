@@ -23,6 +23,14 @@ const (
 	coarseTick = 2 * time.Second
 )
 
+// tickOf guesses from a stamp how fine the clock of its file system is.
+func tickOf(stamp fsutil.Stamp) time.Duration {
+	if stamp.Changed%1e9 == 0 {
+		return coarseTick
+	}
+	return fineTick
+}
+
 // stat fills in files from their paths. One that is absent or special, or lies behind a symlink, is left irregular.
 func (l *listing) stat(files []file) error {
 	reliable := fsutil.StampsHold(l.files())
@@ -37,11 +45,7 @@ func (l *listing) stat(files []file) error {
 				if err := dirs.stat(f); err != nil {
 					return &fs.PathError{Op: "lstat", Path: filepath.Join(l.files(), f.path), Err: err}
 				}
-				tick := fineTick
-				if f.stamp.Changed%1e9 == 0 {
-					tick = coarseTick
-				}
-				if !reliable || f.stamp.Changed > l.began.Add(-tick).UnixNano() {
+				if !reliable || f.stamp.Changed > l.began.Add(-tickOf(f.stamp)).UnixNano() {
 					f.stamp.Changed = 0
 				}
 			}

@@ -37,6 +37,8 @@ type Source struct {
 
 	// Histories is the directory of the pool in which the packs of the history are kept, if they are.
 	Histories string
+
+	parent *Parent // See [Source.ForkOf].
 }
 
 func (s Source) files() string {
@@ -87,13 +89,8 @@ func Provide(ctx context.Context, src Source, dir volume.Dir, s store.Store) (b 
 		if err != nil {
 			return nil, err
 		}
-		var size int64
-		for i := range files {
-			size += files[i].stamp.Size
-		}
-		large := len(files) > volume.ManyFiles || size > volume.ManyBytes
-		canLayer := src.Overlay != nil && src.Checkout == nil
-		if canLayer && src.Overlay(large) {
+		canLayer := src.Overlay != nil && (src.Checkout == nil || src.parent != nil)
+		if canLayer && src.Overlay(isLarge(files)) {
 			err = b.layer(ctx, src, refs, files, dir, s)
 		} else {
 			err = b.copy(ctx, src, refs, files, string(dir), s)

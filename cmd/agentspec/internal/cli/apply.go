@@ -162,17 +162,23 @@ func (f *applyFlags) selection(workspace string, only []string) (runner.Selectio
 	}
 	for _, paths := range [][]string{sel.Only, sel.Skip, sel.Allow} {
 		for i, p := range paths {
-			abs := filepath.Join(pathBase(workspace), p)
-			if filepath.IsAbs(p) {
-				abs = filepath.Join(fsutil.RealPath(filepath.Dir(p)), filepath.Base(p))
-			}
-			paths[i], _ = filepath.Rel(workspace, abs)
+			paths[i] = inWorkspace(workspace, p)
 		}
 	}
 	if slices.Contains(sel.Allow, ".") || slices.Contains(sel.Skip, ".") {
 		return sel, usagef("name each file, or its directory", "--allow and --skip cannot name the whole workspace")
 	}
 	return sel, nil
+}
+
+// inWorkspace returns a path that the user typed, relative to the top of the workspace.
+func inWorkspace(workspace, typed string) string {
+	abs := filepath.Join(pathBase(workspace), typed)
+	if filepath.IsAbs(typed) {
+		abs = filepath.Join(fsutil.RealPath(filepath.Dir(typed)), filepath.Base(typed))
+	}
+	rel, _ := filepath.Rel(workspace, abs) // Both are absolute.
+	return rel
 }
 
 func pathBase(workspace string) string {

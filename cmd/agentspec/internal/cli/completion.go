@@ -91,6 +91,7 @@ func complete(ctx context.Context, words []string) error {
 	if len(words) == 0 {
 		words = []string{""}
 	}
+	words, typed := joinPoints(words)
 	// Bash makes three words of --flag=value, and completes the last alone.
 	before := slices.DeleteFunc(slices.Clone(words[:len(words)-1]), func(w string) bool { return w == "=" })
 	word := words[len(words)-1]
@@ -108,10 +109,26 @@ func complete(ctx context.Context, words []string) error {
 	}
 	for _, c := range found {
 		if strings.HasPrefix(c.word, word) {
-			fmt.Println(strings.TrimSuffix(prefix+c.word+"\t"+c.about, "\t"))
+			fmt.Println(strings.TrimSuffix(prefix+strings.TrimPrefix(c.word, typed)+"\t"+c.about, "\t"))
 		}
 	}
 	return nil
+}
+
+// joinPoints undoes how bash may split N@K into three words. Bash then replaces the last word from the "@" on,
+// so the second result is the name that the candidates must go without.
+func joinPoints(words []string) (joined []string, name string) {
+	for i, word := range words {
+		last := len(joined) - 1
+		if last < 0 || word != "@" && words[i-1] != "@" || word == "" || strings.HasPrefix(word, "-") {
+			joined = append(joined, word)
+			name = ""
+			continue
+		}
+		name, _, _ = strings.Cut(joined[last], "@")
+		joined[last] += word
+	}
+	return joined, name
 }
 
 func candidates(ctx context.Context, before []string, word string) (found []candidate, files bool) {
@@ -147,7 +164,7 @@ func candidates(ctx context.Context, before []string, word string) (found []cand
 		if choices := flagWithChoices.FindStringSubmatch(cmd.arguments); choices != nil {
 			kind = choices[1]
 		}
-		return in.values(ctx, kind)
+		return in.values(ctx, kind, word)
 	case strings.HasPrefix(word, "-"):
 		flags.VisitAll(func(f *pflag.Flag) {
 			if _, about := pflag.UnquoteUsage(f); !f.Hidden {
@@ -155,7 +172,7 @@ func candidates(ctx context.Context, before []string, word string) (found []cand
 			}
 		})
 	case flags.NArg() < cmd.maxArgs:
-		return in.values(ctx, strings.Trim(firstArgument.FindStringSubmatch(cmd.arguments)[1], "[]."))
+		return in.values(ctx, strings.Trim(firstArgument.FindStringSubmatch(cmd.arguments)[1], "[]."), word)
 	}
 	return found, false
 }
@@ -164,7 +181,13 @@ func candidates(ctx context.Context, before []string, word string) (found []cand
 var firstArgument = regexp.MustCompile(`^(?:\[-\S[^]]*\]\S* )*(\S*)`)
 
 // values lists the candidates for a kind of value that a usage names, such as N for a run.
-func (in invocation) values(ctx context.Context, kind string) (found []candidate, files bool) {
+func (in invocation) values(ctx context.Context, kind, word string) (found []candidate, files bool) {
+	if strings.HasPrefix(kind, "N[@K") {
+		if name, _, ok := strings.Cut(word, "@"); ok {
+			return in.checkpointCandidates(ctx, name), false
+		}
+		kind = "N"
+	}
 	switch kind {
 	case "N":
 		r, _, err := in.runner(ctx)

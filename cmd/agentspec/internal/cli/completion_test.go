@@ -17,7 +17,10 @@ func TestCandidates(t *testing.T) {
 		"help tru":               "trust",
 		"diff ":                  "first",
 		"diff --stat f":          "first",
-		"diff first ":            "",
+		"diff first first ":      "",
+		"diff first@1 f":         "first",
+		"diff first@":            "first@1",
+		"apply first ":           "",
 		"-f agent.cue apply ":    "first",
 		"-f ../agent.cue apply ": "",
 		"run --name ":            "",
@@ -59,6 +62,8 @@ func TestShellsComplete(t *testing.T) {
 			terminal.Await("ready")
 			terminal.Type("agentspec dif\t--fil\tagent.c\t--name-o\tnig\t\r")
 			terminal.Await("made-inside")
+			terminal.Type("agentspec diff --json nightly@\t\r")
+			terminal.Await(`"checkpoint": 1`)
 			terminal.Type("agentspec run --target=cru\t-- true; exit\r")
 			terminal.Wait().Says("on crun")
 		})

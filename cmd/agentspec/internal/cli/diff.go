@@ -19,10 +19,11 @@ type diffFlags struct{ stat, names, json bool }
 
 var diffCommand = command{
 	name:      "diff",
-	arguments: "[N] [--stat|--name-only|--json]",
-	summary:   "Show what a run changed, as a patch that git apply accepts",
+	arguments: "[N[@K] [N[@K]]] [--stat|--name-only|--json] [-- PATH...]",
+	summary:   "Show what a run changed, or compare two runs or checkpoints, as a patch for git apply",
 	example:   "agentspec diff --stat",
-	maxArgs:   1,
+	maxArgs:   2,
+	takesRest: true,
 	onRuns:    true,
 	define: func(flags *pflag.FlagSet) action {
 		var f diffFlags
@@ -37,49 +38,50 @@ func (f *diffFlags) diff(ctx context.Context, in invocation) error {
 	if f.stat && f.names || f.json && (f.stat || f.names) {
 		return usagef("choose one", "--stat, --name-only and --json exclude each other")
 	}
-	r, run, err := in.findRun(ctx)
+	r, workspace, err := in.runner(ctx)
 	if err != nil {
 		return err
 	}
-	changes, err := run.Changes(ctx)
-	if err == nil {
-		err = run.MarkShown(ctx)
+	c, err := parseComparison(r, workspace, in)
+	if err != nil {
+		return err
 	}
-	notifyLeftOut(run)
-	for _, part := range run.Parts() {
-		if info := part.Info(); info.Files > 0 {
-			notifyf("its changes to %s are in  agentspec diff %s", info.Of, info.Name)
+	diff, err := r.Diff(ctx, c.from, c.to, c.paths...)
+	if err != nil {
+		return err
+	}
+	if c.isOfResult() {
+		if err := c.noteShown(ctx, r); err != nil {
+			return err
 		}
 	}
 	switch {
-	case err != nil:
-		return err
 	case f.json:
-		return diffAsJSON(run, changes)
-	case len(changes) == 0:
-		notifyf("run %s changed nothing", run.Info().Name)
-		notifyUnapplied(r)
+		return diffAsJSON(c, diff.Changes)
+	case len(diff.Changes) == 0:
+		c.notifyNothing(r)
 		return nil
 	case f.names:
-		for _, c := range changes {
+		for _, c := range diff.Changes {
 			fmt.Println(text.Name(c.Path))
 		}
 		return nil
 	}
 	if !isTerminal(os.Stdout) {
-		return f.write(ctx, os.Stdout, run, changes, true)
+		return f.write(ctx, os.Stdout, diff, true)
 	}
 	return pager.Page(os.Stdout, func(w io.Writer) error {
 		if f.stat {
-			return f.write(ctx, w, run, changes, false)
+			return f.write(ctx, w, diff, false)
 		}
 		painter := pager.NewPatchWriter(w, palette(os.Stdout))
 		defer painter.Flush()
-		return f.write(ctx, painter, run, changes, false)
+		return f.write(ctx, painter, diff, false)
 	})
 }
 
-func (f *diffFlags) write(ctx context.Context, w io.Writer, run *runner.Run, changes []runner.Change, binary bool) error {
+func (f *diffFlags) write(ctx context.Context, w io.Writer, diff *runner.Diff, binary bool) error {
+	changes := diff.Changes
 	if f.stat {
 		return writeStat(w, changes)
 	}
@@ -96,7 +98,7 @@ func (f *diffFlags) write(ctx context.Context, w io.Writer, run *runner.Run, cha
 			fmt.Fprintf(w, "# too large to show, and %s by agentspec apply: %s\n", c.Kind, text.Name(c.Path))
 		}
 	}
-	return run.Patch(ctx, w, changes, binary)
+	return diff.Patch(ctx, w, binary)
 }
 
 func writeStat(w io.Writer, changes []runner.Change) error {
@@ -116,7 +118,7 @@ func writeStat(w io.Writer, changes []runner.Change) error {
 	return err
 }
 
-func diffAsJSON(run *runner.Run, changes []runner.Change) error {
+func diffAsJSON(of comparison, changes []runner.Change) error {
 	type change struct {
 		runner.Change
 		PathBytes []byte `json:"pathBase64,omitempty"` // if JSON cannot hold the path as a string
@@ -129,9 +131,11 @@ func diffAsJSON(run *runner.Run, changes []runner.Change) error {
 		}
 	}
 	return printJSON(struct {
-		Run     string   `json:"run"`
-		Changes []change `json:"changes"`
-	}{run.Info().Name, list})
+		Run        string   `json:"run"`
+		Checkpoint int      `json:"checkpoint,omitempty"`
+		From       string   `json:"from,omitempty"`
+		Changes    []change `json:"changes"`
+	}{of.to.Run, of.to.Checkpoint, of.from.String(), list})
 }
 
 func kindLetter(c runner.Change) string { return strings.ToUpper(string(c.Kind[:1])) }

@@ -23,7 +23,9 @@ var groups = []group{
 	{"Write the spec", []command{initCommand, importCommand, checkCommand, lockCommand, buildCommand}},
 	{"Decide on access", []command{trustCommand, allowCommand, reviewCommand, loginCommand}},
 	{"Run", []command{runCommand, lsCommand, logCommand, attachCommand, execCommand, waitCommand, stopCommand, sshConfigCommand}},
-	{"Take the changes", []command{diffCommand, applyCommand, undoCommand, discardCommand, adoptCommand, pruneCommand}},
+	{"Take the changes", []command{
+		diffCommand, checkpointsCommand, applyCommand, undoCommand, discardCommand, adoptCommand, pruneCommand,
+	}},
 	{"This installation", []command{
 		doctorCommand, verifyCommand, targetsCommand, schemaCommand, completionCommand, versionCommand,
 	}},
@@ -41,7 +43,7 @@ func overview(w io.Writer) {
 	for _, g := range groups {
 		fmt.Fprintf(w, "\n%s:\n", g.title)
 		for _, cmd := range g.commands {
-			fmt.Fprintf(w, "  %-10s  %s\n", cmd.name, cmd.summary)
+			fmt.Fprintf(w, "  %-11s  %s\n", cmd.name, cmd.summary)
 		}
 	}
 	fmt.Fprint(w,

@@ -29,6 +29,7 @@ type runFlags struct {
 	detach, sync bool
 	threeWay     bool
 	resume, from string
+	fork         string
 	agentFlags
 	batch batchFlags
 }
@@ -36,7 +37,7 @@ type runFlags struct {
 var runCommand = command{
 	name: "run",
 	arguments: "[--target T] [--name N] [--trust] [--agent A] [--prompt TEXT] [-d] [--resume N [--sync [--3way]]] [--from REV] " +
-		"[--count N] [--prompts FILE] [--jobs N] [-- COMMAND...]",
+		"[--fork N[@K]] [--count N] [--prompts FILE] [--jobs N] [-- COMMAND...]",
 	summary:       "Run the spec's agent, or a command, on a private copy of the workspace",
 	example:       "agentspec run -- sh -c 'sed -i s/foo/bar/ *.go'",
 	takesRest:     true,
@@ -52,6 +53,7 @@ var runCommand = command{
 		flags.BoolVar(&f.sync, "sync", false, "with --resume, first bring in your newer edits")
 		flags.BoolVar(&f.threeWay, "3way", false, "with --sync, leave conflicts for the agent to resolve")
 		flags.StringVar(&f.from, "from", "", "start from commit `REV` in the place of the work tree")
+		flags.StringVar(&f.fork, "fork", "", "start from the files and the conversation of run `N[@K]`, or of its checkpoint K")
 		f.define(flags)
 		f.batch.define(flags)
 		return withSpecFrom(flags, f.run)
@@ -115,8 +117,23 @@ func (f *runFlags) request(ctx context.Context, in *invocation) (project.Request
 	if f.threeWay && !f.sync {
 		return request, usagef("for example:  agentspec run --resume 3 --sync --3way", "--3way needs --sync")
 	}
+	request.Fork, err = f.forkPoint()
+	if err != nil {
+		return request, err
+	}
 	request.Command, request.Args, err = f.split(in.rest)
 	return request, err
+}
+
+// forkPoint returns the zero point unless the flags ask for a fork.
+func (f *runFlags) forkPoint() (runner.Point, error) {
+	if !f.batch.set.Changed("fork") {
+		return runner.Point{}, nil
+	}
+	if f.resume != "" || f.from != "" {
+		return runner.Point{}, usagef("leave out one", "--fork, --resume and --from each say where to start")
+	}
+	return parsePoint(f.fork)
 }
 
 func (f *runFlags) foreground() project.Foreground {
