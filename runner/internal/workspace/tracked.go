@@ -37,13 +37,11 @@ func (b *Baseline) tracked(
 	ctx context.Context, dir volume.Dir, s store.Store, given []store.OID, agents func() ([]Commit, error),
 ) (pathSet, error) {
 	set := pathSet{}
-	commits, err := agents()
-	if err != nil { // The commits are not kept, as after an amended baseline, but their files are still tracked.
-		if err := b.addFilesOfHead(ctx, set, dir, s); err != nil {
-			return nil, unusable("the files that the agent has committed are not known: %w", err)
-		}
-	} else if len(commits) > 0 {
+	// HEAD has tracked files also if its commits cannot be kept, or are all the user's own, as on another branch.
+	if commits, err := agents(); err == nil && len(commits) > 0 {
 		given = append(slices.Clone(given), commits[len(commits)-1].OID)
+	} else if err := b.addFilesOfHead(ctx, set, dir, s); err != nil {
+		return nil, unusable("the files that the agent has committed are not known: %w", err)
 	}
 	for _, commit := range slices.Compact(slices.Sorted(slices.Values(given))) {
 		if commit == "" {
@@ -62,6 +60,10 @@ func (b *Baseline) addFilesOfHead(ctx context.Context, set pathSet, dir volume.D
 		return err
 	}
 	defer top.Close()
+	head := b.headOf(top)
+	if head == "" || head == b.Tip {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, commitsTimeout)
 	defer cancel()
 	theirs, err := b.fetchTheirs(ctx, top, s)
@@ -69,5 +71,5 @@ func (b *Baseline) addFilesOfHead(ctx context.Context, set pathSet, dir volume.D
 	if err != nil {
 		return err
 	}
-	return set.addNewFiles(ctx, theirs, b.Commit, b.headOf(top))
+	return set.addNewFiles(ctx, theirs, b.Commit, head)
 }
