@@ -21,7 +21,7 @@ import (
 	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
-// writeAgentSettings writes the user's git identity and the agent's settings into the
+// writeAgentSettings writes the user's git identity and the settings of the agent and of tools into the
 // sandbox's home. A resumed agent is pointed at the conversation that it has there.
 func (r *run) writeAgentSettings() error {
 	b := r.main
@@ -42,6 +42,7 @@ func (r *run) writeAgentSettings() error {
 	files := map[string]string{}
 	if !resumed {
 		files[".config/git/config"] = r.identity()
+		b.addToolSettings(files)
 	}
 	if spec.Agent != nil {
 		values := seedValues(spec, slices.Concat(b.process.Env, r.vault.Env()))

@@ -42,6 +42,7 @@ var rootUser = user{name: "root"}
 
 // confine takes every privilege from the calling thread, except those that root has over its own files.
 func confine(p channel.Process) error {
+	dumpNoCores()
 	if p.AsRoot {
 		if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 			return err
@@ -67,6 +68,16 @@ func confine(p channel.Process) error {
 		return fmt.Errorf("cannot limit processes: %w", err)
 	}
 	return nil
+}
+
+// dumpNoCores keeps a crash from leaving a core file in the workspace. A shell has this limit, but an engine's daemon hands
+// down none. The command may raise it again. If this fails, the limit stays as it was, which is safe.
+func dumpNoCores() {
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_CORE, &limit) == nil {
+		limit.Cur = 0
+		_ = unix.Setrlimit(unix.RLIMIT_CORE, &limit)
+	}
 }
 
 // shareRoot lets the other processes of this user namespace follow /proc/PID/root of this one, as the [ttyLink] needs.
