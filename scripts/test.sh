@@ -19,6 +19,7 @@ if [ -n "${LONG-}" ]; then # the tools that import is compared with
 	[ -d "$tools/compose" ] || ! command -v micromamba >/dev/null || micromamba create -q -y -p "$tools/compose" -c conda-forge docker-compose
 	PATH=$PATH:$tools/devcontainers/node_modules/.bin:$tools/compose/bin
 fi
+scripts/toolchains.sh
 
 # The checkout and the tools may lie where the other user cannot read them. No third user may enter: the engines' sockets are here.
 shared=$(mktemp -d)
