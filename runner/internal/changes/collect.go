@@ -204,6 +204,10 @@ func (r *Recorder) record(ctx context.Context, running bool) error {
 	} else {
 		otherRefs = baseline.OtherRefs(r.Volume(), commits)
 	}
+	if onto := r.Onto(); onto != nil {
+		r.LeftOut = append(r.LeftOut, fmt.Sprintf("the agent's commits now lie on your commit %.12s, as after a rebase, "+
+			"and the changes include what came with that; a branch of this run starts there", onto.Commit))
+	}
 	r.noteLeftOut(result, all, otherRefs)
 	r.keepRecorded(ctx, baseline)
 	return nil

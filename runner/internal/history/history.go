@@ -90,6 +90,14 @@ func (s *Selection) addBranches(ctx context.Context, names []string) error {
 	return nil
 }
 
+// Pin puts some of the branches where they once were, and takes the tags of that history.
+func (s *Selection) Pin(ctx context.Context, branches Refs) error {
+	maps.Copy(s.Branches, branches)
+	s.Tags = Refs{}
+	s.annotations = nil
+	return s.addTags(ctx)
+}
+
 // addTags finds the tags of the commits that the selection has. A tag of a tree or of a blob is never among them.
 func (s *Selection) addTags(ctx context.Context) error {
 	tips := s.Tips()

@@ -117,3 +117,11 @@ func (rec *Record) Sandboxes() []Sandbox {
 
 // MayHoldMore reports whether a run's files may hold work that is not among its changes.
 func (rec *Record) MayHoldMore() bool { return rec.MayHoldWork || rec.OtherRefs }
+
+// Onto returns the user's commit on which the agent's commits lie, or nil if that is the one that the run began at.
+func (rec *Record) Onto() *workspace.Onto {
+	if len(rec.Commits) == 0 {
+		return nil
+	}
+	return rec.Commits[0].Onto
+}

@@ -60,10 +60,10 @@ func (p *Parent) selectHistory(ctx context.Context, src Source) (*history.Select
 		return nil, advice.Wrap(err, "a fork needs the commit at which its parent began, and the branches that the spec names")
 	}
 	refs.Branch = branch // The user may have deleted it.
-	if p.History != nil {
-		maps.Copy(refs.Branches, p.History.Branches)
+	if p.History == nil {
+		return refs, nil
 	}
-	return refs, nil
+	return refs, refs.Pin(ctx, p.History.Branches)
 }
 
 func (p *Parent) snapshot() (string, *manifest, error) {
