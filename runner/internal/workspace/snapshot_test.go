@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"path/filepath"
 	"testing"
 
 	"github.com/agentspec/agentspec/internal/base/fsutil"
@@ -77,4 +78,23 @@ func TestASnapshotFollowsEditsAndRules(t *testing.T) {
 	if fsutil.RealPath(a.Lower(0)) != fsutil.RealPath(b.Lower(0)) || s.Sh("cat "+first+"/f "+firstDir.Lower(1)+"/f") != "aaaa\naaaa\n" {
 		t.Error("an unchanged workspace got a new snapshot, or an old snapshot has changed")
 	}
+}
+
+func TestASnapshotWhoseCommitHasNoDateIsNotReused(t *testing.T) {
+	s := &series{Project: testenv.NewProject(t, testenv.Runtime{Program: "git"}, "host")}
+	_, first := s.next(t, true)
+	file := filepath.Join(filepath.Dir(fsutil.RealPath(first.Lower(0))), manifestFile)
+	m, err := loadManifest(file)
+	testenv.Check(t, err)
+	m.Dated = 0
+	testenv.Check(t, m.save(file))
+
+	view, second := s.next(t, true)
+	if fsutil.RealPath(second.Lower(0)) == fsutil.RealPath(first.Lower(0)) {
+		t.Error("the snapshot was reused")
+	}
+	if fsutil.RealPath(second.Lower(1)) != fsutil.RealPath(first.Lower(1)) {
+		t.Error("its files were copied again")
+	}
+	s.Sh("cd " + view + "; git fsck; test $(git log -1 --format=%ct) -ge $(($(date +%s) - 600))")
 }
