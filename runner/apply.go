@@ -17,7 +17,7 @@ type Selection struct {
 
 	Picked []Change // if set, exactly these of [Run.Pending], marked or not, in the place of those three
 
-	Branch string // a new one to put them on, in the place of the work tree
+	Branch string // to commit them to, in the place of the work tree: a new one, or one that the run made
 	DryRun bool   // check all, and write nothing
 
 	ThreeWay bool // in the place of a [*ConflictError], bring all that can be brought, with conflict markers
@@ -39,6 +39,10 @@ type ApplyResult struct {
 	Conflicts  []Conflict // with ThreeWay: changes that no markers can express, and that are still unapplied
 	Missing    []string   // files that no longer have what was applied before; see [Selection.Again]
 	Warnings   []string   // such as that a rebase is in progress
+
+	Extended bool     // the branch was there already, from an earlier apply of the run
+	Push     []string // the command that publishes the branch, if the repository has a remote for it
+	Notices  []string // about the branch, such as that git's conversions have altered a file
 }
 
 // Selects reports whether a change at path is among those chosen.
@@ -87,5 +91,8 @@ func (run *Run) Apply(ctx context.Context, sel Selection) (ApplyResult, error) {
 		Conflicts:  conflictsOf(result.Conflicts),
 		Missing:    result.Missing,
 		Warnings:   result.Warnings,
+		Extended:   result.Extended,
+		Push:       result.Push,
+		Notices:    result.Notices,
 	}, publicError(err)
 }

@@ -90,6 +90,14 @@ func (g Git) With(gitDir, workTree string) Git {
 // WithIndex returns g with another index.
 func (g Git) WithIndex(file string) Git { return g.WithEnv("GIT_INDEX_FILE=" + file) }
 
+// WithScratchIndex returns g with another index, which is one plain file whatever the user's own is like.
+func (g Git) WithScratchIndex(file string) Git {
+	for _, key := range []string{"core.sparseCheckout", "index.sparse", "core.splitIndex", "core.ignoreStat", "core.untrackedCache"} {
+		g = g.WithSetting(key, "false")
+	}
+	return g.WithIndex(file)
+}
+
 // WithEnv returns g with more variables, each as NAME=VALUE.
 func (g Git) WithEnv(more ...string) Git {
 	g.env = slices.Concat(g.env, more)
@@ -196,7 +204,12 @@ func (g Git) Line(ctx context.Context, args ...string) (string, error) {
 
 // List runs git and splits its output at NULs.
 func (g Git) List(ctx context.Context, args ...string) ([]string, error) {
-	out, err := g.Output(ctx, nil, args...)
+	return g.ListFrom(ctx, nil, args...)
+}
+
+// ListFrom is [Git.List] for a command that has an input.
+func (g Git) ListFrom(ctx context.Context, stdin io.Reader, args ...string) ([]string, error) {
+	out, err := g.Output(ctx, stdin, args...)
 	if out == "" {
 		return nil, err
 	}

@@ -25,6 +25,8 @@ type Result struct {
 	Unresolved, Conflicts []apply.Conflict
 	Missing               []string
 	Warnings              []string
+	Extended              bool
+	Push, Notices         []string
 }
 
 // A MarkedError lists the changes that must be allowed or skipped.

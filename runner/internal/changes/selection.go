@@ -31,13 +31,21 @@ func (sel Selection) Selects(path string) bool {
 	return !covers(sel.Skip, path) && (all || covers(sel.Only, path))
 }
 
+// chooser returns a test of whether sel chooses a path.
+func (sel Selection) chooser() func(path string) bool {
+	if sel.Picked == nil {
+		return sel.Selects
+	}
+	picked := map[string]bool{}
+	for _, c := range sel.Picked {
+		picked[c.Path] = true
+	}
+	return func(path string) bool { return picked[path] }
+}
+
 func (sel Selection) filter(changes []store.Change) []store.Change {
-	return slices.DeleteFunc(slices.Clone(changes), func(c store.Change) bool {
-		if sel.Picked != nil {
-			return !slices.ContainsFunc(sel.Picked, func(p store.Change) bool { return p.Path == c.Path })
-		}
-		return !sel.Selects(c.Path)
-	})
+	chooses := sel.chooser()
+	return slices.DeleteFunc(slices.Clone(changes), func(c store.Change) bool { return !chooses(c.Path) })
 }
 
 // check refuses a selection that contradicts itself, or that does not fit the run.

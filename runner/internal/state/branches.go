@@ -2,15 +2,19 @@ package state
 
 import "github.com/agentspec/agentspec/runner/internal/store"
 
-// A Round is one apply to a branch. It is saved before the branch moves, so it counts only if the branch has its Tip.
+// A Round is one apply to a branch.
 type Round struct {
 	Branch string    `json:"branch"`
 	Tip    store.OID `json:"tip"` // a commit of the user's repository
 	// Before and After are commits of the store. They hold just the files that the rounds so far have changed.
 	Before store.OID `json:"before"`
 	After  store.OID `json:"after"`
-	// Commits has a key for each of the agent's commits that the rounds so far have dealt with.
+	// Commits has keys for each of the agent's commits that the rounds so far have dealt with.
 	Commits []string `json:"commits,omitempty"`
+	// Syncs counts those that came before it.
+	Syncs int `json:"syncs,omitempty"`
+	// Pending is set while the branch is being moved. Such a round counts only if the branch has its Tip.
+	Pending bool `json:"pending,omitempty"`
 }
 
 // A Sync is how a run stood before the user's edits were brought in. A branch needs it, since

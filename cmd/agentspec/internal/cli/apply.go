@@ -36,7 +36,7 @@ var applyCommand = command{
 		flags.StringArrayVar(&f.skip, "skip", nil, "leave the changes at `PATH` unapplied")
 		flags.BoolVar(&f.threeWay, "3way", false, "where your edits overlap, leave conflict markers and exit with 1")
 		flags.BoolVar(&f.again, "again", false, "also bring what was applied before, and is no longer in the work tree")
-		flags.StringVar(&f.branch, "branch", "", "commit them to the new branch `B`, and leave the work tree alone")
+		flags.StringVar(&f.branch, "branch", "", "commit them to the branch `B`: a new one, or one that this run made")
 		flags.BoolVar(&f.dryRun, "dry-run", false, "say what would be applied, and write nothing")
 		flags.BoolVarP(&f.interactive, "interactive", "i", false, "choose file by file")
 		return f.apply
@@ -66,7 +66,7 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 	name := run.Info().Name
 	result, err := run.Apply(ctx, sel)
 	if err != nil {
-		return explainRefusal(err, workspace, name)
+		return explainRefusal(err, workspace, name, f.branch)
 	}
 	switch {
 	case len(result.Changes) > 0 && f.dryRun:
@@ -74,9 +74,8 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 		for _, line := range changeLines(result.Changes) {
 			fmt.Println(text.Escape(line))
 		}
-	case len(result.Changes) > 0 && f.branch != "":
-		notifyf("put %s from run %s on branch %s, in %s", text.Count(len(result.Changes), "file"),
-			name, f.branch, text.Count(result.Commits, "commit"))
+	case f.branch != "" && (len(result.Changes) > 0 || run.Info().State != runner.Unchanged):
+		notify(branchSummary(result, name, f.branch))
 	case len(result.Changes) > 0:
 		notifyf("applied %s from run %s", text.Count(len(result.Changes), "file"), name)
 	case len(result.Conflicts) > 0:
@@ -88,6 +87,7 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 	default:
 		notifyf("nothing new to apply from run %s", name)
 	}
+	details(maxDetails, result.Notices...)
 	warnOfHiddenHistory(result, f)
 	notifyLeftOut(run)
 	if !result.AsOf.IsZero() {
@@ -117,6 +117,9 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 	if len(result.Warnings) > 0 && !f.dryRun {
 		labelled("hint", "if that is not what you meant, take it back with  agentspec undo "+name)
 	}
+	if result.Push != nil {
+		labelled("next", text.ShellLine(result.Push))
+	}
 	return reportConflicts(result, name, f.dryRun)
 }
 
@@ -128,30 +131,6 @@ func (f *applyFlags) check() error {
 		return usagef("name the paths after --", "-i chooses only among unapplied changes, so it cannot go with --again")
 	}
 	return nil
-}
-
-// warnOfHiddenHistory names what a branch's commits hold besides the run's diff, since a push publishes that too.
-func warnOfHiddenHistory(result runner.ApplyResult, f *applyFlags) {
-	if len(result.Unshown) == 0 {
-		return
-	}
-	inDiff := map[string]bool{}
-	for _, c := range result.Changes {
-		inDiff[c.Path] = true
-	}
-	var absent, earlier []string
-	for _, path := range result.Unshown {
-		if inDiff[path] {
-			earlier = append(earlier, text.Name(path)+": an earlier version")
-		} else {
-			absent = append(absent, text.Name(path)+": a later commit takes it back")
-		}
-	}
-	notify("warning: the agent's commits hold content that diff does not show")
-	details(maxDetails, slices.Concat(absent, earlier)...)
-	if !f.dryRun {
-		labelled("hint", fmt.Sprintf("before you push, read  git log -p -%d %s", result.Commits, text.Shell(f.branch)))
-	}
 }
 
 // selection resolves paths from the current directory, as git does. Outside the workspace, it resolves them from its top.
