@@ -20,6 +20,8 @@ type treeApply struct {
 	pending []store.Change // all that are unapplied
 	fresh   []store.Change // those of them that it brings
 	again   []store.Change // those that were applied before, and that it brings once more
+
+	sinceSync map[string]bool // as in [missing.Work]
 }
 
 func (a *treeApply) changes() []store.Change { return store.Compose(a.again, a.fresh) }
@@ -53,6 +55,7 @@ func applyToTree(ctx context.Context, run *state.Run, sel Selection) (result Res
 	}
 	if sel.Again {
 		a.again = sel.filter(lost.All())
+		a.sinceSync = lost.SinceSync
 	} else {
 		result.Missing = pathsOf(sel.filter(lost.Removed))
 	}
@@ -61,6 +64,12 @@ func applyToTree(ctx context.Context, run *state.Run, sel Selection) (result Res
 	}
 	if err != nil {
 		return Result{}, err
+	}
+	if len(result.Missing) > 0 && len(a.fresh) > 0 && !sel.DryRun { // This apply may have brought some of it.
+		lost, err = missing.FromTree(ctx, run)
+		if err == nil {
+			result.Missing = pathsOf(sel.filter(lost.Removed))
+		}
 	}
 	result.Left = a.left()
 	return result, nil
@@ -158,7 +167,10 @@ func (a *treeApply) move(ctx context.Context, commit store.OID) (m state.Move, e
 		_, found := slices.BinarySearch(again, c.Path)
 		return !found
 	})
-	m.Before, err = run.Store().With(ctx, commit, store.Reversed(applied))
+	// Where only the later applies were lost, the earlier ones still count.
+	later := slices.DeleteFunc(slices.Clone(a.again), func(c store.Change) bool { return !a.sinceSync[c.Path] })
+	applied = slices.DeleteFunc(applied, func(c store.Change) bool { return a.sinceSync[c.Path] })
+	m.Before, err = run.Store().With(ctx, commit, store.Reversed(slices.Concat(applied, later)))
 	return m, err
 }
 

@@ -17,42 +17,46 @@ import (
 type Work struct {
 	Removed   []store.Change // The file is without the change, which would apply cleanly.
 	Rewritten []store.Change // The same part of the file now holds something else.
+
+	// SinceSync has the path of each change that only applies after the latest sync brought.
+	SinceSync map[string]bool
 }
 
 // All returns the changes of both kinds.
 func (w Work) All() []store.Change { return slices.Concat(w.Removed, w.Rewritten) }
 
-// Applied returns all the work that the run has given the work tree, missing or not.
+// Applied returns all the work that the run has given the work tree, missing or not. A file may have several changes.
 func Applied(ctx context.Context, run *state.Run) ([]store.Change, error) {
-	return workUpTo(ctx, run, run.Applied)
+	trails, err := trailsUpTo(ctx, run, run.Applied)
+	return changesOf(trails), err
 }
 
 // FromTree returns the work that was applied to the work tree, and is no longer there.
 func FromTree(ctx context.Context, run *state.Run) (Work, error) {
-	changes, err := Applied(ctx, run)
-	if err != nil || len(changes) == 0 {
+	trails, err := trailsUpTo(ctx, run, run.Applied)
+	if err != nil || len(trails) == 0 {
 		return Work{}, err
 	}
-	j, err := newJudge(ctx, run.Store(), changes)
+	j, err := newJudge(ctx, run.Store(), changesOf(trails))
 	if err != nil {
 		return Work{}, err
 	}
 	defer j.close()
-	return notInTree(ctx, j, string(run.Tree), changes)
+	return notInTree(ctx, j, string(run.Tree), trails)
 }
 
 // FromRepository returns the run's work that is in neither the work tree nor a commit that a ref leads to.
 func FromRepository(ctx context.Context, run *state.Run) (Work, error) {
-	changes, err := workUpTo(ctx, run, run.Result)
-	if err != nil || len(changes) == 0 {
+	trails, err := trailsUpTo(ctx, run, run.Result)
+	if err != nil || len(trails) == 0 {
 		return Work{}, err
 	}
-	j, err := newJudge(ctx, run.Store(), changes)
+	j, err := newJudge(ctx, run.Store(), changesOf(trails))
 	if err != nil {
 		return Work{}, err
 	}
 	defer j.close()
-	work, err := notInTree(ctx, j, string(run.Tree), changes)
+	work, err := notInTree(ctx, j, string(run.Tree), trails)
 	if err != nil || len(work.All()) == 0 {
 		return work, err
 	}
@@ -80,27 +84,28 @@ func workUpTo(ctx context.Context, run *state.Run, end store.OID) ([]store.Chang
 	return work, nil
 }
 
-func notInTree(ctx context.Context, j *judge, dir string, changes []store.Change) (Work, error) {
+func notInTree(ctx context.Context, j *judge, dir string, trails []trail) (Work, error) {
 	tree, err := apply.OpenTree(dir)
 	if err != nil {
 		return Work{}, err
 	}
 	defer tree.Close()
-	var work Work
-	for _, c := range changes {
-		here, err := tree.Version(c)
+	work := Work{SinceSync: map[string]bool{}}
+	for _, t := range trails {
+		here, err := tree.Version(t.someChange())
 		if err != nil {
 			return Work{}, err
 		}
-		found, err := j.look(ctx, c, here, func() (string, error) { return tree.Text(c.Path) })
+		from, found, err := j.follow(ctx, t, here, func() (string, error) { return tree.Text(t.path) })
 		if err != nil {
 			return Work{}, err
 		}
 		switch found {
 		case removed:
-			work.Removed = append(work.Removed, c)
+			work.Removed = append(work.Removed, t.from(from))
+			work.SinceSync[t.path] = from.sinceSync
 		case rewritten:
-			work.Rewritten = append(work.Rewritten, c)
+			work.Rewritten = append(work.Rewritten, t.from(from))
 		case present:
 		}
 	}
