@@ -33,6 +33,12 @@ func (p *Plan) merge(ctx context.Context, c store.Change, s step, overlap Reason
 	if c.New.Mode == c.Old.Mode {
 		s.new.Mode = s.here.Mode
 	}
+	if c.Old.Mode == store.Absent && c.New.Mode != s.here.Mode { // Both added it, and one side's execute bit must not be lost.
+		s.new.Mode = store.Executable
+		if s.here.OID == c.New.OID {
+			return p.leaveUnresolved(s, overlap), nil
+		}
+	}
 	if s.here.OID == c.Old.OID || s.here.OID == c.New.OID {
 		if s.new != s.here {
 			p.steps = append(p.steps, s)
