@@ -28,6 +28,12 @@ type draft struct {
 	versions tree // stored
 }
 
+// A version is a raw file.
+type version struct {
+	path string
+	raw  store.Entry
+}
+
 // Build works out the round's commits, and checks all that can be checked without writing them.
 // If it returns conflicts, the round cannot land.
 func (r *Round) Build(ctx context.Context) ([]apply.Conflict, error) {
@@ -79,11 +85,10 @@ func (r *Round) drafts(ctx context.Context) ([]draft, error) {
 		return nil, err
 	}
 	// A filter may give other bytes each time, so no version is converted twice.
-	type version struct {
-		path string
-		raw  store.Entry
+	known, err := r.rebasedVersions(ctx)
+	if err != nil {
+		return nil, err
 	}
-	known := map[version]store.Entry{}
 	for p, f := range r.files {
 		known[version{p, f.start}] = starts[p]
 	}

@@ -11,10 +11,14 @@ import (
 // A history is a run's raw files over time. Syncs divide it into periods, and each
 // sync makes the work that had been applied, and the user's edits, part of the baseline.
 type history struct {
-	periods  []period // The last is the present one.
-	baseline tree     // This is the last period's.
-	objects  *objects
-	prefix   string
+	periods  []period  // The last is the present one.
+	baseline tree      // This is the last period's.
+	began    store.OID // The run began at this commit of the user's.
+	origin   store.OID // The agent's first commit lies on this commit of the store.
+	// rebased has the files that differ in the commit which the agent has rebased onto, as that commit has them.
+	rebased tree
+	objects *objects
+	prefix  string
 }
 
 // A period is the time up to a sync, or since the last.
@@ -26,7 +30,7 @@ type period struct {
 }
 
 func readHistory(ctx context.Context, run *state.Run, o *objects) (*history, error) {
-	h := &history{objects: o, prefix: string(run.Prefix)}
+	h := &history{origin: run.Origin, objects: o, prefix: string(run.Prefix)}
 	var err error
 	if h.baseline, err = h.files(ctx, run.Baseline); err != nil {
 		return nil, err
@@ -45,7 +49,7 @@ func readHistory(ctx context.Context, run *state.Run, o *objects) (*history, err
 		}
 		h.periods = append(h.periods, p)
 	}
-	return h, nil
+	return h, h.rebase(ctx, run.Onto())
 }
 
 // files returns those of a commit of the run's store.

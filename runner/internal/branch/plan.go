@@ -40,20 +40,22 @@ func (r *Round) plan(ctx context.Context, selects func(string) bool) error {
 	for _, p := range r.history.periods {
 		maps.Copy(changed, p.work)
 	}
+	for p := range r.history.rebased {
+		changed[p] = store.Change{}
+	}
 	r.files = map[string]*file{}
 	for p := range changed {
-		if c, ok := r.earlier[p]; ok && c.New == r.history.result(p) {
-			continue
-		}
-		if !selects(p) {
-			r.Left++
-			continue
-		}
 		f, err := r.describe(ctx, p)
 		if err != nil {
 			return err
 		}
-		r.files[p] = f
+		switch {
+		case f.passing || !f.first && f.start == f.end:
+		case selects(p):
+			r.files[p] = f
+		default:
+			r.Left++
+		}
 	}
 	if len(r.files) == 0 {
 		return nil
@@ -70,6 +72,9 @@ func (r *Round) describe(ctx context.Context, path string) (*file, error) {
 		return f, nil
 	}
 	f.first = true
+	if onto, ok := h.rebased[path]; ok {
+		return f, r.startAtRebase(ctx, path, onto, f)
+	}
 	f.since = h.firstWork(path, 0)
 	if f.since < 0 {
 		f.passing = true
@@ -121,7 +126,7 @@ func (r *Round) planSteps(ctx context.Context, selects func(string) bool) error 
 		}
 	}
 	now := tree{} // This has each file that a step has changed.
-	from := r.run.Origin
+	from := r.history.origin
 	for i, c := range r.run.Commits {
 		parent := from
 		from = c.OID

@@ -1,6 +1,7 @@
 package branch
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -26,7 +27,7 @@ func (r *Round) findBranch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.parent = store.OID(r.run.Head)
+	r.parent = cmp.Or(r.onto(), store.OID(r.run.Head))
 	for line := range strings.Lines(refs) {
 		ref, commit, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
 		if ref == r.ref {
@@ -37,20 +38,28 @@ func (r *Round) findBranch(ctx context.Context) error {
 			return advice.Errorf("name another", "git cannot have a branch %s beside the branch %s", text.Name(r.name), text.Name(other))
 		}
 	}
-	if r.exists && !r.findLastRound(ctx) {
+	if !r.exists {
+		return nil
+	}
+	made := r.findLastRound(ctx)
+	if made == nil {
 		return advice.Errorf("name a new one", "there is a branch %s already, which run %s did not make", text.Name(r.name), r.run.Name)
+	}
+	if made.Onto != r.onto() {
+		return advice.Errorf("name a new branch, or delete this one and apply again; a push then needs  git push --force-with-lease",
+			"the agent has rebased since branch %s was made, and agentspec rewrites no branch", text.Name(r.name))
 	}
 	return nil
 }
 
-// findLastRound reports whether the run made the branch. A round still counts when the user has
-// amended or rebased its commits, but not when the branch has been reset to before it.
-func (r *Round) findLastRound(ctx context.Context) (made bool) {
+// findLastRound finds the latest round that the branch has. A round still counts when the user has amended or rebased its commits,
+// but not when the branch has been reset to before it. It returns a round that went to the branch, or nil if the run did not make it.
+func (r *Round) findLastRound(ctx context.Context) (made *state.Round) {
 	for _, round := range slices.Backward(r.run.Rounds) {
 		if round.Branch != r.name || round.Pending && !r.contains(ctx, r.parent, round.Tip) {
 			continue
 		}
-		made = true
+		made = &round
 		if round.Tip == r.parent || !r.contains(ctx, round.Tip, r.parent) {
 			r.last = &round
 			break
@@ -144,7 +153,7 @@ func keysOf(c workspace.Commit) []string {
 
 // record returns what the next round must know of this one.
 func (r *Round) record(ctx context.Context, tip store.OID) (state.Round, error) {
-	round := state.Round{Branch: r.name, Tip: tip, Syncs: len(r.run.Syncs)}
+	round := state.Round{Branch: r.name, Tip: tip, Onto: r.onto(), Syncs: len(r.run.Syncs)}
 	for _, c := range r.run.Commits {
 		round.Commits = append(round.Commits, keysOf(c)...)
 	}

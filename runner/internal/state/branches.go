@@ -11,6 +11,8 @@ type Round struct {
 	After  store.OID `json:"after"`
 	// Commits has keys for each of the agent's commits that the rounds so far have dealt with.
 	Commits []string `json:"commits,omitempty"`
+	// Onto is the user's commit that the agent had rebased onto, if it had.
+	Onto store.OID `json:"onto,omitempty"`
 	// Syncs counts those that came before it.
 	Syncs int `json:"syncs,omitempty"`
 	// Pending is set while the branch is being moved. Such a round counts only if the branch has its Tip.
