@@ -65,6 +65,7 @@ type container struct {
 	workDir  string
 	alsoAt   move // where the workspace is, if no mount says so
 	hooks    []hook
+	ports    int // how many have been added
 	features []devFeature
 }
 
@@ -189,9 +190,9 @@ func (im *importer) omit(setting string, r refusal) {
 
 // write turns the container into the spec.
 func (im *importer) write(ctx context.Context) error {
-	if len(im.env)+len(im.mounts)+len(im.hooks)+len(im.features) > maxSettings {
+	if len(im.env)+len(im.mounts)+len(im.hooks)+len(im.features)+im.ports > maxSettings {
 		return advice.Errorf("import a smaller file",
-			"the container has more than %d variables, mounts and commands", maxSettings)
+			"the container has more than %d variables, mounts, ports and commands", maxSettings)
 	}
 	if err := im.writeImage(); err != nil {
 		return err

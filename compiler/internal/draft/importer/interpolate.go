@@ -20,6 +20,7 @@ type interpolator struct {
 	// reads those of an include by itself, and no other value of its finding is used.
 	knownValues map[variable]bool
 	open        bool // whether any reference was left
+	ports       int  // how many compose-go has been given to list
 
 	// compose-go tells the path of a text only to a cast, which it calls straight after substitute.
 	last    string
@@ -34,6 +35,7 @@ func (in *interpolator) markKnown(values map[string]string) {
 
 // configure has compose-go's interpolation go through in.
 func (in *interpolator) configure(o *interpolation.Options) {
+	in.ports = 0
 	o.Substitute = func(s string, mapping template.Mapping) (string, error) {
 		in.last = s
 		in.mapping = mapping
@@ -55,15 +57,24 @@ func (in *interpolator) configure(o *interpolation.Options) {
 }
 
 // port makes a text that compose-go can parse of a port with references. Only the container's side of it matters.
+// It also keeps a wide range in one piece, since compose-go takes seconds to list each of its ports.
 func (in *interpolator) port(s string) (any, error) {
 	own := s[strings.LastIndex(s, ":")+1:]
-	switch {
-	case len(references(s)) == 0:
-		return s, nil
-	case len(references(own)) == 0:
+	numbers, _, _ := strings.Cut(own, "/")
+	first, last, ok := portRange(numbers)
+	if len(references(own)) > 0 || ok && last-first >= maxPortRange {
+		return map[string]any{"target": own}, nil
+	}
+	if ok {
+		in.ports += last - first + 1
+	}
+	if in.ports > maxSettings {
+		return nil, fmt.Errorf("the project has more than %d ports", maxSettings)
+	}
+	if len(references(s)) > 0 {
 		return own, nil
 	}
-	return map[string]any{"target": own}, nil
+	return s, nil
 }
 
 var composeVariable = regexp.MustCompile(`^([A-Za-z_][A-Za-z0-9_]*)(:?[-+?])?`)

@@ -7,26 +7,37 @@ import (
 	"strings"
 )
 
+// maxPortRange is how many ports a range may have to be carried over.
+const maxPortRange = 32
+
+// portRange reads PORT[-PORT].
+func portRange(s string) (first, last int, ok bool) {
+	from, to, isRange := strings.Cut(s, "-")
+	if !isRange {
+		to = from
+	}
+	low, lowErr := strconv.ParseUint(from, 10, 16)
+	high, highErr := strconv.ParseUint(to, 10, 16)
+	return int(low), int(high), lowErr == nil && highErr == nil && low <= high
+}
+
 // addPort reads a port of the container, or Docker's [ADDRESS:][HOST:]PORT[-PORT][/PROTOCOL].
 func (im *importer) addPort(setting, s string) {
 	s, protocol, _ := strings.Cut(s, "/")
 	parts := strings.Split(s, ":")
 	own := parts[len(parts)-1]
-	from, to, isRange := strings.Cut(own, "-")
-	first, err := strconv.ParseUint(from, 10, 16)
-	last := first
-	if isRange && err == nil {
-		last, err = strconv.ParseUint(to, 10, 16)
-	}
+	first, last, ok := portRange(own)
 	switch {
 	case !im.checkLiteral(setting, own):
-	case err != nil || last < first:
+	case !ok:
 		im.omit(setting, refusal{reason: "it is not a port"})
 	case protocol != "" && !strings.EqualFold(protocol, "tcp"):
 		im.omit(setting, refusal{reason: "only TCP ports are forwarded"})
-	case last-first >= 32:
+	case last-first >= maxPortRange:
 		im.omit(setting, refusal{"the range is too wide", "list those that you open yourself in  ports"})
+	case im.ports > maxSettings: // The import will be refused.
 	default:
+		im.ports += last - first + 1
 		im.d.At("ports").Origin = "ports"
 		for port := first; port <= last; port++ {
 			im.d.At("ports").Include(fmt.Sprint(port)).Origin = im.shown(setting)
