@@ -41,7 +41,7 @@ var promises = []promise{
 	changesComeBack, lockedTreesAreRemoved, killedRunner, crashedGuest,
 	setupAndPrepare, resumed, detached, copiedMounts, cachesFollowApply,
 	execBesideRealPrograms, emptyWritesReturn, programsUndisturbed, stopsAndContinues, interactivePrograms, shellBesideTheCommand,
-	debuggedProgramsWork, promptsKeepToTheirTerminal, forked,
+	debuggedProgramsWork, promptsKeepToTheirTerminal, forked, resetsArePassedOn, tunnelsEndWithTheirClients,
 }
 
 func TestConformance(t *testing.T) {

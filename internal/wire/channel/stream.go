@@ -7,6 +7,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -22,6 +23,9 @@ const (
 	maxWindow     = 1 << 20
 	sharedWindow  = 48 << 20
 )
+
+// resetRequest says that the stream's end, which follows, is a failure. It is answered, so that it cannot be overtaken.
+const resetRequest = "reset"
 
 type credit struct{ Bytes uint32 }
 
@@ -41,6 +45,7 @@ type Stream struct {
 	read     int // So many bytes have been read since credit was last given.
 	credit   int // This side may still send so many bytes.
 	ended    bool
+	wasReset bool
 	closed   bool
 	deadline time.Time
 	timer    *time.Timer
@@ -63,6 +68,10 @@ func NewStream(ch ssh.Channel, requests <-chan *ssh.Request) *Stream {
 			var c credit
 			if r.Type == creditRequest && ssh.Unmarshal(r.Payload, &c) == nil {
 				s.update(func() { s.credit = min(s.credit+int(c.Bytes), maxWindow) })
+			}
+			if r.Type == resetRequest {
+				s.update(func() { s.wasReset = true })
+				_ = r.Reply(true, nil) // If the channel has been closed, no one waits for it.
 			}
 		}
 		s.update(func() { close(s.done) })
@@ -115,6 +124,8 @@ func (s *Stream) Read(p []byte) (int, error) {
 		switch {
 		case s.closed:
 			err = net.ErrClosed
+		case s.ended && s.wasReset:
+			err = syscall.ECONNRESET
 		case s.ended:
 			err = io.EOF
 		case !s.deadline.IsZero() && !time.Now().Before(s.deadline):
@@ -189,6 +200,20 @@ func (s *Stream) Close() error {
 	})
 	_ = s.SetReadDeadline(time.Time{})
 	return s.ch.Close()
+}
+
+// reset is Close, but after what was written the peer reads an error and not an end.
+func (s *Stream) reset() {
+	answered := make(chan struct{})
+	go func() {
+		defer close(answered)
+		_, _ = s.ch.SendRequest(resetRequest, true, nil)
+	}()
+	select {
+	case <-answered:
+	case <-time.After(linger):
+	}
+	s.Close()
 }
 
 // SetReadDeadline is as in [net.Conn].

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"crypto/tls"
 	"io"
 	"net"
 	"net/http"
@@ -47,17 +46,8 @@ func (c *client) peek() ([]byte, error) {
 
 func (c *client) CloseWrite() error { return closeWrite(c.Conn) }
 
-// Done passes on that of a stream. For other connections it never fires.
-func (c *client) Done() <-chan struct{} {
-	conn := c.Conn
-	if opened, ok := conn.(*tls.Conn); ok {
-		conn = opened.NetConn()
-	}
-	if s, ok := conn.(interface{ Done() <-chan struct{} }); ok {
-		return s.Done()
-	}
-	return nil
-}
+// NetConn is for [channel.Splice], which must reach the connection itself to reset it.
+func (c *client) NetConn() net.Conn { return c.Conn }
 
 func closeWrite(conn io.Closer) error {
 	if half, ok := conn.(interface{ CloseWrite() error }); ok {

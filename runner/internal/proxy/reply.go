@@ -13,6 +13,9 @@ import (
 	"github.com/agentspec/agentspec/runner/audit"
 )
 
+// errCut says that only a part of a reply has been passed on.
+var errCut = errors.New("the reply was cut short")
+
 // relay passes a reply on as the server sent it, but for the host's secrets in it.
 // asked is the range that the client wants, if the server was asked for a wider one.
 func (x *exchange) relay(w http.ResponseWriter, request *http.Request, reply *http.Response, asked *byteRange) error {
@@ -44,7 +47,7 @@ func (x *exchange) relay(w http.ResponseWriter, request *http.Request, reply *ht
 		if r, ok := errors.AsType[*refusal](err); ok {
 			x.refuse(r)
 		}
-		panic(http.ErrAbortHandler) // so that the client does not take a cut reply for a whole one
+		return errCut
 	}
 	needles.MaskHeader(reply.Trailer)
 	for name, values := range reply.Trailer {

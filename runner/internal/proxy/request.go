@@ -17,6 +17,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/internal/secret"
+	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/runner/audit"
 )
 
@@ -174,7 +175,14 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *client, x *ex
 	if _, guarded := x.agentRule(); guarded {
 		reply.Header.Del("Set-Cookie") // a client would send it back, and be denied
 	}
-	return x.relay(w, out, reply, asked)
+	err = x.relay(w, out, reply, asked)
+	if errors.Is(err, errCut) {
+		if !r.ProtoAtLeast(1, 1) { // Its replies have no chunks, so an orderly close would be the end of one.
+			channel.Reset(c)
+		}
+		panic(http.ErrAbortHandler) // so that the client does not take a cut reply for a whole one
+	}
+	return err
 }
 
 // injectSecrets swaps the placeholders in a request's header for their values, and reports whether there were any.

@@ -261,3 +261,9 @@ func (c counted) Write(p []byte) (int, error) {
 }
 
 func (c counted) CloseWrite() error { return closeWrite(c.ReadWriteCloser) }
+
+// NetConn returns nil for a WebSocket, whose frames show whether it was cut.
+func (c counted) NetConn() net.Conn {
+	conn, _ := c.ReadWriteCloser.(net.Conn)
+	return conn
+}

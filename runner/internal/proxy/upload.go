@@ -63,6 +63,8 @@ func (m *metered) Write(p []byte) (int, error) {
 
 func (m *metered) CloseWrite() error { return closeWrite(m.Conn) }
 
+func (m *metered) NetConn() net.Conn { return m.Conn }
+
 func (m *metered) Close() error {
 	m.stop()
 	return m.Conn.Close()
