@@ -30,6 +30,7 @@ type Host struct {
 	MountSources map[string]string // the real path for the source of each of Run.Mounts
 	Paths        map[string]string // the real path for each path that Run.HostPaths matches
 	Files        map[string]bool   // which of those real paths are not directories
+	NoExec       map[string]bool   // which of them lie on a file system that is mounted noexec; "." stands for Dir
 	Private      []string          // directories that no sandbox may see, even inside a host path
 
 	// Standalone, if set, asks for a bundle that needs no runner. It holds the guest's arguments.

@@ -44,3 +44,12 @@ func birth(path string) (inode uint64, born int64, err error) {
 	err = unix.Stat(path, &st)
 	return st.Ino, st.Btim.Nano(), err
 }
+
+// NoExec reports whether path lies on a file system that is mounted so that no program on it can be run.
+func NoExec(path string) bool {
+	var st unix.Statfs_t
+	return unix.Statfs(path, &st) == nil && st.Flags&unix.MNT_NOEXEC != 0
+}
+
+// suspendedHolder returns 0, since a Mac does not say who holds a lock.
+func suspendedHolder(string) int { return 0 }

@@ -45,6 +45,12 @@ var BootID = sync.OnceValue(func() string {
 
 // birth returns a file's inode, and when it was made, in nanoseconds. That is zero if the disk or the kernel does not say.
 func birth(path string) (inode uint64, born int64, err error) {
+	// An overlay gives a lower layer's directory a new time of birth at the first write below it.
+	// A change of nothing brings that about now, so that the answer lasts.
+	var disk unix.Statfs_t
+	if unix.Statfs(path, &disk) == nil && disk.Type == unix.OVERLAYFS_SUPER_MAGIC {
+		_ = unix.Chown(path, -1, -1) // If the overlay cannot be written, nothing will change anyway.
+	}
 	var st unix.Stat_t
 	if err := unix.Stat(path, &st); err != nil {
 		return 0, 0, err
@@ -54,4 +60,10 @@ func birth(path string) (inode uint64, born int64, err error) {
 		return st.Ino, 0, nil
 	}
 	return st.Ino, time.Unix(more.Btime.Sec, int64(more.Btime.Nsec)).UnixNano(), nil
+}
+
+// NoExec reports whether path lies on a file system that is mounted so that no program on it can be run.
+func NoExec(path string) bool {
+	var st unix.Statfs_t
+	return unix.Statfs(path, &st) == nil && st.Flags&unix.ST_NOEXEC != 0
 }

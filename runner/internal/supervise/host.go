@@ -76,7 +76,12 @@ func (s Supervisor) hostFacts(ctx context.Context, job Job, repo git.Repo) (arti
 	if slices.ContainsFunc(job.Artifact.Run.Mounts, func(m plan.Mount) bool { return h.Source(m) == "" }) {
 		return h, errUnresolved
 	}
-	h.Files = host.Files(slices.AppendSeq(slices.Collect(maps.Values(h.MountSources)), maps.Values(h.Paths)))
+	sources := slices.AppendSeq(slices.Collect(maps.Values(h.MountSources)), maps.Values(h.Paths))
+	h.Files = host.Files(sources)
+	h.NoExec = map[string]bool{".": fsutil.NoExec(fsutil.Existing(w.Dir))}
+	for _, source := range sources {
+		h.NoExec[source] = fsutil.NoExec(source)
+	}
 	for i, name := range slices.Concat(t.Programs, t.Optional) {
 		if path := host.Program(name); path != "" && i == 0 {
 			h.Programs[name] = path // The runtime may act by the name that it is called.

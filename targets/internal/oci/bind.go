@@ -30,6 +30,7 @@ func (r runtime) bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, 
 	launch.Unenforced = dropUnenforceable(config.Linux, a.Run.Limits, h.Cgroups, h.UID)
 	scope := r.delegate(config.Linux, h)
 	bindMounts(&config, a.Run, h, launch)
+	r.keepNoExec(config.Mounts, h, launch)
 
 	var steps []string
 	if h.Standalone != nil {
@@ -185,6 +186,25 @@ func bindMounts(config *specs.Spec, run artifact.Run, h artifact.Host, launch *a
 		if h.Files[m.Source] || m.Destination == inside.Guest {
 			config.Mounts[i].Options = slices.DeleteFunc(m.Options, func(o string) bool { return o == recursivelyReadOnly })
 		}
+	}
+}
+
+// keepNoExec repeats noexec for each bind whose source has it. In a user namespace the kernel refuses a remount
+// that would drop the flag, and runc asks for exactly the options that are listed.
+func (r runtime) keepNoExec(mounts []specs.Mount, h artifact.Host, launch *artifact.Launch) {
+	if r == gvisor || r == kata { // Their own kernels run the programs.
+		return
+	}
+	ownDir := h.NoExec["."] && h.Standalone == nil
+	for i, m := range mounts {
+		inOwnDir := !path.IsAbs(m.Source) && !slices.Contains(h.Overlays, m.Source)
+		if m.Type == "bind" && (h.NoExec[m.Source] || ownDir && inOwnDir) {
+			mounts[i].Options = append(slices.Clone(m.Options), "noexec")
+		}
+	}
+	if ownDir {
+		launch.Warnings = append(launch.Warnings, "agentspec's state is on a file system that is mounted noexec, so programs in the "+
+			"sandbox's home, and in a workspace that is a copy, cannot be run; set AGENTSPEC_HOME to another, or use target gvisor")
 	}
 }
 

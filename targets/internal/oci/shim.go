@@ -147,6 +147,7 @@ func (r runtime) bindShim(a *artifact.Artifact, h artifact.Host) (*artifact.Laun
 		Entries:  []artifact.Entry{{Path: artifact.RootDir}},
 	}
 	bindMounts(&config, a.Run, h, launch)
+	r.keepNoExec(config.Mounts, h, launch)
 	// containerd copies config.json to a bundle of its own.
 	config.Root.Path = path.Join(h.Dir, config.Root.Path)
 	config.Linux.CgroupsPath = "/" + h.ID
