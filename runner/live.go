@@ -55,7 +55,8 @@ func (run *Run) Log(ctx context.Context, follow bool, use func(audit.Entry) erro
 // Wait returns once the run has ended and its changes are recorded. [Run.Info] then has its status.
 func (run *Run) Wait(ctx context.Context) error { return run.follower().Wait(run.logged(ctx)) }
 
-// Stop ends the run as SIGTERM to its runner would, and waits for that.
+// Stop ends the run as SIGTERM to its runner would, and waits for that. If the runner's process does not answer,
+// it is sent SIGCONT, and if that does not help, SIGKILL. The changes are kept either way.
 func (run *Run) Stop(ctx context.Context) error { return run.follower().Stop(run.logged(ctx)) }
 
 // DialSSH returns a connection to the run's SSH server, which leads into its sandbox.

@@ -62,7 +62,9 @@ func Open(workspace string, o Options) (*Runner, error) {
 
 func (r *Runner) workspace() state.Workspace { return r.supervisor.Workspace }
 
-func (r *Runner) logged(ctx context.Context) context.Context { return debug.With(ctx, r.logger) }
+func (r *Runner) logged(ctx context.Context) context.Context {
+	return fsutil.WithLockNotices(debug.With(ctx, r.logger), r.workspace().Notify)
+}
 
 // AllowClipboard lets output write a terminal's clipboard and ask for it. Without it, the sequences that do so are left
 // out of all that r and its runs write to a terminal. Pipes and files always get every byte. Call it before r is shared.
@@ -94,7 +96,7 @@ func (r *Runner) Allow(ctx context.Context, spec string, rule egress.Rule) (name
 // Call it at the start of a program. What it finds, and cannot mend, goes to notify, as in [Options].
 func Recover(ctx context.Context, notify func(message string)) {
 	if d, err := dirs.Find(); err == nil {
-		changes.Recover(ctx, d, notify)
+		changes.Recover(fsutil.WithLockNotices(ctx, notify), d, notify)
 	}
 }
 

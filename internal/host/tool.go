@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -56,6 +58,13 @@ func (t Tool) Run(ctx context.Context, args []string, stdin io.Reader) (string, 
 
 // Try runs commands and ignores their errors. It is for commands that fail on a sandbox which is gone already.
 func (t Tool) Try(lists ...[]string) {
+	// A sandbox must be removed even if its directory has been deleted.
+	if _, err := os.Stat(t.Dir); t.Dir != "" && errors.Is(err, fs.ErrNotExist) {
+		if empty, err := os.MkdirTemp("", "agentspec-cleanup-"); err == nil {
+			defer os.RemoveAll(empty)
+			t.Dir = empty
+		}
+	}
 	for _, args := range lists {
 		if len(args) > 0 {
 			ctx, cancel := context.WithTimeout(context.Background(), Patience)

@@ -69,6 +69,12 @@ func Listen(dir string, run Run) (io.Closer, error) {
 	return l, nil
 }
 
+// HasSocket reports whether dir still has the socket that [Listen] made.
+func HasSocket(dir string) bool {
+	_, err := os.Lstat(filepath.Join(dir, socketFile))
+	return err == nil
+}
+
 func serve(conn net.Conn, run Run) {
 	defer conn.Close()
 	config, err := channel.ServerConfig(version)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/runner/audit"
 	"github.com/agentspec/agentspec/runner/internal/auditlog"
 	"github.com/agentspec/agentspec/runner/internal/control"
@@ -40,6 +41,9 @@ func pause(ctx context.Context) error {
 
 // keepReading calls read once or, with follow, until it has been called after the run's end.
 func (f Follower) keepReading(ctx context.Context, follow bool, read func() error) error {
+	if follow {
+		defer meanwhile(ctx, probeOf(f.Run).report)()
+	}
 	for {
 		more := follow && f.stillLive(ctx)
 		if err := read(); err != nil || !more {
@@ -85,13 +89,23 @@ func (f Follower) Attach(ctx context.Context, stdio control.Stdio) (detached boo
 				return detached, err
 			}
 		}
+		client.Close() // Output watches the supervisor by itself.
 	}
 	return false, f.Output(ctx, stdio.Guard(stdio.Out), true)
 }
 
 // Wait returns once the run has ended and its changes are recorded.
 func (f Follower) Wait(ctx context.Context) error {
-	lock, err := f.Run.Lock(ctx)
+	defer meanwhile(ctx, probeOf(f.Run).report)()
+	return f.awaitEnd(ctx)
+}
+
+func (f Follower) awaitEnd(ctx context.Context) error {
+	holding := ctx
+	if f.Run.State.Live() { // The probe says more of its supervisor.
+		holding = fsutil.WithLockNotices(ctx, nil)
+	}
+	lock, err := f.Run.Lock(holding)
 	if err != nil {
 		return err
 	}
@@ -103,17 +117,23 @@ func (f Follower) Wait(ctx context.Context) error {
 	return nil
 }
 
-// Stop asks the run to end, and waits for that.
+// Stop asks the run to end, and waits for that. A supervisor that is stuck is continued, or else killed.
 func (f Follower) Stop(ctx context.Context) error {
-	for f.stillLive(ctx) {
-		if client, err := Connect(ctx, f.Run); err == nil {
+	p := probeOf(f.Run)
+	defer meanwhile(ctx, p.unstick)()
+	for {
+		// A run that is being resumed has a supervisor before its record says so.
+		if client, err := control.Connect(ctx, p.dir); err == nil {
 			_ = client.Stop() // The run may end first.
 			client.Close()
+			break
+		}
+		if !f.stillLive(ctx) {
 			break
 		}
 		if err := pause(ctx); err != nil {
 			return err
 		}
 	}
-	return f.Wait(ctx)
+	return f.awaitEnd(ctx)
 }

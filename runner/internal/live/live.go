@@ -24,17 +24,27 @@ func (e *NotRunningError) Error() string { return e.failure.Error() }
 func (e *NotRunningError) Unwrap() error { return e.failure }
 
 // Connect returns a client of the run's supervisor, or else a [*NotRunningError].
+// Until the client is closed, the user is told if the supervisor gets stuck.
 func Connect(ctx context.Context, run *state.Run) (control.Client, error) {
 	owner := run.Owner()
 	if !run.State.Live() {
 		failure := advice.About(advice.Resume, owner.Name, fmt.Errorf("run %s has ended", run.Name), "resume run "+owner.Name)
 		return control.Client{}, &NotRunningError{Name: run.Name, Ended: true, failure: failure}
 	}
+	failure := advice.Errorf("try again in a moment", "run %s is starting or ending", run.Name)
+	if run.State == state.Preparing && (run.Load() != nil || run.State == state.Preparing) {
+		return control.Client{}, &NotRunningError{Name: run.Name, failure: failure}
+	}
+	endProbe := meanwhile(ctx, probeOf(run).report)
 	client, err := control.Connect(ctx, owner.Dir)
 	if err != nil {
-		failure := advice.Errorf("try again in a moment", "run %s is starting or ending", run.Name)
+		endProbe()
 		return client, &NotRunningError{Name: run.Name, failure: failure}
 	}
+	go func() {
+		defer endProbe()
+		_ = client.Wait()
+	}()
 	return client, nil
 }
 

@@ -3,6 +3,7 @@ package supervise
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"strings"
 
@@ -60,14 +61,18 @@ func (r *run) connectStdio() error {
 
 // listen opens the run's control socket.
 func (r *run) listen(ctx context.Context) error {
-	checkpoint := func() error { return r.checkpoint(context.WithoutCancel(ctx)) }
-	keep := func() error { return r.keepCheckpoint(context.WithoutCancel(ctx)) }
-	server, err := control.Listen(r.record.Dir, controlled{run: r, checkpoint: checkpoint, keep: keep})
+	server, err := r.serveControl(ctx)
 	if err != nil {
 		return err
 	}
 	r.closeLater(server)
 	return nil
+}
+
+func (r *run) serveControl(ctx context.Context) (io.Closer, error) {
+	checkpoint := func() error { return r.checkpoint(context.WithoutCancel(ctx)) }
+	keep := func() error { return r.keepCheckpoint(context.WithoutCancel(ctx)) }
+	return control.Listen(r.record.Dir, controlled{run: r, checkpoint: checkpoint, keep: keep})
 }
 
 // controlled is a run as its control socket sees it.
@@ -96,7 +101,7 @@ func (r *run) whileRunning(ctx context.Context, record func(*trackedTree) error)
 	r.recording.Lock()
 	defer r.recording.Unlock()
 	g := r.main.guest.Load()
-	if g == nil {
+	if g == nil || r.isDeleted() {
 		return control.ErrNotRunning
 	}
 	defer debug.Stage(ctx, "checkpoint")()

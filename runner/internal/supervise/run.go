@@ -43,6 +43,7 @@ type run struct {
 	coldCaches bool // one of them has not been saved yet
 	ports      *portSet
 	console    *terminal.Console // nil unless the job asks for one
+	runDir     *os.File          // is held open, so that no later directory can have its inode
 	closers    []func()
 
 	checkpointInterval time.Duration
@@ -86,7 +87,11 @@ func (a *Admitted) Run(ctx context.Context, wiring Wiring) (*state.Run, error) {
 	if tidier := a.supervisor.tidier; tidier != nil {
 		tidying.Go(func() { tidier.Tidy(ctx, a.supervisor.Workspace) })
 	}
+	wasDeleted := r.watchDirectory(ctx)
 	outcome, err := r.execute(ctx)
+	if wasDeleted() {
+		return nil, r.errDeleted()
+	}
 	return r.finish(ctx, outcome, err)
 }
 
@@ -230,6 +235,16 @@ func (r *run) describe(ctx context.Context, id string, command []string) error {
 
 // setUp makes the sandbox's directory, and saves all that another process would need to clean up after this one.
 func (r *run) setUp(ctx context.Context) error {
+	if err := r.holdDirectory(); err != nil {
+		return err
+	}
+	// The socket comes first, so that a run can be stopped while it is being set up.
+	if err := r.connectStdio(); err != nil {
+		return err
+	}
+	if err := r.listen(ctx); err != nil {
+		return err
+	}
 	b := r.main
 	if err := b.Reset(); err != nil {
 		return err
@@ -258,12 +273,6 @@ func (r *run) setUp(ctx context.Context) error {
 		return err
 	}
 	if err := r.writeAgentSettings(); err != nil {
-		return err
-	}
-	if err := r.connectStdio(); err != nil {
-		return err
-	}
-	if err := r.listen(ctx); err != nil {
 		return err
 	}
 	return r.saveAsRunning()

@@ -20,6 +20,7 @@ var undoCommand = command{
 	summary:   "Take back the last apply, around your later edits: all of it, or none",
 	example:   "agentspec undo 3",
 	maxArgs:   1,
+	onRuns:    true,
 	define: func(flags *pflag.FlagSet) action {
 		var o runner.UndoOptions
 		flags.BoolVar(&o.ThreeWay, "3way", false, "where your later edits overlap, leave conflict markers and exit with 1")
