@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -16,11 +14,6 @@ import (
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
 )
-
-// This file writes checkpoints. The file points.go reads them.
-
-// maxCheckpointBytes is the size of a store, less its baseline, past which fewer checkpoints are kept.
-const maxCheckpointBytes = 4 << 30
 
 // details are the parts of a checkpoint that can be large. The fields of [state.Record] with these names describe them.
 type details struct {
@@ -35,57 +28,6 @@ func (r *Recorder) keepRecorded(ctx context.Context, baseline *workspace.Baselin
 	if err := r.keep(ctx, baseline, false); err != nil {
 		r.LeftOut = append(r.LeftOut, "no checkpoint was kept of this: "+err.Error())
 	}
-}
-
-// KeepIfChanged makes a checkpoint of a run that is going on, if its files or its commits have changed since the last call.
-// If they have not, it only lists the files. What the user was last shown stays as it is.
-func (r *Recorder) KeepIfChanged(ctx context.Context, baseline *workspace.Baseline) error {
-	glance := baseline.Glance(ctx, r.Volume(), r.Store())
-	if glance.SameAs(r.glance) {
-		return nil
-	}
-	return r.keepUnshown(ctx, glance, false)
-}
-
-// KeepNow makes sure that the latest checkpoint of a run that is going on is how it stands now.
-// What the user was last shown stays as it is.
-func (r *Recorder) KeepNow(ctx context.Context, baseline *workspace.Baseline) error {
-	return r.keepUnshown(ctx, baseline.Glance(ctx, r.Volume(), r.Store()), true)
-}
-
-// keepUnshown records into a copy of the record, which is never saved.
-func (r *Recorder) keepUnshown(ctx context.Context, glance workspace.Glance, evenUnchanged bool) error {
-	run := *r.Run
-	unshown := &Recorder{Run: &run, Vault: r.Vault, Stream: r.Stream}
-	lock, err := run.LockEdit(ctx)
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	result, baseline, err := unshown.commitFiles(ctx, true)
-	if err != nil {
-		return err
-	}
-	all, err := run.Store().Changes(ctx, run.Baseline, result.Commit)
-	if err != nil {
-		return err
-	}
-	if glance.Head != r.glance.Head { // Reading the commits again can take long.
-		r.glancedCommits = nil
-		if commits, err := result.Commits(); err == nil {
-			r.glancedCommits = commits
-		}
-	}
-	run.Result = result.Commit
-	run.Commits = slices.Clone(r.glancedCommits)
-	if err := unshown.findSecrets(ctx, all, run.Commits); err != nil {
-		return err
-	}
-	if err := unshown.keep(ctx, baseline, evenUnchanged); err != nil {
-		return err
-	}
-	r.glance = glance
-	return nil
 }
 
 // keep adds a checkpoint of the record and the conversation, unless the latest has the same. A run that has done nothing
@@ -200,67 +142,4 @@ func loadDetails(ctx context.Context, objects store.Store, commit store.OID) (d 
 	}
 	err = json.Unmarshal([]byte(data), &d)
 	return d, err
-}
-
-// makeRoom frees what only dropped checkpoints need. If the store is still too large, it drops a quarter of the rest.
-func (r *Recorder) makeRoom(ctx context.Context, all state.Checkpoints, baselinePacks []string) error {
-	const fewest = 2
-	defer debug.Stage(ctx, "compact the store")()
-	if err := r.compact(ctx, &all, baselinePacks); err != nil {
-		return err
-	}
-	size, err := r.Store().Added(baselinePacks)
-	if err != nil || size <= maxCheckpointBytes || len(all.Kept) <= fewest {
-		return err
-	}
-	all.Thin(max(len(all.Kept)*3/4, fewest))
-	if err := r.SaveCheckpoints(all); err != nil {
-		return err
-	}
-	return r.compact(ctx, &all, baselinePacks)
-}
-
-func (r *Recorder) compact(ctx context.Context, all *state.Checkpoints, baselinePacks []string) error {
-	unwanted, err := unneeded(r.Run, *all)
-	if err != nil {
-		return err
-	}
-	rid, err := r.Store().Compact(ctx, store.Compaction{Origin: r.Origin, Fixed: baselinePacks, Unwanted: unwanted})
-	if err != nil || !rid || len(unwanted) == 0 {
-		return err
-	}
-	all.Dropped = slices.DeleteFunc(all.Dropped, func(oid store.OID) bool { return slices.Contains(unwanted, oid) })
-	slices.Sort(all.Dropped)
-	all.Dropped = slices.Compact(all.Dropped)
-	return r.SaveCheckpoints(*all)
-}
-
-// unneeded returns the commits of dropped checkpoints that nothing else of the run names. A result may have been shown,
-// applied or put on a branch. Searching the text of what is stored finds that in any field, a later release's too.
-func unneeded(run *state.Run, all state.Checkpoints) ([]store.OID, error) {
-	if len(all.Dropped) == 0 {
-		return nil, nil
-	}
-	named, err := json.Marshal(struct {
-		Record state.Record
-		Kept   []state.Checkpoint
-	}{run.Record, all.Kept})
-	if err != nil {
-		return nil, err
-	}
-	entries, err := os.ReadDir(run.Dir)
-	if err != nil {
-		return nil, err
-	}
-	for _, e := range entries {
-		if filepath.Ext(e.Name()) != ".json" || e.Name() == state.CheckpointsFile {
-			continue
-		}
-		data, err := os.ReadFile(run.Path(e.Name()))
-		if err != nil {
-			return nil, err
-		}
-		named = append(named, data...)
-	}
-	return slices.DeleteFunc(slices.Clone(all.Dropped), func(oid store.OID) bool { return bytes.Contains(named, []byte(oid)) }), nil
 }

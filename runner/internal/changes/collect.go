@@ -32,8 +32,7 @@ type Recorder struct {
 	Vault  *secret.Vault     // without it, no change can be searched for secrets
 	Stream *workspace.Stream // set if the sandbox does not see the host's files
 
-	glance         workspace.Glance // at the last checkpoint that no one was shown
-	glancedCommits []workspace.Commit
+	earlier quietRecording // what was found for the last checkpoint that no one was shown
 }
 
 // collectUnsupervised is [Collect] for a run whose supervisor is gone.

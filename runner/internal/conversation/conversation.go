@@ -79,6 +79,8 @@ func put(w store.Writer, home *os.Root, f file, secrets secret.Needles) error {
 	return w.Put(filesDir+f.path, store.Regular, f.info.Size(), &maskedReader{from: open, secrets: secrets})
 }
 
+const chunkSize = 1 << 20
+
 // A maskedReader overwrites each secret with as many asterisks, which leaves a database or a line of JSON whole.
 type maskedReader struct {
 	from    io.Reader
@@ -101,7 +103,6 @@ func (m *maskedReader) Read(p []byte) (int, error) {
 }
 
 func (m *maskedReader) fill() {
-	const chunkSize = 1 << 20
 	var chunk strings.Builder
 	chunk.WriteString(m.held)
 	_, m.err = io.CopyN(&chunk, m.from, chunkSize)

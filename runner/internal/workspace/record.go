@@ -107,7 +107,9 @@ func (b *Baseline) record(ctx context.Context, dir volume.Dir, s store.Store, li
 			w.Set(p, store.Entry{})
 		}
 		for _, p := range sc.touched {
-			if err := put(w, root, p); err != nil {
+			if e, known := b.assumed[p]; known {
+				w.Set(p, e)
+			} else if err := put(w, root, p); err != nil {
 				return err
 			}
 		}

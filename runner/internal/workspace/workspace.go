@@ -67,6 +67,7 @@ type Baseline struct {
 	TrackedIgnored []string // The sandbox got these files although an ignore rule matches them.
 
 	manifest *manifest
+	assumed  map[string]store.Entry
 }
 
 // attempts is how often a workspace is listed and copied while the user's changes get in the way.

@@ -46,6 +46,10 @@ func TestAgentDoesATask(t *testing.T) {
 			if !v.saw(a.key, "--first task", "second task") {
 				t.Error("the resumed run did not go on with the conversation")
 			}
+			p.Agentspec("run", "--fork", "1@1", "--prompt", "forked task").OK().Says(farewell)
+			if !v.saw(a.key, "--first task", "forked task") || v.saw(a.key, "second task", "forked task") {
+				t.Error("the fork did not go on with the conversation as it was at the checkpoint")
+			}
 			if testenv.Long() {
 				newScreen(p, "agentspec run --resume 1").await("second task")
 			}
