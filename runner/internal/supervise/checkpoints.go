@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
@@ -52,40 +53,42 @@ func (r *run) noteConversations() {
 // keepCheckpoints looks for changes at each interval while the command runs, until the result is called.
 // A failure is told only then, since the terminal is the command's meanwhile.
 func (r *run) keepCheckpoints(ctx context.Context) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	ended := make(chan struct{})
+	ctx = context.WithoutCancel(ctx) // A git that is killed can leave a lock in the way of the last recording.
+	stopped := make(chan struct{})
 	var failure error
-	go func() {
-		defer close(ended)
+	var looking sync.WaitGroup
+	looking.Go(func() {
 		ticker := time.NewTicker(r.checkpointInterval)
 		defer ticker.Stop()
 		for {
 			select {
-			case <-ctx.Done():
+			case <-stopped:
 				return
 			case <-ticker.C:
-			}
-			var errs []error
-			// A transfer that fails is the end of the sandbox, or is told of at the last one.
-			_ = r.whileRunning(ctx, func(t *trackedTree) error {
-				if t.baseline != nil {
-					errs = append(errs, t.KeepIfChanged(ctx, t.baseline))
-				}
-				return nil
-			})
-			if ctx.Err() == nil {
-				failure = errors.Join(errs...)
+				failure = r.keepIfChanged(ctx)
 				debug.Decide(ctx, "look for a checkpoint", "error", failure)
 			}
 		}
-	}()
+	})
 	return func() {
-		cancel()
-		<-ended
+		close(stopped)
+		looking.Wait()
 		if failure != nil {
 			r.workspace().Tellf("warning: the last checkpoint that was due while the run went on is missing: %v", failure)
 		}
 	}
+}
+
+func (r *run) keepIfChanged(ctx context.Context) error {
+	var errs []error
+	// It fails itself only if the command is not running, or with a transfer. The last transfer reports what is lost.
+	_ = r.whileRunning(ctx, func(t *trackedTree) error {
+		if t.baseline != nil {
+			errs = append(errs, t.KeepIfChanged(ctx, t.baseline))
+		}
+		return nil
+	})
+	return errors.Join(errs...)
 }
 
 // keepCheckpoint keeps one as of now, and leaves what the user was last shown as it is.

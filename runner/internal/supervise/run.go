@@ -84,7 +84,8 @@ func (a *Admitted) Run(ctx context.Context, wiring Wiring) (*state.Run, error) {
 	}
 	var tidying sync.WaitGroup
 	defer tidying.Wait()
-	if tidier := a.supervisor.tidier; tidier != nil {
+	// Tidying could drop the run that further forks of a batch are to start from.
+	if tidier := a.supervisor.tidier; tidier != nil && r.fork == nil {
 		tidying.Go(func() { tidier.Tidy(ctx, a.supervisor.Workspace) })
 	}
 	wasDeleted := r.watchDirectory(ctx)
