@@ -59,7 +59,7 @@ var toolchains = []toolchain{
 	{"uv", "python", "python/bin/uv", "uv add " + wheel + "; uv build --wheel; uv run " + tests, false},
 	{"poetry", "python", "python/bin/poetry", "poetry add " + wheel + "; poetry install; poetry build -f wheel; poetry run " + tests, false},
 	{"pdm", "python", "python/bin/pdm", "pdm add " + wheel + "; pdm build --no-sdist; pdm run " + tests, false},
-	{"pipenv", "python", "pipenv", `export PIPENV_PYPI_MIRROR="file://$PWD/vendor"; pipenv install ` + wheel + "; pipenv run " + tests, false},
+	{"pipenv", "python", "pipenv", "pipenv install " + wheel + "; pipenv run " + tests, false},
 	{"hatch", "python", "python/bin/hatch", "hatch run pip install " + wheel + "; PYTHONPATH=$PWD hatch build -t wheel; hatch run " + tests, false},
 	{"ruff", "python", "python/bin/ruff", "ruff check; ruff format", false},
 	{"mypy", "python", "python/bin/mypy", "mypy app", false},

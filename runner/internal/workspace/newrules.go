@@ -24,7 +24,7 @@ const (
 	maxRuleFiles     = 10_000
 
 	// Some patterns take git a time that is exponential in their length.
-	matchingTimePerPath = 200 * time.Microsecond
+	matchingTimePerPath = time.Millisecond
 )
 
 var matchingTime = 10 * time.Second // Tests shorten it.
