@@ -124,7 +124,7 @@ func (c *copier) addLayer(ctx context.Context, tips []store.OID) error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(list.Name())
+	defer os.RemoveAll(list.Name())
 	defer list.Close()
 	missing, err := c.listObjects(ctx, tips, list)
 	if err != nil {

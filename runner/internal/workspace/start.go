@@ -18,10 +18,9 @@ import (
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
-const (
-	submoduleMode      store.Mode = "160000"
-	uncommittedMessage            = "Uncommitted changes at the start of the run"
-)
+const submoduleMode store.Mode = "160000"
+
+const uncommittedMessage = "Uncommitted changes at the start of the run"
 
 // A start is the index with which a sandbox that has history begins.
 //
