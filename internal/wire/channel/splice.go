@@ -73,7 +73,7 @@ type end struct {
 
 func (e *end) Read(p []byte) (int, error) {
 	n, err := e.conn.Read(p)
-	if err == io.EOF && e.wasReset.Load() { // A socket reports a reset only once, and a write has had that report.
+	if errors.Is(err, io.EOF) && e.wasReset.Load() { // A socket reports a reset only once, and a write has had that report.
 		err = syscall.ECONNRESET
 	}
 	e.readErr = err
