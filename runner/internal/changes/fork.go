@@ -121,7 +121,10 @@ func (f *Fork) checkSecrets(vault *secret.Vault) error {
 
 // Import gives the store of the new run all that it needs of its parent's. The run has its first files, and baseline describes them.
 func (f *Fork) Import(ctx context.Context, run *state.Run, baseline *workspace.Baseline) error {
-	commits := append(f.Own(), f.Baseline, f.Applied, f.Seen, f.parent.Commit)
+	if baseline.Commit != f.parent.Commit {
+		return fmt.Errorf("the files that run %s began with cannot be made again as they were", f.run.Name)
+	}
+	commits := append(f.Own(), f.Baseline, f.Applied, f.Seen)
 	for _, commit := range f.details.Commits {
 		commits = append(commits, commit.OID)
 	}
@@ -130,13 +133,6 @@ func (f *Fork) Import(ctx context.Context, run *state.Run, baseline *workspace.B
 	}
 	if err := f.parent.Store.ExportCommits(ctx, run.Store(), commits, f.parent.Commit); err != nil {
 		return fmt.Errorf("cannot copy %s, which may have been dropped meanwhile: %w", f.Point, err)
-	}
-	differing, err := run.Store().Changes(ctx, f.parent.Commit, baseline.Commit)
-	if err != nil {
-		return err
-	}
-	if len(differing) > 0 {
-		return fmt.Errorf("this disk cannot hold %s as run %s had it", text.Name(differing[0].Path), f.run.Name)
 	}
 	baseline.Inherit(f.parent, f.writtenPaths())
 

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -27,7 +28,8 @@ type build struct {
 	*manifest
 	from, to string
 	packs    string
-	restamp  bool // If restamp is set, each file gets the stamp of its copy.
+	restamp  bool        // If restamp is set, each file gets the stamp of its copy.
+	sameAs   pack.Header // If sameAs is set, the commit is made as an earlier one was.
 
 	// oldPacks is the directory of the packs whose blobs are known already. A shard that is not dirty is linked from there.
 	oldPacks  string
@@ -286,9 +288,9 @@ func (b *build) commit(index string) error {
 			return err
 		}
 		defer w.Abandon()
-		now := time.Now()
-		b.Dated = now.Unix()
-		id, err := w.AddCommit(b.entries, pack.Header{Time: now, Message: baselineMessage})
+		header := cmp.Or(b.sameAs, pack.Header{Time: time.Now(), Message: baselineMessage})
+		b.Dated = header.Time.Unix()
+		id, err := w.AddCommit(b.entries, header)
 		if err != nil {
 			return err
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/runner/internal/history"
+	"github.com/agentspec/agentspec/runner/internal/pack"
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/volume"
 )
@@ -64,6 +65,16 @@ func (p *Parent) selectHistory(ctx context.Context, src Source) (*history.Select
 		return refs, nil
 	}
 	return refs, refs.Pin(ctx, p.History.Branches)
+}
+
+// header returns that of the parent's baseline, so that the fork's has the same name.
+// An agent may know a repository by its first commit, and look there for its conversations, as opencode does.
+func (p *Parent) header() pack.Header {
+	h := pack.Header{Time: time.Unix(p.manifest.Dated, 0), Message: baselineMessage}
+	if p.manifest.Dated == 0 { // This is how the first release wrote it.
+		h.Message = "Baseline"
+	}
+	return h
 }
 
 func (p *Parent) snapshot() (string, *manifest, error) {

@@ -164,6 +164,9 @@ func (b *Baseline) copy(ctx context.Context, src Source, refs *history.Selection
 		return err
 	}
 	build := &build{manifest: b.manifest, from: src.files(), to: dir, packs: packDir(string(s)), restamp: true}
+	if src.parent != nil {
+		build.sameAs = src.parent.header()
+	}
 	if err := build.run(ctx); err != nil {
 		return err
 	}
