@@ -17,6 +17,7 @@ import (
 type Merge struct {
 	Writes    []store.Change // These lead from the run's result to the merged files, and are sorted by path.
 	Conflicts []SyncConflict // These are sorted by path.
+	Absorbed  []store.Change // These unapplied changes of the agent's are wholly among the user's edits.
 
 	objects store.Store
 	texts   map[string]string // Each is written in the place of the content that its write names.
@@ -72,14 +73,18 @@ func MergeEdits(ctx context.Context, run *state.Run, edits []store.Change) (*Mer
 		return nil, err
 	}
 	defer m.blobs.Close()
+	var absorbed []store.Change
 	for _, edit := range edits {
 		if err := m.mergeEdit(ctx, edit.Path, edit.New); err != nil {
 			return nil, err
 		}
+		if agent, changed := m.agents[edit.Path]; changed && m.mergedTo(edit.Path, edit.New) {
+			absorbed = append(absorbed, agent)
+		}
 	}
 	m.setAside()
 
-	merge := &Merge{Writes: difference(before, m.files, m.texts), objects: objects, texts: m.texts}
+	merge := &Merge{Writes: difference(before, m.files, m.texts), Absorbed: absorbed, objects: objects, texts: m.texts}
 	for _, path := range slices.Sorted(maps.Keys(m.conflicts)) {
 		merge.Conflicts = append(merge.Conflicts, m.conflicts[path])
 	}
@@ -145,7 +150,13 @@ func (m *merger) mergeFile(ctx context.Context, user store.Entry, agent store.Ch
 		if content.Outcome == store.Markers {
 			m.conflict(path, "both changed the same lines", "it has conflict markers")
 		}
-		m.texts[path] = content.Text
+		oid, err := store.Hash(strings.NewReader(content.Text), int64(len(content.Text)), user.OID)
+		if err != nil {
+			return err
+		}
+		if oid != user.OID {
+			m.texts[path] = content.Text
+		}
 	}
 	m.files[path] = merged
 	return nil
@@ -158,6 +169,13 @@ func (m *merger) mergeContent(ctx context.Context, agent, base, user store.OID) 
 	}
 	labels := store.Labels{Ours: risk.AgentLabel, Theirs: risk.UserLabel}
 	return m.objects.Merge(ctx, m.blobs, strings.NewReader(ours), base, user, labels)
+}
+
+// mergedTo reports whether a path has merged cleanly, and to that very version.
+func (m *merger) mergedTo(path string, version store.Entry) bool {
+	_, conflicts := m.conflicts[path]
+	_, hasText := m.texts[path]
+	return !conflicts && !hasText && m.files[path] == version
 }
 
 func (m *merger) conflict(path, reason, outcome string) {

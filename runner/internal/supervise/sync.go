@@ -149,9 +149,18 @@ func (r *run) sync(ctx context.Context, g sandbox.Guest) error {
 		if err != nil {
 			return err
 		}
+		// Work that reached the user in another way, as from a fork's parent, counts as applied. So a branch still gets it.
+		work := t.Applied
+		if len(plan.merge.Absorbed) > 0 {
+			work, err = t.Store().With(ctx, work, plan.merge.Absorbed)
+			if err != nil {
+				return err
+			}
+		}
 		if err := r.layMerge(ctx, g, plan); err != nil {
 			return err
 		}
+		t.Applied = work
 		t.NoteSync()
 		t.Applied = applied
 		t.Baseline = applied
