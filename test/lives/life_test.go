@@ -60,9 +60,10 @@ func TestLives(t *testing.T) {
 type life struct {
 	*testenv.Project
 	model
-	random *rand.Rand
-	run    string // its name
-	words  int    // how many have been made up
+	random  *rand.Rand
+	run     string // its name
+	commits []tree // the files of each of the user's commits
+	words   int    // how many have been made up
 }
 
 // idle is the command of a run that goes on until it is stopped.
@@ -82,7 +83,8 @@ func begin(t *testing.T, w way, random *rand.Rand) *life {
 	for i := range len(paths) - 1 {
 		l.setWork(i, newFile("first"))
 	}
-	l.Sh("agentspec lock; git add -A; git commit -qm first")
+	l.Agentspec("lock").OK()
+	l.userCommits()
 	l.sandbox = l.work
 	l.agreed = l.work
 	l.baseline = l.work

@@ -123,6 +123,48 @@ type model struct {
 
 	running bool
 	shown   *tree // what diff last showed of a run that is going on, until that is applied
+	syncs   int   // how many have brought something
+	applies []applied
+
+	everApplied [len(paths)]bool
+	checkpoints []checkpoint
+	pullRequest *pullRequest
+	branched    tree // the last files that were put on a branch
+}
+
+// A pullRequest is the branch that the run made last.
+type pullRequest struct {
+	name  string
+	syncs int // how many there had been
+}
+
+// A checkpoint is a run as it was at one time.
+type checkpoint struct {
+	number            int
+	sandbox, baseline tree
+}
+
+// An applied is an apply that has not been undone.
+type applied struct {
+	work, agreed move
+	syncs        int // how many there had been
+}
+
+// A move is a tree before and after an apply.
+type move struct{ before, after tree }
+
+// takeBack returns a tree without the move, and with its later edits.
+func (m move) takeBack(from tree) (tree, map[int]outcome) {
+	return mergeTrees(m.after, from, m.before, m.before.changedFrom(m.after))
+}
+
+// forceBack is takeBack in which a file that conflicts goes back whole.
+func (m move) forceBack(from tree) tree {
+	back, conflicts := m.takeBack(from)
+	for i := range conflicts {
+		back[i] = m.before[i]
+	}
+	return back
 }
 
 // offered returns the files that an apply takes from.

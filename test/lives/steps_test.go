@@ -1,6 +1,7 @@
 package lives
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,11 +22,17 @@ var steps = []step{
 	{"the agent commits", 1, (*life).agentCommits},
 	{"the user edits", 7, (*life).userEdits},
 	{"the user commits", 1, (*life).userCommits},
+	{"the user switches branches", 1, (*life).userSwitches},
 	{"the user moves the repository", 1, (*life).move},
 	{"stop or resume", 2, (*life).stopOrResume},
 	{"diff", 2, (*life).diff},
 	{"apply", 5, (*life).apply},
+	{"undo", 3, (*life).undo},
+	{"git removes what was applied", 2, (*life).applyAgain},
+	{"branch", 3, (*life).branch},
 	{"sync", 4, (*life).sync},
+	{"note a checkpoint", 2, (*life).noteCheckpoint},
+	{"fork", 2, (*life).fork},
 	{"prune", 1, (*life).prune},
 }
 
@@ -50,7 +57,19 @@ func (l *life) userEdits() {
 	l.setWork(i, l.edited(l.work[i], "user"))
 }
 
-func (l *life) userCommits() { l.Sh("git add -A; git commit -q --allow-empty -m work") }
+func (l *life) userCommits() {
+	l.Sh(fmt.Sprintf("git add -A; git commit -q --allow-empty -m work; git tag commit%d", len(l.commits)))
+	l.commits = append(l.commits, l.work)
+}
+
+// userSwitches starts a branch at an earlier commit, which may lack work that was applied.
+func (l *life) userSwitches() {
+	l.userCommits()
+	n := l.random.IntN(len(l.commits))
+	l.Sh(fmt.Sprintf("git switch -qc %s commit%d", l.word("topic"), n))
+	l.work = l.commits[n]
+	l.pullRequest = nil // A sync could now bring back old lines of the agent's, which that branch is rightly past.
+}
 
 func (l *life) move() {
 	to := filepath.Join(l.Root, l.word("place"))
@@ -74,41 +93,21 @@ func (l *life) stop() {
 }
 
 func (l *life) diff() {
-	got := strings.Fields(l.agentspec("diff", l.run, "--name-only").OK().Stdout)
-	want := names(l.sandbox.changedFrom(l.baseline))
-	if slices.Sort(want); !slices.Equal(got, want) {
+	l.checkDiff(l.baseline, l.sandbox, l.run)
+	l.noteShown(l.sandbox)
+}
+
+func (l *life) checkDiff(from, to tree, args ...string) {
+	got := strings.Fields(l.agentspec(append([]string{"diff", "--name-only"}, args...)...).OK().Stdout)
+	want := slices.Sorted(slices.Values(names(to.changedFrom(from))))
+	if !slices.Equal(got, want) {
 		l.T.Fatalf("diff names %q, and should name %q", got, want)
 	}
-	l.noteShown(l.sandbox)
 }
 
 func (l *life) noteShown(files tree) {
 	if l.running {
 		l.shown = &files
-	}
-}
-
-// apply brings all of the agent's changes, or some.
-func (l *life) apply() {
-	offered := l.offered()
-	chosen := offered.changedFrom(l.agreed)
-	args := []string{"apply", l.run}
-	if len(chosen) > 1 && l.oneIn(2) {
-		chosen = []int{oneOf(l, chosen)}
-		args = append(args, "--", paths[chosen[0]])
-	}
-	merged, conflicts := mergeTrees(l.agreed, l.work, offered, chosen)
-	result := l.agentspec(args...)
-	if len(conflicts) > 0 {
-		wantNamed(result.Exits(1), conflicts)
-		l.noteShown(offered)
-		return
-	}
-	result.OK()
-	l.shown = nil
-	l.work = merged
-	for _, i := range chosen {
-		l.agreed[i] = offered[i]
 	}
 }
 
@@ -131,6 +130,7 @@ func (l *life) sync() {
 	if len(edits) > 0 {
 		l.agreed = l.work
 		l.baseline = l.work
+		l.syncs++
 	}
 	if l.Runtime.Streamed || l.oneIn(2) { // A machine is slow to start, so it stays up.
 		wantNamed(l.agentspec(slices.Concat(args, []string{"-d"}, idle)...).OK(), conflicts)
@@ -171,9 +171,9 @@ func (l *life) resolved(f file, who string) file {
 	return f
 }
 
-// prune must keep a run that is going on, or has changes to apply.
+// prune must keep a run that is going on, or has changes that are neither applied nor on a branch.
 func (l *life) prune() {
-	if l.running || l.sandbox != l.agreed {
+	if l.running || l.sandbox != l.agreed && l.sandbox != l.branched {
 		l.agentspec("prune").OK()
 		l.agentspec("ls").OK().Says(l.run)
 	}
