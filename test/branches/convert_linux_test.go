@@ -24,13 +24,13 @@ func TestABranchHoldsWhatGitAddStores(t *testing.T) {
 		setup, first, second string
 		notice               string // It is given if a checkout does not have the agent's bytes.
 	}{
-		"git-crypt":           {setup: gitCrypt},
-		"git-lfs":             {setup: gitLFS},
-		"git-lfs, grown":      {setup: gitLFS, first: "seq 100000 >>f"},
-		"a filter":            {setup: rot13 + "echo 'f* filter=rot' >.gitattributes; echo hunter0 >f"},
-		"a required filter":   {setup: rot13 + "git config filter.rot.required true; echo 'f* filter=rot' >.gitattributes; echo hunter0 >f"},
-		"info/attributes":     {setup: rot13 + "mkdir -p .git/info; echo 'f* filter=rot' >.git/info/attributes; echo hunter0 >f"},
-		"core.attributesFile": {setup: rot13 + "git config core.attributesFile rules; echo 'f* filter=rot' >rules; echo hunter0 >f"},
+		"git-crypt":                {setup: gitCrypt},
+		"git-lfs (long)":           {setup: gitLFS},
+		"git-lfs, grown":           {setup: gitLFS, first: "seq 100000 >>f"},
+		"a filter (long)":          {setup: rot13 + "echo 'f* filter=rot' >.gitattributes; echo hunter0 >f"},
+		"a required filter (long)": {setup: rot13 + "git config filter.rot.required true; echo 'f* filter=rot' >.gitattributes; echo hunter0 >f"},
+		"info/attributes (long)":   {setup: rot13 + "mkdir -p .git/info; echo 'f* filter=rot' >.git/info/attributes; echo hunter0 >f"},
+		"core.attributesFile":      {setup: rot13 + "git config core.attributesFile rules; echo 'f* filter=rot' >rules; echo hunter0 >f"},
 		"a macro, deep down": {
 			setup: rot13 + "echo '[attr]hidden filter=rot' >.gitattributes; mkdir -p a/b; echo '*.txt hidden' >a/.gitattributes; echo hunter0 >a/b/f.txt",
 			first: "echo hunter1 >>a/b/f.txt", second: `mkdir a/c; echo hunter2 >"a/c/$(printf 'odd "\n\377').txt"; echo plain >f.txt`,
@@ -39,15 +39,15 @@ func TestABranchHoldsWhatGitAddStores(t *testing.T) {
 			setup: `echo 'tr a-z n-za-m' >rot.sh; echo rot.sh >.gitignore; git config filter.rot.clean 'sh rot.sh %f'
 				git config filter.rot.smudge 'sh rot.sh'; echo 'f* filter=rot' >.gitattributes; echo hunter0 >f`,
 		},
-		"a filter that loses lines": {
+		"a filter that loses lines (long)": {
 			setup:  "git config filter.strip.clean 'sed /hunter/d'; echo 'f* filter=strip' >.gitattributes; echo a >f",
 			first:  "echo b >>f; echo hunter1 >>f",
 			second: "echo c >>f", notice: "git converts f,",
 		},
-		"eol=crlf":      {setup: `echo 'f* eol=crlf' >.gitattributes; printf 'a\r\n' >f`, first: firstCRLF, second: secondCRLF},
-		"core.eol":      {setup: `git config core.eol crlf; echo 'f* text' >.gitattributes; printf 'a\r\n' >f`, first: firstCRLF, second: secondCRLF},
-		"autocrlf=true": {setup: `git config core.autocrlf true; printf 'a\r\n' >f`, first: firstCRLF, second: secondCRLF},
-		"autocrlf=input": {
+		"eol=crlf (long)": {setup: `echo 'f* eol=crlf' >.gitattributes; printf 'a\r\n' >f`, first: firstCRLF, second: secondCRLF},
+		"core.eol (long)": {setup: `git config core.eol crlf; echo 'f* text' >.gitattributes; printf 'a\r\n' >f`, first: firstCRLF, second: secondCRLF},
+		"autocrlf=true":   {setup: `git config core.autocrlf true; printf 'a\r\n' >f`, first: firstCRLF, second: secondCRLF},
+		"autocrlf=input (long)": {
 			setup: "git config core.autocrlf input; echo a >f", first: firstCRLF, second: secondCRLF, notice: "git converts f and f2,",
 		},
 		"text=auto leaves committed CRLF": {
@@ -74,7 +74,7 @@ func TestABranchHoldsWhatGitAddStores(t *testing.T) {
 			setup: rot13 + "echo 'f* filter=rot' >.gitattributes; echo hunter0 >f; mkdir d; echo a >d/x",
 			first: "ln -s target f2; chmod +x f", second: "rm -r d f; echo a >d; mkdir f; echo a >f/x",
 		},
-		"SHA-256": {setup: "rm -rf .git; git init -q -b main --object-format=sha256; " + gitCrypt},
+		"SHA-256 (long)": {setup: "rm -rf .git; git init -q -b main --object-format=sha256; " + gitCrypt},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRepo(t, test.setup)
@@ -102,17 +102,17 @@ func TestABranchHoldsWhatGitAddStores(t *testing.T) {
 func TestWhatCannotBeConvertedIsRefusedByName(t *testing.T) {
 	const failing = "git config filter.x.clean 'grep -v bad'; echo 'f* filter=x' >.gitattributes; echo a >f\n"
 	for name, test := range map[string]struct{ setup, then, edit, says string }{
-		"a missing filter": {setup: "echo 'f* filter=x' >.gitattributes", edit: "echo a >f2", says: "f2: it has the filter x"},
+		"a missing filter (long)": {setup: "echo 'f* filter=x' >.gitattributes", edit: "echo a >f2", says: "f2: it has the filter x"},
 		"a locked git-crypt": {
 			setup: gitCrypt, then: "git-crypt lock", edit: "echo hunter1 >f2", says: "git-crypt unlock",
 		},
-		"no git-lfs":        {setup: "echo 'f* filter=lfs' >.gitattributes", edit: "echo a >f2", says: "git lfs install"},
-		"a failing filter":  {setup: failing, edit: "echo b >>f; echo bad >f2; echo c >f3", says: "cannot convert f2:"},
-		"an earlier commit": {setup: failing, edit: "echo bad >f; git commit -qam one; echo good >f", says: "cannot convert f:"},
-		"a failing process": {
+		"no git-lfs (long)":        {setup: "echo 'f* filter=lfs' >.gitattributes", edit: "echo a >f2", says: "git lfs install"},
+		"a failing filter":         {setup: failing, edit: "echo b >>f; echo bad >f2; echo c >f3", says: "cannot convert f2:"},
+		"an earlier commit (long)": {setup: failing, edit: "echo bad >f; git commit -qam one; echo good >f", says: "cannot convert f:"},
+		"a failing process (long)": {
 			setup: "echo 'f* filter=x' >.gitattributes", then: "git config filter.x.process false", edit: "echo a >f2", says: "cannot convert f2:",
 		},
-		"a failing smudge": {setup: failing + "git config filter.x.smudge false", edit: "echo a >f2", says: "cannot convert f2:"},
+		"a failing smudge (long)": {setup: failing + "git config filter.x.smudge false", edit: "echo a >f2", says: "cannot convert f2:"},
 		"no such encoding": {
 			setup: "echo 'f* working-tree-encoding=UTF-16' >.gitattributes", edit: "echo a >f2", says: "cannot convert f2:",
 		},
@@ -122,7 +122,7 @@ func TestWhatCannotBeConvertedIsRefusedByName(t *testing.T) {
 		"the agent drops a filter": {
 			setup: gitCrypt, edit: ": >.gitattributes; echo hunter1 >f2", says: "change to .gitattributes, a checkout of f and f2 ",
 		},
-		"the agent overrides a filter": {
+		"the agent overrides a filter (long)": {
 			setup: gitCrypt, edit: "mkdir d; echo '* -filter' >d/.gitattributes; echo hunter1 >d/f", says: "change to d/.gitattributes, a checkout of d/f ",
 		},
 		"the agent adds a filter": {
@@ -130,7 +130,7 @@ func TestWhatCannotBeConvertedIsRefusedByName(t *testing.T) {
 			edit:  "echo 'f filter=x' >.gitattributes; echo a >f", says: "a checkout of f ",
 		},
 		"the agent's rule alters another file": {setup: "echo a >f", edit: "echo 'f eol=crlf' >.gitattributes", says: "a checkout of f "},
-		"the agent's rule leaves a file modified": {
+		"the agent's rule leaves a file modified (long)": {
 			setup: `printf 'a\r\n' >f`, edit: "echo 'f text' >.gitattributes", says: "a checkout of f ",
 		},
 		"a submodule": {

@@ -9,6 +9,9 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
+// long ends the name of a case that runs only with LONG.
+const long = "(long)"
+
 // A repo is a user's repository on the branch main, whose runs are called r.
 type repo struct{ *testenv.Project }
 
@@ -16,6 +19,9 @@ type repo struct{ *testenv.Project }
 func newRepo(t *testing.T, setup string) repo {
 	t.Helper()
 	t.Parallel()
+	if strings.HasSuffix(t.Name(), long) && !testenv.Long() {
+		t.Skip("it is a variant of another test; make test LONG=1 runs it")
+	}
 	if !testenv.Dealt(len(t.Name()), 2) {
 		t.Skip("it runs in the other user's half")
 	}

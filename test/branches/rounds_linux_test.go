@@ -41,11 +41,11 @@ func TestARoundGoesOnTheUsersChangesToTheBranch(t *testing.T) {
 		commit = edit + "git commit -qam mine; git switch -q main"
 	)
 	for name, test := range map[string]struct{ setup, move string }{
-		"a commit":  {move: commit},
-		"an amend":  {move: edit + "git commit -q --amend -am amended; git switch -q main; git reflog expire --expire=now --all; git gc -q --prune=now"},
-		"a rebase":  {move: "sed -i s/9/nine/ f; echo mine >g; git commit -qam mine; git rebase -q main pr; git switch -q main"},
-		"git-crypt": {setup: gitCrypt, move: commit},
-		"git-lfs":   {setup: gitLFS, move: commit},
+		"a commit (long)": {move: commit},
+		"an amend":        {move: edit + "git commit -q --amend -am amended; git switch -q main; git reflog expire --expire=now --all; git gc -q --prune=now"},
+		"a rebase (long)": {move: "sed -i s/9/nine/ f; echo mine >g; git commit -qam mine; git rebase -q main pr; git switch -q main"},
+		"git-crypt":       {setup: gitCrypt, move: commit},
+		"git-lfs (long)":  {setup: gitLFS, move: commit},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := firstRound(t, test.setup)
@@ -123,11 +123,11 @@ func TestABranchHasTheWorkFromBeforeASync(t *testing.T) {
 		user string
 		log  []string
 	}{
-		"applied":          {"echo mine >>g", []string{"lib: M f A lib", "uses: M f"}},
-		"applied, edited":  {"sed -i s/9/nine/ f", []string{uncommitted + "M f", "lib: M f A lib", "uses: M f"}},
-		"committed":        {"git add -A; git commit -qm mine; echo mine >>g", []string{"uses: M f"}},
-		"partly committed": {"echo mine >>g; git commit -qam mine", []string{"lib: A lib", "uses: M f"}},
-		"taken back":       {"rm lib", []string{"lib: M f", "uses: M f"}},
+		"applied":                 {"echo mine >>g", []string{"lib: M f A lib", "uses: M f"}},
+		"applied, edited (long)":  {"sed -i s/9/nine/ f", []string{uncommitted + "M f", "lib: M f A lib", "uses: M f"}},
+		"committed":               {"git add -A; git commit -qm mine; echo mine >>g", []string{"uses: M f"}},
+		"partly committed (long)": {"echo mine >>g; git commit -qam mine", []string{"lib: A lib", "uses: M f"}},
+		"taken back (long)":       {"rm lib", []string{"lib: M f", "uses: M f"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRepo(t, lines)
@@ -156,8 +156,8 @@ func TestUnappliedCommitsMoveOntoWhatASyncBrought(t *testing.T) {
 func TestARoundAfterASync(t *testing.T) {
 	const upstream = "sed -i s/9/nine/ f; echo mine >g; git commit -qam upstream; "
 	for name, test := range map[string]struct{ user, agent, want string }{
-		"main has moved":        {upstream, "s/5/five/", "one 2 3 4 five 6 7 8 9"},
-		"the branch is rebased": {upstream + "git rebase -q main pr; git switch -q main", "s/nine/nueve/", "one 2 3 4 5 6 7 8 nueve"},
+		"main has moved (long)":        {upstream, "s/5/five/", "one 2 3 4 five 6 7 8 9"},
+		"the branch is rebased (long)": {upstream + "git rebase -q main pr; git switch -q main", "s/nine/nueve/", "one 2 3 4 5 6 7 8 nueve"},
 		"the agent takes back the user's commit": {
 			"git switch -q pr; sed -i s/9/nine/ f; git commit -qam mine", "s/nine/9/", "one 2 3 4 5 6 7 8 9",
 		},
