@@ -79,20 +79,21 @@ func (r *run) provideTree(ctx context.Context, t *trackedTree, repo git.Repo, sp
 	})
 	scratch := t.Path("checkout")
 	defer func() { _ = fsutil.RemoveAll(scratch) }()
-	if r.fork != nil && !t.IsPart() {
+	switch {
+	case r.fork != nil && !t.IsPart():
 		var err error
 		src, err = src.ForkOf(ctx, r.fork.Parent(), scratch)
 		if err != nil {
 			return err
 		}
-	} else if revision != "" {
+	case revision != "":
 		checkout, err := workspace.CheckOut(ctx, w.Path, repo, revision, scratch)
 		if err != nil {
 			return err
 		}
 		src.Checkout = checkout
 		t.Head = checkout.Commit
-	} else if repo.Top != "" {
+	case repo.Top != "":
 		side.Go(func() error {
 			t.Head = headOf(ctx, repo)
 			t.OnBranch = repo.Branch(ctx)
