@@ -55,6 +55,7 @@ type Round struct {
 	last     *state.Round // This is the latest round that the branch has, if any.
 
 	earlier map[string]store.Change // The rounds so far made these raw changes.
+	rebased map[version]store.Entry // These are in the user's own commits, which the agent has rebased.
 	files   map[string]*file
 	steps   []step
 	commits []commit
@@ -99,6 +100,10 @@ func (r *Round) open(ctx context.Context, selects func(string) bool) (err error)
 		return err
 	}
 	r.history, err = readHistory(ctx, r.run, r.objects)
+	if err != nil {
+		return err
+	}
+	r.rebased, err = r.rebasedVersions(ctx)
 	if err != nil {
 		return err
 	}

@@ -85,10 +85,7 @@ func (r *Round) drafts(ctx context.Context) ([]draft, error) {
 		return nil, err
 	}
 	// A filter may give other bytes each time, so no version is converted twice.
-	known, err := r.rebasedVersions(ctx)
-	if err != nil {
-		return nil, err
-	}
+	known := maps.Clone(r.rebased)
 	for p, f := range r.files {
 		known[version{p, f.start}] = starts[p]
 	}

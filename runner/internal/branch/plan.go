@@ -26,8 +26,8 @@ type step struct {
 	message  string
 	time     int64
 	commit   store.OID      // of the run's store
-	changes  []store.Change // as the agent made them, with paths in the workspace
-	versions tree           // the same, carried to the present
+	changes  []store.Change // those that are the agent's own, as it made them and with paths in the workspace
+	versions tree           // all of its files, carried to the present
 }
 
 // plan finds the files that the branch lacks, and the agent's commits that lead to them.
@@ -177,6 +177,8 @@ func (r *Round) addToStep(ctx context.Context, s *step, period int, c store.Chan
 	r.files[path] = f
 	now[path] = version
 	s.versions[path] = version
-	s.changes = append(s.changes, c)
+	if !r.isRebased(path, c.New) {
+		s.changes = append(s.changes, c)
+	}
 	return nil
 }

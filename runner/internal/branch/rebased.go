@@ -74,3 +74,8 @@ func (r *Round) rebasedVersions(ctx context.Context) (map[version]store.Entry, e
 	}
 	return versions, nil
 }
+
+func (r *Round) isRebased(path string, raw store.Entry) bool {
+	_, ok := r.rebased[version{path, raw}]
+	return ok
+}
