@@ -1,6 +1,7 @@
 package branches
 
 import (
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -22,7 +23,11 @@ func newRepo(t *testing.T, setup string) repo {
 	if strings.HasSuffix(t.Name(), long) && !testenv.Long() {
 		t.Skip("it is a variant of another test; make test LONG=1 runs it")
 	}
-	if !testenv.Dealt(len(t.Name()), 2) {
+	if strings.Contains(setup, "ssh-keygen") {
+		if exec.Command("id", "-un").Run() != nil {
+			t.Skip("ssh-keygen needs a user who has an account")
+		}
+	} else if !testenv.Dealt(len(t.Name()), 2) {
 		t.Skip("it runs in the other user's half")
 	}
 	for _, program := range []string{"git-lfs", "git-crypt", "gpg", "ssh-keygen"} {

@@ -216,7 +216,8 @@ func TestABranchKeepsTheAgentsRebase(t *testing.T) {
 	r := newRepo(t, gitCrypt+"seq 9 >text")
 	r.Spec(`workspace: branches: ["main"]`)
 	r.Sh(`git commit -qam spec; git branch feature; sed -i s/9/nine/ text; echo a >up; echo hunter1 >f2; git add .; git commit -qm upstream
-		git switch -q feature; echo hunter2 >>f; sed -i s/1/one/ text; git commit -qam mine; echo a >untracked`)
+		git switch -q feature; echo hunter2 >>f; sed -i s/1/one/ text; git commit -qam mine
+		echo hunter3 >>f; git commit -qam more; echo a >untracked`)
 	r.run("echo a >h; git add h; git commit -qm one")
 	r.branch().OK()
 	r.resume("git rebase -q main; sed -i s/5/five/ text")
@@ -225,7 +226,8 @@ func TestABranchKeepsTheAgentsRebase(t *testing.T) {
 	r.branch().OK()
 	r.resume("echo b >>up")
 	r.branch().OK()
-	r.hasLog("mine: M f M text", "one: A h", rest+"M text", rest+"M up")
+	r.hasLog("mine: M f M text", "more: M f", "one: A h", rest+"M text", rest+"M up")
 	r.prints("git merge-base main pr", r.Sh("git rev-parse main"))
-	r.prints("git switch -q pr; cat f f2; echo $(cat text)", "hunter0\nhunter2\nhunter1\none 2 3 4 five 6 7 8 nine\n")
+	r.prints("git switch -q pr; cat f f2; echo $(cat text)", "hunter0\nhunter2\nhunter3\nhunter1\none 2 3 4 five 6 7 8 nine\n")
+	r.prints("git cat-file --filters pr~4:f", "hunter0\nhunter2\n")
 }
