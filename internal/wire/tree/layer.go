@@ -92,6 +92,10 @@ func (m *Mark) WriteLayer(w io.Writer, skip []string) error {
 
 // ApplyLayer lays a layer over dir, except within skip. It is for the guest, which has nothing to protect.
 func ApplyLayer(r io.Reader, dir string, skip []string) error {
+	skipped := map[string]bool{}
+	for _, p := range skip {
+		skipped[path.Clean(p)] = true
+	}
 	archive := tar.NewReader(r)
 	for {
 		h, err := archive.Next()
@@ -102,7 +106,7 @@ func ApplyLayer(r io.Reader, dir string, skip []string) error {
 			return err
 		}
 		p := filepath.Join(dir, h.Name)
-		if h.Typeflag == LayerEnd || slices.ContainsFunc(skip, func(s string) bool { return fsutil.Within(p, s) }) {
+		if h.Typeflag == LayerEnd || withinAny(p, skipped) {
 			continue
 		}
 		// A whiteout has no permissions, unlike a real file with such a name.
@@ -113,6 +117,18 @@ func ApplyLayer(r io.Reader, dir string, skip []string) error {
 			return err
 		}
 	}
+}
+
+// withinAny reports whether p or a parent of it is among some clean paths. After a sync there may be thousands of those.
+func withinAny(p string, paths map[string]bool) bool {
+	for !paths[p] {
+		parent := path.Dir(p)
+		if parent == p {
+			return false
+		}
+		p = parent
+	}
+	return true
 }
 
 func place(content io.Reader, h *tar.Header, dir, p string) error {
