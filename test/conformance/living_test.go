@@ -52,11 +52,14 @@ func resumed(_ *testing.T, s sandbox) {
 	s.Write("both", "1\n2\n3\n4\n5\n")
 	s.Write("gone", "x")
 	s.Run(`echo talk >~/conversation`).OK().Says("changed nothing")
-	s.start("--resume", "1", "--", "sh", "-c", `cat ~/conversation; echo a >a; git --version >/dev/null 2>&1; sed s/1/one/ both >~/b; cat ~/b >both`).OK().Prints("talk\n")
+	s.start("--resume", "1", "--", "sh", "-c", `cat ~/conversation; echo a >a; git --version >/dev/null 2>&1; sed s/1/one/ both >~/b; cat ~/b >both; chmod +x both; echo agent >clash`).OK().Prints("talk\n")
 	s.Agentspec("apply", "--", "a").OK()
-	s.Sh("printf '1\\n2\\n3\\n4\\nfive\\n' >both; rm gone; echo mine >mine")
-	s.start("--resume", "1", "--sync", "--", "sh", "-c", `cat both mine; test ! -e gone && echo b >b`).OK().Prints("one\n2\n3\n4\nfive\nmine\n")
-	s.Agentspec("diff", "--name-only").OK().Prints("b\nboth\n")
+	s.Sh("printf '1\\n2\\n3\\n4\\nfive\\n' >both; rm gone; echo mine | tee mine >clash")
+	s.start("--resume", "1", "--sync", "--", "true").Exits(125).Says("both changed clash")
+	s.start("--resume", "1", "--sync", "--3way", "--", "sh", "-c", `cat both mine; test -x both && test ! -e gone && echo b >b`).
+		OK().Prints("one\n2\n3\n4\nfive\nmine\n").Says("conflict in clash")
+	s.Agentspec("diff", "--name-only").OK().Prints("b\nboth\nclash\n")
+	s.Agentspec("apply").Exits(1).Says("clash: it still has the conflict markers")
 }
 
 func detached(t *testing.T, s sandbox) {
