@@ -34,17 +34,20 @@ type way struct {
 	steps         int // in a short test
 }
 
-var ways = []way{{"copy", "runc", 60}, {"overlay", "runc", 60}, {"streamed", "qemu", 15}}
+var ways = []way{{"copy", "runc", 45}, {"overlay", "runc", 45}, {"streamed", "qemu", 12}}
 
 func TestLives(t *testing.T) {
 	for n, w := range ways {
 		seeds, steps := 1, w.steps
 		if testenv.Long() {
-			seeds, steps = 8, 3*w.steps
+			seeds, steps = 8, 4*w.steps
 		}
 		for i := range cmp.Or(*seedCount, seeds) {
 			seed := *firstSeed + i
 			t.Run(fmt.Sprintf("%s/seed%d", w.name, seed), func(t *testing.T) {
+				if !testenv.Dealt(n, 2) {
+					t.Skip("it runs in the other user's half")
+				}
 				t.Parallel()
 				l := begin(t, w, rand.New(rand.NewPCG(uint64(seed), uint64(n))))
 				for range cmp.Or(*stepCount, steps) {
@@ -61,6 +64,7 @@ type life struct {
 	*testenv.Project
 	model
 	random  *rand.Rand
+	deck    []step // the next steps
 	run     string // its name
 	commits []tree // the files of each of the user's commits
 	words   int    // how many have been made up
@@ -73,7 +77,6 @@ func begin(t *testing.T, w way, random *rand.Rand) *life {
 	rt := testenv.Named(w.runtime)
 	image := "host"
 	if rt.Streamed {
-		testenv.OnceOnly(t)
 		image = testenv.NewRegistry(t).Push(t, "busybox:1", testenv.Image(t, v1.Config{}, testenv.Busybox(t)))
 	}
 	l := &life{Project: testenv.NewProject(t, rt, image), random: random, run: "life"}
@@ -99,13 +102,16 @@ func begin(t *testing.T, w way, random *rand.Rand) *life {
 	return l
 }
 
-// takeStep takes one of the steps, each as often as its weight says.
+// takeStep draws from a deck that has each step as often as its weight says. So even a short life has all kinds.
 func (l *life) takeStep() {
-	var weighted []step
-	for _, s := range steps {
-		weighted = append(weighted, slices.Repeat([]step{s}, s.weight)...)
+	if len(l.deck) == 0 {
+		for _, s := range steps {
+			l.deck = append(l.deck, slices.Repeat([]step{s}, s.weight)...)
+		}
+		l.random.Shuffle(len(l.deck), func(i, j int) { l.deck[i], l.deck[j] = l.deck[j], l.deck[i] })
 	}
-	s := oneOf(l, weighted)
+	s := l.deck[0]
+	l.deck = l.deck[1:]
 	l.T.Log("==", s.name)
 	s.take(l)
 	l.checkWork()
