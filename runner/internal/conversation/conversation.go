@@ -147,6 +147,9 @@ func (s Source) Load(ctx context.Context, objects store.Store, commit store.OID)
 	return saved, nil
 }
 
+// Files returns each file, by its path in the home.
+func (s Saved) Files() []store.Change { return s.files }
+
 // Newest returns the name of the latest conversation, less its extension, or "" if there is none.
 func (s Saved) Newest() string {
 	for _, f := range slices.Backward(s.files) {

@@ -11,7 +11,9 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/internal/artifact"
+	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/internal/wire/tree"
@@ -19,6 +21,7 @@ import (
 	"github.com/agentspec/agentspec/runner/internal/conversation"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
 	"github.com/agentspec/agentspec/runner/internal/state"
+	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/volume"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
 )
@@ -54,15 +57,39 @@ func (r *run) planFork(ctx context.Context) error {
 	if err := r.fork.Import(ctx, t.Run, t.baseline); err != nil {
 		return err
 	}
+	writes, err := t.Store().Changes(ctx, t.Origin, r.fork.Result)
+	if err != nil {
+		return err
+	}
+	if err := r.checkClearOfMounts(inside.Workspace, writes); err != nil {
+		return err
+	}
 	if err := r.planCommits(ctx); err != nil {
 		return fmt.Errorf("cannot bring along the agent's commits: %w", err)
 	}
 	if err := r.planConversation(ctx); err != nil {
 		return fmt.Errorf("cannot bring along the agent's conversation: %w", err)
 	}
+	if err := r.checkClearOfMounts(r.main.Artifact.Run.Env["HOME"], r.fork.conversation.Files()); err != nil {
+		return err
+	}
 	for _, part := range r.fork.Run().Parts() {
 		if part.Files > 0 || part.State.Live() {
 			r.workspace().Tellf("the fork gets a new copy of %s, without the changes that run %s holds", part.Of, part.Name)
+		}
+	}
+	return nil
+}
+
+// checkClearOfMounts refuses files for a directory of the sandbox if a mount or a cache lies in their way.
+// Writing them could replace or delete files of the host.
+func (r *run) checkClearOfMounts(dir string, files []store.Change) error {
+	for _, place := range r.main.Artifact.Run.Places() {
+		mountPoint, isBelow := strings.CutPrefix(place, dir+"/")
+		i := slices.IndexFunc(files, func(c store.Change) bool { return fsutil.Overlap(c.Path, mountPoint) })
+		if isBelow && i >= 0 {
+			return advice.Errorf("take that out of the spec, or fork an earlier checkpoint",
+				"%s has changed %s, and the spec now mounts something at %s", r.fork.Point, text.Name(files[i].Path), place)
 		}
 	}
 	return nil
