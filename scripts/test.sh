@@ -9,6 +9,7 @@ export CGO_ENABLED=0
 
 need_packages make groff-base zsh fish git tmux openssh-client procps tinyscheme busybox-static less perl python3 util-linux iproute2 e2fsprogs attr podman qemu-system-x86 libdevmapper1.02.1
 need_packages gcc libc6-dev musl-tools strace gdb # for the promises about real programs
+need_packages git-lfs git-crypt gnupg # for the conversions and signatures of a branch
 for pair in runc:runc crun:crun runsc:runsc curl:curl npm:npm keytool:default-jre-headless psql:postgresql-client redis-server:redis-server gosu:gosu; do
 	command -v "${pair%:*}" >/dev/null || need_packages "${pair#*:}"
 done
@@ -19,6 +20,7 @@ if [ -n "${LONG-}" ]; then # the tools that import is compared with
 	[ -d "$tools/compose" ] || ! command -v micromamba >/dev/null || micromamba create -q -y -p "$tools/compose" -c conda-forge docker-compose
 	PATH=$PATH:$tools/devcontainers/node_modules/.bin:$tools/compose/bin
 fi
+scripts/toolchains.sh
 
 # The checkout and the tools may lie where the other user cannot read them. No third user may enter: the engines' sockets are here.
 shared=$(mktemp -d)

@@ -36,6 +36,7 @@ var samples = map[string]sample{
 	"services.egress and services.secrets": {spec: aService + `egress: hosts: "a.test": {}}`, word: "a.test", policy: `egress: {}`},
 	"services.mounts":                      {spec: aService + `mounts: "/m": source: "~/datasets"}`, word: "~/datasets", policy: `mounts: {}`},
 	"workspace.history":                    {spec: `workspace: history: true`, word: "every commit", policy: `spec: workspace: history: false`},
+	"workspace.branches":                   {spec: `workspace: branches: ["trunk"]`, word: "trunk", policy: `spec: workspace: branches: [..."main"]`},
 	"ports":                                {spec: `ports: [8123]`, word: "8123", policy: `spec: ports: []`},
 	"overrides.waive":                      {spec: `overrides: runc: waive: ["limits.pids"]`, word: "limits.pids", policy: `waivers: []`},
 	"image":                                {spec: `image: dockerfile: "Own.Dockerfile"`, word: "Own.Dockerfile", policy: `images: ["r.test"]`},

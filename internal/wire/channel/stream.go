@@ -24,7 +24,7 @@ const (
 	sharedWindow  = 48 << 20
 )
 
-// resetRequest comes before the close of a stream whose connection was reset.
+// resetRequest says that the stream's end, which follows, is a failure. It is answered, so that it cannot be overtaken.
 const resetRequest = "reset"
 
 type credit struct{ Bytes uint32 }
@@ -71,7 +71,7 @@ func NewStream(ch ssh.Channel, requests <-chan *ssh.Request) *Stream {
 			}
 			if r.Type == resetRequest {
 				s.update(func() { s.wasReset = true })
-				_ = r.Reply(true, nil)
+				_ = r.Reply(true, nil) // If the channel has been closed, no one waits for it.
 			}
 		}
 		s.update(func() { close(s.done) })
@@ -125,7 +125,7 @@ func (s *Stream) Read(p []byte) (int, error) {
 		case s.closed:
 			err = net.ErrClosed
 		case s.ended && s.wasReset:
-			err = errReset
+			err = syscall.ECONNRESET
 		case s.ended:
 			err = io.EOF
 		case !s.deadline.IsZero() && !time.Now().Before(s.deadline):
@@ -188,17 +188,6 @@ func (s *Stream) Write(p []byte) (written int, err error) {
 // CloseWrite tells the peer that no more will be sent.
 func (s *Stream) CloseWrite() error { return s.ch.CloseWrite() }
 
-var errReset = &net.OpError{Op: "read", Net: "channel", Err: syscall.ECONNRESET}
-
-// Reset is Close, after which the peer's last read fails as on a connection that was reset.
-func (s *Stream) Reset() {
-	// The reply shows that the peer knows of the reset before it sees the end. A hostile one may give none.
-	impatient := time.AfterFunc(linger, func() { s.Close() })
-	defer impatient.Stop()
-	_, _ = s.ch.SendRequest(resetRequest, true, nil)
-	s.Close()
-}
-
 // Close ends both directions. What was written still arrives.
 func (s *Stream) Close() error {
 	s.update(func() {
@@ -211,6 +200,20 @@ func (s *Stream) Close() error {
 	})
 	_ = s.SetReadDeadline(time.Time{})
 	return s.ch.Close()
+}
+
+// reset is Close, but after what was written the peer reads an error and not an end.
+func (s *Stream) reset() {
+	answered := make(chan struct{})
+	go func() {
+		defer close(answered)
+		_, _ = s.ch.SendRequest(resetRequest, true, nil)
+	}()
+	select {
+	case <-answered:
+	case <-time.After(linger):
+	}
+	s.Close()
 }
 
 // SetReadDeadline is as in [net.Conn].

@@ -31,6 +31,8 @@ type Recorder struct {
 	*state.Run
 	Vault  *secret.Vault     // without it, no change can be searched for secrets
 	Stream *workspace.Stream // set if the sandbox does not see the host's files
+
+	earlier quietRecording // what was found for the last checkpoint that no one was shown
 }
 
 // collectUnsupervised is [Collect] for a run whose supervisor is gone.
@@ -201,6 +203,11 @@ func (r *Recorder) record(ctx context.Context, running bool) error {
 	} else {
 		otherRefs = baseline.OtherRefs(r.Volume(), commits)
 	}
+	if onto := r.Onto(); onto != nil {
+		r.LeftOut = append(r.LeftOut, fmt.Sprintf("the agent's commits now lie on your commit %.12s, as after a rebase, "+
+			"and the changes include what came with that; a branch of this run starts there", onto.Commit))
+	}
 	r.noteLeftOut(result, all, otherRefs)
+	r.keepRecorded(ctx, baseline)
 	return nil
 }

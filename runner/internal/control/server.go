@@ -25,6 +25,7 @@ const (
 	version    = "SSH-2.0-agentspec"
 
 	checkpointRequest = "checkpoint@agentspec"
+	keepRequest       = "keep@agentspec"
 	stopRequest       = "stop@agentspec"
 	argvRequest       = "argv@agentspec"   // in a session: an Exec, as [channel.Write] frames it
 	attachRequest     = "attach@agentspec" // in a session
@@ -46,6 +47,7 @@ type Exec struct {
 // A Run is what a server gives access to.
 type Run interface {
 	Checkpoint() error
+	KeepCheckpoint() error
 	Stop()
 	// Exec returns the command's channel, as the guest speaks it.
 	Exec(Exec) (ssh.Channel, <-chan *ssh.Request, error)
@@ -68,6 +70,12 @@ func Listen(dir string, run Run) (io.Closer, error) {
 	return l, nil
 }
 
+// HasSocket reports whether dir still has the socket that [Listen] made.
+func HasSocket(dir string) bool {
+	_, err := os.Lstat(filepath.Join(dir, socketFile))
+	return err == nil
+}
+
 func serve(conn net.Conn, run Run) {
 	defer conn.Close()
 	config, err := channel.ServerConfig(version)
@@ -85,6 +93,8 @@ func serve(conn net.Conn, run Run) {
 			switch r.Type {
 			case checkpointRequest:
 				err = run.Checkpoint()
+			case keepRequest:
+				err = run.KeepCheckpoint()
 			case stopRequest:
 				run.Stop()
 				err = nil

@@ -24,28 +24,47 @@ func (e *NotRunningError) Error() string { return e.failure.Error() }
 func (e *NotRunningError) Unwrap() error { return e.failure }
 
 // Connect returns a client of the run's supervisor, or else a [*NotRunningError].
+// Until the client is closed, the user is told if the supervisor gets stuck.
 func Connect(ctx context.Context, run *state.Run) (control.Client, error) {
 	owner := run.Owner()
 	if !run.State.Live() {
 		failure := advice.About(advice.Resume, owner.Name, fmt.Errorf("run %s has ended", run.Name), "resume run "+owner.Name)
 		return control.Client{}, &NotRunningError{Name: run.Name, Ended: true, failure: failure}
 	}
+	failure := advice.Errorf("try again in a moment", "run %s is starting or ending", run.Name)
+	if run.State == state.Preparing && (run.Load() != nil || run.State == state.Preparing) {
+		return control.Client{}, &NotRunningError{Name: run.Name, failure: failure}
+	}
+	endProbe := meanwhile(ctx, probeOf(run).report)
 	client, err := control.Connect(ctx, owner.Dir)
 	if err != nil {
-		failure := advice.Errorf("try again in a moment", "run %s is starting or ending", run.Name)
+		endProbe()
 		return client, &NotRunningError{Name: run.Name, failure: failure}
 	}
+	go func() {
+		defer endProbe()
+		_ = client.Wait()
+	}()
 	return client, nil
 }
 
 // Checkpoint has a run that is going on record its changes so far, and reports whether it did.
 func Checkpoint(ctx context.Context, run *state.Run) (bool, error) {
+	return askToRecord(ctx, run, control.Client.Checkpoint)
+}
+
+// KeepCheckpoint is [Checkpoint] for changes that the user is not shown, and that an apply must not take for shown.
+func KeepCheckpoint(ctx context.Context, run *state.Run) (bool, error) {
+	return askToRecord(ctx, run, control.Client.KeepCheckpoint)
+}
+
+func askToRecord(ctx context.Context, run *state.Run, ask func(control.Client) error) (bool, error) {
 	client, err := Connect(ctx, run)
 	if err != nil {
 		return false, nil //nolint:nilerr // It is not going on.
 	}
 	defer client.Close()
-	err = client.Checkpoint()
+	err = ask(client)
 	if _, refused := errors.AsType[control.Refusal](err); refused {
 		return false, fmt.Errorf("cannot record the changes of run %s so far: %w", run.Name, err)
 	}

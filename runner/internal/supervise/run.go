@@ -41,11 +41,15 @@ type run struct {
 	roots    func() []byte // the certificates that the host trusts
 
 	syncPlan   *syncPlan // nil unless there are edits of the user's to bring in
+	fork       *forkPlan // nil unless the run is one, and starts for the first time
 	cacheKey   cache.Key
 	coldCaches bool // one of them has not been saved yet
 	ports      *portSet
 	console    *terminal.Console // nil unless the job asks for one
+	runDir     *os.File          // is held open, so that no later directory can have its inode
 	closers    []func()
+
+	checkpointInterval time.Duration
 
 	stop      func()
 	stopped   chan struct{}
@@ -83,10 +87,15 @@ func (a *Admitted) Run(ctx context.Context, wiring Wiring) (*state.Run, error) {
 	}
 	var tidying sync.WaitGroup
 	defer tidying.Wait()
-	if tidier := a.supervisor.tidier; tidier != nil {
+	// Tidying could drop the run that further forks of a batch are to start from.
+	if tidier := a.supervisor.tidier; tidier != nil && r.fork == nil {
 		tidying.Go(func() { tidier.Tidy(ctx, a.supervisor.Workspace) })
 	}
+	wasDeleted := r.watchDirectory(ctx)
 	outcome, err := r.execute(ctx)
+	if wasDeleted() {
+		return nil, r.errDeleted()
+	}
 	return r.finish(ctx, outcome, err)
 }
 
@@ -155,6 +164,10 @@ func (r *run) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.checkpointInterval, err = checkpointInterval()
+	if err != nil {
+		return err
+	}
 	facts.ID = state.NewID()
 	if r.job.resumes() {
 		if err := r.reopen(ctx); err != nil {
@@ -176,6 +189,9 @@ func (r *run) open(ctx context.Context) error {
 	}
 	r.vault, err = r.openVault(ctx, img.Artifact.Run.Secrets, facts.ID)
 	if err != nil {
+		return err
+	}
+	if err := r.openFork(ctx); err != nil {
 		return err
 	}
 	process := commandProcess(r.job, img.Artifact.Run, facts.Platform, r.term())
@@ -227,6 +243,16 @@ func (r *run) describe(ctx context.Context, id string, command []string) error {
 
 // setUp makes the sandbox's directory, and saves all that another process would need to clean up after this one.
 func (r *run) setUp(ctx context.Context) error {
+	if err := r.holdDirectory(); err != nil {
+		return err
+	}
+	// The socket comes first, so that a run can be stopped while it is being set up.
+	if err := r.connectStdio(); err != nil {
+		return err
+	}
+	if err := r.listen(ctx); err != nil {
+		return err
+	}
 	b := r.main
 	if err := b.Reset(); err != nil {
 		return err
@@ -243,6 +269,10 @@ func (r *run) setUp(ctx context.Context) error {
 	if err := r.planSync(ctx); err != nil {
 		return err
 	}
+	r.noteConversations()
+	if err := r.planFork(ctx); err != nil {
+		return err
+	}
 	r.watchSpec()
 	if err := r.makeLaunch(ctx, b); err != nil {
 		return err
@@ -254,12 +284,6 @@ func (r *run) setUp(ctx context.Context) error {
 		return err
 	}
 	if err := r.writeAgentSettings(); err != nil {
-		return err
-	}
-	if err := r.connectStdio(); err != nil {
-		return err
-	}
-	if err := r.listen(ctx); err != nil {
 		return err
 	}
 	return r.saveAsRunning()
@@ -286,7 +310,7 @@ func (r *run) makeLaunch(ctx context.Context, b *box) error {
 
 // saveAsRunning saves the parts and then the run, which lists them.
 func (r *run) saveAsRunning() error {
-	r.record.Unprepared = !r.job.resumes() && len(r.job.Artifact.Run.Prepare.Run) > 0
+	r.record.Unprepared = r.fork != nil || !r.job.resumes() && len(r.job.Artifact.Run.Prepare.Run) > 0
 	for _, t := range slices.Backward(r.trees) {
 		var sandboxes []state.Sandbox
 		if !t.IsPart() {

@@ -36,6 +36,9 @@ const (
 
 // snapshot returns the entry of the pool that holds exactly files, making it if need be.
 func snapshot(ctx context.Context, p *pool.Pool, src Source, files []file) (string, *manifest, error) {
+	if src.parent != nil {
+		return src.parent.snapshot()
+	}
 	latest := p.Latest()
 	old, err := loadManifest(filepath.Join(latest, manifestFile))
 	if latest == "" || err != nil || old.Format != pack.Format(src.Repo.ObjectFormat) || !durable(latest, old) {
@@ -44,7 +47,7 @@ func snapshot(ctx context.Context, p *pool.Pool, src Source, files []file) (stri
 	m := &manifest{files: files}
 	m.header = header{Format: old.Format, Shards: make([]string, len(old.Shards)), Base: old.Base, Boot: fsutil.BootID()}
 	dirty, restamped := m.inherit(old, src.files())
-	if !slices.Contains(dirty, true) {
+	if !slices.Contains(dirty, true) && old.Dated != 0 {
 		m.header = old.header
 		if restamped {
 			err = m.save(filepath.Join(latest, manifestFile))
@@ -104,7 +107,7 @@ func newBase(ctx context.Context, p *pool.Pool, src Source, files []file) (strin
 func publish(ctx context.Context, p *pool.Pool, entry string, b *build) error {
 	gitDir := filepath.Join(entry, treeDir, ".git")
 	b.packs = packDir(gitDir)
-	if err := initRepository(gitDir, string(b.Format), defaultBranch); err != nil {
+	if err := initRepository(gitDir, string(b.Format), defaultBranch, ""); err != nil {
 		return err
 	}
 	if err := b.run(ctx); err != nil {
@@ -113,7 +116,7 @@ func publish(ctx context.Context, p *pool.Pool, entry string, b *build) error {
 	if err := b.commit(filepath.Join(gitDir, "index")); err != nil {
 		return err
 	}
-	if err := setBranch(gitDir, defaultBranch, b.Commit); err != nil {
+	if err := setRef(gitDir, defaultRef, b.Commit); err != nil {
 		return err
 	}
 	if err := b.save(filepath.Join(entry, manifestFile)); err != nil {
