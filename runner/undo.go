@@ -20,14 +20,15 @@ type UndoResult struct {
 	Merged        []string   // those of them that keep the user's later edits
 	Unresolved    []Conflict // with ThreeWay, those of them that the user must look at
 	DroppedCaches bool       // the apply had saved the run's caches, and later runs start without them
+
+	Branch        string // if the apply was to a branch, which then has lost those commits
+	DeletedBranch bool   // the apply had made that branch
 }
 
 // LastApplied returns when the apply happened that [Run.Undo] would take back. It is zero if there is none.
 func (run *Run) LastApplied() time.Time {
-	if last := run.stored.LastApply(); last != nil {
-		return last.Time
-	}
-	return time.Time{}
+	when, _ := run.stored.LastApplied()
+	return when
 }
 
 // Undo takes back the run's last apply, around the user's later edits: all of it, or none.
@@ -40,5 +41,7 @@ func (run *Run) Undo(ctx context.Context, o UndoOptions) (UndoResult, error) {
 		Merged:        result.Merged,
 		Unresolved:    conflictsOf(result.Unresolved),
 		DroppedCaches: result.DroppedCaches,
+		Branch:        result.Branch,
+		DeletedBranch: result.DeletedBranch,
 	}, publicError(err)
 }

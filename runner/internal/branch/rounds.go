@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/git"
@@ -153,7 +154,10 @@ func keysOf(c workspace.Commit) []string {
 
 // record returns what the next round must know of this one.
 func (r *Round) record(ctx context.Context, tip store.OID) (state.Round, error) {
-	round := state.Round{Branch: r.name, Tip: tip, Onto: r.onto(), Syncs: len(r.run.Syncs)}
+	round := state.Round{Branch: r.name, Tip: tip, Onto: r.onto(), Time: time.Now(), Syncs: len(r.run.Syncs)}
+	if r.exists {
+		round.From = r.parent
+	}
 	for _, c := range r.run.Commits {
 		round.Commits = append(round.Commits, keysOf(c)...)
 	}

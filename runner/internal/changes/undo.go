@@ -10,6 +10,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/debug"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/runner/internal/apply"
+	"github.com/agentspec/agentspec/runner/internal/branch"
 	"github.com/agentspec/agentspec/runner/internal/cache"
 	"github.com/agentspec/agentspec/runner/internal/state"
 	"github.com/agentspec/agentspec/runner/internal/store"
@@ -24,6 +25,8 @@ type UndoResult struct {
 	Files, Merged []string
 	Unresolved    []apply.Conflict
 	DroppedCaches bool
+	Branch        string
+	DeletedBranch bool
 }
 
 // An UndoConflictError lists the user's later edits that are in the way.
@@ -39,10 +42,30 @@ func Undo(ctx context.Context, run *state.Run, o UndoOptions) (UndoResult, error
 		return UndoResult{}, err
 	}
 	defer release()
-	if run.LastApply() == nil {
+	if err := run.TreeWorkspace().CheckPresent(); err != nil {
+		return UndoResult{}, err
+	}
+	when, toBranch := run.LastApplied()
+	switch {
+	case when.IsZero():
 		return UndoResult{}, nothingToUndo(run)
+	case toBranch:
+		return undoOnBranch(ctx, run, o)
 	}
 	return undoInTree(ctx, run, o)
+}
+
+func undoOnBranch(ctx context.Context, run *state.Run, o UndoOptions) (UndoResult, error) {
+	round := *run.LastRound()
+	undo, err := branch.OpenUndo(ctx, run, round)
+	if err != nil {
+		return UndoResult{}, err
+	}
+	result := UndoResult{Applied: round.Time, Branch: round.Branch, DeletedBranch: round.From == ""}
+	if o.DryRun {
+		return result, nil
+	}
+	return result, undo.Do(ctx)
 }
 
 func nothingToUndo(run *state.Run) error {

@@ -51,6 +51,9 @@ func FromRepository(ctx context.Context, run *state.Run) (Work, error) {
 	if err != nil || len(trails) == 0 {
 		return Work{}, err
 	}
+	if err := run.TreeWorkspace().CheckPresent(); err != nil {
+		return Work{}, err
+	}
 	j, err := newJudge(ctx, run.Store(), changesOf(trails))
 	if err != nil {
 		return Work{}, err

@@ -25,6 +25,18 @@ type Move struct {
 	After  store.OID `json:"after"`
 }
 
+// LastApplied returns when the latest apply happened that can be undone, and whether that was to a branch.
+// The time is zero if there is none.
+func (rec *Record) LastApplied() (when time.Time, toBranch bool) {
+	if last := rec.LastApply(); last != nil {
+		when = last.Time
+	}
+	if round := rec.LastRound(); round != nil && round.Time.After(when) {
+		return round.Time, true
+	}
+	return when, false
+}
+
 // LastApply returns the latest apply to the work tree that has not been undone, or nil.
 func (rec *Record) LastApply() *Apply {
 	if len(rec.Applies) == 0 {

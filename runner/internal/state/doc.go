@@ -5,13 +5,14 @@
 //
 // Only the methods in transitions.go change a record's state.
 //
-//	(none)                    Create        Preparing
-//	any but Running           Start         Running
-//	Running, Unrecorded       End           Unrecorded
-//	Unrecorded                Recorded      Unchanged, Unapplied or Applied
-//	Unrecorded                NeverBegan    Unchanged
-//	any after Unrecorded      NoteApplied   Unchanged, Unapplied or Applied
-//	Unapplied, Applied        NoteBranched  Applied
+//	(none)                    Create          Preparing
+//	any but Running           Start           Running
+//	Running, Unrecorded       End             Unrecorded
+//	Unrecorded                Recorded        Unchanged, Unapplied or Applied
+//	Unrecorded                NeverBegan      Unchanged
+//	any after Unrecorded      NoteApplied     Unchanged, Unapplied or Applied
+//	Unapplied, Applied        NoteBranched    Applied
+//	Unapplied, Applied        NoteUnbranched  Unapplied or Applied
 //
 // A run that is Running or Unrecorded stays so when changes of it are applied. A run that is found Preparing
 // with its lock free is removed.

@@ -104,6 +104,14 @@ func (rec *Record) NoteBranched() {
 	}
 }
 
+// NoteUnbranched notes that a branch has lost some of the result.
+func (rec *Record) NoteUnbranched() {
+	rec.Branched = ""
+	if rec.hasLastChanges() {
+		rec.State = rec.byChanges()
+	}
+}
+
 func (rec *Record) hasLastChanges() bool { return !rec.State.Live() && rec.State != Unrecorded }
 
 // byChanges returns the state of a run that has ended and been recorded.

@@ -75,6 +75,10 @@ func runToUndo(r *runner.Runner, name string) (*runner.Run, error) {
 }
 
 func reportUndo(result runner.UndoResult, run string, dryRun bool) {
+	if result.Branch != "" {
+		reportBranchUndo(result, run, dryRun)
+		return
+	}
 	what := fmt.Sprintf("%s that run %s applied at %s",
 		text.Count(len(result.Files), "file"), run, result.Applied.Local().Format(time.Stamp))
 	if dryRun {
@@ -92,4 +96,17 @@ func reportUndo(result runner.UndoResult, run string, dryRun bool) {
 		details(1, "later runs start without the caches that it saved")
 	}
 	details(1, "the run still has those changes; bring them back with  agentspec apply "+run)
+}
+
+func reportBranchUndo(result runner.UndoResult, run string, dryRun bool) {
+	what := fmt.Sprintf("the commits that run %s added to branch %s", run, result.Branch)
+	if result.DeletedBranch {
+		what = fmt.Sprintf("branch %s, which run %s made", result.Branch, run)
+	}
+	if dryRun {
+		notify("would remove " + what)
+		return
+	}
+	notify("removed " + what)
+	details(1, "the run still has those changes; what you have pushed stays where it is")
 }
