@@ -35,6 +35,7 @@ type Job struct {
 	Notify    func(string)
 	Before    func(context.Context, Guest) error // once the sandbox has its files; a failure ends the job
 	Started   func(context.Context, Guest)       // once the command has; the context ends with the job
+	Exited    func()                             // if set, once the command has ended; the sandbox may take longer
 	Stop      <-chan struct{}                    // has the effect of SIGTERM, or as StopWith says
 	StopWith  Stopping
 	Signals   <-chan os.Signal // for the command
@@ -88,6 +89,9 @@ func Run(ctx context.Context, job Job) (Outcome, error) {
 	outcome, forced, err := s.supervise(job.Limit, job.Signals, job.Stop, job.StopWith)
 	s.release()
 	endStage()
+	if job.Exited != nil {
+		job.Exited()
+	}
 
 	defer debug.Stage(ctx, "stop the sandbox")()
 	debug.Decide(ctx, "stop", "status", outcome.Status, "byForce", forced)

@@ -30,7 +30,7 @@ const (
 	settling = 500 * time.Millisecond
 )
 
-// errEnded says that the service's sandbox is gone. Its [End] says why.
+// errEnded says that the service's command has ended. Its [End] says why.
 var errEnded = errors.New("it has ended")
 
 // A notReady is why a check did not pass.
@@ -85,7 +85,7 @@ func (s *Service) keepChecking(ctx context.Context) error {
 			passingSince = time.Now()
 		}
 		switch {
-		case isClosed(s.ended):
+		case s.guest.Load() == nil:
 			return errEnded
 		case problem == nil && s.isSettled(ctx, time.Since(passingSince)):
 			return nil

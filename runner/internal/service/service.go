@@ -65,6 +65,7 @@ func New(role plan.Role, job sandbox.Job, output *Output) *Service {
 		job.Started(ctx, g)
 		close(s.began)
 	}
+	s.job.Exited = func() { s.guest.Store(nil) }
 	return s
 }
 
@@ -94,7 +95,6 @@ func (s *Service) Start(ctx context.Context, mayBegin func(context.Context) erro
 	}
 	go func() {
 		outcome, err := sandbox.Run(ctx, job)
-		s.guest.Store(nil)
 		stdout.Close()
 		stderr.Close()
 		s.end = End{Outcome: outcome, Err: err, Asked: isClosed(s.stopping)}
@@ -134,7 +134,7 @@ func (s *Service) running() (*sandbox.Guest, error) {
 	switch {
 	case g != nil:
 		return g, nil
-	case isClosed(s.ended):
+	case isClosed(s.began), isClosed(s.ended):
 		return nil, fmt.Errorf("service %s has ended", s.Role.Name)
 	}
 	return nil, fmt.Errorf("service %s has not started yet", s.Role.Name)
