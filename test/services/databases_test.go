@@ -67,7 +67,7 @@ func TestThreeRunsAtOnce(t *testing.T) {
 	p.Sh("agentspec lock")
 	var runs []*testenv.Process
 	for range 3 {
-		runs = append(runs, p.Start(p.RunCommand(countOnce + "; exec sleep 600")))
+		runs = append(runs, p.Start(p.RunCommand(countOnce+"; exec sleep 600")))
 	}
 	for _, run := range runs {
 		run.Await("\n")

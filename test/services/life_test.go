@@ -74,7 +74,7 @@ func TestReadyAlsoWaitsForAPort(t *testing.T) {
 }
 
 func TestEnterAndDeath(t *testing.T) {
-	onEach(t, func(t *testing.T, p project) {
+	onEachIfLong(t, func(t *testing.T, p project) {
 		p.spec(p.service("db", "echo up; until test -e /die; do sleep 0.05; done; echo bye; exit 7", `ready: ["true"], env: WHO: "db"`))
 		run := p.live()
 		follow := p.Start(p.Command("agentspec", "log", "--service", "db", "--follow"))
@@ -176,7 +176,7 @@ func TestPretendRoot(t *testing.T) {
 }
 
 func TestKilledRunnerLeavesNone(t *testing.T) {
-	onEach(t, func(t *testing.T, p project) {
+	onEachIfLong(t, func(t *testing.T, p project) {
 		p.spec(p.service("a", "echo kept >>/data/f; "+web("page", 80), `ports: [80], data: ["/data"]`),
 			p.service("b", "trap '' TERM; exec sleep 600", `ready: ["true"], root: true`))
 		run := p.live()

@@ -60,11 +60,12 @@ func (g *guest) spawn(p channel.Process, stdio [3]*os.File, attr syscall.SysProc
 		p.Pids = 0 // the limit would count all of the node's processes that have this user id
 	}
 	name := cmp.Or(os.Getenv("USER"), defaultName)
-	if g.hosted() {
+	switch {
+	case g.hosted():
 		err = g.makeHostedDirs(p.Home)
-	} else if p.Service != nil {
+	case p.Service != nil:
 		name, err = g.encloseService(&p, &attr)
-	} else {
+	default:
 		name, err = g.enclose(p, &attr)
 	}
 	if err != nil {

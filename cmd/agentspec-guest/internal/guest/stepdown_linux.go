@@ -82,7 +82,9 @@ func StepDown(name string, args []string) (int, error) {
 		return 1, fmt.Errorf("in the place of %s: %w", name, err)
 	}
 	if asked.setsHome {
-		os.Setenv("HOME", to.home)
+		if err := os.Setenv("HOME", to.home); err != nil {
+			return 1, err
+		}
 	}
 	if to.uid == os.Getuid() {
 		exit := execute(asked.command, os.Environ())
@@ -93,7 +95,7 @@ func StepDown(name string, args []string) (int, error) {
 
 func parseGosu(args []string) (stepDown, error) {
 	if len(args) < 2 || strings.HasPrefix(args[0], "-") {
-		return stepDown{}, errors.New("it takes USER[:GROUP] COMMAND...")
+		return stepDown{}, errors.New("it takes USER[:GROUP] and a command")
 	}
 	user, group, _ := strings.Cut(args[0], ":")
 	return stepDown{user: user, group: group, setsHome: true, command: args[1:]}, nil
