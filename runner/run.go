@@ -43,6 +43,8 @@ type Info struct {
 	Unprepared bool `json:"unprepared,omitempty"`
 	// Services are those of its last start, sorted by name.
 	Services []Service `json:"services,omitempty"`
+	// Processes are those of the spec's start, likewise.
+	Processes []Process `json:"processes,omitempty"`
 }
 
 func infoOf(i state.Info) Info {
@@ -50,10 +52,14 @@ func infoOf(i state.Info) Info {
 	for _, s := range i.Services {
 		services = append(services, Service(s))
 	}
+	var processes []Process
+	for _, p := range i.Processes {
+		processes = append(processes, Process(p))
+	}
 	return Info{
 		Name: i.Name, State: State(i.State), Target: i.Target, Agent: i.Agent, Command: i.Command,
 		Started: i.Started, Ended: i.Ended, Exit: i.Exit, Ports: i.Ports, Of: i.Of, Files: i.Files, Unprepared: i.Unprepared,
-		Services: services,
+		Services: services, Processes: processes,
 	}
 }
 

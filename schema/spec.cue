@@ -117,6 +117,24 @@ package schema
 	// seatbelt and tart cannot run them.
 	services?: {[string]: #Service} @want("a struct") @example("services: db: image: \"docker.io/library/postgres:17\"")
 
+	// Processes in the agent's own sandbox, such as a development server, by name;
+	// at most 32. They start together after `prepare` and the services, also when a
+	// run is resumed, and end with the run. The command waits until they are ready.
+	start?: {
+		[string]: {
+			// A program and its arguments, run without a shell at the top of the workspace,
+			// with the agent's user and variables. It may exit with status 0, and leave a daemon.
+			command!: [...string] @want("a list of strings") @example("command: [\"npm\", \"run\", \"dev\"]")
+
+			// A command that succeeds once the process is ready. Without one, the process
+			// is ready when it has lasted half a second or exited with status 0.
+			ready?: [...string] @want("a list of strings") @example("ready: [\"curl\", \"-sf\", \"localhost:3000\"]")
+
+			// The time that it has to become ready. After that, the run stops.
+			readyWithin: *"2m" | string @want("a duration with a unit") @example("readyWithin: \"5m\"")
+		} @want("a struct") @example("web: command: [\"npm\", \"run\", \"dev\"]")
+	} @want("a struct") @example("start: web: command: [\"npm\", \"run\", \"dev\"]")
+
 	// Ports of the sandbox's loopback that this machine can reach, on its own
 	// loopback only: by the same number if that is free, and else by another, which
 	// is printed. Every user of this machine can connect to them. They need

@@ -106,6 +106,13 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 	} else {
 		md.row("Command", "The image's own, or else `sh`")
 	}
+	for _, process := range run.Processes {
+		does := text.Code(text.ShellLine(process.Command))
+		if len(process.Ready) > 0 {
+			does += ", checked with " + text.Code(text.ShellLine(process.Ready))
+		}
+		md.row("Started beside it, as "+text.Code(process.Name), does)
+	}
 	for _, assignment := range run.ImageEnv {
 		name, value, _ := strings.Cut(assignment, "=")
 		md.row("The image's variable "+text.Code(name), text.Code(value))

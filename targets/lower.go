@@ -70,6 +70,7 @@ func newRun(p *plan.Plan, t artifact.Target) (artifact.Run, error) {
 		Image:     *image,
 		Agent:     p.Agent,
 		Command:   p.Command,
+		Processes: p.Start,
 		Env:       map[string]string{"HOME": home, inside.WorkspaceVariable: inside.Workspace},
 		Workspace: p.Workspace,
 		ProxyEnv:  proxyEnv(),

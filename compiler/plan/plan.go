@@ -29,6 +29,7 @@ type Plan struct {
 	Caches         []string          // paths of the sandbox, as in [Mount.Path]
 	Setup, Prepare Phase
 	Services       []Service // sorted by Name
+	Start          []Process // sorted by Name
 	Ports          []uint16  // sorted
 	Limits         Limits
 	VM             VM

@@ -83,6 +83,19 @@ func (l *settingList) process(p *plan.Plan) {
 	l.env("egress.presets.env", p.PresetEnv, func(string) diag.Field { return "egress.presets" })
 }
 
+func (l *settingList) start(p *plan.Plan) {
+	for _, process := range p.Start {
+		f := diag.Field("start").Key(process.Name)
+		l.add(Code, "start", string(f.Key("command")), f.Key("command"), text.ShellLine(process.Command))
+		if len(process.Ready) > 0 {
+			check := fmt.Sprintf("%s, within %v", text.ShellLine(process.Ready), process.ReadyWithin)
+			l.add(Code, "start", string(f.Key("ready")), f.Key("ready"), check)
+		} else {
+			(*l)[len(*l)-1].Digest = digest(process)
+		}
+	}
+}
+
 func (l *settingList) machine(p *plan.Plan) {
 	if k := p.VM.Kernel; k != nil {
 		l.add(Code, "kernel", "vm.kernel", "vm.kernel", pinned(k.Ref, k.Digest))

@@ -202,6 +202,11 @@ var table = []row{
 		settings: func(l *settingList, p *plan.Plan) { l.phase("prepare", p.Prepare) },
 	},
 	{
+		name:     "start",
+		holds:    within("Start", "Name Command Ready ReadyWithin"),
+		settings: (*settingList).start,
+	},
+	{
 		name:     "vm",
 		holds:    within("VM", "Kernel.Ref Kernel.KernelPin.Digest Kernel.KernelPin.Platform KVM Hypervisor"),
 		settings: (*settingList).machine,

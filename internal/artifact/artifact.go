@@ -56,8 +56,9 @@ type Run struct {
 	Volumes   []Volume           `json:"volumes"`
 	Setup     plan.Phase         `json:"setup,omitzero"`
 	Prepare   plan.Phase         `json:"prepare,omitzero"`
-	Mounts    []plan.Mount       `json:"mounts"`  // with absolute paths
-	Secrets   []plan.Secret      `json:"secrets"` // with absolute paths, and no values
+	Processes []plan.Process     `json:"processes,omitempty"` // those of the spec's start
+	Mounts    []plan.Mount       `json:"mounts"`              // with absolute paths
+	Secrets   []plan.Secret      `json:"secrets"`             // with absolute paths, and no values
 	Egress    egress.Rules       `json:"egress"`
 	Ports     []uint16           `json:"ports,omitempty"`
 	Limits    plan.Limits        `json:"limits"`

@@ -127,6 +127,7 @@ func (r *specRenderer) spec(target plan.Target) object {
 		"env":       nonNilMap(p.Env),
 		"mounts":    r.mountFields(p.Mounts),
 		"services":  r.serviceFields(),
+		"start":     processFields(p.Start),
 		"caches":    nonNilList(p.Caches),
 		"ports":     nonNilList(p.Ports),
 		"workspace": workspace,
@@ -162,6 +163,16 @@ func (r *specRenderer) mountFields(mounts []plan.Mount) object {
 		fields[m.Path] = object{"source": r.realPath(m.Source), "mode": m.Mode}
 	}
 	return fields
+}
+
+func processFields(processes []plan.Process) object {
+	all := object{}
+	for _, p := range processes {
+		fields := object{"command": p.Command, "readyWithin": p.ReadyWithin}
+		setIfNonZero(fields, "ready", p.Ready)
+		all[p.Name] = fields
+	}
+	return all
 }
 
 func limitFields(limits plan.Limits) object {

@@ -28,6 +28,7 @@ type specFields struct {
 	Caches         []string
 	Setup, Prepare phaseFields
 	Services       map[string]serviceFields
+	Start          map[string]processFields
 	Ports          []json.Number
 	Limits         LimitFields
 	VM             vmFields
@@ -81,6 +82,7 @@ func (c *checker) plan(s specFields) *plan.Plan {
 	c.env("env", s.Env)
 	p.Workspace = c.workspace(s.Workspace)
 	c.services(p, s.Services)
+	p.Start = c.start(s.Start)
 	for i, t := range s.Targets {
 		if slices.Index(s.Targets, t) < i {
 			c.report(c.src.AtValue(diag.Field("targets").Index(i), fmt.Sprintf("target %s is listed twice", t), "remove one"))

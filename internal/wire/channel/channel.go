@@ -67,6 +67,7 @@ const (
 	SignalRequest  = "signal"  // The runner sends a Signal.
 	HangUpRequest  = "hang-up" // The runner sends a HangUp.
 	StartedRequest = "started" // The guest sends it with no payload.
+	EndedRequest   = "ended"   // The guest sends an Exit, for a Background process that has ended by itself.
 	ExitRequest    = "exit"    // The guest sends an Exit.
 )
 
@@ -154,6 +155,7 @@ type Process struct {
 	AsRoot      bool  `json:"-"` // The command is root of its user namespace, as setup needs.
 	Again       bool  `json:"-"` // The certificates, secrets and accounts stay as the last command had them.
 	Beside      bool  `json:"-"` // It runs beside the sandbox's main command, so its end does not end other processes.
+	Background  bool  `json:"-"` // With Beside: its output is carried for as long as any process holds it open.
 	Terminal    *Size `json:"-"` // Terminal is nil if the command has pipes.
 	StderrApart bool  `json:"-"` // Standard error is a pipe although the command has a terminal.
 

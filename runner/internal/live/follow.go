@@ -75,7 +75,19 @@ func (f Follower) ServiceOutput(ctx context.Context, name string, w io.Writer, f
 	if err := f.Run.CheckService(name); err != nil {
 		return err
 	}
-	output := service.Reader{Path: f.Run.Path(state.ServiceOutputFile(name))}
+	return f.copyKept(ctx, state.ServiceOutputFile(name), w, follow)
+}
+
+// ProcessOutput is [Follower.ServiceOutput] for a process of the spec's start.
+func (f Follower) ProcessOutput(ctx context.Context, name string, w io.Writer, follow bool) error {
+	if err := f.Run.CheckProcess(name); err != nil {
+		return err
+	}
+	return f.copyKept(ctx, state.ProcessOutputFile(name), w, follow)
+}
+
+func (f Follower) copyKept(ctx context.Context, file string, w io.Writer, follow bool) error {
+	output := service.Reader{Path: f.Run.Path(file)}
 	defer output.Close()
 	return f.keepReading(ctx, follow, func() error { return output.Copy(w) })
 }

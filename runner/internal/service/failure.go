@@ -12,7 +12,7 @@ import (
 // shownLines is how many of a service's last lines come with its failure.
 const shownLines = 20
 
-// A Failure is why a service did not become ready. It wraps an [advice.Error] with the service's last lines.
+// A Failure is why a service or a [Process] did not become ready. It wraps an [advice.Error] with its last lines.
 type Failure struct {
 	Service string
 	advice  *advice.Error
@@ -23,12 +23,17 @@ func (f *Failure) Unwrap() error { return f.advice }
 
 // failure says what is wrong with the service. checkOutput is what its last check printed.
 func (s *Service) failure(what, hint string, checkOutput []string) *Failure {
-	details := s.output.LastLines(shownLines)
+	problem := fmt.Errorf("service %s %s", s.Role.Name, what)
+	return &Failure{Service: s.Role.Name, advice: &advice.Error{Err: problem, Details: s.output.details(checkOutput), Hint: hint}}
+}
+
+// details returns the last lines, and then those of the last check.
+func (o *Output) details(checkOutput []string) []string {
+	details := o.LastLines(shownLines)
 	for _, line := range checkOutput {
 		details = append(details, "ready: "+line)
 	}
-	problem := fmt.Errorf("service %s %s", s.Role.Name, what)
-	return &Failure{Service: s.Role.Name, advice: &advice.Error{Err: problem, Details: details, Hint: hint}}
+	return details
 }
 
 // endedEarly is the failure of a service that has ended before the command could use it.

@@ -95,7 +95,7 @@ func (s *Service) keepChecking(ctx context.Context) error {
 			last = problem
 		}
 		select {
-		case <-time.After(min(max(time.Since(began)/10, minPause), maxPause)):
+		case <-pauseAfter(began):
 		case <-s.ended:
 			return errEnded
 		case <-ctx.Done():
@@ -135,7 +135,7 @@ func (s *Service) isSettled(ctx context.Context, passing time.Duration) bool {
 
 func (s *Service) check(ctx context.Context) *notReady {
 	if len(s.Role.Ready) > 0 {
-		return s.runCheck(ctx)
+		return checker{s.Role.Ready, s.execCheck, s.output.mask}.check(ctx)
 	}
 	if len(s.Role.Ports) > 0 && !s.accepts(ctx, s.Role.Ports[0]) {
 		return &notReady{reason: fmt.Sprintf("nothing listens on its port %d", s.Role.Ports[0])}
@@ -161,14 +161,33 @@ func (s *Service) accepts(ctx context.Context, port uint16) bool {
 	}
 }
 
-func (s *Service) runCheck(ctx context.Context) *notReady {
+func (s *Service) execCheck(command []string) (ssh.Channel, <-chan *ssh.Request, error) {
+	return s.Exec(command, nil)
+}
+
+// pauseAfter waits between two checks, of which the first was made at began.
+func pauseAfter(began time.Time) <-chan time.Time {
+	return time.After(min(max(time.Since(began)/10, minPause), maxPause))
+}
+
+// An Opener starts a command in a sandbox, beside that sandbox's own.
+type Opener func(command []string) (ssh.Channel, <-chan *ssh.Request, error)
+
+// A checker runs a ready command.
+type checker struct {
+	command []string
+	open    Opener
+	mask    func(string) string
+}
+
+func (c checker) check(ctx context.Context) *notReady {
 	const shownLines = 5
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	command := text.Clip(strings.Join(s.Role.Ready, " "), 200)
-	output := terminal.NewTail(nil, s.output.mask)
+	command := text.Clip(strings.Join(c.command, " "), 200)
+	output := terminal.NewTail(nil, c.mask)
 	result := make(chan channel.Exit, 1)
-	go func() { result <- s.run(ctx, s.Role.Ready, output) }()
+	go func() { result <- c.run(ctx, output) }()
 	select {
 	case <-ctx.Done():
 		return &notReady{reason: command + " did not end"}
@@ -177,16 +196,16 @@ func (s *Service) runCheck(ctx context.Context) *notReady {
 			return nil
 		}
 		if exit.Status == channel.StatusNotFound && exit.Failure != "" {
-			return &notReady{reason: text.Clip(s.output.mask(exit.Failure), 500), final: true}
+			return &notReady{reason: text.Clip(c.mask(exit.Failure), 500), final: true}
 		}
 		return &notReady{reason: fmt.Sprintf("%s exits with status %d", command, exit.Status), output: output.End(shownLines)}
 	}
 }
 
-// run runs a command with no input beside the service's own, and kills it when ctx ends.
-func (s *Service) run(ctx context.Context, command []string, output io.Writer) channel.Exit {
+// run runs the command with no input, and kills it when ctx ends.
+func (c checker) run(ctx context.Context, output io.Writer) channel.Exit {
 	exit := channel.Exit{Status: channel.StatusFailure}
-	ch, requests, err := s.Exec(command, nil)
+	ch, requests, err := c.open(c.command)
 	if err != nil {
 		return exit
 	}

@@ -31,6 +31,7 @@ type Info struct {
 	Files      int               `json:"files"`
 	Unprepared bool              `json:"unprepared,omitempty"`
 	Services   []Service         `json:"services,omitempty"`
+	Processes  []Process         `json:"processes,omitempty"`
 }
 
 // A Record is all that is stored of a run besides files.

@@ -39,6 +39,8 @@ func (r *run) execute(ctx context.Context) (sandbox.Outcome, error) {
 		return r.awaitServices(ctx)
 	}
 	job.Started = r.commandStarted
+	r.addProcesses(&job)
+	defer r.processes.wait()
 	if r.wiring.Signals != nil {
 		signals, release := r.wiring.Signals()
 		defer release()
@@ -77,6 +79,7 @@ func (r *run) commandStarted(ctx context.Context, g sandbox.Guest) {
 	r.vault.KeepFresh(ctx, g.SendSecret)
 	r.ports.serve(g)
 	r.watchServices(ctx)
+	r.watchProcesses(ctx)
 	if r.wiring.Started != nil {
 		r.announced.Store(true)
 		r.wiring.Started(info)

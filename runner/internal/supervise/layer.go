@@ -23,8 +23,8 @@ const maxLayerBytes = 64 << 30
 // systemPaths are never part of a layer.
 var systemPaths = []string{"/proc", "/sys", "/dev", inside.GuestDir, inside.SecretsDir}
 
-// beginLayer has the guest set the sandbox up for start, and then note what some trees hold.
-func beginLayer(g sandbox.Guest, start channel.Start, roots, skip []string) error {
+// setUpSandbox has the guest install the certificates, secrets and accounts of start, without running its command.
+func setUpSandbox(g sandbox.Guest, start channel.Start) error {
 	start.Command = []string{inside.Guest, "find", "."}
 	exit, err := g.Run(start, io.Discard)
 	if err != nil {
@@ -32,6 +32,14 @@ func beginLayer(g sandbox.Guest, start channel.Start, roots, skip []string) erro
 	}
 	if exit.Status != 0 {
 		return errors.New("the command did not start: " + text.Clip(exit.Failure, 500))
+	}
+	return nil
+}
+
+// beginLayer has the guest set the sandbox up for start, and then note what some trees hold.
+func beginLayer(g sandbox.Guest, start channel.Start, roots, skip []string) error {
+	if err := setUpSandbox(g, start); err != nil {
+		return err
 	}
 	return workspace.SendArchive(g.Files, channel.FileOrder{Mark: roots, Skip: skip}, func(io.Writer) error { return nil })
 }

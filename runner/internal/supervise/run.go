@@ -34,8 +34,9 @@ type run struct {
 	main   *box   // runs the job's command
 	boxes  []*box // all of the run's sandboxes, main first
 
-	services services
-	entries  *runLog // see [run.log]
+	services  services
+	processes processes
+	entries   *runLog // see [run.log]
 
 	identity func() string // the user's, as a git configuration
 	roots    func() []byte // the certificates that the host trusts
@@ -283,6 +284,7 @@ func (r *run) setUp(ctx context.Context) error {
 	if err := r.setUpServices(ctx); err != nil {
 		return err
 	}
+	r.listProcesses()
 	if err := r.writeAgentSettings(); err != nil {
 		return err
 	}

@@ -213,7 +213,7 @@ func (r *run) execInService(e control.Exec) (ssh.Channel, <-chan *ssh.Request, e
 	return s.Exec(e.Command, e.Terminal, "TERM="+usualTerm)
 }
 
-// serviceFailed reports whether the run holds the output of a service that failed.
+// serviceFailed reports whether the run holds the output of a service or a process that failed.
 func (r *run) serviceFailed() bool {
-	return slices.ContainsFunc(r.record.Services, func(s state.Service) bool { return s.Failed })
+	return slices.ContainsFunc(slices.Concat(r.record.Services, r.record.Processes), func(s state.Service) bool { return s.Failed })
 }

@@ -60,7 +60,8 @@ func (g *guest) serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) chann
 			return failure(err)
 		}
 	}
-	streams.mayLinger = p.Beside || g.hosted()
+	streams.mayLinger = !p.Background && (p.Beside || g.hosted())
+	sweeps := g.sweeps.Load()
 	c, exit := g.start(p, streams.child, streams.session())
 	streams.closeChild()
 	if exit != nil {
@@ -78,6 +79,9 @@ func (g *guest) serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) chann
 		output.Go(func() { streams.drain(ch.Stderr(), streams.stderr) })
 	}
 	status := g.wait(c, p)
+	if p.Background && g.sweeps.Load() == sweeps {
+		_, _ = ch.SendRequest(channel.EndedRequest, false, ssh.Marshal(channel.Exit{Status: uint32(status)}))
+	}
 	streams.release()
 	output.Wait()
 	return channel.Exit{Status: uint32(status)}

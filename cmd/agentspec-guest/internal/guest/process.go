@@ -119,6 +119,7 @@ func (g *guest) wait(c *child, p channel.Process) int {
 	}
 	if !p.Beside {
 		defer kill()
+		defer g.sweeps.Add(1)
 	}
 	var timeUp <-chan time.Time
 	if p.Limit > 0 {

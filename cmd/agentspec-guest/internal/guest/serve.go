@@ -32,6 +32,7 @@ type guest struct {
 	tty       ttyLink
 	network   *network // nil until the first command, and on the host's loopback
 	mark      atomic.Pointer[tree.Mark]
+	sweeps    atomic.Uint64 // counts the commands that have ended and taken all other processes with them
 }
 
 func newGuest(args []string) (*guest, error) {

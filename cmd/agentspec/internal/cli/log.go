@@ -18,7 +18,7 @@ import (
 
 var logCommand = command{
 	name:      "log",
-	arguments: "[N] [--json|--output|--service NAME] [--follow]",
+	arguments: "[N] [--json|--output|--service NAME|--start NAME] [--follow]",
 	summary:   "Show what a run tried to reach, and what was decided",
 	example:   "agentspec log --follow",
 	maxArgs:   1,
@@ -27,10 +27,14 @@ var logCommand = command{
 		asJSON := flags.Bool("json", false, "print JSON Lines")
 		output := flags.Bool("output", false, "print what a run that was started with -d has printed")
 		service := flags.String("service", "", "print what the service `NAME` has printed")
+		process := flags.String("start", "", "print what the process `NAME` of the spec's start has printed")
 		follow := flags.Bool("follow", false, "go on until the run ends")
 		return func(ctx context.Context, in invocation) error {
 			if *service != "" && *asJSON {
 				return usagef("log --json has the requests of every service", "--service prints plain output, so it cannot go with --json")
+			}
+			if *process != "" && (*asJSON || *output || *service != "") {
+				return usagef("ask for one at a time", "--start cannot go with --json, --output or --service")
 			}
 			r, run, err := in.findRun(ctx)
 			if err != nil {
@@ -39,6 +43,10 @@ var logCommand = command{
 			if *service != "" {
 				configureClipboard(ctx, r)
 				return run.ServiceOutput(ctx, *service, os.Stdout, *follow)
+			}
+			if *process != "" {
+				configureClipboard(ctx, r)
+				return run.ProcessOutput(ctx, *process, os.Stdout, *follow)
 			}
 			if *output {
 				configureClipboard(ctx, r)

@@ -8,18 +8,25 @@ import (
 	"github.com/agentspec/agentspec/runner"
 )
 
-// summarizeServices names each service that failed, and says where its output is.
+// summarizeServices names each service and each process that failed, and says where its output is.
 func summarizeServices(info runner.Info) {
 	for _, s := range info.Services {
-		if !s.Failed {
-			continue
+		if s.Failed {
+			notifyf("service %s %s; its output is in  agentspec log %s --service %[1]s", s.Name, describeFailure(s.Exit), info.Name)
 		}
-		what := "failed"
-		if s.Exit != nil {
-			what = fmt.Sprintf("exited with status %d before the command ended", *s.Exit)
-		}
-		notifyf("service %s %s; its output is in  agentspec log %s --service %[1]s", s.Name, what, info.Name)
 	}
+	for _, p := range info.Processes {
+		if p.Failed {
+			notifyf("process %s %s; its output is in  agentspec log %s --start %[1]s", p.Name, describeFailure(p.Exit), info.Name)
+		}
+	}
+}
+
+func describeFailure(exit *int) string {
+	if exit == nil {
+		return "failed"
+	}
+	return fmt.Sprintf("exited with status %d before the command ended", *exit)
 }
 
 // serviceCandidates lists the services of the named run or, with no name, of any run of the workspace.
