@@ -18,7 +18,7 @@ func TestAProcessIsReadyForEachStartOfARun(t *testing.T) {
 		p.spec(`secrets: KEY: {}`, `prepare: run: ["echo prepared >/etc/page"]`,
 			p.service("db", web("data", 81), "ports: [81], localhost: true"),
 			process("web", `cat /run/secrets/KEY; echo; sleep 0.7; `+web("$(cat /etc/page; wget -qO- localhost:81)", 80),
-				`ready: ["nc", "-z", "127.0.0.1", "80"]`))
+				`ready: ["wget", "-qO-", "127.0.0.1"], readyWithin: "15s"`))
 		const script = "wget -qO- 127.0.0.1; echo x >>work"
 		p.Run(script).OK().Prints("prepared data\n").Omits("process web")
 		p.resume(script).OK().Prints("prepared data\n")
