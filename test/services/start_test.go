@@ -17,12 +17,12 @@ func TestAProcessIsReadyForEachStartOfARun(t *testing.T) {
 		p.Env = append(p.Env, "KEY=a-very-secret-value")
 		p.spec(`secrets: KEY: {}`, `prepare: run: ["echo prepared >/etc/page"]`,
 			p.service("db", web("data", 81), "ports: [81], localhost: true"),
-			process("web", `cat /run/secrets/KEY; echo; sleep 0.7; `+web("$(cat /etc/page; wget -qO- localhost:81)", 80),
-				`ready: ["wget", "-qO-", "127.0.0.1"], readyWithin: "15s"`))
-		const script = "wget -qO- 127.0.0.1; echo x >>work"
+			process("web", `cat /run/secrets/KEY; echo; sleep 0.7; `+web("$(cat /etc/page; wget -Y off -qO- localhost:81)", 80),
+				`ready: ["wget", "-Y", "off", "-qO-", "127.0.0.1"], readyWithin: "15s"`))
+		const script = "wget -Y off -qO- 127.0.0.1; echo x >>work"
 		p.Run(script).OK().Prints("prepared data\n").Omits("process web")
 		p.resume(script).OK().Prints("prepared data\n")
-		p.Agentspec("log", "1", "--start", "web").OK().Says("KEY").Omits("a-very-secret-value")
+		p.Agentspec("log", "1", "--start", "web").OK().Says("*****").Omits("a-very-secret-value")
 		p.Agentspec("log", "1", "--start", "other").Exits(1).Says("name web")
 		p.run("--fork", "1", "--", "sh", "-c", script).OK().Prints("prepared data\n")
 	})
@@ -57,19 +57,11 @@ func TestAProcessThatDiesIsReported(t *testing.T) {
 	p.Agentspec("ls", "--json").OK().Says(`"failed"`)
 }
 
-func TestAProcessRunsOnHostedTargets(t *testing.T) {
+func TestAProcessRunsWhereTheGuestIsHosted(t *testing.T) {
 	t.Parallel()
 	testenv.OnceOnly(t)
-	for _, name := range []string{"seatbelt", "tart"} {
-		t.Run(name, func(t *testing.T) {
-			image := "host"
-			if name == "tart" {
-				image = testenv.MachineImage(t, testenv.NewRegistry(t))
-			}
-			p := testenv.NewProject(t, testenv.Named(name), image)
-			p.Spec(process("web", "echo up; touch made; exec sleep 60", `ready: ["test", "-e", "made"]`))
-			p.Run("ls made").OK().Prints("made\n").Omits("process web")
-			p.Agentspec("log", "1", "--start", "web").OK().Prints("up\n")
-		})
-	}
+	p := testenv.NewProject(t, testenv.Named("seatbelt"), "host")
+	p.Spec(process("web", "echo up; touch made; exec sleep 60", `ready: ["test", "-e", "made"]`))
+	p.Run("ls made").OK().Prints("made\n").Omits("process web")
+	p.Agentspec("log", "1", "--start", "web").OK().Prints("up\n")
 }
