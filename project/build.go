@@ -182,6 +182,10 @@ func (p *Project) Bundle(ctx context.Context, target plan.Target, dir string) (c
 		p.options.tell("a bundle has no runner, so it gets none of the spec's services")
 		own.Services = nil
 	}
+	if own := spec.Plan(); len(own.Workspace.Include) > 0 {
+		p.options.tell("a bundle has no runner, so it gets none of the ignored files that the spec includes")
+		own.Workspace.Include = nil
+	}
 	if err := spec.resolveMounts(ctx, compiler.MountsSearched); err != nil {
 		return nil, err
 	}

@@ -15,6 +15,9 @@ package schema
 				// A file: absolute, below "~/", or relative to this one.
 				file?: string @want("a string") @example("file: \"~/.acme/token\"")
 
+				// An env file, named like `file`, that has a variable of the secret's name.
+				dotenv?: string @want("a string") @example("dotenv: \"~/.acme/env\"")
+
 				// A program and its arguments, run without a shell in this file's
 				// directory. It prints the value, within two minutes.
 				command?: [...string] @want("a list of strings") @example("command: [\"gh\", \"auth\", \"token\"]")

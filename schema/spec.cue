@@ -43,6 +43,11 @@ package schema
 		// .gitignore beside this file.
 		exclude: [...string] @want("a list of strings") @example("exclude: [\"fixtures/customers/**\"]")
 
+		// Ignored files and directories to copy in, by their paths from this file.
+		// Each needs approval, and one that is absent is skipped. They never come
+		// back as changes, and a change that holds one of their values is marked.
+		include: [...string] @want("a list of paths") @example("include: [\".env\"]")
+
 		// Whether the copy has the current branch's commits, and the tags that
 		// point to them. Without them it has a single commit. History shows every
 		// file that was ever committed, so it needs approval and cannot be
@@ -269,6 +274,10 @@ package schema
 
 			// A file of the host: absolute, below "~/", or relative to this one.
 			file?: string @want("a string") @example("file: \"~/.acme/token\"")
+
+			// An env file of the host, named like `file`. Only its variable of the
+			// secret's name is read, and no variable of the host is expanded in it.
+			dotenv?: string @want("a string") @example("dotenv: \".env\"")
 		} @want("a struct") @example("from: env: \"ACME_TOKEN\"")
 
 		// Whether the run goes on without it if the source is absent or empty.

@@ -75,6 +75,9 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 	if len(run.Workspace.Exclude) > 0 {
 		workspace += " or " + codeList(run.Workspace.Exclude)
 	}
+	if len(run.Workspace.Include) > 0 {
+		workspace += ", **but with " + codeList(run.Workspace.Include) + "**"
+	}
 	switch {
 	case len(run.Workspace.Branches) > 0:
 		workspace += ", **with every commit of the current branch and of " + codeList(run.Workspace.Branches) + "**, and their tags"
@@ -253,6 +256,9 @@ func (p *page) secrets(title string, secrets []plan.Secret, rules egress.Rules) 
 		from := "variable " + text.Code(s.From.Env)
 		if s.From.File != "" {
 			from = "file " + text.Code(s.From.File)
+		}
+		if s.From.Variable != "" {
+			from = "env " + from
 		}
 		var gets []string
 		if s.Broker != nil {

@@ -24,6 +24,7 @@ func (p *page) glance(spec *plan.Plan, run artifact.Run, t artifact.Target) {
 			read = append(read, m.Source)
 		}
 	}
+	read = append(read, run.Workspace.Include...)
 	for _, s := range run.Secrets {
 		if s.Broker == nil {
 			seen = append(seen, s.Name)

@@ -53,6 +53,9 @@ type Workspace struct {
 
 	// Branches names further branches that the copy has. With any, History is set.
 	Branches []string `json:"branches,omitempty"`
+
+	// Include names ignored files and directories that the copy has all the same, by clean paths within the workspace.
+	Include []string `json:"include,omitempty"`
 }
 
 // A Mode says what the sandbox may do with a mount.

@@ -27,11 +27,16 @@ type SecretSource struct {
 	Command []string `json:"command,omitempty"`
 	Keyring string   `json:"keyring,omitempty"` // an item that agentspec login stored
 	Refresh Seconds  `json:"refresh,omitempty"` // how long a value is good for; zero for the whole run
+
+	// Variable says that File is an env file, and names the one variable of it that is read.
+	Variable string `json:"variable,omitempty"`
 }
 
 // String describes s for people. For a command it names only the program.
 func (s SecretSource) String() string {
 	switch {
+	case s.Variable != "":
+		return fmt.Sprintf("the env file %q", s.File)
 	case s.File != "":
 		return fmt.Sprintf("the file %q", s.File)
 	case s.Keyring != "":

@@ -23,8 +23,9 @@ type Danger struct {
 type stage struct {
 	during Phrase
 	Scope
-	mounts  []plan.Mount
-	through egress.Rules // the rules of the sandboxes that it can talk to
+	mounts   []plan.Mount
+	through  egress.Rules // the rules of the sandboxes that it can talk to
+	included []string
 }
 
 func (s Summary) stages() []stage {
@@ -33,14 +34,15 @@ func (s Summary) stages() []stage {
 		ofServices = append(ofServices, service.Sandbox.Run.Egress...)
 	}
 	stages := []stage{
-		{Phrase{}, s.Run, s.Mounts, ofServices},
-		{plain("in setup, "), s.Setup, nil, nil},
-		{plain("while the agent is installed, "), s.Install, nil, nil},
-		{plain("in prepare, "), s.Prepare, s.Mounts, ofServices},
+		{Phrase{}, s.Run, s.Mounts, ofServices, s.Include},
+		{plain("in setup, "), s.Setup, nil, nil, nil},
+		{plain("while the agent is installed, "), s.Install, nil, nil, nil},
+		{plain("in prepare, "), s.Prepare, s.Mounts, ofServices, s.Include},
 	}
 	for _, service := range s.Services {
 		own := service.Sandbox
-		stages = append(stages, stage{Say("in service %s, ", service.Name), own.Run, own.Mounts, slices.Concat(s.Run.Egress, ofServices)})
+		through := slices.Concat(s.Run.Egress, ofServices)
+		stages = append(stages, stage{Say("in service %s, ", service.Name), own.Run, own.Mounts, through, nil})
 	}
 	return stages
 }
@@ -64,6 +66,9 @@ func (s Summary) Dangers() (dangers []Danger) {
 			}
 			for _, m := range phase.mounts {
 				add(m.Field, Say("the sandbox can read the host's %s", m.Source), to)
+			}
+			for i, name := range phase.included {
+				add(includeField.Index(i), Say("the sandbox can read the ignored %s", name), to)
 			}
 		}
 		for _, r := range phase.Egress {

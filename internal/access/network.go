@@ -179,6 +179,8 @@ func uncovered(some, all []egress.Pattern) []egress.Pattern {
 
 func source(s plan.SecretSource) Phrase {
 	switch {
+	case s.Variable != "":
+		return Say("the env file %s", s.File)
 	case s.File != "":
 		return Say("the file %s", s.File)
 	case len(s.Command) > 0:

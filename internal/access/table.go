@@ -33,7 +33,7 @@ type row struct {
 // The values within types that a Plan holds in several places.
 const (
 	ruleValues    = "Host Ports Private Address Requests MaxUpload Preset"
-	secretValues  = "Name Optional Env File Broker Prefix From.Env From.File From.Command From.Keyring From.Refresh"
+	secretValues  = "Name Optional Env File Broker Prefix From.Env From.File From.Variable From.Command From.Keyring From.Refresh"
 	featureValues = "Ref Digest Options Env Refused"
 	buildValues   = "Build.Dockerfile Build.Context Build.Args Build.Digest Build.Target"
 	roleValues    = "Name Aliases Localhost Ports Entrypoint Command Dir User Root Files Data After Once Ready ReadyWithin"
@@ -123,6 +123,14 @@ var table = []row{
 		holds:     []string{"Workspace.Branches"},
 		grants:    branchGrants,
 		compare:   (*comparison).branches,
+		described: true,
+	},
+	{
+		name:      "workspace.include",
+		holds:     []string{"Workspace.Include"},
+		grants:    includeGrants,
+		compare:   (*comparison).include,
+		demands:   (*Demands).addIncluded,
 		described: true,
 	},
 	{

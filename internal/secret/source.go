@@ -3,6 +3,7 @@ package secret
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -30,6 +31,8 @@ func read(ctx context.Context, source plan.SecretSource, dir string) (string, er
 	var data []byte
 	var err error
 	switch {
+	case source.Variable != "":
+		data, err = readVariable(source)
 	case source.File != "":
 		data, err = fsutil.ReadRegular(source.File, maxSize)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -50,6 +53,20 @@ func read(ctx context.Context, source plan.SecretSource, dir string) (string, er
 		err = advice.Errorf("mount a larger file in its place", "it is over %d KiB", maxSize>>10)
 	}
 	return string(data), err
+}
+
+func readVariable(source plan.SecretSource) ([]byte, error) {
+	data, err := fsutil.ReadRegular(source.File, maxEnvFile)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, absentError("there is no such file")
+	case errors.Is(err, fsutil.ErrTooLarge):
+		return nil, fmt.Errorf("the file is over %d MiB", maxEnvFile>>20)
+	case err != nil:
+		return nil, err
+	}
+	value, err := variableOf(data, source.Variable)
+	return []byte(value), err
 }
 
 // output drops the command's standard error, which may hold the value. A prompt can use /dev/tty.

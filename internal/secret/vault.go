@@ -16,6 +16,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/debug"
 	"github.com/agentspec/agentspec/internal/wire/channel"
 )
 
@@ -29,7 +30,10 @@ type Vault struct {
 	entries []*entry
 	dir     string // where commands run
 
-	mu sync.Mutex // guards the needles of the entries
+	absent []string // the names of the optional secrets that are left out
+
+	mu      sync.Mutex // guards the needles of the entries, and watched
+	watched Needles    // see [Vault.Watch]
 }
 
 type entry struct {
@@ -54,14 +58,41 @@ func Open(ctx context.Context, secrets []plan.Secret, sources map[string]plan.Se
 		suffix := fmt.Sprintf("%.13x", sha256.Sum256([]byte(run+" "+s.Name)))
 		e := &entry{Secret: s, placeholder: s.Prefix + "agentspec-placeholder-" + suffix}
 		_, err := v.current(ctx, e)
-		if err == nil {
+		reason, isAbsent := errors.AsType[absentError](err)
+		switch {
+		case err == nil:
 			v.entries = append(v.entries, e)
-		} else if !errors.As(err, new(absentError)) || !s.Optional {
+		case isAbsent && s.Optional:
+			v.absent = append(v.absent, s.Name)
+			debug.Decide(ctx, "leave out an optional secret", "name", s.Name, "reason", reason)
+		default:
 			failures = append(failures, err)
 		}
 	}
+	if err := v.checkSharedFiles(); err != nil {
+		return v, err
+	}
 	return v, advice.Wrap(errors.Join(failures...),
 		"provide it there, bind the name to another source in "+dir+"/config.cue, or mark it  optional: true")
+}
+
+// Absent returns the names of the optional secrets whose sources hold nothing.
+func (v *Vault) Absent() []string { return v.absent }
+
+// checkSharedFiles refuses to hand over a secret that holds a brokered variable of the same env file.
+func (v *Vault) checkSharedFiles() error {
+	for _, hidden := range v.entries {
+		if hidden.Broker == nil || hidden.From.Variable == "" {
+			continue
+		}
+		for _, e := range v.entries {
+			if e.Broker == nil && e.From.File == hidden.From.File && strings.Contains(e.value(), hidden.value()) {
+				return advice.Errorf("keep "+hidden.Name+" out of it, or hand that over too",
+					"%s is brokered, but its value is part of %s, which the sandbox would get", hidden.Name, e.Name)
+			}
+		}
+	}
+	return nil
 }
 
 // current returns a secret's value, read again if it has expired.
@@ -103,7 +134,12 @@ func (v *Vault) remember(e *entry, text string) {
 }
 
 // Needles returns all that gives a secret away. What the sandbox sees is masked with [Vault.NeedlesOf] instead.
-func (v *Vault) Needles() Needles { return v.needlesWhere(func(*entry) bool { return true }) }
+func (v *Vault) Needles() Needles {
+	needles := v.needlesWhere(func(*entry) bool { return true })
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return append(needles, v.watched...)
+}
 
 func (v *Vault) needlesWhere(wanted func(*entry) bool) Needles {
 	v.mu.Lock()
@@ -134,7 +170,7 @@ func (v *Vault) HandedOver() (names []string) {
 			names = append(names, e.Name)
 		}
 	}
-	return names
+	return append(names, v.watchedNames()...)
 }
 
 // Env returns the sandbox's variables: placeholders, and the values that the spec hands over.

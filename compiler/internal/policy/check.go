@@ -132,6 +132,9 @@ func (c *checker) mounts() {
 	for _, m := range c.demands.Mounts {
 		c.hostPath(m.Field.Key("source"), m.Source, m.Mode)
 	}
+	for _, file := range c.demands.Included {
+		c.hostPath(file.Field, file.Name, plan.ReadOnly)
+	}
 }
 
 // hostPath checks a file or directory of the host. The narrowest of the policy's directories that holds it decides.

@@ -118,6 +118,7 @@ func (r *specRenderer) spec(target plan.Target) object {
 	}
 	workspace := object{
 		"exclude":  nonNilList(p.Workspace.Exclude),
+		"include":  nonNilList(p.Workspace.Include),
 		"history":  p.Workspace.History,
 		"branches": nonNilList(p.Workspace.Branches),
 	}
@@ -220,6 +221,9 @@ func (r *specRenderer) secretFields(secrets []plan.Secret) object {
 		setIfNonZero(from, "env", s.From.Env)
 		if s.From.File != "" {
 			from["file"] = r.realPath(s.From.File)
+		}
+		if s.From.Variable != "" { // It keeps its file too, so that a rule on files holds for it.
+			from["dotenv"] = from["file"]
 		}
 		fields := object{"from": from, "optional": s.Optional, "env": s.Env}
 		setIfNonZero(fields, "file", s.File)

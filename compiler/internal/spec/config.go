@@ -64,7 +64,7 @@ func LoadConfig(ctx context.Context, dir, home string) (Config, error) {
 	c := &checker{src: src, diags: result.Diagnostics}
 	for name, s := range fields.Secrets {
 		f := diag.Field("secrets").Key(name)
-		source := c.source(f.Key("from"), s.From)
+		source := c.source(f.Key("from"), name, s.From)
 		if source.File != "" {
 			source.File = hostPath(source.File, dir, home)
 		}
@@ -124,6 +124,7 @@ func (g grantFields) from(dir string) grantFields {
 	for _, s := range g.Secrets {
 		if s.From != nil {
 			s.From.File = absolute(s.From.File)
+			s.From.Dotenv = absolute(s.From.Dotenv)
 		}
 	}
 	return g

@@ -27,8 +27,8 @@ type secretFields struct {
 }
 
 type sourceFields struct {
-	Env, File string
-	Command   []string
+	Env, File, Dotenv string
+	Command           []string
 }
 
 var secretName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
@@ -48,7 +48,7 @@ func (c *checker) secrets(p *plan.Plan, to scope, fields map[string]secretFields
 			continue
 		}
 		if in.From != nil {
-			s.From = c.source(f.Key("from"), *in.From)
+			s.From = c.source(f.Key("from"), name, *in.From)
 		}
 		switch {
 		case in.Broker != nil && (in.Env || in.File != nil):
@@ -84,9 +84,9 @@ func (c *checker) secretName(f diag.Field, name string) bool {
 	return ok
 }
 
-func (c *checker) source(f diag.Field, in sourceFields) plan.SecretSource {
+func (c *checker) source(f diag.Field, name string, in sourceFields) plan.SecretSource {
 	given := 0
-	for _, n := range []int{len(in.Env), len(in.File), len(in.Command)} {
+	for _, n := range []int{len(in.Env), len(in.File), len(in.Dotenv), len(in.Command)} {
 		given += min(n, 1)
 	}
 	aboutSource := func(d diag.Diagnostic) bool { return strings.HasPrefix(string(d.Field), string(f)) }
@@ -99,6 +99,9 @@ func (c *checker) source(f diag.Field, in sourceFields) plan.SecretSource {
 			`give the name alone, as in  env: "ACME_TOKEN"`)
 		d.Source = ""
 		c.report(d)
+	}
+	if in.Dotenv != "" {
+		return plan.SecretSource{File: cleanPath(in.Dotenv), Variable: name}
 	}
 	return plan.SecretSource{Env: in.Env, File: cleanPath(in.File), Command: in.Command}
 }

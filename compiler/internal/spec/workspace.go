@@ -22,6 +22,8 @@ const (
 // workspace checks w. Branches turn history on, so that whatever bounds history bounds them too.
 func (c *checker) workspace(w plan.Workspace) plan.Workspace {
 	c.patterns(excludeField, w.Exclude)
+	c.exceptions(w.Exclude)
+	w.Include = c.include(w.Include)
 	c.branches(w.Branches)
 	if len(w.Branches) == 0 {
 		w.Branches = nil

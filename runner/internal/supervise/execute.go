@@ -61,12 +61,18 @@ func (r *run) beforeCommand(ctx context.Context, g sandbox.Guest) error {
 	case r.job.layer != nil:
 		return r.buildLayer(g)
 	case !r.job.resumes():
+		if err := r.layIncluded(g); err != nil {
+			return err
+		}
 		if err := r.prepare(ctx, g); err != nil {
 			return err
 		}
 		return r.layFork(ctx, g)
 	default:
 		if err := r.restorePrepared(ctx, g); err != nil {
+			return err
+		}
+		if err := r.layIncluded(g); err != nil {
 			return err
 		}
 	}

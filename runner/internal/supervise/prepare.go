@@ -107,7 +107,7 @@ func (r *run) savedPrepareFile(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return r.cacheKey.PreparedFile(r.workspace(), inputs, r.main.Artifact), nil
+	return r.cacheKey.PreparedFile(r.workspace(), inputs+r.included.digest(), r.main.Artifact), nil
 }
 
 // prepareProcess returns the process for prepare's steps, which start at the top and have variables of their own.

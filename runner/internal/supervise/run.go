@@ -43,6 +43,7 @@ type run struct {
 
 	syncPlan   *syncPlan // nil unless there are edits of the user's to bring in
 	fork       *forkPlan // nil unless the run is one, and starts for the first time
+	included   included
 	cacheKey   cache.Key
 	coldCaches bool // one of them has not been saved yet
 	ports      *portSet
@@ -192,6 +193,9 @@ func (r *run) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := r.readIncluded(); err != nil {
+		return err
+	}
 	if err := r.openFork(ctx); err != nil {
 		return err
 	}
@@ -272,6 +276,9 @@ func (r *run) setUp(ctx context.Context) error {
 	}
 	r.noteConversations()
 	if err := r.planFork(ctx); err != nil {
+		return err
+	}
+	if err := r.planIncluded(ctx); err != nil {
 		return err
 	}
 	r.watchSpec()

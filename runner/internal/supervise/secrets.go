@@ -31,12 +31,28 @@ func (r *run) openVault(ctx context.Context, secrets []plan.Secret, id string) (
 			vault.RequireTLS(s.Name)
 		}
 	}
+	if absent := r.absentSecrets(secrets, vault); len(absent) > 0 {
+		r.workspace().Tell("optional, and absent from this run: " + strings.Join(absent, ", "))
+	}
 	if short := vault.Short(); len(short) > 0 {
 		const warning = "warning: the value of %s is so short that unrelated text may be masked or marked; " +
 			"if it is no real secret, put it in env"
 		r.workspace().Tellf(warning, text.Some(short))
 	}
 	return vault, nil
+}
+
+// absentSecrets words each optional secret that was not found. An agent needs only one of its own credentials,
+// so those are left out.
+func (r *run) absentSecrets(secrets []plan.Secret, vault *secret.Vault) (absent []string) {
+	agent := r.job.Artifact.Run.Agent
+	for _, s := range secrets {
+		isCredential := agent != nil && slices.Contains(agent.Credentials, s.Name)
+		if !isCredential && slices.Contains(vault.Absent(), s.Name) {
+			absent = append(absent, fmt.Sprintf("%s (from %v)", s.Name, r.job.SecretSources[s.Name]))
+		}
+	}
+	return absent
 }
 
 // needsTLS reports whether a secret is tied to its hosts by more than the spec's word. Only a certificate proves a host's name.
@@ -89,6 +105,10 @@ func (r *run) checkSourceHidden(ctx context.Context, name string) error {
 	if r.trees[0].baseline.Has(rel) {
 		return advice.Errorf("add it to .gitignore or to workspace.exclude",
 			"%s is brokered, but its file, %s, would be copied into the sandbox", name, rel)
+	}
+	if included := r.included.pathOf(file); included != "" {
+		return advice.Errorf("keep the secret in another file, or take that out of workspace.include and name each variable in secrets",
+			"%s is kept from the agent, but workspace.include would copy in its file, %s", name, text.Name(included))
 	}
 	if inWorkspace && r.job.Artifact.Run.Workspace.History {
 		committed, err := r.trees[0].baseline.HistoryHas(ctx, r.repo, rel)

@@ -293,6 +293,7 @@ func (sc *scan) unchanged(dir *os.Root, name string, info fs.FileInfo, was *file
 
 // unignored filters the new paths of one directory, by the rules of the innermost repository and the spec's.
 func (sc *scan) unignored(ctx context.Context, prefix string, paths []string) ([]string, error) {
+	paths = slices.DeleteFunc(slices.Clone(paths), sc.isIncluded)
 	own := sc.matchers[sc.rulesAt(prefix).Dir]
 	for _, m := range []*matcher{own, sc.exclude} {
 		ignored, err := m.ignored(ctx, paths)

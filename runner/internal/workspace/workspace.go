@@ -64,7 +64,8 @@ type Baseline struct {
 	Synced  pathSet  // Synced holds what [Baseline.Sync] has noted.
 	Listed  string   // Listed is the path of the manifest, relative to the store.
 
-	TrackedIgnored []string // The sandbox got these files although an ignore rule matches them.
+	TrackedIgnored []string     // The sandbox got these files although an ignore rule matches them.
+	Included       []store.Path `json:",omitempty"` // The sandbox got these ignored files by a grant. They are never recorded.
 
 	manifest *manifest
 	assumed  map[string]store.Entry
