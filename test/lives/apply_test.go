@@ -62,6 +62,11 @@ func (l *life) undo() {
 		return
 	}
 	last := l.applies[len(l.applies)-1]
+	if last.branch != "" {
+		result.OK()
+		l.undoRound(last)
+		return
+	}
 	work, conflicts := last.work.takeBack(l.work)
 	if len(conflicts) > 0 {
 		wantNamed(result.Exits(1), conflicts)

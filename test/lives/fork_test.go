@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/agentspec/agentspec/test/testenv"
 )
@@ -42,7 +43,7 @@ func (l *life) fork() {
 	name := l.word("fork")
 	files := from.sandbox
 	i := l.random.IntN(len(paths))
-	files[i] = l.edited(files[i], "agent")
+	files[i] = l.edited(files[i], name+"-agent")
 	args := []string{"run", "--trust", "--fork", l.nameOf(from), "--name", name}
 	l.checkSandbox(l.agentspec(append(args, thenShow(l.writing(i, files[i]))...)...), files)
 	if l.running {
@@ -58,5 +59,12 @@ func (l *life) fork() {
 	l.agentspec("discard", l.run).OK()
 	l.run = name
 	l.model = model{work: l.work, sandbox: files, agreed: from.baseline, baseline: from.baseline, everApplied: l.everApplied}
+	for i, f := range files {
+		for n, line := range f.lines {
+			if line != from.baseline[i].lines[n] && strings.Contains(line, "agent") {
+				l.inherited[i].lines[n] = line
+			}
+		}
+	}
 	l.diff()
 }

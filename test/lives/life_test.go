@@ -121,6 +121,9 @@ func oneOf[T any](l *life, choices []T) T { return choices[l.random.IntN(len(cho
 
 func (l *life) oneIn(n int) bool { return l.random.IntN(n) == 0 }
 
+// agent returns how the words of this run's agent begin.
+func (l *life) agent() string { return l.run + "-agent" }
+
 // word returns one that no file has had.
 func (l *life) word(who string) string {
 	l.words++

@@ -129,6 +129,7 @@ type model struct {
 	everApplied [len(paths)]bool
 	checkpoints []checkpoint
 	pullRequest *pullRequest
+	inherited   tree // the lines that a fork got as its parent's work
 	branched    tree // the last files that were put on a branch
 }
 
@@ -148,6 +149,9 @@ type checkpoint struct {
 type applied struct {
 	work, agreed move
 	syncs        int // how many there had been
+
+	// If it was to a branch, only these are set. from is the commit that the branch was at, if it was there.
+	branch, from string
 }
 
 // A move is a tree before and after an apply.

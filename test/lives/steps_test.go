@@ -40,7 +40,7 @@ func (l *life) agentEdits() {
 	script := ""
 	for range 2 {
 		i := l.random.IntN(len(paths))
-		l.sandbox[i] = l.edited(l.sandbox[i], "agent")
+		l.sandbox[i] = l.edited(l.sandbox[i], l.agent())
 		script += l.writing(i, l.sandbox[i])
 	}
 	l.inSandbox(script)
@@ -152,7 +152,7 @@ func (l *life) agentResolves(conflicts map[int]outcome) {
 			continue
 		}
 		l.agentspec("apply", l.run, "--", paths[i]).Exits(1).Says("conflict markers")
-		l.sandbox[i] = l.resolved(l.sandbox[i], "agent")
+		l.sandbox[i] = l.resolved(l.sandbox[i], l.agent())
 		script += l.writing(i, l.sandbox[i])
 	}
 	if script != "" {
