@@ -176,6 +176,9 @@ func thenShow(script string) []string {
 
 // inSandbox runs a script as the agent, and checks the files that it leaves. It resumes a run that has ended.
 func (l *life) inSandbox(script string) {
+	if l.Runtime.Streamed && !l.running { // A machine is slow to start, so it stays up.
+		l.stopOrResume()
+	}
 	command := []string{"run", "--trust", "--resume", l.run}
 	if l.running {
 		command = []string{"exec", l.run}
