@@ -121,6 +121,9 @@ func oneOf[T any](l *life, choices []T) T { return choices[l.random.IntN(len(cho
 
 func (l *life) oneIn(n int) bool { return l.random.IntN(n) == 0 }
 
+// agent returns how the words of this run's agent begin.
+func (l *life) agent() string { return l.run + "-agent" }
+
 // word returns one that no file has had.
 func (l *life) word(who string) string {
 	l.words++
@@ -173,6 +176,9 @@ func thenShow(script string) []string {
 
 // inSandbox runs a script as the agent, and checks the files that it leaves. It resumes a run that has ended.
 func (l *life) inSandbox(script string) {
+	if l.Runtime.Streamed && !l.running { // A machine is slow to start, so it stays up.
+		l.stopOrResume()
+	}
 	command := []string{"run", "--trust", "--resume", l.run}
 	if l.running {
 		command = []string{"exec", l.run}
