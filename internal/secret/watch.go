@@ -46,6 +46,9 @@ func (v *Vault) Watch(file string, data []byte) (all bool) {
 	return true
 }
 
+// IsWatchedName tells the names that [Vault.Watch] gives to values from those of secrets.
+func IsWatchedName(name string) bool { return strings.Contains(name, " ") }
+
 func (v *Vault) watchedNames() (names []string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()

@@ -30,5 +30,7 @@ const (
 	Service        diag.Option = "service"    // the subject lists the services
 	NoService      diag.Option = "no-service"
 	OutAbove       diag.Option = "out-above" // the spec should be written higher up
+	Overwrite      diag.Option = "overwrite"
+	AllowCopy      diag.Option = "allow-copy" // the subject is the path
 	OutAtTop       diag.Option = "out-at-top"
 )

@@ -51,6 +51,9 @@ func (r *Recorder) noteIgnored(result workspace.Result, all []store.Change) {
 	keptOut := slices.DeleteFunc(slices.Clone(result.KeptOut), func(k workspace.KeptOut) bool { return prepared[k.Path] })
 	caches, others := groupByIgnoreFile(keptOut)
 	r.LeftOut = slices.Concat(r.LeftOut, cacheNotices(caches), ruleNotices(others))
+	if len(ignored)+len(others) > 0 && r.Stream == nil && !r.IsPart() {
+		r.LeftOut = append(r.LeftOut, "to have such a file:  agentspec cp "+r.Name+":PATH DEST")
+	}
 	if result.UnusedRules != nil {
 		r.LeftOut = append(r.LeftOut, "the new ignore rules keep nothing out of the changes, since "+result.UnusedRules.Error())
 	}

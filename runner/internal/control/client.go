@@ -96,7 +96,9 @@ func (c Client) Exec(e Exec, stdio Stdio) (int, error) {
 	if err := channel.Write(&payload, e); err != nil {
 		return 0, err
 	}
-	status, err := c.session(argvRequest, payload.Bytes(), stdio, func(keys io.Reader) io.Reader { return keys })
+	status, err := c.session(argvRequest, payload.Bytes(), stdio, func(keys io.Reader) io.Reader {
+		return c.forwardImages(keys, stdio, e.Service)
+	})
 	if err == nil && status < 0 {
 		err = errors.New("the run ended before the command did")
 	}
@@ -110,7 +112,7 @@ var ErrNoConsole = errors.New("it has no console")
 func (c Client) Attach(stdio Stdio) (detached bool, err error) {
 	var left atomic.Bool
 	_, err = c.session(attachRequest, nil, stdio, func(keys io.Reader) io.Reader {
-		return terminal.UntilDetach(keys, func() {
+		return terminal.UntilDetach(c.forwardImages(keys, stdio, ""), func() {
 			left.Store(true)
 			c.Close()
 		})

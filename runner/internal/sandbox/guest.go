@@ -9,6 +9,8 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/agentspec/agentspec/internal/wire/channel"
+	"github.com/agentspec/agentspec/internal/wire/inside"
+	"github.com/agentspec/agentspec/runner/internal/terminal"
 )
 
 // A Guest is the far end of a sandbox's channel. All that comes from it is hostile.
@@ -69,4 +71,29 @@ func (g Guest) Run(start channel.Start, out io.Writer) (exit channel.Exit, err e
 // SendSecret gives a file its new value.
 func (g Guest) SendSecret(f channel.SecretFile) {
 	_, _, _ = g.conn.SendRequest(channel.SecretRequest, false, ssh.Marshal(f))
+}
+
+// keepImage returns what puts a pasted image where the command p can read it.
+func (g Guest) keepImage(p channel.Process) terminal.KeepImage {
+	return func(name string, data []byte) (string, error) {
+		helper := p
+		helper.Command = []string{inside.Guest, "keep", name}
+		helper.Dir = "/"
+		helper.Terminal = nil
+		helper.Beside = true
+		helper.Again = true
+		ch, requests, err := g.Open(channel.Start{Process: helper})
+		if err != nil {
+			return "", err
+		}
+		defer ch.Close()
+		go ssh.DiscardRequests(requests)
+		if _, err := ch.Write(data); err != nil {
+			return "", err
+		}
+		_ = ch.CloseWrite()
+		var path terminal.KeptPath
+		_, err = io.Copy(&path, ch)
+		return string(path), err
+	}
 }

@@ -62,6 +62,9 @@ func openSession(conn ssh.Conn, job Job) (*session, error) {
 		}
 		in = s.terminal
 		out = s.terminal
+		if !job.Stdio.Clipboard { // Otherwise the sandbox could choose what the user pastes.
+			in = terminal.ForwardImages(in, Guest{conn}.keepImage(job.Start.Process))
+		}
 	}
 
 	go func() {

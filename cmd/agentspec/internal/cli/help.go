@@ -24,7 +24,7 @@ var groups = []group{
 	{"Decide on access", []command{trustCommand, allowCommand, reviewCommand, loginCommand}},
 	{"Run", []command{runCommand, lsCommand, logCommand, attachCommand, execCommand, waitCommand, stopCommand, sshConfigCommand}},
 	{"Take the changes", []command{
-		diffCommand, checkpointsCommand, applyCommand, undoCommand, discardCommand, adoptCommand, pruneCommand,
+		diffCommand, checkpointsCommand, applyCommand, undoCommand, cpCommand, discardCommand, adoptCommand, pruneCommand,
 	}},
 	{"This installation", []command{
 		doctorCommand, verifyCommand, targetsCommand, schemaCommand, completionCommand, versionCommand,
@@ -76,6 +76,7 @@ var synonyms = map[string]string{
 	"vet":      "check",
 	"compile":  "build",
 	"approve":  "trust",
+	"copy":     "cp",
 	"clean":    "prune",
 	"revert":   "undo",
 }

@@ -30,6 +30,8 @@ var flagHints = map[diag.Option]string{
 	advice.Attach: "only a run that was started with -d can be attached;  " +
 		"agentspec exec %s  gives a shell in one that is going on",
 	advice.ListChanges: "list its changes with  agentspec diff %s --name-only",
+	advice.Overwrite:   "copy to another path, or replace them with --force",
+	advice.AllowCopy:   "copy it outside the work tree and read it, or agree with  --allow %s",
 	advice.Branch:      "apply it without --branch",
 	advice.BranchBase:  "the commit that the run started from is gone; apply it without --branch",
 	advice.Keyring:     "unlock it, or store the value in a file with --no-keyring",
