@@ -41,7 +41,7 @@ var allowed = []string{
 	 get_mempolicy pkey_alloc pkey_free pkey_mprotect map_shadow_stack`,
 	// Processes and threads. Tracing reaches only the command's own.
 	`fork vfork execve execveat exit exit_group wait4 waitid getpid getppid gettid getpgid getpgrp setpgid getsid setsid
-	 set_tid_address set_robust_list get_robust_list rseq futex futex_waitv arch_prctl prctl pidfd_open
+	 set_tid_address set_robust_list get_robust_list rseq futex futex_waitv arch_prctl prctl pidfd_open pidfd_getfd
 	 getrlimit setrlimit prlimit64 getrusage ptrace process_vm_readv process_vm_writev`,
 	// Scheduling and time.
 	`sched_yield sched_getaffinity sched_setaffinity sched_getattr sched_setattr sched_getparam sched_setparam

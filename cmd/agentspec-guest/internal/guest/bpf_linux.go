@@ -77,9 +77,9 @@ func (r rule) compile() []unix.SockFilter {
 	return append([]unix.SockFilter{jump(unix.BPF_JEQ, r.syscall, 0, uint8(len(body)))}, body...)
 }
 
-// addFilter puts the calling thread under rules, of which the first that matches decides.
+// compileFilter returns a filter of rules, of which the first that matches decides.
 // It allows any other call of this architecture, and none of another.
-func addFilter(rules []rule) error {
+func compileFilter(rules []rule) *unix.SockFprog {
 	const x32Bit = 0x40000000
 	program := []unix.SockFilter{
 		load(archAt), jump(unix.BPF_JEQ, auditArch, 1, 0), verdict(absent),
@@ -89,8 +89,13 @@ func addFilter(rules []rule) error {
 		program = append(program, r.compile()...)
 	}
 	program = append(program, verdict(unix.SECCOMP_RET_ALLOW))
-	filter := unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}
-	_, _, errno := unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&filter)))
+	return &unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}
+}
+
+// addFilter puts the calling thread under rules.
+func addFilter(rules []rule) error {
+	filter := compileFilter(rules)
+	_, _, errno := unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(filter)))
 	if errno != 0 {
 		return errno
 	}

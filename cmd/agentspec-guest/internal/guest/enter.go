@@ -53,6 +53,13 @@ func become(order *os.File) channel.Exit {
 			return failure(err)
 		}
 	}
+	if p.Binds {
+		const guest = 5
+		unix.CloseOnExec(guest)
+		if err := reportBinds(guest); err != nil {
+			return failure(fmt.Errorf("cannot share ports with the guest: %w", err))
+		}
+	}
 	if p.OwnsTTY {
 		shareRoot()
 	}

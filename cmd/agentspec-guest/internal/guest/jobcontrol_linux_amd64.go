@@ -1,9 +1,6 @@
 package guest
 
 import (
-	"fmt"
-	"os"
-	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -42,15 +39,6 @@ func (t *tracer) noteJobSignals(changes []change) {
 			t.jobs[process] = j
 		}
 	}
-}
-
-// processOf returns the id of a thread's process, or 0 if it is gone.
-func processOf(thread int) int {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", thread))
-	_, field, _ := strings.Cut(string(status), "\nTgid:")
-	var process int
-	_, _ = fmt.Sscan(field, &process)
-	return process
 }
 
 // keepStopped is for a thread whose process a signal has stopped.

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"net"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/net/dns/dnsmessage"
@@ -32,6 +34,7 @@ type network struct {
 	last      netip.Addr
 	listening map[netip.AddrPort]bool
 	forwarded sync.Map // holds each [channel.Destination] that is on the loopback
+	ports     sync.Map // holds each port that a name has, as a uint16
 }
 
 func (g *guest) serveNetwork(runner ssh.Conn) error {
@@ -58,8 +61,29 @@ func (n *network) listen(at netip.AddrPort, kind string, destination []byte) err
 	if err != nil {
 		return err
 	}
-	go channel.AcceptAll(listener.AcceptTCP, func(conn *net.TCPConn) { go n.forward(conn, kind, destination) })
+	n.accept(listener, kind, destination)
 	return nil
+}
+
+// listenFor listens at a name's address, beside any server that has the same port on every address.
+func (n *network) listenFor(name string, at netip.AddrPort) error {
+	n.ports.Store(at.Port(), true)
+	config := net.ListenConfig{Control: sharePort}
+	config.SetMultipathTCP(false)
+	listener, err := config.Listen(context.Background(), "tcp", at.String())
+	if errors.Is(err, syscall.EADDRINUSE) {
+		shareWithServers(at.Port())
+		listener, err = config.Listen(context.Background(), "tcp", at.String())
+	}
+	if err != nil {
+		return err
+	}
+	n.accept(listener.(*net.TCPListener), channel.DirectChannel, ssh.Marshal(channel.Destination{Host: name, Port: uint32(at.Port())}))
+	return nil
+}
+
+func (n *network) accept(listener *net.TCPListener, kind string, destination []byte) {
+	go channel.AcceptAll(listener.AcceptTCP, func(conn *net.TCPConn) { go n.forward(conn, kind, destination) })
 }
 
 func (n *network) forward(conn *net.TCPConn, kind string, destination []byte) {
@@ -130,8 +154,7 @@ func (n *network) lookup(name string) (netip.Addr, error) {
 	}
 	for pair := range slices.Chunk(ports, 2) {
 		if at := netip.AddrPortFrom(addr, binary.BigEndian.Uint16(pair)); !n.listening[at] {
-			// This fails while a server of the sandbox's own has the port on every address.
-			n.listening[at] = n.listen(at, channel.DirectChannel, ssh.Marshal(channel.Destination{Host: name, Port: uint32(at.Port())})) == nil
+			n.listening[at] = n.listenFor(name, at) == nil
 		}
 	}
 	return addr, nil

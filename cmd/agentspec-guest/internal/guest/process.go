@@ -28,6 +28,7 @@ type entry struct {
 	OldGVisor bool // the kernel has the faults that [oldGVisorRules] works round
 	Traced    bool // the [tracer] follows the process
 	OwnsTTY   bool // the [ttyLink] is for this command
+	Binds     bool // descriptor 5 is for [reportBinds]
 }
 
 // start runs p by way of [Enter], in a process group of its own. It returns
@@ -83,9 +84,19 @@ func (g *guest) spawn(p channel.Process, stdio [3]*os.File, attr syscall.SysProc
 	if err != nil {
 		return nil, nil, err
 	}
+	files := []uintptr{stdio[0].Fd(), stdio[1].Fd(), stdio[2].Fd(), orderR.Fd(), reportW.Fd()}
+	watchesBinds := g.network != nil && !g.hosted()
+	if watchesBinds {
+		binds, err := g.network.watchBinds()
+		if err != nil {
+			return nil, nil, err
+		}
+		defer binds.Close()
+		files = append(files, binds.Fd())
+	}
 	c, err = g.children.fork(self, []string{os.Args[0], enterMode}, &syscall.ProcAttr{
 		Env:   []string{"GOMAXPROCS=1"},
-		Files: []uintptr{stdio[0].Fd(), stdio[1].Fd(), stdio[2].Fd(), orderR.Fd(), reportW.Fd()},
+		Files: files,
 		Sys:   &attr,
 	})
 	if err := errors.Join(err, orderR.Close(), reportW.Close()); err != nil {
@@ -99,7 +110,7 @@ func (g *guest) spawn(p channel.Process, stdio [3]*os.File, attr syscall.SysProc
 	if g.oldGVisor {
 		g.children.trace(c)
 	}
-	order := entry{Process: p, Confine: !g.hosted(), OldGVisor: g.oldGVisor, Traced: c.traced, OwnsTTY: ownsTTY}
+	order := entry{Process: p, Confine: !g.hosted(), OldGVisor: g.oldGVisor, Traced: c.traced, OwnsTTY: ownsTTY, Binds: watchesBinds}
 	return c, report, channel.Write(orderW, order)
 }
 
