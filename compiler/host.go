@@ -68,7 +68,7 @@ func (s *Spec) host(ctx context.Context) (exposure.Host, error) {
 	if usual, err := dirs.Find(); err == nil { // which still hold the user's logins where Options.Root names others
 		own = append(own, usual.Own()...)
 	}
-	return exposure.Host{Home: s.dirs.Home, Workspace: s.file.Workspace, Own: own, Repos: []string{*s.gitDir}}, nil
+	return exposure.Host{Home: s.dirs.Home, Workspace: s.file.Root(), Own: own, Repos: []string{*s.gitDir}}, nil
 }
 
 // Rebound reports whether the user's config.cue gives a secret another source than the spec does.

@@ -65,6 +65,10 @@ func (s *Spec) LockPath() string { return s.file.LockPath() }
 // Workspace returns the real path of the directory that holds it.
 func (s *Spec) Workspace() string { return s.file.Workspace }
 
+// WorkspaceRoot returns the real path of the directory that is copied into the sandbox. Unless the spec
+// sets workspace.root, that is [Spec.Workspace].
+func (s *Spec) WorkspaceRoot() string { return s.file.Root() }
+
 // ParseDestination reads HOST, HOST:PORT, or a URL with no path.
 func ParseDestination(text string) (egress.Pattern, uint16, error) {
 	return edit.ParseDestination(text)

@@ -85,7 +85,7 @@ func (p *Project) Allow(ctx context.Context, host egress.Pattern, port uint16) (
 		allowed.Edited = l.Plan().Source.File
 		allowed.Stale = absent == nil
 	}
-	r, err := p.options.runner(l.Workspace())
+	r, err := p.options.runner(l.WorkspaceRoot())
 	if err != nil {
 		return allowed, err
 	}

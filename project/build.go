@@ -20,6 +20,7 @@ type Build struct {
 	// Targets are by default the spec's; else those that were built before; else the first that the policy allows.
 	Targets []plan.Target
 	// Out holds a directory for each target. By default that is .agentspec beside the spec, from which all else is then removed.
+	// For a spec with another name than agent.cue, it is the directory of that name within .agentspec.
 	Out string
 }
 
@@ -137,7 +138,7 @@ func (p *Project) lowerAll(ctx context.Context, b Build, mode compiler.PinMode) 
 	return built, nil
 }
 
-func (l *loaded) artifactDir() outdir.Dir { return outdir.Dir{Base: l.dir(), Sub: ".agentspec"} }
+func (l *loaded) artifactDir() outdir.Dir { return outdir.Beside(l.dir(), filepath.Base(l.Path())) }
 
 func (l *loaded) defaultBuild(out outdir.Dir) (names []plan.Target) {
 	if len(l.Plan().Targets) > 0 {
@@ -182,6 +183,9 @@ func (p *Project) Bundle(ctx context.Context, target plan.Target, dir string) (c
 		p.options.tell("a bundle has no runner, so it gets none of the spec's services")
 		own.Services = nil
 	}
+	if spec.Plan().Workspace.Root != "" {
+		return nil, advice.Errorf("bundle a spec that lies in that directory", "a bundle has no runner, so it cannot have a workspace.root")
+	}
 	if own := spec.Plan(); len(own.Workspace.Include) > 0 {
 		p.options.tell("a bundle has no runner, so it gets none of the ignored files that the spec includes")
 		own.Workspace.Include = nil
@@ -196,7 +200,7 @@ func (p *Project) Bundle(ctx context.Context, target plan.Target, dir string) (c
 	if err := spec.requireApproval(ctx); err != nil {
 		return nil, err
 	}
-	r, err := p.options.runner(spec.Workspace())
+	r, err := p.options.runner(spec.WorkspaceRoot())
 	if err != nil {
 		return nil, err
 	}

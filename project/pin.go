@@ -70,7 +70,7 @@ func (l *loaded) fetching(agent string) compiler.Fetching {
 
 // askImage runs a command in an image that has been granted nothing.
 func (l *loaded) askImage(ctx context.Context, image plan.Image, loggedIn bool, command []string) (string, error) {
-	r, err := l.options.runner(l.Workspace())
+	r, err := l.options.runner(l.WorkspaceRoot())
 	if err != nil {
 		return "", err
 	}

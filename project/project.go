@@ -25,6 +25,7 @@ type Project struct {
 	options  Options
 	unused   *loaded // until a method has taken it
 	realPath string
+	root     string   // of its workspace
 	text     []string // of the spec, which must stay as it was opened
 }
 
@@ -48,7 +49,7 @@ func Open(ctx context.Context, path string, o Options) (*Project, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Project{path: path, options: o, unused: l, realPath: l.Path(), text: l.Plan().Source.Lines}, nil
+	return &Project{path: path, options: o, unused: l, realPath: l.Path(), root: l.WorkspaceRoot(), text: l.Plan().Source.Lines}, nil
 }
 
 func open(ctx context.Context, path string, o Options) (*loaded, error) {

@@ -25,7 +25,7 @@ type Request struct {
 	Args []string
 	// Command runs in the place of the agent or the spec's command.
 	Command []string
-	// Dir is where Command starts, relative to the workspace.
+	// Dir is where Command starts, relative to the spec's directory.
 	Dir string
 
 	// Name is that of the run, or of the batch. With none, it gets a number.

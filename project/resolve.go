@@ -39,7 +39,7 @@ func (p *Pinned) Resolve(ctx context.Context, request Request) (*Resolved, error
 	if err := request.check(); err != nil {
 		return nil, err
 	}
-	workspace, err := OpenWorkspace(p.spec.Workspace(), p.spec.options)
+	workspace, err := OpenWorkspace(p.spec.WorkspaceRoot(), p.spec.options)
 	if err != nil {
 		return nil, err
 	}

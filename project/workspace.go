@@ -1,7 +1,11 @@
 package project
 
 import (
+	"path/filepath"
+
 	"github.com/agentspec/agentspec/internal/base/dirs"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/git"
 	"github.com/agentspec/agentspec/project/internal/batch"
 	"github.com/agentspec/agentspec/runner"
 )
@@ -14,7 +18,7 @@ type Workspace struct {
 	batches  *batch.Store
 }
 
-// OpenWorkspace returns that of dir, which is the directory that holds a spec.
+// OpenWorkspace returns that of dir, which is the directory that holds a spec, or else its workspace.root.
 func OpenWorkspace(dir string, o Options) (*Workspace, error) {
 	own, err := dirs.Below(o.Root)
 	if err != nil {
@@ -25,6 +29,38 @@ func OpenWorkspace(dir string, o Options) (*Workspace, error) {
 		return nil, err
 	}
 	return workspaceOf(runs, own, o), nil
+}
+
+// Workspace returns the one in which the project's runs are started.
+func (p *Project) Workspace() (*Workspace, error) {
+	if p.path == "" {
+		return nil, errNotOpened
+	}
+	return OpenWorkspace(p.root, p.options)
+}
+
+// WorkspaceOfSpec returns the workspace that has the runs of the spec at path, without reading it. That is the one
+// of its own directory, unless its latest run had a workspace.root.
+func WorkspaceOfSpec(path string, o Options) (*Workspace, error) {
+	dir := fsutil.RealPath(filepath.Dir(path))
+	spec := filepath.Join(dir, filepath.Base(path))
+	own, err := OpenWorkspace(dir, o)
+	top := git.Top(dir)
+	if err != nil || top == "" {
+		return own, err
+	}
+	found := own
+	for dir != top {
+		dir = filepath.Dir(dir)
+		above, err := OpenWorkspace(dir, o)
+		if err != nil {
+			return nil, err
+		}
+		if started := above.runs.LastStart(spec); !started.IsZero() && started.After(found.runs.LastStart(spec)) {
+			found = above
+		}
+	}
+	return found, nil
 }
 
 func workspaceOf(runs *runner.Runner, own dirs.Dirs, o Options) *Workspace {

@@ -25,7 +25,7 @@ func FindWorkspace(dir string, o Options) (*Workspace, error) {
 	if err != nil {
 		return findWithoutSpec(dir, o)
 	}
-	ofSpec, err := OpenWorkspace(filepath.Dir(spec), o)
+	ofSpec, err := WorkspaceOfSpec(spec, o)
 	if err != nil || ofSpec.holdsWork() || dir == ofSpec.dir {
 		return ofSpec, err
 	}

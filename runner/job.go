@@ -34,7 +34,7 @@ type Job struct {
 	// KernelSource is the URL or the real path of its kernel, if it boots one.
 	KernelSource string
 	// Spec and Lock are the real paths of those files, which no change may reach unmarked.
-	// If they are empty, they follow from the file that the artifact's Plan was read from.
+	// If they are empty, they follow from the file that the artifact's Plan was read from. A workspace.root needs Spec.
 	Spec, Lock string
 	// SetupTargets are the targets that may add to the image on this machine, in order of preference,
 	// if the artifact's own cannot. With none, such a job can have neither setup nor an agent to install.
@@ -48,7 +48,7 @@ type Job struct {
 	Agent AgentStart
 	// Env holds NAME=VALUE, on top of the artifact's variables.
 	Env []string
-	// Dir is where the command starts, relative to the workspace.
+	// Dir is where the command starts, relative to the spec's directory in the workspace.
 	Dir string
 
 	// Resume names a run to go on with, in the place of a new one.
@@ -124,6 +124,9 @@ func (r *Runner) accept(job Job) (supervise.Supervisor, supervise.Job, error) {
 		Name: job.Name, Command: job.Command, Agent: supervise.AgentStart(job.Agent), Env: job.Env, Dir: job.Dir,
 		Resume: job.Resume, Sync: job.Sync, ThreeWay: job.ThreeWay, From: job.From, Fork: state.Point(job.Fork), Untrusted: job.Foreign,
 		Detached: job.Apart != "", Progress: files.Err,
+	}
+	if err := accepted.PlaceIn(s.Workspace.Path); err != nil {
+		return s, supervise.Job{}, err
 	}
 	if job.Apart == OnConsole {
 		columns, rows := terminal.Size(files.In)

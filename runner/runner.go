@@ -16,6 +16,7 @@ package runner
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/internal/base/debug"
@@ -49,7 +50,7 @@ func New(workspace string, notify func(message string)) (*Runner, error) {
 	return Open(workspace, Options{Notify: notify})
 }
 
-// Open returns the runner for the directory that holds a spec. It need not be closed.
+// Open returns the runner for the directory that holds a spec, or else its workspace.root. It need not be closed.
 // A directory that has been moved or renamed keeps its runs. Open writes nothing but a note of whose they are.
 func Open(workspace string, o Options) (*Runner, error) {
 	d, err := dirs.Below(o.Root)
@@ -78,6 +79,19 @@ func (r *Runner) List() ([]*Run, error) {
 		runs = append(runs, r.wrap(s))
 	}
 	return runs, err
+}
+
+// LastStart returns when the latest run of the spec at a real path was started, or the zero time if it has none here.
+func (r *Runner) LastStart(spec string) (last time.Time) {
+	w := r.workspace()
+	w.Notify = nil
+	runs, _ := w.List() // Whoever lists them is told what cannot be read.
+	for _, run := range runs {
+		if string(run.Spec) == spec && run.Started.After(last) {
+			last = run.Started
+		}
+	}
+	return last
 }
 
 // Find returns the run of that name, or the latest if name is empty. If there is none, it fails with a [*NotFoundError].

@@ -29,8 +29,8 @@ package schema
 	// The waivers that may be used.
 	waivers?: [...#Waiver] @want("a list of waivers") @example("waivers: []")
 
-	// The host's directories within which a mount's source, a secret's file or an
-	// included file must lie, by its real path, each with the widest mode. They are absolute, below
+	// The host's directories within which a mount's source, a secret's file, an
+	// included file or a workspace's root must lie, by its real path, each with the widest mode. They are absolute, below
 	// "~/", or relative to the spec. "ro" also allows "copy".
 	mounts?: {[string]: "ro" | "rw"} @want("a struct") @example("mounts: \"~/datasets\": \"ro\"")
 

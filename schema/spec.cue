@@ -24,7 +24,7 @@ package schema
 	agent?: string | #Agent @want("a name or a struct") @example("agent: \"claude\"")
 
 	// Without an agent, what `agentspec run` starts when it is given no command:
-	// a program and its arguments, run without a shell at the top of the workspace. The
+	// a program and its arguments, run without a shell in this file's directory. The
 	// default is the image's ENTRYPOINT and CMD, or else `sh`.
 	command?: [...string] @want("a list of strings") @example("command: [\"make\", \"test\"]")
 
@@ -39,6 +39,12 @@ package schema
 	// The sandbox works on a private copy of the directory that holds this file:
 	// the files that git tracks or does not ignore, as they are on disk.
 	workspace: {
+		// A directory above this one, within the same repository, to copy in its
+		// place, so that a package of a monorepo sees its siblings. Commands still
+		// start in this file's directory, and its paths still start there. It needs
+		// approval.
+		root?: string @want("a path") @example("root: \"../..\"")
+
 		// More files to keep out, tracked or not. The syntax is that of a
 		// .gitignore beside this file.
 		exclude: [...string] @want("a list of strings") @example("exclude: [\"fixtures/customers/**\"]")
@@ -127,7 +133,7 @@ package schema
 	// run is resumed, and end with the run. The command waits until they are ready.
 	start?: {
 		[string]: {
-			// A program and its arguments, run without a shell at the top of the workspace,
+			// A program and its arguments, run without a shell in this file's directory,
 			// with the agent's user and variables. It may exit with status 0, and leave a daemon.
 			command!: [...string] @want("a list of strings") @example("command: [\"npm\", \"run\", \"dev\"]")
 

@@ -72,6 +72,9 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		}
 	}
 	workspace := "A copy of the workspace, without ignored files"
+	if root := run.Workspace.Root; root != "" {
+		workspace = "A copy of **all of " + text.Code(root) + "**, without ignored files"
+	}
 	if len(run.Workspace.Exclude) > 0 {
 		workspace += " or " + codeList(run.Workspace.Exclude)
 	}

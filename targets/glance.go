@@ -25,6 +25,9 @@ func (p *page) glance(spec *plan.Plan, run artifact.Run, t artifact.Target) {
 		}
 	}
 	read = append(read, run.Workspace.Include...)
+	if run.Workspace.Root != "" {
+		read = append(read, run.Workspace.Root)
+	}
 	for _, s := range run.Secrets {
 		if s.Broker == nil {
 			seen = append(seen, s.Name)

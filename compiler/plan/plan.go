@@ -54,8 +54,11 @@ type Workspace struct {
 	// Branches names further branches that the copy has. With any, History is set.
 	Branches []string `json:"branches,omitempty"`
 
-	// Include names ignored files and directories that the copy has all the same, by clean paths within the workspace.
+	// Include names ignored files and directories that the copy has all the same, by clean paths from the spec.
 	Include []string `json:"include,omitempty"`
+
+	// Root leads from the spec's directory up to the one that is copied, as "../.." does. It is empty if that is the spec's own.
+	Root string `json:"root,omitempty"`
 }
 
 // A Mode says what the sandbox may do with a mount.

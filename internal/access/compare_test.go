@@ -15,12 +15,18 @@ import (
 	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/internal/access"
+	"github.com/agentspec/agentspec/internal/base/git"
 	"github.com/agentspec/agentspec/test/testenv"
 )
 
 func compile(t *testing.T, fields string) (*compiler.Spec, map[diag.Field]string) {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), compiler.SpecName)
+	top := t.TempDir()
+	path := filepath.Join(top, compiler.SpecName)
+	if strings.Contains(fields, "workspace: root:") {
+		testenv.Check(t, git.Init(filepath.Join(top, ".git"), "sha1", "main", ""))
+		path = filepath.Join(top, "package", compiler.SpecName)
+	}
 	testenv.WriteFile(t, path, fields)
 	spec, diags, err := compiler.Open(t.Context(), path, compiler.Options{Root: t.TempDir()})
 	testenv.Check(t, cmp.Or(err, diags.Err()))

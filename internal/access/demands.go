@@ -15,7 +15,7 @@ type Demands struct {
 	Egress   []egress.Rules // the rules of each phase
 	Secrets  []plan.Secret
 	Mounts   []plan.Mount
-	Included []Named // ignored files, by their paths from the spec
+	Included []Named // ignored files and the workspace's root, by their paths from the spec
 	Images   []Named // images, Features, kernels and the registry of a cluster
 	Builds   []Named // those of Images that come from a Dockerfile
 	Packages []Named // npm packages

@@ -32,6 +32,7 @@ type Summary struct {
 	Ports    []uint16                           `json:"ports,omitempty"`
 	History  bool                               `json:"history,omitempty"`
 	Branches []string                           `json:"branches,omitempty"`
+	Root     string                             `json:"root,omitempty"`
 	Include  []string                           `json:"include,omitempty"`
 	Exclude  []string                           `json:"exclude,omitempty"`
 	Limits   plan.Limits                        `json:"limits,omitzero"`
@@ -81,6 +82,7 @@ func Summarize(p *plan.Plan, facts Facts) Summary {
 		Services: summarizeServices(p, facts),
 		History:  p.Workspace.History,
 		Branches: p.Workspace.Branches,
+		Root:     p.Workspace.Root,
 		Include:  p.Workspace.Include,
 		Exclude:  p.Workspace.Exclude,
 		Limits:   p.Limits,

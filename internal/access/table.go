@@ -126,6 +126,14 @@ var table = []row{
 		described: true,
 	},
 	{
+		name:      "workspace.root",
+		holds:     []string{"Workspace.Root"},
+		grants:    rootGrants,
+		compare:   (*comparison).workspaceRoot,
+		demands:   (*Demands).addRoot,
+		described: true,
+	},
+	{
 		name:      "workspace.include",
 		holds:     []string{"Workspace.Include"},
 		grants:    includeGrants,

@@ -119,6 +119,7 @@ func (r *specRenderer) spec(target plan.Target) object {
 	workspace := object{
 		"exclude":  nonNilList(p.Workspace.Exclude),
 		"include":  nonNilList(p.Workspace.Include),
+		"root":     cmp.Or(p.Workspace.Root, "."),
 		"history":  p.Workspace.History,
 		"branches": nonNilList(p.Workspace.Branches),
 	}

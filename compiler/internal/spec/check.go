@@ -45,6 +45,7 @@ const machineTarget = "tart"
 
 // A checker makes a Plan, and reports what the schema cannot express.
 type checker struct {
+	root  string // workspace.root, against which the spec's paths are checked
 	src   *diag.Source
 	diags diag.List
 
@@ -55,6 +56,7 @@ type checker struct {
 func (c *checker) report(d diag.Diagnostic) { c.diags = append(c.diags, d) }
 
 func (c *checker) plan(s specFields) *plan.Plan {
+	c.root = c.workspaceRoot(s.Workspace.Root)
 	p := &plan.Plan{
 		Image:      c.anyImage("image", s.Image),
 		Command:    s.Command,
@@ -183,7 +185,7 @@ func (c *checker) patterns(f diag.Field, patterns []string) {
 		case strings.HasPrefix(pattern, "./"):
 			problem = "matches nothing in gitignore syntax"
 			hint = fmt.Sprintf("write %q", pattern[1:])
-		case strings.HasPrefix(pattern, "../"), strings.HasPrefix(pattern, "~/"):
+		case strings.HasPrefix(pattern, "../") && !c.withinRoot(pattern), strings.HasPrefix(pattern, "~/"):
 			problem = "lies outside the workspace"
 			hint = "remove it: only files of the workspace are copied"
 		default:

@@ -3,7 +3,6 @@ package spec
 import (
 	"fmt"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"unicode"
@@ -33,11 +32,11 @@ func (c *checker) include(names []string) (paths []string) {
 		case strings.ContainsAny(name, "*?") || strings.HasPrefix(name, "!"):
 			problem = "is a pattern"
 			hint = "name each file, or their directory"
-		case path.IsAbs(name) || strings.HasPrefix(name, "~/") || !filepath.IsLocal(clean):
+		case !c.withinRoot(clean):
 			problem = "lies outside the workspace"
 			hint = "give a path from this file, or use mounts for a file that is elsewhere"
-		case clean == ".":
-			problem = "is the whole workspace"
+		case clean == "." || path.Base(clean) == "..":
+			problem = "holds the spec itself"
 			hint = "name the files that the agent needs"
 		case exposure.InGitDir(clean):
 			problem = "is part of a repository's .git"

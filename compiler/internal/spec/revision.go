@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
-	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/internal/base/advice"
@@ -50,7 +49,7 @@ func LoadAt(ctx context.Context, path, revision string) (*Spec, diag.List, error
 	spec.Workspace = workspace
 	spec.revision = &revisionSource{Revision: rev}
 	spec.revision.lock, spec.revision.lockErr = rev.ReadRegular(ctx, spec.LockPath(), MaxLockSize)
-	return spec, diags, nil
+	return spec, append(diags, spec.checkRoot()...), nil
 }
 
 // Revision returns the name of the git revision that s came from, or "" for the work tree.
@@ -96,7 +95,7 @@ func (s *Spec) Converted(ctx context.Context) (bool, error) {
 }
 
 // Unreviewed lists the files and directories of the workspace that are not as in the revision
-// that s came from, if it came from one.
+// that s came from, if it came from one. Their paths start at the spec.
 func (s *Spec) Unreviewed(ctx context.Context) ([]string, error) {
 	if s.revision == nil {
 		return nil, nil
@@ -113,7 +112,8 @@ func (s *Spec) Unreviewed(ctx context.Context) ([]string, error) {
 		}
 		if fsutil.Within(s.Workspace, path) {
 			unreviewed = append(unreviewed, ".")
-		} else if name, ok := strings.CutPrefix(path, s.Workspace+"/"); ok {
+		} else if fsutil.Within(path, s.Root()) {
+			name, _ := filepath.Rel(s.Workspace, path) // Both are absolute.
 			unreviewed = append(unreviewed, name)
 		}
 	}

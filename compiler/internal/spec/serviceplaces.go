@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"unicode"
@@ -76,7 +75,7 @@ func (c *checker) serviceFile(s *plan.Service, written, source string, workspace
 // filesSource checks that the sandbox's copy of the workspace can have a path.
 func (c *checker) filesSource(f diag.Field, source string, workspace plan.Workspace) {
 	switch {
-	case !filepath.IsLocal(source) || strings.HasPrefix(source, "~") || strings.ContainsFunc(source, unicode.IsControl):
+	case source == "" || !c.withinRoot(source) || strings.HasPrefix(source, "~") || strings.ContainsFunc(source, unicode.IsControl):
 		c.report(c.src.AtValue(f, fmt.Sprintf("%q is not a path inside the workspace", source),
 			`give one such as "db/init"; a file of the host needs  mounts`))
 	case exposure.InGitDir("/" + source):

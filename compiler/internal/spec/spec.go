@@ -66,7 +66,11 @@ func Find(dir string) (string, error) {
 // in the spec are diagnostics; the error is for a file that cannot be read.
 func Load(ctx context.Context, path string) (*Spec, diag.List, error) {
 	data, err := fsutil.ReadRegular(path, MaxSize)
-	return fromBytes(ctx, path, data, err)
+	spec, diags, err := fromBytes(ctx, path, data, err)
+	if err != nil {
+		return spec, diags, err
+	}
+	return spec, append(diags, spec.checkRoot()...), nil
 }
 
 // fromBytes compiles a spec. It takes the results of reading the file, and explains their error.

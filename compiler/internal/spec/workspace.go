@@ -21,6 +21,7 @@ const (
 
 // workspace checks w. Branches turn history on, so that whatever bounds history bounds them too.
 func (c *checker) workspace(w plan.Workspace) plan.Workspace {
+	w.Root = c.root
 	c.patterns(excludeField, w.Exclude)
 	c.exceptions(w.Exclude)
 	w.Include = c.include(w.Include)

@@ -62,7 +62,8 @@ func (d Dir) Strays(all []*targets.Artifact) (strays []Difference) {
 	entries, _ := os.ReadDir(d.Path("")) // the directory may not exist
 	for _, e := range entries {
 		name := plan.Target(e.Name())
-		if name[0] != '.' && !slices.ContainsFunc(all, func(a *targets.Artifact) bool { return a.Target == name }) {
+		if name[0] != '.' && !d.isOtherSpecs(e.Name()) &&
+			!slices.ContainsFunc(all, func(a *targets.Artifact) bool { return a.Target == name }) {
 			strays = append(strays, Difference{Path: d.Path(name), Problem: stray})
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/advice"
@@ -19,6 +20,29 @@ const maxFileSize = 64 << 20
 // A Dir holds a directory for each target. Base is the user's choice. What lies
 // below it may have arrived with a clone, so no symlink there is followed.
 type Dir struct{ Base, Sub string }
+
+const (
+	ownDir    = ".agentspec"
+	usualSpec = "agent.cue"
+)
+
+// Beside returns the directory for the artifacts of the spec of some name in dir. No two specs have the same.
+func Beside(dir, spec string) Dir {
+	if spec == usualSpec {
+		return Dir{Base: dir, Sub: ownDir}
+	}
+	return Dir{Base: dir, Sub: filepath.Join(ownDir, strings.TrimSuffix(spec, ".cue")+".cue")}
+}
+
+// isOtherSpecs reports whether an entry of d holds the artifacts of a spec that lies beside this one.
+func (d Dir) isOtherSpecs(name string) bool {
+	stem, named := strings.CutSuffix(name, ".cue")
+	exists := func(spec string) bool {
+		info, err := os.Lstat(filepath.Join(d.Base, spec))
+		return err == nil && info.Mode().IsRegular()
+	}
+	return d.Sub == ownDir && named && name != usualSpec && (exists(name) || exists(stem))
+}
 
 // Path returns the directory of one target.
 func (d Dir) Path(t plan.Target) string { return filepath.Join(d.Base, d.Sub, string(t)) }
@@ -49,7 +73,11 @@ func (d Dir) Write(a *targets.Artifact) error {
 
 // obstacle returns what stands in the place of a target's directory, or of the one above it.
 func (d Dir) obstacle(dir string) string {
-	for _, p := range []string{filepath.Dir(dir), dir} {
+	above := []string{filepath.Dir(dir), dir}
+	if d.Sub != "" {
+		above = slices.Insert(above, 0, filepath.Join(d.Base, ownDir))
+	}
+	for _, p := range above {
 		if info, err := os.Lstat(p); err == nil && !info.IsDir() && p != filepath.Clean(d.Base) {
 			return p
 		}

@@ -59,6 +59,14 @@ func KeyOf(w state.Workspace, a *artifact.Artifact, mountSources map[string]stri
 	return Key{rights: artifact.CacheKey(parts...), image: a.Run.Image.Ref, platform: platform}, nil
 }
 
+// From returns the key for a spec in some directory of the workspace, where the same paths name other files.
+func (k Key) From(dir string) Key {
+	if dir != "" {
+		k.rights = artifact.CacheKey(k.rights, dir)
+	}
+	return k
+}
+
 // rightsOf returns all of a sandbox that bears on who could have written its files.
 func rightsOf(run artifact.Run) artifact.Run {
 	run = run.ForCacheKey()

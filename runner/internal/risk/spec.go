@@ -1,6 +1,7 @@
 package risk
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -20,7 +21,8 @@ const (
 
 // A Spec is the part of a spec that runs with more rights than the agent has.
 type Spec struct {
-	Workspace string       // its real path
+	Workspace string       // the real path of the spec's directory
+	Top       string       // that of its workspace.root, if any, at which the inputs of Prepare start
 	Images    []plan.Image // of every target
 	Kernels   []string     // paths of the host
 	Features  []plan.DevFeature
@@ -87,7 +89,7 @@ func (s Spec) prepare(tree string) *collector {
 	}
 	for _, input := range s.Prepare.Inputs {
 		if !strings.HasPrefix(input, "!") {
-			c.addGlob(s.Workspace, gitignoreGlob(input))
+			c.addGlob(cmp.Or(s.Top, s.Workspace), gitignoreGlob(input))
 		}
 	}
 	for _, line := range s.Prepare.Run {

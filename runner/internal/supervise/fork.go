@@ -39,7 +39,7 @@ func (r *run) openFork(ctx context.Context) error {
 	if r.job.Fork == (state.Point{}) {
 		return nil
 	}
-	fork, err := changes.OpenFork(ctx, r.workspace(), r.job.Fork, r.job.Artifact.Run.Workspace, r.vault)
+	fork, err := changes.OpenFork(ctx, r.workspace(), r.job.Fork, r.job.copied(), r.vault)
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/git"
@@ -27,7 +29,7 @@ func (s Supervisor) imageBuilder(job Job, platform plan.Platform) imagebuild.Bui
 	return imagebuild.Builder{
 		Artifact:      job.Artifact,
 		Platform:      platform,
-		Workspace:     s.Workspace.Path,
+		Workspace:     filepath.Join(s.Workspace.Path, job.specDir),
 		CacheDir:      s.Workspace.Dirs.Cache,
 		SetupTargets:  job.SetupTargets,
 		MayUseLogin:   job.MayUseLogin,
@@ -41,11 +43,22 @@ func (h imageHost) Progress() image.Progress { return terminal.NewProgress(h.job
 
 func (h imageHost) VisibleFiles(ctx context.Context, spec plan.Workspace) ([]string, error) {
 	dir := h.supervisor.Workspace.Path
+	spec.Exclude = h.job.patternsFromTop(spec.Exclude)
 	repo, err := git.Discover(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
-	return workspace.Names(ctx, workspace.Source{Dir: dir, Repo: repo, Spec: spec})
+	names, err := workspace.Names(ctx, workspace.Source{Dir: dir, Repo: repo, Spec: spec})
+	if h.job.specDir == "" {
+		return names, err
+	}
+	var below []string
+	for _, name := range names {
+		if rest, ok := strings.CutPrefix(name, h.job.specDir+"/"); ok {
+			below = append(below, rest)
+		}
+	}
+	return below, err
 }
 
 // layerSteps is a layer to build, and who is told of its steps. The run that builds it is otherwise silent.

@@ -44,7 +44,7 @@ func (r *run) readIncluded() error {
 	if err := r.recallIncluded(); err != nil {
 		return err
 	}
-	found, err := workspace.ReadIncluded(in.dir, r.job.Artifact.Run.Workspace.Include)
+	found, err := workspace.ReadIncluded(in.dir, r.job.copied().Include)
 	if err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func (r *run) readIncluded() error {
 
 // recallIncluded loads what a resumed run was given, or what a fork's parent was and the spec still grants.
 func (r *run) recallIncluded() (err error) {
-	granted := r.job.Artifact.Run.Workspace.Include
+	granted := r.job.copied().Include
 	withdrawn := func(f workspace.IncludedFile) bool {
 		return !slices.ContainsFunc(granted, func(p string) bool { return fsutil.Within(string(f.Path), p) })
 	}

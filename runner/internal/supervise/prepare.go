@@ -101,16 +101,16 @@ func (r *run) savedPrepareFile(ctx context.Context) (string, error) {
 	separates := func(c rune) bool { return strings.ContainsRune(" \t\n;&|<>()='\"", c) }
 	var named []string
 	for word := range strings.FieldsFuncSeq(strings.Join(phase.Run, " "), separates) {
-		named = append(named, path.Clean(word))
+		named = append(named, r.job.fromTop(word))
 	}
-	inputs, err := r.trees[0].baseline.Digest(ctx, r.record.Store(), phase.Inputs, named)
+	inputs, err := r.trees[0].baseline.Digest(ctx, r.record.Store(), r.job.patternsFromTop(phase.Inputs), named)
 	if err != nil {
 		return "", err
 	}
 	return r.cacheKey.PreparedFile(r.workspace(), inputs+r.included.digest(), r.main.Artifact), nil
 }
 
-// prepareProcess returns the process for prepare's steps, which start at the top and have variables of their own.
+// prepareProcess returns the process for prepare's steps, which start in the spec's directory and have variables of their own.
 func (r *run) prepareProcess() channel.Process {
 	b := r.main
 	spec := b.Artifact.Run

@@ -16,7 +16,7 @@ func commandProcess(job Job, spec artifact.Run, platform plan.Platform, term str
 	p := channel.Process{
 		Command: job.Command,
 		Env:     append(spec.Environ(platform, term), job.Env...),
-		Dir:     path.Join(inside.Workspace, job.Dir),
+		Dir:     path.Join(inside.Workspace, job.specDir, job.Dir),
 		User:    spec.Variant(platform).User,
 		Home:    spec.Env["HOME"],
 		Pids:    uint64(spec.Limits.Pids),

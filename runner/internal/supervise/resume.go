@@ -54,7 +54,7 @@ func (r *run) loadBaseline(ctx context.Context) error {
 		return err
 	}
 	r.trees[0].baseline = baseline
-	excess, err := baseline.Exceeds(ctx, r.job.Artifact.Run.Workspace, r.record.Store())
+	excess, err := baseline.Exceeds(ctx, r.job.copied(), r.record.Store())
 	if excess != "" {
 		return advice.Errorf("apply it, and start a new one", "run %s has %s, which the spec now keeps out", r.record.Name, excess)
 	}

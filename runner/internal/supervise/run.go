@@ -186,6 +186,7 @@ func (r *run) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.cacheKey = r.cacheKey.From(r.job.specDir)
 	if err := r.openServices(ctx, facts.ID); err != nil {
 		return err
 	}

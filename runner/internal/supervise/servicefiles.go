@@ -44,7 +44,7 @@ func (r *run) findServiceFiles(ctx context.Context, role plan.Role) ([]serviceFi
 	}
 	var found []serviceFiles
 	for _, at := range slices.Sorted(maps.Keys(role.Files)) {
-		source := path.Clean(role.Files[at])
+		source := r.job.fromTop(role.Files[at])
 		entries := entriesBelow(all, source)
 		if len(entries) == 0 {
 			return nil, advice.Errorf("name a file or a directory that is not ignored or excluded, with no symlink on the way",

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"sync"
 	"time"
 
@@ -71,7 +72,7 @@ func (r *run) startProcesses(ctx context.Context, g sandbox.Guest) error {
 			return err
 		}
 		r.closeLater(output)
-		p, err := service.StartProcess(spec, r.main.opener(g, true), output)
+		p, err := service.StartProcess(spec, r.main.opener(g, r.job.specDir, true), output)
 		if err != nil {
 			return err
 		}
@@ -84,12 +85,12 @@ func (r *run) startProcesses(ctx context.Context, g sandbox.Guest) error {
 	return err
 }
 
-// opener returns what starts a command at the top of the workspace, before the sandbox's own has begun.
-func (b *box) opener(g sandbox.Guest, background bool) service.Opener {
+// opener returns what starts a command in a directory of the workspace, before the sandbox's own has begun.
+func (b *box) opener(g sandbox.Guest, dir string, background bool) service.Opener {
 	return func(command []string) (ssh.Channel, <-chan *ssh.Request, error) {
 		p := b.start.Process
 		p.Command = command
-		p.Dir = b.Launch.Root.Path(inside.Workspace)
+		p.Dir = b.Launch.Root.Path(path.Join(inside.Workspace, dir))
 		p.Beside = true
 		p.Again = true
 		p.Background = background
@@ -106,7 +107,7 @@ func (r *run) awaitProcesses(ctx context.Context, g sandbox.Guest) error {
 		waiting.Go(func() {
 			slow := time.AfterFunc(slowServices, func() { r.workspace().Tellf("waiting for %s to be ready", p.Name) })
 			defer slow.Stop()
-			if err := p.AwaitReady(ctx, r.main.opener(g, false)); err != nil {
+			if err := p.AwaitReady(ctx, r.main.opener(g, r.job.specDir, false)); err != nil {
 				fail(err)
 			}
 		})

@@ -40,6 +40,8 @@ func New(w state.Workspace) Supervisor {
 
 // A Job is an artifact and what to do with it. The type of that name in package runner describes most fields.
 type Job struct {
+	specDir string // see [Job.PlaceIn]
+
 	Artifact      *artifact.Artifact
 	MountSources  map[string]string
 	SecretSources map[string]plan.SecretSource

@@ -74,7 +74,7 @@ func (r *run) captureWorkTree(ctx context.Context) (store.OID, error) {
 		return "", err
 	}
 	defer lock.Close()
-	src := workspace.Source{Dir: r.workspace().Path, Repo: r.repo, Spec: r.job.Artifact.Run.Workspace}
+	src := workspace.Source{Dir: r.workspace().Path, Repo: r.repo, Spec: r.job.copied()}
 	return workspace.Capture(ctx, src, r.record.Store())
 }
 

@@ -64,7 +64,7 @@ func (r *run) provideVolume(ctx context.Context, b *box, v artifact.Volume) erro
 	case v.Kind == artifact.WorkspaceVolume && exists:
 		return r.loadBaseline(ctx)
 	case v.Kind == artifact.WorkspaceVolume:
-		return r.provideTree(ctx, r.trees[0], r.repo, b.Artifact.Run.Workspace, r.job.From)
+		return r.provideTree(ctx, r.trees[0], r.repo, r.job.copied(), r.job.From)
 	case v.Kind == artifact.CopyVolume:
 		return r.providePart(ctx, b, v)
 	case exists:

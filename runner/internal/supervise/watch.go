@@ -70,12 +70,14 @@ func (r *run) watchSpec() {
 func (r *run) riskSpec() risk.Spec {
 	a := r.job.Artifact
 	spec := risk.Spec{
-		Workspace: r.workspace().Path,
+		Workspace: filepath.Join(r.workspace().Path, r.job.specDir),
+		Top:       r.workspace().Path,
 		Images:    a.Images,
 		Features:  a.Run.Setup.Features,
 		Prepare:   a.Run.Prepare,
 		Places:    map[string]string{inside.Workspace: r.workspace().Path},
 	}
+	spec.Prepare.Inputs = r.job.patternsFromTop(spec.Prepare.Inputs)
 	if filepath.IsAbs(r.job.KernelSource) {
 		spec.Kernels = append(spec.Kernels, r.job.KernelSource)
 	}

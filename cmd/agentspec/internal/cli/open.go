@@ -83,7 +83,7 @@ func (in invocation) workspace(ctx context.Context) (*project.Workspace, error) 
 	return in.workspaceOfSpec(ctx)
 }
 
-// workspaceOfSpec returns the runs and batches beside the spec.
+// workspaceOfSpec returns the runs and batches of the spec.
 func (in invocation) workspaceOfSpec(ctx context.Context) (*project.Workspace, error) {
 	path, err := in.specPath(ctx)
 	if err != nil {
@@ -92,7 +92,7 @@ func (in invocation) workspaceOfSpec(ctx context.Context) (*project.Workspace, e
 	if _, err := os.Stat(filepath.Dir(path)); err != nil {
 		return nil, advice.Wrap(err, "check the path after -f")
 	}
-	return project.OpenWorkspace(filepath.Dir(path), in.options())
+	return project.WorkspaceOfSpec(path, in.options())
 }
 
 // runner returns the runs of the workspace, and its real path.

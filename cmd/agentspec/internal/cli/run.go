@@ -161,11 +161,11 @@ func approve(
 	if err != nil {
 		return nil, nil, err
 	}
-	workspace, err := project.OpenWorkspace(filepath.Dir(path), options)
+	workspace, err := p.Workspace()
 	if err != nil {
 		return nil, nil, err
 	}
-	if dir, ok := strings.CutPrefix(fsutil.RealPath("."), workspace.Dir()+"/"); ok && !in.resumesBatch {
+	if dir, ok := strings.CutPrefix(fsutil.RealPath("."), fsutil.RealPath(filepath.Dir(path))+"/"); ok && !in.resumesBatch {
 		request.Dir = dir
 	}
 	pinned, err := p.Pin(ctx)
