@@ -28,9 +28,10 @@ func (d *Demands) addRoot(p *plan.Plan) {
 // workspaceRoot goes by length, since a root is only a row of "..".
 func (c *comparison) workspaceRoot() {
 	switch {
-	case len(c.now.Root) > len(c.before.Root):
+	case c.now.Root == c.before.Root:
+	case len(c.now.Root) >= len(c.before.Root):
 		c.add(Widened, "root", rootField, Say("all of %s is now in the workspace", c.now.Root))
-	case len(c.now.Root) < len(c.before.Root):
+	default:
 		c.addGone(Narrowed, "root", rootField, Say("the workspace is now only %s", path.Clean(c.now.Root)))
 	}
 }

@@ -39,7 +39,7 @@ var promises = []promise{
 	onlyGrantedHosts, requestRules, rawTCP, allowWhileRunning, uploadLimit,
 	secretsHandedOver, secretsBrokered, portsReachTheHost,
 	changesComeBack, lockedTreesAreRemoved, killedRunner, crashedGuest,
-	setupAndPrepare, resumed, detached, copiedMounts, cachesFollowApply,
+	setupAndPrepare, resumed, detached, copiedMounts, cachesFollowApply, filesInAndOut,
 	execBesideRealPrograms, emptyWritesReturn, programsUndisturbed, stopsAndContinues, interactivePrograms, shellBesideTheCommand,
 	debuggedProgramsWork, promptsKeepToTheirTerminal, forked, resetsArePassedOn, tunnelsEndWithTheirClients,
 }

@@ -29,7 +29,10 @@ func Send(args []string) (int, error) {
 	if err := archive.AddTree(source, "."); err != nil {
 		return 0, err
 	}
-	return 0, errors.Join(archive.Close(), out.Flush())
+	if err := archive.Close(); err != nil {
+		return 0, err
+	}
+	return 0, out.Flush()
 }
 
 // Receive unpacks such an archive from standard input at a path, or under a name within it if that is a directory.
