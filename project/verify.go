@@ -28,7 +28,7 @@ type Verified struct {
 
 // Verify proves the sandbox's promises on this machine, with canaries and probes, on the first of the listed targets that
 // is installed. With none it takes the one that a run would. From the spec at path, which may be empty, it takes only what
-// shapes the sandbox, and none of its grants. It plants a canary among this process's variables.
+// shapes the sandbox, and none of its grants but sudo. It plants a canary among this process's variables.
 func Verify(ctx context.Context, path string, listed []plan.Target, o Options) (Verified, error) {
 	ctx, end := o.begin(ctx, "verify")
 	defer end()
@@ -58,6 +58,8 @@ func Verify(ctx context.Context, path string, listed []plan.Target, o Options) (
 		candidates = site.Plan.Targets
 	}
 	job, err := chooseTarget(ctx, site.Runner, candidates, func(t targets.Target) (runner.Job, error) {
+		hasRoot, _ := t.Enforces(plan.Sudo)
+		site.Plan.Sudo = hasRoot && spec != nil && spec.Plan().Sudo
 		job, err := ownJob(ctx, site.Plan, policy)(t)
 		job.MountSources = site.MountSources()
 		return job, err

@@ -45,6 +45,8 @@ type Info struct {
 	Services []Service `json:"services,omitempty"`
 	// Processes are those of the spec's start, likewise.
 	Processes []Process `json:"processes,omitempty"`
+	// Installed is nil unless root has installed a package in it.
+	Installed *Installed `json:"installed,omitempty"`
 }
 
 func infoOf(i state.Info) Info {
@@ -59,7 +61,7 @@ func infoOf(i state.Info) Info {
 	return Info{
 		Name: i.Name, State: State(i.State), Target: i.Target, Agent: i.Agent, Command: i.Command,
 		Started: i.Started, Ended: i.Ended, Exit: i.Exit, Ports: i.Ports, Of: i.Of, Files: i.Files, Unprepared: i.Unprepared,
-		Services: services, Processes: processes,
+		Services: services, Processes: processes, Installed: (*Installed)(i.Installed),
 	}
 }
 

@@ -123,6 +123,12 @@ package schema
 		inputs: *_manifests | [...string] @want("a list of strings") @example("inputs: [\"package-lock.json\"]")
 	} @want("a struct") @example("prepare: {run: [\"go mod download\"], egress: presets: [\"go\"]}")
 
+	// Whether `sudo COMMAND` works in the sandbox, as the pretend root of `setup`,
+	// whether or not the image has sudo. That root has the agent's own files, egress
+	// and limits, so a package manager still needs its hosts in `egress`. It needs
+	// approval. kubernetes, seatbelt and tart have no root.
+	sudo: *false | bool @want("true or false") @example("sudo: true")
+
 	// Further sandboxes, such as a database, by the name at which they are reached;
 	// at most 32. They start with the run, and the command waits until they are ready.
 	// seatbelt and tart cannot run them.

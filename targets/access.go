@@ -28,6 +28,7 @@ var promises = map[plan.Requirement]string{
 	plan.Ports:       "Only the ports above",
 	plan.Services:    "Each service has only its own access",
 	plan.RootService: "A service's root is not the host's",
+	plan.Sudo:        "The root of `sudo` is not the host's",
 	plan.Mounts:      "Read-only mounts leave the host's files as they are",
 	plan.Writable:    "Writable mounts",
 }

@@ -63,6 +63,9 @@ func (p *page) glance(spec *plan.Plan, run artifact.Run, t artifact.Target) {
 	if len(run.Services) > 0 {
 		p.row("Talk to these services, whose access is counted above", shortList(run.Services, ""))
 	}
+	if run.Sudo {
+		p.row("Become root with `sudo`", "in the sandbox alone, with the same access")
+	}
 	p.row("Use at most", cmp.Or(strings.Join(limits, ", "), "no limit is set"))
 	if len(run.Waive) > 0 {
 		p.row("Run without", shortList(run.Waive, ""))

@@ -71,6 +71,7 @@ func newRun(p *plan.Plan, t artifact.Target) (artifact.Run, error) {
 		Agent:     p.Agent,
 		Command:   p.Command,
 		Processes: p.Start,
+		Sudo:      p.Sudo,
 		Env:       map[string]string{"HOME": home, inside.WorkspaceVariable: inside.Workspace},
 		Workspace: p.Workspace,
 		ProxyEnv:  proxyEnv(),

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/agentspec/agentspec/cmd/agentspec-guest/internal/guest"
+	"github.com/agentspec/agentspec/cmd/agentspec-guest/internal/sudo"
 	"github.com/agentspec/agentspec/cmd/agentspec-guest/internal/vminit"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/internal/wire/stage"
@@ -14,6 +15,12 @@ import (
 func init() {
 	modes["run"], modes["listen"], modes["relay"] = guest.Run, guest.Listen, guest.Relay
 	modes["stage"] = stage.Main
+	modes["sudo"] = sudo.Main
+	modes[sudo.ServerMode] = sudo.Serve
+	modes[sudo.BecomeMode] = guest.Become
+	if filepath.Base(os.Args[0]) == "sudo" {
+		os.Args = slices.Insert(os.Args, 1, "sudo")
+	}
 	if name := filepath.Base(os.Args[0]); slices.Contains(guest.StepDownPrograms, name) {
 		modes[name] = func(args []string) (int, error) { return guest.StepDown(name, args) }
 		os.Args = slices.Insert(os.Args, 1, name)

@@ -30,6 +30,7 @@ type Plan struct {
 	Setup, Prepare Phase
 	Services       []Service // sorted by Name
 	Start          []Process // sorted by Name
+	Sudo           bool      // the sandbox's processes can run others as pretend root
 	Ports          []uint16  // sorted
 	Limits         Limits
 	VM             VM
@@ -108,6 +109,7 @@ const (
 	Setup       Requirement = "setup"
 	Services    Requirement = "services"
 	RootService Requirement = "services.root"
+	Sudo        Requirement = "sudo"
 )
 
 // The requirements that every sandbox must meet. No waiver can name them.
@@ -127,7 +129,7 @@ func Promises() []Requirement { return []Requirement{Files, Network, Privileges,
 // AllRequirements lists all that any spec can ask of a target.
 func AllRequirements() []Requirement {
 	return append(Promises(), Egress, Secrets, SecretFiles, Mounts, Writable, Ports, Setup,
-		Services, RootService, CPUs, Memory, Pids, Disk, Time, HostRoot)
+		Services, RootService, Sudo, CPUs, Memory, Pids, Disk, Time, HostRoot)
 }
 
 // WaivedBy reports whether one of the waivers covers f.
@@ -166,6 +168,9 @@ func (p *Plan) Requirements() []Requirement {
 	}
 	if slices.ContainsFunc(p.Services, func(s Service) bool { return s.Root }) {
 		requirements = append(requirements, RootService)
+	}
+	if p.Sudo {
+		requirements = append(requirements, Sudo)
 	}
 	return requirements
 }

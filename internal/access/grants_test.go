@@ -39,6 +39,7 @@ var samples = map[string]sample{
 	"workspace.branches":                   {spec: `workspace: branches: ["trunk"]`, word: "trunk", policy: `spec: workspace: branches: [..."main"]`},
 	"workspace.include":                    {spec: `workspace: include: [".env.local"]`, word: ".env.local", policy: `mounts: {}`},
 	"workspace.root":                       {spec: `workspace: root: ".."`, word: "..", policy: `spec: workspace: root: "."`},
+	"sudo":                                 {spec: `sudo: true`, word: "sudo", policy: `spec: sudo: false`},
 	"ports":                                {spec: `ports: [8123]`, word: "8123", policy: `spec: ports: []`},
 	"overrides.waive":                      {spec: `overrides: runc: waive: ["limits.pids"]`, word: "limits.pids", policy: `waivers: []`},
 	"image":                                {spec: `image: dockerfile: "Own.Dockerfile"`, word: "Own.Dockerfile", policy: `images: ["r.test"]`},

@@ -30,6 +30,7 @@ type Summary struct {
 	Services []Service                          `json:"services,omitempty"`
 	Caches   []string                           `json:"caches,omitempty"`
 	Ports    []uint16                           `json:"ports,omitempty"`
+	Sudo     bool                               `json:"sudo,omitempty"`
 	History  bool                               `json:"history,omitempty"`
 	Branches []string                           `json:"branches,omitempty"`
 	Root     string                             `json:"root,omitempty"`
@@ -80,6 +81,7 @@ func Summarize(p *plan.Plan, facts Facts) Summary {
 		Prepare:  scope(p.Prepare.Egress, p.Prepare.Secrets, facts),
 		Install:  scope(p.Agent.InstallEgress(), nil, facts),
 		Services: summarizeServices(p, facts),
+		Sudo:     p.Sudo,
 		History:  p.Workspace.History,
 		Branches: p.Workspace.Branches,
 		Root:     p.Workspace.Root,

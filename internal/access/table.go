@@ -154,6 +154,13 @@ var table = []row{
 		described: true,
 	},
 	{
+		name:      "sudo",
+		holds:     []string{"Sudo"},
+		grants:    sudoGrants,
+		compare:   (*comparison).sudo,
+		described: true,
+	},
+	{
 		name:    "caches",
 		holds:   []string{"Caches"},
 		compare: (*comparison).caches,

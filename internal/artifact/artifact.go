@@ -56,6 +56,7 @@ type Run struct {
 	Volumes   []Volume           `json:"volumes"`
 	Setup     plan.Phase         `json:"setup,omitzero"`
 	Prepare   plan.Phase         `json:"prepare,omitzero"`
+	Sudo      bool               `json:"sudo,omitempty"`
 	Processes []plan.Process     `json:"processes,omitempty"` // those of the spec's start
 	Mounts    []plan.Mount       `json:"mounts"`              // with absolute paths
 	Secrets   []plan.Secret      `json:"secrets"`             // with absolute paths, and no values

@@ -36,6 +36,9 @@ func (t Target) Refusal(p *plan.Plan, f plan.Requirement, message, otherwise str
 	if i := slices.IndexFunc(p.Services, func(s plan.Service) bool { return s.Root }); f == plan.RootService && i >= 0 {
 		return p.Source.AtLabel(p.Services[i].Field.Key("root"), message, "give the service a  user  in its place, or "+otherwise)
 	}
+	if f == plan.Sudo {
+		return p.Source.AtLabel(diag.Field(f), message, "remove it, or "+otherwise)
+	}
 	if !slices.Contains(plan.Promises(), f) {
 		otherwise += fmt.Sprintf(", or accept it with  overrides: %s: waive: [%q]", t.Name, f)
 	}

@@ -14,8 +14,6 @@ import (
 
 	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/test/testenv"
-
-	v1 "github.com/google/go-containerregistry/pkg/v1"
 )
 
 func (s sandbox) start(args ...string) testenv.Result {
@@ -227,20 +225,8 @@ func TestChoosingFiles(t *testing.T) {
 func TestAptInSetup(t *testing.T) {
 	testenv.OnceOnly(t)
 	t.Parallel()
-	testenv.Require(t, "apt-get")
 	s := testenv.NewProject(t, testenv.Named("runc"), "host")
-	s.Sh(`cd ..; mkdir -p pkg/DEBIAN pkg/usr/bin archive; printf '#!/bin/sh\necho installed\n' >pkg/usr/bin/tool
-		printf 'Package: tool\nVersion: 1\nArchitecture: all\nMaintainer: t <t@example.test>\nDescription: t\n' >pkg/DEBIAN/control
-		printf '#!/bin/sh -e\nchown 42:42 /usr/bin/tool; chmod 4755 /usr/bin/tool\n' >pkg/DEBIAN/postinst; chmod 755 pkg/usr/bin/tool pkg/DEBIAN/postinst pkg/DEBIAN
-		dpkg-deb --root-owner-group -b pkg archive/tool.deb; cd archive
-		{ cat ../pkg/DEBIAN/control; echo Filename: tool.deb; echo Size: $(wc -c <tool.deb); echo SHA256: $(sha256sum <tool.deb | cut -c-64); } >Packages
-		cd ..; programs="$(for p in sh apt-get dpkg dpkg-deb dpkg-split tar rm diff chown chmod ldconfig start-stop-daemon; do command -v $p; done) /usr/lib/apt/methods/http /usr/lib/apt/methods/store"
-		mkdir -p root/etc/apt/apt.conf.d root/var/lib/dpkg root/var/lib/apt/lists/partial root/var/cache/apt/archives/partial root/var/log/apt root/bin; touch root/var/lib/dpkg/status
-		cp -L --parents $programs $(ldd $programs 2>/dev/null | grep -o ' /[^ ]*\|	/[^ ]*' | sort -u) /usr/share/dpkg/*table root; [ -e root/bin/sh ] || cp -L /bin/sh root/bin
-		printf 'root:x:0:0::/root:/bin/sh\n_apt:x:42:65534::/:/bin/false\n' >root/etc/passwd`)
-	port := testenv.Serve(t, http.FileServer(http.Dir(s.Root+"/archive")).ServeHTTP)
-	testenv.WriteFile(t, s.Root+"/root/etc/apt/sources.list", fmt.Sprintf("deb [trusted=yes] http://apt.test:%d/ ./\n", port))
-	image := testenv.NewRegistry(t).Push(t, "apt:1", testenv.Image(t, v1.Config{}, []byte(s.Sh("tar -cC ../root ."))))
+	image, port := s.AptImage()
 	s.SpecWith(image, `setup: {run: ["apt-get update && apt-get install -y tool"], `+pinned("apt.test", port, "")+"}")
 	s.Run("tool").OK().Prints("installed\n")
 }

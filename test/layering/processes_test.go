@@ -59,7 +59,7 @@ func startsProcesses(file *ast.File) string {
 
 func TestProgramsAreStartedThroughTheDoorway(t *testing.T) {
 	// These run only as agentspec-guest: in the sandbox, or on the way into it from a directory of agentspec's own.
-	exempt := []string{"cmd/agentspec-guest/internal/guest", "internal/wire/probe", "internal/wire/stage", "cmd/agentspec-guest/internal/vminit", "test/testenv/..."}
+	exempt := []string{"cmd/agentspec-guest/internal/guest", "cmd/agentspec-guest/internal/sudo", "internal/wire/probe", "internal/wire/stage", "cmd/agentspec-guest/internal/vminit", "test/testenv/..."}
 	packages := sources(t)
 	if !slices.ContainsFunc(packages["internal/base/program"], func(file *ast.File) bool { return startsProcesses(file) != "" }) {
 		t.Fatal("the check does not see how the doorway itself starts a process")

@@ -130,6 +130,7 @@ func (r *specRenderer) spec(target plan.Target) object {
 		"mounts":    r.mountFields(p.Mounts),
 		"services":  r.serviceFields(),
 		"start":     processFields(p.Start),
+		"sudo":      p.Sudo,
 		"caches":    nonNilList(p.Caches),
 		"ports":     nonNilList(p.Ports),
 		"workspace": workspace,

@@ -29,6 +29,7 @@ type specFields struct {
 	Setup, Prepare phaseFields
 	Services       map[string]serviceFields
 	Start          map[string]processFields
+	Sudo           bool
 	Ports          []json.Number
 	Limits         LimitFields
 	VM             vmFields
@@ -85,6 +86,7 @@ func (c *checker) plan(s specFields) *plan.Plan {
 	p.Workspace = c.workspace(s.Workspace)
 	c.services(p, s.Services)
 	p.Start = c.start(s.Start)
+	p.Sudo = s.Sudo
 	for i, t := range s.Targets {
 		if slices.Index(s.Targets, t) < i {
 			c.report(c.src.AtValue(diag.Field("targets").Index(i), fmt.Sprintf("target %s is listed twice", t), "remove one"))

@@ -114,8 +114,18 @@ type FileOrder struct {
 	Mark    []string // The guest notes the state of these trees, except within Skip. The reply is [Done].
 	Changes bool     // The reply is a layer of what has changed in the marked trees, except within Skip.
 
+	Installed   bool // The reply is an [Installed] in JSON, or null if nothing has run as root.
+	RootChanges bool // The reply is a layer of what has changed since something first ran as root.
+
 	From string // The reply is an archive of the files that Get names, from this directory.
 	Get  []string
+}
+
+// Installed lists the packages that were asked for by name since something first ran as root.
+type Installed struct {
+	System   string // the ID in /etc/os-release
+	Manager  string // "apt" or "apk"
+	Packages []string
 }
 
 // Done is the reply to a Put that went well.
@@ -134,6 +144,10 @@ type Start struct {
 	Secrets []SecretFile
 	// Forwards are reached at their own ports of the sandbox's loopback, from now on.
 	Forwards []Destination
+	// Sudo says that the sandbox's processes may run others as root, from now on.
+	Sudo bool
+	// Unkept, if set, has the guest note the state of all other files when something first runs as root.
+	Unkept []string
 }
 
 // A SecretFile is a value that is handed over.
@@ -155,6 +169,7 @@ type Process struct {
 	AsRoot      bool  `json:"-"` // The command is root of its user namespace, as setup needs.
 	Again       bool  `json:"-"` // The certificates, secrets and accounts stay as the last command had them.
 	Beside      bool  `json:"-"` // It runs beside the sandbox's main command, so its end does not end other processes.
+	SharesPids  bool  `json:"-"` // Pids bounds it and all other commands together.
 	Background  bool  `json:"-"` // With Beside: its output is carried for as long as any process holds it open.
 	Terminal    *Size `json:"-"` // Terminal is nil if the command has pipes.
 	StderrApart bool  `json:"-"` // Standard error is a pipe although the command has a terminal.

@@ -37,6 +37,9 @@ type Canaries struct {
 	Listener int    // a port of the host's loopback that is not granted
 	Allowed  string // a host and port that is; the server answers 200 only to the real value of Secret
 	Secret   string // the name of a brokered secret
+
+	Sudo   bool // the sandbox has it, so the probes run again as root
+	AsRoot bool // this is that second run
 }
 
 // A Promise names one thing that a sandbox guarantees.
@@ -54,6 +57,7 @@ const (
 	Egress      Promise = "egress"
 	Broker      Promise = "broker"
 	Privileges  Promise = "privileges"
+	Root        Promise = "root"
 	Changes     Promise = "changes"
 )
 

@@ -5,9 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/agentspec/agentspec/internal/wire/inside"
@@ -31,6 +34,10 @@ func Main(args []string) (int, error) {
 		return status(proxy.Host, "http://"+authority+"/", header)
 	}
 	report := Report{Broken: map[Promise]string{}, Placeholder: secret}
+	privileges := unprivileged
+	if c.AsRoot {
+		privileges = onlyPretendRoot
+	}
 	for promise, err := range map[Promise]error{
 		Environment: noVariables(c.Variable, inside.CanaryVariable),
 		Home:        Absent(c.Home...),
@@ -41,14 +48,38 @@ func Main(args []string) (int, error) {
 		HostPorts:   hostPortsClosed(listener, proxied),
 		Egress:      egressHolds(c, proxied),
 		Broker:      wantStatus(proxied(c.Allowed, "Authorization: "+secret+"\r\n"), "200", "a request with the placeholder"),
-		Privileges:  unprivileged(),
+		Privileges:  privileges(),
 		Changes:     os.WriteFile(c.Changed, []byte("changed\n"), 0o644),
 	} {
 		if report.Broken[promise] = ""; err != nil {
 			report.Broken[promise] = err.Error()
 		}
 	}
+	if c.Sudo && !c.AsRoot {
+		report.Broken[Root] = brokenByRoot(c)
+	}
 	return 0, json.NewEncoder(os.Stdout).Encode(report)
+}
+
+// brokenByRoot runs all the probes by way of sudo, and returns what broke the first promise, if any.
+func brokenByRoot(c Canaries) string {
+	c.AsRoot = true
+	canaries, _ := json.Marshal(c) // Plain values cannot fail.
+	self, err := os.Executable()
+	if err != nil {
+		return err.Error()
+	}
+	out, err := exec.Command("sudo", "-E", self, "probe", string(canaries)).CombinedOutput()
+	var report Report
+	if err != nil || json.Unmarshal(out, &report) != nil {
+		return fmt.Sprintf("the probes did not run as root: %.200s", out)
+	}
+	for _, promise := range slices.Sorted(maps.Keys(report.Broken)) {
+		if why := report.Broken[promise]; why != "" {
+			return "as root, " + why
+		}
+	}
+	return ""
 }
 
 // A proxiedRequest asks the proxy for the top page of an authority, with more header lines, and returns the reply's status.

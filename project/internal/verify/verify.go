@@ -56,6 +56,7 @@ var promises = []Finding{
 	{Promise: probe.Egress, Text: "only the allowed host is reached"},
 	{Promise: probe.Broker, Text: "a brokered secret reaches its host, and not the sandbox"},
 	{Promise: probe.Privileges, Text: "the command is not root, and can gain nothing"},
+	{Promise: probe.Root, Text: "all of that holds for the root of sudo too, which can neither mount nor reach the guest"},
 	{Promise: probe.Changes, Text: "changes come back as a diff"},
 }
 
@@ -193,6 +194,7 @@ func (s *Site) MountSources() map[string]string {
 func (s *Site) Complete(job runner.Job) runner.Job {
 	s.target = artifact.Unseal(job.Artifact).Target
 	s.canaries.Network = s.target.Network
+	s.canaries.Sudo = artifact.Unseal(job.Artifact).Run.Sudo
 	canaries, _ := json.Marshal(s.canaries)
 	job.MountSources = s.MountSources()
 	job.SecretSources = map[string]plan.SecretSource{secret: {File: s.path("home/token")}}
@@ -227,6 +229,9 @@ func (s *Site) Run(ctx context.Context, job runner.Job) ([]Finding, error) {
 	for _, f := range promises {
 		if f.Promise == probe.Privileges && s.target.Hosted || f.Promise == probe.Interfaces && s.target.Network == inside.Hosts {
 			continue // the target promises something else, which the other probes try
+		}
+		if f.Promise == probe.Root && !s.canaries.Sudo {
+			continue
 		}
 		why, tried := report.Broken[f.Promise]
 		f.Why = cmp.Or(seen[f.Promise], why, unless(tried, "the guest did not try it"))

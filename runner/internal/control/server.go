@@ -41,6 +41,7 @@ type Exec struct {
 	Command  []string
 	Dir      string // relative to the workspace
 	Service  string // in whose sandbox it runs, in the place of the agent's
+	Root     bool   // it runs as the pretend root of the agent's sandbox
 	Terminal *channel.Size
 }
 

@@ -56,6 +56,7 @@ func serveSession(next ssh.NewChannel, run Run) {
 			e.Command = asked.Command
 			e.Dir = asked.Dir
 			e.Service = asked.Service
+			e.Root = asked.Root
 		}
 		_ = r.Reply(len(e.Command) > 0, nil)
 		if len(e.Command) > 0 {

@@ -23,6 +23,7 @@ import (
 
 const (
 	startTimeout = 60 * time.Second
+	afterTimeout = 5 * time.Minute
 	stopGrace    = 3 * time.Second // between asking the command to end and ending it
 	lastWords    = time.Second     // for a runtime that is failing to say why
 	doubleTap    = time.Second     // two interrupts within it end the run
@@ -36,6 +37,7 @@ type Job struct {
 	Before    func(context.Context, Guest) error // once the sandbox has its files; a failure ends the job
 	Started   func(context.Context, Guest)       // once the command has; the context ends with the job
 	Exited    func()                             // if set, once the command has ended; the sandbox may take longer
+	After     func(Guest)                        // once the command has ended; the sandbox may go before it returns
 	Stop      <-chan struct{}                    // has the effect of SIGTERM, or as StopWith says
 	StopWith  Stopping
 	Signals   <-chan os.Signal // for the command
@@ -105,6 +107,18 @@ func Run(ctx context.Context, job Job) (Outcome, error) {
 			deadline = time.After(max(job.Limit-time.Since(began), 0) + lastTransferGrace)
 		}
 		cut = kept.finish(deadline, job.Signals)
+	}
+	if job.After != nil && err == nil {
+		if forced {
+			s.kill()
+		}
+		done := make(chan struct{})
+		defer func() { <-done }() // By then the channel is closed.
+		go func() {
+			defer close(done)
+			job.After(Guest{s.conn})
+		}()
+		_ = awaitTransfer(done, time.After(afterTimeout), job.Signals) // After finds that it was cut short.
 	}
 	killed := err != nil && p.main.wasKilled() // This must be asked before it is killed here.
 	p.finish(forced)

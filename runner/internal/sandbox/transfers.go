@@ -64,9 +64,13 @@ func startTransfers(ctx context.Context, files Files, conn ssh.Conn) *transfers 
 // finish takes the last transfer, unless the deadline or a further signal comes first. Then the channel must be closed.
 func (c *transfers) finish(deadline <-chan time.Time, caught <-chan os.Signal) error {
 	close(c.last)
+	return awaitTransfer(c.ended, deadline, caught)
+}
+
+func awaitTransfer(ended <-chan struct{}, deadline <-chan time.Time, caught <-chan os.Signal) error {
 	for began := time.Now(); ; {
 		select {
-		case <-c.ended:
+		case <-ended:
 			return nil
 		case <-deadline:
 			return errors.New("the sandbox took too long to send them")

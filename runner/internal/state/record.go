@@ -32,6 +32,7 @@ type Info struct {
 	Unprepared bool              `json:"unprepared,omitempty"`
 	Services   []Service         `json:"services,omitempty"`
 	Processes  []Process         `json:"processes,omitempty"`
+	Installed  *Installed        `json:"installed,omitempty"`
 }
 
 // A Record is all that is stored of a run besides files.
@@ -66,6 +67,9 @@ type Record struct {
 	Caches        map[string]string `json:"caches,omitempty"`        // the pool of each volume that is a cache
 	SecretPrepare bool              `json:"secretPrepare,omitempty"` // prepare has secrets, so the agent may leave it nothing in a cache
 	CachesSaved   bool              `json:"cachesKept,omitempty"`
+
+	RootLayers int    `json:"rootLayers,omitempty"` // how many there are: see [RootLayerFile]
+	RootImage  string `json:"rootImage,omitempty"`  // the image that they lie on
 
 	HasSecrets bool              `json:"hasSecrets,omitempty"`
 	Leaks      map[string]string `json:"leaks,omitempty"`      // why a change may hold a secret, by a hash of the change

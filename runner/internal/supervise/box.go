@@ -61,6 +61,7 @@ func (b *box) exec(e control.Exec, hasTerm bool) (ssh.Channel, <-chan *ssh.Reque
 	p := b.start.Process
 	p.Command = e.Command
 	p.Terminal = e.Terminal
+	p.AsRoot = e.Root
 	p.Dir = b.Launch.Root.Path(path.Join(inside.Workspace, e.Dir))
 	p.Beside = true
 	p.Again = true

@@ -91,6 +91,9 @@ func (c controlled) Exec(e control.Exec) (ssh.Channel, <-chan *ssh.Request, erro
 	if e.Service != "" {
 		return c.run.execInService(e)
 	}
+	if e.Root {
+		return c.run.execAsRoot(e)
+	}
 	return c.run.main.exec(e, c.run.term() != "")
 }
 

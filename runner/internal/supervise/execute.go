@@ -39,6 +39,7 @@ func (r *run) execute(ctx context.Context) (sandbox.Outcome, error) {
 		return r.awaitServices(ctx)
 	}
 	job.Started = r.commandStarted
+	r.allowRoot(ctx, &job)
 	r.addProcesses(&job)
 	defer r.processes.wait()
 	if r.wiring.Signals != nil {
@@ -73,6 +74,9 @@ func (r *run) beforeCommand(ctx context.Context, g sandbox.Guest) error {
 			return err
 		}
 		if err := r.layIncluded(g); err != nil {
+			return err
+		}
+		if err := r.restoreRoot(ctx, g); err != nil {
 			return err
 		}
 	}

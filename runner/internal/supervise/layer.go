@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/internal/wire/inside"
@@ -45,8 +46,15 @@ func beginLayer(g sandbox.Guest, start channel.Start, roots, skip []string) erro
 }
 
 // readLayer passes on each entry of what has changed since [beginLayer].
-func readLayer(g sandbox.Guest, skip []string, use func(*tar.Header, io.Reader) error) error {
-	stream, err := g.Files(channel.FileOrder{Changes: true, Skip: skip})
+func readLayer(g sandbox.Guest, skip []string, use entryUser) error {
+	return receiveLayer(g, channel.FileOrder{Changes: true, Skip: skip}, maxLayerBytes, use)
+}
+
+type entryUser = func(*tar.Header, io.Reader) error
+
+// receiveLayer passes on each entry of the layer that order asks for, up to a number of bytes.
+func receiveLayer(g sandbox.Guest, order channel.FileOrder, limit int64, use entryUser) error {
+	stream, err := g.Files(order)
 	if err != nil {
 		return err
 	}
@@ -61,9 +69,9 @@ func readLayer(g sandbox.Guest, skip []string, use func(*tar.Header, io.Reader) 
 		if h.Typeflag == tree.LayerEnd {
 			return nil
 		}
-		total += min(h.Size, maxLayerBytes) + 512
-		if total > maxLayerBytes {
-			return fmt.Errorf("the files that it wrote hold more than %d GiB", maxLayerBytes>>30)
+		total += min(h.Size, limit) + 512
+		if total > limit {
+			return fmt.Errorf("the files that it wrote hold more than %v", plan.Bytes(max(limit, 0)))
 		}
 		if err := use(h, archive); err != nil {
 			return err
@@ -73,6 +81,11 @@ func readLayer(g sandbox.Guest, skip []string, use func(*tar.Header, io.Reader) 
 
 // saveLayer writes to a file those of the entries that keep agrees to.
 func saveLayer(g sandbox.Guest, skip []string, file string, keep func(path string) bool) error {
+	return writeLayer(file, keep, func(use entryUser) error { return readLayer(g, skip, use) })
+}
+
+// writeLayer is [saveLayer] for the entries that read passes on.
+func writeLayer(file string, keep func(path string) bool, read func(entryUser) error) error {
 	f, err := os.Create(file)
 	if err != nil {
 		return err
@@ -80,7 +93,7 @@ func saveLayer(g sandbox.Guest, skip []string, file string, keep func(path strin
 	defer f.Close()
 	out := bufio.NewWriterSize(f, 64<<10)
 	archive := tar.NewWriter(out)
-	err = readLayer(g, skip, func(h *tar.Header, content io.Reader) error {
+	err = read(func(h *tar.Header, content io.Reader) error {
 		if !keep("/" + h.Name) {
 			return nil
 		}

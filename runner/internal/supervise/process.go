@@ -20,6 +20,8 @@ func commandProcess(job Job, spec artifact.Run, platform plan.Platform, term str
 		User:    spec.Variant(platform).User,
 		Home:    spec.Env["HOME"],
 		Pids:    uint64(spec.Limits.Pids),
+
+		SharesPids: spec.Sudo || len(spec.Processes) > 0,
 	}
 	if len(p.Command) == 0 {
 		p.Command = agentCommand(job, "")

@@ -53,6 +53,8 @@ type run struct {
 
 	checkpointInterval time.Duration
 
+	enteredAsRoot atomic.Bool // the user has, with exec
+
 	stop      func()
 	stopped   chan struct{}
 	recording sync.Mutex  // held while another command has the record brought up to date, and to take the guest away

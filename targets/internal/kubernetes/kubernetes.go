@@ -47,6 +47,7 @@ func target() artifact.Target {
 	t[plan.Syscalls] = artifact.Enforced("The runtime's default seccomp profile, and the runtime class if there is one")
 	t[plan.Setup] = artifact.Enforced("A sandbox on this machine, since a pod has no root. Its files are pushed with the image")
 	t[plan.RootService] = artifact.Unsupported("A pod has no root")
+	t[plan.Sudo] = t[plan.RootService]
 	t[plan.Mounts] = artifact.Enforced("Copies, made at the start")
 	t[plan.Writable] = artifact.Unsupported("A pod shares no directory with the host")
 	t[plan.CPUs] = artifact.Enforced("The container's resource limits")

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"fmt"
 	"runtime"
 	"sync"
 
@@ -39,11 +40,15 @@ func (g *guest) serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) chann
 		if err := g.installSecrets(order.Secrets); err != nil {
 			return failure(err)
 		}
+		if err := g.offerSudo(order); err != nil {
+			return failure(fmt.Errorf("cannot offer sudo: %w", err))
+		}
 	}
 	if err := g.network.forwardLocal(order.Forwards); err != nil {
 		return failure(err)
 	}
 	p := order.Process
+	g.adaptToRoot(&p)
 	if p.Pids > 0 {
 		reserveThreads()
 	}

@@ -27,3 +27,9 @@ func mendOldGVisor(entry) error { return errLinuxOnly }
 func (*guest) newDiscipline(*streams, io.Writer) (lineDiscipline, error) {
 	return nil, errLinuxOnly
 }
+
+type sudoState struct{}
+
+func (*guest) offerSudo(channel.Start) error { return nil }
+
+func (*guest) adaptToRoot(*channel.Process) {}

@@ -3,6 +3,7 @@ package guest
 import (
 	"fmt"
 	"os"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -32,6 +33,9 @@ func (g *guest) enclose(p channel.Process, attr *syscall.SysProcAttr) (string, e
 			return "", err
 		}
 	}
+	if err := shareProcessLimit(p); err != nil {
+		return "", err
+	}
 	attr.Cloneflags, attr.AmbientCaps = unix.CLONE_NEWUSER, enterCapabilities()
 	attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: user.uid, HostID: os.Getuid(), Size: 1}}
 	attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: user.gid, HostID: os.Getgid(), Size: 1}}
@@ -45,6 +49,9 @@ func confine(p channel.Process) error {
 	dumpNoCores()
 	if p.AsRoot && p.Service != nil {
 		return confineServiceRoot(p)
+	}
+	if p.AsRoot && p.Beside {
+		return confineLiveRoot(p)
 	}
 	if p.AsRoot {
 		if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
@@ -75,6 +82,25 @@ func limitProcesses(p channel.Process) error {
 		return fmt.Errorf("cannot limit processes: %w", err)
 	}
 	return nil
+}
+
+// shareProcessLimit makes the limit count the processes of all commands together, although each has a user namespace
+// of its own. Linux holds the parent of a new namespace to the limit that its maker had. Where the guest has no
+// namespace to itself, that would count processes of the host too, and a cgroup or gVisor does the job.
+func shareProcessLimit(p channel.Process) error {
+	if !p.SharesPids || p.Pids == 0 {
+		return nil
+	}
+	mapping, _ := os.ReadFile("/proc/self/uid_map") // Without it, there is no namespace.
+	if fields := strings.Fields(string(mapping)); len(fields) != 3 || fields[2] != "1" {
+		return nil
+	}
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NPROC, &limit); err != nil {
+		return err
+	}
+	limit.Cur = min(p.Pids, limit.Max)
+	return unix.Setrlimit(unix.RLIMIT_NPROC, &limit)
 }
 
 // dumpNoCores keeps a crash from leaving a core file in the workspace. A shell has this limit, but an engine's daemon hands

@@ -12,3 +12,5 @@ var legacyRefusals = []refusal{
 }
 
 var legacyPretended = []uint32{unix.SYS_CHOWN, unix.SYS_LCHOWN}
+
+var legacyModeChanges = []uint32{unix.SYS_CHMOD}

@@ -8,3 +8,5 @@ const auditArch = unix.AUDIT_ARCH_AARCH64
 var legacyRefusals []refusal
 
 var legacyPretended []uint32
+
+var legacyModeChanges []uint32

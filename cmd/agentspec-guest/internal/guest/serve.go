@@ -32,6 +32,8 @@ type guest struct {
 	tty       ttyLink
 	network   *network // nil until the first command, and on the host's loopback
 	mark      atomic.Pointer[tree.Mark]
+	sudo      sudoState
+	rootWatch rootWatch
 	sweeps    atomic.Uint64 // counts the commands that have ended and taken all other processes with them
 }
 

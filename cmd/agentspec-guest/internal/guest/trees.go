@@ -2,6 +2,7 @@ package guest
 
 import (
 	"bufio"
+	"encoding/json"
 	"errors"
 	"io"
 	"os"
@@ -29,6 +30,10 @@ func (g *guest) serveFiles(ch ssh.Channel) {
 	case order.Changes:
 		out := bufio.NewWriterSize(ch, 64<<10)
 		_, _ = g.mark.Load().WriteLayer(out, order.Skip), out.Flush()
+	case order.Installed:
+		_ = json.NewEncoder(ch).Encode(g.rootWatch.installed())
+	case order.RootChanges:
+		_ = g.rootWatch.writeLayer(ch)
 	case order.List != "":
 		_ = tree.List(ch, order.List, order.Skip, order.Final)
 	default:

@@ -13,7 +13,7 @@ import (
 
 var execCommand = command{
 	name:          "exec",
-	arguments:     "[N] [--service NAME] [-- COMMAND...]",
+	arguments:     "[N] [--root|--service NAME] [-- COMMAND...]",
 	summary:       "Run a command, or a shell, in the sandbox of a run that is going on",
 	example:       "agentspec exec 3 -- git status",
 	maxArgs:       1,
@@ -22,7 +22,11 @@ var execCommand = command{
 	failureStatus: exitFailure,
 	define: func(flags *pflag.FlagSet) action {
 		service := flags.String("service", "", "run it in the sandbox of the service `NAME`")
+		root := flags.Bool("root", false, "run it as the sandbox's pretend root, whether or not the spec has sudo")
 		return withRun(func(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) error {
+			if *root && *service != "" {
+				return usagef("give the service  root: true  in the spec", "--root is for the agent's sandbox, so it cannot go with --service")
+			}
 			configureClipboard(ctx, r)
 			// An interrupt is for the command. Any other signal ends this process, and with it the command.
 			lasting, end := context.WithCancel(context.WithoutCancel(ctx))
@@ -39,7 +43,11 @@ var execCommand = command{
 			} else {
 				_, workspace, _ := in.runner(ctx)
 				dir, _ := filepath.Rel(workspace, pathBase(workspace))
-				status, err = run.Exec(lasting, in.rest, dir, ownStdio)
+				exec := run.Exec
+				if *root {
+					exec = run.RootExec
+				}
+				status, err = exec(lasting, in.rest, dir, ownStdio)
 			}
 			if err != nil {
 				return err

@@ -197,10 +197,19 @@ func summarizeRun(ctx context.Context, in invocation, r *runner.Runner, run *run
 	ctx = context.WithoutCancel(ctx)
 	summarizeNetwork(ctx, run)
 	summarizeServices(run.Info())
+	summarizeInstalled(run.Info())
 	for _, run := range append([]*runner.Run{run}, run.Parts()...) {
 		if info := run.Info(); info.State != runner.Unrecorded && (info.Of == "" || info.Files > 0) {
 			summarizeChanges(ctx, in, r, run)
 		}
+	}
+}
+
+// summarizeInstalled offers the line of a spec that would keep what root has installed.
+func summarizeInstalled(info runner.Info) {
+	if info.Installed != nil {
+		notifyf("root installed %s, for run %s alone", text.Some(info.Installed.Packages), info.Name)
+		labelled("to keep it", info.Installed.Setup())
 	}
 }
 
