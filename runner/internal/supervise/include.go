@@ -102,7 +102,7 @@ func (r *run) planIncluded(ctx context.Context) error {
 	baseline := r.trees[0].baseline
 	var excluded []string
 	var err error
-	in.found, excluded, err = baseline.Include(ctx, in.found, r.record.Store())
+	in.found, excluded, err = baseline.Include(ctx, in.found, r.job.copied().Exclude, r.record.Store())
 	if err != nil {
 		return err
 	}

@@ -106,6 +106,13 @@ func (r *run) checkSourceHidden(ctx context.Context, name string) error {
 		return advice.Errorf("add it to .gitignore or to workspace.exclude",
 			"%s is brokered, but its file, %s, would be copied into the sandbox", name, rel)
 	}
+	for _, s := range r.job.Artifact.Run.Secrets {
+		whole := r.job.SecretSources[s.Name]
+		if s.Broker == nil && whole.File == file && whole.Variable == "" && r.job.SecretSources[name].Variable != "" {
+			return advice.Errorf("read "+s.Name+" with dotenv too, or from another file",
+				"%s is kept from the agent, but the secret %s would hand over all of its file, %s", name, s.Name, rel)
+		}
+	}
 	if included := r.included.pathOf(file); included != "" {
 		return advice.Errorf("keep the secret in another file, or take that out of workspace.include and name each variable in secrets",
 			"%s is kept from the agent, but workspace.include would copy in its file, %s", name, text.Name(included))

@@ -29,16 +29,18 @@ const (
 type tally struct {
 	Result
 	entries int
+	sent    int64 // Unlike Bytes, this counts what is skipped too.
 }
 
 func (t *tally) count(h *tar.Header) error {
 	const hint = "copy a part of it, or pack it first"
 	t.entries++
+	t.sent += min(h.Size, maxBytes+1)
 	switch h.Typeflag {
 	case tar.TypeDir:
 	case tar.TypeReg:
 		t.Files++
-		t.Bytes += min(h.Size, maxBytes+1)
+		t.Bytes += h.Size
 	default:
 		if h.Name == "." {
 			return advice.Errorf("name the file itself", "it is a symlink, a special file or a .git")
@@ -48,7 +50,7 @@ func (t *tally) count(h *tar.Header) error {
 	switch {
 	case t.entries > maxEntries:
 		return advice.Errorf(hint, "it has more than %d files and directories", maxEntries)
-	case t.Bytes > maxBytes:
+	case t.sent > maxBytes:
 		return advice.Errorf(hint, "it holds more than %d GiB", maxBytes>>30)
 	case strings.Count(h.Name, "/") >= maxDepth || len(h.Name) > maxPath:
 		return advice.Errorf(hint, "it has a path of more than %d levels or %d bytes", maxDepth, maxPath)
@@ -91,7 +93,6 @@ func (s *staging) add(h *tar.Header, content io.Reader) error {
 	}
 	switch {
 	case inGitDir(path.Dir(h.Name)): // Its .git has been named already.
-		s.Bytes += min(h.Size, maxBytes+1)
 		return s.countUnseen(h)
 	case store.IsGitDir(path.Base(h.Name)):
 		h.Typeflag = tar.TypeFifo
@@ -125,7 +126,7 @@ func (s *staging) add(h *tar.Header, content io.Reader) error {
 
 // countUnseen holds an entry that is not written to the limits, so that no archive is endless.
 func (s *staging) countUnseen(h *tar.Header) error {
-	return s.count(&tar.Header{Name: h.Name, Typeflag: tar.TypeDir})
+	return s.count(&tar.Header{Name: h.Name, Typeflag: tar.TypeDir, Size: h.Size})
 }
 
 func isClean(name string) bool { return filepath.IsLocal(name) && path.Clean(name) == name }

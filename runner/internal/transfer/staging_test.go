@@ -20,6 +20,7 @@ func TestAHostileArchiveIsRefused(t *testing.T) {
 		"exists":            {top, file("twice"), file("twice")},
 		"64 levels":         {top, file(strings.Repeat("a/", maxDepth) + "a")},
 		"4 GiB":             {top, {Name: "large", Typeflag: tar.TypeReg, Size: maxBytes + 1}},
+		"more than 4":       {top, {Name: ".git", Typeflag: tar.TypeReg, Size: maxBytes + 1}},
 		"is a symlink":      {{Name: ".", Typeflag: tar.TypeSymlink, Linkname: "/"}},
 	} {
 		var archive bytes.Buffer

@@ -114,11 +114,12 @@ func (v view) within(rel string, use func(dir view, name string) error) error {
 }
 
 func (v view) isDir(rel string) bool {
-	return nil == v.within(rel, func(dir view, name string) error {
+	err := v.within(rel, func(dir view, name string) error {
 		sub, err := dir.enter(name)
 		sub.close()
 		return err
 	})
+	return err == nil
 }
 
 // names returns the sorted names in all layers, or some more than can be copied.

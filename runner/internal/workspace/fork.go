@@ -145,6 +145,7 @@ func writeFile(name string, f *file, blobs *store.Reader, blob store.OID) error 
 // Exceeds is [Baseline.Exceeds] for a fork, which also gets files at some further paths.
 func (p Parent) Exceeds(ctx context.Context, spec plan.Workspace, paths []string) (string, error) {
 	given := *p.Baseline
+	given.Included = nil // A fork gets only those that its own spec includes.
 	given.Synced = maps.Clone(p.Synced)
 	for _, path := range paths {
 		given.Sync(path)

@@ -127,12 +127,15 @@ func (in *Inclusion) walk(root *os.Root, name string, info fs.FileInfo) error {
 }
 
 // Include returns those of files that the sandbox lacks and that no exclude matches, and notes that they are never to be recorded.
-func (b *Baseline) Include(ctx context.Context, files []IncludedFile, s store.Store) (kept []IncludedFile, excluded []string, err error) {
+func (b *Baseline) Include(
+	ctx context.Context, files []IncludedFile, exclude []string, s store.Store,
+) (kept []IncludedFile, excluded []string, err error) {
 	paths := make([]string, len(files))
 	for i, f := range files {
 		paths[i] = string(f.Path)
 	}
-	m := matcher{Rules: b.Exclude, scratch: string(s)}
+	rules := Rules{Global: []byte(strings.Join(exclude, "\n")), IgnoreCase: b.Exclude.IgnoreCase}
+	m := matcher{Rules: rules, scratch: string(s)}
 	defer m.close()
 	isExcluded, err := m.ignored(ctx, paths)
 	if err != nil {

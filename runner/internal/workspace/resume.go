@@ -32,6 +32,9 @@ func (b *Baseline) Exceeds(ctx context.Context, spec plan.Workspace, s store.Sto
 		return "", nil
 	}
 	paths := pathsOf(b.manifest.files)
+	for _, p := range b.Included {
+		paths = append(paths, string(p))
+	}
 	for p := range b.Synced {
 		paths = append(paths, string(p))
 	}
