@@ -17,12 +17,14 @@ from_conda() {
 	[ -e "$to/installed" ] || { micromamba create -q -y -p "$to" -c conda-forge "$@" && touch "$to/installed"; }
 }
 
-need_packages python3-pytest
+need_packages python3-pytest gcc libc6-dev openssl curl
 from_npm pnpm-10 pnpm@10.34.10
 [ -n "${LONG-}" ] || exit 0
 
 need_packages pipenv default-jdk-headless maven junit4 libsurefire-java \
 	libmaven-compiler-plugin-java libmaven-jar-plugin-java libmaven-resources-plugin-java
+need_packages chromium chromium-headless-shell
+from_npm playwright playwright-core@1.66.1
 from_npm pnpm-12 pnpm@12.30.1
 from_npm yarn-1 yarn@1.22.22
 from_npm yarn-4 @yarnpkg/cli-dist@4.19.0

@@ -26,6 +26,18 @@ func (v *Vault) NeedlesOf(host egress.Host) Needles {
 	return v.needlesWhere(func(e *entry) bool { return e.goesTo(host) })
 }
 
+// PlaceholdersOf returns, by name, the placeholders of the secrets that are brokered to host.
+// They come without their prefixes, so that each reads the same in a URL, a form and JSON.
+func (v *Vault) PlaceholdersOf(host egress.Host) map[string][]byte {
+	placeholders := map[string][]byte{}
+	for _, e := range v.entries {
+		if e.goesTo(host) {
+			placeholders[e.Name] = []byte(strings.TrimPrefix(e.placeholder, e.Prefix))
+		}
+	}
+	return placeholders
+}
+
 // Issued reports whether text is what the sandbox was given for one of the secrets: a placeholder, or a value
 // that is handed over. It never looks at a brokered value, so the answer confirms no guess.
 func (v *Vault) Issued(text string) bool {

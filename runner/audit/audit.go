@@ -41,4 +41,7 @@ type Entry struct {
 	Sent     int64     `json:"sent"`              // bytes
 	Received int64     `json:"received"`          // bytes
 	Open     bool      `json:"open,omitempty"`    // it is still going on; a later entry with this ID ends it
+
+	// Unswapped names the secrets whose placeholders were in the URL or the body, and so were sent as they are.
+	Unswapped []string `json:"unswapped,omitempty"`
 }

@@ -1,5 +1,6 @@
 // Package toolchains_test runs real package managers, compilers and test runners, in a sandbox and
-// outside it. The run's changes must be just what git status shows outside.
+// outside it. The run's changes must be just what git status shows outside. It also checks what
+// such tools expect of a machine: its addresses, its certificates and its terminal.
 package toolchains_test
 
 import (
@@ -130,7 +131,7 @@ func (tc toolchain) locate(t *testing.T) places {
 	if testenv.SecondHalf() {
 		t.Skip("this user cannot read root's tools")
 	}
-	if _, err := exec.LookPath("micromamba"); err != nil && tc.project != "node" {
+	if _, err := exec.LookPath("micromamba"); err != nil && !strings.Contains(tc.program, "node_modules") {
 		t.Skip("it comes from conda-forge, which takes micromamba")
 	}
 	program := filepath.Join(dirs.tools, tc.program)
@@ -148,9 +149,8 @@ func (tc toolchain) commands(dirs places) string {
 		offline, dirs.tools, dirs.bin, "echo work >notes; touch notes.swp notes.mine", tc.script)
 }
 
-// newProject returns a clean repository, of a user who has ignore rules of their own.
-func (tc toolchain) newProject(t *testing.T, rt testenv.Runtime, dirs places) *testenv.Project {
-	p := testenv.NewProject(t, rt, "host")
+// populate writes the toolchain's project into the workspace.
+func (tc toolchain) populate(t *testing.T, p *testenv.Project) {
 	p.Patience = 10 * time.Minute
 	archive, err := txtar.ParseFile(filepath.Join("testdata", tc.project+".txtar"))
 	testenv.Check(t, err)
@@ -163,9 +163,21 @@ func (tc toolchain) newProject(t *testing.T, rt testenv.Runtime, dirs places) *t
 	case "python":
 		p.Sh("cd vendor/dep; /usr/bin/python3 -m zipfile -c ../dep-1.0-py3-none-any.whl *")
 	}
-	if dirs.mount != "" {
-		p.Spec(fmt.Sprintf("mounts: %q: source: %[1]q", dirs.mount))
+}
+
+// mountField returns the line of a spec that shows the tools to the sandbox, if they need one.
+func (dirs places) mountField() string {
+	if dirs.mount == "" {
+		return ""
 	}
+	return fmt.Sprintf("mounts: %q: source: %[1]q", dirs.mount)
+}
+
+// newProject returns a clean repository, of a user who has ignore rules of their own.
+func (tc toolchain) newProject(t *testing.T, rt testenv.Runtime, dirs places) *testenv.Project {
+	p := testenv.NewProject(t, rt, "host")
+	tc.populate(t, p)
+	p.Spec(dirs.mountField())
 	testenv.WriteFile(t, filepath.Join(p.Home, ".config/git/ignore"), "*.swp\n__pycache__/\n")
 	p.Write(".git/info/exclude", "*.mine\n")
 	p.Sh("git add -A; git commit -qm project")

@@ -83,6 +83,7 @@ const (
 	// The reply says what is wrong, or is empty.
 	PreflightRequest = "preflight@agentspec"
 	// LookupRequest goes to the runner, with a host's name. The reply is its allowed ports, two bytes each.
+	// A look-up of a record that the guest never has comes as the record's type, a space and the name, for the log alone.
 	LookupRequest = "lookup@agentspec"
 	// SecretRequest goes to the guest, with a SecretFile that has a new value.
 	SecretRequest = "secret@agentspec"
@@ -142,6 +143,8 @@ type Start struct {
 	Process
 	Roots   []byte // Roots holds the certificates to trust, in PEM.
 	Secrets []SecretFile
+	// OwnHome says that the home is the run's own, and lies in neither the workspace nor a mount.
+	OwnHome bool
 	// Forwards are reached at their own ports of the sandbox's loopback, from now on.
 	Forwards []Destination
 	// Sudo says that the sandbox's processes may run others as root, from now on.
@@ -173,6 +176,9 @@ type Process struct {
 	Background  bool  `json:"-"` // With Beside: its output is carried for as long as any process holds it open.
 	Terminal    *Size `json:"-"` // Terminal is nil if the command has pipes.
 	StderrApart bool  `json:"-"` // Standard error is a pipe although the command has a terminal.
+
+	// Abilities are the variables in which the user's terminal describes itself. They count only with a Terminal.
+	Abilities []string `json:"-"`
 
 	// Service, if set, holds the names of the service that the process belongs to. They stand for its own loopback.
 	// Such a process is run as its image expects: an empty Home is its user's own, and as root it can step down with gosu.

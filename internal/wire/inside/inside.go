@@ -17,7 +17,11 @@ const (
 	SecretsDir   = "/run/secrets"         // a tmpfs
 	DefaultHome  = "/home/agent"
 	ProxyAddress = "127.0.0.1:3128"
+	Hostname     = "sandbox"
 )
+
+// UsualTerm is the TERM of a command whose image does not describe the user's terminal.
+const UsualTerm = "xterm-256color"
 
 // WorkspaceVariable tells the command where its workspace is.
 const WorkspaceVariable = "AGENTSPEC_WORKSPACE"

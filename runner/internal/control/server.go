@@ -43,6 +43,8 @@ type Exec struct {
 	Service  string // in whose sandbox it runs, in the place of the agent's
 	Root     bool   // it runs as the pretend root of the agent's sandbox
 	Terminal *channel.Size
+
+	Abilities []string // of the client's terminal, as NAME=VALUE
 }
 
 // A Run is what a server gives access to.

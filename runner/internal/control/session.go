@@ -39,6 +39,7 @@ func serveSession(next ssh.NewChannel, run Run) {
 		switch {
 		case r.Type == "pty-req" && ssh.Unmarshal(r.Payload, &pty) == nil:
 			e.Terminal = &channel.Size{Columns: pty.Columns, Rows: pty.Rows}
+			e.Abilities = []string{"TERM=" + pty.Term}
 			_ = r.Reply(true, nil)
 			continue
 		case r.Type == attachRequest && e.Terminal != nil && run.Console() != nil:
@@ -55,6 +56,7 @@ func serveSession(next ssh.NewChannel, run Run) {
 			asked, _ := channel.Read[Exec](bytes.NewReader(r.Payload))
 			e.Command = asked.Command
 			e.Dir = asked.Dir
+			e.Abilities = asked.Abilities
 			e.Service = asked.Service
 			e.Root = asked.Root
 		}

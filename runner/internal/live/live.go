@@ -11,6 +11,7 @@ import (
 	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/runner/internal/control"
 	"github.com/agentspec/agentspec/runner/internal/state"
+	"github.com/agentspec/agentspec/runner/internal/terminal"
 )
 
 // A NotRunningError says that a run's supervisor cannot be reached.
@@ -81,6 +82,7 @@ func Exec(ctx context.Context, run *state.Run, e control.Exec, stdio control.Std
 	if len(e.Command) == 0 {
 		e.Command = []string{inside.Guest, "shell"}
 	}
+	e.Abilities = terminal.Abilities()
 	return client.Exec(e, stdio)
 }
 

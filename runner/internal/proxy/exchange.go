@@ -40,6 +40,7 @@ type refusal struct {
 	rule, reason string
 	fix          string // the line of a spec that would allow it
 	command      string // or the command
+	passing      bool   // no rule would help, and the same request may succeed later
 }
 
 func (r *refusal) Error() string { return r.reason }
@@ -106,13 +107,14 @@ func (x *exchange) refuse(err error) (status int, message string) {
 	if e.Port != 0 {
 		where = fmt.Sprintf("%s:%d", e.Host, e.Port)
 	}
-	r, denied := errors.AsType[*refusal](err)
+	r, denied := errors.AsType[*refusal](x.explainOwn(err))
 	if !denied {
 		e.Reason = err.Error()
 		e.Status = http.StatusBadGateway
 		message = fmt.Sprintf("agentspec: %s is allowed, but the request failed: %v\n", where, err)
 		return e.Status, x.p.Vault.NeedlesOf(x.host).MaskString(message)
 	}
+	passing := r.passing
 	r = x.p.forService(r)
 	e.Verdict = audit.Deny
 	e.Rule = r.rule
@@ -122,6 +124,8 @@ func (x *exchange) refuse(err error) (status int, message string) {
 	e.Status = http.StatusForbidden
 	message = fmt.Sprintf("agentspec: this sandbox may not make this request to %s: %s.\nRetrying will not help.", where, r.reason)
 	switch {
+	case passing:
+		message = fmt.Sprintf("agentspec: cannot reach %s: %s.", where, r.reason)
 	case r.command != "":
 		message += " The user can allow it by running, outside the sandbox:\n  " + r.command
 	case r.fix != "":

@@ -57,9 +57,14 @@ func (p *Proxy) connectPeer(c *client, x *exchange, accept func()) error {
 		return err
 	}
 	accept()
+	p.join(c, server)
+	return nil
+}
+
+// join passes all that a client and a server within the run say to each other.
+func (p *Proxy) join(c *client, server net.Conn) {
 	defer context.AfterFunc(p.ctx, func() { server.Close() })()
 	_ = channel.Splice(resettable{c}, server) // How it ended is between the two.
-	return nil
 }
 
 // A resettable client passes a reset on to its connection.
@@ -76,10 +81,14 @@ func (r resettable) Reset() {
 
 // forwardToPeer is [Proxy.forward] for a request to a peer, which passes as it is.
 func (p *Proxy) forwardToPeer(w http.ResponseWriter, r *http.Request, _ *client, x *exchange, _ bool) error {
-	failure := x.judgePeer()
-	if failure != nil {
-		return failure
+	if err := x.judgePeer(); err != nil {
+		return err
 	}
+	return relayWithin(w, r, func() (net.Conn, error) { return p.Peers.Dial(peerName(x.entry.Host), x.port) })
+}
+
+// relayWithin passes a request as it is to a server within the run.
+func relayWithin(w http.ResponseWriter, r *http.Request, dial func() (net.Conn, error)) (failure error) {
 	relay := httputil.ReverseProxy{
 		Rewrite: func(request *httputil.ProxyRequest) {
 			request.Out.URL.RawQuery = r.URL.RawQuery
@@ -88,9 +97,7 @@ func (p *Proxy) forwardToPeer(w http.ResponseWriter, r *http.Request, _ *client,
 			}
 		},
 		Transport: &http.Transport{
-			DialContext: func(context.Context, string, string) (net.Conn, error) {
-				return p.Peers.Dial(peerName(x.entry.Host), x.port)
-			},
+			DialContext:       func(context.Context, string, string) (net.Conn, error) { return dial() },
 			DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 256 << 10,
 		},
 		FlushInterval: -1,

@@ -13,6 +13,8 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"net/netip"
+	"strings"
 	"sync"
 	"time"
 
@@ -37,6 +39,10 @@ type Config struct {
 	Network Network
 	Peers   Peers  // the run's services; nil if it has none
 	Service string // the name of the service whose proxy this is, if it is one's
+
+	// DialOwn connects to a server in the sandbox, at addr or, if that is zero, at either loopback.
+	// It is nil if the sandbox has no loopback of its own.
+	DialOwn func(addr netip.Addr, port uint16) (net.Conn, error)
 
 	// GuardAgentHosts has the hosts of the agent's rules take no credential but those of Vault.
 	GuardAgentHosts bool
@@ -114,6 +120,12 @@ func (p *Proxy) ServeDirect(conn net.Conn, host string, port uint16) {
 
 // Lookup returns the ports on which a name is allowed, or nil if the name is not. It resolves nothing.
 func (p *Proxy) Lookup(name string) []uint16 {
+	if record, owner, found := strings.Cut(name, " "); found {
+		x := p.begin(audit.DNS, owner, 0)
+		x.refuse(&refusal{rule: defaultRule, reason: "the sandbox's DNS has addresses only, and no " + record + " records; name the host and its port instead"})
+		x.end()
+		return nil
+	}
 	if ports, isPeer := p.peer(name); isPeer {
 		return append([]uint16{}, ports...)
 	}

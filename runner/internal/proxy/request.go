@@ -89,6 +89,11 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 	forward := p.forward
 	if _, isPeer := p.peer(host); isPeer {
 		forward = p.forwardToPeer
+	} else if server := x.ownServer(); server != nil {
+		defer server.Close()
+		forward = func(w http.ResponseWriter, r *http.Request, _ *client, _ *exchange, _ bool) error {
+			return relayWithin(w, r, func() (net.Conn, error) { return server, nil })
+		}
 	}
 	if err := forward(w, r, c, x, secure); err != nil {
 		status, message := x.refuse(err)
@@ -138,6 +143,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *client, x *ex
 		return refused
 	}
 
+	x.watchPlaceholders(r)
 	d := x.destination()
 	d.plain = !secure
 	d.http2 = r.ProtoMajor == 2

@@ -40,6 +40,11 @@ func (p *Proxy) connect(c *client, method, host string, port uint16) {
 		if _, isPeer := p.peer(host); isPeer {
 			return p.connectPeer(c, x, accept)
 		}
+		if server := x.ownServer(); server != nil {
+			accept()
+			p.join(c, server)
+			return nil
+		}
 		if r := x.judgeHost(); r != nil {
 			return r
 		}

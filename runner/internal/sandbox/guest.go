@@ -3,6 +3,7 @@ package sandbox
 import (
 	"errors"
 	"io"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -27,8 +28,15 @@ func (g Guest) Files(order channel.FileOrder) (io.ReadWriteCloser, error) {
 }
 
 // Dial connects to a port of the sandbox's loopback.
-func (g Guest) Dial(port uint16) (*channel.Stream, error) {
-	ch, requests, err := g.conn.OpenChannel(channel.PortChannel, ssh.Marshal(channel.Destination{Port: uint32(port)}))
+func (g Guest) Dial(port uint16) (*channel.Stream, error) { return g.DialAt(netip.Addr{}, port) }
+
+// DialAt is [Guest.Dial] for one address of the loopback. The zero address stands for 127.0.0.1, and then ::1.
+func (g Guest) DialAt(addr netip.Addr, port uint16) (*channel.Stream, error) {
+	to := channel.Destination{Port: uint32(port)}
+	if addr.IsValid() {
+		to.Host = addr.String()
+	}
+	ch, requests, err := g.conn.OpenChannel(channel.PortChannel, ssh.Marshal(to))
 	if err != nil {
 		return nil, err
 	}

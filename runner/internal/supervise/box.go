@@ -1,6 +1,8 @@
 package supervise
 
 import (
+	"net"
+	"net/netip"
 	"path"
 	"slices"
 	"sync/atomic"
@@ -52,6 +54,15 @@ func (b *box) dial(port uint16) (*channel.Stream, error) {
 	return g.Dial(port)
 }
 
+// dialOwn connects to a port of one of the sandbox's own addresses, or of either loopback if addr is zero.
+func (b *box) dialOwn(addr netip.Addr, port uint16) (net.Conn, error) {
+	g := b.guest.Load()
+	if g == nil {
+		return nil, control.ErrNotRunning
+	}
+	return g.DialAt(addr, port)
+}
+
 // exec starts a command beside the sandbox's own. hasTerm says that the environment of that one has TERM.
 func (b *box) exec(e control.Exec, hasTerm bool) (ssh.Channel, <-chan *ssh.Request, error) {
 	g := b.guest.Load()
@@ -62,6 +73,7 @@ func (b *box) exec(e control.Exec, hasTerm bool) (ssh.Channel, <-chan *ssh.Reque
 	p.Command = e.Command
 	p.Terminal = e.Terminal
 	p.AsRoot = e.Root
+	p.Abilities = abilities(b.Artifact.Run, e.Abilities)
 	p.Dir = b.Launch.Root.Path(path.Join(inside.Workspace, e.Dir))
 	p.Beside = true
 	p.Again = true

@@ -5,12 +5,15 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/debug"
 	"github.com/agentspec/agentspec/internal/wire/channel"
+	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/runner/internal/control"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
 	"github.com/agentspec/agentspec/runner/internal/state"
@@ -19,9 +22,9 @@ import (
 
 // This file is the supervisor's end of the way to a run that is going on. Package live is the other.
 
-const usualTerm = "xterm-256color"
+const usualTerm = inside.UsualTerm
 
-// term returns the command's TERM, or "" without a terminal. It is not the host's, which an image may have no description of.
+// term returns the command's TERM, or "" without a terminal. The guest puts the user's own in its place, if the image describes that.
 func (r *run) term() string {
 	stdio := r.wiring.Stdio
 	switch {
@@ -35,6 +38,11 @@ func (r *run) term() string {
 		return "dumb"
 	}
 	return usualTerm
+}
+
+// abilities returns what a command is told of the user's terminal. A TERM that the spec sets stays.
+func abilities(spec artifact.Run, offered []string) []string {
+	return slices.DeleteFunc(offered, func(e string) bool { return strings.HasPrefix(e, "TERM=") && spec.Env["TERM"] != "" })
 }
 
 // connectStdio gives a detached run streams of its own.

@@ -60,6 +60,9 @@ func (r *run) startProxy(
 		config.Service = role.Name
 		config.Added = func() egress.Rules { return nil } // What the user allows meanwhile is for the agent.
 	}
+	if b.target().Network != inside.Hosts { // There, the loopback is the host's.
+		config.DialOwn = b.dialOwn
+	}
 	out, err := proxy.New(config)
 	if err != nil {
 		return start, nil, err
@@ -71,6 +74,7 @@ func (r *run) startProxy(
 	start = channel.Start{Process: p, Roots: slices.Concat(r.roots(), out.Certificate()), Secrets: vault.Files()}
 	start.Env = b.environ(p.Env, vault)
 	start.Sudo = b.Artifact.Run.Sudo
+	start.OwnHome = !p.AsRoot && p.Service == nil && b.home() != ""
 	return start, sync.OnceFunc(func() {
 		b.board.current.Store(cmp.Or(before, out))
 		out.Close()

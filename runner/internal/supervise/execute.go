@@ -151,6 +151,7 @@ func (r *run) leftNothing() bool {
 // explain tells the user why the command ended, if that was not its own doing.
 func (r *run) explain(o sandbox.Outcome) {
 	const killed = channel.StatusSignal + 9
+	const badSystemCall = channel.StatusSignal + 31 // This is Linux's SIGSYS.
 	w := r.workspace()
 	limits := r.job.Artifact.Run.Limits
 	switch {
@@ -160,6 +161,8 @@ func (r *run) explain(o sandbox.Outcome) {
 		w.Tellf("stopped at the time limit of %v (limits.time)", limits.Time)
 	case o.Status == killed && limits.Memory > 0:
 		w.Tellf("the command was killed; it may have reached the memory limit of %v (limits.memory)", limits.Memory)
+	case o.Status == badSystemCall:
+		w.Tell("status 159 is that of a bad system call, such as any that a 32-bit program makes; a sandbox runs only 64-bit programs")
 	case o.Killed:
 		w.Tell("the sandbox was killed from outside")
 	}

@@ -26,7 +26,7 @@ var hostPaths = []string{
 	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64",
 	"/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/etc/os-release", "/etc/protocols", "/etc/services",
 	"/etc/fonts", "/etc/groff", "/etc/java-*", "/etc/manpath.config", "/etc/maven/logging",
-	"/etc/maven/m2.conf", "/etc/mime.types",
+	"/etc/maven/m2.conf", "/etc/mime.types", "/etc/chromium.d",
 }
 
 func (r runtime) lower(run *artifact.Run) (map[string][]byte, error) {
@@ -44,11 +44,12 @@ func configFiles(config specs.Spec) (map[string][]byte, error) {
 }
 
 func (r runtime) config(run *artifact.Run) specs.Spec {
-	// Mapping a user to 0 of the parent namespace takes CAP_SETFCAP. The command does not get it.
-	guestCapabilities := []string{"CAP_SETFCAP"}
+	// Mapping a user to 0 of the parent namespace takes CAP_SETFCAP. With CAP_NET_ADMIN the guest adds addresses to
+	// the loopback, and it gives that up before it reads anything. The command gets neither.
+	guestCapabilities := []string{"CAP_NET_ADMIN", "CAP_SETFCAP"}
 	config := specs.Spec{
 		Version:  "1.0.2",
-		Hostname: "sandbox",
+		Hostname: inside.Hostname,
 		Root:     &specs.Root{Path: artifact.RootDir},
 		Process: &specs.Process{
 			Args:            []string{inside.Guest, "serve"},

@@ -90,6 +90,9 @@ func execute(args, env []string) channel.Exit {
 		if _, err := os.Stat(path); err != nil || name == "" {
 			continue
 		}
+		if is32Bit(path) {
+			return channel.Exit{Status: channel.StatusNotExecutable, Failure: path + ": it is a 32-bit program, and a sandbox runs only 64-bit ones"}
+		}
 		err := syscall.Exec(path, args, env)
 		if errors.Is(err, unix.ENOEXEC) {
 			_ = syscall.Exec("/bin/sh", append([]string{"sh", path}, args[1:]...), env)
@@ -100,4 +103,17 @@ func execute(args, env []string) channel.Exit {
 		}
 	}
 	return exit
+}
+
+// is32Bit reports whether a file starts as an ELF file of that class does.
+func is32Bit(path string) bool {
+	const magic = "\x7fELF\x01"
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	start := make([]byte, len(magic))
+	_, err = file.ReadAt(start, 0)
+	return err == nil && string(start) == magic
 }

@@ -56,6 +56,12 @@ func (g *guest) installRoots(order channel.Start) error {
 	if err := os.WriteFile(inside.CABundle, roots, 0o644); err != nil {
 		return err
 	}
+	if err := installAuthority(order.Roots); err != nil {
+		return err
+	}
+	if err := installNSS(order, roots); err != nil {
+		return err
+	}
 	return installKeyStore(order.Env, roots)
 }
 

@@ -113,28 +113,43 @@ func (n *network) serveDNS(conn *net.UDPConn) {
 
 var errNotAllowed = errors.New("not allowed")
 
+// missedRecords are the types of record that a program fails without. The log says that there are none.
+var missedRecords = map[dnsmessage.Type]string{dnsmessage.TypeSRV: "SRV", dnsmessage.TypeMX: "MX", dnsmessage.TypeTXT: "TXT"}
+
+func isLocalhost(name string) bool {
+	return name == "localhost" || strings.HasSuffix(name, ".localhost")
+}
+
 func (n *network) answer(id uint16, q dnsmessage.Question) *dnsmessage.Message {
 	reply := &dnsmessage.Message{
 		Header:    dnsmessage.Header{ID: id, Response: true, Authoritative: true, RecursionDesired: true, RecursionAvailable: true},
 		Questions: []dnsmessage.Question{q},
 	}
+	name := strings.ToLower(strings.TrimSuffix(q.Name.String(), "."))
+	header := dnsmessage.ResourceHeader{Name: q.Name, Class: dnsmessage.ClassINET}
+	if record, ok := missedRecords[q.Type]; ok {
+		_, _, _ = n.runner.SendRequest(channel.LookupRequest, true, []byte(record+" "+name))
+	}
+	if q.Type == dnsmessage.TypeAAAA && isLocalhost(name) {
+		reply.Answers = []dnsmessage.Resource{{Header: header, Body: &dnsmessage.AAAAResource{AAAA: netip.IPv6Loopback().As16()}}}
+	}
 	if q.Type != dnsmessage.TypeA {
 		return reply
 	}
-	switch addr, err := n.lookup(strings.ToLower(strings.TrimSuffix(q.Name.String(), "."))); {
+	switch addr, err := n.lookup(name); {
 	case errors.Is(err, errNotAllowed):
 		reply.RCode = dnsmessage.RCodeNameError
 	case err != nil:
 		reply.RCode = dnsmessage.RCodeServerFailure
 	default:
-		reply.Answers = []dnsmessage.Resource{{Header: dnsmessage.ResourceHeader{Name: q.Name, Class: dnsmessage.ClassINET}, Body: &dnsmessage.AResource{A: addr.As4()}}}
+		reply.Answers = []dnsmessage.Resource{{Header: header, Body: &dnsmessage.AResource{A: addr.As4()}}}
 	}
 	return reply
 }
 
 // lookup asks the runner each time, since a name can be allowed while the sandbox runs.
 func (n *network) lookup(name string) (netip.Addr, error) {
-	if name == "localhost" || strings.HasSuffix(name, ".localhost") {
+	if isLocalhost(name) {
 		return loopback, nil
 	}
 	allowed, ports, err := n.runner.SendRequest(channel.LookupRequest, true, []byte(name))

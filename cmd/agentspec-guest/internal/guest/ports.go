@@ -14,10 +14,8 @@ func servePort(next ssh.NewChannel) {
 	var to channel.Destination
 	var conn net.Conn
 	err := ssh.Unmarshal(next.ExtraData(), &to)
-	if port := strconv.Itoa(int(to.Port)); err == nil {
-		if conn, err = net.Dial("tcp", "127.0.0.1:"+port); err != nil {
-			conn, err = net.Dial("tcp", "[::1]:"+port)
-		}
+	if err == nil {
+		conn, err = dialLoopback(to)
 	}
 	if err != nil {
 		_ = next.Reject(ssh.ConnectionFailed, "nothing listens there")
@@ -29,4 +27,16 @@ func servePort(next ssh.NewChannel) {
 		return
 	}
 	_ = channel.Splice(conn, channel.NewStream(ch, requests))
+}
+
+// dialLoopback connects to the address that the runner names, or else to whichever loopback has the port.
+func dialLoopback(to channel.Destination) (net.Conn, error) {
+	port := strconv.Itoa(int(to.Port))
+	if to.Host != "" {
+		return net.Dial("tcp", net.JoinHostPort(to.Host, port))
+	}
+	if conn, err := net.Dial("tcp", "127.0.0.1:"+port); err == nil {
+		return conn, nil
+	}
+	return net.Dial("tcp", "[::1]:"+port)
 }

@@ -75,6 +75,9 @@ func (g *guest) spawn(p channel.Process, stdio [3]*os.File, attr syscall.SysProc
 	if !slices.ContainsFunc(p.Env, func(e string) bool { return strings.HasPrefix(e, "USER=") }) {
 		p.Env = append(p.Env, "USER="+name)
 	}
+	if p.Terminal != nil {
+		p.Env = withAbilities(p.Env, p.Abilities)
+	}
 	orderR, orderW, err := os.Pipe()
 	if err != nil {
 		return nil, nil, err

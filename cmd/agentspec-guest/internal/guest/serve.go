@@ -14,6 +14,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/sys/unix"
 
+	"github.com/agentspec/agentspec/cmd/agentspec-guest/internal/addresses"
 	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/internal/wire/tree"
@@ -50,6 +51,11 @@ func newGuest(args []string) (*guest, error) {
 	// At its end a command's leftovers are killed with kill(-1), which must never reach a host.
 	if !g.hosted() && os.Getpid() != 1 {
 		return nil, errors.New("not the first process of a sandbox")
+	}
+	if !g.hosted() {
+		if err := addresses.Configure(); err != nil {
+			return nil, fmt.Errorf("cannot give up CAP_NET_ADMIN: %w", err)
+		}
 	}
 	// Catching signals, unlike ignoring them, is not inherited.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGPIPE, unix.SIGABRT)

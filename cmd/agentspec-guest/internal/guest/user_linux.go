@@ -107,6 +107,8 @@ func setUpUser(root, imageUser, home string, write bool) (user, error) {
 		"passwd":        passwd.String(),
 		"group":         group.String(),
 		"hosts":         fmt.Sprintf("127.0.0.1 localhost %s\n::1 localhost\n", hostname),
+		"host.conf":     "multi on\n",                     // Without it, glibc gives only the first address of localhost.
+		"gai.conf":      "precedence ::ffff:0:0/96 100\n", // IPv4 comes first, for clients that try only one address.
 		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
 		"resolv.conf":   "nameserver 127.0.0.1\n",
 	} {

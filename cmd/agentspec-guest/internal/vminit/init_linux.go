@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentspec/agentspec/cmd/agentspec-guest/internal/addresses"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
@@ -129,7 +130,8 @@ func configure() error {
 	if err := unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback); err != nil {
 		return err
 	}
-	if err := unix.Sethostname([]byte("sandbox")); err != nil {
+	addresses.Add()
+	if err := unix.Sethostname([]byte(inside.Hostname)); err != nil {
 		return err
 	}
 	if err := write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"); err != nil {

@@ -95,6 +95,9 @@ func logLine(e audit.Entry) string {
 	if len(e.Secrets) > 0 {
 		words = append(words, "with "+text.Join(e.Secrets, "and"))
 	}
+	if len(e.Unswapped) > 0 {
+		words = append(words, "with only the placeholder of "+text.Join(e.Unswapped, "and")+" in its URL or body")
+	}
 	if e.Reason != "" {
 		words = append(words, e.Reason)
 	}
@@ -112,11 +115,15 @@ func summarizeNetwork(ctx context.Context, run *runner.Run) {
 	var total int64
 	var denied, failed []audit.Entry
 	seen := map[string]bool{}
+	unswapped := map[string]audit.Entry{} // by secret
 	err := run.Log(ctx, false, func(e audit.Entry) error {
 		if e.Open {
 			return nil
 		}
 		total += e.Sent
+		for _, name := range e.Unswapped {
+			unswapped[name] = e
+		}
 		if e.Received > 0 || e.Verdict == audit.Allow && e.Reason == "" {
 			sent[e.Host] += e.Sent
 		}
@@ -138,6 +145,9 @@ func summarizeNetwork(ctx context.Context, run *runner.Run) {
 		hosts := slices.Sorted(maps.Keys(sent))
 		slices.SortStableFunc(hosts, func(a, b string) int { return int(sent[b] - sent[a]) })
 		notifyf("reached %s; sent %s", text.Some(hosts), text.Size(total))
+	}
+	for _, name := range slices.Sorted(maps.Keys(unswapped)) {
+		notifyf("%s had the placeholder of %s in its URL or body; a secret is swapped in only in a header", request(unswapped[name]), name)
 	}
 	for _, e := range failed[:min(len(failed), shown)] {
 		notifyf("could not complete %s: %s", request(e), e.Reason)
