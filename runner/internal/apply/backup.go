@@ -19,7 +19,7 @@ type Backup struct {
 }
 
 // Perms holds permissions that a commit cannot, by path. A private file that is deleted must come back private.
-type Perms map[store.Path]fs.FileMode
+type Perms = store.PathMap[fs.FileMode]
 
 // Backup stores the files that p replaces and those that it writes, and flushes the store to the disk.
 func (p *Plan) Backup(ctx context.Context) (b Backup, err error) {

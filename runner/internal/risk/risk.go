@@ -14,6 +14,9 @@ import (
 // Watched holds the paths of one workspace that are marked although their names do not say so, and why.
 type Watched map[store.Path]string
 
+// MarshalJSON keeps the bytes of the paths.
+func (w Watched) MarshalJSON() ([]byte, error) { return store.PathMap[string](w).MarshalJSON() }
+
 // Add watches a path of the host, each symlink on the way to it and where they
 // end, as far as these lie in the workspace. None of them need exist.
 func (w Watched) Add(workspace, file, reason string) {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 
 	"github.com/agentspec/agentspec/internal/base/fsutil"
@@ -55,22 +54,6 @@ type Entry struct {
 type Change struct {
 	Path     string
 	Old, New Entry
-}
-
-// A Path is a file's name that survives JSON even if it is not UTF-8.
-type Path string
-
-// MarshalText writes p with the escapes of a Go string.
-func (p Path) MarshalText() ([]byte, error) {
-	quoted := strconv.Quote(string(p))
-	return []byte(quoted[1 : len(quoted)-1]), nil
-}
-
-// UnmarshalText undoes MarshalText.
-func (p *Path) UnmarshalText(data []byte) error {
-	s, err := strconv.Unquote(`"` + string(data) + `"`)
-	*p = Path(s)
-	return err
 }
 
 // A Store is the path of the repository.

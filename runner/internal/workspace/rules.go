@@ -22,7 +22,7 @@ import (
 type Rules struct {
 	Dir        store.Path            // The rules apply to this directory of the workspace: "" or "sub/module/".
 	Prefix     store.Path            // Prefix is the path of Dir within its repository: "" or "services/api/".
-	Files      map[store.Path][]byte // Files holds each .gitignore, by its path in the repository.
+	Files      store.PathMap[[]byte] // Files holds each .gitignore, by its path in the repository.
 	Global     []byte                // Global holds the text of core.excludesFile, and then that of info/exclude.
 	IgnoreCase bool
 }

@@ -13,6 +13,9 @@ import (
 // A pathSet holds files, and the directories that lead to them, which end in a slash.
 type pathSet map[store.Path]bool
 
+// MarshalJSON keeps the bytes of the paths.
+func (set pathSet) MarshalJSON() ([]byte, error) { return store.PathMap[bool](set).MarshalJSON() }
+
 func (set pathSet) add(file string) {
 	set[store.Path(file)] = true
 	for dir := path.Dir(file); dir != "."; dir = path.Dir(dir) {
