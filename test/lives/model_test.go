@@ -123,7 +123,7 @@ type model struct {
 
 	running bool
 	shown   *tree // what diff last showed of a run that is going on, until that is applied
-	syncs   int   // how many have brought something
+	syncs   int   // how many there have been
 	applies []applied
 
 	everApplied [len(paths)]bool

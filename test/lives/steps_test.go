@@ -127,11 +127,9 @@ func (l *life) sync() {
 		args = append(args, "--3way")
 	}
 	l.sandbox = merged
-	if len(edits) > 0 {
-		l.agreed = l.work
-		l.baseline = l.work
-		l.syncs++
-	}
+	l.agreed = l.work
+	l.baseline = l.work
+	l.syncs++
 	if l.Runtime.Streamed || l.oneIn(2) { // A machine is slow to start, so it stays up.
 		wantNamed(l.agentspec(slices.Concat(args, []string{"-d"}, idle)...).OK(), conflicts)
 		l.running = true

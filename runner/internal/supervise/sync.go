@@ -41,8 +41,9 @@ func (r *run) planSync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// There is a plan even if no file differs: the user may have committed, or switched to another branch.
 	edits, err := t.Store().Changes(ctx, t.Seen, workTree)
-	if err != nil || len(edits) == 0 {
+	if err != nil {
 		return err
 	}
 	merge, err := changes.MergeEdits(ctx, t.Run, edits)
@@ -173,6 +174,10 @@ func (r *run) sync(ctx context.Context, g sandbox.Guest) error {
 	})
 	if err != nil {
 		return err
+	}
+	if len(plan.edits) == 0 {
+		r.workspace().Tell("you have changed no file, so there was none to bring in")
+		return nil
 	}
 	r.workspace().Tellf("brought in your changes to %s", text.Count(len(plan.edits), "file"))
 	for _, line := range describeConflicts(plan.merge.Conflicts, maxNamedConflicts) {
