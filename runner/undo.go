@@ -23,6 +23,7 @@ type UndoResult struct {
 
 	Branch        string // if the apply was to a branch, which then has lost those commits
 	DeletedBranch bool   // the apply had made that branch
+	AlreadyUndone bool   // the user had deleted, renamed or reset that branch, so no branch was changed
 }
 
 // LastApplied returns when the apply happened that [Run.Undo] would take back. It is zero if there is none.
@@ -41,6 +42,7 @@ func (run *Run) Undo(ctx context.Context, o UndoOptions) (UndoResult, error) {
 		Merged:        result.Merged,
 		Unresolved:    conflictsOf(result.Unresolved),
 		DroppedCaches: result.DroppedCaches,
+		AlreadyUndone: result.AlreadyUndone,
 		Branch:        result.Branch,
 		DeletedBranch: result.DeletedBranch,
 	}, publicError(err)

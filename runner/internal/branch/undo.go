@@ -48,6 +48,9 @@ func OpenUndo(ctx context.Context, run *state.Run, round state.Round) (*Undo, er
 	return u, nil
 }
 
+// MovesBranch is false if the user has deleted, renamed or reset the branch already.
+func (u *Undo) MovesBranch() bool { return !u.isDone }
+
 // Do saves the record before it moves the branch. If it is cut short, the run so offers too much and never too little.
 func (u *Undo) Do(ctx context.Context) error {
 	r := u.r

@@ -27,6 +27,7 @@ type UndoResult struct {
 	DroppedCaches bool
 	Branch        string
 	DeletedBranch bool
+	AlreadyUndone bool
 }
 
 // An UndoConflictError lists the user's later edits that are in the way.
@@ -61,7 +62,8 @@ func undoOnBranch(ctx context.Context, run *state.Run, o UndoOptions) (UndoResul
 	if err != nil {
 		return UndoResult{}, err
 	}
-	result := UndoResult{Applied: round.Time, Branch: round.Branch, DeletedBranch: round.From == ""}
+	result := UndoResult{Applied: round.Time, Branch: round.Branch, AlreadyUndone: !undo.MovesBranch()}
+	result.DeletedBranch = undo.MovesBranch() && round.From == ""
 	if o.DryRun {
 		return result, nil
 	}

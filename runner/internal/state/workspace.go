@@ -103,6 +103,8 @@ func (w Workspace) Find(name string) (*Run, error) {
 	hint := "its runs are " + text.Some(names)
 	if strings.ContainsAny(name, "./") {
 		hint += "; paths go after --"
+	} else if strings.Contains(name, "@") {
+		hint += "; a checkpoint can only be compared, or forked to make a run of it"
 	}
 	return nil, &NotFoundError{name, advice.Errorf(hint, "this workspace has no run %q", name)}
 }

@@ -79,6 +79,10 @@ func reportUndo(result runner.UndoResult, run string, dryRun bool) {
 		reportBranchUndo(result, run, dryRun)
 		return
 	}
+	if len(result.Files) == 0 {
+		reportEmptyUndo("the last apply of run "+run+" wrote nothing, since your work tree had its changes already", dryRun)
+		return
+	}
 	what := fmt.Sprintf("%s that run %s applied at %s",
 		text.Count(len(result.Files), "file"), run, result.Applied.Local().Format(time.Stamp))
 	if dryRun {
@@ -98,7 +102,21 @@ func reportUndo(result runner.UndoResult, run string, dryRun bool) {
 	details(1, "the run still has those changes; bring them back with  agentspec apply "+run)
 }
 
+// reportEmptyUndo says why an undo changes only the run's record.
+func reportEmptyUndo(why string, dryRun bool) {
+	notify(why)
+	if dryRun {
+		details(1, "its changes would only count as unapplied again")
+		return
+	}
+	details(1, "its changes count as unapplied again, and nothing else was changed")
+}
+
 func reportBranchUndo(result runner.UndoResult, run string, dryRun bool) {
+	if result.AlreadyUndone {
+		reportEmptyUndo(fmt.Sprintf("branch %s was deleted, renamed or reset after the last apply of run %s", result.Branch, run), dryRun)
+		return
+	}
 	what := fmt.Sprintf("the commits that run %s added to branch %s", run, result.Branch)
 	if result.DeletedBranch {
 		what = fmt.Sprintf("branch %s, which run %s made", result.Branch, run)
