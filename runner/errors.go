@@ -74,15 +74,25 @@ func conflictsOf(internal []apply.Conflict) (conflicts []Conflict) {
 }
 
 // A ConflictError lists an apply's conflicts. Nothing was written.
-type ConflictError struct{ Conflicts []Conflict }
+type ConflictError struct {
+	Conflicts []Conflict
+	Branch    string // empty unless the apply was to a branch
+}
 
 // Error counts the conflicts.
 func (e *ConflictError) Error() string {
-	return fmt.Sprintf("nothing was applied: %s with your work tree", text.Count(len(e.Conflicts), "conflict"))
+	conflicts := text.Count(len(e.Conflicts), "conflict")
+	if e.Branch != "" {
+		return fmt.Sprintf("nothing was committed to branch %s: %s", text.Name(e.Branch), conflicts)
+	}
+	return fmt.Sprintf("nothing was applied: %s with your work tree", conflicts)
 }
 
 // Unwrap returns a [*diag.Failure] with a hint.
 func (e *ConflictError) Unwrap() error {
+	if e.Branch != "" {
+		return advice.Errorf("skip those files, or apply to a new branch and merge the two", "%s", e.Error())
+	}
 	return advice.Errorf("ask for conflict markers, or skip those files", "%s", e.Error())
 }
 
@@ -111,7 +121,7 @@ func publicError(err error) error {
 		return &MarkedError{Changes: changesOf(e.Changes)}
 	}
 	if e, ok := errors.AsType[*changes.ConflictError](err); ok {
-		return &ConflictError{conflictsOf(e.Conflicts)}
+		return &ConflictError{Conflicts: conflictsOf(e.Conflicts), Branch: e.Branch}
 	}
 	if e, ok := errors.AsType[*changes.UndoConflictError](err); ok {
 		return &UndoConflictError{conflictsOf(e.Conflicts)}

@@ -34,8 +34,11 @@ type MarkedError struct{ Changes []Change }
 
 func (e *MarkedError) Error() string { return "some changes are marked" }
 
-// A ConflictError lists the changes that do not fit the work tree.
-type ConflictError struct{ Conflicts []apply.Conflict }
+// A ConflictError lists the changes that do not fit the work tree, or else the branch.
+type ConflictError struct {
+	Conflicts []apply.Conflict
+	Branch    string
+}
 
 func (e *ConflictError) Error() string { return "some changes conflict" }
 

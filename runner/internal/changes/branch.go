@@ -24,7 +24,7 @@ func applyToBranch(ctx context.Context, run *state.Run, sel Selection) (Result, 
 		return Result{}, err
 	}
 	if len(conflicts) > 0 {
-		return Result{}, &ConflictError{Conflicts: conflicts}
+		return Result{}, &ConflictError{Conflicts: conflicts, Branch: sel.Branch}
 	}
 	result := Result{Left: round.Left, Commits: round.Commits(), Extended: round.Exists(), Notices: round.Notices}
 	for _, c := range round.Changes() {

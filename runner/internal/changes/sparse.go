@@ -51,7 +51,7 @@ func sparseConflicts(ctx context.Context, run *state.Run, changes []store.Change
 		if _, err := os.Lstat(filepath.Join(string(run.Tree), obstacle)); err == nil {
 			continue // It is in the work tree after all, where it is judged like any other file.
 		}
-		reason := "git tracks " + obstacle + " outside your sparse checkout, where the agent did not see it"
+		reason := "git tracks " + obstacle + " outside your sparse checkout, where the agent did not see it; check it out first"
 		conflicts = append(conflicts, apply.Conflict{Path: c.Path, Reason: apply.Reason(reason)})
 	}
 	return conflicts, nil

@@ -98,7 +98,7 @@ func (a *treeApply) bring(ctx context.Context, sel Selection, result *Result) er
 	}
 	defer writes.Close()
 	if len(writes.Conflicts) > 0 && !sel.ThreeWay {
-		return &ConflictError{writes.Conflicts}
+		return &ConflictError{Conflicts: writes.Conflicts}
 	}
 	a.leave(writes.Conflicts)
 	brought := pathsOf(a.changes())

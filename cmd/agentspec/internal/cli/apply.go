@@ -66,7 +66,7 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 	name := run.Info().Name
 	result, err := run.Apply(ctx, sel)
 	if err != nil {
-		return explainRefusal(err, workspace, name, f.branch)
+		return explainRefusal(err, workspace, name)
 	}
 	switch {
 	case len(result.Changes) > 0 && f.dryRun:

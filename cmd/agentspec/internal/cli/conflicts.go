@@ -46,7 +46,7 @@ func conflictLines(conflicts []runner.Conflict) (lines []string) {
 	return lines
 }
 
-func explainRefusal(err error, workspace, run, branch string) error {
+func explainRefusal(err error, workspace, run string) error {
 	// each repeats flag for each path. If there are many, it names their top directories, or else just "PATH...".
 	each := func(flag string, paths []string) string {
 		const few = 8
@@ -81,9 +81,8 @@ func explainRefusal(err error, workspace, run, branch string) error {
 			paths = append(paths, c.Path)
 		}
 		hint := "run " + run + " is kept; add  --3way  for conflict markers, or " + each("--skip", paths) + "  to take the rest"
-		if branch != "" {
-			hint = "branch " + branch + " is as it was; name a new branch and merge the two with git, or add " +
-				each("--skip", paths) + "  to take the rest"
+		if conflicts.Branch != "" {
+			hint = "add " + each("--skip", paths) + "  to take the rest; where edits overlap, name a new branch and merge the two with git"
 		}
 		return &advice.Error{Err: err, Details: conflictLines(conflicts.Conflicts), Hint: hint}
 	}
