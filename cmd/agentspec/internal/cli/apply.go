@@ -68,21 +68,23 @@ func (f *applyFlags) apply(ctx context.Context, in invocation) error {
 	if err != nil {
 		return explainRefusal(err, workspace, name)
 	}
+	// After a sync, a run whose work is all applied has no changes either.
+	didNothing := run.Info().State == runner.Unchanged && run.LastApplied().IsZero()
 	switch {
 	case len(result.Changes) > 0 && f.dryRun:
 		notifyf("would apply %s from run %s", text.Count(len(result.Changes), "file"), name)
 		for _, line := range changeLines(result.Changes) {
 			fmt.Println(text.Escape(line))
 		}
-	case f.branch != "" && (len(result.Changes) > 0 || run.Info().State != runner.Unchanged):
+	case f.branch != "" && (len(result.Changes) > 0 || !didNothing):
 		notify(branchSummary(result, name, f.branch))
 	case len(result.Changes) > 0:
 		notifyf("applied %s from run %s", text.Count(len(result.Changes), "file"), name)
 	case len(result.Conflicts) > 0:
 		notifyf("applied nothing from run %s", name)
-	case f.again && run.Info().State != runner.Unchanged:
+	case f.again && !didNothing:
 		notifyf("nothing to apply again: your work tree has the changes of run %s", name)
-	case run.Info().State == runner.Unchanged:
+	case didNothing:
 		notifyf("run %s changed nothing", name)
 	default:
 		notifyf("nothing new to apply from run %s", name)
