@@ -8,13 +8,13 @@ import (
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
-// An Offer is some versions of files that the round would commit, as changes from the baseline, and the commit of the run's store that has them.
+// An Offer is some versions of files that the round would commit, as changes by the agent, and the commit of the run's store that has them.
 type Offer struct {
 	Commit  store.OID
 	Changes []store.Change
 }
 
-// Offers returns every version that the round would commit and that is not in the baseline: first the result's, then those of the agent's commits.
+// Offers returns every version that the round would commit and that is the agent's: first the result's, then those of the agent's commits.
 func (r *Round) Offers(ctx context.Context) ([]Offer, error) {
 	result := Offer{Commit: r.run.Result}
 	for _, p := range slices.Sorted(maps.Keys(r.files)) {
@@ -28,7 +28,7 @@ func (r *Round) Offers(ctx context.Context) ([]Offer, error) {
 		var changes, links []store.Change
 		for _, c := range o.Changes {
 			path := r.history.prefix + c.Path
-			c.Old = r.history.baseline[path]
+			c.Old = r.beforeWork(path)
 			if c.New == c.Old {
 				continue
 			}
@@ -48,6 +48,15 @@ func (r *Round) Offers(ctx context.Context) ([]Offer, error) {
 		}
 	}
 	return offers, nil
+}
+
+// beforeWork returns one of the round's files without the agent's work. That is not the baseline's version if the work
+// was applied before a sync. To allow a change into the work tree is not to allow it onto a branch that will be pushed.
+func (r *Round) beforeWork(path string) store.Entry {
+	if period := r.history.firstWork(path, r.files[path].since); period >= 0 {
+		return r.history.baselineIn(period, path)
+	}
+	return r.history.baseline[path]
 }
 
 // Changes returns the raw changes that a round which has been built makes, all told.

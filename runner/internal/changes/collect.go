@@ -183,11 +183,11 @@ func (r *Recorder) record(ctx context.Context, running bool) error {
 	if commitsErr != nil {
 		commits = nil
 	}
-	if len(all)+len(pending)+len(commits) > 0 {
+	if len(all)+len(pending)+len(commits)+len(r.Syncs) > 0 {
 		if err := objects.Sync(); err != nil {
 			return err
 		}
-		if err := r.findSecrets(ctx, slices.Concat(all, pending), commits); err != nil {
+		if err := r.findSecrets(ctx, result.Commit, slices.Concat(all, pending), commits); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/agentspec/agentspec/internal/secret"
@@ -24,10 +25,16 @@ func leakKey(c store.Change) string {
 
 // findSecrets marks each change that holds a secret's value, those of commits too, whose messages it masks. That can
 // only be done by the run's own supervisor, since no value is stored; any other marks all that could.
-func (r *Recorder) findSecrets(ctx context.Context, changes []store.Change, commits []workspace.Commit) error {
+// The changes lead to result.
+func (r *Recorder) findSecrets(ctx context.Context, result store.OID, changes []store.Change, commits []workspace.Commit) error {
 	if !r.HasSecrets {
 		return nil
 	}
+	synced, err := r.syncedWork(ctx, result)
+	if err != nil {
+		return err
+	}
+	changes = append(changes, synced...)
 	from := r.Origin
 	for i := range commits {
 		more, err := r.Store().Changes(ctx, from, commits[i].OID)
@@ -69,6 +76,29 @@ func (r *Recorder) findSecrets(ctx context.Context, changes []store.Change, comm
 	}
 	r.Leaks = leaks
 	return nil
+}
+
+// syncedWork returns the work that syncs have made part of the baseline, both as it was applied and as result has it.
+// It is no longer among the changes, but an undo, a branch, a fork or an apply of lost work brings it back.
+func (r *Recorder) syncedWork(ctx context.Context, result store.OID) ([]store.Change, error) {
+	var work []store.Change
+	paths := map[string]bool{}
+	for _, sync := range r.Syncs {
+		applied, err := r.Store().Changes(ctx, sync.Baseline, sync.Applied)
+		if err != nil {
+			return nil, err
+		}
+		work = append(work, applied...)
+		for _, c := range applied {
+			paths[c.Path] = true
+		}
+	}
+	if len(work) == 0 {
+		return nil, nil
+	}
+	now, err := r.Store().Changes(ctx, r.Origin, result)
+	now = slices.DeleteFunc(now, func(c store.Change) bool { return !paths[c.Path] })
+	return append(work, now...), err
 }
 
 // withMarks says of each change why it needs the user's say-so, if it does. The changes lead to commit.

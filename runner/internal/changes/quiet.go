@@ -91,7 +91,7 @@ func (r *Recorder) recordQuietly(
 	r.Commits = slices.Clone(next.commits)
 	maps.Copy(searched, r.Leaks)
 	r.Leaks = searched
-	if err := r.findSecrets(ctx, slices.Clone(next.changes), r.Commits); err != nil {
+	if err := r.findSecrets(ctx, result.Commit, slices.Clone(next.changes), r.Commits); err != nil {
 		return quietRecording{}, err
 	}
 	maps.DeleteFunc(r.Leaks, func(_, mark string) bool { return mark == "" })

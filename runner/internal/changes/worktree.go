@@ -78,7 +78,7 @@ func applyToTree(ctx context.Context, run *state.Run, sel Selection) (result Res
 // bring checks the changes and writes them. The caller holds the tree's lock.
 func (a *treeApply) bring(ctx context.Context, sel Selection, result *Result) error {
 	run := a.run
-	changes, err := withMarks(ctx, run, run.Result, a.changes())
+	changes, err := a.withMarks(ctx)
 	if err != nil {
 		return err
 	}
@@ -120,6 +120,20 @@ func (a *treeApply) bring(ctx context.Context, sel Selection, result *Result) er
 		return fmt.Errorf("nothing was applied: %w", err)
 	}
 	return finishWriting(run)
+}
+
+// withMarks judges the changes among the files that they lead to.
+// Where a sync has brought in the loss of some work, the run's result no longer has that, such as a symlink.
+func (a *treeApply) withMarks(ctx context.Context) ([]Change, error) {
+	files := a.run.Result
+	if len(a.again) > 0 {
+		var err error
+		files, err = a.run.Store().With(ctx, files, a.changes())
+		if err != nil {
+			return nil, err
+		}
+	}
+	return withMarks(ctx, a.run, files, a.changes())
 }
 
 // write makes all that an undo will need, and then changes the work tree and the record.
