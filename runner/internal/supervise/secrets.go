@@ -17,6 +17,7 @@ import (
 	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/internal/secret/login"
 	"github.com/agentspec/agentspec/runner/internal/proxy"
+	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
 func (r *run) openVault(ctx context.Context, secrets []plan.Secret, id string) (*secret.Vault, error) {
@@ -66,7 +67,7 @@ func (r *run) checkSourceHidden(ctx context.Context, name string) error {
 		return nil
 	}
 	rel, inWorkspace := strings.CutPrefix(file, r.workspace().Path+"/")
-	if r.trees[0].baseline.Has(rel) {
+	if r.getsFile(rel) {
 		return advice.Errorf("add it to .gitignore or to workspace.exclude",
 			"%s is brokered, but its file, %s, would be copied into the sandbox", name, rel)
 	}
@@ -86,6 +87,16 @@ func (r *run) checkSourceHidden(ctx context.Context, name string) error {
 		return advice.Errorf("keep it in another file", "%s is brokered, but image \"host\" shows its file, %s", name, file)
 	}
 	return nil
+}
+
+// getsFile reports whether the sandbox gets a file of the user's workspace: at its start, or by this sync or an earlier one.
+func (r *run) getsFile(path string) bool {
+	baseline := r.trees[0].baseline
+	if baseline.Has(path) || baseline.Synced[store.Path(path)] {
+		return true
+	}
+	brings := func(c store.Change) bool { return c.Path == path && c.New.Mode != store.Absent }
+	return r.syncPlan != nil && slices.ContainsFunc(r.syncPlan.edits, brings)
 }
 
 // checkRoutes fails if the rules lead to a secret's host only in ways that the secret may not go.
