@@ -18,7 +18,7 @@ const maxIgnoreFile = 16 << 20
 // Differences lists, by absolute path, the files of the work tree that are not as in the revision, untracked ones too.
 // No filter is run, so a filtered file that has been touched counts as different.
 func (r Revision) Differences(ctx context.Context) ([]string, error) {
-	g, err := withoutFilters(ctx, r.User())
+	g, err := r.User().WithoutFilters(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -43,8 +43,8 @@ func (r Repo) untracked(ctx context.Context) ([]string, error) {
 	return r.User().List(ctx, "ls-files", "-z", "--others", "--exclude-standard")
 }
 
-// withoutFilters turns off each filter that the configuration defines.
-func withoutFilters(ctx context.Context, g Git) (Git, error) {
+// WithoutFilters turns off each filter that the configuration defines.
+func (g Git) WithoutFilters(ctx context.Context) (Git, error) {
 	keys, err := g.List(ctx, "config", "-z", "--name-only", "--get-regexp", `^filter\..*\.(clean|smudge|process|required)$`)
 	if err != nil && Status(err) != 1 { // the status for no such key
 		return Git{}, err

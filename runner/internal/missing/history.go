@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/git"
@@ -22,9 +23,12 @@ const (
 
 // A history holds the versions of files that the user's repository has gained since a run began.
 type history struct {
+	// git runs no filter. The search goes on unasked, in any workspace, and a clone or an agent may have written
+	// the attributes that choose a filter, and the script that it runs.
 	git      git.Git
 	prefix   string
 	versions map[string][]store.Entry // by path in the workspace, oldest first
+	branched map[stored]store.Entry   // what each version on a branch of the run was made of
 }
 
 func readHistory(ctx context.Context, run *state.Run, changes []store.Change) (history, error) {
@@ -32,7 +36,15 @@ func readHistory(ctx context.Context, run *state.Run, changes []store.Change) (h
 	if err != nil || repo.Top == "" {
 		return history{}, err
 	}
-	h := history{git: repo.User(), prefix: string(run.Prefix), versions: map[string][]store.Entry{}}
+	h := history{prefix: string(run.Prefix), versions: map[string][]store.Entry{}}
+	h.git, err = repo.User().WithoutFilters(ctx)
+	if err != nil {
+		return history{}, err
+	}
+	h.branched, err = h.readRounds(ctx, run)
+	if err != nil {
+		return history{}, err
+	}
 	args := []string{"rev-list", "--all", "--full-history", "--reverse", "--ignore-missing", "--max-count=" + strconv.Itoa(maxCommits)}
 	if start := firstHead(run); start != "" {
 		args = append(args, "^"+start)
@@ -74,16 +86,24 @@ func firstHead(run *state.Run) string {
 // holds reports whether some commit has the change. A version that cannot be read does not count.
 func (h history) holds(ctx context.Context, j *judge, c store.Change) bool {
 	versions := h.versions[c.Path]
-	if slices.Contains(versions, c.New) {
+	isNew := func(v store.Entry) bool {
+		raw, isBranched := h.branched[stored{c.Path, v}]
+		return v == c.New || isBranched && raw == c.New
+	}
+	if slices.ContainsFunc(versions, isNew) {
 		return true
 	}
 	return slices.ContainsFunc(versions[:min(len(versions), maxVersions)], func(v store.Entry) bool {
-		found, err := j.look(ctx, c, v, func() (string, error) { return h.checkedOut(ctx, c.Path, v) })
+		read := sync.OnceValues(func() (string, error) { return h.checkedOut(ctx, c.Path, v) })
+		if v.Mode.IsFile() && v.Mode == c.New.Mode && j.isPointerTo(read, c.New.OID) {
+			return true
+		}
+		found, err := j.look(ctx, c, v, read)
 		return err == nil && found == present
 	})
 }
 
-// checkedOut returns a version as git would write it to the work tree, which is the form that the store has.
+// checkedOut returns a version as git would write it to the work tree, apart from its filter.
 func (h history) checkedOut(ctx context.Context, path string, v store.Entry) (string, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
