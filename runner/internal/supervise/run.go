@@ -266,7 +266,9 @@ func (r *run) setUp(ctx context.Context) error {
 	if err := r.planFork(ctx); err != nil {
 		return err
 	}
-	r.watchSpec()
+	if err := r.watchSpec(ctx); err != nil {
+		return err
+	}
 	if err := r.makeLaunch(ctx, b); err != nil {
 		return err
 	}

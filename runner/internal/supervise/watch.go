@@ -48,22 +48,40 @@ func watchedFiles(ctx context.Context, dir string, repo git.Repo, specFiles []st
 	return w, err
 }
 
-// watchSpec notes in the run and its parts which files the spec uses with more rights than the agent has.
+// watchSpec notes in the run and its parts which files the spec and the user's git use with more rights than the agent has.
 // A resumed run keeps what its earlier specs used, since the user may go back to one of those.
-func (r *run) watchSpec() {
+func (r *run) watchSpec(ctx context.Context) error {
 	spec := r.riskSpec()
 	for _, t := range r.trees {
 		var links []string
 		if t.baseline != nil {
 			links = t.baseline.Links()
 		}
-		for _, use := range spec.Uses(string(t.Tree), links) {
+		drivers, err := r.gitDrivers(ctx, t, links)
+		if err != nil {
+			return err
+		}
+		for _, use := range append(spec.Uses(string(t.Tree), links), drivers...) {
 			known := slices.ContainsFunc(t.Uses, func(old risk.Use) bool { return reflect.DeepEqual(old, use) })
 			if !known {
 				t.Uses = append(t.Uses, use)
 			}
 		}
 	}
+	return nil
+}
+
+// gitDrivers returns the files of a tree that the filters and drivers of its repository run.
+func (r *run) gitDrivers(ctx context.Context, t *trackedTree, links []string) (_ []risk.Use, err error) {
+	repo := r.repo
+	if t.IsPart() {
+		repo, err = git.Discover(ctx, string(t.Tree))
+	}
+	if err != nil || repo.Top == "" {
+		return nil, err
+	}
+	commands, err := repo.User().Settings(ctx, risk.DriverKeys)
+	return risk.Drivers(string(t.Tree), repo.Top, commands, links), err
 }
 
 func (r *run) riskSpec() risk.Spec {
