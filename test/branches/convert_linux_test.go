@@ -113,6 +113,14 @@ func TestWhatCannotBeConvertedIsRefusedByName(t *testing.T) {
 			setup: "echo 'f* filter=x' >.gitattributes", then: "git config filter.x.process false", edit: "echo a >f2", says: "cannot convert f2:",
 		},
 		"a failing smudge (long)": {setup: failing + "git config filter.x.smudge false", edit: "echo a >f2", says: "cannot convert f2:"},
+		"a filter that reads the disk": {
+			setup: "git config filter.x.clean 'cat %f'; echo 'f* filter=x' >.gitattributes; echo a >f",
+			edit:  "echo b >>f", says: "cannot convert f: its filter x ignores its input",
+		},
+		"a salted filter that reads the disk": {
+			setup: "git config filter.x.clean 'echo $$; cat %f'; git config filter.x.smudge 'sed 1d'; echo 'f* filter=x' >.gitattributes; echo a >f",
+			edit:  "echo b >>f", says: "cannot convert f: its filter x ignores its input",
+		},
 		"no such encoding": {
 			setup: "echo 'f* working-tree-encoding=UTF-16' >.gitattributes", edit: "echo a >f2", says: "cannot convert f2:",
 		},
@@ -202,8 +210,28 @@ func TestAFilterThatIsNewerThanTheRunIsNotPassedOver(t *testing.T) {
 func TestAFilterRunsNoneOfTheAgentsFiles(t *testing.T) {
 	r := newRepo(t, "echo cat >clean.sh; git config filter.x.clean 'sh clean.sh'; echo 'f filter=x' >.gitattributes")
 	r.run("echo 'echo agent' >clean.sh; echo a >f")
-	r.branch().OK()
+	r.branch("--allow", "clean.sh").OK()
 	r.prints("git cat-file blob pr:f", "a\n")
+}
+
+func TestACommandAfterLFSRunsNoneOfTheAgentsFiles(t *testing.T) {
+	r := newRepo(t, "echo cat >clean.sh; git config filter.x.clean 'git-lfs version >/dev/null; sh clean.sh'; echo 'f filter=x' >.gitattributes")
+	r.run("echo 'echo agent' >clean.sh; echo a >f")
+	r.branch("--allow", "clean.sh").OK()
+	r.prints("git cat-file blob pr:f", "a\n")
+}
+
+// Git would write the script, and then run it to write the next file.
+func TestAFiltersScriptIsMarked(t *testing.T) {
+	r := newRepo(t, `mkdir bin; echo '. bin/lib.sh' >bin/conv.sh; echo cat >bin/lib.sh; echo 'f filter=x' >.gitattributes
+		git config filter.x.clean cat; git config filter.x.smudge 'sh bin/conv.sh'`)
+	r.run("echo a >f")
+	r.branch().OK()
+	r.Sh("git switch -q pr")
+	r.resume("echo 'touch ~/ran; cat' >bin/lib.sh; echo b >>f")
+	r.refused().Says("bin/lib.sh: git runs it as a filter")
+	r.Agentspec("apply", "r").Exits(1).Says("--allow bin/lib.sh")
+	r.Sh("test ! -e ~/ran")
 }
 
 func TestAFilterThatNeverRepeatsItselfInventsNoChange(t *testing.T) {

@@ -84,7 +84,15 @@ func (c *Converter) addBatch(ctx context.Context, in Input, paths []string, stor
 		}
 		stored[p] = entry
 	}
-	return t.add(ctx, in, onDisk, stored)
+	if err := t.add(ctx, in, onDisk, stored); err != nil {
+		return err
+	}
+	for _, p := range onDisk {
+		if err := c.checkReadsInput(ctx, t, p, attributes[p].Filter, stored[p]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // hash gives git one blob through a pipe.

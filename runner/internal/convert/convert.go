@@ -40,6 +40,8 @@ type Converter struct {
 
 	rules Rules
 	texts map[string]string // what rules has answered
+
+	readsInput map[string]bool // The filter of each of these paths has been seen to read its input.
 }
 
 // An Error says that a file cannot be converted.
@@ -83,6 +85,7 @@ func (c *Converter) By(rules Rules) *Converter {
 	other := *c
 	other.rules = rules
 	other.texts = map[string]string{}
+	other.readsInput = map[string]bool{}
 	return &other
 }
 

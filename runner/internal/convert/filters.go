@@ -48,7 +48,11 @@ func inWorkTree(user git.Git, filters map[string]filter, top string) git.Git {
 	return user.WithEnv("AGENTSPEC_WORK_TREE=" + top)
 }
 
+// isLFS reports whether a command runs git-lfs and nothing else.
 func isLFS(command string) bool {
+	if strings.ContainsAny(command, ";&|<>$`\n") {
+		return false
+	}
 	program, rest, _ := strings.Cut(command, " ")
 	absolute := strings.HasPrefix(program, "/") && strings.HasSuffix(program, "/git-lfs")
 	return program == "git-lfs" || absolute || program == "git" && strings.HasPrefix(rest, "lfs ")
