@@ -123,3 +123,16 @@ func (h history) checkedOut(ctx context.Context, path string, v store.Entry) (st
 	}
 	return string(content), p.Wait()
 }
+
+// filesOfFirstHead returns the files of the user's commit that the run began at, or nil if there is none to be read.
+func filesOfFirstHead(ctx context.Context, run *state.Run) map[string]store.Entry {
+	repo, err := git.Discover(ctx, string(run.Tree))
+	if err != nil || repo.Top == "" || firstHead(run) == "" {
+		return nil
+	}
+	files, err := store.FilesOf(ctx, repo.User(), store.OID(firstHead(run)))
+	if err != nil {
+		return nil
+	}
+	return files
+}

@@ -7,6 +7,7 @@ package missing
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/agentspec/agentspec/runner/internal/apply"
 	"github.com/agentspec/agentspec/runner/internal/state"
@@ -15,7 +16,7 @@ import (
 
 // Work is the changes that are missing.
 type Work struct {
-	Removed   []store.Change // The file is without the change, which would apply cleanly.
+	Removed   []store.Change // The file is without the change, which would apply cleanly, or git has reset it.
 	Rewritten []store.Change // The same part of the file now holds something else.
 
 	// SinceSync has the path of each change that only applies after the latest sync brought.
@@ -42,7 +43,7 @@ func FromTree(ctx context.Context, run *state.Run) (Work, error) {
 		return Work{}, err
 	}
 	defer j.close()
-	return notInTree(ctx, j, string(run.Tree), trails)
+	return notInTree(ctx, j, run, trails)
 }
 
 // FromRepository returns the run's work that is in neither the work tree nor a commit that a ref leads to.
@@ -59,7 +60,7 @@ func FromRepository(ctx context.Context, run *state.Run) (Work, error) {
 		return Work{}, err
 	}
 	defer j.close()
-	work, err := notInTree(ctx, j, string(run.Tree), trails)
+	work, err := notInTree(ctx, j, run, trails)
 	if err != nil || len(work.All()) == 0 {
 		return work, err
 	}
@@ -87,13 +88,14 @@ func workUpTo(ctx context.Context, run *state.Run, end store.OID) ([]store.Chang
 	return work, nil
 }
 
-func notInTree(ctx context.Context, j *judge, dir string, trails []trail) (Work, error) {
-	tree, err := apply.OpenTree(dir)
+func notInTree(ctx context.Context, j *judge, run *state.Run, trails []trail) (Work, error) {
+	tree, err := apply.OpenTree(string(run.Tree))
 	if err != nil {
 		return Work{}, err
 	}
 	defer tree.Close()
 	work := Work{SinceSync: map[string]bool{}}
+	committed := sync.OnceValue(func() map[string]store.Entry { return filesOfFirstHead(ctx, run) })
 	for _, t := range trails {
 		here, err := tree.Version(t.someChange())
 		if err != nil {
@@ -102,6 +104,10 @@ func notInTree(ctx context.Context, j *judge, dir string, trails []trail) (Work,
 		from, found, err := j.follow(ctx, t, here, func() (string, error) { return tree.Text(t.path) })
 		if err != nil {
 			return Work{}, err
+		}
+		// Git has removed the work together with the user's uncommitted edits, on which it lay. No one has rewritten it.
+		if found == rewritten && committed() != nil && committed()[string(run.Prefix)+t.path] == here {
+			found = removed
 		}
 		switch found {
 		case removed:
