@@ -287,7 +287,9 @@ func (r *run) setUp(ctx context.Context) error {
 	if err := r.planIncluded(ctx); err != nil {
 		return err
 	}
-	r.watchSpec()
+	if err := r.watchSpec(ctx); err != nil {
+		return err
+	}
 	if err := r.makeLaunch(ctx, b); err != nil {
 		return err
 	}
