@@ -25,6 +25,7 @@ const (
 	PinMissing                // only for what the lock lacks
 	PinToRun                  // likewise, and what the lock says of each Feature is checked against its registry, once
 	PinAll                    // for everything, whatever the lock says
+	PinAside                  // as PinToRun, for a run in another image: the spec's is not pinned, and the lock is not written
 )
 
 // Fetching says how pinning may reach out. [PinFrozen] needs none of it.
@@ -59,13 +60,17 @@ func (s *Spec) Pin(ctx context.Context, mode PinMode, how Fetching) (wrote bool,
 		return false, nil, errNoRegistries
 	}
 	fetching := s.fetching(how)
-	if mode == PinToRun {
+	if mode == PinToRun || mode == PinAside {
 		fetching.Memos = s.memos()
+	}
+	if mode == PinAside {
+		err = lock.PinAside(ctx, s.file, s.asideLock(), fetching)
+		return false, s.file.Warnings, err
 	}
 	modes := map[PinMode]lock.Mode{PinMissing: lock.Missing, PinToRun: lock.Missing, PinAll: lock.All}
 	wrote, err = lock.Pin(ctx, s.file, modes[mode], fetching)
 	if err == nil && mode == PinAll {
-		err = lock.Remove(s.personalLock())
+		err = errors.Join(lock.Remove(s.personalLock()), lock.Remove(s.asideLock()))
 	}
 	return wrote, s.file.Warnings, err
 }
@@ -85,6 +90,9 @@ func (s *Spec) FollowsMirrors() bool { return len(s.file.Mirrored()) > 0 }
 func (s *Spec) personalLock() string {
 	return filepath.Join(s.dirs.State, "pins", fmt.Sprintf("%.16x.lock", sha256.Sum256([]byte(s.file.Path))))
 }
+
+// asideLock is where [PinAside] keeps what the spec's lock lacks.
+func (s *Spec) asideLock() string { return s.personalLock() + ".aside" }
 
 // Personalize returns a copy of a pinned spec with the user's own grants from config.cue, and
 // with the agent of that name unless it is empty. Mistakes are an error of type [diag.List].

@@ -27,6 +27,8 @@ type Options struct {
 	Revision string
 	// Root holds the user's configuration, state and cache, in the place of AGENTSPEC_HOME.
 	Root string
+	// NoSpec reads no file. The Spec grants nothing, needs no pinning, and has no image until [Spec.WithOneOff] gives it one.
+	NoSpec bool
 }
 
 // Open checks the spec at path. Its mistakes and warnings are the diagnostics, and with a
@@ -36,18 +38,21 @@ func Open(ctx context.Context, path string, o Options) (*Spec, diag.List, error)
 	if err != nil {
 		return nil, nil, err
 	}
-	file, diags, err := read(eval.WithMemos(ctx, own), path, o.Revision)
+	file, diags, err := read(eval.WithMemos(ctx, own), path, o)
 	if err != nil || file.Plan == nil {
 		return nil, diags, err
 	}
 	return &Spec{file: file, dirs: own}, diags, nil
 }
 
-func read(ctx context.Context, path, revision string) (*spec.Spec, diag.List, error) {
-	if revision == "" {
-		return spec.Load(ctx, path)
+func read(ctx context.Context, path string, o Options) (*spec.Spec, diag.List, error) {
+	switch {
+	case o.NoSpec:
+		return spec.Absent(ctx, path)
+	case o.Revision != "":
+		return spec.LoadAt(ctx, path, o.Revision)
 	}
-	return spec.LoadAt(ctx, path, revision)
+	return spec.Load(ctx, path)
 }
 
 // Plan returns the spec's Plan as it is now. [Spec.Pin] and [Spec.MountAgent] add to it.

@@ -19,6 +19,8 @@ import (
 type Question struct {
 	// Spec names the file that asks.
 	Spec string
+	// NoSpec says that the project has none, so only an answer or [Options.Trust] can approve the grants.
+	NoSpec bool
 	// Agent is the one that takes the place of the spec's, if any does.
 	Agent string
 	// More says that the spec has been approved before, and that Grants holds only what is new.
@@ -100,7 +102,7 @@ func (p *personal) requireApproval(ctx context.Context) error {
 
 // approveWith puts to ask whatever the stored approvals do not cover, and stores its yes.
 func (p *personal) approveWith(ctx context.Context, ask func(context.Context, Question) error) error {
-	if p.options.Trust || !access.NeedsApproval(p.Plan()) {
+	if p.options.Trust || !access.NeedsApproval(p.planToApprove()) {
 		debug.Decide(ctx, "ask no approval", "trusted", p.options.Trust)
 		return nil
 	}
@@ -175,7 +177,7 @@ func (p *personal) approvals(ctx context.Context, unpinned map[diag.Field]string
 	if err != nil {
 		return trust.Store{}, access.Summary{}, err
 	}
-	asked := *p.Plan()
+	asked := *p.planToApprove()
 	asked.Env = p.checkedIn.Env // the user's own variables need no approval, and may not be for showing
 	portable := func(path string) string { return store.Portable(p.HostPath(path)) }
 	return store, access.Summarize(&asked, access.Facts{Path: portable, Unpinned: unpinned}), nil
@@ -183,7 +185,12 @@ func (p *personal) approvals(ctx context.Context, unpinned map[diag.Field]string
 
 // question asks for some grants, with which the access would be whole.
 func (p *personal) question(whole access.Summary, grants []grant.Grant) Question {
-	return Question{Spec: p.Plan().Source.File, Agent: p.agent, Grants: p.describe(grants), Dangers: dangersOf(whole)}
+	q := Question{Spec: p.Plan().Source.File, Agent: p.agent, Grants: p.describe(grants), Dangers: dangersOf(whole)}
+	if p.options.noSpec {
+		q.Spec = "your config.cue"
+		q.NoSpec = true
+	}
+	return q
 }
 
 func dangersOf(s access.Summary) (sentences []string) {
@@ -195,7 +202,7 @@ func dangersOf(s access.Summary) (sentences []string) {
 
 func (p *personal) describe(grants []grant.Grant) (list []Grant) {
 	for _, g := range grants {
-		list = append(list, Grant{g.Kind, g.Text, access.PlaceOf(p.Plan().Source, g.Field).Where(), p.noteOn(g.Field)})
+		list = append(list, Grant{g.Kind, g.Text, access.PlaceOf(p.planToApprove().Source, g.Field).Where(), p.noteOn(g.Field)})
 	}
 	return list
 }

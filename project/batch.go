@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/gob"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -68,6 +69,7 @@ func (b *Batch) Discard(ctx context.Context) error { return b.stored.Discard(ctx
 // An Origin is how a batch was started. To resume it, open and resolve the project with these again. Approval is not kept.
 type Origin struct {
 	Spec     string // an absolute path
+	NoSpec   bool   // there is no such file: open its directory with [OpenWithoutSpec]
 	Revision string
 	Policies []string // real paths
 	Request  Request
@@ -76,7 +78,7 @@ type Origin struct {
 // storedOrigin is version 1 of an [Origin] on disk. It is gob, since in JSON an argument's bytes would have to be UTF-8.
 type storedOrigin struct {
 	Spec, Dir string
-	Flags     map[string]string // "target", "agent", "from", "fork", "spec-from" and "jobs"
+	Flags     map[string]string // "target", "agent", "from", "fork", "spec-from", "jobs", "no-spec", and "one-off" as JSON
 	Rest      []string          // the command, or the agent's arguments if they start with "-"
 	Policies  []string
 	Args      bool // Rest is the agent's arguments, however they start
@@ -111,12 +113,19 @@ func (b *Batch) Origin() (Origin, error) {
 			return Origin{}, fmt.Errorf("batch %s is damaged: %w", b.Name(), err)
 		}
 	}
+	if oneOff := s.Flags["one-off"]; oneOff != "" {
+		if err := json.Unmarshal([]byte(oneOff), &request.OneOff); err != nil {
+			return Origin{}, fmt.Errorf("batch %s is damaged: %w", b.Name(), err)
+		}
+	}
 	if s.Args || len(s.Rest) > 0 && strings.HasPrefix(s.Rest[0], "-") {
 		request.Args = s.Rest
 	} else {
 		request.Command = s.Rest
 	}
-	return Origin{Spec: s.Spec, Revision: s.Flags["spec-from"], Policies: s.Policies, Request: request}, nil
+	return Origin{
+		Spec: s.Spec, NoSpec: s.Flags["no-spec"] != "", Revision: s.Flags["spec-from"], Policies: s.Policies, Request: request,
+	}, nil
 }
 
 // origin returns how a batch of this request is started.
@@ -128,6 +137,13 @@ func (r *Resolved) origin() storedOrigin {
 			"target": string(r.Target()), "agent": request.Agent, "from": request.From, "fork": request.Fork.String(),
 			"spec-from": r.spec.options.Revision, "jobs": strconv.Itoa(request.Batch.Jobs),
 		},
+	}
+	if r.spec.options.noSpec {
+		origin.Flags["no-spec"] = "true"
+	}
+	if !r.job.OneOff.IsZero() {
+		oneOff, _ := json.Marshal(r.job.OneOff) // Plain values cannot fail.
+		origin.Flags["one-off"] = string(oneOff)
 	}
 	maps.DeleteFunc(origin.Flags, func(name, value string) bool { return value == "" || name == "jobs" && value == "0" })
 	for _, policy := range r.spec.options.Policies {

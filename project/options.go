@@ -31,6 +31,8 @@ type Options struct {
 	Progress *os.File
 	// Logger gets, at the level of debugging, each process that is started, each stage's time and each decision. It never gets a secret.
 	Logger *slog.Logger
+
+	noSpec bool // set by [OpenWithoutSpec]
 }
 
 // A Notice is a sentence for the user, or else warnings about the spec. Its text may come from a clone, so escape it for a terminal.

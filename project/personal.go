@@ -21,19 +21,26 @@ type personal struct {
 	checkedIn *plan.Plan // as it was before the user's additions
 	agent     string     // that the user has named, if any
 
+	original  *compiler.Spec // without the user's additions
+	oneOff    plan.OneOff
+	toApprove *compiler.Spec // without oneOff; nil if that is empty
+
 	mountSources  map[string]string
 	secretSources map[string]plan.SecretSource
 }
 
-// personalize adds the user's own grants and agent, and finds where each secret would be read from.
-func (l *loaded) personalize(ctx context.Context, agent string) (*personal, error) {
+// personalize adds the user's own grants and agent and those of one run, and finds where each secret would be read from.
+func (l *loaded) personalize(ctx context.Context, agent string, oneOff plan.OneOff) (*personal, error) {
 	spec, err := l.Personalize(ctx, agent, l.fetching(agent))
 	if err != nil {
 		return nil, err
 	}
 	spec.FindPrivate(ctx, l.fetching(agent))
-	p := &personal{loaded: l.with(spec), checkedIn: l.Plan(), agent: agent}
-	if p.secretSources, err = spec.Secrets(ctx); err != nil {
+	p := &personal{loaded: l.with(spec), checkedIn: l.Plan(), agent: agent, original: l.Spec}
+	if err := p.addOneOff(ctx, oneOff); err != nil {
+		return nil, err
+	}
+	if p.secretSources, err = p.Secrets(ctx); err != nil {
 		return nil, err
 	}
 	return p, p.useLogins(ctx)
@@ -96,7 +103,10 @@ func (p *personal) resolveMounts(ctx context.Context, depth compiler.MountDepth)
 
 // job lowers the Plan for a target, with all that the runner needs to know of this host. Its mounts must have been resolved for a start.
 func (p *personal) job(ctx context.Context, t targets.Target) (runner.Job, error) {
-	a, err := p.lower(ctx, t)
+	if err := p.requirePolicy(ctx, t.Name); err != nil {
+		return runner.Job{}, err
+	}
+	a, err := targets.Lower(p.planToLower(), t)
 	if err != nil {
 		return runner.Job{}, err
 	}
@@ -107,6 +117,7 @@ func (p *personal) job(ctx context.Context, t targets.Target) (runner.Job, error
 		TLSOnly:       p.policy.BoundSecrets(p.Spec),
 		MayUseLogin:   p.MayUseLogin,
 		KernelSource:  p.KernelSource(),
+		OneOff:        p.oneOffToKeep(),
 		Spec:          p.Path(),
 		Lock:          p.LockPath(),
 		SetupTargets:  slices.DeleteFunc(targets.All(), func(t targets.Target) bool { return !p.policy.AllowsTarget(t.Name) }),

@@ -26,6 +26,10 @@ func (p *Project) Lock(ctx context.Context) error {
 
 // Pin fills in what the lock says, and pins and writes what it lacks. If that takes one of the user's logins, it asks for approval first.
 func (p *Project) Pin(ctx context.Context) (*Pinned, error) {
+	return p.pinToRun(ctx, compiler.PinToRun)
+}
+
+func (p *Project) pinToRun(ctx context.Context, mode compiler.PinMode) (*Pinned, error) {
 	l, err := p.take(ctx)
 	if err != nil {
 		return nil, err
@@ -41,13 +45,16 @@ func (p *Project) Pin(ctx context.Context) (*Pinned, error) {
 		return nil, err
 	}
 	l.options.warn(diags)
-	if err := l.pin(ctx, compiler.PinToRun); err != nil {
+	if err := l.pin(ctx, mode); err != nil {
 		return nil, err
 	}
 	return &Pinned{l}, nil
 }
 
 func (l *loaded) pin(ctx context.Context, mode compiler.PinMode) error {
+	if l.options.noSpec {
+		return nil
+	}
 	ctx, end := l.options.begin(ctx, "pin")
 	defer end()
 	wrote, warnings, err := l.Pin(ctx, mode, l.fetching(""))

@@ -68,13 +68,16 @@ func load(ctx context.Context, path string, o Options) (*loaded, diag.List, erro
 	if err != nil {
 		return nil, nil, err
 	}
-	spec, diags, err := compiler.Open(ctx, path, compiler.Options{Revision: o.Revision, Root: o.Root})
+	spec, diags, err := compiler.Open(ctx, path, compiler.Options{Revision: o.Revision, Root: o.Root, NoSpec: o.noSpec})
 	if err != nil || spec == nil {
 		return nil, diags, err
 	}
 	l := &loaded{Spec: spec, options: o, policy: policy, path: path}
 	if l.dirs, err = dirs.Below(o.Root); err != nil {
 		return nil, nil, err
+	}
+	if o.noSpec { // There is nothing to check until a request names the image.
+		return l, diags, nil
 	}
 	listed, err := lookupTargets(l.Plan().Targets)
 	if err != nil {
@@ -142,6 +145,9 @@ func (l *loaded) dir() string { return filepath.Dir(spelling(l.path, l.Path())) 
 
 // useToWrite is [Project.use] for a method that writes in the work tree, which a spec from a revision does not describe.
 func (p *Project) useToWrite(ctx context.Context) (*loaded, error) {
+	if p.options.noSpec {
+		return nil, errors.New("the project has no spec, so nothing is written for it")
+	}
 	if p.options.Revision != "" {
 		return nil, fmt.Errorf("the spec is that of %s, so nothing is written for it in the work tree", p.options.Revision)
 	}

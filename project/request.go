@@ -28,6 +28,12 @@ type Request struct {
 	// Dir is where Command starts, relative to the spec's directory.
 	Dir string
 
+	// OneOff is granted to this run alone, and needs no approval. The guards and the policy hold.
+	// A run that is resumed or forked keeps what it had, with this on top. See also [Project.PinFor].
+	OneOff plan.OneOff
+	// Temporary marks the run as one to be deleted when it ends. Whoever waits for it does that, with [runner.Run.Remove].
+	Temporary bool
+
 	// Name is that of the run, or of the batch. With none, it gets a number.
 	Name string
 	// Resume names a run to go on with, on its own target and with its own agent unless others are named.
@@ -84,6 +90,8 @@ func (r Request) check() error {
 		return errors.New("a request that resumes a run has no name, no revision to start from and no batch")
 	case r.forks() && (r.Resume != "" || r.From != ""):
 		return errors.New("a request that forks a run neither resumes one nor starts from a revision")
+	case r.Temporary && (r.Resume != "" || r.Batch != nil):
+		return errors.New("a request for a temporary run neither resumes one nor is for a batch")
 	case r.Dir != "" && !filepath.IsLocal(r.Dir):
 		return fmt.Errorf("the directory %q is not within the workspace", r.Dir)
 	}

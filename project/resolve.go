@@ -57,7 +57,10 @@ func (p *Pinned) Resolve(ctx context.Context, request Request) (*Resolved, error
 			return nil, err
 		}
 	}
-	if r.spec, err = p.spec.personalize(ctx, r.request.Agent); err != nil {
+	if err := r.settleOneOff(p.spec.options); err != nil {
+		return nil, err
+	}
+	if r.spec, err = p.spec.personalize(ctx, r.request.Agent, r.request.OneOff); err != nil {
 		return nil, err
 	}
 	if err := r.spec.resolveMounts(ctx, compiler.MountsPresent); err != nil {
@@ -78,6 +81,7 @@ func (p *Pinned) Resolve(ctx context.Context, request Request) (*Resolved, error
 		return nil, err
 	}
 	r.job.Name = request.Name
+	r.job.Temporary = request.Temporary
 	r.job.Resume = request.Resume
 	r.job.Sync = request.Sync
 	r.job.ThreeWay = request.ThreeWay
@@ -169,7 +173,7 @@ func (r *Resolved) setCommand(command []string) {
 // mountAgent shows the sandbox the user's own installation of the agent, and lowers the Plan again with that.
 func (r *Resolved) mountAgent(ctx context.Context, needed bool) error {
 	name := r.spec.Plan().Agent.Program()
-	launcher := r.spec.MountAgent()
+	launcher := r.spec.mountInstallation()
 	if err := r.spec.resolveMounts(ctx, compiler.MountsPresent); err != nil {
 		return err
 	}
@@ -205,6 +209,9 @@ func (r *Resolved) StaleArtifact() string {
 		return ""
 	}
 	t, _ := targets.Lookup(r.Target()) // it has been chosen
+	if r.spec.oneOff.Image != "" {     // The spec's image may not be pinned, and the user knows that another runs.
+		return ""
+	}
 	if a, err := targets.Lower(r.spec.checkedIn, t); err == nil && len(out.Compare(a)) == 0 {
 		return ""
 	}

@@ -121,7 +121,7 @@ func (p *personal) withBuiltImage(ctx context.Context, r *runner.Runner, job run
 	}
 	// Only the built image says who its user is, and so where the home is. The policy has passed all else of this Plan,
 	// and the copy leaves what was approved as it is.
-	built := *p.Plan()
+	built := *p.planToLower()
 	if buildsOwn {
 		if built.Image.Pin, err = r.BuildImage(ctx, job, unreviewed); err != nil {
 			return job, err

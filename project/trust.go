@@ -79,7 +79,7 @@ func (l *loaded) asItWouldRun(ctx context.Context, agent string) (*personal, err
 }
 
 func (l *loaded) personalizeForAnyTarget(ctx context.Context, agent string) (*personal, error) {
-	spec, err := l.personalize(ctx, agent)
+	spec, err := l.personalize(ctx, agent, plan.OneOff{})
 	if err != nil {
 		return nil, err
 	}

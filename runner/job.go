@@ -48,6 +48,11 @@ type Job struct {
 	Agent AgentStart
 	// Env holds NAME=VALUE, on top of the artifact's variables.
 	Env []string
+	// OneOff is what the user has granted to this run alone, which is kept for [Run.OneOff]. The artifact must have it all
+	// already, except for the variables: the command and prepare get those on top of the artifact's.
+	OneOff plan.OneOff
+	// Temporary sets the field of that name in the run's [Info].
+	Temporary bool
 	// Dir is where the command starts, relative to the spec's directory in the workspace.
 	Dir string
 
@@ -123,7 +128,7 @@ func (r *Runner) accept(job Job) (supervise.Supervisor, supervise.Job, error) {
 		Spec: job.Spec, Lock: job.Lock, SetupTargets: job.SetupTargets,
 		Name: job.Name, Command: job.Command, Agent: supervise.AgentStart(job.Agent), Env: job.Env, Dir: job.Dir,
 		Resume: job.Resume, Sync: job.Sync, ThreeWay: job.ThreeWay, From: job.From, Fork: state.Point(job.Fork), Untrusted: job.Foreign,
-		Detached: job.Apart != "", Progress: files.Err,
+		OneOff: job.OneOff, Temporary: job.Temporary, Detached: job.Apart != "", Progress: files.Err,
 	}
 	if err := accepted.PlaceIn(s.Workspace.Path); err != nil {
 		return s, supervise.Job{}, err

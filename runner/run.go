@@ -41,6 +41,10 @@ type Info struct {
 
 	// Unprepared says that prepare has not ended well. Such a run holds no work, and cannot be resumed.
 	Unprepared bool `json:"unprepared,omitempty"`
+	// Flags are its one-off grants, as [plan.OneOff.Flags] spells them.
+	Flags []string `json:"flags,omitempty"`
+	// Temporary says that whoever sees it end is to call [Run.Remove].
+	Temporary bool `json:"temporary,omitempty"`
 	// Services are those of its last start, sorted by name.
 	Services []Service `json:"services,omitempty"`
 	// Processes are those of the spec's start, likewise.
@@ -62,6 +66,7 @@ func infoOf(i state.Info) Info {
 		Name: i.Name, State: State(i.State), Target: i.Target, Agent: i.Agent, Command: i.Command,
 		Started: i.Started, Ended: i.Ended, Exit: i.Exit, Ports: i.Ports, Of: i.Of, Files: i.Files, Unprepared: i.Unprepared,
 		Services: services, Processes: processes, Installed: (*Installed)(i.Installed),
+		Flags: i.Flags, Temporary: i.Temporary,
 	}
 }
 
@@ -85,6 +90,9 @@ func (run *Run) logged(ctx context.Context) context.Context { return run.runner.
 
 // Info describes the run as it was when it was last read.
 func (run *Run) Info() Info { return infoOf(run.stored.Info) }
+
+// OneOff returns what the user has granted to this run alone, with the values of its variables.
+func (run *Run) OneOff() (plan.OneOff, error) { return run.stored.OneOff() }
 
 // Parts returns the runs that hold what this one changed in its copied mounts.
 func (run *Run) Parts() []*Run {

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // Severity says whether a diagnostic stops compilation.
@@ -28,8 +29,13 @@ type Pos struct {
 	Length int    `json:"length,omitempty"`
 }
 
-// String returns "file:line:column".
-func (p Pos) String() string { return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column) }
+// String returns "file:line:column", or the flag alone where one stands in place of the file.
+func (p Pos) String() string {
+	if strings.HasPrefix(p.File, "--") && p.Line <= 1 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column)
+}
 
 // A Field is a path into the spec as CUE writes it: mounts."/data".mode, command[0].
 type Field string

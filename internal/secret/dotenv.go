@@ -40,6 +40,20 @@ func variableOf(data []byte, name string) (string, error) {
 	return value, nil
 }
 
+// Variables returns all of an env file, and fails if one of its values is not known. Its errors hold nothing of the file.
+func Variables(data []byte) (map[string]string, error) {
+	file, err := parseEnvFile(data)
+	if err != nil {
+		return nil, err
+	}
+	for _, unresolved := range file.unresolved {
+		if unresolved {
+			return nil, errors.New("a line has no value, or refers to a variable that no earlier line sets")
+		}
+	}
+	return file.values, nil
+}
+
 // parseEnvFile gives Compose's parser one statement at a time, so that each expansion can be counted.
 // With an error, it returns what came before the faulty line.
 func parseEnvFile(data []byte) (*envFile, error) {

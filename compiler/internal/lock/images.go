@@ -39,6 +39,9 @@ func (p *pinning) pinImages(ctx context.Context) error {
 	found := map[string]*plan.Pin{}
 	for _, img := range images(p.Spec) {
 		pin := cmp.Or(found[img.Ref], p.known.Images[img.Ref])
+		if pin == nil && p.imageUnused && !ofService(p.Spec, img) {
+			continue
+		}
 		if pin == nil || ofService(p.Spec, img) && !pins.SuitsService(pin) {
 			var err error
 			if pin, err = p.pinImage(ctx, *img, pin); err != nil {

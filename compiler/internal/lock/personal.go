@@ -17,11 +17,10 @@ import (
 // Personalize returns a copy of s with the user's own grants and agent. What those need pinned is no
 // business of agent.lock, and goes in the file at path. Mistakes are an error of type [diag.List].
 func Personalize(ctx context.Context, s *spec.Spec, user spec.Personal, path string, how Fetching) (*spec.Spec, error) {
-	old, err := readFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, advice.Wrap(err, "have it written anew with  agentspec lock")
+	old, err := readOwn(path)
+	if err != nil {
+		return nil, err
 	}
-	old.Version = version
 	personal := s.Copy()
 	p := &pinning{Spec: personal, Fetching: how, mode: Missing, known: old, next: old}
 	if err := personal.Add(ctx, user, p); err != nil {
@@ -34,8 +33,22 @@ func Personalize(ctx context.Context, s *spec.Spec, user spec.Personal, path str
 	if !p.addedPin {
 		return personal, nil
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return nil, err
+	return personal, writeOwn(path, p.next)
+}
+
+// readOwn reads a lock of the user's own, which is empty until it is first written.
+func readOwn(path string) (lockFile, error) {
+	own, err := readFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return lockFile{}, advice.Wrap(err, "have it written anew with  agentspec lock")
 	}
-	return personal, fsutil.WriteJSON(path, p.next, 0o600)
+	own.Version = version
+	return own, nil
+}
+
+func writeOwn(path string, own lockFile) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return fsutil.WriteJSON(path, own, 0o600)
 }

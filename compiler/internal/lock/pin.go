@@ -58,6 +58,7 @@ type pinning struct {
 	Fetching
 	mode        Mode
 	known, next lockFile
+	imageUnused bool           // the run has another image than the spec's
 	addedPin    bool           // next has a pin that known lacks
 	private     []plan.Private // what has just been pinned with a login
 	denied      error          // why Consent was refused; no step may ignore it
@@ -71,28 +72,35 @@ func Pin(ctx context.Context, s *spec.Spec, mode Mode, how Fetching) (wrote bool
 	if err != nil && !replaceable {
 		return false, advice.Wrap(err, relockHint)
 	}
-	p := &pinning{Spec: s, Fetching: how, mode: mode, next: lockFile{Version: version, Images: map[string]*plan.Pin{}}}
+	p := &pinning{Spec: s, Fetching: how, mode: mode, next: newLock()}
 	if mode != All {
 		p.known = old
 	}
-	pinDockerfiles(ctx, s)
-	for _, step := range []func(context.Context) error{p.pinKernel, p.pinImages, p.PinAgent, p.pinFeatures, p.pinMirrors} {
-		if err := step(ctx); err != nil {
-			return false, cmp.Or(p.denied, err)
-		}
-	}
-	s.Plan.Private = nil
-	p.next.Private = grantLogins(s, slices.Concat(p.known.Private, p.private))
-	if err := s.CheckBrokers(); err != nil {
-		return false, err
-	}
-	if err := s.CheckServices(); err != nil {
+	if err := p.pinAll(ctx); err != nil {
 		return false, err
 	}
 	if !p.addedPin && mode != All || s.Revision() != "" || reflect.DeepEqual(p.next, old) {
 		return false, nil
 	}
 	return true, fsutil.WriteJSON(s.LockPath(), p.next, 0o644)
+}
+
+func newLock() lockFile { return lockFile{Version: version, Images: map[string]*plan.Pin{}} }
+
+func (p *pinning) pinAll(ctx context.Context) error {
+	s := p.Spec
+	pinDockerfiles(ctx, s)
+	for _, step := range []func(context.Context) error{p.pinKernel, p.pinImages, p.PinAgent, p.pinFeatures, p.pinMirrors} {
+		if err := step(ctx); err != nil {
+			return cmp.Or(p.denied, err)
+		}
+	}
+	s.Plan.Private = nil
+	p.next.Private = grantLogins(s, slices.Concat(p.known.Private, p.private))
+	if err := s.CheckBrokers(); err != nil {
+		return err
+	}
+	return s.CheckServices()
 }
 
 // PinKnown fills in what the lock has, in place of [Pin], and asks nobody for the

@@ -48,6 +48,7 @@ func (p Policy) Check(ctx context.Context, s *spec.Spec, home string, target pla
 		c.targets(target)
 		c.mounts()
 		c.secrets()
+		c.oneOffVariables()
 		c.waivers()
 		c.requiredLimits()
 		c.services()
@@ -207,6 +208,21 @@ func (c *checker) secrets() {
 		if s.From.File != "" {
 			c.hostPath(s.Field.Key("from"), s.From.File, plan.ReadOnly)
 		}
+	}
+}
+
+// oneOffVariables refuses to hand over, as a variable of one run, a secret that must be brokered.
+func (c *checker) oneOffVariables() {
+	for _, name := range c.spec.OneOffVariables() {
+		named := func(pattern string) bool { return matchName(pattern, name) }
+		bound := diag.Field("secrets.brokered")
+		if !slices.ContainsFunc(c.Secrets.Brokered, named) {
+			bound = "secrets.hosts"
+			if !slices.ContainsFunc(slices.Collect(maps.Keys(c.secretHosts)), named) {
+				continue
+			}
+		}
+		c.refuse(diag.Field("env").Key(name), bound, "make it a brokered secret", "the policy requires %s to be brokered", name)
 	}
 }
 

@@ -61,6 +61,10 @@ func (c *checker) reportBroken(broken diag.List, service diag.Field) {
 			continue
 		}
 		f := d.Field
+		if c.mayQuoteOneOff(f) {
+			d.Message = "breaks a constraint of the policy"
+			d.Hint = "the constraint is here"
+		}
 		if service != "" && isAccessField(f) {
 			f = service + "." + f
 		}
@@ -72,6 +76,13 @@ func (c *checker) reportBroken(broken diag.List, service diag.Field) {
 		violation.Notes = []diag.Note{{Pos: d.Pos, Message: d.Hint}}
 		c.diags = append(c.diags, violation)
 	}
+}
+
+// mayQuoteOneOff reports whether CUE's words about f could hold the value of a variable that was given for one run.
+func (c *checker) mayQuoteOneOff(f diag.Field) bool {
+	return slices.ContainsFunc(c.spec.OneOffVariables(), func(name string) bool {
+		return f == "" || f == "env" || f == diag.Field("env").Key(name)
+	})
 }
 
 // origin maps a field of the rendered Plan to the field of the spec that it came from. For a preset's host, that is the preset.

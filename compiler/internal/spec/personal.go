@@ -108,18 +108,9 @@ func (m *merger) grants(ctx context.Context, f diag.Field, in grantFields) error
 	p := m.spec.Plan
 	m.env(f.Key("env"), in.Env)
 	for name, value := range in.Env {
-		p.Env[name] = value
-		p.Secrets = slices.DeleteFunc(p.Secrets, func(s plan.Secret) bool { return s.Name == name })
+		m.setVariable(name, value)
 	}
-	for _, mount := range m.mounts(f.Key("mounts"), in.Mounts) {
-		overlaps := func(other string) bool { return fsutil.Overlap(other, mount.Path) }
-		overlapsSecret := func(s plan.Secret) bool { return s.InFile() && overlaps(s.File) }
-		if slices.ContainsFunc(p.Caches, overlaps) || slices.ContainsFunc(slices.Concat(p.Secrets, p.Prepare.Secrets), overlapsSecret) {
-			m.report(m.src.AtLabel(mount.Field, fmt.Sprintf("cannot mount at %q: a cache or a secret is there", mount.Path),
-				"choose another path"))
-		}
-		p.Mounts = append(slices.DeleteFunc(p.Mounts, func(other plan.Mount) bool { return other.Path == mount.Path }), mount)
-	}
+	m.addMounts(f.Key("mounts"), in.Mounts)
 	var rules egress.Rules
 	m.egress(scope{base: f, rules: &rules, env: p.PresetEnv}, in.Egress)
 	if err := m.followMirrors(ctx); err != nil {
@@ -133,6 +124,25 @@ func (m *merger) grants(ctx context.Context, f diag.Field, in grantFields) error
 	// Whether a brokered host can be reached is judged once the agent's rules are there too.
 	m.secrets(p, scope{base: f, rules: &egress.Rules{{Host: egress.Any}}, secrets: &p.Secrets}, in.Secrets)
 	return nil
+}
+
+func (m *merger) setVariable(name, value string) {
+	p := m.spec.Plan
+	p.Env[name] = value
+	p.Secrets = slices.DeleteFunc(p.Secrets, func(s plan.Secret) bool { return s.Name == name })
+}
+
+func (m *merger) addMounts(f diag.Field, fields map[string]mountFields) {
+	p := m.spec.Plan
+	for _, mount := range m.mounts(f, fields) {
+		overlaps := func(other string) bool { return fsutil.Overlap(other, mount.Path) }
+		overlapsSecret := func(s plan.Secret) bool { return s.InFile() && overlaps(s.File) }
+		if slices.ContainsFunc(p.Caches, overlaps) || slices.ContainsFunc(slices.Concat(p.Secrets, p.Prepare.Secrets), overlapsSecret) {
+			m.report(m.src.AtLabel(mount.Field, fmt.Sprintf("cannot mount at %q: a cache or a secret is there", mount.Path),
+				"choose another path"))
+		}
+		p.Mounts = append(slices.DeleteFunc(p.Mounts, func(other plan.Mount) bool { return other.Path == mount.Path }), mount)
+	}
 }
 
 // followMirrors completes the presets that wait for their mirrors.

@@ -46,6 +46,8 @@ type Spec struct {
 	bindings map[string]plan.SecretSource // config.cue's sources of secrets, after [Spec.Add]
 	read     []string                     // the files beside it whose text is part of the Plan
 	revision *revisionSource              // nil for a spec of the work tree
+
+	oneOffVariables []string // sorted
 }
 
 // Find returns the path of the nearest agent.cue in dir or above it.

@@ -62,6 +62,8 @@ func (run *Run) CreatePart(ctx context.Context, v artifact.Volume, source string
 	rec.TreePlace = dirs.PlaceOf(source)
 	rec.Ports = nil
 	rec.Services = nil
+	rec.Flags = nil
+	rec.Temporary = false
 	others := run.Parts()
 	if slices.ContainsFunc(others, func(other *Run) bool { return other.Name == rec.Name }) {
 		rec.Name += strconv.Itoa(len(others) + 1)

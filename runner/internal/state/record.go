@@ -30,6 +30,8 @@ type Info struct {
 	Of         string            `json:"of,omitempty"`
 	Files      int               `json:"files"`
 	Unprepared bool              `json:"unprepared,omitempty"`
+	Flags      []string          `json:"flags,omitempty"`
+	Temporary  bool              `json:"temporary,omitempty"`
 	Services   []Service         `json:"services,omitempty"`
 	Processes  []Process         `json:"processes,omitempty"`
 	Installed  *Installed        `json:"installed,omitempty"`

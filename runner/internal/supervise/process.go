@@ -15,7 +15,7 @@ import (
 func commandProcess(job Job, spec artifact.Run, platform plan.Platform, term string) channel.Process {
 	p := channel.Process{
 		Command: job.Command,
-		Env:     append(spec.Environ(platform, term), job.Env...),
+		Env:     append(job.withOneOffEnv(spec).Environ(platform, term), job.Env...),
 		Dir:     path.Join(inside.Workspace, job.specDir, job.Dir),
 		User:    spec.Variant(platform).User,
 		Home:    spec.Env["HOME"],

@@ -184,7 +184,7 @@ func (r *run) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.cacheKey, err = cache.KeyOf(r.workspace(), r.job.Artifact, r.job.MountSources, facts.Platform)
+	r.cacheKey, err = r.job.cacheKey(r.workspace(), facts.Platform)
 	if err != nil {
 		return err
 	}
@@ -242,6 +242,7 @@ func (r *run) describe(ctx context.Context, id string, command []string) error {
 	r.trees[0].Vault = r.vault
 	r.record.Target = a.Target.Name
 	r.record.Command = command
+	r.record.Temporary = r.job.Temporary
 	if prompt := r.job.Agent.Prompt; prompt != "" {
 		r.record.Prompt = r.vault.Needles().MaskString(prompt)
 	}
@@ -299,6 +300,9 @@ func (r *run) setUp(ctx context.Context) error {
 	}
 	r.listProcesses()
 	if err := r.writeAgentSettings(); err != nil {
+		return err
+	}
+	if err := r.record.SetOneOff(r.job.OneOff); err != nil {
 		return err
 	}
 	return r.saveAsRunning()

@@ -57,6 +57,9 @@ type Job struct {
 	Env     []string
 	Dir     string
 
+	OneOff    plan.OneOff
+	Temporary bool
+
 	Resume    string
 	Sync      bool
 	ThreeWay  bool

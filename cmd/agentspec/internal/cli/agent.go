@@ -3,7 +3,9 @@ package cli
 import (
 	"errors"
 	"strings"
+	"unicode/utf8"
 
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/project"
 
 	"github.com/spf13/pflag"
@@ -12,8 +14,12 @@ import (
 // agentFlags are the flags of run that concern the agent.
 type agentFlags struct {
 	agent, prompt string
+	promptFile    string
 	flags         *pflag.FlagSet
 }
+
+// maxPromptFile has room for the longest prompt in UTF-16.
+const maxPromptFile = 256 << 10
 
 const agentUsage = "take agent `A` in place of the spec's agent or command"
 
@@ -21,6 +27,29 @@ func (f *agentFlags) define(flags *pflag.FlagSet) {
 	f.flags = flags
 	flags.StringVar(&f.agent, "agent", "", agentUsage)
 	flags.StringVarP(&f.prompt, "prompt", "p", "", "have the agent do what `TEXT` says, and exit")
+	flags.StringVar(&f.promptFile, "prompt-file", "", "take the prompt from `FILE`; - is standard input")
+}
+
+// readPromptFile sets the prompt from --prompt-file, if that is given.
+func (f *agentFlags) readPromptFile() error {
+	if !f.flags.Changed("prompt-file") {
+		return nil
+	}
+	if f.flags.Changed("prompt") {
+		return usagef("leave out one", "--prompt-file and --prompt both say what to do")
+	}
+	data, err := readInput("--prompt-file", f.promptFile, maxPromptFile)
+	if err != nil {
+		return err
+	}
+	f.prompt = strings.TrimSpace(string(fsutil.DecodeText(data)))
+	switch {
+	case !utf8.ValidString(f.prompt) || strings.ContainsRune(f.prompt, 0):
+		return usagef("save the file as UTF-8", "--prompt-file %s is not text", f.promptFile)
+	case f.prompt == "":
+		return usagef("say in it what the agent is to do", "--prompt-file %s is empty", f.promptFile)
+	}
+	return nil
 }
 
 // split reads the words after "--". They are arguments for the agent if they start with a flag, and otherwise a command.

@@ -12,11 +12,16 @@ import (
 // askApproval asks at the terminal. Without one, it says what to type.
 func (in invocation) askApproval(ctx context.Context, q project.Question) error {
 	command := text.ShellLine(in.trustCommand(q.Agent))
+	hint := "approve it with  " + command
+	refusedHint := "remove it from the spec, or " + hint
+	if in.trust != nil {
+		hint += "  or, for this once, add --trust"
+	}
+	if q.NoSpec {
+		hint = "approve it by running this at a terminal or, for this once, add --trust"
+		refusedHint = "in config.cue, move it to the repositories that need it"
+	}
 	if !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
-		hint := "approve it with  " + command
-		if in.trust != nil {
-			hint += "  or, for this once, add --trust"
-		}
 		return &advice.Error{Err: &project.NotApprovedError{Question: q}, Details: grantLines(q.Grants), Hint: hint}
 	}
 	title := " asks that the agent may:"
@@ -27,7 +32,7 @@ func (in invocation) askApproval(ctx context.Context, q project.Question) error 
 	showGrants(q.Grants)
 	warnOfDangers(q.Dangers)
 	if !confirm(ctx, "Approve, for this and later runs?") {
-		return advice.Errorf("remove it from the spec, or approve it with  "+command, "the access was not approved")
+		return advice.Errorf(refusedHint, "the access was not approved")
 	}
 	return nil
 }

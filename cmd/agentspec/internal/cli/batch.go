@@ -61,8 +61,10 @@ func (f *batchFlags) request(run project.Request) (*project.BatchRequest, error)
 	switch {
 	case f.count < 1 || f.count > project.MaxTasks:
 		return nil, usagef(fmt.Sprint("choose from 1 to ", project.MaxTasks), "--count cannot be %d", f.count)
-	case changed("prompts") && changed("prompt"):
+	case changed("prompts") && (changed("prompt") || changed("prompt-file")):
 		return nil, usagef("leave out one", "--prompts and --prompt both say what to do")
+	case run.Temporary:
+		return nil, usagef("when you have seen its results, drop it with  agentspec discard", "--rm is for one run, and not for a batch")
 	case changed("detach"):
 		return nil, usagef("put it in the background with & or nohup, and watch it with  agentspec ls",
 			"a batch cannot be detached")
@@ -104,6 +106,7 @@ func (f *batchFlags) resumeRequest(
 	in.specFile = relative(origin.Spec)
 	in.specFrom = origin.Revision
 	in.policies = append(origin.Policies, in.policies...)
+	in.noSpec = origin.NoSpec
 	in.resumesBatch = true
 	if f.set.Changed("jobs") {
 		origin.Request.Batch.Jobs = f.jobs
@@ -212,7 +215,7 @@ func summarizeBatch(in invocation, tasks []project.Task) {
 	}
 	name := tasks[0].Batch
 	spec := ""
-	if in.specFile != "" && in.specFile != compiler.SpecName {
+	if in.specFile != "" && in.specFile != compiler.SpecName && !in.noSpec {
 		spec = " -f " + text.Shell(in.specFile)
 	}
 	notify(tally(tasks))

@@ -57,6 +57,7 @@ type invocation struct {
 	debug        bool
 	logger       *slog.Logger // nil without --debug
 	resumesBatch bool         // a resumed batch keeps the working directory that it started with
+	noSpec       bool         // specFile only says where a resumed batch that has no spec was started
 	args, rest   []string
 }
 

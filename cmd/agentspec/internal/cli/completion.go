@@ -207,7 +207,9 @@ func (in invocation) values(ctx context.Context, kind, word string) (found []can
 	case "A", "AGENT":
 		config, _ := compiler.LoadConfig(ctx, "") // a broken config.cue still leaves the presets
 		found = plainCandidates(config.Agents()...)
-	case "FILE", "DIR", "PATH":
+	case "IMAGE":
+		found = plainCandidates("host")
+	case "FILE", "DIR", "PATH", "SRC:DST[:MODE]":
 		files = true
 	default:
 		if strings.Contains(kind, "|") {

@@ -3,9 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -30,14 +30,17 @@ type runFlags struct {
 	threeWay     bool
 	resume, from string
 	fork         string
+	remove       bool
 	agentFlags
-	batch batchFlags
+	oneOff oneOffFlags
+	batch  batchFlags
 }
 
 var runCommand = command{
 	name: "run",
-	arguments: "[--target T] [--name N] [--trust] [--agent A] [--prompt TEXT] [-d] [--resume N [--sync [--3way]]] [--from REV] " +
-		"[--fork N[@K]] [--count N] [--prompts FILE] [--jobs N] [-- COMMAND...]",
+	arguments: "[--target T] [--name N] [--trust] [--agent A] [--prompt TEXT|--prompt-file FILE] [-d] [--rm] " +
+		"[-e NAME[=VALUE]] [--env-file FILE] [--mount SRC:DST[:MODE]] [--allow HOST] [--port PORT] [--image IMAGE] " +
+		"[--resume N [--sync [--3way]]] [--from REV] [--fork N[@K]] [--count N] [--prompts FILE] [--jobs N] [-- COMMAND...]",
 	summary:       "Run the spec's agent, or a command, on a private copy of the workspace",
 	example:       "agentspec run -- sh -c 'sed -i s/foo/bar/ *.go'",
 	takesRest:     true,
@@ -54,7 +57,9 @@ var runCommand = command{
 		flags.BoolVar(&f.threeWay, "3way", false, "with --sync, leave conflicts for the agent to resolve")
 		flags.StringVar(&f.from, "from", "", "start from commit `REV` in the place of the work tree")
 		flags.StringVar(&f.fork, "fork", "", "start from the files and the conversation of run `N[@K]`, or of its checkpoint K")
+		flags.BoolVar(&f.remove, "rm", false, "drop the run and its changes when it ends")
 		f.define(flags)
+		f.oneOff.define(flags)
 		f.batch.define(flags)
 		return withSpecFrom(flags, f.run)
 	},
@@ -62,12 +67,12 @@ var runCommand = command{
 
 func (f *runFlags) run(ctx context.Context, in invocation) error {
 	in.trust = &f.trust
+	if f.detach && !isDetached() { // This comes first, since a flag may name a pipe, which can be read only once.
+		return startDetached(ctx)
+	}
 	request, err := f.request(ctx, &in)
 	if err != nil {
 		return err
-	}
-	if f.detach && !isDetached() {
-		return startDetached(ctx)
 	}
 	if request.Batch != nil {
 		return f.batch.run(ctx, in, request)
@@ -79,6 +84,10 @@ func (f *runFlags) run(ctx context.Context, in invocation) error {
 	run, err := approved.Run(ctx, f.foreground())
 	if run == nil {
 		return err
+	}
+	if f.remove {
+		status, removeErr := removeRun(ctx, run)
+		return cmp.Or(errors.Join(err, removeErr), error(status))
 	}
 	summarizeRun(ctx, in, workspace.Runs(), run)
 	if err != nil {
@@ -95,9 +104,21 @@ func (f *runFlags) request(ctx context.Context, in *invocation) (project.Request
 			return request, err
 		}
 	}
+	if err := f.readPromptFile(); err != nil {
+		return project.Request{}, err
+	}
 	request := project.Request{Agent: f.agent, Prompt: f.prompt, Name: f.name, Resume: f.resume, Sync: f.sync, From: f.from}
 	request.ThreeWay = f.threeWay
+	request.Temporary = f.remove
+	if f.remove && f.resume != "" {
+		return request, usagef("to try something and keep that run as it is, use --fork with --rm",
+			"--rm would drop all the earlier work of run %s", f.resume)
+	}
 	var err error
+	request.OneOff, err = f.oneOff.request()
+	if err != nil {
+		return request, err
+	}
 	request.Batch, err = f.batch.request(request)
 	if err != nil {
 		return request, err
@@ -153,11 +174,7 @@ func (f *runFlags) foreground() project.Foreground {
 func approve(
 	ctx context.Context, in invocation, options project.Options, request project.Request,
 ) (*project.Approved, *project.Workspace, error) {
-	path, err := in.specPath(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	p, err := project.Open(ctx, path, options)
+	p, specDir, err := openToRun(ctx, in, options, request)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -165,10 +182,10 @@ func approve(
 	if err != nil {
 		return nil, nil, err
 	}
-	if dir, ok := strings.CutPrefix(fsutil.RealPath("."), fsutil.RealPath(filepath.Dir(path))+"/"); ok && !in.resumesBatch {
+	if dir, ok := strings.CutPrefix(fsutil.RealPath("."), fsutil.RealPath(specDir)+"/"); ok && !in.resumesBatch {
 		request.Dir = dir
 	}
-	pinned, err := p.Pin(ctx)
+	pinned, err := p.PinFor(ctx, request)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -195,6 +212,7 @@ func approve(
 // summarizeRun prints the hosts that a finished run reached and the files that it changed.
 func summarizeRun(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) {
 	ctx = context.WithoutCancel(ctx)
+	summarizeFlags(run.Info())
 	summarizeNetwork(ctx, run)
 	summarizeServices(run.Info())
 	summarizeInstalled(run.Info())
@@ -210,6 +228,13 @@ func summarizeInstalled(info runner.Info) {
 	if info.Installed != nil {
 		notifyf("root installed %s, for run %s alone", text.Some(info.Installed.Packages), info.Name)
 		labelled("to keep it", info.Installed.Setup())
+	}
+}
+
+// summarizeFlags says what a run was granted besides its spec.
+func summarizeFlags(info runner.Info) {
+	if len(info.Flags) > 0 {
+		notifyf("run %s had %s", info.Name, text.Clip(strings.Join(info.Flags, " "), 1000))
 	}
 }
 

@@ -15,6 +15,10 @@ var stopCommand = command{
 	onRuns:    true,
 	define: withRun(func(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) error {
 		err := run.Stop(ctx)
+		if run.Info().Temporary && ctx.Err() == nil {
+			_, err := removeAwaited(ctx, run, err)
+			return err
+		}
 		if err == nil {
 			summarizeRun(ctx, in, r, run)
 		}

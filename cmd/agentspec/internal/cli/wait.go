@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+
+	"github.com/spf13/pflag"
 
 	"github.com/agentspec/agentspec/runner"
 )
@@ -15,11 +18,16 @@ var waitCommand = command{
 	maxArgs:       1,
 	onRuns:        true,
 	failureStatus: exitFailure,
-	define:        withRun(waitForRun),
+	define:        func(flags *pflag.FlagSet) action { return orRemoval(withRun(waitForRun)(flags)) },
 }
 
 func waitForRun(ctx context.Context, in invocation, r *runner.Runner, run *runner.Run) error {
-	if err := run.Wait(ctx); err != nil {
+	err := run.Wait(ctx)
+	if run.Info().Temporary && ctx.Err() == nil {
+		status, err := removeAwaited(ctx, run, err)
+		return cmp.Or(err, error(status))
+	}
+	if err != nil {
 		return err
 	}
 	summarizeRun(ctx, in, r, run)
