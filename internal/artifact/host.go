@@ -33,6 +33,8 @@ type Host struct {
 	NoExec       map[string]bool   // which of them lie on a file system that is mounted noexec; "." stands for Dir
 	Private      []string          // directories that no sandbox may see, even inside a host path
 
+	ServiceFiles []string // the paths among a service's files that get one file, and not a directory
+
 	// Standalone, if set, asks for a bundle that needs no runner. It holds the guest's arguments.
 	Standalone []string
 }

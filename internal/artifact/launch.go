@@ -55,6 +55,7 @@ type Load struct {
 	Sees     []string // succeeds if the engine sees the sandbox's directory
 	UID, GID int
 	Dirs     []string // directories that are added if the image lacks them
+	Files    []string // files directly in "/" that are added, empty, if the image lacks them
 }
 
 // Drives asks for the files that a virtual machine boots from.

@@ -151,6 +151,18 @@ func TestFilesAreTheUsers(t *testing.T) {
 	p.Run("true").Exits(125).Says("init/hidden")
 }
 
+func TestFilesDoNotReplaceAMount(t *testing.T) {
+	p := onRunc(t)
+	p.Sh("mkdir init ../host ../layer; touch init/new ../host/own; mkdir ../layer/real; ln -s real ../layer/link")
+	p.busybox = p.registry.Push(t, "linked:1", testenv.Image(t, v1.Config{}, testenv.Busybox(t), []byte(p.Sh("tar -cC ../layer ."))))
+	for files, mount := range map[string]string{"/app": "/app/m", "/home/agent": "~/m", "/link/app": "/real/app/m", "/link/m": "/real/m"} {
+		p.spec(p.service("db", "true", fmt.Sprintf(`once: true, files: %q: "init", mounts: %q: {source: "../host", mode: "rw"}`, files, mount)))
+		result := p.Run("true")
+		p.Sh("test -e ../host/own")
+		result.Exits(125).Says("files at").Says(" is there")
+	}
+}
+
 func TestPretendRoot(t *testing.T) {
 	onEach(t, func(t *testing.T, p project) {
 		image := p.registry.Push(t, "app:1", testenv.Image(t, v1.Config{}, testenv.Busybox(t), testenv.Tar(t,

@@ -59,6 +59,9 @@ func (c *checker) serviceFile(s *plan.Service, written, source string, workspace
 	if slices.ContainsFunc(s.Data, func(dir string) bool { return fsutil.Within(dir, at) }) {
 		problem = "data is kept there"
 	}
+	if slices.ContainsFunc(s.Mounts, func(m plan.Mount) bool { return fsutil.Within(m.Path, at) }) {
+		problem = "a mount is there"
+	}
 	if _, taken := s.Files[at]; taken {
 		problem = "other files are there"
 	}

@@ -41,6 +41,7 @@ func TestMistakesInServicesArePointedAt(t *testing.T) {
 		{`services: a: files: "x": "y"`, `"x"`, `must start with "/"`},
 		{`services: a: files: "/.agentspec/guest": "y"`, `"/.agentspec/guest"`, "belongs to the sandbox"},
 		{`services: a: {files: "/m/x": "y", mounts: "/m": source: "~/m"}`, `"/m/x"`, "a mount is there"},
+		{`services: a: {files: "/f": "y", mounts: "/f/m": source: "~/m"}`, `"/f"`, "a mount is there"},
 		{`services: a: data: ["/d", "/d/e"]`, `"/d/e"`, "overlaps other data"},
 		{`services: a: data: ["/run"]`, `"/run"`, "agentspec sets it up"},
 		{`services: a: {data: ["/d"], secrets: K: file: "/d/k"}`, `"/d/k"`, "data or files are there"},

@@ -153,7 +153,8 @@ func Unpack(r io.Reader, root string, readOnly bool) error {
 		_ = os.Chmod(parent, info.Mode()|0o200)
 		defer func() { _ = os.Chmod(parent, info.Mode()) }()
 	}
-	_ = fsutil.RemoveAll(root) // The directory itself may have to stay.
+	// What is at root may itself have to stay: it can be a mount, or lie in a directory of another user's.
+	stays := errors.Is(fsutil.RemoveAll(root), fs.ErrPermission)
 	type directory struct {
 		path string
 		perm fs.FileMode
@@ -183,7 +184,11 @@ func Unpack(r io.Reader, root string, readOnly bool) error {
 		case tar.TypeLink:
 			err = os.Link(filepath.Join(root, h.Linkname), path)
 		default:
-			err = fsutil.Create(path, archive, perm)
+			if stays && path == root {
+				err = overwrite(path, archive, perm)
+			} else {
+				err = fsutil.Create(path, archive, perm)
+			}
 			if err == nil {
 				err = os.Chtimes(path, h.ModTime, h.ModTime)
 			}
@@ -198,4 +203,23 @@ func Unpack(r io.Reader, root string, readOnly bool) error {
 		}
 	}
 	return nil
+}
+
+// overwrite gives new content to a regular file that cannot be replaced.
+func overwrite(path string, content io.Reader, perm fs.FileMode) error {
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
+		return &fs.PathError{Op: "replace", Path: path, Err: fs.ErrPermission}
+	}
+	if err := os.Chmod(path, 0o600); err != nil {
+		return err
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_TRUNC, 0)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(f, content)
+	if err := errors.Join(err, f.Close()); err != nil {
+		return err
+	}
+	return os.Chmod(path, perm)
 }

@@ -71,6 +71,16 @@ func writeImage(w io.Writer, at *Site) error {
 			}
 		}
 	}
+	for _, file := range at.Launch.Load.Files {
+		name := strings.TrimPrefix(file, "/")
+		if _, err := os.Lstat(filepath.Join(at.ImageDir, name)); err == nil || added[name] {
+			continue
+		}
+		header := &tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: 0o644, Uid: a.UID, Gid: a.GID}
+		if err := a.WriteHeader(header); err != nil {
+			return err
+		}
+	}
 	if info, err := os.Lstat(at.ImageDir + inside.GuestDir); err == nil && !info.IsDir() {
 		return fmt.Errorf("its %s is not a directory", inside.GuestDir)
 	}

@@ -95,9 +95,17 @@ func (r *run) setUpServiceBox(ctx context.Context, b *serviceBox) (err error) {
 	if err := r.checkRoutes(b.Artifact.Run.Secrets, b.Artifact.Run.Egress); err != nil {
 		return err
 	}
+	if err := b.checkFilePlaces(); err != nil {
+		return err
+	}
 	b.files, err = r.findServiceFiles(ctx, b.role)
 	if err != nil {
 		return err
+	}
+	for _, files := range b.files {
+		if _, single := files.entries["."]; single {
+			b.Host.ServiceFiles = append(b.Host.ServiceFiles, files.at)
+		}
 	}
 	if err := b.Reset(); err != nil {
 		return err

@@ -2,6 +2,7 @@ package supervise
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -11,8 +12,11 @@ import (
 	"strings"
 	"time"
 
+	securejoin "github.com/cyphar/filepath-securejoin"
+
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
@@ -56,6 +60,30 @@ func (r *run) findServiceFiles(ctx context.Context, role plan.Role) ([]serviceFi
 		found = append(found, serviceFiles{at, entries})
 	}
 	return found, nil
+}
+
+// checkFilePlaces refuses files that would land on a mount. They replace all that is at their path, which would
+// delete the host's own. The compiler refuses the plain case, but it knows neither the home nor the image's symlinks.
+func (b *serviceBox) checkFilePlaces() error {
+	for _, at := range slices.Sorted(maps.Keys(b.role.Files)) {
+		for _, m := range b.Artifact.Run.Mounts {
+			if fsutil.Overlap(at, m.Path) || fsutil.Overlap(b.followLinks(at), b.followLinks(m.Path)) {
+				return advice.Errorf("choose another path for one of them",
+					"service %s cannot have files at %s: its mount %s is there", b.role.Name, text.Name(at), text.Name(m.Path))
+			}
+		}
+	}
+	return nil
+}
+
+// followLinks returns where a path of the sandbox leads through the image's symlinks. A loop leads nowhere else.
+func (b *serviceBox) followLinks(name string) string {
+	root := cmp.Or(b.ImageDir, "/")
+	resolved, err := securejoin.SecureJoin(root, name)
+	if err != nil {
+		return path.Join(root, name)
+	}
+	return resolved
 }
 
 func entriesBelow(all map[string]store.Entry, source string) map[string]store.Entry {
