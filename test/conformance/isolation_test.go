@@ -102,7 +102,7 @@ func mountsKeepModes(t *testing.T, s sandbox) {
 		testenv.WriteFile(t, filepath.Join(s.Home, name), name+"\n")
 	}
 	const mounts = `mounts: {
-		"/ro": source: "~/ro"
+		"/ro": source: "~/ro", "/top": source: "~/ro/f"
 		"/deep/er/rw": {source: "~/rw", mode: "rw"}
 		"~/.config/tool/file": source: "../home/a, b:c/file"
 	}`
@@ -110,9 +110,9 @@ func mountsKeepModes(t *testing.T, s sandbox) {
 		s.Run("true").Exits(125).Says("agent.cue:4:").Says("cannot enforce mounts.rw")
 		s.Spec(fmt.Sprintf("%s\noverrides: %s: waive: [\"mounts.rw\"]", mounts, s.Runtime.Target))
 	}
-	s.Run(`cat /ro/f ~/.config/tool/file
+	s.Run(`cat /ro/f /top ~/.config/tool/file
 		(echo x >/ro/f) && echo wrote; (echo x >/ro/new) && echo made; (echo x >~/.config/tool/file) && echo wrote the file
-		echo new >/deep/er/rw/new; touch ~/.config/beside`).OK().Prints("ro/f\na, b:c/file\n").Says("changed nothing")
+		echo new >/deep/er/rw/new; touch ~/.config/beside`).OK().Prints("ro/f\nro/f\na, b:c/file\n").Says("changed nothing")
 	info, err := os.Stat(filepath.Join(s.Home, "rw/new"))
 	if s.Runtime.Streamed && err != nil {
 		return

@@ -18,7 +18,10 @@ import (
 // inACluster are the promises of the kubernetes target alone. The rest of them take too long for all but make test LONG=1.
 var (
 	inACluster     = []promise{manifestsAccepted, ignoredPolicy, cutExecAndEviction, podsThatCannotStart}
-	longInACluster = []promise{reopenedPolicy, nothingStoredInTheCluster, imagePushedOnce, noNodeHasRoom, setupTravels, batchOfPods, resumedBesideALostPod}
+	longInACluster = []promise{
+		reopenedPolicy, nothingStoredInTheCluster, imagePushedOnce, noNodeHasRoom, setupTravels, batchOfPods, resumedBesideALostPod,
+		servicesRefused,
+	}
 )
 
 func (s sandbox) inPod() bool { return s.Runtime.Target == "kubernetes" }
@@ -35,7 +38,7 @@ func (s sandbox) runID() string { return strings.TrimSpace(s.Sh("ls " + s.State(
 // leavesNothing wants the cluster to have no object of any run of the project.
 func (s sandbox) leavesNothing() {
 	s.T.Helper()
-	ids := strings.Fields(s.Sh(`grep -o 'agentspec-[a-z2-7]\{12\}\(-[a-z2-7]\{5\}\)\?\b' ../kubectl.log | sort -u`))
+	ids := strings.Fields(s.Sh(`grep -o 'agentspec-[a-z2-7]\{12\}\(-[0-9][0-9]\?\)\?\(-[a-z2-7]\{5\}\)\?\b' ../kubectl.log | sort -u`))
 	if len(ids) == 0 {
 		s.T.Fatal("no run has reached kubectl")
 	}

@@ -153,15 +153,7 @@ func killedRunner(t *testing.T, s sandbox) {
 	p.Wait()
 
 	s.Agentspec("diff").OK().Says("lost its runner").Says("+work")
-	if !testenv.Eventually(func() bool { return s.processes() == "" }) {
-		t.Errorf("processes are left: %s", s.processes())
-	}
-	if left := s.Sh("find /sys/fs/cgroup /run /tmp -maxdepth 4 -name '*" + id + "*' 2>/dev/null || true"); left != "" {
-		t.Errorf("the runtime's files are left: %s", left)
-	}
-	if list := containers[s.Runtime.Target]; list != "" && !testenv.Eventually(func() bool { return !strings.Contains(s.Sh(list), id) }) {
-		t.Error("the engine still has the container")
-	}
+	s.noSandboxIsLeft(id)
 	if after := s.Sh("ls -AR"); after != before {
 		t.Errorf("the project was changed:\n%s", after)
 	}
