@@ -20,7 +20,7 @@ type Build struct {
 	// Targets are by default the spec's; else those that were built before; else the first that the policy allows.
 	Targets []plan.Target
 	// Out holds a directory for each target. By default that is .agentspec beside the spec, from which all else is then removed.
-	// For a spec with another name than agent.cue, it is the directory of that name within .agentspec.
+	// For a spec that is not agent.cue and lies beside another, it is the directory of that name within .agentspec.
 	Out string
 }
 

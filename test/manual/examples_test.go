@@ -97,7 +97,7 @@ var sittings = map[string]sitting{
 		},
 	},
 	"docs/services.md": {spec: `services: db: {image: "host", command: ["sleep", "600"], ready: ["true"]}`},
-	"docs/files.md": {first: `touch design.pdf; agentspec run --name 3 -- sh -c 'mkdir test-results; touch test-results/shot.png'`},
+	"docs/files.md":    {first: `touch design.pdf; agentspec run --name 3 -- sh -c 'mkdir test-results; touch test-results/shot.png'`},
 	"docs/bulk.md": {
 		spec:  `agent: "claude", path: ["/workspace/tools"]`,
 		first: `echo sk-ant-api03-example | agentspec login claude; agentspec trust; printf 'one\ntwo\n' >tasks.txt; mkdir tools; ln -s /bin/true tools/go`,

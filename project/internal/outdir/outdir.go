@@ -28,10 +28,20 @@ const (
 
 // Beside returns the directory for the artifacts of the spec of some name in dir. No two specs have the same.
 func Beside(dir, spec string) Dir {
-	if spec == usualSpec {
-		return Dir{Base: dir, Sub: ownDir}
+	own := Dir{Base: dir, Sub: filepath.Join(ownDir, strings.TrimSuffix(spec, ".cue")+".cue")}
+	_, err := os.Lstat(own.Path(""))
+	if spec != usualSpec && (err == nil || hasOtherSpec(dir, spec)) {
+		return own
 	}
-	return Dir{Base: dir, Sub: filepath.Join(ownDir, strings.TrimSuffix(spec, ".cue")+".cue")}
+	return Dir{Base: dir, Sub: ownDir}
+}
+
+// hasOtherSpec reports whether dir has a file that may be another spec.
+func hasOtherSpec(dir, spec string) bool {
+	entries, _ := os.ReadDir(dir) // If it cannot be read, neither can the spec.
+	return slices.ContainsFunc(entries, func(e os.DirEntry) bool {
+		return strings.HasSuffix(e.Name(), ".cue") && e.Name() != spec && e.Name() != "policy.cue"
+	})
 }
 
 // isOtherSpecs reports whether an entry of d holds the artifacts of a spec that lies beside this one.

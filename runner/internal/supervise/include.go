@@ -130,7 +130,7 @@ func (in *included) offer(f workspace.IncludedFile, refresh bool) {
 	i := slices.IndexFunc(files, func(old workspace.IncludedFile) bool { return old.Path == f.Path })
 	switch {
 	case i < 0:
-		in.given.Files = append(files, f)
+		in.given.Files = append(in.given.Files, f)
 	case refresh && !bytes.Equal(files[i].Data, f.Data):
 		in.given.Earlier = append(in.given.Earlier, files[i])
 		files[i] = f

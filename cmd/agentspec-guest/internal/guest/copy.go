@@ -71,7 +71,7 @@ func receiveEntry(path string, h *tar.Header, content io.Reader) error {
 	}
 	// A copy that is cut short must not cost the file that was there.
 	partial := fmt.Sprintf("%s/.agentspec-cp-%d", filepath.Dir(path), os.Getpid())
-	defer os.Remove(partial)
+	defer os.RemoveAll(partial)
 	if err := fsutil.Create(partial, content, fs.FileMode(h.Mode)&fs.ModePerm); err != nil {
 		return err
 	}
