@@ -78,7 +78,7 @@ func (r *Resolved) settleOneOff(o Options) error {
 		// The user named what the path led to then. Since then, the agent's own changes may have put a symlink there.
 		if now := fsutil.RealPath(m.Source); now != m.Source {
 			return advice.Errorf("if you mean that, give it again:  --mount "+text.Shell(now+":"+m.Path+":"+string(m.Mode)),
-				"run %s has --mount %s, which now leads to %s", parent, m.Source, now)
+				"run %s has a one-off mount of %s, which now leads to %s", parent, m.Source, now)
 		}
 	}
 	if !kept.IsZero() {
@@ -86,7 +86,7 @@ func (r *Resolved) settleOneOff(o Options) error {
 	}
 	r.request.OneOff = joined(kept, typed)
 	if o.noSpec && r.request.OneOff.Image == "" {
-		return advice.Errorf("name one with --image, or write a spec with  agentspec init", "a run with no spec needs an image")
+		return advice.Errorf("name an image, or write a spec with  agentspec init", "a run with no spec needs an image")
 	}
 	return nil
 }

@@ -98,6 +98,14 @@ var sittings = map[string]sitting{
 	},
 	"docs/services.md": {spec: `services: db: {image: "host", command: ["sleep", "600"], ready: ["true"]}`},
 	"docs/files.md":    {first: `touch design.pdf; agentspec run --name 3 -- sh -c 'mkdir test-results; touch test-results/shot.png'`},
+	"docs/files.md":    {first: `touch design.pdf; agentspec run --name 3 -- sh -c 'mkdir test-results; touch test-results/shot.png'`},
+	"docs/one-offs.md": {
+		spec:  `path: ["/workspace/tools"]`,
+		first: `echo sk-ant-api03-example | agentspec login claude; echo A=b >.env; mkdir ../data tools; ln -s /bin/true tools/npm`,
+		before: map[string]string{
+			"--image": `mkdir -p ~/bin; [ -e ~/bin/claude ] || cp /bin/true ~/bin/claude; agentspec discard; rm agent.cue`,
+		},
+	},
 	"docs/bulk.md": {
 		spec:  `agent: "claude", path: ["/workspace/tools"]`,
 		first: `echo sk-ant-api03-example | agentspec login claude; agentspec trust; printf 'one\ntwo\n' >tasks.txt; mkdir tools; ln -s /bin/true tools/go`,
