@@ -98,7 +98,6 @@ var sittings = map[string]sitting{
 	},
 	"docs/services.md": {spec: `services: db: {image: "host", command: ["sleep", "600"], ready: ["true"]}`},
 	"docs/files.md":    {first: `touch design.pdf; agentspec run --name 3 -- sh -c 'mkdir test-results; touch test-results/shot.png'`},
-	"docs/files.md":    {first: `touch design.pdf; agentspec run --name 3 -- sh -c 'mkdir test-results; touch test-results/shot.png'`},
 	"docs/one-offs.md": {
 		spec:  `path: ["/workspace/tools"]`,
 		first: `echo sk-ant-api03-example | agentspec login claude; echo A=b >.env; mkdir ../data tools; ln -s /bin/true tools/npm`,
