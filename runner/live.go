@@ -46,6 +46,12 @@ func (run *Run) Output(ctx context.Context, w io.Writer, follow bool) error {
 	return run.follower().Output(run.logged(ctx), run.runner.guard(w), follow)
 }
 
+// SetupOutput copies the end of what the steps of setup have printed, if this run built its image.
+// With follow, it goes on until the run ends.
+func (run *Run) SetupOutput(ctx context.Context, w io.Writer, follow bool) error {
+	return run.follower().SetupOutput(run.logged(ctx), run.runner.guard(w), follow)
+}
+
 // Log passes each of the run's network decisions to use, in the order in which they were logged,
 // and stops at its first error. With follow, it goes on until the run ends.
 func (run *Run) Log(ctx context.Context, follow bool, use func(audit.Entry) error) error {

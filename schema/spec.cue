@@ -32,6 +32,10 @@ package schema
 	// is not expanded, and nothing is taken from the host.
 	env: {[string]: string} @want("a struct of strings") @example("env: GOFLAGS: \"-count=1\"")
 
+	// Variables as in `env`, for the command, `start` and `exec` alone. `setup` and
+	// `prepare` do not get them, and so do not run again when they change.
+	runEnv?: {[string]: string} @want("a struct of strings") @example("runEnv: LOG_LEVEL: \"debug\"")
+
 	// Directories to add to PATH, before the image's own. Those after an entry
 	// "$PATH" come behind them.
 	path: [...string] @want("a list of directories") @example("path: [\"/workspace/node_modules/.bin\"]")

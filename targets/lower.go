@@ -88,7 +88,11 @@ func newRun(p *plan.Plan, t artifact.Target) (artifact.Run, error) {
 	if p.Agent != nil {
 		maps.Copy(run.Env, p.Agent.Env)
 	}
-	maps.Copy(run.Env, p.Env)
+	shared, runOnly := access.SplitEnv(p)
+	maps.Copy(run.Env, shared)
+	if len(runOnly) > 0 {
+		run.RunEnv = runOnly
+	}
 	if !p.Setup.Idle() {
 		run.Setup = p.Setup
 	}

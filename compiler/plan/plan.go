@@ -20,6 +20,7 @@ type Plan struct {
 	Agent          *Agent            // nil if there is none
 	Command        []string          // the agent's interactive one, if there is an agent; empty for the image's own
 	Env            map[string]string // literal values, on top of the image's
+	RunOnly        []string          // the names in Env that setup and prepare do not get; sorted
 	Path           []string          // directories around [OwnPath]
 	Workspace      Workspace
 	Mounts         []Mount           // sorted by Path

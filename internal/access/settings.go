@@ -79,8 +79,27 @@ func (l *settingList) process(p *plan.Plan) {
 	}
 	l.add(Code, "command", "command", commandAt, text.ShellLine(p.Command))
 	l.add(Code, "path", "path", "path", p.Path...)
-	l.env("env", p.Env, diag.Field("env").Key)
+	shared, _ := SplitEnv(p)
+	l.env("env", shared, diag.Field("env").Key)
+	for _, name := range p.RunOnly {
+		f := diag.Field("runEnv").Key(name)
+		l.add(Code, "env", string(f), f, p.Env[name])
+	}
 	l.env("egress.presets.env", p.PresetEnv, func(string) diag.Field { return "egress.presets" })
+}
+
+// SplitEnv returns the variables that setup and prepare get too, and those that they do not.
+func SplitEnv(p *plan.Plan) (shared, runOnly map[string]string) {
+	shared = map[string]string{}
+	runOnly = map[string]string{}
+	for name, value := range p.Env {
+		if slices.Contains(p.RunOnly, name) {
+			runOnly[name] = value
+		} else {
+			shared[name] = value
+		}
+	}
+	return shared, runOnly
 }
 
 func (l *settingList) start(p *plan.Plan) {

@@ -210,7 +210,7 @@ var table = []row{
 	},
 	{
 		name:     "command, path and env",
-		holds:    []string{"Command", "Path", "Env", "PresetEnv"},
+		holds:    []string{"Command", "Path", "Env", "RunOnly", "PresetEnv"},
 		settings: (*settingList).process,
 	},
 	{

@@ -50,8 +50,9 @@ type Run struct {
 	Command   []string    `json:"command,omitempty"`
 	// ImageEnv is NAME=VALUE in order, on top of the image's variables, to which a value may refer.
 	ImageEnv  []string           `json:"imageEnv,omitempty"`
-	Env       map[string]string  `json:"env"`      // variables on top of the image's
-	ProxyEnv  map[string]string  `json:"proxyEnv"` // variables that lead tools to the proxy; Env wins over them
+	Env       map[string]string  `json:"env"`              // variables on top of the image's
+	RunEnv    map[string]string  `json:"runEnv,omitempty"` // further ones, which setup and prepare do not get
+	ProxyEnv  map[string]string  `json:"proxyEnv"`         // variables that lead tools to the proxy; Env wins over them
 	Workspace plan.Workspace     `json:"workspace"`
 	Volumes   []Volume           `json:"volumes"`
 	Setup     plan.Phase         `json:"setup,omitzero"`
@@ -141,6 +142,7 @@ func (r Run) Environ(p plan.Platform, term string) []string {
 	}
 	maps.Copy(env, r.ProxyEnv)
 	maps.Copy(env, r.Env)
+	maps.Copy(env, r.RunEnv)
 	var list []string
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		list = append(list, name+"="+env[name])

@@ -56,6 +56,9 @@ type LayerJob struct {
 	Run      []string // lines for sh, which run as root in /
 	Shown    []string // what the user is told for each line, if not the line itself
 	Output   string   // the file that gets what the steps wrote, as a tar archive
+
+	// Steps names all that the layer is made from but its variables, and Variables names those.
+	Steps, Variables plan.Digest
 }
 
 // Images returns the cache of images below agentspec's cache directory.

@@ -63,6 +63,10 @@ func (b Builder) add(ctx context.Context, img *Image, l *layer) error {
 func (b Builder) build(ctx context.Context, l *layer, builder *artifact.Artifact, below, file string) error {
 	defer debug.Stage(ctx, "build a layer")()
 	job := LayerJob{Artifact: builder, Below: below, Title: l.title, Run: l.run, Shown: l.shown, Output: file}
+	withoutEnv := *builder
+	withoutEnv.Run.Env = nil
+	job.Steps = layerKey(l, below, &withoutEnv)
+	job.Variables = plan.Digest(artifact.CacheKey(builder.Run.Env))
 	if l.files != nil {
 		files, err := l.files(ctx, filepath.Dir(file))
 		if err != nil {

@@ -1,2 +1,2 @@
-// Package root tests sudo and exec --root through the built programs, on runc and gVisor.
+// Package root tests setup, sudo and exec --root through the built programs, on runc and gVisor.
 package root

@@ -106,6 +106,7 @@ func TestRootSharesTheLimitOnProcesses(t *testing.T) {
 	p := newProject(t, "runc")
 	p.Spec("sudo: true, limits: pids: 80")
 	p.Write("fill", "for i in $(seq 40); do sleep 60 & done; echo filled")
+	p.Run("sudo sh fill").OK().Prints("filled\n")
 	p.Run("sh fill; sudo sh fill").Prints("filled\n")
 }
 

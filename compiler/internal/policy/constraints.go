@@ -13,6 +13,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/internal/eval"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/access/grant"
 )
 
@@ -134,10 +135,12 @@ func (r *specRenderer) spec(target plan.Target) object {
 		"history":  p.Workspace.History,
 		"branches": nonNilList(p.Workspace.Branches),
 	}
+	_, runOnly := access.SplitEnv(p) // They are in env too, so that a rule on that holds for them.
 	spec := object{
 		"image":     p.Image.Ref,
 		"path":      nonNilList(p.Path),
 		"env":       nonNilMap(p.Env),
+		"runEnv":    runOnly,
 		"mounts":    r.mountFields(p.Mounts),
 		"services":  r.serviceFields(),
 		"start":     processFields(p.Start),

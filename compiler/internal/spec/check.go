@@ -21,6 +21,7 @@ type specFields struct {
 	Agent          *agentFields
 	Command        []string
 	Env            map[string]string
+	RunEnv         map[string]string
 	Workspace      plan.Workspace
 	Mounts         map[string]mountFields
 	Secrets        map[string]secretFields
@@ -74,6 +75,7 @@ func (c *checker) plan(s specFields) *plan.Plan {
 		Overrides:  map[plan.Target]plan.Override{},
 		Source:     c.src,
 	}
+	c.runEnv(p, s.RunEnv)
 	c.caches(p, s.Caches)
 	c.egress(runScope(p), s.Egress)
 	c.specAgent(p, s)
@@ -167,6 +169,26 @@ func (c *checker) env(base diag.Field, env map[string]string) {
 				"write the value out in full").AsWarning())
 		}
 	}
+}
+
+// runEnv adds to the Plan's variables those that setup and prepare do not get.
+func (c *checker) runEnv(p *plan.Plan, env map[string]string) {
+	const field = diag.Field("runEnv")
+	if len(env) == 0 {
+		return
+	}
+	c.env(field, env)
+	p.RunOnly = slices.Sorted(maps.Keys(env))
+	for _, name := range p.RunOnly {
+		if _, set := p.Env[name]; set {
+			c.report(c.src.AtLabel(field.Key(name), name+" is also in env", "remove one"))
+		} else if name == "HOME" || name == "PATH" {
+			c.report(c.src.AtLabel(field.Key(name), name+" must be the same for setup, prepare and the command", "move it to env"))
+		}
+	}
+	all := maps.Clone(env)
+	maps.Copy(all, p.Env)
+	p.Env = all
 }
 
 // patterns checks a list of patterns in gitignore syntax.

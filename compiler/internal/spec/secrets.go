@@ -65,7 +65,11 @@ func (c *checker) secrets(p *plan.Plan, to scope, fields map[string]secretFields
 			c.secretFile(p, *to.secrets, s)
 		}
 		if _, set := p.Env[name]; set && (s.Env || in.Broker != nil) {
-			c.report(c.src.AtLabel(diag.Field("env").Key(name), name+" is also a secret", "remove it from env"))
+			holder := diag.Field("env")
+			if slices.Contains(p.RunOnly, name) {
+				holder = "runEnv"
+			}
+			c.report(c.src.AtLabel(holder.Key(name), name+" is also a secret", "remove it from "+string(holder)))
 		}
 		*to.secrets = append(*to.secrets, s)
 	}

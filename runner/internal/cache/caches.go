@@ -71,6 +71,7 @@ func (k Key) From(dir string) Key {
 func rightsOf(run artifact.Run) artifact.Run {
 	run = run.ForCacheKey()
 	run.Command = nil          // The user can type any other.
+	run.RunEnv = nil           // That command could set them itself.
 	run.Limits = plan.Limits{} // A write that they cut short gives no rights.
 	if run.Image.Build != nil {
 		// The Dockerfile's text is what was approved, while its result differs with each file that it copies.

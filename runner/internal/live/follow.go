@@ -86,6 +86,14 @@ func (f Follower) ProcessOutput(ctx context.Context, name string, w io.Writer, f
 	return f.copyKept(ctx, state.ProcessOutputFile(name), w, follow)
 }
 
+// SetupOutput is [Follower.ServiceOutput] for the steps that added to the run's image.
+func (f Follower) SetupOutput(ctx context.Context, w io.Writer, follow bool) error {
+	if _, err := os.Stat(f.Run.Path(state.SetupOutputFile)); err != nil {
+		return advice.Errorf("only the run that builds an image keeps that output", "run %s has run no setup", f.Run.Name)
+	}
+	return f.copyKept(ctx, state.SetupOutputFile, w, follow)
+}
+
 func (f Follower) copyKept(ctx context.Context, file string, w io.Writer, follow bool) error {
 	output := service.Reader{Path: f.Run.Path(file)}
 	defer output.Close()

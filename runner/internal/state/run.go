@@ -16,13 +16,14 @@ import (
 
 // What a run's directory holds. Only a sandbox's directory is ever within the agent's reach.
 const (
-	RecordFile     = "record.json"
-	LogFile        = "log.jsonl"
-	JournalFile    = "journal.json"
-	OutputFile     = "output"
-	PreparedFile   = "prepared.tar"
-	StoreDir       = "store"
-	MainSandboxDir = "sandbox"
+	RecordFile      = "record.json"
+	LogFile         = "log.jsonl"
+	JournalFile     = "journal.json"
+	OutputFile      = "output"
+	SetupOutputFile = "setup-output"
+	PreparedFile    = "prepared.tar"
+	StoreDir        = "store"
+	MainSandboxDir  = "sandbox"
 
 	lockFile  = "lock"
 	editFile  = "edit.lock"

@@ -23,6 +23,7 @@ import (
 type imageHost struct {
 	supervisor Supervisor
 	job        Job
+	build      *build // nil unless the image is for a run
 }
 
 func (s Supervisor) imageBuilder(job Job, platform plan.Platform) imagebuild.Builder {
@@ -34,7 +35,7 @@ func (s Supervisor) imageBuilder(job Job, platform plan.Platform) imagebuild.Bui
 		SetupTargets:  job.SetupTargets,
 		MayUseLogin:   job.MayUseLogin,
 		AgentOptional: len(job.Command) > 0,
-		Host:          imageHost{s, job},
+		Host:          imageHost{supervisor: s, job: job},
 	}
 }
 
@@ -65,16 +66,26 @@ func (h imageHost) VisibleFiles(ctx context.Context, spec plan.Workspace) ([]str
 type layerSteps struct {
 	imagebuild.LayerJob
 	notify func(message string)
+	output io.Writer // gets all that the steps print
 }
 
 func (h imageHost) RunLayer(ctx context.Context, l imagebuild.LayerJob) error {
+	steps := &layerSteps{LayerJob: l, notify: h.Notify, output: io.Discard}
+	if h.build != nil {
+		output, err := h.build.begin(ctx, l)
+		if err != nil {
+			return err
+		}
+		defer output.Close()
+		steps.output = output
+	}
 	return h.supervisor.runInScratch(ctx, io.Discard, Job{
 		Artifact:     l.Artifact,
 		KernelSource: h.job.KernelSource,
 		Command:      []string{inside.Guest, "find", "/"}, // It does nothing, and succeeds in any image.
 		Progress:     h.job.Progress,
 		imageDir:     l.Below,
-		layer:        &layerSteps{l, h.Notify},
+		layer:        steps,
 	})
 }
 
@@ -94,6 +105,7 @@ func (r *run) buildLayer(g sandbox.Guest) error {
 		}
 	}
 	all := steps{phase: "setup", title: l.Title, run: l.Run, shown: l.Shown, start: start, vault: r.vault, notify: l.notify}
+	all.output = l.output
 	if err := r.runSteps(g, all); err != nil {
 		return err
 	}
@@ -101,12 +113,16 @@ func (r *run) buildLayer(g sandbox.Guest) error {
 }
 
 // finishImage returns the job's image with all its layers, and keeps it from being pruned for as long as the run lasts.
-func (r *run) finishImage(ctx context.Context, platform plan.Platform) (*imagebuild.Image, error) {
+func (r *run) finishImage(ctx context.Context, id string, platform plan.Platform) (*imagebuild.Image, error) {
 	if r.job.imageDir != "" {
 		return &imagebuild.Image{Dir: r.job.imageDir, Artifact: r.job.Artifact}, nil
 	}
 	defer r.stage(ctx, "make the image")()
-	img, err := r.supervisor.imageBuilder(r.job, platform).Finish(ctx)
+	shown := &build{run: r, id: id}
+	defer shown.end()
+	builder := r.supervisor.imageBuilder(r.job, platform)
+	builder.Host = imageHost{supervisor: r.supervisor, job: r.job, build: shown}
+	img, err := builder.Finish(ctx)
 	if err != nil {
 		return nil, err
 	}

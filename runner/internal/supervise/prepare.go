@@ -115,6 +115,7 @@ func (r *run) prepareProcess() channel.Process {
 	b := r.main
 	spec := b.Artifact.Run
 	spec.Env = map[string]string{}
+	spec.RunEnv = nil
 	maps.Copy(spec.Env, spec.Prepare.Env)
 	maps.Copy(spec.Env, b.Artifact.Run.Env)
 	job := r.job

@@ -83,6 +83,9 @@ func (a *Admitted) Run(ctx context.Context, wiring Wiring) (*state.Run, error) {
 	r.identity = inBackground(func() string { return gitIdentity(ctx, a.repo) })
 
 	if err := r.open(ctx); err != nil {
+		if r.record != nil && !r.job.resumes() { // It was listed while its image was built.
+			err = errors.Join(err, r.record.Remove())
+		}
 		return nil, err
 	}
 	if err := r.setUp(ctx); err != nil {
@@ -180,7 +183,7 @@ func (r *run) open(ctx context.Context) error {
 		facts.Again = facts.ID[len(facts.ID)-5:]
 		facts.ID = r.record.ID
 	}
-	img, err := r.finishImage(ctx, facts.Platform)
+	img, err := r.finishImage(ctx, facts.ID, facts.Platform)
 	if err != nil {
 		return err
 	}
@@ -221,23 +224,32 @@ func (r *run) open(ctx context.Context) error {
 	return nil
 }
 
+// ensureRecord makes the record of a run that has none yet.
+func (r *run) ensureRecord(ctx context.Context, id string, command []string) error {
+	if r.record != nil {
+		return nil
+	}
+	record, lock, err := r.workspace().Create(ctx, state.Record{
+		Info:     state.Info{Name: r.job.Name, Target: r.job.Artifact.Target.Name, Command: command, Started: time.Now()},
+		ID:       id,
+		Spec:     store.Path(r.job.Spec),
+		Retained: r.job.Detached && r.job.Console == nil,
+	})
+	if err != nil {
+		return err
+	}
+	r.closeLater(lock)
+	r.record = record
+	r.track(record)
+	return nil
+}
+
 // describe makes the record unless the run is resumed, and notes in it what this start runs.
 func (r *run) describe(ctx context.Context, id string, command []string) error {
 	a := r.job.Artifact
 	command = masked(command, r.vault)
-	if r.record == nil {
-		record, lock, err := r.workspace().Create(ctx, state.Record{
-			Info:     state.Info{Name: r.job.Name, Target: a.Target.Name, Command: command, Started: time.Now()},
-			ID:       id,
-			Spec:     store.Path(r.job.Spec),
-			Retained: r.job.Detached && r.job.Console == nil,
-		})
-		if err != nil {
-			return err
-		}
-		r.closeLater(lock)
-		r.record = record
-		r.track(record)
+	if err := r.ensureRecord(ctx, id, command); err != nil {
+		return err
 	}
 	r.trees[0].Vault = r.vault
 	r.record.Target = a.Target.Name

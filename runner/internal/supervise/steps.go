@@ -2,6 +2,7 @@ package supervise
 
 import (
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
@@ -25,6 +26,7 @@ type steps struct {
 	start      channel.Start
 	vault      *secret.Vault
 	notify     func(message string)
+	output     io.Writer // if set, it gets all that they print, unmasked
 }
 
 // runSteps runs each in turn, and stops at the first that fails.
@@ -44,7 +46,11 @@ func (r *run) runSteps(g sandbox.Guest, all steps) error {
 		start.Again = true
 		start.Limit = r.main.timeLimit()
 		out := terminal.NewTail(r.job.Progress, all.vault.Needles().MaskString)
-		exit, err := g.Run(start, out)
+		var to io.Writer = out
+		if all.output != nil {
+			to = io.MultiWriter(out, all.output)
+		}
+		exit, err := g.Run(start, to)
 		lines := out.End(shownLines)
 		if err != nil {
 			return fmt.Errorf("%s: %w", step, err)

@@ -25,11 +25,14 @@ type Tail struct {
 
 // NewTail returns one that passes all that it shows through mask.
 func NewTail(out *os.File, mask func(string) string) *Tail {
-	if out == nil || !Is(out) || os.Getenv("TERM") == "dumb" {
+	if !redraws(out) {
 		out = nil
 	}
 	return &Tail{out: out, mask: mask}
 }
+
+// redraws reports whether a line of out can be drawn over.
+func redraws(out *os.File) bool { return out != nil && Is(out) && os.Getenv("TERM") != "dumb" }
 
 func lines(s string) []string {
 	return strings.FieldsFunc(s, func(r rune) bool { return r == '\n' || r == '\r' })

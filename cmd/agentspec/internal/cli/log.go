@@ -18,7 +18,7 @@ import (
 
 var logCommand = command{
 	name:      "log",
-	arguments: "[N] [--json|--output|--service NAME|--start NAME] [--follow]",
+	arguments: "[N] [--json|--output|--setup|--service NAME|--start NAME] [--follow]",
 	summary:   "Show what a run tried to reach, and what was decided",
 	example:   "agentspec log --follow",
 	maxArgs:   1,
@@ -28,6 +28,7 @@ var logCommand = command{
 		output := flags.Bool("output", false, "print what a run that was started with -d has printed")
 		service := flags.String("service", "", "print what the service `NAME` has printed")
 		process := flags.String("start", "", "print what the process `NAME` of the spec's start has printed")
+		setup := flags.Bool("setup", false, "print what setup has printed, if this run built its image")
 		follow := flags.Bool("follow", false, "go on until the run ends")
 		return func(ctx context.Context, in invocation) error {
 			if *service != "" && *asJSON {
@@ -36,6 +37,9 @@ var logCommand = command{
 			if *process != "" && (*asJSON || *output || *service != "") {
 				return usagef("ask for one at a time", "--start cannot go with --json, --output or --service")
 			}
+			if *setup && (*asJSON || *output || *service != "" || *process != "") {
+				return usagef("ask for one at a time", "--setup cannot go with --json, --output, --service or --start")
+			}
 			r, run, err := in.findRun(ctx)
 			if err != nil {
 				return err
@@ -43,6 +47,10 @@ var logCommand = command{
 			if *service != "" {
 				configureClipboard(ctx, r)
 				return run.ServiceOutput(ctx, *service, os.Stdout, *follow)
+			}
+			if *setup {
+				configureClipboard(ctx, r)
+				return run.SetupOutput(ctx, os.Stdout, *follow)
 			}
 			if *process != "" {
 				configureClipboard(ctx, r)
