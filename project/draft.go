@@ -45,9 +45,10 @@ func Init(ctx context.Context, path, image, agent string, o Options) (draft.Draf
 type Importing struct {
 	// Files are one devcontainer.json, or Compose files that are merged in order. A directory stands for the likeliest file in it.
 	Files []string
-	// Service and Profiles are as in [draft.Source].
-	Service  string
-	Profiles []string
+	// Service, Profiles and Variables are as in [draft.Source].
+	Service   string
+	Profiles  []string
+	Variables map[string]string
 	// Out is a new file for the spec. If it is empty nothing is written, and the spec is made for Dir if that is in the files' repository.
 	Out string
 	Dir string
@@ -65,7 +66,9 @@ func Import(ctx context.Context, in Importing, o Options) (draft.Draft, error) {
 	if err != nil {
 		return draft.Draft{}, err
 	}
-	d, err := draft.Import(ctx, draft.Source{Files: files, Service: in.Service, Profiles: in.Profiles, SpecDir: dir, Home: realHome()})
+	d, err := draft.Import(ctx, draft.Source{
+		Files: files, Service: in.Service, Profiles: in.Profiles, Variables: in.Variables, SpecDir: dir, Home: realHome(),
+	})
 	if err != nil || in.Out == "" {
 		return d, err
 	}

@@ -54,9 +54,11 @@ func ForRepository(ctx context.Context, r Repository) (Draft, error) {
 type Source struct {
 	Files    []string // one devcontainer.json, or Compose files that are merged in order
 	Service  string   // the Compose service to work in; empty for the obvious one
-	Profiles []string // of Compose, whose services may be chosen too
-	SpecDir  string   // where the spec will be, if that is known
-	Home     string   // the user's, which the spec calls "~"
+	Profiles []string // of Compose, whose services are used too
+	// Variables are values for the files' variables. They win over any other, and are written to the spec.
+	Variables map[string]string
+	SpecDir   string // where the spec will be, if that is known
+	Home      string // the user's, which the spec calls "~"
 }
 
 // Import drafts a spec from a devcontainer.json or from Compose files.

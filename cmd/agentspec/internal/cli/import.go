@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/agentspec/agentspec/compiler/draft"
 	"github.com/agentspec/agentspec/project"
@@ -23,9 +24,20 @@ var importCommand = command{
 	define: func(flags *pflag.FlagSet) action {
 		importing := project.Importing{Dir: "."}
 		flags.StringVar(&importing.Service, "service", "", "the Compose service to work in, by `NAME` (default: the obvious one)")
-		flags.StringArrayVar(&importing.Profiles, "profile", nil, "choose among the services of this Compose `PROFILE` too")
+		flags.StringArrayVar(&importing.Profiles, "profile", nil, "use the services of this Compose `PROFILE` too")
+		variables := flags.StringArray("var", nil, "give a variable of the files a value, as `NAME=VALUE`; it is written to the spec")
 		flags.StringVarP(&importing.Out, "out", "o", "", "write the spec to this new `FILE` (default: standard output)")
-		return func(ctx context.Context, in invocation) error { return importSpec(ctx, in, importing) }
+		return func(ctx context.Context, in invocation) error {
+			importing.Variables = map[string]string{}
+			for _, pair := range *variables {
+				name, value, ok := strings.Cut(pair, "=")
+				if !ok || name == "" {
+					return usagef("for example:  --var TAG=17", "--var takes NAME=VALUE, and not %q", pair)
+				}
+				importing.Variables[name] = value
+			}
+			return importSpec(ctx, in, importing)
+		}
 	},
 }
 

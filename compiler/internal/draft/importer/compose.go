@@ -28,10 +28,12 @@ type project struct {
 	env      map[string]string // for interpolation
 	model    settings
 	services map[string]map[string]any
+
+	configs, secrets map[string]any
 }
 
-// composeProject imports the Compose files that the user named, and the override file that Compose would add to a usual name.
-func (im *importer) composeProject(ctx context.Context) error {
+// withOverride returns the Compose files that the user named, and the override file that Compose would add to a usual name.
+func (im *importer) withOverride(ctx context.Context) []string {
 	files := im.Files
 	if len(files) == 1 && slices.Contains(composeNames, filepath.Base(files[0])) {
 		stem := strings.TrimSuffix(files[0], filepath.Ext(files[0]))
@@ -47,7 +49,7 @@ func (im *importer) composeProject(ctx context.Context) error {
 			}
 		}
 	}
-	return im.compose(ctx, files, true)
+	return files
 }
 
 // compose reads one service into the container. If findRoot is set, the workspace grows to hold what the service works on.
@@ -57,6 +59,11 @@ func (im *importer) compose(ctx context.Context, files []string, findRoot bool) 
 	if err != nil {
 		return advice.Wrap(err, "mend the file;  docker compose config  shows whether Compose can read it")
 	}
+	if im.Service == "" && findRoot && im.onlyServers(p) {
+		im.onHost = true
+		im.readNeighbours(ctx, p)
+		return nil
+	}
 	im.Service, err = im.chooseService(p)
 	if err != nil {
 		return err
@@ -65,7 +72,7 @@ func (im *importer) compose(ctx context.Context, files []string, findRoot bool) 
 		im.raiseRoot(p.services[im.Service])
 		im.files.widen(im.root)
 	}
-	im.noteNeighbours(p)
+	im.readNeighbours(ctx, p)
 	return im.service(ctx, p, settings{values: maps.Clone(p.services[im.Service]), err: p.model.err})
 }
 
@@ -97,7 +104,15 @@ func (im *importer) raiseRoot(service map[string]any) {
 func (im *importer) loadProject(ctx context.Context, files []string) (p *project, err error) {
 	p = &project{dir: filepath.Dir(files[0]), services: map[string]map[string]any{}}
 	in := &interpolator{knownValues: map[variable]bool{}}
-	p.env, err = im.projectEnv(ctx, in, map[string]string{"PWD": p.dir}, im.projectEnvFiles(p.dir, nil))
+	given := map[string]string{"PWD": p.dir}
+	maps.Copy(given, im.Variables)
+	envFiles := im.projectEnvFiles(p.dir, nil)
+	own := filepath.Join(p.dir, ".env")
+	if _, err := os.Lstat(own); err != nil && im.exampleOf(ctx, own) != "" {
+		envFiles = []string{own}
+	}
+	im.loadExamples(ctx, p.dir)
+	p.env, err = im.projectEnv(ctx, in, given, envFiles)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +130,7 @@ func (im *importer) loadProject(ctx context.Context, files []string) (p *project
 	// A bare name in an included service gets its value with no interpolation, and these win over that project's own.
 	for name := range im.files.definedIn {
 		if _, set := p.env[name]; !set {
-			details.Environment[name] = reference{inPrivate, name}.String()
+			details.Environment[name] = reference{kind: inPrivate, name: name}.String()
 		}
 	}
 	model, err := loadModel(ctx, details, scan, true)
@@ -132,6 +147,8 @@ func (im *importer) loadProject(ctx context.Context, files []string) (p *project
 	for name, service := range p.model.object("services").all() {
 		p.services[name], _ = service.(map[string]any)
 	}
+	p.configs = p.model.object("configs").values
+	p.secrets = p.model.object("secrets").values
 	return p, nil
 }
 

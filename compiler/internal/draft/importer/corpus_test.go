@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -58,8 +59,29 @@ func (c realCase) specs(t *testing.T) (map[string]spec, error) {
 	return all, nil
 }
 
+// harmless holds the reasons of the notes that leave a project whole: the sandbox does the same in its own way,
+// or the corpus has no copy of a file.
+var harmless = []string{
+	"for the editor only", "starts and stops the sandbox in its own way", "an extension for other tools", "at least as strict already",
+	"has a copy of the workspace alone", "the sandbox has it below", "runs as the image's USER", "every path of the sandbox is writable",
+	"so the default is used", "is built in its place", "has the same number on the host's loopback", "none listens on the host",
+	"can reach each of its services", "Compose does not start it", "the source does not exist here",
+}
+
+// whole reports whether all of a spec's notes are harmless.
+func (s spec) whole() bool {
+	_, notes, _ := strings.Cut(s.text, "// Not carried over:")
+	for _, note := range strings.Split(notes, "\n// - ")[1:] {
+		flat := strings.Join(strings.Fields(strings.ReplaceAll(note, "\n//", " ")), " ")
+		if !slices.ContainsFunc(harmless, func(reason string) bool { return strings.Contains(flat, reason) }) {
+			return false
+		}
+	}
+	return true
+}
+
 func TestCorpus(t *testing.T) {
-	var direct, listed, refused int
+	var direct, listed, refused, whole int
 	for _, c := range corpus(t) {
 		specs, err := c.specs(t)
 		switch {
@@ -70,6 +92,11 @@ func TestCorpus(t *testing.T) {
 			t.Fatalf("%s: %v", c.name, err)
 		case len(specs) == 1:
 			direct++
+			for _, s := range specs {
+				if s.whole() {
+					whole++
+				}
+			}
 		default:
 			listed++
 		}
@@ -85,7 +112,9 @@ func TestCorpus(t *testing.T) {
 	manual, err := os.ReadFile(testenv.Top() + "/docs/import.md")
 	testenv.Check(t, err)
 	counts := fmt.Sprintf("Of %d real files, %d give a spec that `check` accepts, %d list their services and give one for each, and %d is refused", direct+listed+refused, direct, listed, refused)
-	if !strings.Contains(strings.Join(strings.Fields(string(manual)), " "), counts) {
-		t.Errorf("docs/import.md should say: %s", counts)
+	for _, want := range []string{counts, fmt.Sprintf("%d of them import whole", whole)} {
+		if !strings.Contains(strings.Join(strings.Fields(string(manual)), " "), want) {
+			t.Errorf("docs/import.md should say: %s", want)
+		}
 	}
 }

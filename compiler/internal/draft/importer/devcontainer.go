@@ -29,6 +29,7 @@ func (im *importer) devcontainer(ctx context.Context, file string) error {
 		return advice.Errorf("mend its JSON; comments and trailing commas are fine", "%s: %w", im.shown(file), err)
 	}
 	im.read = []string{file}
+	im.loadExamples(ctx, folder)
 	im.substituteAll(s.values, folder)
 	delete(s.values, "$schema")
 	if files := s.texts("dockerComposeFile"); len(files) > 0 {
@@ -69,7 +70,7 @@ func (im *importer) composeBase(ctx context.Context, dir string, files []string,
 	}
 	im.Service = cmp.Or(im.Service, s.text("service"))
 	delete(s.values, "service")
-	s.list("runServices") // each of the others is noted anyway
+	im.runServices = s.texts("runServices")
 	err := im.compose(ctx, files, false)
 	if len(im.command) > 0 {
 		im.omit("the service's command", forEngine)
@@ -162,10 +163,9 @@ func (im *importer) devcontainerMounts(folder string, mounts []any) {
 func (im *importer) forwardPorts(s settings) {
 	for _, port := range s.texts("forwardPorts") {
 		host, number, named := strings.Cut(port, ":")
-		n, err := strconv.Atoi(number)
+		_, err := strconv.Atoi(number)
 		if named && err == nil && !slices.Contains([]string{"localhost", "127.0.0.1", im.Service}, host) {
-			im.omit("forwardPorts "+port,
-				refusal{"it is a port of another service", "start that on the host, and add  " + addressRule(host, n)})
+			im.omit("forwardPorts "+port, unpublished)
 		} else {
 			im.addPort("forwardPorts "+port, cmp.Or(number, host))
 		}
@@ -176,6 +176,7 @@ func (im *importer) forwardPorts(s settings) {
 }
 
 func (im *importer) lifecycle(s settings) {
+	im.login = loginScriptFor(s.text("userEnvProbe"))
 	for _, h := range im.commands("initializeCommand", take[any](s, "initializeCommand", "")) {
 		im.omit(h.setting+" "+h.line,
 			refusal{"it runs on the host, and a spec never does that", "run it yourself, or move it to  prepare: run: [...]"})

@@ -3,12 +3,14 @@ package importer
 import (
 	"cmp"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/internal/draft"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
 type variable struct{ name, value string }
@@ -17,7 +19,7 @@ type variable struct{ name, value string }
 func (im *importer) setEnv(s string) {
 	name, value, ok := strings.Cut(s, "=")
 	if !ok {
-		value = reference{onHost, name}.String()
+		value = reference{kind: onHost, name: name}.String()
 	}
 	im.env = append(im.env, variable{name, value})
 }
@@ -71,11 +73,11 @@ func (im *importer) writeEnv(m moves) {
 			im.omit(setting, refusal{reason: "the sandbox's proxy is agentspec's own"})
 		case isHostOnly && (fromHost || refused == sshKeys):
 			im.omit(setting, refused)
-		case name == "PATH" && im.extendPath(m.apply(value)):
+		case name == "PATH" && im.owner == "" && im.extendPath(m.apply(value)):
 		case fromHost && name != "PATH" && name != "HOME":
-			im.writeSecret(im.d.At("secrets"), name, value)
+			im.writeSecret(im.out.At("secrets"), name, value)
 		case im.checkLiteral(setting+"="+value, value):
-			f := im.d.At("env", name).Set(m.apply(value))
+			f := im.out.At("env", name).Set(m.apply(value))
 			f.Origin = setting
 			if m.apply(value) != value && !strings.Contains(value, im.root) {
 				f.Remark = "was " + value
@@ -104,21 +106,44 @@ func (im *importer) extendPath(value string) bool {
 
 var homeVariable = regexp.MustCompile(`^(\$HOME|\$\{HOME\})/`)
 
+// readsFile matches the variables for which the official images also take NAME_FILE.
+var readsFile = regexp.MustCompile(`^(POSTGRES|MYSQL|MARIADB|MONGO_INITDB)(_ROOT)?_(USER|USERNAME|PASSWORD|DB|DATABASE)$`)
+
+// dotenvOf returns the env file that sets a reference, as the spec names it.
+func (im *importer) dotenvOf(r reference) (string, bool) {
+	file := im.files.fileOf(r)
+	rel, within := im.local(file)
+	return rel, r.kind == inPrivate && within && slices.Contains(im.files.envFiles, file)
+}
+
 // writeSecret hands over, in the variable name, what value takes from the host.
 func (im *importer) writeSecret(secrets *draft.Field, name, value string) {
-	secrets.Comment = "Values from the host's variables. A token is safer with  broker: hosts: [...]  in place of env."
+	secrets.Comment = "Values from the host. A token is safer with  broker: hosts: [...]  in place of env."
 	f := secrets.At(name)
 	refs := references(value)
 	f.Origin = "variable " + name
-	switch whole := len(refs) == 1 && value == refs[0].String(); {
-	case !whole:
+	r, sole := soleReference(value)
+	file, inEnvFile := im.dotenvOf(r)
+	switch {
+	case !sole:
 		f.Remark = "set it on the host to " + im.shown(value)
-	case refs[0].name != name:
-		f.At("from", "env").Set(refs[0].name)
+		im.omit("the value of variable "+name,
+			refusal{"a secret cannot be put together from others", "export each on the host, as the comment beside it says"})
+	case inEnvFile && r.name == name:
+		f.At("from", "dotenv").Set(file)
+	case inEnvFile && im.owner != "" && readsFile.MatchString(name) && secrets.At(r.name, "file").Empty():
+		// A secret has the name of its variable in the env file, but this server can be given a file of any name.
+		target := path.Join(inside.SecretsDir, r.name)
+		im.writeSecret(secrets, r.name, value)
+		secrets.At(r.name, "file").Set(target)
+		im.out.At("env", name+"_FILE").Set(target)
+		return
+	case r.name != name:
+		f.At("from", "env").Set(r.name)
 		fallthrough
 	default:
-		if refs[0].kind == inPrivate {
-			f.Remark = "export it from " + im.shownPath(cmp.Or(im.files.definedIn[refs[0].name], "its env file"))
+		if r.kind == inPrivate {
+			f.Remark = "export it from " + im.shownPath(cmp.Or(im.files.fileOf(r), "its env file"))
 		}
 	}
 	f.At("env").SetCUE("true")

@@ -28,6 +28,9 @@ var (
 // private values. outer holds those that its own values may refer to.
 func (im *importer) readEnvFile(ctx context.Context, file string, raw bool, outer map[string]string) (map[string]string, error) {
 	data, err := im.readText(file)
+	if example := im.exampleOf(ctx, file); example != "" && errors.Is(err, fs.ErrNotExist) {
+		return im.readExample(ctx, example, file, outer)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -47,8 +50,7 @@ func (im *importer) readEnvFile(ctx context.Context, file string, raw bool, oute
 	}
 	for name, value := range values {
 		if private || untracked && credentialName.MatchString(name) && len(references(value)) == 0 {
-			values[name] = reference{inPrivate, name}.String()
-			im.files.definedIn[name] = file
+			values[name] = im.files.hide(file, name, value)
 		}
 	}
 	return values, nil
@@ -77,7 +79,7 @@ func (im *importer) keepAssigned(file string, data []byte, values map[string]str
 func parseDotenv(data []byte, outer map[string]string) (map[string]string, error) {
 	// A first pass finds the names to which the file gives a value of its own.
 	own, err := dotenv.UnmarshalBytesWithLookup(data, func(name string) (string, bool) {
-		return reference{onHost, name}.String(), true
+		return reference{kind: onHost, name: name}.String(), true
 	})
 	if err != nil {
 		return nil, err
@@ -86,7 +88,7 @@ func parseDotenv(data []byte, outer map[string]string) (map[string]string, error
 		if value, ok := outer[name]; ok {
 			return value, true
 		}
-		host := reference{onHost, name}.String()
+		host := reference{kind: onHost, name: name}.String()
 		value, set := own[name]
 		hasDefault := bytes.Contains(data, []byte("${"+name+":-")) || bytes.Contains(data, []byte("${"+name+"-"))
 		return host, !hasDefault && (!set || strings.Contains(value, host))
@@ -104,7 +106,7 @@ func parseRaw(data []byte) map[string]string {
 			continue
 		}
 		if !set {
-			value = reference{onHost, name}.String()
+			value = reference{kind: onHost, name: name}.String()
 		}
 		values[name] = value
 	}

@@ -73,6 +73,7 @@ func (im *importer) writeHooks(m moves) {
 	if im.workDir != "" && m.apply(im.workDir) != inside.Workspace {
 		im.omit("working directory "+im.workDir, refusal{reason: "the command starts at the top of the workspace"})
 	}
+	var migrations, started []hook
 	for _, h := range im.hooks {
 		line := sudo.ReplaceAllString(m.apply(h.line), "$1$2$3")
 		if line != m.apply(h.line) {
@@ -86,37 +87,47 @@ func (im *importer) writeHooks(m moves) {
 		case slices.ContainsFunc(references(line), func(r reference) bool { return r.kind == placeholder }):
 			im.checkLiteral(setting, line)
 			continue
-		case server.MatchString(line) && !strings.Contains(strings.NewReplacer("&&", "", ">&", "", "&>", "").Replace(line), "&"):
-			im.omit(setting, refusal{
-				"it seems to run until it is stopped, and the agent starts only when prepare has ended",
-				"let the agent start it",
-			})
-			continue
 		case engineCommand.MatchString(line):
 			im.omit(setting, dockerSocket)
 			continue
 		}
-		var installs []string
+		var system []string
 		for {
 			found := systemInstall.FindStringSubmatch(line)
 			if found == nil || strings.Contains(found[1], ".deb") {
 				break
 			}
-			installs = append(installs, found[1])
+			system = append(system, found[1])
 			line = line[len(found[0]):]
 		}
-		im.addLine("setup", h.setting, strings.Join(installs, " && "))
+		im.addLine("setup", h.setting, strings.Join(system, " && "))
 		line = strings.TrimSpace(line)
-		if line != "" && dir != "" {
-			line = "cd " + text.AnyShell(dir[len(inside.Workspace)+1:]) + " || exit; " + line
-		}
-		im.addLine("prepare", h.setting, replaceReferences(line, func(r reference) string {
-			if r.kind != inImage && !slices.Contains([]string{"HOME", "PATH", "USER"}, r.name) {
-				im.writeSecret(im.d.At("prepare", "secrets"), r.name, r.String())
+		inDir := func(line string) string {
+			if line == "" || dir == "" {
+				return line
 			}
-			return "${" + r.name + "}"
-		}))
+			return "cd " + text.AnyShell(dir[len(inside.Workspace)+1:]) + " || exit; " + line
+		}
+		lasts := server.MatchString(line)
+		before, migration := splitAtServices(line)
+		if len(im.neighbours) == 0 || lasts {
+			migration = ""
+		}
+		switch {
+		case line == "":
+		case migration != "" && h.startsEachTime():
+			migrations = append(migrations, hook{h.setting, inDir(line)})
+		case migration != "":
+			im.addLine("prepare", h.setting, inDir(before))
+			migrations = append(migrations, hook{h.setting, inDir(migration)})
+		case h.startsEachTime() && !installs.MatchString(line), lasts:
+			// What fetches packages stays in prepare, which has the egress for it.
+			started = append(started, hook{h.setting, inDir(line)})
+		default:
+			im.addLine("prepare", h.setting, inDir(line))
+		}
 	}
+	im.writeStart(migrations, started)
 }
 
 func (im *importer) phase(name string) *draft.Field {
@@ -138,6 +149,9 @@ func (im *importer) addLine(phase, setting, line string) {
 	}
 	f := im.phase(phase)
 	item := f.At("run").Append(line)
+	if phase == "prepare" {
+		item.SetCUE(im.withLogin(im.withSecrets(f.At("secrets"), line)))
+	}
 	item.Origin = setting
 	item.Remark = setting
 	for _, name := range scriptName.FindAllString(line, 8) {

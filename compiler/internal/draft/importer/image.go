@@ -18,9 +18,14 @@ type build struct {
 }
 
 func (im *importer) writeImage() error {
-	f := im.d.At("image")
+	f := im.out.At("image")
 	b := im.build
+	if im.onHost {
+		f.Set("host").Comment = "This machine's programs, since no service is one to work in."
+		return nil
+	}
 	if b == nil {
+		im.image = im.withExamples(im.image)
 		if im.image == "host" || strings.HasPrefix(im.image, "oci:") { // in a spec these are no registry's
 			im.image = "docker.io/library/" + im.image
 		}
@@ -45,6 +50,7 @@ func (im *importer) writeImage() error {
 		f.At("target").Set(b.target)
 	}
 	for _, name := range slices.Sorted(maps.Keys(b.args)) {
+		b.args[name] = im.withExamples(b.args[name])
 		if setting := "build argument " + name; im.checkLiteral(setting, b.args[name]) {
 			f.At("args", name).Set(replacePath(b.args[name], im.root, inside.Workspace)).Origin = setting
 		}

@@ -29,11 +29,12 @@ const (
 
 // Options say what to import.
 type Options struct {
-	Files    []string // one devcontainer.json, or Compose files that are merged in order
-	Service  string
-	Profiles []string
-	SpecDir  string // where the spec will be, if that is known
-	Home     string // the user's home directory, which the spec calls "~"
+	Files     []string // one devcontainer.json, or Compose files that are merged in order
+	Service   string
+	Profiles  []string
+	Variables map[string]string // values for the files' variables, which win over any other
+	SpecDir   string            // where the spec will be, if that is known
+	Home      string            // the user's home directory, which the spec calls "~"
 }
 
 // A Result is a spec that the compiler accepts.
@@ -41,48 +42,103 @@ type Result struct {
 	*draft.Draft
 	Dir     string // where it belongs: its paths are relative to this
 	ForCode bool   // the container is one to work on the repository in, and not only a server
+	Compose bool   // it was read from Compose files, whose other services it has
+	OnHost  bool   // all of those are servers, so its image is "host"
 }
 
 type importer struct {
 	Options
 	container
 	d     *draft.Draft
+	out   *draft.Field // where the container is written: the top of d, or one of its services
+	owner string       // the service that out is, or ""
 	files *privacy
 	root  string   // the workspace
 	read  []string // the files that the heading names
 
 	readRoot string   // the directory below which files may be read
 	unread   []string // the settings that name a file outside it
+
+	examples   map[string]string // the variables of the project's .env.example
+	neighbours []*neighbour      // the services that run beside the container
 }
 
 // A container is what either format asks for. Its texts may hold references.
 type container struct {
-	image    string
-	build    *build
-	command  []string
-	env      []variable // a later one replaces an earlier one
-	mounts   []mount
-	workDir  string
-	alsoAt   move // where the workspace is, if no mount says so
-	hooks    []hook
-	ports    int // how many have been added
-	features []devFeature
+	image             string
+	build             *build
+	command           []string
+	entrypoint, ready []string   // only a neighbour has these; its entrypoint is nil for that of the image
+	env               []variable // a later one replaces an earlier one
+	mounts            []mount
+	workDir           string
+	alsoAt            move   // where the workspace is, if no mount says so
+	login             string // the script that comes before each hook
+	hooks             []hook
+	ports             int // how many have been added
+	features          []devFeature
+	onHost            bool     // no service is the container, which is this machine's programs
+	runServices       []string // the only services that a dev container starts, if it lists any
 }
 
 // Import drafts a spec.
 func Import(ctx context.Context, o Options) (Result, error) {
+	im, err := open(ctx, o)
+	if err != nil {
+		return Result{}, err
+	}
+	defer im.files.close()
+	switch {
+	case !slices.ContainsFunc(im.Files, isDevcontainer):
+		err = im.compose(ctx, im.withOverride(ctx), true)
+	case len(im.Files) > 1:
+		err = advice.Errorf("name it alone: its dockerComposeFile lists the others",
+			"a devcontainer.json cannot be merged with other files")
+	default:
+		err = im.devcontainer(ctx, im.Files[0])
+	}
+	if err == nil {
+		err = im.write(ctx)
+	}
+	forCode := im.build != nil || isDevcontainer(im.Files[0]) || slices.ContainsFunc(im.mounts, im.holdsWorkspace)
+	return Result{im.d, im.root, forCode, im.Service != "" || im.onHost, im.onHost}, im.explainUnread(err)
+}
+
+// AddServices adds the services of Compose files to a draft whose container is none of them.
+// That container stands for the host, so it finds their published ports at localhost.
+// If it fails, the draft is as it was.
+func AddServices(ctx context.Context, d *draft.Draft, o Options) error {
+	im, err := open(ctx, o)
+	if err != nil {
+		return err
+	}
+	defer im.files.close()
+	p, err := im.loadProject(ctx, im.withOverride(ctx))
+	if err != nil {
+		return err
+	}
+	im.readNeighbours(ctx, p)
+	im.useStandIns()
+	im.writeNeighbours(ctx)
+	*d.At("services") = *im.d.At("services")
+	d.Notes = append(d.Notes, im.d.Notes...)
+	return ctx.Err()
+}
+
+// open returns an importer with an empty draft. Its files must be closed.
+func open(ctx context.Context, o Options) (*importer, error) {
+	d := &draft.Draft{}
 	written := o.Files
 	o.Files = slices.Clone(o.Files)
 	for i, file := range o.Files {
 		o.Files[i] = filepath.Join(fsutil.RealPath(filepath.Dir(file)), filepath.Base(file))
 	}
-	im := &importer{Options: o, d: &draft.Draft{}, root: projectDir(o.Files[0])}
+	im := &importer{Options: o, d: d, out: &d.Field, root: projectDir(o.Files[0])}
 	var err error
 	im.files, err = newPrivacy(ctx, im.root)
 	if err != nil {
-		return Result{}, err
+		return nil, err
 	}
-	defer im.files.close()
 	if im.SpecDir != "" && fsutil.Within(im.root, im.SpecDir) &&
 		(im.files.scratch != "" || fsutil.Within(im.SpecDir, im.files.top)) {
 		im.root = im.SpecDir
@@ -91,23 +147,11 @@ func Import(ctx context.Context, o Options) (Result, error) {
 	im.findReadRoot()
 	for _, file := range written {
 		if err := im.checkNamed(ctx, file); err != nil {
-			return Result{}, err
+			im.files.close()
+			return nil, err
 		}
 	}
-	switch {
-	case !slices.ContainsFunc(o.Files, isDevcontainer):
-		err = im.composeProject(ctx)
-	case len(o.Files) > 1:
-		err = advice.Errorf("name it alone: its dockerComposeFile lists the others",
-			"a devcontainer.json cannot be merged with other files")
-	default:
-		err = im.devcontainer(ctx, o.Files[0])
-	}
-	if err == nil {
-		err = im.write(ctx)
-	}
-	forCode := im.build != nil || isDevcontainer(o.Files[0]) || slices.ContainsFunc(im.mounts, im.holdsWorkspace)
-	return Result{im.d, im.root, forCode}, im.explainUnread(err)
+	return im, nil
 }
 
 // isDevcontainer tells the formats apart. A Compose file may be JSON too, and then has services.
@@ -151,6 +195,16 @@ func Find(dir string) []string {
 	return found
 }
 
+// FindCompose returns the Compose file that Compose would use in dir, or "".
+func FindCompose(dir string) string {
+	for _, file := range Find(dir) {
+		if slices.Contains(composeNames, filepath.Base(file)) {
+			return file
+		}
+	}
+	return ""
+}
+
 // resolve returns where a path leads from dir.
 func resolve(dir, p string) string {
 	p = strings.ReplaceAll(p, `\`, "/")
@@ -185,6 +239,9 @@ func (im *importer) shownPath(s string) string { return replacePath(im.shown(s),
 
 // omit notes a setting that is not carried over.
 func (im *importer) omit(setting string, r refusal) {
+	if im.owner != "" {
+		setting += " (" + im.owner + ")"
+	}
 	im.d.Omit(text.Clip(im.shown(setting), 160), im.shown(r.reason), im.shown(r.instead))
 }
 
@@ -194,9 +251,11 @@ func (im *importer) write(ctx context.Context) error {
 		return advice.Errorf("import a smaller file",
 			"the container has more than %d variables, mounts, ports and commands", maxSettings)
 	}
+	im.useStandIns()
 	if err := im.writeImage(); err != nil {
 		return err
 	}
+	im.writeNeighbours(ctx)
 	moves := im.moves()
 	im.writeEnv(moves)
 	if err := im.writeMounts(ctx, moves); err != nil {

@@ -157,7 +157,7 @@ secrets:
 			s.says(t, "privileged", "NET_ADMIN", "SYS_ADMIN", "host: the sandbox has no network", "/dev/kvm", "at /host", "docker.sock", "~/.ssh", "broker: hosts", "${UNSET}",
 				"at /h:", "at /e", "at /n: the source does not exist", "at /v: git ignores it", "novel")
 			if name == "compose" {
-				s.says(t, `"db": {address: "127.0.0.1", ports: [5432]}`, "secret key")
+				s.says(t, `services: db: image: "postgres:18"`, "!127.0.0.1", "secret key")
 			} else {
 				s.says(t, "initializeCommand.a", "docker-in-docker")
 			}
@@ -187,8 +187,8 @@ func TestBuildFeaturesAndLifecycle(t *testing.T) {
 {"dockerFile": "../Dockerfile", "build": {"target": "dev", "args": {"V": "1", "U": "${localEnv:USER}"}},
  "features": {"ghcr.io/a/b/z:1": {"n": 2, "t": "${templateOption:t}", "b": true}, "../tools": "3", "git": "latest", "ghcr.io/a/b/off": false},
  "overrideFeatureInstallOrder": ["ghcr.io/a/b/z"], "forwardPorts": [3000, "localhost:3001", "db:5432", 3128], "appPort": "8080:80", "hostRequirements": {"cpus": 2, "memory": "8gb"},
- "postAttachCommand": "npm start", "postStartCommand": ["echo", "it's", "${localEnv:TOKEN}", ""],
- "onCreateCommand": "sudo apt-get update && sudo apt-get install -y jq\n./setup.sh", "postCreateCommand": {"b": "sudo -u dev chown x y", "a": ["go", "mod", "download"]}}
+ "userEnvProbe": "none", "postAttachCommand": "npm start", "postStartCommand": ["echo", "it's", "${localEnv:TOKEN}", ""],
+ "onCreateCommand": "sudo apt-get update && sudo apt-get install -y jq\n./setup.sh", "postCreateCommand": {"b": "sudo -u dev chown x y", "a": ["go", "mod", "download"], "c": ["echo", "${localEnv:OWN}"]}}
 -- .devcontainer/Dockerfile --
 FROM ubuntu:24.04 AS dev
 -- setup.sh --
@@ -202,11 +202,13 @@ pip install x
 	}
 	equal(t, features, []string{"ghcr.io/a/b/z:1map[b:true n:2]", "./.devcontainer/toolsmap[version:3]", "ghcr.io/devcontainers/features/git:1map[version:latest]"})
 	equal(t, s.Setup.Run, []string{"apt-get update && apt-get install -y jq"})
-	equal(t, s.Prepare.Run, []string{"./setup.sh", "go mod download", "chown x y", `echo 'it'\''s' "${TOKEN}" ''`})
-	equal(t, s.Prepare.Secrets[0].Name, "TOKEN")
+	equal(t, s.Prepare.Run, []string{"./setup.sh", "go mod download", "chown x y", `echo "${OWN}"`})
+	equal(t, s.Prepare.Secrets[0].Name, "OWN")
+	equal(t, s.startLines(), []string{"postAttach: npm start", `postStart: echo 'it'\''s' "${TOKEN}" ''`})
+	equal(t, s.Secrets[0].Name, "TOKEN")
 	equal(t, s.Ports, []uint16{80, 3000, 3001})
 	equal(t, s.Limits, plan.Limits{CPUs: 2, Memory: 8 << 30})
-	s.says(t, `presets: ["ubuntu", "github"]`, `presets: ["pypi", "go"]`, "npm start", "build argument U", "option t of z", `"db": {address`, "forwardPorts 3128")
+	s.says(t, `presets: ["ubuntu", "github"]`, `presets: ["pypi", "go"]`, "npm start", "build argument U", "option t of z", "forwardPorts db:5432: each run has its own", "forwardPorts 3128")
 }
 
 const composeProject = `-- deploy/compose.yaml --
@@ -255,7 +257,7 @@ func TestCompose(t *testing.T) {
 	equal(t, s.Ports, []uint16{80, 9000, 9001})
 	equal(t, s.Limits, plan.Limits{CPUs: 0.5, Memory: 512 << 20, Pids: 100})
 	s.says(t, `from: file: "deploy/pw.txt"`, `file: "/run/secrets/pw"`, `from: env: "CI_TOKEN"`, `NEEDED: {from: env: "ON_HOST", env: true}`,
-		`"cache": {address: "127.0.0.1", ports: [16379]}`, "service debug", "absent.env", "53/udp", "the end of command")
+		`services: cache: {image: "redis:8", ports: [6379]}`, "service debug", "absent.env", "53/udp", "the end of command")
 }
 
 func TestPrivateValuesAreNeverWritten(t *testing.T) {

@@ -98,7 +98,7 @@ func (in *interpolator) expand(s string, forEnv bool, depth int) (string, error)
 			end := closingBrace(rest)
 			name = composeVariable.FindStringSubmatch(rest[1:])
 			if strings.HasPrefix(rest, "{templateOption:") && end > 0 {
-				b.WriteString(reference{placeholder, rest[len("{templateOption:"):end]}.String())
+				b.WriteString(reference{kind: placeholder, name: rest[len("{templateOption:"):end]}.String())
 				s = rest[end+1:]
 				in.open = true
 				continue
@@ -143,7 +143,7 @@ func closingBrace(s string) int {
 func (in *interpolator) value(name, operator, argument string, forEnv bool) string {
 	value, set := in.mapping(name)
 	if set && !in.knownValues[variable{name, value}] && name != "COMPOSE_PROJECT_NAME" {
-		value = reference{inPrivate, name}.String()
+		value = reference{kind: inPrivate, name: name}.String()
 	}
 	filled := set && (value != "" || !strings.HasPrefix(operator, ":"))
 	operator = strings.TrimPrefix(operator, ":")
@@ -151,17 +151,17 @@ func (in *interpolator) value(name, operator, argument string, forEnv bool) stri
 	case operator == "+" && filled:
 		return argument
 	case operator == "+" && forEnv && !set:
-		return reference{defaulted, name}.String()
+		return reference{kind: defaulted, name: name}.String()
 	case operator == "+":
 		return ""
 	case operator == "-" && !forEnv && (!filled || len(references(value)) > 0), operator == "-" && set && !filled:
 		return argument
 	case operator == "-" && !set && argument != "":
-		return reference{defaulted, name}.String() + argument
+		return reference{kind: defaulted, name: name}.String() + argument
 	case operator == "?" && !filled:
-		value = reference{required, name}.String()
+		value = reference{kind: required, name: name}.String()
 	case !set:
-		value = reference{onHost, name}.String()
+		value = reference{kind: onHost, name: name}.String()
 	}
 	in.open = in.open || len(references(value)) > 0
 	return value

@@ -10,7 +10,7 @@ import (
 // setLimit carries over a limit on cpus, memory or pids. To Docker, zero or less is none.
 func (im *importer) setLimit(setting, limit, value string) {
 	n, err := strconv.ParseFloat(value, 64)
-	f := im.d.At("limits", limit)
+	f := im.out.At("limits", limit)
 	switch {
 	case !im.checkLiteral(setting, value), err == nil && n <= 0:
 		return

@@ -35,6 +35,8 @@ func (im *importer) addPort(setting, s string) {
 		im.omit(setting, refusal{reason: "only TCP ports are forwarded"})
 	case last-first >= maxPortRange:
 		im.omit(setting, refusal{"the range is too wide", "list those that you open yourself in  ports"})
+	case first == last && im.servesAtLocalhost(first):
+		im.omit(setting, unpublished)
 	case im.ports > maxSettings: // The import will be refused.
 	default:
 		im.ports += last - first + 1

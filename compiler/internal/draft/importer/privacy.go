@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/agentspec/agentspec/internal/base/fsutil"
@@ -18,11 +19,19 @@ type privacy struct {
 	scratch       string            // an empty repository, by which git applies .gitignore outside any
 	definedIn     map[string]string // the private file that sets each name
 	inComposeFile map[string]string // likewise, for what a private Compose file sets in some service
+	envFiles      []string          // the private env files, by the number that a reference has
+	values        map[string]string // what they set each name to, which is never written
 }
 
 func newPrivacy(ctx context.Context, dir string) (*privacy, error) {
 	repo, err := git.Discover(ctx, dir)
-	p := &privacy{top: repo.Top, git: repo.User(), definedIn: map[string]string{}, inComposeFile: map[string]string{}}
+	p := &privacy{
+		top:           repo.Top,
+		git:           repo.User(),
+		definedIn:     map[string]string{},
+		inComposeFile: map[string]string{},
+		values:        map[string]string{},
+	}
 	if err != nil || repo.Top != "" {
 		return p, err
 	}
@@ -67,4 +76,28 @@ func (p *privacy) untracked(ctx context.Context, file string) bool {
 	}
 	names, _ := p.git.List(ctx, "ls-files", "-z", "--", ":(literal)"+fsutil.RealPath(file))
 	return len(names) == 0
+}
+
+// hide returns the reference that stands for a variable of a private env file.
+func (p *privacy) hide(file, name, value string) string {
+	if !slices.Contains(p.envFiles, file) {
+		p.envFiles = append(p.envFiles, file)
+	}
+	p.definedIn[name] = file
+	p.values[name] = value
+	return reference{inPrivate, name, strconv.Itoa(slices.Index(p.envFiles, file))}.String()
+}
+
+// fileOf returns the private file that sets a reference, or "".
+func (p *privacy) fileOf(r reference) string {
+	if i, err := strconv.Atoi(r.file); err == nil && i < len(p.envFiles) {
+		return p.envFiles[i]
+	}
+	return p.definedIn[r.name]
+}
+
+// hasContent reports whether the workspace's copy has a file below dir, other than one such as .gitkeep.
+func (p *privacy) hasContent(ctx context.Context, dir string) bool {
+	names, _ := p.git.List(ctx, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", ":(literal)"+dir)
+	return slices.ContainsFunc(names, func(name string) bool { return !strings.HasPrefix(filepath.Base(name), ".") })
 }

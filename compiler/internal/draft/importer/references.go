@@ -10,10 +10,11 @@ import (
 )
 
 // A reference stands in a text for a value that the importer must not or cannot
-// know. It is written between two code points that Unicode reserves for such use.
+// know. It is written between code points that Unicode reserves for such use.
 type reference struct {
 	kind referenceKind
 	name string
+	file string // the number, in decimal, of the private env file that sets it, if that is known
 }
 
 type referenceKind byte
@@ -27,13 +28,24 @@ const (
 	placeholder referenceKind = 't' // an option of a template that was never applied
 )
 
-var referencePattern = regexp.MustCompile("\ufdd0([hrpdit])([^\ufdd0\ufdd1]*)\ufdd1")
+var referencePattern = regexp.MustCompile("\ufdd0([hrpdit])([^\ufdd0-\ufdd2]*)\ufdd2([0-9]*)\ufdd1")
 
-func (r reference) String() string { return "\ufdd0" + string(r.kind) + r.name + "\ufdd1" }
+func (r reference) String() string {
+	return "\ufdd0" + string(r.kind) + r.name + "\ufdd2" + r.file + "\ufdd1"
+}
+
+// soleReference returns the reference that is all of s.
+func soleReference(s string) (reference, bool) {
+	refs := references(s)
+	if len(refs) != 1 || s != refs[0].String() {
+		return reference{}, false
+	}
+	return refs[0], true
+}
 
 func references(s string) (found []reference) {
 	for _, m := range referencePattern.FindAllStringSubmatch(s, -1) {
-		found = append(found, reference{referenceKind(m[1][0]), m[2]})
+		found = append(found, reference{referenceKind(m[1][0]), m[2], m[3]})
 	}
 	return found
 }
@@ -96,8 +108,8 @@ func (im *importer) checkLiteral(setting, s string) bool {
 // requireLiteral returns an error if s holds a reference. It is for a setting without which there is no spec.
 func (im *importer) requireLiteral(setting, s string) error {
 	if r, open := unresolved(s); open {
-		return advice.Errorf("write the value in its place, or give the variable a default, and import again",
-			"%s is %q: %s", setting, im.shown(s), r.reason)
+		hint := "import with  --var " + references(s)[0].name + "=VALUE  or give the variable a default"
+		return advice.Errorf(hint, "%s is %q: %s", setting, im.shown(s), r.reason)
 	}
 	return nil
 }

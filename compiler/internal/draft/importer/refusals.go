@@ -21,11 +21,11 @@ var (
 	}
 	dockerSocket = refusal{
 		"whoever can reach a container engine is root on its host",
-		"start containers on the host, and reach each by  " + addressRule("db", 5432),
+		`give each container a sandbox of its own:  services: db: image: "postgres:17"`,
 	}
 	hostNetwork = refusal{
 		"the sandbox has no network but its egress rules",
-		"list what it serves in  ports  and reach a service of the host by  " + addressRule("db", 5432),
+		"list what it serves in  ports  and what it needs in  services",
 	}
 	noNetwork = refusal{
 		"the sandbox has no network but its egress rules",
@@ -47,6 +47,11 @@ var (
 		"the agent would hold your SSH keys",
 		`use HTTPS and a brokered token:  secrets: GITHUB_TOKEN: broker: hosts: ["github.com"], egress: presets: ["github"]`,
 	}
+	unpublished = refusal{
+		"each run has its own services, and none listens on the host",
+		"to reach one from the host, give it  localhost: true  and list its port in  ports",
+	}
+	oneNetwork  = refusal{reason: "every sandbox of a run can reach each of its services"}
 	otherUser   = refusal{reason: "the command runs as the image's USER, or as uid 1000, and can write to all of the image"}
 	tuning      = refusal{reason: "the only limits are those on cpus, memory, pids, disk and time"}
 	scratch     = refusal{reason: "every path of the sandbox is writable, and is thrown away with the run"}
@@ -81,7 +86,7 @@ var refusals = []struct {
 		cpurtperiod cpurtruntime blkioconfig blkioweight memreservation memoryreservation memswaplimit memoryswap
 		memswappiness memoryswappiness oomkilldisable oomscoreadj storageopt`, tuning},
 	{"name customizations extensions settings devport portsattributes otherportsattributes " +
-		"userenvprobe waitfor codespaces", forEditor},
+		"waitfor codespaces", forEditor},
 	{`containername hostname domainname init rm detach tty interactive stdinopen restart stopsignal stopgraceperiod
 		stoptimeout healthcheck nohealthcheck label labels labelfile annotations logging logdriver logopt pull pullpolicy
 		pullrefreshafter shutdownaction overridecommand expose attach scale develop cgroupparent isolation prestop deploy`,

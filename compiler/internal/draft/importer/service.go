@@ -19,6 +19,28 @@ import (
 
 // service reads a Compose service into the container.
 func (im *importer) service(ctx context.Context, p *project, s settings) error {
+	if err := im.serviceBasics(ctx, p, s); err != nil {
+		return err
+	}
+	for _, port := range objects(s.list("ports")) {
+		written := strings.TrimPrefix(valueText(port["published"])+":"+valueText(port["target"]), ":")
+		written += strings.TrimSuffix("/"+cmp.Or(valueText(port["protocol"]), "tcp"), "/tcp")
+		im.addPort("port "+written, written)
+	}
+	for _, host := range pairs(take[any](s, "extra_hosts", "")) {
+		im.addHost("extra_hosts", host)
+	}
+	im.command = append(im.words(s, "entrypoint"), im.words(s, "command")...)
+	for _, h := range objects(s.list("post_start")) {
+		im.hooks = append(im.hooks, hook{"post_start", shellLine(im.words(settings{values: h}, "command"))})
+	}
+	im.serviceLimits(s)
+	im.refuseRest(s)
+	return *s.err
+}
+
+// serviceBasics reads what the container and its neighbours have in common.
+func (im *importer) serviceBasics(ctx context.Context, p *project, s settings) error {
 	if err := im.serviceImage(p, s); err != nil {
 		return err
 	}
@@ -36,34 +58,26 @@ func (im *importer) service(ctx context.Context, p *project, s settings) error {
 		im.addMount(p.dir, m)
 	}
 	s.list("volumes")
-	for _, port := range objects(s.list("ports")) {
-		written := strings.TrimPrefix(valueText(port["published"])+":"+valueText(port["target"]), ":")
-		written += strings.TrimSuffix("/"+cmp.Or(valueText(port["protocol"]), "tcp"), "/tcp")
-		im.addPort("port "+written, written)
-	}
-	for _, host := range pairs(take[any](s, "extra_hosts", "")) {
-		im.addHost("extra_hosts", host)
-	}
 	im.workDir = s.text("working_dir")
-	im.command = append(im.words(s, "entrypoint"), im.words(s, "command")...)
-	for _, h := range objects(s.list("post_start")) {
-		im.hooks = append(im.hooks, hook{"post_start", shellLine(im.words(settings{values: h}, "command"))})
-	}
-	im.serviceLimits(s)
 	im.serviceFiles(p, s)
+	return nil
+}
+
+// refuseRest notes the settings of a service that no reader has taken.
+func (im *importer) refuseRest(s settings) {
 	for name, value := range s.all() {
 		switch {
-		case name == "depends_on" || name == "profiles": // the note on the other services covers these
+		case name == "depends_on" || name == "profiles" || name == "links": // These have chosen and named the neighbours.
+		case name == "networks":
+			im.omit(name, oneNetwork)
 		case strings.HasPrefix(name, "x-"):
 			im.omit(name, refusal{reason: "an extension for other tools"})
 		case name == "network_mode" && strings.HasPrefix(valueText(value), "service:"):
-			im.omit(name+" "+valueText(value),
-				refusal{"localhost is the sandbox's alone", "reach that service by its name, not as localhost"})
+			// A neighbour that shares the container's network is at its localhost, and any other has a note.
 		default:
 			im.refuse(name, name, value)
 		}
 	}
-	return *s.err
 }
 
 func (im *importer) serviceImage(p *project, s settings) error {
@@ -75,12 +89,12 @@ func (im *importer) serviceImage(p *project, s settings) error {
 	switch {
 	case b.values == nil && im.image == "":
 		return advice.Errorf("give it one, or name the file that does as well",
-			"service %s has neither an image nor a build", im.Service)
+			"service %s has neither an image nor a build", cmp.Or(im.owner, im.Service))
 	case b.values == nil:
 		return nil
 	case unbuildable && im.image == "":
 		return advice.Errorf("put the Dockerfile in a file of the workspace",
-			"service %s is built from an inline Dockerfile or a remote context", im.Service)
+			"service %s is built from an inline Dockerfile or a remote context", cmp.Or(im.owner, im.Service))
 	case unbuildable:
 		im.omit("build", refusal{
 			"its Dockerfile is inline or its context remote, so the image is pulled by its name",
@@ -112,11 +126,11 @@ func (im *importer) variables(p *project, value any) (all []variable) {
 		if !set {
 			value, set = p.env[name]
 			if !set {
-				value = reference{onHost, name}.String()
+				value = reference{kind: onHost, name: name}.String()
 			}
 		}
 		if file := im.files.inComposeFile[name]; file != "" && set && len(references(value)) == 0 {
-			value = reference{inPrivate, name}.String()
+			value = reference{kind: inPrivate, name: name}.String()
 			im.files.definedIn[name] = file
 		}
 		all = append(all, variable{name, value})
@@ -179,19 +193,18 @@ var notInName = regexp.MustCompile(`[^A-Za-z0-9_]`)
 
 // serviceFiles reads the secrets and configs that a service uses.
 func (im *importer) serviceFiles(p *project, s settings) {
-	configs := p.model.object("configs")
-	secrets := p.model.object("secrets")
 	for _, use := range objects(s.list("configs")) {
 		name := valueText(use["source"])
-		if file := configs.object(name).text("file"); file != "" {
+		defined, _ := p.configs[name].(map[string]any)
+		if file := valueText(defined["file"]); file != "" {
 			im.addMount(p.dir, mount{bind, file, path.Join("/", cmp.Or(valueText(use["target"]), name)), true})
 		} else {
-			im.omit("config "+name, refusal{"it is in no file", "write the file in  prepare: run: [...]"})
+			im.omit("config "+name, refusal{"it is in no file", "put it in a file of the repository, and import again"})
 		}
 	}
 	for _, use := range objects(s.list("secrets")) {
 		name := valueText(use["source"])
-		defined, _ := secrets.values[name].(map[string]any)
+		defined, _ := p.secrets[name].(map[string]any)
 		setting := "secret " + name
 		file := valueText(defined["file"])
 		from := valueText(defined["environment"])
@@ -207,10 +220,10 @@ func (im *importer) serviceFiles(p *project, s settings) {
 			continue
 		}
 		name = strings.ToUpper(notInName.ReplaceAllString(name, "_"))
-		for _, taken := im.lookupEnv(name); taken || !im.d.At("secrets", name).Empty(); _, taken = im.lookupEnv(name) {
+		for _, taken := im.lookupEnv(name); taken || !im.out.At("secrets", name).Empty(); _, taken = im.lookupEnv(name) {
 			name += "_SECRET"
 		}
-		f := im.d.At("secrets", name)
+		f := im.out.At("secrets", name)
 		f.Origin = setting
 		if file != "" {
 			f.At("from", "file").Set(rel)

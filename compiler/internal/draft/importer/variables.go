@@ -29,15 +29,18 @@ func substitute(s string, by func(kind, name string, fallback *string) (string, 
 func (im *importer) substituteAll(values map[string]any, folder string) {
 	inContainer := path.Join("/workspaces", filepath.Base(folder))
 	by := func(kind, name string, fallback *string) (string, bool) {
+		if value, given := im.Variables[name]; given && (kind == "localEnv" || kind == "env" || kind == "templateOption") {
+			return value, true
+		}
 		switch kind {
 		case "localEnv", "env":
 			if fallback == nil || *fallback == "" {
-				return reference{onHost, name}.String(), name != ""
+				return reference{kind: onHost, name: name}.String(), name != ""
 			}
 			im.noteDefault(name)
 			return *fallback, true
 		case "templateOption":
-			return reference{placeholder, name}.String(), true
+			return reference{kind: placeholder, name: name}.String(), true
 		}
 		value, ok := map[string]string{
 			"localWorkspaceFolder": folder, "localWorkspaceFolderBasename": filepath.Base(folder),
@@ -79,7 +82,7 @@ func (im *importer) substituteContainerEnv(s string) string {
 		case fallback != nil && name != "PATH":
 			value = *fallback
 		default:
-			value = reference{inImage, name}.String()
+			value = reference{kind: inImage, name: name}.String()
 		}
 		return value, kind == "containerEnv"
 	})

@@ -5,6 +5,7 @@ package scaffold
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/internal/draft"
 	"github.com/agentspec/agentspec/compiler/internal/draft/importer"
+	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/program"
 	"github.com/agentspec/agentspec/internal/base/text"
 )
@@ -80,15 +82,43 @@ func imported(ctx context.Context, o Options, hasLanguage bool, tell func(string
 	name, _ := filepath.Rel(o.Dir, files[0])
 	spec, err := importer.Import(ctx, importer.Options{Files: files[:1], SpecDir: o.Dir, Home: o.Home})
 	switch {
-	case err != nil:
+	case err != nil && !choiceOfService(err):
 		tell(fmt.Sprintf("warning: %s is not used: %v; see  agentspec import %s", name, err, text.Shell(name)))
-	case !spec.ForCode && hasLanguage:
-		tell(name + " is not used: none of its services builds or mounts this repository")
+		if files[0] == importer.FindCompose(o.Dir) {
+			return fresh
+		}
+	case err != nil:
+		tell(fmt.Sprintf("no service of %s is the obvious one to work in; to choose one, see  agentspec import %s", name, text.Shell(name)))
+	case !spec.ForCode && (hasLanguage || spec.OnHost): // It has only what the application talks to.
 	default:
 		tell("found " + name)
+		if !spec.Compose {
+			addServices(ctx, spec.Draft, o, tell)
+		}
 		return spec.Draft
 	}
+	addServices(ctx, fresh, o, tell)
 	return fresh
+}
+
+func choiceOfService(err error) bool {
+	a, ok := errors.AsType[*advice.Error](err)
+	return ok && a.Option == advice.Service
+}
+
+// addServices gives a draft the services of the repository's Compose file, as an application on the host finds them.
+func addServices(ctx context.Context, d *draft.Draft, o Options, tell func(string)) {
+	file := importer.FindCompose(o.Dir)
+	if file == "" {
+		return
+	}
+	name := filepath.Base(file)
+	err := importer.AddServices(ctx, d, importer.Options{Files: []string{file}, SpecDir: o.Dir, Home: o.Home})
+	if err != nil {
+		tell(fmt.Sprintf("warning: the services of %s are left out: %v", name, err))
+	} else if !d.At("services").Empty() {
+		tell("found the services of " + name)
+	}
 }
 
 const (
