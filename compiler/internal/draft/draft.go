@@ -83,6 +83,9 @@ func (f *Field) Include(value string) *Field {
 	return f.Append("").SetCUE(value)
 }
 
+// Is reports whether f has been given a text.
+func (f *Field) Is(s string) bool { return f.value == Quote(s) }
+
 // Empty reports whether f would not be written.
 func (f *Field) Empty() bool { return f.value == "" && len(f.written()) == 0 }
 

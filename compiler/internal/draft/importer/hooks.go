@@ -36,7 +36,7 @@ func shellLine(args []string) string {
 }
 
 var (
-	// sudo cannot work in a sandbox, and is not needed: setup is root, and the command owns the image's files.
+	// sudo is seldom needed: setup is root, and the command owns the image's files.
 	sudo = regexp.MustCompile(`(^|&&|\|\||[;|(\n])(\s*)sudo(?: +-[EHn]+| +-u +[\w$-]+)* +([^-\s])`)
 
 	// systemInstall matches a first command that needs root and nothing of the workspace.
@@ -76,10 +76,15 @@ func (im *importer) writeHooks(m moves) {
 	var migrations, started []hook
 	for _, h := range im.hooks {
 		line := sudo.ReplaceAllString(m.apply(h.line), "$1$2$3")
-		if line != m.apply(h.line) {
+		switch own := m.apply(h.line); {
+		case line == own:
+		case h.startsEachTime() && !installs.MatchString(own) && !systemInstall.MatchString(line) && !strings.Contains(own, " -u "):
+			line = own // It may start a system's service, which insists on root.
+			im.d.At("sudo").SetCUE("true").Comment = "For " + h.setting + ". It gives root in the sandbox alone."
+		default:
 			im.omit("sudo in "+h.setting, refusal{
-				"it cannot work in the sandbox, where the command owns the image's files",
-				"move what still needs root to  setup: run: [...]",
+				"it is seldom needed in the sandbox, where the command owns the image's files",
+				"put it back with  sudo: true  or move what needs root to  setup: run: [...]",
 			})
 		}
 		setting := h.setting + " " + h.line

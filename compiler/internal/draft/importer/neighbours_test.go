@@ -246,3 +246,10 @@ LEVEL=hidden
 	equal(t, s.service(t, "cache").Command, []string{"sh", "-c", `exec redis-server --requirepass "${DB_PASSWORD}"`})
 	equal(t, s.service(t, "cache").Secrets[0].Name, "DB_PASSWORD")
 }
+
+func TestAStartCommandKeepsItsSudo(t *testing.T) {
+	s := imported(t, `-- .devcontainer.json --
+{"image": "debian", "userEnvProbe": "none", "postStartCommand": "sudo service cron start"}`)
+	equal(t, s.startLines(), []string{"postStart: sudo service cron start"})
+	equal(t, s.Sudo, true)
+}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -67,9 +68,20 @@ func Spec(ctx context.Context, o Options, tell func(string)) (*draft.Draft, erro
 		d.At("command").Clear()
 		d.At("agent").Set(o.Agent).Comment = "What agentspec run starts. Its API hosts and credentials need your approval."
 	}
+	grantSudo(d)
 	history := proposeHistory(ctx, d, o.Dir)
 	d.Closing = history + suggestions(d, l)
 	return d, d.Settle(ctx)
+}
+
+// grantSudo lets the agent install packages. A spec with the host's programs gets that only if it needs approval
+// for its agent anyway, and not on a Mac, where its target has no root.
+func grantSudo(d *draft.Draft) {
+	hasHostImage := d.At("image").Is("host")
+	if hasHostImage && (runtime.GOOS == "darwin" || d.At("agent").Empty()) {
+		return
+	}
+	d.At("sudo").SetCUE("true").Comment = "sudo gives root in the sandbox alone. To install packages, allow their hosts, as with the preset debian."
 }
 
 // imported returns the draft for the repository's own container, or one with no image.
