@@ -22,6 +22,15 @@ func onEach(t *testing.T, test func(*testing.T, *testenv.Project)) {
 	}
 }
 
+// onEachIfLong is onEach under LONG, and otherwise leaves out gVisor, where the test is slow.
+func onEachIfLong(t *testing.T, test func(*testing.T, *testenv.Project)) {
+	if testenv.Long() {
+		onEach(t, test)
+		return
+	}
+	test(t, onRunc(t))
+}
+
 // onRunc is for a test to which the runtime makes no difference.
 func onRunc(t *testing.T) *testenv.Project {
 	t.Parallel()
@@ -41,7 +50,7 @@ func resume(p *testenv.Project, script string) testenv.Result {
 }
 
 func TestWhatAptInstallsLastsThroughAResume(t *testing.T) {
-	onEach(t, func(_ *testing.T, p *testenv.Project) {
+	onEachIfLong(t, func(_ *testing.T, p *testenv.Project) {
 		image, port := p.AptImage()
 		egress := fmt.Sprintf(`egress: hosts: "apt.test": {address: "127.0.0.1", ports: [%d]}`, port)
 		p.SpecWith(image, "sudo: true\n"+egress)
@@ -56,7 +65,7 @@ func TestWhatAptInstallsLastsThroughAResume(t *testing.T) {
 }
 
 func TestSudoActsAsItsNamesake(t *testing.T) {
-	onEach(t, func(_ *testing.T, p *testenv.Project) {
+	onEachIfLong(t, func(_ *testing.T, p *testenv.Project) {
 		p.Spec("sudo: true\nenv: OWN: \"spec\"\nprepare: run: [\"sudo id -u >/etc/prepared\"]")
 		p.Run(`cat /etc/prepared; sudo -n -u root id -u
 			export MINE=mine; show='echo $OWN,$MINE,$HOME,$SUDO_USER'
@@ -74,7 +83,7 @@ func TestSudoActsAsItsNamesake(t *testing.T) {
 }
 
 func TestSudoAtATerminal(t *testing.T) {
-	onEach(t, func(_ *testing.T, p *testenv.Project) {
+	onEachIfLong(t, func(_ *testing.T, p *testenv.Project) {
 		term := p.OnTerminal(p.RunCommand(`exec sudo sh -c 'test -t 0 && echo asking; read word; echo "got $word"; sleep 60'`))
 		term.Await("asking")
 		term.Type("this\r")

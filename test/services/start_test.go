@@ -13,7 +13,7 @@ func process(name, script, fields string) string {
 }
 
 func TestAProcessIsReadyForEachStartOfARun(t *testing.T) {
-	onEach(t, func(_ *testing.T, p project) {
+	onEachIfLong(t, func(_ *testing.T, p project) {
 		p.Env = append(p.Env, "KEY=a-very-secret-value")
 		p.spec(`secrets: KEY: {}`, `prepare: run: ["echo prepared >/etc/page"]`,
 			p.service("db", web("data", 81), "ports: [81], localhost: true"),
