@@ -29,6 +29,7 @@ const (
 	Credential     diag.Option = "credential" // the subject lists the kinds
 	Service        diag.Option = "service"    // the subject lists the services
 	NoService      diag.Option = "no-service"
+	Variable       diag.Option = "variable"  // the subject is one that needs a value
 	OutAbove       diag.Option = "out-above" // the spec should be written higher up
 	Overwrite      diag.Option = "overwrite"
 	AllowCopy      diag.Option = "allow-copy" // the subject is the path

@@ -39,6 +39,7 @@ var flagHints = map[diag.Option]string{
 	advice.Credential:  "say which with --as %s",
 	advice.Service:     "choose one with --service: %s",
 	advice.NoService:   "leave out --service and --profile",
+	advice.Variable:    "import with  --var %s=VALUE  or give the variable a default",
 	advice.OutAbove:    "put the spec in a directory that holds it, with --out",
 	advice.OutAtTop:    "copy what is needed into the repository; without one, write the spec to the project's top with --out",
 }

@@ -146,7 +146,7 @@ func (im *importer) whyLeftOut(p *project, name string, started, needed bool) (r
 	case !started && len(im.runServices) > 0:
 		return refusal{reason: "Compose does not start it, since runServices leaves it out"}, true
 	case !started:
-		return refusal{"Compose does not start it, since its profile is off", "import with  --profile NAME"}, true
+		return refusal{"Compose does not start it, since its profile is off", "import again with that profile"}, true
 	case valueText(cmp.Or(service["scale"], deploy["replicas"])) == "0":
 		return refusal{reason: "Compose does not start it, since it has no replicas"}, true
 	case usesEngine || valueText(service["use_api_socket"]) == "true":

@@ -161,7 +161,7 @@ PG=16
 	o := Options{Files: []string{dir + "/compose.yaml"}}
 	s, err := tryImport(t, o)
 	testenv.Check(t, err)
-	s.says(t, `"node:22"`, `"postgres:16"`, "service cache", "--var REDIS=VALUE", "!hidden")
+	s.says(t, `"node:22"`, `"postgres:16"`, "service cache", "give REDIS a default", "!hidden")
 
 	o.Variables = map[string]string{"PG": "17", "REDIS": "8"}
 	testenv.Check(t, os.Remove(dir+"/.env"))

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"unicode"
@@ -108,8 +109,9 @@ func (im *importer) checkLiteral(setting, s string) bool {
 // requireLiteral returns an error if s holds a reference. It is for a setting without which there is no spec.
 func (im *importer) requireLiteral(setting, s string) error {
 	if r, open := unresolved(s); open {
-		hint := "import with  --var " + references(s)[0].name + "=VALUE  or give the variable a default"
-		return advice.Errorf(hint, "%s is %q: %s", setting, im.shown(s), r.reason)
+		name := references(s)[0].name
+		err := fmt.Errorf("%s is %q: %s", setting, im.shown(s), r.reason)
+		return advice.About(advice.Variable, name, err, "give "+name+" a default or a value in .env.example, and import again")
 	}
 	return nil
 }
