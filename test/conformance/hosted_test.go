@@ -49,6 +49,8 @@ func hostedEgress(t *testing.T, s sandbox) {
 	s.Run(fmt.Sprintf(get+"get http://api.test:%d/; get http://other.test/", port)).Prints("true \n").Says("denied GET other.test:80")
 	if s.Runtime.Target == "seatbelt" {
 		s.Run(fmt.Sprintf(get+`for login in "" agentspec:wrong@; do (http_proxy=http://$login${http_proxy#*@}; get http://api.test:%d/); done`, port)).Prints("").Says("407")
+		// Its loopback is the host's, so the proxy must not take that for the sandbox's own.
+		s.Run(fmt.Sprintf(get+"no_proxy= NO_PROXY= get http://127.0.0.1:%d/", port)).Prints("").Says("denied GET 127.0.0.1:")
 	}
 }
 
