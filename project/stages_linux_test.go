@@ -150,7 +150,7 @@ func TestRequestsThatContradictThemselves(t *testing.T) {
 	for want, request := range map[string]project.Request{
 		"neither a prompt":  {Command: []string{"true"}, Prompt: "x"},
 		"only sync":         {Sync: true},
-		"only three-way":    {Resume: "1", ThreeWay: true},
+		"only leave":        {Resume: "1", ThreeWay: true},
 		"and no batch":      {Resume: "1", Batch: &project.BatchRequest{}},
 		"not within":        {Dir: "../etc"},
 		"cannot be a run":   {Name: "../x"},
