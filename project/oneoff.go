@@ -14,6 +14,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/git"
 	"github.com/agentspec/agentspec/internal/base/text"
 )
 
@@ -105,6 +106,9 @@ func absolute(o plan.OneOff) (_ plan.OneOff, err error) {
 		}
 		if m.Source == "~" || strings.HasPrefix(m.Source, "~/") {
 			continue
+		}
+		if err := git.CheckTypedPath(m.Source); err != nil {
+			return o, err
 		}
 		m.Source, err = filepath.Abs(m.Source)
 		if err != nil {

@@ -90,11 +90,16 @@ func (m *Mark) WriteLayer(w io.Writer, skip []string) error {
 	return a.Close()
 }
 
-// ApplyLayer lays a layer over dir, except within skip. It is for the guest, which has nothing to protect.
+// ApplyLayer lays a layer over dir, except within skip. Nor does it remove a directory above one of those paths,
+// which may be a mount of the user's files. It is for the guest, and does not guard against a hostile layer.
 func ApplyLayer(r io.Reader, dir string, skip []string) error {
 	skipped := map[string]bool{}
+	holdsSkipped := map[string]bool{}
 	for _, p := range skip {
 		skipped[path.Clean(p)] = true
+		for above := path.Dir(path.Clean(p)); !holdsSkipped[above]; above = path.Dir(above) {
+			holdsSkipped[above] = true
+		}
 	}
 	archive := tar.NewReader(r)
 	for {
@@ -106,13 +111,17 @@ func ApplyLayer(r io.Reader, dir string, skip []string) error {
 			return err
 		}
 		p := filepath.Join(dir, h.Name)
-		if h.Typeflag == LayerEnd || withinAny(p, skipped) {
-			continue
-		}
 		// A whiteout has no permissions, unlike a real file with such a name.
 		name, hasPrefix := strings.CutPrefix(filepath.Base(p), whiteoutPrefix)
-		if hasPrefix && h.Mode == 0 && h.Typeflag == tar.TypeReg {
-			_ = fsutil.RemoveAll(filepath.Join(filepath.Dir(p), name)) // The file, or a parent of it, may be absent.
+		isWhiteout := hasPrefix && h.Mode == 0 && h.Typeflag == tar.TypeReg
+		if isWhiteout {
+			p = filepath.Join(filepath.Dir(p), name)
+		}
+		if h.Typeflag == LayerEnd || withinAny(p, skipped) || holdsSkipped[p] && h.Typeflag != tar.TypeDir {
+			continue
+		}
+		if isWhiteout {
+			_ = fsutil.RemoveAll(p) // The file, or a parent of it, may be absent.
 		} else if err := place(archive, h, dir, p); err != nil {
 			return err
 		}

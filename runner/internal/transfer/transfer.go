@@ -16,6 +16,7 @@ import (
 
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/git"
 	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/runner/internal/changes"
@@ -59,6 +60,9 @@ func Out(ctx context.Context, run *state.Run, source, dest string, o Options) (R
 	if err := staged.checkTarget(target, o.Overwrite); err != nil {
 		return Result{}, err
 	}
+	if err := staged.checkRepositories(target); err != nil {
+		return Result{}, err
+	}
 	if err := staged.checkMarks(ctx, run, target, o.Allow); err != nil {
 		return Result{}, err
 	}
@@ -68,6 +72,9 @@ func Out(ctx context.Context, run *state.Run, source, dest string, o Options) (R
 
 // targetOf returns the path that the top of a copy gets, with no symlink before its last part.
 func targetOf(source, dest string) (string, error) {
+	if err := git.CheckTypedPath(dest); err != nil {
+		return "", err
+	}
 	info, err := os.Stat(dest)
 	switch {
 	case err == nil && info.IsDir():

@@ -97,7 +97,11 @@ func (g *guest) spawn(p channel.Process, stdio [3]*os.File, attr syscall.SysProc
 		defer binds.Close()
 		files = append(files, binds.Fd())
 	}
-	c, err = g.children.fork(self, []string{os.Args[0], enterMode}, &syscall.ProcAttr{
+	program := self
+	if !g.hosted() {
+		program = "/proc/self/exe" // The agent can put another file at any path, and this one starts unconfined.
+	}
+	c, err = g.children.fork(program, []string{os.Args[0], enterMode}, &syscall.ProcAttr{
 		Env:   []string{"GOMAXPROCS=1"},
 		Files: files,
 		Sys:   &attr,

@@ -103,6 +103,9 @@ func (f *oneOffFlags) variables() (map[string]string, error) {
 func readInput(flag, name string, limit int64) ([]byte, error) {
 	source := os.Stdin
 	if name != "-" {
+		if err := git.CheckTypedPath(name); err != nil {
+			return nil, fmt.Errorf("%s: %w", flag, err)
+		}
 		file, err := os.Open(name)
 		if err != nil {
 			return nil, usagef("check the path after "+flag, "%s: %w", flag, err)
