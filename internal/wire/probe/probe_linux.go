@@ -63,7 +63,7 @@ func canSetUserID() bool {
 	if err != nil {
 		return false
 	}
-	defer os.Remove(f.Name())
+	defer os.RemoveAll(f.Name())
 	defer f.Close()
 	_ = f.Chmod(0o700 | os.ModeSetuid) // It may only pretend to succeed.
 	info, err := f.Stat()

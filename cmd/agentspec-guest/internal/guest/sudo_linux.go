@@ -125,7 +125,7 @@ func (g *guest) runSudoServer(listener *os.File, server channel.Process) error {
 // Become replaces this process with a command, which it finds as a shell does.
 func Become(args []string) (int, error) {
 	if len(args) == 0 {
-		return 0, errors.New("usage: become COMMAND...")
+		return 0, errors.New("become needs a command")
 	}
 	exit := execute(args, os.Environ())
 	return int(exit.Status), errors.New(exit.Failure)

@@ -61,7 +61,7 @@ func run(args []string) (int, error) {
 	case o.validate, o.forget && len(command) == 0:
 		return 0, nil
 	case len(command) == 0:
-		return 0, errors.New("it needs a command\n" + usage)
+		return 0, fmt.Errorf("it needs a command\n%s", usage)
 	}
 	r := request{Command: command}
 	if r.Dir, err = o.directory(); err != nil {
