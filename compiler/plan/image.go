@@ -14,6 +14,7 @@ const (
 	EmptyImage    ImageKind = "empty" // no file at all; no spec can name it
 	LayoutImage   ImageKind = "layout"
 	BuiltImage    ImageKind = "dockerfile"
+	PulledImage   ImageKind = "pulled"  // whichever the agent asks for, in the template of a container
 	MachineImage  ImageKind = "machine" // the disk of a whole machine, in a registry
 )
 
@@ -41,7 +42,7 @@ type Recipe struct {
 }
 
 // Locked reports whether the lock pins images of this kind.
-func (k ImageKind) Locked() bool { return k != HostImage && k != BuiltImage }
+func (k ImageKind) Locked() bool { return k != HostImage && k != BuiltImage && k != PulledImage }
 
 // A Digest is "sha256:" and 64 hexadecimal digits.
 type Digest string

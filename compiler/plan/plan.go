@@ -29,10 +29,11 @@ type Plan struct {
 	PresetEnv      map[string]string // the variables that presets set for their package managers; Env wins over them
 	Caches         []string          // paths of the sandbox, as in [Mount.Path]
 	Setup, Prepare Phase
-	Services       []Service // sorted by Name
-	Start          []Process // sorted by Name
-	Sudo           bool      // the sandbox's processes can run others as pretend root
-	Ports          []uint16  // sorted
+	Services       []Service   // sorted by Name
+	Containers     *Containers // nil if the agent can start none
+	Start          []Process   // sorted by Name
+	Sudo           bool        // the sandbox's processes can run others as pretend root
+	Ports          []uint16    // sorted
 	Limits         Limits
 	VM             VM
 	Kubernetes     Kubernetes

@@ -31,6 +31,9 @@ type Artifact struct {
 
 	// Services holds the artifact of each service, in the order of Run.Services. Their files are also among Files, below services/NAME.
 	Services []*Artifact
+	// Container is the template of a container's sandbox, if Run.Containers is set: see [Artifact.ForContainer].
+	// Its files are also among Files, below container.
+	Container *Artifact
 
 	// MountsSearched says that its mounts have just been searched for sockets, so that the runner need not walk them again.
 	MountsSearched bool
@@ -69,6 +72,8 @@ type Run struct {
 
 	Services []string   `json:"services,omitempty"` // the names of the run's services; sorted
 	Service  *plan.Role `json:"service,omitempty"`  // set if this is a service's, as the spec has it: see [plan.Role.Settled]
+
+	Containers *plan.Containers `json:"containers,omitempty"` // set if the agent has a Docker API
 
 	Kubernetes plan.Kubernetes `json:"kubernetes,omitzero"`
 	Platform   plan.Platform   `json:"platform,omitempty"` // set if the spec, and not the host, decides it
