@@ -8,14 +8,13 @@ import (
 	"context"
 	"errors"
 	"io"
-	"io/fs"
 	"net"
-	"time"
 
 	dockerspec "github.com/moby/docker-image-spec/specs-go/v1"
 	"github.com/opencontainers/go-digest"
 
 	"github.com/agentspec/agentspec/internal/wire/channel"
+	"github.com/agentspec/agentspec/runner/internal/docker/mounts"
 )
 
 // A Backend is what a run lends to the API.
@@ -97,12 +96,7 @@ type Files interface {
 }
 
 // A FileInfo describes a file of a sandbox.
-type FileInfo struct {
-	Size     int64
-	Mode     fs.FileMode
-	Modified time.Time
-	Link     string // Link is the absolute path that a symlink leads to.
-}
+type FileInfo = mounts.FileInfo
 
 // A Command is a process to start, with its image's defaults filled in.
 type Command struct {
