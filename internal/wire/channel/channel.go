@@ -20,7 +20,7 @@ import (
 )
 
 // Version is each side's SSH identification. It changes whenever a message does.
-const Version = "SSH-2.0-agentspec_2"
+const Version = "SSH-2.0-agentspec_3"
 
 // Config returns the algorithms of both sides, chosen to start quickly.
 func Config() ssh.Config {

@@ -74,7 +74,11 @@ func Run(ctx context.Context, job Job) (Outcome, error) {
 		job.Start.Limit = job.Limit + stopGrace + time.Second // The guest holds it while this process is suspended.
 	}
 	p := &runtime{Launch: job.Launch, tool: host.Tool{Dir: job.Dir, Env: job.Launch.HostEnv}}
-	s, err := start(ctx, p, job)
+	var s *session
+	err := start(ctx, p, job, func(conn ssh.Conn) (err error) {
+		s, err = openSession(conn, job)
+		return err
+	})
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -145,16 +149,15 @@ func Run(ctx context.Context, job Job) (Outcome, error) {
 	return outcome, err
 }
 
-// start starts the sandbox and its command. After a failure, nothing of the sandbox is left.
-func start(ctx context.Context, p *runtime, job Job) (*session, error) {
+// start starts the sandbox, and then calls begin. After a failure, nothing of the sandbox is left.
+func start(ctx context.Context, p *runtime, job Job, begin func(ssh.Conn) error) error {
 	defer debug.Stage(ctx, "start the sandbox")()
 	err := p.start(ctx, job.Notify)
 	if err == nil {
-		var s *session
-		s, err = connect(ctx, p, job)
-		if err == nil {
-			return s, nil
-		}
+		err = connect(ctx, p, job, begin)
+	}
+	if err == nil {
+		return nil
 	}
 	refused, isRefusal := errors.AsType[refusal](err)
 	if !isRefusal && p.conn != nil {
@@ -164,24 +167,24 @@ func start(ctx context.Context, p *runtime, job Job) (*session, error) {
 	p.finish(false)
 	switch {
 	case ctx.Err() != nil:
-		return nil, context.Cause(ctx)
+		return context.Cause(ctx)
 	case isRefusal:
-		return nil, refused.error
+		return refused.error
 	}
-	return nil, p.failure("the sandbox did not start", err)
+	return p.failure("the sandbox did not start", err)
 }
 
 // A refusal is a failure to start that is not the runtime's.
 type refusal struct{ error }
 
-// connect greets the guest, has it check and fill the sandbox, and starts the command.
-func connect(ctx context.Context, p *runtime, job Job) (*session, error) {
+// connect greets the guest, has it check and fill the sandbox, and calls begin.
+func connect(ctx context.Context, p *runtime, job Job, begin func(ssh.Conn) error) error {
 	timed, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	if p.Vsock != nil {
 		stream, err := dialVsock(timed, filepath.Join(job.Dir, p.Vsock.Socket), p.Vsock.Port, p.ended)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		p.conn.Close()
 		p.conn = stream
@@ -196,21 +199,21 @@ func connect(ctx context.Context, p *runtime, job Job) (*session, error) {
 		HostKeyCallback: ssh.InsecureIgnoreHostKey(), // the stream leads nowhere but to our own child
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if v := string(conn.ServerVersion()); v != channel.Version {
-		return nil, advice.Errorf("install the two together:  make install",
+		return advice.Errorf("install the two together:  make install",
 			"agentspec-guest is of another release: it speaks %q", text.Clip(v, 40))
 	}
 	go serveLookups(job.Egress, requests)
 	go serveStreams(job.Egress, channels)
 	var order bytes.Buffer
 	if err := channel.Write(&order, job.Preflight); err != nil {
-		return nil, err
+		return err
 	}
 	_, wrong, err := conn.SendRequest(channel.PreflightRequest, true, order.Bytes())
 	if err != nil {
-		return nil, err
+		return err
 	}
 	inTime() // a large workspace takes as long as it takes, and so does prepare
 	err = job.Cleared(text.Clip(string(wrong), 1000))
@@ -221,10 +224,10 @@ func connect(ctx context.Context, p *runtime, job Job) (*session, error) {
 		err = job.Before(ctx, Guest{conn})
 	}
 	if err != nil {
-		return nil, refusal{err}
+		return refusal{err}
 	}
 	defer time.AfterFunc(startTimeout, hangUp).Stop()
-	return openSession(conn, job)
+	return begin(conn)
 }
 
 // supervise passes signals on and holds the time limit. It reports whether the sandbox must be stopped by force.

@@ -42,7 +42,7 @@ func (g *guest) serveNetwork(runner ssh.Conn) error {
 		return nil
 	}
 	n := &network{
-		runner: runner, addresses: map[string]netip.Addr{}, last: netip.AddrFrom4([4]byte{127, 64, 0, 0}),
+		runner: runner, addresses: map[string]netip.Addr{}, last: namesRange.Addr(),
 		listening: map[netip.AddrPort]bool{},
 	}
 	g.network = n

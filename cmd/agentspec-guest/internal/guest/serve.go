@@ -96,11 +96,18 @@ func (g *guest) serve(stream net.Conn) error {
 	go g.refreshSecrets(requests)
 	network := sync.OnceValue(func() error { return g.serveNetwork(conn) })
 	for next := range channels {
-		if next.ChannelType() == channel.PortChannel {
+		switch next.ChannelType() {
+		case channel.CommandChannel, channel.FilesChannel:
+		case channel.PortChannel:
 			go servePort(next)
 			continue
-		}
-		if next.ChannelType() != channel.CommandChannel && next.ChannelType() != channel.FilesChannel {
+		case channel.PublishChannel:
+			go servePublished(conn, next)
+			continue
+		case channel.QueryChannel:
+			go serveQuery(next)
+			continue
+		default:
 			_ = next.Reject(ssh.UnknownChannelType, next.ChannelType())
 			continue
 		}
