@@ -183,6 +183,10 @@ func (p *Project) Bundle(ctx context.Context, target plan.Target, dir string) (c
 		p.options.tell("a bundle has no runner, so it gets none of the spec's services")
 		own.Services = nil
 	}
+	if own := spec.Plan(); own.Containers != nil {
+		p.options.tell("a bundle has no runner, so it can start no containers")
+		own.Containers = nil
+	}
 	if spec.Plan().Workspace.Root != "" {
 		return nil, advice.Errorf("bundle a spec that lies in that directory", "a bundle has no runner, so it cannot have a workspace.root")
 	}

@@ -4,8 +4,8 @@
 package schema
 
 #Policy: {
-	// The most that the agent, setup, prepare and a service may each reach, written as in a
-	// spec. A maxUpload here must be in the spec too. Presets that follow mirrors
+	// The most that the agent, setup, prepare, a service and a container may each reach,
+	// written as in a spec. A maxUpload here must be in the spec too. Presets that follow mirrors
 	// cannot be named, since a lock could lead them anywhere: name the mirror's host.
 	egress?: #Egress @want("a struct") @example("egress: hosts: \"*.example.org\": {}")
 
@@ -15,8 +15,8 @@ package schema
 	// Where images, Features and kernels may come from. Each is a registry or a path
 	// within one, in full, as "docker.io/library"; "host"; "oci:" for any layout;
 	// "dockerfile:" for any build; or the start of a kernel's URL or path. It bounds
-	// kubernetes.registry too. A policy that bounds egress allows builds only if it
-	// lists them here.
+	// kubernetes.registry too. A policy that bounds egress allows builds, and wildcards
+	// in containers.images, only if it lists them here.
 	images?: [...string] @want("a list of registries") @example("images: [\"ghcr.io/acme\", \"host\"]")
 
 	// The npm packages from which an agent may be installed, besides those of the
@@ -69,6 +69,17 @@ package schema
 		// Whether a service may run as pretend root.
 		root?: bool @want("true or false") @example("root: false")
 	} @want("a struct") @example("services: max: 4")
+
+	// Bounds on a spec's containers. `egress`, `denyHosts`, `images`, `limits` and
+	// `services.root` hold for each container too.
+	containers: {
+		// The most that a spec may allow at once; with 0 it can have none. Without
+		// this, containers count towards `services.max`.
+		max?: int & >=0 & <=64 @want("a whole number from 0 to 64") @example("max: 8")
+
+		// Whether their images may be pulled with the user's logins.
+		login?: bool @want("true or false") @example("login: false")
+	} @want("a struct") @example("containers: max: 8")
 
 	// Plain CUE, unified with the spec as it will run: with its presets, personal
 	// grants and flags. docs/policy.md gives that value's shape. A field that this

@@ -138,6 +138,30 @@ package schema
 	// seatbelt and tart cannot run them.
 	services?: {[string]: #Service} @want("a struct") @example("services: db: image: \"docker.io/library/postgres:17\"")
 
+	// A Docker API in the sandbox, for Testcontainers, `docker run` and `docker compose`.
+	// Each container is one more sandbox of the run, with the run's `limits` to itself,
+	// and no secret or mount. The command, `start` and `exec` get DOCKER_HOST; `setup`
+	// and `prepare` do not. It needs approval. seatbelt and tart cannot run containers.
+	containers?: {
+		// The images that the agent may pull and run; at most 128. A short name means what
+		// it does to Docker, but one without a tag allows every version. "*" is any text
+		// within the tag or a segment of the path, and a last "**" is any further segments.
+		// A registry has no wildcard. An image that is asked for by its digest needs
+		// that digest here, or every version.
+		images!: [...string] @want("a list of images") @example("images: [\"postgres:17\", \"ghcr.io/acme/*\"]")
+
+		// The most containers that can exist at once.
+		max: *16 | int & >=1 & <=64 @want("a whole number from 1 to 64") @example("max: 4")
+
+		// Whether pulls may use your logins to registries. The agent can then read each
+		// private image that `images` matches.
+		login: *false | bool @want("true or false") @example("login: true")
+
+		// What each container may reach, as in the spec's `egress`. The agent can run
+		// any command in a container, so it can use these rules too.
+		egress: #Egress @want("a struct") @example("egress: hosts: \"api.example.org\": {}")
+	} @want("a struct") @example("containers: images: [\"postgres:17\"]")
+
 	// Processes in the agent's own sandbox, such as a development server, by name;
 	// at most 32. They start together after `prepare` and the services, also when a
 	// run is resumed, and end with the run. The command waits until they are ready.

@@ -28,6 +28,7 @@ var promises = map[plan.Requirement]string{
 	plan.Ports:       "Only the ports above",
 	plan.Services:    "Each service has only its own access",
 	plan.RootService: "A service's root is not the host's",
+	plan.DockerAPI:   "Each container has only the access above",
 	plan.Sudo:        "The root of `sudo` is not the host's",
 	plan.Mounts:      "Read-only mounts leave the host's files as they are",
 	plan.Writable:    "Writable mounts",
@@ -103,6 +104,7 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 	}
 	md.secrets("Secrets", run.Secrets, run.Egress)
 	md.services(p)
+	md.containers(p.Containers)
 	md.phase("Setup", "It runs once, as root, with neither the workspace nor mounts nor secrets.", p.Setup)
 	md.phase("Prepare", "It runs in the workspace before the agent. Its network and secrets end with it.", p.Prepare)
 

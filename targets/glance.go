@@ -63,6 +63,9 @@ func (p *page) glance(spec *plan.Plan, run artifact.Run, t artifact.Target) {
 	if len(run.Services) > 0 {
 		p.row("Talk to these services, whose access is counted above", shortList(run.Services, ""))
 	}
+	if c := run.Containers; c != nil {
+		p.row("Start containers, whose access is counted above, from", shortList(c.Images, ""))
+	}
 	if run.Sudo {
 		p.row("Become root with `sudo`", "in the sandbox alone, with the same access")
 	}

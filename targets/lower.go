@@ -39,7 +39,7 @@ func Lower(p *plan.Plan, target Target) (*Artifact, error) {
 	}
 	var services []*artifact.Artifact
 	for _, s := range p.Services {
-		service, err := lowerService(p, s, t)
+		service, err := lowerService(p, s, t, servicePage)
 		if err != nil {
 			return nil, err
 		}
@@ -51,6 +51,13 @@ func Lower(p *plan.Plan, target Target) (*Artifact, error) {
 		return nil, err
 	}
 	addServices(whole, services)
+	if p.Containers != nil {
+		template, err := lowerContainer(p, t)
+		if err != nil {
+			return nil, err
+		}
+		addContainer(whole, template)
+	}
 	return &Artifact{Target: t.Name, Files: whole.Files, sealedArtifact: artifact.Sealed(whole)}, nil
 }
 
@@ -92,6 +99,9 @@ func newRun(p *plan.Plan, t artifact.Target) (artifact.Run, error) {
 	maps.Copy(run.Env, shared)
 	if len(runOnly) > 0 {
 		run.RunEnv = runOnly
+	}
+	if p.Containers != nil {
+		addDockerAPI(&run, p.Containers)
 	}
 	if !p.Setup.Idle() {
 		run.Setup = p.Setup

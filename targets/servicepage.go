@@ -38,13 +38,16 @@ func (p *page) services(spec *plan.Plan) {
 	p.line("\nEach is a sandbox of its own. " + agentReaches)
 }
 
-// withServices returns a spec and its run with the grants of their services among their own, for a summary of the whole.
+// withServices returns a spec and its run with the grants of their services and containers among their own, for a summary of the whole.
 func withServices(spec *plan.Plan, run artifact.Run) (*plan.Plan, artifact.Run) {
 	whole := *spec
 	whole.Mounts = access.AllMounts(spec)
 	for _, s := range spec.Services {
 		run.Secrets = slices.Concat(run.Secrets, s.Secrets)
 		run.Egress = slices.Concat(run.Egress, s.Egress)
+	}
+	if spec.Containers != nil {
+		run.Egress = slices.Concat(run.Egress, spec.Containers.Egress)
 	}
 	return &whole, run
 }

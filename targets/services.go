@@ -34,7 +34,7 @@ func checkServices(p *plan.Plan, t artifact.Target) (diags diag.List) {
 }
 
 // lowerService makes the artifact of one service.
-func lowerService(p *plan.Plan, s plan.Service, t artifact.Target) (*artifact.Artifact, error) {
+func lowerService(p *plan.Plan, s plan.Service, t artifact.Target, describe pageWriter) (*artifact.Artifact, error) {
 	own := access.ServicePlan(p, s)
 	run, err := newRun(own, t)
 	if err != nil {
@@ -49,7 +49,7 @@ func lowerService(p *plan.Plan, s plan.Service, t artifact.Target) (*artifact.Ar
 		delete(run.Env, "HOME") // The image has one for its user.
 	}
 	run.Volumes = dataVolumes(s, run)
-	return finish(own, run, t, servicePage)
+	return finish(own, run, t, describe)
 }
 
 // usesHome reports whether the spec says where a service's home is, or puts something in it.

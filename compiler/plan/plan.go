@@ -111,6 +111,7 @@ const (
 	Setup       Requirement = "setup"
 	Services    Requirement = "services"
 	RootService Requirement = "services.root"
+	DockerAPI   Requirement = "containers"
 	Sudo        Requirement = "sudo"
 )
 
@@ -131,7 +132,7 @@ func Promises() []Requirement { return []Requirement{Files, Network, Privileges,
 // AllRequirements lists all that any spec can ask of a target.
 func AllRequirements() []Requirement {
 	return append(Promises(), Egress, Secrets, SecretFiles, Mounts, Writable, Ports, Setup,
-		Services, RootService, Sudo, CPUs, Memory, Pids, Disk, Time, HostRoot)
+		Services, RootService, DockerAPI, Sudo, CPUs, Memory, Pids, Disk, Time, HostRoot)
 }
 
 // WaivedBy reports whether one of the waivers covers f.
@@ -170,6 +171,9 @@ func (p *Plan) Requirements() []Requirement {
 	}
 	if slices.ContainsFunc(p.Services, func(s Service) bool { return s.Root }) {
 		requirements = append(requirements, RootService)
+	}
+	if p.Containers != nil {
+		requirements = append(requirements, DockerAPI)
 	}
 	if p.Sudo {
 		requirements = append(requirements, Sudo)

@@ -33,15 +33,17 @@ func (s Summary) stages() []stage {
 	for _, service := range s.Services {
 		ofServices = append(ofServices, service.Sandbox.Run.Egress...)
 	}
+	ofContainers := s.containerEgress()
 	stages := []stage{
-		{Phrase{}, s.Run, s.Mounts, ofServices, s.Include},
+		{Phrase{}, s.Run, s.Mounts, slices.Concat(ofServices, ofContainers), s.Include},
+		{plain("in containers, "), Scope{Egress: ofContainers}, nil, nil, nil},
 		{plain("in setup, "), s.Setup, nil, nil, nil},
 		{plain("while the agent is installed, "), s.Install, nil, nil, nil},
 		{plain("in prepare, "), s.Prepare, s.Mounts, ofServices, s.Include},
 	}
 	for _, service := range s.Services {
 		own := service.Sandbox
-		through := slices.Concat(s.Run.Egress, ofServices)
+		through := slices.Concat(s.Run.Egress, ofServices, ofContainers)
 		stages = append(stages, stage{Say("in service %s, ", service.Name), own.Run, own.Mounts, through, nil})
 	}
 	return stages

@@ -12,18 +12,19 @@ import (
 
 // Demands are what a Plan asks for, sorted by the field of a policy that bounds it.
 type Demands struct {
-	Egress   []egress.Rules // the rules of each phase
-	Secrets  []plan.Secret
-	Mounts   []plan.Mount
-	Included []Named // ignored files and the workspace's root, by their paths from the spec
-	Images   []Named // images, Features, kernels and the registry of a cluster
-	Builds   []Named // those of Images that come from a Dockerfile
-	Packages []Named // npm packages
-	Targets  []plan.Target
-	Waivers  []Waiver
-	Limits   plan.Limits
-	Services []ServiceDemand
-	Unknown  []Named // values that the table lacks, which no policy can bound
+	Egress     []egress.Rules // the rules of each phase
+	Secrets    []plan.Secret
+	Mounts     []plan.Mount
+	Included   []Named // ignored files and the workspace's root, by their paths from the spec
+	Images     []Named // images, Features, kernels and the registry of a cluster
+	Builds     []Named // those of Images that come from a Dockerfile
+	Packages   []Named // npm packages
+	Targets    []plan.Target
+	Waivers    []Waiver
+	Limits     plan.Limits
+	Services   []ServiceDemand
+	Containers *ContainerDemand // nil if there are none; their patterns are among Images too
+	Unknown    []Named          // values that the table lacks, which no policy can bound
 }
 
 // A Named is something that a spec names, and where it does.

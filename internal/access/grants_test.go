@@ -35,6 +35,8 @@ var samples = map[string]sample{
 	"services":                             {spec: `services: db: image: dockerfile: "Db.Dockerfile"`, word: "Db.Dockerfile", policy: `images: ["r.test"]`},
 	"services.egress and services.secrets": {spec: aService + `egress: hosts: "a.test": {}}`, word: "a.test", policy: `egress: {}`},
 	"services.mounts":                      {spec: aService + `mounts: "/m": source: "~/datasets"}`, word: "~/datasets", policy: `mounts: {}`},
+	"containers":                           {spec: `containers: images: ["own.test/db"]`, word: "own.test/db:*", policy: `images: ["r.test"]`},
+	"containers.egress":                    {spec: `containers: {images: ["r.test/db:1"], egress: hosts: "a.test": {}}`, word: "a.test", policy: `egress: {}`},
 	"workspace.history":                    {spec: `workspace: history: true`, word: "every commit", policy: `spec: workspace: history: false`},
 	"workspace.branches":                   {spec: `workspace: branches: ["trunk"]`, word: "trunk", policy: `spec: workspace: branches: [..."main"]`},
 	"workspace.include":                    {spec: `workspace: include: [".env.local"]`, word: ".env.local", policy: `mounts: {}`},

@@ -20,27 +20,28 @@ import (
 
 // A Summary is all of a Plan that bears on access. The zero value grants nothing.
 type Summary struct {
-	Grants   []grant.Grant                      `json:"grants"` // in words; with none, there is nothing to approve
-	Mounts   []plan.Mount                       `json:"mounts,omitempty"`
-	Home     string                             `json:"home,omitempty"` // what "~" is in the sandbox; empty if that is not known
-	Run      Scope                              `json:"run"`
-	Setup    Scope                              `json:"setup,omitzero"`
-	Prepare  Scope                              `json:"prepare,omitzero"`
-	Install  Scope                              `json:"install,omitzero"` // the script that installs the agent
-	Services []Service                          `json:"services,omitempty"`
-	Caches   []string                           `json:"caches,omitempty"`
-	Ports    []uint16                           `json:"ports,omitempty"`
-	Sudo     bool                               `json:"sudo,omitempty"`
-	History  bool                               `json:"history,omitempty"`
-	Branches []string                           `json:"branches,omitempty"`
-	Root     string                             `json:"root,omitempty"`
-	Include  []string                           `json:"include,omitempty"`
-	Exclude  []string                           `json:"exclude,omitempty"`
-	Limits   plan.Limits                        `json:"limits,omitzero"`
-	Targets  []plan.Target                      `json:"targets,omitempty"`
-	Waivers  map[plan.Target][]plan.Requirement `json:"waivers,omitempty"`
-	Private  []plan.Private                     `json:"private,omitempty"`
-	Settings []Setting                          `json:"settings,omitempty"`
+	Grants     []grant.Grant                      `json:"grants"` // in words; with none, there is nothing to approve
+	Mounts     []plan.Mount                       `json:"mounts,omitempty"`
+	Home       string                             `json:"home,omitempty"` // what "~" is in the sandbox; empty if that is not known
+	Run        Scope                              `json:"run"`
+	Setup      Scope                              `json:"setup,omitzero"`
+	Prepare    Scope                              `json:"prepare,omitzero"`
+	Install    Scope                              `json:"install,omitzero"` // the script that installs the agent
+	Services   []Service                          `json:"services,omitempty"`
+	Containers *plan.Containers                   `json:"containers,omitempty"`
+	Caches     []string                           `json:"caches,omitempty"`
+	Ports      []uint16                           `json:"ports,omitempty"`
+	Sudo       bool                               `json:"sudo,omitempty"`
+	History    bool                               `json:"history,omitempty"`
+	Branches   []string                           `json:"branches,omitempty"`
+	Root       string                             `json:"root,omitempty"`
+	Include    []string                           `json:"include,omitempty"`
+	Exclude    []string                           `json:"exclude,omitempty"`
+	Limits     plan.Limits                        `json:"limits,omitzero"`
+	Targets    []plan.Target                      `json:"targets,omitempty"`
+	Waivers    map[plan.Target][]plan.Requirement `json:"waivers,omitempty"`
+	Private    []plan.Private                     `json:"private,omitempty"`
+	Settings   []Setting                          `json:"settings,omitempty"`
 
 	source *diag.Source // nil once stored
 }
@@ -93,6 +94,7 @@ func Summarize(p *plan.Plan, facts Facts) Summary {
 		Settings: settings(p, facts),
 		source:   p.Source,
 	}
+	s.Containers = p.Containers
 	for i, m := range s.Mounts {
 		s.Mounts[i].Source = facts.Path(m.Source)
 	}

@@ -112,6 +112,22 @@ var table = []row{
 		described: true,
 	},
 	{
+		name:      "containers",
+		holds:     within("Containers", "Images Max Login PresetEnv"),
+		grants:    containerGrants,
+		compare:   (*comparison).containers,
+		demands:   (*Demands).addContainers,
+		described: true,
+	},
+	{
+		name:      "containers.egress",
+		holds:     within("Containers.Egress", ruleValues),
+		grants:    scopeGrants(grant.ContainerScope),
+		compare:   (*comparison).containerScope,
+		demands:   scopeDemands(grant.ContainerScope),
+		described: true,
+	},
+	{
 		name:      "workspace.history",
 		holds:     []string{"Workspace.History"},
 		grants:    historyGrants,

@@ -52,6 +52,7 @@ func (p Policy) Check(ctx context.Context, s *spec.Spec, home string, target pla
 		c.waivers()
 		c.requiredLimits()
 		c.services()
+		c.containers()
 		if err := c.constraints(ctx, target); err != nil {
 			return nil, err
 		}

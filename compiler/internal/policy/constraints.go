@@ -36,6 +36,9 @@ func (c *checker) constraints(ctx context.Context, target plan.Target) error {
 	for _, s := range c.plan.Services {
 		all = append(all, asService(specs, s.Name)...)
 	}
+	for _, image := range c.containerImages() {
+		all = append(all, asContainer(specs, image.Name)...)
+	}
 	key, err := json.Marshal(all)
 	if err != nil || string(key) == c.constrained {
 		return err
@@ -46,7 +49,7 @@ func (c *checker) constraints(ctx context.Context, target plan.Target) error {
 		return err
 	case len(broken) == 0:
 		c.constrained = string(key)
-	case len(c.plan.Services) == 0:
+	case len(all) == len(specs):
 		c.reportBroken(broken, "")
 	default:
 		return c.blameSandboxes(ctx, specs)
@@ -163,6 +166,7 @@ func (r *specRenderer) spec(target plan.Target) object {
 		"overrides": overrides,
 	}
 	setIfNonZero(spec, "command", p.Command)
+	spec["containers"] = r.containerFields()
 	spec["kubernetes"] = p.Kubernetes // its JSON has the spec's shape
 	if a := p.Agent; a != nil {
 		install := object{"run": nonNilList(a.Install.Script.Run), "egress": r.rules(a.InstallEgress(), "agent.install")}

@@ -36,17 +36,22 @@ func (c *checker) images() {
 
 // builds refuses a Dockerfile under a policy that bounds egress and has no list of images.
 func (c *checker) builds() {
-	if c.Egress == nil && len(c.denied) == 0 {
+	bound, bounded := c.egressBound()
+	if !bounded {
 		return
-	}
-	bound := diag.Field("egress")
-	if c.Egress == nil {
-		bound = "denyHosts"
 	}
 	for _, build := range c.demands.Builds {
 		c.refuse(build.Field, bound, "name an image that is built already",
 			"a Dockerfile is built outside the egress rules, and the policy's images do not list %q", plan.BuiltPrefix)
 	}
+}
+
+// egressBound returns the field by which the policy bounds egress, if it does.
+func (c *checker) egressBound() (_ diag.Field, bounded bool) {
+	if c.Egress != nil {
+		return "egress", true
+	}
+	return "denyHosts", len(c.denied) > 0
 }
 
 func (c *checker) packages() {
@@ -63,11 +68,12 @@ func (c *checker) packages() {
 }
 
 // comesFrom reports whether ref is origin, or lies below it. A registry's name does not stand for its other ports.
+// If ref is a pattern, the answer holds for all that it matches, since its wildcards must come after origin.
 func comesFrom(ref, origin string) bool {
 	origin = strings.TrimSuffix(strings.TrimRight(origin, "*"), "/")
 	rest, ok := strings.CutPrefix(ref, origin)
 	switch {
-	case !ok || origin == "" || strings.Contains(ref, "/../") || strings.Contains(ref, "%"):
+	case !ok || origin == "" || hasWildcard(origin) || strings.Contains(ref, "/../") || strings.Contains(ref, "%"):
 		return false
 	case rest == "" || origin == "oci:" || origin == plan.BuiltPrefix:
 		return true

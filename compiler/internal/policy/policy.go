@@ -62,6 +62,10 @@ type fields struct {
 		Max  *int
 		Root *bool
 	}
+	Containers struct {
+		Max   *int
+		Login *bool
+	}
 	Spec bool // whether it has plain CUE
 }
 

@@ -68,14 +68,18 @@ func (c *checker) blameSandboxes(ctx context.Context, specs []object) error {
 		if err != nil {
 			return err
 		}
-		broken = slices.DeleteFunc(broken, func(d diag.Diagnostic) bool {
-			same := func(other diag.Diagnostic) bool { return other.Field == d.Field && other.Message == d.Message }
-			inherited := !isAccessField(d.Field) || strings.HasPrefix(string(d.Field), "limits")
-			return inherited && slices.ContainsFunc(shared, same)
-		})
-		c.reportBroken(broken, s.Field)
+		c.reportBroken(withoutShared(broken, shared), s.Field)
 	}
-	return nil
+	return c.blameContainers(ctx, specs, shared)
+}
+
+// withoutShared takes from the constraints that a sandbox breaks those that it has from the agent's, which breaks them too.
+func withoutShared(broken, shared diag.List) diag.List {
+	return slices.DeleteFunc(broken, func(d diag.Diagnostic) bool {
+		same := func(other diag.Diagnostic) bool { return other.Field == d.Field && other.Message == d.Message }
+		inherited := !isAccessField(d.Field) || strings.HasPrefix(string(d.Field), "limits")
+		return inherited && slices.ContainsFunc(shared, same)
+	})
 }
 
 func (r *specRenderer) serviceFields() object {

@@ -29,6 +29,7 @@ type specFields struct {
 	Caches         []string
 	Setup, Prepare phaseFields
 	Services       map[string]serviceFields
+	Containers     *containerFields
 	Start          map[string]processFields
 	Sudo           bool
 	Ports          []json.Number
@@ -87,6 +88,7 @@ func (c *checker) plan(s specFields) *plan.Plan {
 	c.env("env", s.Env)
 	p.Workspace = c.workspace(s.Workspace)
 	c.services(p, s.Services)
+	c.containers(p, s.Containers)
 	p.Start = c.start(s.Start)
 	p.Sudo = s.Sudo
 	for i, t := range s.Targets {

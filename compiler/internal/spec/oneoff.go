@@ -72,7 +72,7 @@ func (s *Spec) AddOneOff(o OneOff) diag.List {
 	sortRules(p.Egress)
 	// The warnings about these have been given for the spec.
 	clashes := slices.DeleteFunc(shadowedHosts(p), func(d diag.Diagnostic) bool { return d.Severity == diag.Warning })
-	return append(m.diags, clashes...)
+	return slices.Concat(m.diags, clashes, dockerClashes(p))
 }
 
 // placeAt has each diagnostic about f, or about a field within it, name a flag.

@@ -60,7 +60,7 @@ func (s *Spec) Add(ctx context.Context, user Personal, pinner Pinner) error {
 	SortMounts(p.Mounts)
 	sortRules(p.Egress)
 	sortSecrets(p.Secrets)
-	m.diags = append(m.diags, shadowedHosts(p)...)
+	m.diags = slices.Concat(m.diags, shadowedHosts(p), dockerClashes(p))
 	return append(m.diags, unreachableBrokers(p.Source, p.Secrets, p.Egress)...).Sorted().Err()
 }
 

@@ -186,5 +186,5 @@ func possiblePorts(s plan.Service) []uint16 {
 
 // CheckServices reports the clashes that only the lock shows: with a mirror's host, or between the ports of images.
 func (s *Spec) CheckServices() error {
-	return slices.Concat(shadowedHosts(s.Plan), sharedLocalPorts(s.Plan)).Err()
+	return slices.Concat(shadowedHosts(s.Plan), sharedLocalPorts(s.Plan), dockerClashes(s.Plan)).Err()
 }

@@ -51,12 +51,21 @@ func ServiceScope(s plan.Service) Scope {
 	return Scope{s.Field, s.Egress, s.Secrets, InService(s.Name)}
 }
 
+// ContainerScope returns the scope of each container.
+func ContainerScope(p *plan.Plan) Scope {
+	scope := Scope{Field: "containers", only: ", in containers, which the agent controls"}
+	if p.Containers != nil {
+		scope.Egress = p.Containers.Egress
+	}
+	return scope
+}
+
 // InService ends the text of a service's grant. It says why the grant is the agent's too.
 func InService(name string) string { return ", in service " + name + ", which the agent can reach" }
 
 // Scopes returns every scope of p.
 func Scopes(p *plan.Plan) []Scope {
-	scopes := []Scope{RunScope(p), SetupScope(p), InstallScope(p), PrepareScope(p)}
+	scopes := []Scope{RunScope(p), SetupScope(p), InstallScope(p), PrepareScope(p), ContainerScope(p)}
 	for _, s := range p.Services {
 		scopes = append(scopes, ServiceScope(s))
 	}

@@ -26,6 +26,7 @@ func Channel() artifact.Table {
 		plan.Ports:       artifact.Enforced("Forwarded from the host's loopback through the guest's channel"),
 		plan.Services:    artifact.Enforced("A sandbox for each, with a channel of its own. The runner joins their connections"),
 		plan.RootService: artifact.Enforced("Setup's pretend root, which is your own user on the host"),
+		plan.DockerAPI:   artifact.Enforced("The runner serves a Docker API through the guest's channel, and starts a sandbox for each container"),
 		plan.Sudo:        artifact.Enforced("Setup's pretend root, with the command's mounts, network and limits"),
 		plan.Time:        artifact.Enforced("The runner stops the sandbox"),
 	}

@@ -19,6 +19,7 @@ func Hosted() artifact.Table {
 	t[plan.Setup] = artifact.Unsupported("It has no image to add to")
 	t[plan.Services] = artifact.Unsupported("It cannot run the image of a container beside the agent")
 	t[plan.RootService] = t[plan.Services]
+	t[plan.DockerAPI] = t[plan.Services]
 	t[plan.Sudo] = artifact.Unsupported("It has no user namespace in which to pretend")
 	t[plan.SecretFiles] = artifact.Unsupported("It has no tmpfs, so the value would lie on a disk until the run ends")
 	return t
