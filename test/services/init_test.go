@@ -149,7 +149,7 @@ func (p project) testAtOnce(t *testing.T, count int) {
 
 func TestAWebAppWorksAfterInit(t *testing.T) {
 	test := func(t *testing.T, p project) {
-		p.initWebApp(t, pushStack(t, p.registry, ownPostgresEntrypoint, ownRedisEntrypoint))
+		p.initWebApp(t, pushStack(t, p.registry, testenv.OwnPostgresEntrypoint, ownRedisEntrypoint))
 		p.testAtOnce(t, 3)
 	}
 	t.Parallel()

@@ -109,14 +109,22 @@ func Missing(t testing.TB, what string) {
 // Shared returns the path of outside data, which is kept in ../shared beside the checkout. It skips the test if that is absent.
 func Shared(t testing.TB, name string) string {
 	t.Helper()
+	path, found := findShared(name)
+	if !found {
+		t.Skipf("../shared/%s is not beside the checkout; it is other people's data, and is not part of the project", name)
+	}
+	return path
+}
+
+func findShared(name string) (path string, found bool) {
 	here := fsutil.RealPath(".")
 	for dir := cmp.Or(os.Getenv("CHECKOUT"), here); dir != "/"; dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "..", "shared", name)); err == nil {
-			return filepath.Join(dir, "..", "shared", name)
+		path := filepath.Join(dir, "..", "shared", name)
+		if _, err := os.Stat(path); err == nil {
+			return path, true
 		}
 	}
-	t.Skipf("../shared/%s is not beside the checkout; it is other people's data, and is not part of the project", name)
-	return ""
+	return "", false
 }
 
 // Require returns the path of a program that the test cannot do without.

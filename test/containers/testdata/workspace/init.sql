@@ -1,0 +1,1 @@
+create table greetings (word text); insert into greetings values ('hello');
