@@ -18,6 +18,7 @@ const (
 	Connect = "CONNECT" // a tunnel through the proxy's port
 	TCP     = "TCP"     // a connection to an address from the guest's DNS
 	DNS     = "DNS"     // a look-up that was refused
+	Pull    = "PULL"    // an image for a container, whose name and version are the path
 )
 
 // An Entry is one decision, and what came of it. Its texts come from the sandbox, with
@@ -29,7 +30,7 @@ type Entry struct {
 	Service  string    `json:"service,omitempty"` // that made it; empty for the agent's sandbox
 	Host     string    `json:"host"`              // as the sandbox named it
 	Port     uint16    `json:"port"`              // 0 for a look-up
-	Method   string    `json:"method"`            // of HTTP, or [Connect], [TCP] or [DNS]
+	Method   string    `json:"method"`            // of HTTP, or [Connect], [TCP], [DNS] or [Pull]
 	Path     string    `json:"path,omitempty"`    // without the query
 	Verdict  Verdict   `json:"verdict"`           // an allowed request may still have failed
 	Rule     string    `json:"rule"`              // that decided it

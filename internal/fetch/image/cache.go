@@ -135,9 +135,8 @@ func (c Cache) verify(ctx context.Context, from Origin, platform plan.Platform) 
 	return os.WriteFile(proof, nil, 0o600)
 }
 
-// pull unpacks manifest d into root, keeping the layers beside it meanwhile.
+// pull unpacks manifest d into root.
 func pull(ctx context.Context, from Origin, d digest.Digest, root string, progress Progress) error {
-	img := from.Image
 	src, err := from.open()
 	if err != nil {
 		return err
@@ -146,16 +145,29 @@ func pull(ctx context.Context, from Origin, d digest.Digest, root string, progre
 	if err != nil {
 		return err
 	}
-	var total int64
+	return pullLayers(ctx, src, m, from.Image.Ref, &unpacker{root: root}, progress)
+}
+
+// size returns the bytes of the layers as they are downloaded.
+func (m manifest) size() (total int64, err error) {
 	for _, l := range m.Layers {
 		total += min(l.Size, maxBytes+1)
 		if l.Size < 0 || total > maxBytes || len(m.Layers) > maxLayers {
-			return fmt.Errorf("it is over the limit of %d layers or %d GiB", maxLayers, maxBytes>>30)
+			return 0, fmt.Errorf("it is over the limit of %d layers or %d GiB", maxLayers, maxBytes>>30)
 		}
 	}
-	file := func(i int) string { return root + "." + strconv.Itoa(i) }
+	return total, nil
+}
 
-	progress.Begin("pulling "+img.Ref, total)
+// pullLayers gives u the layers of the image called ref, keeping them beside its root meanwhile.
+func pullLayers(ctx context.Context, src source, m manifest, ref string, u *unpacker, progress Progress) error {
+	total, err := m.size()
+	if err != nil {
+		return err
+	}
+	file := func(i int) string { return u.root + "." + strconv.Itoa(i) }
+
+	progress.Begin("pulling "+ref, total)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(maxDownloads)
 	for i, l := range m.Layers {
@@ -165,8 +177,8 @@ func pull(ctx context.Context, from Origin, d digest.Digest, root string, progre
 		return err
 	}
 
-	progress.Begin("unpacking "+img.Ref, total)
-	u := unpacker{root: root, markCase: fsutil.FoldsCase(root)}
+	progress.Begin("unpacking "+ref, total)
+	u.markCase = fsutil.FoldsCase(u.root)
 	for i, l := range m.Layers {
 		f, err := os.Open(file(i))
 		if err != nil {

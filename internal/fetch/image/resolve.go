@@ -71,16 +71,21 @@ func variants(ctx context.Context, src source, top digest.Digest) ([]digest.Dige
 	}
 	var list []digest.Digest
 	for _, want := range platforms {
-		if i := slices.IndexFunc(m.Manifests, func(d v1.Descriptor) bool {
-			return d.Platform != nil && platformOf(*d.Platform) == want
-		}); i >= 0 {
-			list = append(list, m.Manifests[i].Digest)
+		if d, ok := m.variantFor(want); ok {
+			list = append(list, d)
 		}
 	}
-	if len(m.Manifests) == 1 {
-		list = []digest.Digest{m.Manifests[0].Digest}
+	return slices.Compact(list), nil
+}
+
+// variantFor returns the first manifest that an index lists for a platform, or its only one.
+func (m manifest) variantFor(want plan.Platform) (digest.Digest, bool) {
+	for _, d := range m.Manifests {
+		if len(m.Manifests) == 1 || d.Platform != nil && platformOf(*d.Platform) == want {
+			return d.Digest, true
+		}
 	}
-	return list, nil
+	return "", false
 }
 
 func platformOf(p v1.Platform) plan.Platform { return plan.Platform(p.OS + "/" + p.Architecture) }

@@ -31,6 +31,7 @@ const (
 	whiteoutPrefix = ".wh."
 	opaqueWhiteout = ".wh..wh..opq"
 	maxEntries     = 10_000_000
+	fileCost       = 8 << 10 // A file is charged this besides its content, for its inode, its name and its last block.
 )
 
 // An unpacker applies layers to a directory that no other process uses.
@@ -44,6 +45,9 @@ type unpacker struct {
 	limit          int64 // If it is set, it bounds the bytes in place of maxBytes.
 	bytes, entries int64
 	written        map[string]bool // The current layer wrote these paths. Its whiteouts hide only those of lower layers.
+
+	// charge, if it is set, is asked before each piece of the disk is used.
+	charge func(bytes int64) error
 }
 
 func (u *unpacker) layer(ctx context.Context, packed io.Reader) error {
@@ -79,11 +83,21 @@ func (u *unpacker) layer(ctx context.Context, packed io.Reader) error {
 		if limit := cmp.Or(u.limit, maxBytes); u.bytes > limit || u.entries > min(maxEntries, limit>>12) {
 			return fmt.Errorf("it unpacks to more than %v or %d files", plan.Bytes(limit), min(maxEntries, limit>>12))
 		}
+		if err := u.take(fileCost + max(h.Size, 0)); err != nil {
+			return err
+		}
 		if err := u.entry(h, archive); err != nil {
 			return fmt.Errorf("entry %q: %w", h.Name, err)
 		}
 	}
 	return ctx.Err()
+}
+
+func (u *unpacker) take(bytes int64) error {
+	if u.charge == nil {
+		return nil
+	}
+	return u.charge(bytes)
 }
 
 // locate resolves the parents of name as if root were "/", and leaves its last element alone.
@@ -169,6 +183,9 @@ func (u *unpacker) link(target, dest string) error {
 
 func (u *unpacker) makeParents(dir string) error {
 	for p := dir; p != u.root && !u.written[p]; p = filepath.Dir(p) {
+		if err := u.take(fileCost); err != nil { // One short entry can imply many directories.
+			return err
+		}
 		u.written[p] = true
 	}
 	return os.MkdirAll(dir, 0o755)

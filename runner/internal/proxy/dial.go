@@ -52,7 +52,7 @@ func (d destination) authority() string {
 }
 
 // upstream returns the host's own proxy for d, or nil. A fixed address is dialled directly.
-func (p *Proxy) upstream(d destination) (*url.URL, error) {
+func (n Network) upstream(d destination) (*url.URL, error) {
 	if d.route.Address.IsValid() {
 		return nil, nil
 	}
@@ -60,7 +60,7 @@ func (p *Proxy) upstream(d destination) (*url.URL, error) {
 	if d.plain || d.port == 80 {
 		scheme = "http"
 	}
-	via, err := p.Network.Upstream(&url.URL{Scheme: scheme, Host: d.authority()})
+	via, err := n.Upstream(&url.URL{Scheme: scheme, Host: d.authority()})
 	if err != nil || via != nil && via.Scheme != "http" && via.Scheme != "https" {
 		return nil, errors.New("the host's proxy variable is not an http:// or https:// URL, with any password percent-encoded") // and it may hold a password
 	}
@@ -69,7 +69,7 @@ func (p *Proxy) upstream(d destination) (*url.URL, error) {
 
 // addresses resolves d and returns the addresses that its route permits. Behind an
 // upstream proxy, a name that cannot be resolved here gives none and no error.
-func (p *Proxy) addresses(ctx context.Context, d destination, upstream bool) ([]netip.Addr, error) {
+func (n Network) addresses(ctx context.Context, d destination, upstream bool) ([]netip.Addr, error) {
 	if d.route.Address.IsValid() {
 		return []netip.Addr{d.route.Address}, nil
 	}
@@ -82,7 +82,7 @@ func (p *Proxy) addresses(ctx context.Context, d destination, upstream bool) ([]
 			defer cancel()
 		}
 		var err error
-		if found, err = p.Network.Resolve(ctx, string(d.host)); err != nil || len(found) == 0 {
+		if found, err = n.Resolve(ctx, string(d.host)); err != nil || len(found) == 0 {
 			if upstream {
 				return nil, nil
 			}
@@ -90,7 +90,7 @@ func (p *Proxy) addresses(ctx context.Context, d destination, upstream bool) ([]
 			return nil, fmt.Errorf("the name %s does not resolve", d.host)
 		}
 	}
-	own := p.Network.Own()
+	own := n.Own()
 	class := func(addr netip.Addr) egress.Class {
 		if slices.Contains(own, addr.Unmap()) { // this host by another door
 			return egress.Special
@@ -126,11 +126,11 @@ func (p *Proxy) dial(ctx context.Context, d destination) (net.Conn, error) {
 	case <-ctx.Done():
 		return nil, errors.New("too many connections are being made at once")
 	}
-	via, err := p.upstream(d)
+	via, err := p.Network.upstream(d)
 	if err != nil {
 		return nil, err
 	}
-	addrs, err := p.addresses(ctx, d, via != nil)
+	addrs, err := p.Network.addresses(ctx, d, via != nil)
 	if err != nil {
 		return nil, err
 	}
@@ -138,7 +138,7 @@ func (p *Proxy) dial(ctx context.Context, d destination) (net.Conn, error) {
 	if via != nil {
 		conn, err = p.dialUpstream(ctx, via, d)
 	} else {
-		conn, err = p.dialFirst(ctx, addrs, d.port)
+		conn, err = p.Network.dialFirst(ctx, addrs, d.port)
 	}
 	if err != nil {
 		return nil, err
@@ -157,7 +157,7 @@ func (p *Proxy) leadsIntoSandbox(d destination) bool {
 }
 
 // dialFirst returns the first connection that any of the addresses gives, so that a dead one costs little.
-func (p *Proxy) dialFirst(ctx context.Context, addrs []netip.Addr, port uint16) (net.Conn, error) {
+func (n Network) dialFirst(ctx context.Context, addrs []netip.Addr, port uint16) (net.Conn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	type result struct {
@@ -174,7 +174,7 @@ func (p *Proxy) dialFirst(ctx context.Context, addrs []netip.Addr, port uint16) 
 			pending++
 			impatient = time.After(nextAddress)
 			go func() {
-				conn, err := p.Network.Dial(ctx, target.String())
+				conn, err := n.Dial(ctx, target.String())
 				select {
 				case results <- result{conn, err}:
 				case <-ctx.Done():

@@ -309,7 +309,7 @@ func (p *Proxy) transport(c *client, d destination) *http.Transport {
 		MaxResponseHeaderBytes: 256 << 10,
 		HTTP2:                  &http.HTTP2Config{MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerConnection: 1 << 30, MaxReceiveBufferPerStream: window},
 	}
-	via, _ := p.upstream(d) // dial reports the error
+	via, _ := p.Network.upstream(d) // dial reports the error
 	if d.plain {
 		t.Proxy = http.ProxyURL(via)
 	}

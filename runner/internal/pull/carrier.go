@@ -1,0 +1,149 @@
+package pull
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/imagename"
+	"github.com/agentspec/agentspec/runner/internal/proxy"
+)
+
+const (
+	maxRedirects = 10
+	maxReply     = 8 << 20 // This bounds each reply that is not a layer, since those are read into memory.
+	httpPort     = 80
+)
+
+// A carrier makes the requests of one pull: to the registry, for its tokens, and wherever it redirects.
+// A layer is only ever asked of the registry, so the URLs of a foreign one are not used.
+type carrier struct {
+	images  *Images
+	request *request
+	layers  atomic.Bool            // It is set once the manifest and the configuration have come.
+	denied  atomic.Pointer[denial] // This is the first thing that was refused.
+}
+
+func (c *carrier) RoundTrip(r *http.Request) (*http.Response, error) {
+	if redirects(r) > maxRedirects {
+		return nil, fmt.Errorf("the registry redirected more than %d times", maxRedirects)
+	}
+	if r.URL.Scheme != "https" && !c.images.namesRegistry(r.URL.Host) {
+		return nil, c.deny(misled(fmt.Sprintf("%.100q without TLS", r.URL.Host)))
+	}
+	c.request.sent.Add(int64(len(r.URL.RequestURI())))
+	reply, err := c.images.transport().RoundTrip(r)
+	if refused, ok := errors.AsType[*proxy.AddressError](err); ok {
+		return nil, c.deny(misled(fmt.Sprintf("%s, and %s", refused.Host, refused.Reason)))
+	}
+	if err != nil {
+		return nil, err
+	}
+	isLayer := c.layers.Load() && reply.StatusCode == http.StatusOK && strings.Contains(origin(r).URL.Path, "/blobs/")
+	reply.Body = &meteredBody{ReadCloser: reply.Body, carrier: c, isLayer: isLayer}
+	return reply, nil
+}
+
+func (c *carrier) deny(d *denial) error {
+	c.denied.CompareAndSwap(nil, d)
+	return d
+}
+
+func misled(where string) *denial {
+	return &denial{
+		rule: imagesRule, reason: "the pull leads to " + where,
+		advice: "A pull can go there only if a pattern of containers.images names that host, or for this machine its address and port.",
+	}
+}
+
+func redirects(r *http.Request) (count int) {
+	for ; r.Response != nil; r = r.Response.Request {
+		count++
+	}
+	return count
+}
+
+// origin returns the request whose redirects have led to r.
+func origin(r *http.Request) *http.Request {
+	for r.Response != nil {
+		r = r.Response.Request
+	}
+	return r
+}
+
+// A meteredBody counts a reply against the run's quota.
+type meteredBody struct {
+	io.ReadCloser
+	carrier *carrier
+	isLayer bool
+	read    int64
+}
+
+func (b *meteredBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	b.read += int64(n)
+	b.carrier.request.received.Add(int64(n))
+	download := &b.carrier.images.quota.download
+	if download.take(int64(n)) != nil {
+		return 0, b.carrier.deny(download.exceeded())
+	}
+	if !b.isLayer && b.read > maxReply {
+		return 0, fmt.Errorf("the registry sent a reply of more than %v", plan.Bytes(maxReply))
+	}
+	return n, err
+}
+
+// namesRegistry reports whether a pattern has this very host and port.
+func (i *Images) namesRegistry(authority string) bool {
+	for _, pattern := range i.config.Containers.Images {
+		if imagename.Registry(string(pattern)) == authority {
+			return true
+		}
+	}
+	return false
+}
+
+// route says which addresses a host may have. Any may be public. A pattern's registry may be private, on any port, since
+// its tokens often come from another. This machine must be named by its address or as localhost, and with the port.
+func (i *Images) route(host egress.Host, port uint16) egress.Route {
+	var route egress.Route
+	for _, pattern := range i.config.Containers.Images {
+		name, namedPort := splitRegistry(imagename.Registry(string(pattern)))
+		if named, err := egress.ParseHost(name); err != nil || named != host {
+			continue
+		}
+		route.Private = true
+		if port == cmp.Or(namedPort, egress.HTTPSPort) || port == cmp.Or(namedPort, httpPort) {
+			route.Address = fixedAddress(host)
+		}
+	}
+	return route
+}
+
+// fixedAddress returns the address that a host stands for without a look-up, if it has one.
+func fixedAddress(host egress.Host) netip.Addr {
+	if strings.HasSuffix("."+string(host), ".localhost") {
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	}
+	addr, _ := host.Addr()
+	return addr
+}
+
+// splitRegistry returns the port 0 for a registry that names none.
+func splitRegistry(registry string) (host string, port uint16) {
+	host, digits, err := net.SplitHostPort(registry)
+	if err != nil {
+		return registry, 0
+	}
+	number, _ := strconv.ParseUint(digits, 10, 16)
+	return host, uint16(number)
+}
