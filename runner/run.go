@@ -49,6 +49,8 @@ type Info struct {
 	Services []Service `json:"services,omitempty"`
 	// Processes are those of the spec's start, likewise.
 	Processes []Process `json:"processes,omitempty"`
+	// Containers are those since its last start, oldest first. Of those that were removed, the latest 64 are listed.
+	Containers []Container `json:"containers,omitempty"`
 	// Installed is nil unless root has installed a package in it.
 	Installed *Installed `json:"installed,omitempty"`
 }
@@ -66,7 +68,7 @@ func infoOf(i state.Info) Info {
 		Name: i.Name, State: State(i.State), Target: i.Target, Agent: i.Agent, Command: i.Command,
 		Started: i.Started, Ended: i.Ended, Exit: i.Exit, Ports: i.Ports, Of: i.Of, Files: i.Files, Unprepared: i.Unprepared,
 		Services: services, Processes: processes, Installed: (*Installed)(i.Installed),
-		Flags: i.Flags, Temporary: i.Temporary,
+		Flags: i.Flags, Temporary: i.Temporary, Containers: containersOf(i.Containers),
 	}
 }
 

@@ -21,6 +21,9 @@ const (
 	Pull    = "PULL"    // an image for a container, whose name and version are the path
 )
 
+// Container is the method of an entry that is no request, but a container's new state.
+const Container = "CONTAINER"
+
 // An Entry is one decision, and what came of it. Its texts come from the sandbox, with
 // secrets masked: escape them for a terminal or a page.
 type Entry struct {
@@ -45,4 +48,10 @@ type Entry struct {
 
 	// Unswapped names the secrets whose placeholders were in the URL or the body, and so were sent as they are.
 	Unswapped []string `json:"unswapped,omitempty"`
+
+	// Container names the one that made the request or, if the method is [Container], the one that the rest describes.
+	Container string `json:"container,omitempty"`
+	Image     string `json:"image,omitempty"`
+	State     string `json:"state,omitempty"` // "created", "running", "exited" or "removed"
+	Exit      *int   `json:"exit,omitempty"`  // the status of one that has exited
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
@@ -68,8 +69,13 @@ func settle(ctx context.Context, run *state.Run) error {
 
 // endAbandoned removes the sandboxes of a run whose supervisor is gone, and records its changes.
 func endAbandoned(ctx context.Context, run *state.Run) error {
+	var removing sync.WaitGroup
 	for _, s := range run.Sandboxes() {
-		sandbox.Remove(run.Path(s.Dir), s.Commands)
+		removing.Go(func() { sandbox.Remove(run.Path(s.Dir), s.Commands) })
+	}
+	removing.Wait()
+	if err := run.RemoveContainerDirs(); err != nil {
+		run.Workspace.Tellf("cannot remove the files of the containers of run %s: %v", run.Name, err)
 	}
 	// The end is saved first: if recording is what killed the last process, it is not tried again by every command.
 	if err := run.End(); err != nil {

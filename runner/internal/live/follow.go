@@ -86,6 +86,15 @@ func (f Follower) ProcessOutput(ctx context.Context, name string, w io.Writer, f
 	return f.copyKept(ctx, state.ProcessOutputFile(name), w, follow)
 }
 
+// ContainerOutput is [Follower.ServiceOutput] for the latest container of a name.
+func (f Follower) ContainerOutput(ctx context.Context, name string, w io.Writer, follow bool) error {
+	c, err := f.Run.FindContainer(name)
+	if err != nil {
+		return err
+	}
+	return f.copyKept(ctx, c.OutputFile(), w, follow)
+}
+
 // SetupOutput is [Follower.ServiceOutput] for the steps that added to the run's image.
 func (f Follower) SetupOutput(ctx context.Context, w io.Writer, follow bool) error {
 	if _, err := os.Stat(f.Run.Path(state.SetupOutputFile)); err != nil {

@@ -48,6 +48,7 @@ func (r *refusal) Error() string { return r.reason }
 func (p *Proxy) begin(method, host string, port uint16) *exchange {
 	x := &exchange{p: p, port: port, entry: audit.Entry{ID: p.Log.NextID(), Time: time.Now().UTC(), Method: method, Host: host, Port: port}}
 	x.entry.Service = p.Service
+	x.entry.Container = p.Container
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.timer = time.AfterFunc(openAfter, func() { x.log(true) })
@@ -115,7 +116,7 @@ func (x *exchange) refuse(err error) (status int, message string) {
 		return e.Status, x.p.Vault.NeedlesOf(x.host).MaskString(message)
 	}
 	passing := r.passing
-	r = x.p.forService(r)
+	r = x.p.forOwner(r)
 	e.Verdict = audit.Deny
 	e.Rule = r.rule
 	e.Reason = r.reason

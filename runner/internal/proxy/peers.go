@@ -40,6 +40,9 @@ func (x *exchange) judgePeer() error {
 	if ports, _ := x.p.peer(x.entry.Host); slices.Contains(ports, x.port) {
 		return nil
 	}
+	if x.p.Container != "" {
+		return &refusal{rule: "containers", reason: fmt.Sprintf("that container does not listen on port %d", x.port), passing: true}
+	}
 	return &refusal{rule: peerRule, reason: fmt.Sprintf("port %d is not among that service's ports", x.port)}
 }
 
@@ -109,14 +112,20 @@ func relayWithin(w http.ResponseWriter, r *http.Request, dial func() (net.Conn, 
 	return failure
 }
 
-// forService words a refusal's remedy for the service that was refused, if it was one.
-func (p *Proxy) forService(r *refusal) *refusal {
-	if p.Service == "" {
+// forOwner words a refusal's remedy for the service or the container that was refused, if it was one.
+func (p *Proxy) forOwner(r *refusal) *refusal {
+	var field string
+	switch {
+	case p.Container != "":
+		field = "containers"
+	case p.Service != "":
+		field = fmt.Sprintf("services: %q", p.Service)
+	default:
 		return r
 	}
 	own := &refusal{rule: r.rule, reason: r.reason}
 	if r.fix != "" {
-		own.fix = fmt.Sprintf("services: %q: %s", p.Service, r.fix)
+		own.fix = field + ": " + r.fix
 	}
 	return own
 }

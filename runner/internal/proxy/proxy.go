@@ -40,6 +40,9 @@ type Config struct {
 	Peers   Peers  // the run's services; nil if it has none
 	Service string // the name of the service whose proxy this is, if it is one's
 
+	// Container is the name of the container whose proxy this is, if it is one's. Its peers are other containers.
+	Container string
+
 	// DialOwn connects to a server in the sandbox, at addr or, if that is zero, at either loopback.
 	// It is nil if the sandbox has no loopback of its own.
 	DialOwn func(addr netip.Addr, port uint16) (net.Conn, error)

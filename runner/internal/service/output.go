@@ -37,6 +37,15 @@ func OpenOutput(path string, needles func() secret.Needles) (*Output, error) {
 	return o, o.open()
 }
 
+// KeepAtMost lowers the bound on each of the two files. It must come before the first write.
+func (o *Output) KeepAtMost(bytes int64) { o.limit = bytes }
+
+// RemoveOutput deletes what was kept at path, if anything was.
+func RemoveOutput(path string) {
+	_ = os.Remove(path)
+	_ = os.Remove(olderFile(path))
+}
+
 func (o *Output) open() (err error) {
 	o.file, err = os.OpenFile(o.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {

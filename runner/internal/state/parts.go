@@ -62,6 +62,7 @@ func (run *Run) CreatePart(ctx context.Context, v artifact.Volume, source string
 	rec.TreePlace = dirs.PlaceOf(source)
 	rec.Ports = nil
 	rec.Services = nil
+	rec.Containers = nil
 	rec.Flags = nil
 	rec.Temporary = false
 	others := run.Parts()

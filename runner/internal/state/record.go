@@ -34,6 +34,7 @@ type Info struct {
 	Temporary  bool              `json:"temporary,omitempty"`
 	Services   []Service         `json:"services,omitempty"`
 	Processes  []Process         `json:"processes,omitempty"`
+	Containers []Container       `json:"containers,omitempty"`
 	Installed  *Installed        `json:"installed,omitempty"`
 }
 

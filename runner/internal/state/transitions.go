@@ -61,6 +61,7 @@ func (rec *Record) End() error {
 	rec.State = Unrecorded
 	rec.MainSandbox = nil
 	rec.OtherSandboxes = nil
+	rec.endContainers()
 	if rec.Ended.IsZero() {
 		rec.Ended = time.Now()
 	}

@@ -29,6 +29,8 @@ type box struct {
 	gate    *proxy.Gate // for a sandbox that shares the host's loopback
 	streams *streams    // for a sandbox that does not see the host's files
 
+	container string // the name of the container whose sandbox it is, if it is one's
+
 	guest atomic.Pointer[sandbox.Guest] // set while its command runs
 }
 

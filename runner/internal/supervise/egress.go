@@ -14,14 +14,22 @@ import (
 	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/runner/internal/proxy"
+	"github.com/agentspec/agentspec/runner/internal/sandbox"
 )
 
 // A switchboard leads a sandbox's connections to the proxy of whichever command is running: prepare's, or the run's.
-type switchboard struct{ current atomic.Pointer[proxy.Proxy] }
+type switchboard struct {
+	current   atomic.Pointer[proxy.Proxy]
+	published sandbox.Published // Only the agent's sandbox has any.
+}
 
 func (b *switchboard) ServeProxy(conn net.Conn)    { b.current.Load().ServeProxy(conn) }
 func (b *switchboard) Lookup(name string) []uint16 { return b.current.Load().Lookup(name) }
 func (b *switchboard) ServeDirect(conn net.Conn, host string, port uint16) {
+	if host == channel.PublishedHost {
+		b.published.Serve(conn, port)
+		return
+	}
 	b.current.Load().ServeDirect(conn, host, port)
 }
 
@@ -57,7 +65,11 @@ func (r *run) startProxy(
 		GuardAgentHosts: agent != nil && len(agent.Credentials) > 0,
 	}
 	if role := b.Artifact.Run.Service; role != nil {
-		config.Service = role.Name
+		if b.container != "" {
+			config.Container = b.container
+		} else {
+			config.Service = role.Name
+		}
 		config.Added = func() egress.Rules { return nil } // What the user allows meanwhile is for the agent.
 	}
 	if b.target().Network != inside.Hosts { // There, the loopback is the host's.

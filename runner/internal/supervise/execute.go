@@ -40,6 +40,8 @@ func (r *run) execute(ctx context.Context) (sandbox.Outcome, error) {
 	}
 	job.Started = r.commandStarted
 	r.allowRoot(ctx, &job)
+	closeContainers := r.addContainers(ctx, &job)
+	defer closeContainers()
 	r.addProcesses(&job)
 	defer r.processes.wait()
 	if r.wiring.Signals != nil {
@@ -84,7 +86,9 @@ func (r *run) beforeCommand(ctx context.Context, g sandbox.Guest) error {
 }
 
 func (r *run) commandStarted(ctx context.Context, g sandbox.Guest) {
-	info := r.record.Info // Once the guest is stored, a checkpoint may write the record.
+	r.recording.Lock() // A container or a checkpoint may write the record.
+	info := r.record.Info
+	r.recording.Unlock()
 	r.main.guest.Store(&g)
 	r.vault.KeepFresh(ctx, g.SendSecret)
 	r.ports.serve(g)

@@ -57,6 +57,9 @@ func (r *run) setUp(ctx context.Context) error {
 		return err
 	}
 	r.listProcesses()
+	if err := r.record.ForgetContainers(); err != nil {
+		return err
+	}
 	if err := r.writeAgentSettings(); err != nil {
 		return err
 	}

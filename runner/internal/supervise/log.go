@@ -2,6 +2,7 @@ package supervise
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/agentspec/agentspec/internal/base/debug"
@@ -39,7 +40,9 @@ func (r *run) log(ctx context.Context) *runLog {
 func (l *runLog) mask(vault *secret.Vault) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.vaults = append(l.vaults, vault)
+	if !slices.Contains(l.vaults, vault) {
+		l.vaults = append(l.vaults, vault)
+	}
 }
 
 func (l *runLog) needles() secret.Needles {

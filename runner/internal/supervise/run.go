@@ -147,6 +147,16 @@ func (r *run) stage(ctx context.Context, name string) (end func()) {
 	return debug.Stage(ctx, name)
 }
 
+// editRecord saves a change to the record of a run that is going on, also if ctx has ended.
+func (r *run) editRecord(ctx context.Context, change func()) error {
+	r.recording.Lock()
+	defer r.recording.Unlock()
+	return r.record.Edit(context.WithoutCancel(ctx), func() error {
+		change()
+		return nil
+	})
+}
+
 func (r *run) track(record *state.Run) *trackedTree {
 	t := &trackedTree{Recorder: changes.Recorder{Run: record}}
 	r.trees = append(r.trees, t)

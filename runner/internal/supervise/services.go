@@ -159,13 +159,7 @@ func (r *run) interject(message string) {
 }
 
 func (r *run) noteServiceFailed(ctx context.Context, name string, status *int) {
-	r.recording.Lock()
-	defer r.recording.Unlock()
-	err := r.record.Edit(context.WithoutCancel(ctx), func() error {
-		r.record.NoteServiceFailed(name, status)
-		return nil
-	})
-	if err != nil {
+	if err := r.editRecord(ctx, func() { r.record.NoteServiceFailed(name, status) }); err != nil {
 		r.workspace().Tellf("cannot note that service %s failed: %v", name, err)
 	}
 }

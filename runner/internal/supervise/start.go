@@ -137,13 +137,7 @@ func (all *processes) wait() {
 }
 
 func (r *run) noteProcessFailed(ctx context.Context, name string, status *int) {
-	r.recording.Lock()
-	defer r.recording.Unlock()
-	err := r.record.Edit(context.WithoutCancel(ctx), func() error {
-		r.record.NoteProcessFailed(name, status)
-		return nil
-	})
-	if err != nil {
+	if err := r.editRecord(ctx, func() { r.record.NoteProcessFailed(name, status) }); err != nil {
 		r.workspace().Tellf("cannot note that process %s failed: %v", name, err)
 	}
 }

@@ -18,7 +18,7 @@ import (
 
 var logCommand = command{
 	name:      "log",
-	arguments: "[N] [--json|--output|--setup|--service NAME|--start NAME] [--follow]",
+	arguments: "[N] [--json|--output|--setup|--service NAME|--start NAME|--container NAME] [--follow]",
 	summary:   "Show what a run tried to reach, and what was decided",
 	example:   "agentspec log --follow",
 	maxArgs:   1,
@@ -28,6 +28,7 @@ var logCommand = command{
 		output := flags.Bool("output", false, "print what a run that was started with -d has printed")
 		service := flags.String("service", "", "print what the service `NAME` has printed")
 		process := flags.String("start", "", "print what the process `NAME` of the spec's start has printed")
+		container := flags.String("container", "", "print what the latest container called `NAME` has printed")
 		setup := flags.Bool("setup", false, "print what setup has printed, if this run built its image")
 		follow := flags.Bool("follow", false, "go on until the run ends")
 		return func(ctx context.Context, in invocation) error {
@@ -40,6 +41,9 @@ var logCommand = command{
 			if *setup && (*asJSON || *output || *service != "" || *process != "") {
 				return usagef("ask for one at a time", "--setup cannot go with --json, --output, --service or --start")
 			}
+			if *container != "" && (*asJSON || *output || *setup || *service != "" || *process != "") {
+				return usagef("ask for one at a time", "--container cannot go with --json, --output, --setup, --service or --start")
+			}
 			r, run, err := in.findRun(ctx)
 			if err != nil {
 				return err
@@ -47,6 +51,10 @@ var logCommand = command{
 			if *service != "" {
 				configureClipboard(ctx, r)
 				return run.ServiceOutput(ctx, *service, os.Stdout, *follow)
+			}
+			if *container != "" {
+				configureClipboard(ctx, r)
+				return run.ContainerOutput(ctx, *container, os.Stdout, *follow)
 			}
 			if *setup {
 				configureClipboard(ctx, r)
@@ -87,10 +95,16 @@ func request(e audit.Entry) string {
 	if e.Service != "" {
 		words += " from service " + e.Service
 	}
+	if e.Container != "" {
+		words += " from container " + e.Container
+	}
 	return words
 }
 
 func logLine(e audit.Entry) string {
+	if e.Method == audit.Container {
+		return containerLine(e)
+	}
 	words := []string{e.Time.Local().Format("15:04:05"), fmt.Sprintf("%-5s", e.Verdict), request(e)}
 	if e.Status != 0 && e.Verdict == audit.Allow {
 		words = append(words, fmt.Sprint(e.Status))
@@ -125,7 +139,7 @@ func summarizeNetwork(ctx context.Context, run *runner.Run) {
 	seen := map[string]bool{}
 	unswapped := map[string]audit.Entry{} // by secret
 	err := run.Log(ctx, false, func(e audit.Entry) error {
-		if e.Open {
+		if e.Open || e.Method == audit.Container {
 			return nil
 		}
 		total += e.Sent

@@ -115,7 +115,10 @@ func list(ctx context.Context, in invocation, asJSON bool) error {
 		fmt.Println(tally(tasks))
 		printTasks(tasks, byName)
 	}
-	return err
+	if err != nil || batch != "" {
+		return err
+	}
+	return printContainers(l.runs)
 }
 
 func listAll(ctx context.Context, in invocation, asJSON bool) error {

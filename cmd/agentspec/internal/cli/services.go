@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/agentspec/agentspec/runner"
 )
@@ -31,19 +30,10 @@ func describeFailure(exit *int) string {
 
 // serviceCandidates lists the services of the named run or, with no name, of any run of the workspace.
 func (in invocation) serviceCandidates(ctx context.Context, name string) []candidate {
-	r, _, err := in.runner(ctx)
-	if err != nil {
-		return nil
-	}
-	runs, _ := r.List()
-	var names []string
-	for _, run := range runs {
-		for _, s := range run.Info().Services {
-			if name == "" || run.Info().Name == name {
-				names = append(names, s.Name)
-			}
+	return in.namesInRuns(ctx, name, func(info runner.Info) (names []string) {
+		for _, s := range info.Services {
+			names = append(names, s.Name)
 		}
-	}
-	slices.Sort(names)
-	return plainCandidates(slices.Compact(names)...)
+		return names
+	})
 }
