@@ -83,6 +83,13 @@ func (f *Field) Include(value string) *Field {
 	return f.Append("").SetCUE(value)
 }
 
+// Remove takes a value, written in CUE, out of the list f, and reports whether it was there.
+func (f *Field) Remove(value string) bool {
+	before := len(f.children)
+	f.children = slices.DeleteFunc(f.children, func(c *Field) bool { return c.value == value })
+	return len(f.children) < before
+}
+
 // Is reports whether f has been given a text.
 func (f *Field) Is(s string) bool { return f.value == Quote(s) }
 

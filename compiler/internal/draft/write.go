@@ -22,7 +22,7 @@ const Login = "_login"
 // order lists the top-level fields of a spec in the order in which they are written.
 var order = []string{
 	"image", "agent", "command", "sudo", "env", "path", "mounts", "caches", "secrets", "egress",
-	"setup", Login, "prepare", "services", "start", "ports", "limits",
+	"setup", Login, "prepare", "services", "containers", "start", "ports", "limits",
 }
 
 // Bytes returns the spec as cue fmt would leave it.

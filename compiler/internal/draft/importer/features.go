@@ -84,8 +84,8 @@ func (im *importer) writeFeatures() {
 				"put it in such a folder, and name that in  setup: features",
 			})
 			continue
-		case name == "docker-in-docker" || name == "docker-outside-of-docker" || name == "docker-from-docker":
-			im.omit(setting, dockerSocket)
+		case installsEngine(f.id):
+			im.askForEngine(setting)
 			continue
 		}
 		setup := im.phase("setup")

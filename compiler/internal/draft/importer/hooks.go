@@ -92,6 +92,9 @@ func (im *importer) writeHooks(m moves) {
 		case slices.ContainsFunc(references(line), func(r reference) bool { return r.kind == placeholder }):
 			im.checkLiteral(setting, line)
 			continue
+		case engineCommand.MatchString(line) && len(im.engineSettings) > 0:
+			im.omit(setting, engineHook)
+			continue
 		case engineCommand.MatchString(line):
 			im.omit(setting, dockerSocket)
 			continue

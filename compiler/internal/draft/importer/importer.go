@@ -79,6 +79,7 @@ type container struct {
 	features          []devFeature
 	onHost            bool     // no service is the container, which is this machine's programs
 	runServices       []string // the only services that a dev container starts, if it lists any
+	engineSettings    []string // the settings that give it Docker
 }
 
 // Import drafts a spec.
@@ -264,6 +265,7 @@ func (im *importer) write(ctx context.Context) error {
 	im.writeCommand(moves)
 	im.writeFeatures()
 	im.writeHooks(moves)
+	im.writeContainers(ctx)
 	for i, file := range im.read {
 		im.read[i], _ = im.local(file)
 	}

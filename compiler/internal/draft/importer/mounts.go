@@ -174,7 +174,7 @@ func (im *importer) writeCache(setting, target string) {
 	switch {
 	case !im.checkLiteral(setting, target):
 	case fsutil.Within(target, "/var/lib/docker"):
-		im.omit(setting, dockerSocket)
+		im.omit(setting, engineData)
 	case fsutil.Within(target, "/run"), fsutil.Within(target, "/var/run"):
 		im.omit(setting, namespaces)
 	case strings.Contains(target, "/.vscode-server"):
@@ -203,6 +203,8 @@ func (im *importer) writeBind(ctx context.Context, setting, target string, m mou
 		refused, isRefused = im.forbiddenSource(actual, fsutil.Within(actual, im.root), asMount(plan.ReadOnly))
 	}
 	switch {
+	case refused == dockerSocket && !strings.HasPrefix(m.source, "/var/lib/"):
+		im.askForEngine(setting)
 	case isRefused:
 		im.omit(setting, refused)
 	case !im.checkLiteral(setting, m.source+target):

@@ -21,7 +21,7 @@ var (
 	}
 	dockerSocket = refusal{
 		"whoever can reach a container engine is root on its host",
-		`give each container a sandbox of its own:  services: db: image: "postgres:17"`,
+		`give each container a sandbox of its own:  services: db: image: "postgres:17"  or  containers: images: ["postgres:17"]`,
 	}
 	hostNetwork = refusal{
 		"the sandbox has no network but its egress rules",
@@ -109,11 +109,14 @@ func (im *importer) refuse(setting, name string, value any) {
 	r := refusalOf(name)
 	shown := valueText(value)
 	switch {
+	case r == dockerSocket && shown != "false":
+		im.askForEngine(setting)
+		return
 	case r == noNetwork && shown == "host":
 		r = hostNetwork
 	case r == noNetwork && shown == "none",
 		r == capabilities && strings.HasPrefix(shown, "no-new-privileges") && !strings.Contains(shown, " "),
-		r == privileged && shown == "false":
+		(r == privileged || r == dockerSocket) && shown == "false":
 		r = alreadySo
 	}
 	if r != forEditor && r != forEngine && r != unknown && shown != "" && shown != "true" {
