@@ -80,6 +80,8 @@ func TestDangers(t *testing.T) {
 		`secrets: K: broker: hosts: ["a.example.org"], egress: hosts: "*.example.org": {}`:                      "",
 		`secrets: K: {}, services: db: {image: "r.test/db", egress: hosts: "a.test": {}}`:                       "the sandbox can read the real value of K, and upload it to a.test",
 		`egress: hosts: "a.test": {}, services: db: {image: "r.test/db", secrets: K: {}}`:                       "in service db, the sandbox can read the real value of K, and upload it to a.test",
+		`secrets: K: {}, containers: {images: ["r.test/db"], egress: hosts: "a.test": {}}`:                      "the sandbox can read the real value of K, and upload it to a.test",
+		`containers: {images: ["r.test/db"], egress: hosts: "*": {}}`:                                           "in containers, * is every public host, so anyone can receive what the sandbox sends",
 		`secrets: K: {}, agent: "claude"`:                                                                       "",
 		`secrets: K: {}, agent: {name: "claude", hosts: "a.test": requests: ["POST /x"]}`:                       "the sandbox can read the real value of K, and upload it to a.test",
 		`agent: {name: "aider", install: {run: ["x"], egress: hosts: "*": {}}}`:                                 "while the agent is installed, * is every public host, so anyone can receive what the sandbox sends",

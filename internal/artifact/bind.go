@@ -36,7 +36,10 @@ func (t Target) Refusal(p *plan.Plan, f plan.Requirement, message, otherwise str
 	if i := slices.IndexFunc(p.Services, func(s plan.Service) bool { return s.Root }); f == plan.RootService && i >= 0 {
 		return p.Source.AtLabel(p.Services[i].Field.Key("root"), message, "give the service a  user  in its place, or "+otherwise)
 	}
-	if f == plan.Sudo || f == plan.DockerAPI {
+	if f == plan.DockerAPI {
+		return p.Source.AtLabel(diag.Field(f), message, "run the servers that the tests need in the agent's own sandbox with  start  or "+otherwise)
+	}
+	if f == plan.Sudo {
 		return p.Source.AtLabel(diag.Field(f), message, "remove it, or "+otherwise)
 	}
 	if !slices.Contains(plan.Promises(), f) {
