@@ -34,6 +34,8 @@ var (
 	// errUnchanged answers the start of a running container, and the stop of any other.
 	errUnchanged = refusal{http.StatusNotModified, errors.New("nothing to do")}
 	errClosed    = refusal{http.StatusServiceUnavailable, errors.New("the run is ending")}
+	errRetained  = tooMany("the commands, variables and labels of this run's containers are at their limit of %d MiB; "+
+		"remove some containers with  docker rm", maxRetained>>20)
 )
 
 // statusOf returns the HTTP status for an error.

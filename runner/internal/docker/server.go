@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/moby/moby/api/types/container"
+	containerapi "github.com/moby/moby/api/types/container"
 )
 
 // Options are a run's choices about its API.
@@ -31,12 +31,12 @@ type Change struct {
 	ID     string
 	Name   string // Name has only letters, digits and "_.-".
 	Image  string // Image is a reference in full.
-	State  container.ContainerState
+	State  containerapi.ContainerState
 	Status int // Status is the exit status of a container that has exited.
 }
 
 // StateRemoved is the last state of every container.
-const StateRemoved container.ContainerState = "removed"
+const StateRemoved containerapi.ContainerState = "removed"
 
 // A Server answers the Docker Engine API for one run.
 type Server struct {
@@ -53,7 +53,7 @@ func NewServer(backend Backend, options Options) *Server {
 	s := &Server{engine: newEngine(backend, options), connections: make(chan struct{}, maxConnections)}
 	s.queue = &queue{conns: make(chan net.Conn), closed: s.engine.ctx.Done()}
 	s.web = &http.Server{
-		Handler:           s.handler(),
+		Handler:           s.engine.handler(),
 		BaseContext:       func(net.Listener) context.Context { return s.engine.ctx },
 		MaxHeaderBytes:    maxHeader,
 		ReadHeaderTimeout: time.Minute,
