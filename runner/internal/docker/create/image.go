@@ -104,7 +104,7 @@ func (r *Request) addImageVolumes(volumes map[string]struct{}) error {
 func (r *Request) addImagePorts(exposed map[string]struct{}) error {
 	ports := network.PortSet{}
 	for text := range exposed {
-		if port, err := network.ParsePort(text); err == nil && port.Num() != 0 {
+		if port, err := network.ParsePort(text); err == nil && isPort(port) {
 			ports[port] = struct{}{}
 		}
 	}

@@ -12,6 +12,11 @@ import (
 // maxPorts bounds the exposed ports and the published ones, since a guest listens on each.
 const maxPorts = 256
 
+// isPort checks what Moby's parser does not, which takes any text for a protocol.
+func isPort(port network.Port) bool {
+	return port.Num() != 0 && slices.Contains([]network.IPProtocol{network.TCP, network.UDP, network.SCTP}, port.Proto())
+}
+
 func (p *parser) readBindings(v value) error {
 	members, err := v.members()
 	if err != nil {
@@ -20,7 +25,7 @@ func (p *parser) readBindings(v value) error {
 	p.HostConfig.PortBindings = network.PortMap{}
 	for _, m := range members {
 		port, err := network.ParsePort(m.key)
-		if err != nil || port.Num() == 0 {
+		if err != nil || !isPort(port) {
 			return v.errorf(`has %.40q, which is not a port such as "5432/tcp"`, m.key)
 		}
 		read := func(binding value) error { return p.readBinding(port, binding) }
@@ -64,8 +69,8 @@ func (p *parser) settlePorts() error {
 		return fmt.Errorf("ExposedPorts has more than %d entries", maxMembers)
 	}
 	for port := range p.Config.ExposedPorts {
-		if port.Num() == 0 {
-			return fmt.Errorf("ExposedPorts has %.40q, but ports begin at 1", port)
+		if !isPort(port) {
+			return fmt.Errorf("ExposedPorts has %.40q, but ports begin at 1, and are of tcp, udp or sctp", port)
 		}
 	}
 	return p.listPorts()

@@ -19,6 +19,8 @@ const (
 	maxBytes     = 4 << 30
 	maxEntries   = 500_000
 	maxNameBytes = 64 << 20 // The names and links of all its entries are kept in memory.
+
+	maxEntryDepth = 256 // A merge looks at each parent of each entry.
 )
 
 const (
@@ -174,6 +176,9 @@ func (w *walker) check(given *tar.Header) (*tar.Header, error) {
 	name, err := relative(given.Name)
 	if err != nil {
 		return nil, err
+	}
+	if len(name) > maxPath || strings.Count(name, "/") >= maxEntryDepth {
+		return nil, fmt.Errorf("a path in a mount has at most %d bytes and %d levels, and %.200q has more", maxPath, maxEntryDepth, name)
 	}
 	if slices.ContainsFunc(w.hidden, func(dir string) bool { return within(name, dir) }) {
 		return nil, nil

@@ -147,9 +147,12 @@ func (m *merge) stands(header *tar.Header) bool {
 		}
 	}
 	now, exists := m.agent[header.Name]
-	if !exists || now.version == m.began[header.Name].version {
+	if !exists {
 		return true
 	}
 	theirs := m.container[header.Name]
-	return now.kind == theirs.kind && !now.modified.After(theirs.modified)
+	if now.kind != theirs.kind {
+		return false // It would have been removed if it held nothing of the agent's.
+	}
+	return now.version == m.began[header.Name].version || !now.modified.After(theirs.modified)
 }
