@@ -27,21 +27,30 @@ const (
 // A carrier makes the requests of one pull: to the registry, for its tokens, and wherever it redirects.
 // A layer is only ever asked of the registry, so the URLs of a foreign one are not used.
 type carrier struct {
-	images  *Images
-	request *request
-	layers  atomic.Bool            // It is set once the manifest and the configuration have come.
-	denied  atomic.Pointer[denial] // This is the first thing that was refused.
+	registry  string // This is the host, and perhaps the port, that the pattern names.
+	transport *proxy.Transport
+	download  *allowance
+	request   *request
+	layers    atomic.Bool            // It is set once the manifest and the configuration have come.
+	denied    atomic.Pointer[denial] // This is the first thing that was refused.
+}
+
+// newCarrier returns one whose transport must be closed.
+func newCarrier(network proxy.Network, download *allowance, r *request) *carrier {
+	c := &carrier{registry: imagename.Registry(r.full), download: download, request: r}
+	c.transport = proxy.NewTransport(network, c.route)
+	return c
 }
 
 func (c *carrier) RoundTrip(r *http.Request) (*http.Response, error) {
 	if redirects(r) > maxRedirects {
 		return nil, fmt.Errorf("the registry redirected more than %d times", maxRedirects)
 	}
-	if r.URL.Scheme != "https" && !c.images.namesRegistry(r.URL.Host) {
+	if r.URL.Scheme != "https" && r.URL.Host != c.registry {
 		return nil, c.deny(misled(fmt.Sprintf("%.100q without TLS", r.URL.Host)))
 	}
 	c.request.sent.Add(int64(len(r.URL.RequestURI())))
-	reply, err := c.images.transport().RoundTrip(r)
+	reply, err := c.transport.RoundTrip(r)
 	if refused, ok := errors.AsType[*proxy.AddressError](err); ok {
 		return nil, c.deny(misled(fmt.Sprintf("%s, and %s", refused.Host, refused.Reason)))
 	}
@@ -61,7 +70,7 @@ func (c *carrier) deny(d *denial) error {
 func misled(where string) *denial {
 	return &denial{
 		rule: imagesRule, reason: "the pull leads to " + where,
-		advice: "A pull can go there only if a pattern of containers.images names that host, or for this machine its address and port.",
+		advice: "Besides its own registry, a pull can reach only public hosts, over TLS. A registry on this machine must be named by its address.",
 	}
 }
 
@@ -92,7 +101,7 @@ func (b *meteredBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	b.read += int64(n)
 	b.carrier.request.received.Add(int64(n))
-	download := &b.carrier.images.quota.download
+	download := b.carrier.download
 	if download.take(int64(n)) != nil {
 		return 0, b.carrier.deny(download.exceeded())
 	}
@@ -102,29 +111,17 @@ func (b *meteredBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// namesRegistry reports whether a pattern has this very host and port.
-func (i *Images) namesRegistry(authority string) bool {
-	for _, pattern := range i.config.Containers.Images {
-		if imagename.Registry(string(pattern)) == authority {
-			return true
-		}
+// route says which addresses a host may have. Any may be public. Only the image's own registry may be private, or one
+// registry could have the runner read another. It may be so on any port, since its tokens often come from a second one.
+// This machine must be named by its address or as localhost, and with the port.
+func (c *carrier) route(host egress.Host, port uint16) egress.Route {
+	name, namedPort := splitRegistry(c.registry)
+	if named, err := egress.ParseHost(name); err != nil || named != host {
+		return egress.Route{}
 	}
-	return false
-}
-
-// route says which addresses a host may have. Any may be public. A pattern's registry may be private, on any port, since
-// its tokens often come from another. This machine must be named by its address or as localhost, and with the port.
-func (i *Images) route(host egress.Host, port uint16) egress.Route {
-	var route egress.Route
-	for _, pattern := range i.config.Containers.Images {
-		name, namedPort := splitRegistry(imagename.Registry(string(pattern)))
-		if named, err := egress.ParseHost(name); err != nil || named != host {
-			continue
-		}
-		route.Private = true
-		if port == cmp.Or(namedPort, egress.HTTPSPort) || port == cmp.Or(namedPort, httpPort) {
-			route.Address = fixedAddress(host)
-		}
+	route := egress.Route{Private: true}
+	if port == cmp.Or(namedPort, egress.HTTPSPort) || port == cmp.Or(namedPort, httpPort) {
+		route.Address = fixedAddress(host)
 	}
 	return route
 }

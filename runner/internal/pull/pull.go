@@ -2,7 +2,7 @@
 //
 // The agent chooses each name, so a pull is a request of the agent's that the host makes. It is judged by the spec's
 // patterns before anything is sent, logged, and bounded. The registry is hostile too: it cannot lead a request to a
-// private address that no pattern names. The user's logins are used only if the spec says so.
+// private address besides its own. The user's logins are used only if the spec says so.
 package pull
 
 import (
@@ -42,10 +42,9 @@ type Config struct {
 
 // Images is the [docker.Images] of one run. It must be closed.
 type Images struct {
-	config    Config
-	quota     *quota
-	transport func() *proxy.Transport
-	turns     chan struct{} // It holds a token for each pull in progress.
+	config Config
+	quota  *quota
+	turns  chan struct{} // It holds a token for each pull in progress.
 
 	ctx     context.Context // It ends with Close.
 	cancel  context.CancelFunc
@@ -71,7 +70,6 @@ func New(config Config) *Images {
 		pending: map[string]chan struct{}{}, held: map[string]*held{},
 	}
 	i.ctx, i.cancel = context.WithCancel(context.Background())
-	i.transport = sync.OnceValue(func() *proxy.Transport { return proxy.NewTransport(config.Network, i.route) })
 	return i
 }
 
@@ -158,7 +156,8 @@ func (i *Images) fetch(ctx context.Context, r *request) (*held, error) {
 	if err := r.begin(); err != nil {
 		return nil, err
 	}
-	carrier := &carrier{images: i, request: r}
+	carrier := newCarrier(i.config.Network, &i.quota.download, r)
+	defer carrier.transport.Close()
 	login := pins.Login(i.config.Containers.Login)
 	found, err := i.config.Cache.Find(ctx, image.Query{Ref: r.full, Platform: i.config.Platform, Login: login, Transport: carrier})
 	if denied := carrier.denied.Load(); denied != nil {
@@ -224,7 +223,4 @@ func (i *Images) Close() {
 		h.hold.Close()
 	}
 	clear(i.held)
-	if i.quota.pulls.used.Load() > 0 {
-		i.transport().Close()
-	}
 }

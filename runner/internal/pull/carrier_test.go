@@ -1,0 +1,159 @@
+package pull
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/static"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/test/testenv"
+)
+
+// A lure has the registry at one host send a pull to another origin.
+type lure func(registry, origin string) func(http.ResponseWriter, *http.Request) bool
+
+func redirecting(part string) lure {
+	return func(registry, origin string) func(http.ResponseWriter, *http.Request) bool {
+		return func(reply http.ResponseWriter, r *http.Request) bool {
+			if r.Host != registry || !strings.Contains(r.URL.Path, part) {
+				return false
+			}
+			http.Redirect(reply, r, origin+r.URL.Path, http.StatusTemporaryRedirect)
+			return true
+		}
+	}
+}
+
+func askingForAToken(_, origin string) func(http.ResponseWriter, *http.Request) bool {
+	return func(reply http.ResponseWriter, r *http.Request) bool {
+		switch {
+		case r.URL.Path == "/token":
+			fmt.Fprint(reply, `{"token": "ticket"}`)
+		case r.Header.Get("Authorization") != "Bearer ticket":
+			reply.Header().Set("Www-Authenticate", fmt.Sprintf(`Bearer realm="%s/token"`, origin))
+			reply.WriteHeader(http.StatusUnauthorized)
+		default:
+			return false
+		}
+		return true
+	}
+}
+
+func TestWhereARegistryCanLeadAPull(t *testing.T) {
+	cases := []struct {
+		registry, origin, address string
+		allowed                   bool
+	}{
+		{"hub.test", "https://cdn.test", "11.0.0.2:443", true},
+		{"hub.test", "https://office.test", "10.0.0.1:443", false},
+		{"office.test", "https://office.test:8443", "10.0.0.1:8443", true},
+		{"hub.test", "http://cdn.test", "11.0.0.2:80", false},
+		{"hub.test", "https://intranet.test", "10.0.0.2:443", false},
+		{"office.test", "https://intranet.test", "10.0.0.2:443", false},
+		{"hub.test", "https://10.0.0.2", "10.0.0.2:443", false},
+		{"hub.test", "https://[::ffff:10.0.0.2]", "10.0.0.2:443", false},
+		{"hub.test", "https://own.test", "11.0.0.3:443", false},
+		{"hub.test", "https://link.test", "169.254.0.1:443", false},
+		{"hub.test", "https://loop.test:5000", "127.0.0.1:5000", false},
+		{"hub.test", "https://localhost:5000", "127.0.0.1:5000", false},
+		{"localhost:5000", "https://localhost:5001", "127.0.0.1:5001", false},
+	}
+	lures := map[string]lure{
+		"ping": redirecting("/v2/"), "manifest": redirecting("/manifests/"), "token": askingForAToken,
+	}
+	img := testenv.Image(t, v1.Config{}, testenv.Tar(t, greeting))
+	layers, _ := img.Layers()
+	layer, _ := layers[0].Digest()
+	lures["layer"] = redirecting(layer.String())
+	for name, lure := range lures {
+		for _, c := range cases {
+			t.Run(name+" from "+c.registry+" to "+c.origin, func(t *testing.T) {
+				w := newWorld(t)
+				w.registry.Push(t, "app:1", img)
+				w.answer(lure(c.registry, c.origin))
+				r := w.start("hub.test/**:*", "office.test/**:*", "localhost:5000/**:*")
+				_, err := r.Pull(t.Context(), c.registry+"/app:1")
+				dialled, requests := w.traffic()
+				if (err == nil) != c.allowed || anyHas(dialled, c.address) != c.allowed || !anyHas(requests, c.registry+"/v2/") {
+					t.Errorf("got %v after dialling %q", err, dialled)
+				}
+			})
+		}
+	}
+}
+
+func TestThisMachineMustBeNamedByItsAddress(t *testing.T) {
+	w := newWorld(t)
+	w.push("app:1", greeting)
+	for _, host := range []string{"loop.test", "link.test", "own.test"} {
+		w.start(plan.ImagePattern(host+"/**:*")).denies(host+"/app:1", "its address is a loopback")
+	}
+	if dialled, _ := w.traffic(); dialled != nil {
+		t.Errorf("dialled %q", dialled)
+	}
+	for _, host := range []string{w.registry.Host, strings.Replace(w.registry.Host, "127.0.0.1", "localhost", 1)} {
+		w.start(plan.ImagePattern(host+"/**:*")).file(host+"/app:1", "greeting")
+	}
+}
+
+func TestTheURLsOfAForeignLayerAreNotUsed(t *testing.T) {
+	w := newWorld(t)
+	img, err := mutate.Append(testenv.Image(t, v1.Config{}), mutate.Addendum{
+		Layer: static.NewLayer(testenv.Tar(t, greeting), types.DockerForeignLayer),
+		URLs:  []string{"https://intranet.test/layer", "https://cdn.test/layer"},
+	})
+	testenv.Check(t, err)
+	w.registry.Push(t, "app:1", img)
+	w.start("hub.test/**:*").fails("hub.test/app:1", "no such image")
+	if _, requests := w.traffic(); anyHas(requests, "/layer") {
+		t.Errorf("asked for %q", requests)
+	}
+}
+
+func TestRedirectsEnd(t *testing.T) {
+	w := newWorld(t)
+	w.answer(redirecting("/manifests/")("hub.test", "https://hub.test"))
+	w.start("hub.test/**:*").fails("hub.test/app:1", "redirected more than 10 times")
+}
+
+func TestTheHostsProxyIsUsedAndIsNoWayRound(t *testing.T) {
+	w := newWorld(t)
+	w.push("app:1", greeting)
+	w.push("app:2", greeting)
+	w.answer(redirecting("/manifests/2")("hub.test", "https://intranet.test"))
+	dialServer := w.network.Dial
+	port := testenv.Serve(t, func(reply http.ResponseWriter, r *http.Request) {
+		server, err := dialServer(r.Context(), "tunnel to "+r.Host)
+		if err != nil {
+			return
+		}
+		defer server.Close()
+		client, buffered, _ := http.NewResponseController(reply).Hijack()
+		defer client.Close()
+		fmt.Fprint(client, "HTTP/1.1 200 OK\r\n\r\n")
+		go func() { _, _ = server.(*net.TCPConn).WriteTo(client) }()
+		_, _ = buffered.WriteTo(server)
+	})
+	w.network.Upstream = func(*url.URL) (*url.URL, error) { return url.Parse("http://proxy.test:3128") }
+	w.network.Dial = func(_ context.Context, address string) (net.Conn, error) {
+		if address != "proxy.test:3128" {
+			return nil, fmt.Errorf("%s was dialled directly", address)
+		}
+		return net.Dial("tcp", fmt.Sprint("127.0.0.1:", port))
+	}
+	r := w.start("hub.test/**:*")
+	r.file("hub.test/app:1", "greeting")
+	r.denies("hub.test/app:2", "intranet.test, and its address is private")
+	if dialled, _ := w.traffic(); !anyHas(dialled, "tunnel to hub.test:443") || anyHas(dialled, "intranet") {
+		t.Errorf("dialled %q", dialled)
+	}
+}
