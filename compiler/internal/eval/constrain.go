@@ -25,6 +25,7 @@ const constraintsField = "spec"
 
 // Constrain unifies each of some specs with the plain CUE of a policy. A diagnostic
 // has the field of the spec, if one is at fault, and a place in the policy.
+// A spec without an image stands for one with any image, and so breaks every rule on that field.
 func Constrain(ctx context.Context, policy *diag.Source, specs []map[string]any) (diag.List, error) {
 	data, err := json.Marshal(specs)
 	if err != nil {
@@ -49,6 +50,7 @@ func constrain(name, input string) Result {
 			e.reportConflicts(err, specs.Value())
 		} else {
 			e.reportAdditions("", unified, specs.Value())
+			e.reportOptionalImage(unified, specs.Value())
 		}
 	}
 	if err != nil {
@@ -128,6 +130,22 @@ func (e *evaluator) reportAdditions(f diag.Field, unified, spec cue.Value) {
 	for fields, err := unified.Fields(); err == nil && fields.Next(); {
 		e.reportAdditions(f.Key(fields.Selector().Unquoted()), fields.Value(), spec.LookupPath(cue.MakePath(fields.Selector())))
 	}
+}
+
+// reportOptionalImage reports a rule on the image of a spec that has none. CUE does not apply one that is marked with "?".
+func (e *evaluator) reportOptionalImage(unified, spec cue.Value) {
+	const field = "image"
+	if spec.LookupPath(cue.MakePath(cue.Str(field))).Exists() {
+		return
+	}
+	rule := unified.LookupPath(cue.MakePath(cue.Str(field).Optional()))
+	if !rule.Exists() || fmt.Sprint(rule) == "_" { // An open struct allows anything there.
+		return
+	}
+	pos := diag.Pos{Line: rule.Pos().Line(), Column: rule.Pos().Column()}
+	d := e.src.At(pos, "is not known, and the policy constrains it", "")
+	d.Field = field
+	e.report(d)
 }
 
 // checkConstraintNames checks the fields that a policy's plain CUE names, since a misspelt optional one would bound nothing.

@@ -81,7 +81,7 @@ func (s spec) whole() bool {
 }
 
 func TestCorpus(t *testing.T) {
-	var direct, listed, refused, whole int
+	var direct, listed, refused, whole, withDocker int
 	for _, c := range corpus(t) {
 		specs, err := c.specs(t)
 		switch {
@@ -95,6 +95,9 @@ func TestCorpus(t *testing.T) {
 			for _, s := range specs {
 				if s.whole() {
 					whole++
+				}
+				if strings.Contains(s.text, noImages.instead) {
+					withDocker++
 				}
 			}
 		default:
@@ -112,7 +115,7 @@ func TestCorpus(t *testing.T) {
 	manual, err := os.ReadFile(testenv.Top() + "/docs/import.md")
 	testenv.Check(t, err)
 	counts := fmt.Sprintf("Of %d real files, %d give a spec that `check` accepts, %d list their services and give one for each, and %d is refused", direct+listed+refused, direct, listed, refused)
-	for _, want := range []string{counts, fmt.Sprintf("%d of them import whole", whole)} {
+	for _, want := range []string{counts, fmt.Sprintf("%d of them import whole", whole), fmt.Sprintf("%d of them ask for [Docker]", withDocker)} {
 		if !strings.Contains(strings.Join(strings.Fields(string(manual)), " "), want) {
 			t.Errorf("docs/import.md should say: %s", want)
 		}
