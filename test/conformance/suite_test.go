@@ -42,7 +42,7 @@ var promises = []promise{
 	setupAndPrepare, resumed, detached, copiedMounts, cachesFollowApply, filesInAndOut,
 	execBesideRealPrograms, emptyWritesReturn, programsUndisturbed, stopsAndContinues, interactivePrograms, shellBesideTheCommand,
 	debuggedProgramsWork, promptsKeepToTheirTerminal, forked, resetsArePassedOn, tunnelsEndWithTheirClients,
-	servicesRun,
+	servicesRun, containersRun,
 }
 
 func TestConformance(t *testing.T) {
@@ -90,7 +90,7 @@ func (s sandbox) skipIfRefused() {
 var onAMac = []promise{
 	verified, unprivileged, ownEnvironment, noHostFiles, loopbackOnly, exitStatuses, pipes, signals, terminalSize, terminalKeys, timeLimit, processLimit,
 	onlyGrantedHosts, rawTCP, secretsHandedOver, secretsBrokered, portsReachTheHost, changesComeBack, setupAndPrepare, resumed, detached,
-	servicesRun,
+	servicesRun, containersRun,
 }
 
 // promisesOf returns all that rt must keep. The first is the run of agentspec verify.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/runner/audit"
@@ -89,7 +90,9 @@ var logCommand = command{
 
 func request(e audit.Entry) string {
 	words := e.Method + " " + e.Host
-	if e.Port != 0 {
+	if e.Method == audit.Pull && e.Port == egress.HTTPSPort { // An image is spelled as in a spec.
+		words += e.Path
+	} else if e.Port != 0 {
 		words += fmt.Sprintf(":%d%s", e.Port, e.Path)
 	}
 	if e.Service != "" {
