@@ -4,7 +4,7 @@ set -euo pipefail
 . scripts/setup.sh
 export CGO_ENABLED=0
 
-need_packages git busybox-static procps runc crun podman curl bubblewrap socat ripgrep qemu-system-x86 iproute2 libdevmapper1.02.1
+need_packages git busybox-static procps runc crun podman curl bubblewrap socat ripgrep qemu-system-x86 iproute2 libdevmapper1.02.1 postgresql gosu
 command -v npm >/dev/null || need_packages npm
 [ -d "$tools/srt" ] || npm install --silent --prefix "$tools/srt" @anthropic-ai/sandbox-runtime
 PATH=$PATH:/usr/sbin:$tools/srt/node_modules/.bin:$(need_go_tool "cuelang.org/go/cmd/cue@$(go list -m -f '{{.Version}}' cuelang.org/go)")
@@ -12,6 +12,8 @@ engines=$(mktemp -d)
 trap 'scripts/engines.sh stop "$engines"; rm -rf "$engines"' EXIT
 trap 'exit 130' INT TERM
 lay_out_engines "$engines"
+scripts/clients.sh "$engines/clients"
+export AGENTSPEC_TEST_CLIENTS=$engines/clients
 scripts/engines.sh start "$engines"
 
 printf '| Work | Measured | Result | Target | |\n|---|---|---|---|---|\n'

@@ -31,6 +31,7 @@ cp -r bin "$shared/bin"
 tar -c --exclude=./.git --exclude=./bin . | tar -x -C "$shared/src"
 lay_out_engines "$shared/engines"
 scripts/agents.sh "$shared/agents"
+scripts/clients.sh "$shared/clients"
 if [ -n "${LONG-}" ]; then # a current gVisor, besides Debian's
 	cp -r "$(need_go_tool "$runsc_package")" "$shared/runsc"
 	export AGENTSPEC_TEST_RUNSC="$shared/runsc"
@@ -40,6 +41,7 @@ as_root chgrp 61000 "$shared"
 chmod 750 "$shared"
 as_root scripts/engines.sh start "$shared/engines"
 export AGENTSPEC_TEST_BIN="$shared/bin" AGENTSPEC_TEST_ENGINES="$shared/engines" AGENTSPEC_TEST_AGENTS="$shared/agents" AGENTSPEC_TEST_STRICT=1
+export AGENTSPEC_TEST_CLIENTS="$shared/clients"
 
 if [ "$(id -u)" = 0 ] && [ -z "${LONG-}" ]; then export AGENTSPEC_TEST_HALVES=1; fi
 

@@ -6,14 +6,16 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 )
 
 // A Layer collects files of this machine's packages, at the paths that they have here.
 type Layer struct {
-	t       testing.TB
-	entries []Entry
-	has     map[string]bool
+	t        testing.TB
+	entries  []Entry
+	has      map[string]bool
+	from, to string // Files below from are placed below to.
 }
 
 // NewLayer returns a layer that begins with some entries.
@@ -38,7 +40,15 @@ func (l *Layer) Copy(path string) {
 	}
 	content, err := os.ReadFile(path)
 	Check(l.t, err)
-	l.entries = append(l.entries, File(path[1:], string(content)))
+	l.entries = append(l.entries, File(l.place(path)[1:], string(content)))
+}
+
+func (l *Layer) place(path string) string {
+	path = filepath.Clean(path)
+	if rest, moved := strings.CutPrefix(path, l.from+"/"); moved {
+		return l.to + "/" + rest
+	}
+	return path
 }
 
 var libraryPath = regexp.MustCompile(`(/\S+) \(0x`)

@@ -22,6 +22,7 @@ const (
 	runscVariable    = "AGENTSPEC_TEST_RUNSC"    // a directory with a current runsc
 	enginesVariable  = "AGENTSPEC_TEST_ENGINES"  // the directory of scripts/engines.sh
 	clusterVariable  = "AGENTSPEC_TEST_CLUSTER"  // the directory of scripts/cluster.sh
+	clientsVariable  = "AGENTSPEC_TEST_CLIENTS"  // the directory of scripts/clients.sh
 	hardwareVariable = "AGENTSPEC_TEST_HARDWARE" // the targets' own programs are installed, and no stand-in is used
 	halvesVariable   = "AGENTSPEC_TEST_HALVES"
 	secondVariable   = "AGENTSPEC_TEST_SECOND"

@@ -20,4 +20,5 @@ docker cp -q web:/www /tmp/www
 cat /tmp/www/made
 docker ps -a --format '{{.Names}} {{.State}}'
 docker rm web
-echo "left: $(docker ps -aq)"
+left=$(docker ps -aq)
+echo "left: ${left:-none}"

@@ -6,4 +6,5 @@ docker compose ps --format '{{.Service}} {{.State}} {{.Health}}'
 docker compose logs web
 docker compose exec -T db psql -U app -Atc 'select count(*) from greetings'
 docker compose down --volumes
-echo "left: $(docker ps -aq; docker volume ls -q --filter label=com.docker.compose.project; docker network ls -q --filter name=shop)"
+left=$(docker ps -aq; docker volume ls -q --filter label=com.docker.compose.project; docker network ls -q --filter name=shop)
+echo "left: ${left:-none}"

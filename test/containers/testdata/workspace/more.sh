@@ -32,4 +32,5 @@ grep -o 'job-1 *| working' /tmp/up || cat /tmp/up
 docker compose run --rm -T job echo once
 docker compose up -d --force-recreate
 docker compose down
-echo "left: $(docker ps -aq)"
+left=$(docker ps -aq)
+echo "left: ${left:-none}"
