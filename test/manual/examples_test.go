@@ -87,6 +87,10 @@ var sittings = map[string]sitting{
 		first: `echo sk-ant-api03-example | agentspec login claude; agentspec trust; mkdir tools; ln -s /bin/true tools/make
 			agentspec run --name 3 -- touch 1; for n in 2 3 4; do agentspec run --resume 3 -- touch $n; done`,
 	},
+	"docs/containers.md": {
+		spec:  `containers: images: ["postgres:17"], path: ["/workspace/tools"]`,
+		first: "agentspec trust; mkdir tools; ln -s /bin/true tools/go",
+	},
 	"docs/runs.md": {
 		spec: `command: ["sh", "-c", "while [ -e stay ]; do sleep 0.1; done"]`, first: "touch stay; mkdir ~/.ssh",
 		input: map[string]string{"attach": "\x1d"},
