@@ -192,7 +192,7 @@ func TestTheVariantIsThisMachines(t *testing.T) {
 
 func TestAMissingImageIsNoDenial(t *testing.T) {
 	r := newWorld(t).start("hub.test/**:*")
-	err := r.fails("hub.test/app:1", "manifest unknown")
+	err := r.failure("hub.test/app:1", "manifest unknown")
 	if e := r.last(); !errors.Is(err, fs.ErrNotExist) || e.Verdict != audit.Allow || e.Status != http.StatusNotFound {
 		t.Errorf("got %v and the entry %+v", err, e)
 	}
@@ -225,7 +225,7 @@ func TestALoginIsSpentOnlyIfTheSpecSaysSo(t *testing.T) {
 		t.Helper()
 		before := len(logins)
 		for _, name := range names {
-			if err := w.start("hub.test/**:*").fails(name, "containers: login: true"); !errors.Is(err, fs.ErrNotExist) {
+			if err := w.start("hub.test/**:*").failure(name, "containers: login: true"); !errors.Is(err, fs.ErrNotExist) {
 				t.Errorf("got %v", err)
 			}
 		}
@@ -240,7 +240,7 @@ func TestALoginIsSpentOnlyIfTheSpecSaysSo(t *testing.T) {
 	for _, name := range names {
 		approved.file(name, "greeting")
 	}
-	if err := approved.fails("hub.test/echo/app:1", "400"); strings.Contains(err.Error(), "sesame") {
+	if err := approved.failure("hub.test/echo/app:1", "400"); strings.Contains(err.Error(), "sesame") {
 		t.Errorf("the agent is told the login: %v", err)
 	}
 

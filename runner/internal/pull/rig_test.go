@@ -149,8 +149,14 @@ func (r *run) file(reference, name string) string {
 	return string(content)
 }
 
-// fails checks that a pull fails with some words, and returns its error.
-func (r *run) fails(reference, words string) error {
+// fails checks that a pull fails with some words.
+func (r *run) fails(reference, words string) {
+	r.t.Helper()
+	_ = r.failure(reference, words)
+}
+
+// failure is fails, and returns the error.
+func (r *run) failure(reference, words string) error {
 	r.t.Helper()
 	_, err := r.Pull(r.t.Context(), reference)
 	if err == nil || !strings.Contains(err.Error(), words) {
@@ -162,7 +168,7 @@ func (r *run) fails(reference, words string) error {
 // denies checks that a pull is denied with some words, and that the log says so.
 func (r *run) denies(reference, words string) {
 	r.t.Helper()
-	err := r.fails(reference, words)
+	err := r.failure(reference, words)
 	if e := r.last(); !errors.Is(err, docker.ErrDenied) || e.Verdict != audit.Deny || e.Reason == "" {
 		r.t.Errorf("pulling %.80q: got %v and the entry %+v, want a denial", reference, err, e)
 	}

@@ -42,7 +42,8 @@ func (s *Store) Attach(ctx context.Context, workspace Workspace, list []Mount) (
 	for _, m := range list {
 		if m.Kind == Bind {
 			_, err := workspace.find(ctx, m.Source)
-			if err != nil && !(m.MakeSource && errors.Is(err, fs.ErrNotExist)) {
+			willBeMade := m.MakeSource && errors.Is(err, fs.ErrNotExist)
+			if err != nil && !willBeMade {
 				return nil, nil, fmt.Errorf("%w: %s", ErrInvalid, err.Error())
 			}
 		}

@@ -163,5 +163,5 @@ func (s *Store) Close() {
 		v.content = nil
 	}
 	clear(s.volumes)
-	os.Remove(s.dir)
+	_ = os.Remove(s.dir) // It may never have been made.
 }
