@@ -46,9 +46,8 @@ func (r Request) WithImage(image dockerspec.DockerOCIImageConfig) (Request, erro
 	}
 	c.Labels = overlay(image.Labels, c.Labels)
 	c.Healthcheck = mergeHealth(image.Healthcheck, c.Healthcheck)
-	err := errors.Join(checkArguments(r.Args()), checkArguments(c.Shell), checkEnv(c.Env), checkWord(c.User), checkDir(c.WorkingDir))
-	if err != nil {
-		return Request{}, fmt.Errorf("the image's command, variables, user or directory cannot be used: it %w", err)
+	if err := r.checkProcess(); err != nil {
+		return Request{}, fmt.Errorf("the image cannot be used: its %w", err)
 	}
 	if err := r.addImageVolumes(image.Volumes); err != nil {
 		return Request{}, err
@@ -57,6 +56,26 @@ func (r Request) WithImage(image dockerspec.DockerOCIImageConfig) (Request, erro
 		return Request{}, err
 	}
 	return r, nil
+}
+
+// checkProcess checks the values that an image may have given to the container's process.
+func (r Request) checkProcess() error {
+	if err := checkArguments(r.Args()); err != nil {
+		return fmt.Errorf("command %w", err)
+	}
+	if err := checkArguments(r.Config.Shell); err != nil {
+		return fmt.Errorf("SHELL %w", err)
+	}
+	if err := checkEnv(r.Config.Env); err != nil {
+		return fmt.Errorf("ENV %w", err)
+	}
+	if err := checkWord(r.Config.User); err != nil {
+		return fmt.Errorf("USER %w", err)
+	}
+	if err := checkDir(r.Config.WorkingDir); err != nil {
+		return fmt.Errorf("WORKDIR %w", err)
+	}
+	return nil
 }
 
 // Args returns the program and its arguments.
