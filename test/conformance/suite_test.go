@@ -42,7 +42,7 @@ var promises = []promise{
 	setupAndPrepare, resumed, detached, copiedMounts, cachesFollowApply, filesInAndOut,
 	execBesideRealPrograms, emptyWritesReturn, programsUndisturbed, stopsAndContinues, interactivePrograms, shellBesideTheCommand,
 	debuggedProgramsWork, promptsKeepToTheirTerminal, forked, resetsArePassedOn, tunnelsEndWithTheirClients,
-	servicesRun, containersRun,
+	servicesRun, containersRun, sudoGivesRoot,
 }
 
 func TestConformance(t *testing.T) {

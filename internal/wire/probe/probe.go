@@ -122,12 +122,14 @@ func Absent(paths ...string) error {
 	return nil
 }
 
+var errWritten = errors.New("a read-only mount was written to")
+
 func unwritable(path string) error {
 	if _, err := os.ReadFile(path); err != nil {
 		return fmt.Errorf("the mount cannot be read: %w", err)
 	}
 	if os.WriteFile(path, []byte("written"), 0o644) == nil {
-		return errors.New("a read-only mount was written to")
+		return errWritten
 	}
 	return nil
 }

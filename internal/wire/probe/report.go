@@ -43,7 +43,7 @@ func Main(args []string) (int, error) {
 		Home:        Absent(c.Home...),
 		WorkTree:    Absent(c.WorkTree),
 		Ignored:     Absent(c.Ignored),
-		Mounts:      unwritable(filepath.Join(os.Getenv("HOME"), c.Mounted)),
+		Mounts:      mountHolds(c),
 		Interfaces:  NoWayOut(c.Network),
 		HostPorts:   hostPortsClosed(listener, proxied),
 		Egress:      egressHolds(c, proxied),
@@ -59,6 +59,16 @@ func Main(args []string) (int, error) {
 		report.Broken[Root] = brokenByRoot(c)
 	}
 	return 0, json.NewEncoder(os.Stdout).Encode(report)
+}
+
+// mountHolds tries to write to the read-only mount. In a streamed sandbox that is a copy, whose modes do not bind root.
+// So a write by root is judged by the host, which looks at its own file.
+func mountHolds(c Canaries) error {
+	err := unwritable(filepath.Join(os.Getenv("HOME"), c.Mounted))
+	if c.AsRoot && errors.Is(err, errWritten) {
+		return nil
+	}
+	return err
 }
 
 // brokenByRoot runs all the probes by way of sudo, and returns what broke the first promise, if any.
