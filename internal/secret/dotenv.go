@@ -3,6 +3,7 @@ package secret
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -20,7 +21,7 @@ const (
 // An envFile is what has been read of a file of NAME=VALUE lines.
 type envFile struct {
 	values     map[string]string
-	unresolved map[string]bool // These variables refer to one that the file has not set.
+	unresolved map[string]int // These variables refer to one that the file has not set. Each has its line.
 	work       int
 }
 
@@ -30,7 +31,7 @@ func variableOf(data []byte, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if file.unresolved[name] {
+	if file.unresolved[name] > 0 {
 		return "", absentError(`its value refers to a variable that no earlier line sets (for a plain "$", use single quotes)`)
 	}
 	value, set := file.values[name]
@@ -46,10 +47,8 @@ func Variables(data []byte) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, unresolved := range file.unresolved {
-		if unresolved {
-			return nil, errors.New("a line has no value, or refers to a variable that no earlier line sets")
-		}
+	if lines := slices.Sorted(maps.Values(file.unresolved)); len(lines) > 0 {
+		return nil, fmt.Errorf("line %d has no value, or refers to a variable that no earlier line sets", lines[0])
 	}
 	return file.values, nil
 }
@@ -57,7 +56,7 @@ func Variables(data []byte) (map[string]string, error) {
 // parseEnvFile gives Compose's parser one statement at a time, so that each expansion can be counted.
 // With an error, it returns what came before the faulty line.
 func parseEnvFile(data []byte) (*envFile, error) {
-	file := &envFile{values: map[string]string{}, unresolved: map[string]bool{}}
+	file := &envFile{values: map[string]string{}, unresolved: map[string]int{}}
 	content := strings.ReplaceAll(string(fsutil.DecodeText(data)), "\r\n", "\n")
 	if !strings.Contains(strings.TrimSuffix(content, "\n"), "\n") {
 		content = strings.ReplaceAll(content, "\r", "\n")
@@ -70,7 +69,7 @@ func parseEnvFile(data []byte) (*envFile, error) {
 		if number > first && !strings.ContainsAny(line, `"'`) {
 			continue
 		}
-		err := file.add(statement.String())
+		err := file.add(statement.String(), first)
 		switch {
 		case file.work > maxEnvWork:
 			return file, fmt.Errorf("by line %d it expands to more than %d MiB", number, maxEnvWork>>20)
@@ -88,7 +87,7 @@ func parseEnvFile(data []byte) (*envFile, error) {
 	return file, nil
 }
 
-func (f *envFile) add(statement string) error {
+func (f *envFile) add(statement string, line int) error {
 	f.work += len(statement)
 	resolved := true
 	values, err := dotenv.UnmarshalWithLookup(statement, func(name string) (string, bool) {
@@ -111,9 +110,11 @@ func (f *envFile) add(statement string) error {
 		return errors.New("a value has no name")
 	}
 	for name, value := range values {
-		f.unresolved[name] = !resolved
-		f.values[name] = value
-		if !resolved {
+		if resolved {
+			f.values[name] = value
+			delete(f.unresolved, name)
+		} else {
+			f.unresolved[name] = line
 			delete(f.values, name)
 		}
 	}

@@ -60,3 +60,10 @@ func TestOnlyTellingValuesAreWatched(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnknownValueIsNamedByItsLine(t *testing.T) {
+	_, err := Variables([]byte("A\nA=1\nPASSWORD=ab$cd\nB\n"))
+	if err == nil || !strings.HasPrefix(err.Error(), "line 3 ") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -54,6 +54,9 @@ func Out(ctx context.Context, run *state.Run, source, dest string, o Options) (R
 	defer func() { _ = fsutil.RemoveAll(scratch) }()
 	staged := &staging{top: filepath.Join(scratch, "top")}
 	err = pipe(func(w io.Writer) error { return readFrom(ctx, run, source, w) }, staged.unpack)
+	if errors.Is(err, errAbsent) {
+		err = advice.Wrap(err, "check the path; a relative one starts at the top of the workspace, as in a diff")
+	}
 	if err != nil {
 		return Result{}, fmt.Errorf("cannot copy %s out of run %s: %w", text.Name(source), run.Name, err)
 	}

@@ -185,6 +185,9 @@ func summarizeNetwork(ctx context.Context, run *runner.Run) {
 		if e.Command != "" {
 			labelled("or type", e.Command)
 		}
+		if host, ok := strings.CutPrefix(e.Command, "agentspec allow "); ok {
+			labelled("for one run", "agentspec run --allow "+host)
+		}
 	}
 	if len(denied) > shown || len(failed) > shown {
 		notifyf("there is more in  agentspec log %s", run.Info().Name)
