@@ -23,15 +23,22 @@ func DefaultPath(ctx context.Context, dir string) (string, error) {
 	return filepath.Join(cmp.Or(repo.Top, dir), compiler.SpecName), err
 }
 
+// InitChoices are what the user has decided about a new spec. Each is as in [draft.Repository], and may be empty.
+type InitChoices struct {
+	Image, Agent string
+	Variables    map[string]string
+}
+
 // Init writes a commented spec that fits the repository at path, where there must be no file yet.
-// image and agent are as in [draft.Repository], and may be empty.
-func Init(ctx context.Context, path, image, agent string, o Options) (draft.Draft, error) {
+func Init(ctx context.Context, path string, chosen InitChoices, o Options) (draft.Draft, error) {
 	ctx, end := o.begin(ctx, "init")
 	defer end()
 	if _, err := os.Lstat(path); err == nil {
 		return draft.Draft{}, specExists(path)
 	}
-	d, err := draft.ForRepository(ctx, draft.Repository{Dir: fsutil.RealPath(filepath.Dir(path)), Home: realHome(), Image: image, Agent: agent})
+	d, err := draft.ForRepository(ctx, draft.Repository{
+		Dir: fsutil.RealPath(filepath.Dir(path)), Home: realHome(), Image: chosen.Image, Agent: chosen.Agent, Variables: chosen.Variables,
+	})
 	for _, sentence := range d.Origin {
 		o.tell(sentence)
 	}

@@ -38,6 +38,10 @@ package schema
 	// Whether the agent also reaches its ports at localhost.
 	localhost: *false | bool @want("true or false") @example("localhost: true")
 
+	// Ports of the agent's localhost, each with the port of the service that it leads to,
+	// as Compose's "5433:5432" has them on the host. The latter must be among `ports`.
+	localhostPorts?: {[string]: int} @want("a struct") @example("localhostPorts: \"5433\": 5432")
+
 	// A command that succeeds, in the service, once it is ready. The default is the
 	// image's HEALTHCHECK, and else that its first port accepts a connection.
 	ready?: [...string] @want("a list of strings") @example("ready: [\"pg_isready\"]")

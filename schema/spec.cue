@@ -114,6 +114,10 @@ package schema
 		// Lines for `sh -ec`, in order. The first that fails stops the run.
 		run: [...string] @want("a list of shell commands") @example("run: [\"go mod download\"]")
 
+		// Gives each step the variables of that kind of shell, as a dev container's
+		// userEnvProbe does: those that ~/.profile, ~/.bashrc or both of them export.
+		shellEnv?: "login" | "interactive" | "loginInteractive" @example("shellEnv: \"login\"")
+
 		// What prepare may reach, as in `egress`. The agent gets none of it.
 		egress: #Egress @want("a struct") @example("egress: presets: [\"go\"]")
 
@@ -170,6 +174,9 @@ package schema
 			// A program and its arguments, run without a shell in this file's directory,
 			// with the agent's user and variables. It may exit with status 0, and leave a daemon.
 			command!: [...string] @want("a list of strings") @example("command: [\"npm\", \"run\", \"dev\"]")
+
+			// Gives the command the variables of that kind of shell, as in `prepare`.
+			shellEnv?: "login" | "interactive" | "loginInteractive" @example("shellEnv: \"login\"")
 
 			// A command that succeeds once the process is ready. Without one, the process
 			// is ready when it has lasted half a second or exited with status 0.

@@ -117,6 +117,9 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 	}
 	for _, process := range run.Processes {
 		does := text.Code(text.ShellLine(process.Command))
+		if process.ShellEnv != "" {
+			does += ", after the start-up files of a shell (" + text.Code(string(process.ShellEnv)) + ")"
+		}
 		if len(process.Ready) > 0 {
 			does += ", checked with " + text.Code(text.ShellLine(process.Ready))
 		}

@@ -111,6 +111,9 @@ func (p *page) phase(title, about string, phase plan.Phase) {
 	for _, step := range phase.Run {
 		p.line("1. " + text.Code(step))
 	}
+	if phase.ShellEnv != "" {
+		p.line("\nEach step first reads the start-up files of a shell (" + text.Code(string(phase.ShellEnv)) + ").")
+	}
 	p.network(title+"'s network", phase.Egress)
 	p.secrets(title+"'s secrets", phase.Secrets, phase.Egress)
 }

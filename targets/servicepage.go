@@ -103,6 +103,9 @@ func (p *page) role(r plan.Role, image plan.Image) {
 	if r.Localhost {
 		names += ", and by the agent at `localhost`"
 	}
+	for _, local := range slices.Sorted(maps.Keys(r.LocalhostPorts)) {
+		names += fmt.Sprintf("; its port %d by the agent at `localhost:%d`", r.LocalhostPorts[local], local)
+	}
 	p.row("Reached at", names)
 	p.row("Ports", cmp.Or(strings.Join(ports, ", "), otherwise))
 	if command := slices.Concat(r.Entrypoint, r.Command); len(command) > 0 {

@@ -36,6 +36,8 @@ type Repository struct {
 	Home  string // the user's, which the spec calls "~"
 	Image string // if it is set, nothing is imported and nothing is assumed of its programs
 	Agent string // a name, "none", or empty for the first that is installed
+	// Variables are as in [Source].
+	Variables map[string]string
 }
 
 // ForRepository drafts a spec that fits a repository's dev container, Compose file or languages.

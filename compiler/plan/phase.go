@@ -18,6 +18,8 @@ type Phase struct {
 	Env      map[string]string `json:"env,omitempty"` // the variables that presets set for their package managers
 	// Inputs is set only for prepare. It lists the files that the result depends on, in gitignore syntax.
 	Inputs []string `json:"inputs,omitempty"`
+	// ShellEnv is set only for prepare.
+	ShellEnv ShellEnv `json:"shellEnv,omitempty"`
 }
 
 // A DevFeature is a Dev Container Feature, with the options that it is installed with.

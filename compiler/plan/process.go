@@ -6,4 +6,5 @@ type Process struct {
 	Command     []string `json:"command"`
 	Ready       []string `json:"ready,omitempty"` // succeeds once it is ready
 	ReadyWithin Seconds  `json:"readyWithin"`
+	ShellEnv    ShellEnv `json:"shellEnv,omitempty"` // for the command, and not for the check
 }

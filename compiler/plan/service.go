@@ -28,6 +28,9 @@ type Role struct {
 	Localhost bool     `json:"localhost,omitempty"` // its ports are also on the loopback of the agent's sandbox
 	Ports     []uint16 `json:"ports,omitempty"`     // those that the run's other sandboxes can reach; sorted
 
+	// LocalhostPorts holds, for further ports of the agent's loopback, the one of Ports that each leads to.
+	LocalhostPorts map[uint16]uint16 `json:"localhostPorts,omitempty"`
+
 	Entrypoint []string `json:"entrypoint,omitzero"` // nil for the image's, and empty for none
 	Command    []string `json:"command,omitempty"`   // the entrypoint's arguments
 	Dir        string   `json:"dir,omitempty"`

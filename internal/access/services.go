@@ -68,6 +68,11 @@ func serviceSettings(s plan.Service) []Setting {
 		ports = append(ports, strconv.Itoa(int(port)))
 	}
 	add("ports", ports...)
+	var mapped []string
+	for _, local := range slices.Sorted(maps.Keys(s.LocalhostPorts)) {
+		mapped = append(mapped, fmt.Sprintf("%d:%d", local, s.LocalhostPorts[local]))
+	}
+	add("localhostPorts", mapped...)
 	for _, at := range slices.Sorted(maps.Keys(s.Files)) {
 		files = append(files, fmt.Sprintf("%q at %q", s.Files[at], at))
 	}

@@ -105,6 +105,7 @@ func SplitEnv(p *plan.Plan) (shared, runOnly map[string]string) {
 func (l *settingList) start(p *plan.Plan) {
 	for _, process := range p.Start {
 		f := diag.Field("start").Key(process.Name)
+		l.add(Code, "start", string(f.Key("shellEnv")), f.Key("shellEnv"), string(process.ShellEnv))
 		l.add(Code, "start", string(f.Key("command")), f.Key("command"), text.ShellLine(process.Command))
 		if len(process.Ready) > 0 {
 			check := fmt.Sprintf("%s, within %v", text.ShellLine(process.Ready), process.ReadyWithin)
@@ -202,6 +203,7 @@ func (l *settingList) phase(f diag.Field, phase plan.Phase) {
 	}
 	l.add(Code, string(f), string(f.Key("run")), f.Key("run"), phase.Run...)
 	l.add(Code, string(f), string(f.Key("inputs")), f.Key("inputs"), phase.Inputs...)
+	l.add(Code, string(f), string(f.Key("shellEnv")), f.Key("shellEnv"), string(phase.ShellEnv))
 	l.env(f+".egress.presets.env", phase.Env, func(string) diag.Field { return f + ".egress.presets" })
 }
 

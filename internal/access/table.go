@@ -36,7 +36,7 @@ const (
 	secretValues  = "Name Optional Env File Broker Prefix From.Env From.File From.Variable From.Command From.Keyring From.Refresh"
 	featureValues = "Ref Digest Options Env Refused"
 	buildValues   = "Build.Dockerfile Build.Context Build.Args Build.Digest Build.Target"
-	roleValues    = "Name Aliases Localhost Ports Entrypoint Command Dir User Root Files Data After Once Ready ReadyWithin"
+	roleValues    = "Name Aliases Localhost LocalhostPorts Ports Entrypoint Command Dir User Root Files Data After Once Ready ReadyWithin"
 	imageValues   = "Kind Ref Dir Tag Pin.Digest Pin.Platforms.Digest Pin.Platforms.User Pin.Platforms.Env Pin.Platforms.Command"
 )
 
@@ -237,12 +237,12 @@ var table = []row{
 	},
 	{
 		name:     "prepare",
-		holds:    within("Prepare", "Run Env Inputs"),
+		holds:    within("Prepare", "Run Env Inputs ShellEnv"),
 		settings: func(l *settingList, p *plan.Plan) { l.phase("prepare", p.Prepare) },
 	},
 	{
 		name:     "start",
-		holds:    within("Start", "Name Command Ready ReadyWithin"),
+		holds:    within("Start", "Name Command Ready ReadyWithin ShellEnv"),
 		settings: (*settingList).start,
 	},
 	{

@@ -11,8 +11,8 @@ import (
 )
 
 // neverSet holds the values that share a type with others, and that the compiler never sets.
-var neverSet = regexp.MustCompile(`^(Setup\.(Secrets|Inputs)|Prepare\.Features|Agent\.Install\.Script\.(Features|Secrets|Inputs)|Overrides\.Image\.Build|` +
-	`(Overrides\.)?Image\.Pin\.Platforms\.Service|Services\.Limits\.Time)\b`)
+var neverSet = regexp.MustCompile(`^(Setup\.(Secrets|Inputs|ShellEnv)|Prepare\.Features|Agent\.Install\.Script\.(Features|Secrets|Inputs|ShellEnv)|` +
+	`Overrides\.Image\.Build|(Overrides\.)?Image\.Pin\.Platforms\.Service|Services\.Limits\.Time)\b`)
 
 // notAccess holds what says nothing of what a sandbox can do.
 var notAccess = regexp.MustCompile(`\.(Field|Source\.(File|Lines|Places).*|Preset)$`)
@@ -42,7 +42,11 @@ func fill(name string, v reflect.Value, store func(), leaf func(name string, cha
 		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
 		fill(name, v.Index(0), store, leaf)
 	case v.Kind() == reflect.Map:
-		key, value := reflect.ValueOf("key").Convert(v.Type().Key()), reflect.New(v.Type().Elem()).Elem()
+		key := reflect.New(v.Type().Key()).Elem()
+		if key.Kind() == reflect.String {
+			key.SetString("key")
+		}
+		value := reflect.New(v.Type().Elem()).Elem()
 		v.Set(reflect.MakeMap(v.Type()))
 		fill(name, value, func() { v.SetMapIndex(key, value); store() }, leaf)
 		v.SetMapIndex(key, value)

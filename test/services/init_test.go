@@ -173,3 +173,15 @@ func TestAWebAppWorksWithTheOfficialEntrypoints(t *testing.T) {
 		p.output("db").Says("running /docker-entrypoint-initdb.d/init.sql").Says("PostgreSQL init process complete")
 	})
 }
+
+// An application that runs on the host finds its servers by its .env, at the ports that Compose publishes.
+func TestAnAppOfTheHostFindsItsServersAfterInit(t *testing.T) {
+	p := onRunc(t)
+	p.Write("compose.yaml", fmt.Sprintf(`services: {web: {image: %q, command: [sh, -c, %q], ports: ["8081:80"]}}`, p.busybox, web("page", 80)))
+	p.Write(".devcontainer.json", fmt.Sprintf(`{"image": %q}`, p.busybox))
+	p.Write(".gitignore", ".env\n")
+	p.Write(".env", "WEB_URL=http://localhost:8081\nAPI_KEY=a-key-of-the-user\n")
+	p.Sh("rm agent.cue")
+	p.Agentspec("init", "--agent", "none").OK()
+	p.Run("wget -qO- -Y off $WEB_URL; echo ${API_KEY:-unset}").OK().Prints("page\nunset\n")
+}

@@ -13,17 +13,18 @@ func TestNamesAndPorts(t *testing.T) {
 	onEach(t, func(_ *testing.T, p project) {
 		p.spec(
 			p.service("web", "httpd -p 9000; "+web("first", 8080), `ports: [8080], aliases: ["www.test"], localhost: true`),
-			p.service("front", "wget -qO /index.html http://web:8080; exec httpd -f -p 80 -h /", `ports: [80], after: ["web"]`))
+			p.service("front", "wget -qO /index.html http://web:8080; exec httpd -f -p 80 -h /", `ports: [80], after: ["web"], localhostPorts: "8081": 80`))
 		p.Run(`set -e
 			wget -qO- http://web:8080
 			wget -qO- -Y off http://WWW.test:8080
 			wget -qO- -Y off http://localhost:8080
 			wget -qO- http://front
+			wget -qO- -Y off http://localhost:8081
 			printf 'CONNECT web:8080 HTTP/1.1\r\n\r\nGET / HTTP/1.0\r\n\r\n' | nc 127.0.0.1 3128 | tail -n 1
 			wget -qO- http://web:9000 || echo not through the proxy
 			wget -qO- -Y off http://web:9000 || echo not directly
 			wget -qO- -Y off http://localhost:80 || echo not at localhost`).
-			OK().Prints(strings.Repeat("first\n", 5) + "not through the proxy\nnot directly\nnot at localhost\n").
+			OK().Prints(strings.Repeat("first\n", 6) + "not through the proxy\nnot directly\nnot at localhost\n").
 			Says("denied GET web:9000/: port 9000 is not among that service's ports").Omits("reached")
 	})
 }

@@ -65,3 +65,12 @@ func TestAProcessRunsWhereTheGuestIsHosted(t *testing.T) {
 	p.Run("ls made").OK().Prints("made\n").Omits("process web")
 	p.Agentspec("log", "1", "--start", "web").OK().Prints("up\n")
 }
+
+func TestShellEnvReadsTheStartUpFiles(t *testing.T) {
+	p := onRunc(t)
+	const profile = `setup: run: ["mkdir -p $HOME; echo 'echo noise; export TOOL=found PATH=/opt/tool' >$HOME/.profile"]`
+	p.spec(profile, `prepare: {run: ["echo $TOOL ${PATH%%:*} | cat >/tmp/prepare"], shellEnv: "login"}`,
+		process("with", "echo $TOOL >/tmp/with", `shellEnv: "loginInteractive", ready: ["test", "-s", "/tmp/with"]`),
+		process("without", "echo ${TOOL:-unset} >/tmp/without", `ready: ["test", "-s", "/tmp/without"]`))
+	p.Run("cd /tmp; cat prepare with without").OK().Prints("found /opt/tool\nfound\nunset\n").Says("prepare 1/1: echo $TOOL")
+}

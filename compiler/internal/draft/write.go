@@ -16,13 +16,10 @@ import (
 
 const width = 100
 
-// Login names a hidden field of the spec, which holds the start of several of its commands.
-const Login = "_login"
-
 // order lists the top-level fields of a spec in the order in which they are written.
 var order = []string{
 	"image", "agent", "command", "sudo", "env", "path", "mounts", "caches", "secrets", "egress",
-	"setup", Login, "prepare", "services", "containers", "start", "ports", "limits",
+	"setup", "prepare", "services", "containers", "start", "ports", "limits",
 }
 
 // Bytes returns the spec as cue fmt would leave it.
@@ -32,11 +29,7 @@ func (d *Draft) Bytes() []byte {
 	fields := d.written()
 	slices.SortStableFunc(fields, func(a, b *Field) int { return slices.Index(order, a.name) - slices.Index(order, b.name) })
 	for _, f := range fields {
-		line := f.line()
-		if f.name == Login { // In quotes it would be an ordinary field.
-			line = strings.Replace(line, Label(Login), Login, 1)
-		}
-		b.WriteString("\n" + line)
+		b.WriteString("\n" + f.line())
 	}
 	if d.Closing != "" {
 		b.WriteString("\n" + d.Closing)

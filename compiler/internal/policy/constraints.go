@@ -154,12 +154,7 @@ func (r *specRenderer) spec(target plan.Target) object {
 		"egress":    r.rules(p.Egress, ""),
 		"secrets":   r.secretFields(p.Secrets),
 		"setup":     object{"features": features, "run": nonNilList(p.Setup.Run), "egress": r.rules(p.Setup.Egress, "setup")},
-		"prepare": object{
-			"run":     nonNilList(p.Prepare.Run),
-			"egress":  r.rules(p.Prepare.Egress, "prepare"),
-			"secrets": r.secretFields(p.Prepare.Secrets),
-			"inputs":  nonNilList(p.Prepare.Inputs),
-		},
+		"prepare":   r.prepareFields(),
 		"limits":    limitFields(p.Limits),
 		"vm":        vm,
 		"targets":   nonNilList(withTarget(p.Targets, target)),
@@ -186,11 +181,24 @@ func (r *specRenderer) mountFields(mounts []plan.Mount) object {
 	return fields
 }
 
+func (r *specRenderer) prepareFields() object {
+	prepare := r.plan.Prepare
+	fields := object{
+		"run":     nonNilList(prepare.Run),
+		"egress":  r.rules(prepare.Egress, "prepare"),
+		"secrets": r.secretFields(prepare.Secrets),
+		"inputs":  nonNilList(prepare.Inputs),
+	}
+	setIfNonZero(fields, "shellEnv", prepare.ShellEnv)
+	return fields
+}
+
 func processFields(processes []plan.Process) object {
 	all := object{}
 	for _, p := range processes {
 		fields := object{"command": p.Command, "readyWithin": p.ReadyWithin}
 		setIfNonZero(fields, "ready", p.Ready)
+		setIfNonZero(fields, "shellEnv", p.ShellEnv)
 		all[p.Name] = fields
 	}
 	return all

@@ -104,6 +104,7 @@ func (r *specRenderer) serviceFields() object {
 			"mounts":      r.mountFields(s.Mounts),
 			"limits":      limitFields(limits),
 		}
+		setIfNonZero(fields, "localhostPorts", s.LocalhostPorts)
 		setIfNonZero(fields, "entrypoint", s.Entrypoint)
 		setIfNonZero(fields, "command", s.Command)
 		setIfNonZero(fields, "ready", s.Ready)

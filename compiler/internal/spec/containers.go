@@ -102,9 +102,11 @@ func dockerPortClashes(p *plan.Plan) (diags diag.List) {
 		diags = append(diags, dockerClash(p, "ports", message+", which only the sandbox may reach", "have the server use another"))
 	}
 	for _, s := range p.Services {
-		if s.Localhost && slices.Contains(possiblePorts(s), port) {
-			diags = append(diags, dockerClash(p, s.Field.Key("localhost"), message+", so service "+s.Name+" cannot have it at localhost",
-				"reach the service by its name alone"))
+		for _, local := range localPorts(s) {
+			if local.number == port {
+				diags = append(diags, dockerClash(p, local.field, message+", so service "+s.Name+" cannot have it at localhost",
+					"reach the service by its name alone"))
+			}
 		}
 	}
 	return diags

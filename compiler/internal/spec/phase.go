@@ -23,6 +23,7 @@ type phaseFields struct {
 	Egress   EgressFields
 	Secrets  map[string]secretFields
 	Inputs   []string
+	ShellEnv plan.ShellEnv
 }
 
 // A scope is a part of a Plan with egress and secrets of its own.
@@ -50,6 +51,7 @@ func (c *checker) phase(p *plan.Plan, phase *plan.Phase, f diag.Field, in phaseF
 	}
 	if len(in.Run) > 0 {
 		phase.Inputs = in.Inputs
+		phase.ShellEnv = in.ShellEnv
 		c.patterns(f.Key("inputs"), in.Inputs)
 	}
 	s := scope{f, &phase.Egress, &phase.Secrets, phase.Env}

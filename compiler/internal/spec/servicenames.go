@@ -150,40 +150,6 @@ func shadowedBy(p *plan.Plan, name string, f diag.Field, rules egress.Rules) dia
 	return nil
 }
 
-// sharedLocalPorts reports each port of the agent's loopback that two services ask for. An image's ports count once it is pinned.
-func sharedLocalPorts(p *plan.Plan) (diags diag.List) {
-	owners := map[uint16]plan.Service{}
-	for _, s := range p.Services {
-		if !s.Localhost {
-			continue
-		}
-		for _, port := range possiblePorts(s) {
-			first, taken := owners[port]
-			if !taken {
-				owners[port] = s
-				continue
-			}
-			message := fmt.Sprintf("services %s and %s would both be at localhost:%d", first.Name, s.Name, port)
-			d := p.Source.AtLabel(s.Field.Key("localhost"), message, "reach one by its name alone, or give them different ports")
-			d.Notes = []diag.Note{{Pos: p.Source.Place(first.Field.Key("localhost")).Label, Message: "the other is here"}}
-			diags = append(diags, d)
-		}
-	}
-	return diags
-}
-
-// possiblePorts lists the ports that a service has on any platform.
-func possiblePorts(s plan.Service) []uint16 {
-	ports := slices.Clone(s.Ports)
-	if s.Image.Pin != nil {
-		for _, variant := range s.Image.Pin.Platforms {
-			ports = append(ports, s.Settled(variant).Ports...)
-		}
-	}
-	slices.Sort(ports)
-	return slices.Compact(ports)
-}
-
 // CheckServices reports the clashes that only the lock shows: with a mirror's host, or between the ports of images.
 func (s *Spec) CheckServices() error {
 	return slices.Concat(shadowedHosts(s.Plan), sharedLocalPorts(s.Plan), dockerClashes(s.Plan)).Err()

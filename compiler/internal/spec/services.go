@@ -25,6 +25,7 @@ type serviceFields struct {
 	Root, Localhost, Once      bool
 	Env, Files                 map[string]string
 	Ports                      []json.Number
+	LocalhostPorts             map[string]json.Number
 	Aliases, After, Data       []string
 	ReadyWithin                string
 	Egress                     EgressFields
@@ -106,6 +107,7 @@ func (c *checker) role(f diag.Field, name string, in serviceFields) plan.Role {
 		Ready:       in.Ready,
 		ReadyWithin: c.duration(f.Key("readyWithin"), in.ReadyWithin),
 	}
+	r.LocalhostPorts = c.localhostPorts(f.Key("localhostPorts"), in.LocalhostPorts, r.Ports)
 	if len(in.Entrypoint) > 0 {
 		c.commandAt(f.Key("entrypoint"), in.Entrypoint)
 	}

@@ -17,6 +17,7 @@ const (
 type processFields struct {
 	Command, Ready []string
 	ReadyWithin    string
+	ShellEnv       plan.ShellEnv
 }
 
 // start checks the processes that run beside the agent.
@@ -37,7 +38,9 @@ func (c *checker) start(fields map[string]processFields) []plan.Process {
 		c.commandAt(f.Key("command"), append([]string{}, in.Command...))
 		c.commandAt(f.Key("ready"), in.Ready)
 		within := c.duration(f.Key("readyWithin"), in.ReadyWithin)
-		processes = append(processes, plan.Process{Name: name, Command: in.Command, Ready: in.Ready, ReadyWithin: within})
+		processes = append(processes, plan.Process{
+			Name: name, Command: in.Command, Ready: in.Ready, ReadyWithin: within, ShellEnv: in.ShellEnv,
+		})
 	}
 	return processes
 }

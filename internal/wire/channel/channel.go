@@ -145,8 +145,8 @@ type Start struct {
 	Secrets []SecretFile
 	// OwnHome says that the home is the run's own, and lies in neither the workspace nor a mount.
 	OwnHome bool
-	// Forwards are reached at their own ports of the sandbox's loopback, from now on.
-	Forwards []Destination
+	// Forwards are reached at these ports of the sandbox's loopback, from now on.
+	Forwards map[uint16]Destination
 	// Sudo says that the sandbox's processes may run others as root, from now on.
 	Sudo bool
 	// Unkept, if set, has the guest note the state of all other files when something first runs as root.

@@ -180,7 +180,10 @@ func (r *run) runPrepare(ctx context.Context, g sandbox.Guest) error {
 	if err := beginLayer(g, start, paths.roots, unwatched); err != nil {
 		return err
 	}
-	all := steps{phase: "prepare", title: "prepare", run: phase.Run, start: start, vault: vault, notify: r.workspace().Tell}
+	all := steps{
+		phase: "prepare", title: "prepare", run: phase.Run, shellEnv: phase.ShellEnv,
+		start: start, vault: vault, notify: r.workspace().Tell,
+	}
 	if err := r.runSteps(g, all); err != nil {
 		return err
 	}

@@ -94,13 +94,17 @@ func (r *run) startServices(ctx context.Context, signals <-chan os.Signal) (stop
 	return stop, nil
 }
 
-// forwards lists the ports of the services that are also on the agent's loopback.
-func (all *services) forwards() (forwards []channel.Destination) {
+// forwards returns the ports of the agent's loopback that lead to services.
+func (all *services) forwards() map[uint16]channel.Destination {
+	forwards := map[uint16]channel.Destination{}
 	for _, b := range all.declared {
-		for _, port := range b.role.Ports {
-			if b.role.Localhost {
-				forwards = append(forwards, channel.Destination{Host: b.role.Name, Port: uint32(port)})
+		if b.role.Localhost {
+			for _, port := range b.role.Ports {
+				forwards[port] = channel.Destination{Host: b.role.Name, Port: uint32(port)}
 			}
+		}
+		for local, port := range b.role.LocalhostPorts {
+			forwards[local] = channel.Destination{Host: b.role.Name, Port: uint32(port)}
 		}
 	}
 	return forwards

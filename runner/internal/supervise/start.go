@@ -72,6 +72,7 @@ func (r *run) startProcesses(ctx context.Context, g sandbox.Guest) error {
 			return err
 		}
 		r.closeLater(output)
+		spec.Command = withShellEnv(spec.ShellEnv, spec.Command)
 		p, err := service.StartProcess(spec, r.main.opener(g, r.job.specDir, true), output)
 		if err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/internal/secret"
@@ -23,6 +24,7 @@ type steps struct {
 	phase      string // the field of the spec whose egress they have
 	title      string
 	run, shown []string
+	shellEnv   plan.ShellEnv
 	start      channel.Start
 	vault      *secret.Vault
 	notify     func(message string)
@@ -42,7 +44,7 @@ func (r *run) runSteps(g sandbox.Guest, all steps) error {
 		}
 		all.notify(step + ": " + text.Clip(strings.Join(strings.Fields(shown), " "), 200))
 		start := all.start
-		start.Command = []string{"sh", "-ec", line}
+		start.Command = withShellEnv(all.shellEnv, []string{"sh", "-ec", line})
 		start.Again = true
 		start.Limit = r.main.timeLimit()
 		out := terminal.NewTail(r.job.Progress, all.vault.Needles().MaskString)

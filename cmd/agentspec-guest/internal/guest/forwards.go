@@ -9,14 +9,13 @@ import (
 	"github.com/agentspec/agentspec/internal/wire/channel"
 )
 
-// forwardLocal leads each destination's port of the loopback to the runner, as if the destination's name had been used.
-func (n *network) forwardLocal(destinations []channel.Destination) error {
-	for _, to := range destinations {
-		port := uint16(to.Port)
+// forwardLocal leads each port of the loopback to the runner, as if the destination's name had been used.
+func (n *network) forwardLocal(destinations map[uint16]channel.Destination) error {
+	for port, to := range destinations {
 		if n == nil {
 			return fmt.Errorf("service %s cannot be on the loopback, which is the host's", to.Host)
 		}
-		if _, done := n.forwarded.LoadOrStore(to, true); done {
+		if _, done := n.forwarded.LoadOrStore(port, true); done {
 			continue
 		}
 		if err := n.listen(netip.AddrPortFrom(loopback, port), channel.DirectChannel, ssh.Marshal(to)); err != nil {

@@ -33,7 +33,7 @@ type network struct {
 	addresses map[string]netip.Addr
 	last      netip.Addr
 	listening map[netip.AddrPort]bool
-	forwarded sync.Map // holds each [channel.Destination] that is on the loopback
+	forwarded sync.Map // holds each port of the loopback that leads to a service
 	ports     sync.Map // holds each port that a name has, as a uint16
 }
 

@@ -25,20 +25,31 @@ var importCommand = command{
 		importing := project.Importing{Dir: "."}
 		flags.StringVar(&importing.Service, "service", "", "the Compose service to work in, by `NAME` (default: the obvious one)")
 		flags.StringArrayVar(&importing.Profiles, "profile", nil, "use the services of this Compose `PROFILE` too")
-		variables := flags.StringArray("var", nil, "give a variable of the files a value, as `NAME=VALUE`; it is written to the spec")
+		pairs := flags.StringArray("var", nil, varUsage)
 		flags.StringVarP(&importing.Out, "out", "o", "", "write the spec to this new `FILE` (default: standard output)")
-		return func(ctx context.Context, in invocation) error {
-			importing.Variables = map[string]string{}
-			for _, pair := range *variables {
-				name, value, ok := strings.Cut(pair, "=")
-				if !ok || name == "" {
-					return usagef("for example:  --var TAG=17", "--var takes NAME=VALUE, and not %q", pair)
-				}
-				importing.Variables[name] = value
+		return func(ctx context.Context, in invocation) (err error) {
+			importing.Variables, err = parseVars(*pairs)
+			if err != nil {
+				return err
 			}
 			return importSpec(ctx, in, importing)
 		}
 	},
+}
+
+const varUsage = "give a variable of the dev container or Compose files a value, as `NAME=VALUE`; it is written to the spec"
+
+// parseVars reads the arguments of --var.
+func parseVars(pairs []string) (map[string]string, error) {
+	variables := map[string]string{}
+	for _, pair := range pairs {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok || name == "" {
+			return nil, usagef("for example:  --var TAG=17", "--var takes NAME=VALUE, and not %q", pair)
+		}
+		variables[name] = value
+	}
+	return variables, nil
 }
 
 func importSpec(ctx context.Context, in invocation, importing project.Importing) error {

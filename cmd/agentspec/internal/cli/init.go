@@ -10,18 +10,26 @@ import (
 
 var initCommand = command{
 	name:      "init",
-	arguments: "[--image IMAGE] [--agent NAME]",
+	arguments: "[--image IMAGE] [--agent NAME] [--var NAME=VALUE]",
 	summary:   "Write a commented agent.cue that fits this repository",
 	example:   "agentspec init --image host",
 	define: func(flags *pflag.FlagSet) action {
-		image := flags.String("image", "", "use this `IMAGE`, and grant nothing for the repository's languages "+
+		var chosen project.InitChoices
+		flags.StringVar(&chosen.Image, "image", "", "use this `IMAGE`, and grant nothing for the repository's languages "+
 			"(default: from its dev container, Compose file or languages, else host)")
-		agent := flags.String("agent", "", "the agent's `NAME`, or none (default: the first that is installed)")
-		return func(ctx context.Context, in invocation) error { return initSpec(ctx, in, *image, *agent) }
+		flags.StringVar(&chosen.Agent, "agent", "", "the agent's `NAME`, or none (default: the first that is installed)")
+		pairs := flags.StringArray("var", nil, varUsage)
+		return func(ctx context.Context, in invocation) (err error) {
+			chosen.Variables, err = parseVars(*pairs)
+			if err != nil {
+				return err
+			}
+			return initSpec(ctx, in, chosen)
+		}
 	},
 }
 
-func initSpec(ctx context.Context, in invocation, image, agent string) error {
+func initSpec(ctx context.Context, in invocation, chosen project.InitChoices) error {
 	if in.specFile == "" {
 		path, err := project.DefaultPath(ctx, ".")
 		if err != nil {
@@ -29,7 +37,7 @@ func initSpec(ctx context.Context, in invocation, image, agent string) error {
 		}
 		in.specFile = relative(path)
 	}
-	spec, err := project.Init(ctx, in.specFile, image, agent, in.options())
+	spec, err := project.Init(ctx, in.specFile, chosen, in.options())
 	if err != nil {
 		return err
 	}

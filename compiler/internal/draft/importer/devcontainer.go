@@ -176,7 +176,7 @@ func (im *importer) forwardPorts(s settings) {
 }
 
 func (im *importer) lifecycle(s settings) {
-	im.login = loginScriptFor(s.text("userEnvProbe"))
+	im.shellEnv = shellEnvFor(s.text("userEnvProbe"))
 	for _, h := range im.commands("initializeCommand", take[any](s, "initializeCommand", "")) {
 		im.omit(h.setting+" "+h.line,
 			refusal{"it runs on the host, and a spec never does that", "run it yourself, or move it to  prepare: run: [...]"})

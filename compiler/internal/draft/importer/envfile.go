@@ -49,7 +49,7 @@ func (im *importer) readEnvFile(ctx context.Context, file string, raw bool, oute
 		im.keepAssigned(file, data, values)
 	}
 	for name, value := range values {
-		if private || untracked && credentialName.MatchString(name) && len(references(value)) == 0 {
+		if private && !im.isAsInExample(name, value) || untracked && credentialName.MatchString(name) && len(references(value)) == 0 {
 			values[name] = im.files.hide(file, name, value)
 		}
 	}

@@ -66,6 +66,13 @@ func (im *importer) example(name string) string {
 	return ""
 }
 
+// isAsInExample reports whether a variable of a private file is a plain setting that the repository shows anyway.
+// As a secret, a value such as "development" would mark every change that has that word.
+func (im *importer) isAsInExample(name, value string) bool {
+	mayBeLogin := credentialName.MatchString(name) || strings.Contains(value, "@")
+	return value != "" && value == im.example(name) && !mayBeLogin
+}
+
 // withExamples fills in the references in s from the project's example. It is for a setting that no secret can give.
 func (im *importer) withExamples(s string) string {
 	return replaceReferences(s, func(r reference) string {

@@ -158,7 +158,8 @@ func (im *importer) addLine(phase, setting, line string) {
 	f := im.phase(phase)
 	item := f.At("run").Append(line)
 	if phase == "prepare" {
-		item.SetCUE(im.withLogin(im.withSecrets(f.At("secrets"), line)))
+		item.Set(im.withSecrets(f.At("secrets"), line))
+		im.writeShellEnv(f)
 	}
 	item.Origin = setting
 	item.Remark = setting

@@ -7,6 +7,7 @@
 package importer
 
 import (
+	"cmp"
 	"context"
 	"io/fs"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/internal/draft"
+	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/jsonc"
@@ -72,8 +74,8 @@ type container struct {
 	env               []variable // a later one replaces an earlier one
 	mounts            []mount
 	workDir           string
-	alsoAt            move   // where the workspace is, if no mount says so
-	login             string // the script that comes before each hook
+	alsoAt            move          // where the workspace is, if no mount says so
+	shellEnv          plan.ShellEnv // whose variables each hook gets
 	hooks             []hook
 	ports             int // how many have been added
 	features          []devFeature
@@ -119,9 +121,18 @@ func AddServices(ctx context.Context, d *draft.Draft, o Options) error {
 		return err
 	}
 	im.readNeighbours(ctx, p)
+	im.addConnections(ctx)
 	im.useStandIns()
 	im.writeNeighbours(ctx)
+	im.writeEnv(nil)
 	*d.At("services") = *im.d.At("services")
+	for _, v := range im.env {
+		if d.At("env", v.name).Empty() && d.At("secrets", v.name).Empty() {
+			*d.At("env", v.name) = *im.d.At("env", v.name)
+			*d.At("secrets", v.name) = *im.d.At("secrets", v.name)
+		}
+	}
+	d.At("secrets").Comment = cmp.Or(d.At("secrets").Comment, im.d.At("secrets").Comment)
 	d.Notes = append(d.Notes, im.d.Notes...)
 	return ctx.Err()
 }
@@ -252,6 +263,7 @@ func (im *importer) write(ctx context.Context) error {
 		return advice.Errorf("import a smaller file",
 			"the container has more than %d variables, mounts, ports and commands", maxSettings)
 	}
+	im.addConnections(ctx)
 	im.useStandIns()
 	if err := im.writeImage(); err != nil {
 		return err

@@ -24,7 +24,8 @@ type neighbour struct {
 	user            string
 	aliases, after  []string
 	listens         []int
-	usual           int // the port of its image, if that is a well-known server
+	published       map[int]int // the ports of localhost that lead to its own, if it stands beside the host
+	usual           int         // the port of its image, if that is a well-known server
 	localhost, once bool
 	readyWithin     time.Duration
 	sharedVolumes   []string // the named volumes that the container or another service has too
@@ -35,6 +36,7 @@ func (im *importer) newNeighbour(p *project, name string) *neighbour {
 	service := p.services[name]
 	n := &neighbour{importer: *im, usual: usualPort(service), once: p.isTask(name)}
 	n.container = container{}
+	n.published = map[int]int{}
 	n.owner = name
 	n.out = im.d.At("services", name)
 	n.out.Origin = "service " + name
@@ -142,9 +144,7 @@ func (n *neighbour) write(ctx context.Context) {
 			n.out.At("aliases").Append(alias).Origin = n.setting("name " + alias)
 		}
 	}
-	if n.localhost && !n.once {
-		n.out.At("localhost").SetCUE("true").Origin = n.setting("localhost")
-	}
+	n.writeLocalhost()
 	n.writeWords("ready", n.ready, moved)
 	if n.readyWithin > usualWait {
 		n.out.At("readyWithin").Set(fmt.Sprintf("%dm", (n.readyWithin+time.Minute-1)/time.Minute))

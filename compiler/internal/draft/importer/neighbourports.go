@@ -2,6 +2,7 @@ package importer
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -53,12 +54,8 @@ func (n *neighbour) readPorts(p *project) {
 		case !n.listen(target + "/" + valueText(port["protocol"])):
 		case ownNetwork != "host":
 			n.omit("the host's side of port "+target, unpublished)
-		case published != "" && published != target:
-			n.localhost = true
-			n.omit("the host's side of port "+published+":"+target,
-				refusal{"a service's port has one number", fmt.Sprintf("have the application use localhost:%s or %s:%[1]s", target, n.owner)})
-		default:
-			n.localhost = true
+		case !n.localhost: // On the host's network, Compose ignores the mapping.
+			n.publish(published, target)
 		}
 	}
 	for _, port := range n.rest.texts("expose") {
@@ -67,6 +64,37 @@ func (n *neighbour) readPorts(p *project) {
 	// With no ports it has those of its image, which knows nothing of an option.
 	if own != n.usual || onlyOwn || len(n.listens) > 0 && slices.Contains(besideConsole, own) {
 		n.listen(strconv.Itoa(own))
+	}
+}
+
+// publish has a port or a range of the service at the numbers that the host would find it at.
+// Where Compose picks the number, or a variable does, it is the service's own.
+func (n *neighbour) publish(published, target string) {
+	first, last, _ := portRange(target)
+	local, _, ok := portRange(published)
+	if !ok || local == 0 {
+		local = first
+	}
+	for port := first; port <= last; port++ {
+		n.published[local+port-first] = port
+	}
+}
+
+// writeLocalhost writes where the container finds the service on its loopback.
+func (n *neighbour) writeLocalhost() {
+	renumbered := false
+	for local, port := range n.published {
+		renumbered = renumbered || local != port
+	}
+	switch {
+	case n.once:
+	case renumbered:
+		for _, local := range slices.Sorted(maps.Keys(n.published)) {
+			f := n.out.At("localhostPorts", strconv.Itoa(local)).SetCUE(strconv.Itoa(n.published[local]))
+			f.Origin = n.setting(fmt.Sprintf("port %d:%d", local, n.published[local]))
+		}
+	case n.localhost || len(n.published) > 0:
+		n.out.At("localhost").SetCUE("true").Origin = n.setting("localhost")
 	}
 }
 
@@ -129,6 +157,6 @@ func (n *neighbour) addMentionedPorts(variables []variable) {
 // servesAtLocalhost reports whether a port of the container's loopback is a neighbour's.
 func (im *importer) servesAtLocalhost(port int) bool {
 	return slices.ContainsFunc(im.neighbours, func(n *neighbour) bool {
-		return n.localhost && (slices.Contains(n.listens, port) || len(n.listens) == 0 && n.usual == port)
+		return n.published[port] != 0 || n.localhost && (slices.Contains(n.listens, port) || len(n.listens) == 0 && n.usual == port)
 	})
 }

@@ -140,11 +140,14 @@ services:
   db: {image: postgres, ports: ["5433:5432"]}
   cache: {image: redis, command: redis-server --port 6380, ports: ["127.0.0.1:6380:6380"]}
   inner: {image: memcached}
+  main: {image: postgres, ports: ["5432:5432"]}
 `)
 	equal(t, s.Image.Kind, plan.HostImage)
-	equal(t, []bool{s.service(t, "db").Localhost, s.service(t, "cache").Localhost, s.service(t, "inner").Localhost}, []bool{true, true, false})
+	equal(t, []bool{s.service(t, "db").Localhost, s.service(t, "cache").Localhost, s.service(t, "inner").Localhost}, []bool{false, true, false})
 	equal(t, s.service(t, "cache").Ports, []uint16{6380})
-	s.says(t, "have the application use localhost:5432")
+	equal(t, s.service(t, "db").LocalhostPorts, map[uint16]uint16{5433: 5432})
+	equal(t, s.service(t, "main").Localhost, true)
+	s.says(t, "!Not carried over")
 }
 
 func TestAnImageNeedsAVariable(t *testing.T) {
@@ -252,4 +255,54 @@ func TestAStartCommandKeepsItsSudo(t *testing.T) {
 {"image": "debian", "userEnvProbe": "none", "postStartCommand": "sudo service cron start"}`)
 	equal(t, s.startLines(), []string{"postStart: sudo service cron start"})
 	equal(t, s.Sudo, true)
+}
+
+func TestOnlyConnectionsAreTakenFromAnIgnoredEnvFile(t *testing.T) {
+	s := imported(t, `-- compose.yaml --
+services:
+  db: {image: postgres, ports: ["5433:5432"], environment: {POSTGRES_DB: shop}}
+  cache: {image: redis, ports: ["6379:6379"]}
+-- .gitignore --
+.env
+-- .env --
+DATABASE_URL=postgres://me:hidden@localhost:5433/app
+PRODUCTION_URL=postgres://me:hidden@db.example.test:5433/app
+OTHER_URL=postgres://me:hidden@localhost:5999/app
+SITE=http://localhost
+PGHOST=localhost
+PGPORT=5433
+PGDATABASE=shop
+REDIS_HOST=127.0.0.1
+REDIS_PASSWORD=hidden
+REDIS_CLOUD_TOKEN=hidden
+SMTP_HOST=mail.example.test
+SMTP_PASSWORD=hidden
+STRIPE_KEY=hidden
+`)
+	var names []string
+	for _, secret := range s.Secrets {
+		names = append(names, secret.Name)
+	}
+	equal(t, names, []string{"DATABASE_URL", "REDIS_PASSWORD"})
+	equal(t, s.Env, map[string]string{"PGHOST": "localhost", "PGPORT": "5433", "PGDATABASE": "shop", "REDIS_HOST": "127.0.0.1"})
+	s.says(t, `dotenv: ".env"`, "!hidden")
+}
+
+func TestASettingAsInTheExampleIsNoSecret(t *testing.T) {
+	s := imported(t, `-- compose.yaml --
+services: {app: {image: node, env_file: .env}}
+-- .gitignore --
+.env
+-- .env --
+NODE_ENV=development
+REGION=hidden
+API_KEY=changeme
+-- .env.example --
+NODE_ENV=development
+REGION=
+API_KEY=changeme
+`)
+	equal(t, s.Env, map[string]string{"NODE_ENV": "development"})
+	equal(t, len(s.Secrets), 2)
+	s.says(t, "!hidden", "!changeme")
 }

@@ -7,35 +7,27 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/internal/draft"
+	"github.com/agentspec/agentspec/compiler/plan"
 )
 
-// loginScript gives a shell the variables of the user's login shell, as a dev container's userEnvProbe does.
-// Debian's /etc/profile forgets the image's PATH, so the login shell's new directories are put in front of that.
-// An interactive shell gets a session of its own, or it would take the terminal.
-const loginScript = `own=$PATH; show='exec /bin/sh -c "export -p" >&3'; ` +
-	`eval "$({ setsid bash %s "$show" || sh %s "$show"; } 3>&1 >/dev/null 2>&1 </dev/null)"; ` +
-	`new=; IFS=:; for d in $PATH; do case :$own: in *:$d:*) ;; *) new=$new$d:;; esac; done; unset IFS; PATH=$new$own; `
-
-// loginScriptFor returns what a userEnvProbe asks for, which may be nothing.
-func loginScriptFor(probe string) string {
+// shellEnvFor returns what a userEnvProbe asks for, which may be nothing.
+func shellEnvFor(probe string) plan.ShellEnv {
 	switch probe {
 	case "none":
 		return ""
 	case "loginShell":
-		return fmt.Sprintf(loginScript, "-lc", "-lc")
+		return plan.LoginShell
 	case "interactiveShell":
-		return fmt.Sprintf(loginScript, "-ic", "-c")
+		return plan.InteractiveShell
 	}
-	return fmt.Sprintf(loginScript, "-lic", "-lc")
+	return plan.LoginInteractiveShell
 }
 
-// withLogin writes a line in CUE, after the script that gives it the login shell's variables.
-func (im *importer) withLogin(line string) string {
-	if im.login == "" {
-		return draft.Quote(line)
+// writeShellEnv gives prepare or a process the variables that the dev container's commands had.
+func (im *importer) writeShellEnv(f *draft.Field) {
+	if im.shellEnv != "" {
+		f.At("shellEnv").Set(string(im.shellEnv))
 	}
-	im.d.At(draft.Login).Set(im.login).Comment = "Gives a command the variables of the login shell, as the dev container's userEnvProbe did."
-	return draft.Login + " + " + draft.Quote(line)
 }
 
 var (
@@ -111,7 +103,8 @@ func endOfLine(line string) string {
 func (im *importer) addStart(name string, h hook) *draft.Field {
 	f := im.d.At("start", name)
 	f.Origin = h.setting
-	f.At("command").Append("sh", "-c", "").SetCUE(im.withLogin(im.withSecrets(im.d.At("secrets"), h.line)))
+	f.At("command").Append("sh", "-c", im.withSecrets(im.d.At("secrets"), h.line))
+	im.writeShellEnv(f)
 	return f
 }
 

@@ -1,6 +1,7 @@
 package scaffold
 
 import (
+	"context"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/git"
 	"github.com/agentspec/agentspec/internal/base/program"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 )
@@ -21,18 +23,45 @@ type language struct {
 }
 
 // A repository is a directory whose files are only looked at.
-type repository string
+type repository struct {
+	dir string
+	// ignored holds the files at its top that git ignores. The sandbox has no copy of those.
+	ignored map[string]bool
+}
 
-func (r repository) read(name string) string {
-	data, _ := fsutil.ReadWithin(string(r), name, 1<<20) // one that cannot be read says nothing
+func openRepository(ctx context.Context, dir string) repository {
+	r := repository{dir, map[string]bool{}}
+	repo, err := git.Discover(ctx, dir)
+	if err != nil || repo.Top == "" {
+		return r
+	}
+	var names strings.Builder
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if !entry.IsDir() {
+			names.WriteString("./" + entry.Name() + "\x00")
+		}
+	}
+	// It fails if none is ignored.
+	ignored, _ := repo.User().In(dir).ListFrom(ctx, strings.NewReader(names.String()), "check-ignore", "--stdin", "-z")
+	for _, name := range ignored {
+		r.ignored[strings.TrimPrefix(name, "./")] = true
+	}
+	return r
+}
+
+func (r repository) read(name string) string { return r.readUpTo(name, 1<<20) }
+
+func (r repository) readUpTo(name string, limit int64) string {
+	data, _ := fsutil.ReadWithin(r.dir, name, limit) // one that cannot be read says nothing
 	return string(fsutil.DecodeText(data))
 }
 
-// has reports whether a file matches any of the patterns.
+// has reports whether a file that the sandbox gets matches any of the patterns.
 func (r repository) has(patterns ...string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		names, _ := fs.Glob(os.DirFS(string(r)), pattern)
-		return len(names) > 0
+		names, _ := fs.Glob(os.DirFS(r.dir), pattern)
+		return slices.ContainsFunc(names, func(name string) bool { return !r.ignored[name] })
 	})
 }
 
@@ -147,31 +176,6 @@ func (r repository) java() language {
 		preset:  "maven",
 		prepare: []string{"gradle --no-daemon dependencies"},
 	}
-}
-
-func (r repository) node() language {
-	version := r.version(r.version("lts", `"node" *: *"[~^]?(\d\d)`, "package.json"), `^v?(\d\d)`, ".nvmrc", ".node-version")
-	l := language{
-		name:    "Node",
-		image:   library + "node:" + version,
-		program: "node",
-		preset:  "npm",
-		prepare: []string{"npm install --no-package-lock"},
-	}
-	switch {
-	case r.has("pnpm-lock.yaml"):
-		pnpm := r.version("latest", `"packageManager" *: *"pnpm@([\d.]+)`, "package.json")
-		l.prepare = []string{"npx --yes pnpm@" + pnpm + " install --frozen-lockfile"}
-	case r.has("yarn.lock") && r.has(".yarnrc.yml"):
-		l.prepare = []string{"npx --yes corepack yarn install --immutable"}
-	case r.has("yarn.lock"):
-		l.prepare = []string{"yarn install --frozen-lockfile"}
-	case r.has("bun.lock", "bun.lockb"):
-		l.prepare = []string{"npx --yes bun install --frozen-lockfile"}
-	case r.has("package-lock.json", "npm-shrinkwrap.json"):
-		l.prepare = []string{"npm ci"}
-	}
-	return l
 }
 
 // toolPath returns the directory of a program, if it is among the host's system files but not on the usual PATH.

@@ -25,10 +25,15 @@ const NoAgent = "none"
 
 // Options say what the user has decided already.
 type Options struct {
-	Dir   string // the workspace, a real path
-	Home  string
-	Image string // if it is set, nothing is imported and nothing is assumed of its programs
-	Agent string
+	Dir       string // the workspace, a real path
+	Home      string
+	Image     string // if it is set, nothing is imported and nothing is assumed of its programs
+	Agent     string
+	Variables map[string]string // for the files that are imported
+}
+
+func (o Options) importing(file string) importer.Options {
+	return importer.Options{Files: []string{file}, SpecDir: o.Dir, Home: o.Home, Variables: o.Variables}
 }
 
 // agents lists the presets, each called as its program is, in the order in which they are looked for.
@@ -36,7 +41,8 @@ var agents = []string{"claude", "codex", "gemini", "opencode", "aider", "copilot
 
 // Spec drafts a spec. tell is given what the user should know of how it came about.
 func Spec(ctx context.Context, o Options, tell func(string)) (*draft.Draft, error) {
-	languages := repository(o.Dir).languages()
+	repo := openRepository(ctx, o.Dir)
+	languages := repo.languages()
 	d := imported(ctx, o, len(languages) > 0, tell)
 	l := language{image: library + "debian:stable"}
 	if len(languages) > 0 {
@@ -44,6 +50,7 @@ func Spec(ctx context.Context, o Options, tell func(string)) (*draft.Draft, erro
 	}
 	switch {
 	case !d.At("image").Empty():
+		repo.installNodeModules(d)
 	case o.Image == "host", o.Image == "" && len(languages) == 0:
 		onHost(d, l)
 	case o.Image != "":
@@ -70,7 +77,7 @@ func Spec(ctx context.Context, o Options, tell func(string)) (*draft.Draft, erro
 	}
 	grantSudo(d)
 	history := proposeHistory(ctx, d, o.Dir)
-	d.Closing = history + suggestions(d, l)
+	d.Closing = history + repo.proposeEnvFile(tell) + suggestions(d, l)
 	return d, d.Settle(ctx)
 }
 
@@ -92,7 +99,7 @@ func imported(ctx context.Context, o Options, hasLanguage bool, tell func(string
 		return fresh
 	}
 	name, _ := filepath.Rel(o.Dir, files[0])
-	spec, err := importer.Import(ctx, importer.Options{Files: files[:1], SpecDir: o.Dir, Home: o.Home})
+	spec, err := importer.Import(ctx, o.importing(files[0]))
 	switch {
 	case err != nil && !choiceOfService(err):
 		tell(fmt.Sprintf("warning: %s is not used: %v; see  agentspec import %s", name, err, text.Shell(name)))
@@ -125,7 +132,7 @@ func addServices(ctx context.Context, d *draft.Draft, o Options, tell func(strin
 		return
 	}
 	name := filepath.Base(file)
-	err := importer.AddServices(ctx, d, importer.Options{Files: []string{file}, SpecDir: o.Dir, Home: o.Home})
+	err := importer.AddServices(ctx, d, o.importing(file))
 	if err != nil {
 		tell(fmt.Sprintf("warning: the services of %s are left out: %v", name, err))
 	} else if !d.At("services").Empty() {
@@ -155,10 +162,23 @@ func forLanguage(d *draft.Draft, l language, others []language) {
 	}
 	d.At("command").SetCUE(`["bash"]`).Comment = commandComment
 	d.At("path").Append(l.path...)
+	writePrepare(d, l)
+}
+
+func writePrepare(d *draft.Draft, l language) {
 	prepare := d.At("prepare")
 	prepare.Comment = "Runs in the workspace before the agent, and again only when the manifests change."
 	prepare.At("run").Append(l.prepare...)
 	prepare.At("egress", "presets").Append(l.preset)
+}
+
+// proposeEnvFile returns, as a comment, the grant of an ignored .env. That may hold any secret, so it is for the user to make.
+func (r repository) proposeEnvFile(tell func(string)) string {
+	if !r.ignored[".env"] {
+		return ""
+	}
+	tell("git ignores .env, so the sandbox has no copy of it; the end of the spec says how to give it one")
+	return "// A copy of the ignored .env. The agent can then read all that it holds.\n// workspace: include: [\".env\"]\n\n"
 }
 
 // suggestions returns, as comments, the fields that the spec lacks and that most come to need.
