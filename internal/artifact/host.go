@@ -34,6 +34,7 @@ type Host struct {
 	Private      []string          // directories that no sandbox may see, even inside a host path
 
 	ServiceFiles []string // the paths among a service's files that get one file, and not a directory
+	ServiceDirs  []string // the directories directly in "/" that a container needs, and its image lacks
 
 	// Standalone, if set, asks for a bundle that needs no runner. It holds the guest's arguments.
 	Standalone []string

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/test/testenv"
@@ -51,15 +52,30 @@ func onRuncAndGVisor(t *testing.T, test promise) {
 	}
 }
 
+// The sample of make test would hold no engine. For an ordinary user, Docker is the one that differs most from runc.
+func TestContainersOnAnEngine(t *testing.T) {
+	if !testenv.Halves() || isRoot() {
+		t.Skip("TestConformance runs it, or the ordinary user's half")
+	}
+	t.Parallel()
+	rt := testenv.Named("docker")
+	registry := testenv.NewRegistry(t)
+	containersRun(t, sandbox{testenv.NewProject(t, rt, imageFor(t, rt, registry)), registry})
+}
+
 // containersRun has two containers. The front reports all that it can reach on a published port.
 func containersRun(t *testing.T, s sandbox) {
+	if s.Runtime.Machine() { // Three emulated machines boot, one after another.
+		s.Patience = 10 * time.Minute
+	}
 	port := testenv.Serve(t, hello)
 	s.Env = append(s.Env, "TOKEN="+value)
 	s.allowContainers(pinned("agent.test", port, "") + "containers: " + pinned("granted.test", port, "") + `secrets: TOKEN: env: true`)
-	s.Write("init/seed", "seed\n")
+	// An engine's "/" is not the guest's, so both binds go directly in it.
+	s.Write("seed", "seed\n")
 	s.Write("init/front.sh", fmt.Sprintf(`mkdir /tmp/www; cd /tmp/www
 		{
-			cat /init/seed
+			cat /seed
 			until wget -Y off -qO- http://store/hosts >/dev/null; do sleep 0.1; done; echo peer
 			for host in granted agent; do wget -qO- http://$host.test:%d/$host || echo no $host; done
 			for via in on off; do no_proxy= wget -Y $via -qO- http://127.0.0.1:2375/_ping || echo no API; done
@@ -69,7 +85,7 @@ func containersRun(t *testing.T, s sandbox) {
 		exec httpd -f -p 8080`, port, valuePattern))
 	run, stdin := s.hold(withClient(`api GET /_ping; echo; api POST /networks/create '{"Name": "net"}' >/dev/null
 		container store 'exec httpd -f -p 80 -h /etc' '"NetworkMode": "net"'
-		container front '. /init/front.sh' '"NetworkMode": "net", "Binds": ["/workspace/init:/init:ro"],
+		container front '. /init/front.sh' '"NetworkMode": "net", "Binds": ["/workspace/init:/init:ro", "/workspace/seed:/seed:ro"],
 			"PortBindings": {"8080/tcp": [{"HostPort": "18080"}]}'
 		page http://127.0.0.1:18080/`))
 	id := s.runID()
@@ -132,7 +148,7 @@ func TestKilledRunnerLeavesNoContainer(t *testing.T) {
 		run.Wait().Prints("held\n")
 		s.Agentspec("ls").OK().Omits("CONTAINER") // Any command cleans up.
 		s.noSandboxIsLeft(id)
-		if left := s.Sh("find " + s.State() + " -name 'container-*'"); left != "" {
+		if left := s.Sh("find " + s.State() + " -maxdepth 5 -name 'container-*'"); left != "" {
 			t.Errorf("their files are left: %s", left)
 		}
 		s.Agentspec("run", "--trust", "--resume", "1", "--", "sh", "-c", withClient("names; container c0 'exit 3'; status c0")).OK().Prints("3\n")

@@ -54,6 +54,9 @@ type SandboxConfig struct {
 	Name  string // Name is the container's, for the log and the run's record.
 	Image *Image
 	Peers Peers // Peers are the containers that this one can reach.
+
+	// Dirs and Files are clean, absolute paths that will be made in it. Some targets must know them before the start.
+	Dirs, Files []string
 }
 
 // Peers are containers by name. A name hides a host of that name.

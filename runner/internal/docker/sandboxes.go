@@ -3,7 +3,10 @@ package docker
 import (
 	"context"
 	"fmt"
+	"path"
 	"sync"
+
+	"github.com/agentspec/agentspec/runner/internal/docker/mounts"
 )
 
 // This file keeps the number of sandboxes within the limit.
@@ -35,6 +38,7 @@ func (e *engine) ensureSandbox(c *container) (Sandbox, error) {
 	if err := e.reserveSandbox(c.ctx); err != nil {
 		return nil, err
 	}
+	config.Dirs, config.Files = e.pathsToMake(c)
 	sandbox, err := e.Sandboxes.Open(c.ctx, config)
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -49,6 +53,27 @@ func (e *engine) ensureSandbox(c *container) (Sandbox, error) {
 		closeOnce()
 	}}
 	return sandbox, nil
+}
+
+// pathsToMake returns a container's working directory and the targets of its mounts.
+func (e *engine) pathsToMake(c *container) (dirs, files []string) {
+	dirs = []string{path.Join("/", c.request.Config.WorkingDir)}
+	for _, m := range c.request.Mounts {
+		if e.bindsOneFile(c.ctx, m) {
+			files = append(files, m.Target)
+		} else {
+			dirs = append(dirs, m.Target)
+		}
+	}
+	return dirs, files
+}
+
+func (e *engine) bindsOneFile(ctx context.Context, m mounts.Mount) bool {
+	if m.Kind != mounts.Bind {
+		return false
+	}
+	info, err := e.Agent.WorkspaceFiles().Stat(ctx, m.Source) // The copy reports a source that is wrong.
+	return err == nil && info.Mode.IsRegular()
 }
 
 func isClosed(ch <-chan struct{}) bool {

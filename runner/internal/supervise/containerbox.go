@@ -26,6 +26,7 @@ type containerSandboxes struct {
 	images    *pull.Images
 	noSecrets *secret.Vault
 	made      atomic.Int32
+	variants  imageVariants
 }
 
 // Open is as in [docker.Sandboxes].
@@ -96,6 +97,9 @@ func (c *containerSandboxes) newBox(number int, config docker.SandboxConfig) (*b
 	b.Host.ID = fmt.Sprintf("%s-c%d", agent.ID, number)
 	b.Host.Again = agent.Again
 	b.Host.Dir = b.Dir
+	if err := c.variants.addTopEntries(b, config); err != nil {
+		return nil, err
+	}
 	template := r.job.Artifact.Container.Run
 	b.process = channel.Process{
 		// The image's variables come with each command, and Docker sets no language.

@@ -57,6 +57,7 @@ func ownDirs(run artifact.Run, h artifact.Host) []string {
 // serviceDirs lists the directories directly in "/" that the guest would have to make for a service.
 func serviceDirs(role plan.Role, h artifact.Host) []string {
 	dirs := []string{topOf(inside.DefaultHome), topOf(role.Dir)}
+	dirs = append(dirs, h.ServiceDirs...)
 	if role.Root {
 		dirs = append(dirs, "/root")
 	}

@@ -11,6 +11,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 // maxDirectories bounds those of one archive, since each is remembered until its end.
@@ -59,7 +60,11 @@ func (t *Tree) makeDirs(at string) error {
 		return err
 	}
 	defer t.grant(path.Dir(at), 0o300)()
-	return t.root.MkdirAll(at, 0o755)
+	err := t.root.MkdirAll(at, 0o755)
+	if errors.Is(err, fs.ErrPermission) && t.isInTop(at) {
+		return errTopIsRoots
+	}
+	return err
 }
 
 type unpacker struct {
@@ -103,10 +108,28 @@ func (u *unpacker) add(h *tar.Header, content io.Reader) error {
 	// An archive that is cut short must not cost the file that was there.
 	partial := path.Join(path.Dir(at), ".agentspec-cp-"+rand.Text())
 	defer func() { _ = u.root.Remove(partial) }()
-	if err := u.create(partial, h, content); err != nil {
+	err = u.create(partial, h, content)
+	if errors.Is(err, fs.ErrPermission) && u.isInTop(at) {
+		return u.overwrite(at, h, content)
+	}
+	if err != nil {
 		return err
 	}
 	return u.root.Rename(partial, at)
+}
+
+var errTopIsRoots = errors.New("on this target nothing can be added directly in /; use a directory of the image, such as /tmp")
+
+// isInTop reports whether a path lies directly in the sandbox's "/", which an engine may keep for root.
+func (t *Tree) isInTop(at string) bool { return t.isWhole() && path.Dir(at) == "." }
+
+// overwrite fills a regular file that is there already, and cannot be replaced.
+func (u *unpacker) overwrite(at string, h *tar.Header, content io.Reader) error {
+	if there, err := u.root.Lstat(at); err != nil || !there.Mode().IsRegular() || h.Typeflag != tar.TypeReg {
+		return errTopIsRoots
+	}
+	u.grant(at, 0o200) // It gets the entry's mode below.
+	return u.write(at, os.O_TRUNC|syscall.O_NONBLOCK, h, content)
 }
 
 func (u *unpacker) create(at string, h *tar.Header, content io.Reader) error {
@@ -120,7 +143,12 @@ func (u *unpacker) create(at string, h *tar.Header, content io.Reader) error {
 		}
 		return u.root.Link(source, at)
 	}
-	file, err := u.root.OpenFile(at, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	return u.write(at, os.O_CREATE|os.O_EXCL, h, content)
+}
+
+// write opens a file with further flags, and gives it an entry's content, mode and time.
+func (u *unpacker) write(at string, flags int, h *tar.Header, content io.Reader) error {
+	file, err := u.root.OpenFile(at, os.O_WRONLY|flags, 0o600)
 	if err != nil {
 		return err
 	}
