@@ -53,6 +53,8 @@ type Info struct {
 	Containers []Container `json:"containers,omitempty"`
 	// Installed is nil unless root has installed a package in it.
 	Installed *Installed `json:"installed,omitempty"`
+	// Tokens is the count over all of its starts. While it runs, that may be two seconds old.
+	Tokens Tokens `json:"tokens"`
 }
 
 func infoOf(i state.Info) Info {
@@ -67,7 +69,7 @@ func infoOf(i state.Info) Info {
 	return Info{
 		Name: i.Name, State: State(i.State), Target: i.Target, Agent: i.Agent, Command: i.Command,
 		Started: i.Started, Ended: i.Ended, Exit: i.Exit, Ports: i.Ports, Of: i.Of, Files: i.Files, Unprepared: i.Unprepared,
-		Services: services, Processes: processes, Installed: (*Installed)(i.Installed),
+		Services: services, Processes: processes, Installed: (*Installed)(i.Installed), Tokens: Tokens(i.Tokens),
 		Flags: i.Flags, Temporary: i.Temporary, Containers: containersOf(i.Containers),
 	}
 }

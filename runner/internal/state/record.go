@@ -10,6 +10,7 @@ import (
 	"github.com/agentspec/agentspec/runner/internal/conversation"
 	"github.com/agentspec/agentspec/runner/internal/risk"
 	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/runner/internal/tokens"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
 )
 
@@ -36,6 +37,7 @@ type Info struct {
 	Processes  []Process         `json:"processes,omitempty"`
 	Containers []Container       `json:"containers,omitempty"`
 	Installed  *Installed        `json:"installed,omitempty"`
+	Tokens     tokens.Count      `json:"tokens,omitzero"`
 }
 
 // A Record is all that is stored of a run besides files.
