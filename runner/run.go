@@ -39,6 +39,15 @@ type Info struct {
 	Of      string            `json:"of,omitempty"`    // for the changes to a copied mount: its source
 	Files   int               `json:"files"`           // how many it changed
 
+	// Activity is empty unless the run is going on and its agent reports its turns.
+	Activity Activity `json:"activity,omitempty"`
+	// ActivitySince is when that activity began.
+	ActivitySince time.Time `json:"activitySince,omitzero"`
+	// Prompt is the start of the latest that the agent was given. It is one line, with no control character and no secret.
+	Prompt string `json:"prompt,omitempty"`
+	// Message is likewise the start of the latest that the agent has reported since: a step, a question or its answer.
+	Message string `json:"message,omitempty"`
+
 	// Unprepared says that prepare has not ended well. Such a run holds no work, and cannot be resumed.
 	Unprepared bool `json:"unprepared,omitempty"`
 	// Flags are its one-off grants, as [plan.OneOff.Flags] spells them.
@@ -93,7 +102,7 @@ func (r *Runner) wrap(stored *state.Run) *Run {
 func (run *Run) logged(ctx context.Context) context.Context { return run.runner.logged(ctx) }
 
 // Info describes the run as it was when it was last read.
-func (run *Run) Info() Info { return infoOf(run.stored.Info) }
+func (run *Run) Info() Info { return infoOf(run.stored.Info).withTurn(run.stored.Turn) }
 
 // OneOff returns what the user has granted to this run alone, with the values of its variables.
 func (run *Run) OneOff() (plan.OneOff, error) { return run.stored.OneOff() }

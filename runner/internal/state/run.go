@@ -37,6 +37,7 @@ type Run struct {
 	Record
 	Workspace Workspace // which lists it
 	Dir       string
+	Turn      Turn // is read with the record
 
 	parts []*Run
 }
@@ -75,6 +76,7 @@ func (run *Run) loadAt(home dirs.Home) error {
 	if err == nil {
 		rec.follow(home)
 		run.Record = rec
+		run.loadTurn()
 		return nil
 	}
 	// After a crash, a record that was never synced can be empty.

@@ -1,0 +1,39 @@
+package runner
+
+import (
+	"context"
+
+	"github.com/agentspec/agentspec/runner/internal/state"
+)
+
+// An Activity is what a run's agent last said that it is doing. It comes from inside the sandbox, so it is only for showing.
+type Activity string
+
+// The activities. A run has none if it has ended, or if its command does not report its turns.
+const (
+	Working Activity = "working" // it is in a turn
+	Waiting Activity = "waiting" // it waits for the user
+)
+
+// withTurn adds to a listing what the run's agent has reported.
+func (i Info) withTurn(t state.Turn) Info {
+	i.Prompt = t.Prompt
+	i.Message = t.Message
+	if i.State != Running {
+		return i
+	}
+	i.Activity = Activity(t.Activity)
+	i.ActivitySince = t.Since
+	if t.Files != nil {
+		i.Files = *t.Files
+	}
+	return i
+}
+
+// WaitIdle returns once the run's agent waits for the user, or once the run has ended as for [Run.Wait].
+// [Run.Info] then says which. An agent that was given a prompt never waits: its run ends.
+func (run *Run) WaitIdle(ctx context.Context) error { return run.follower().WaitIdle(run.logged(ctx)) }
+
+// Answer returns up to 1 MiB of what the agent said at the end of its latest turn, or "" if it has said nothing.
+// Secrets are masked. The text comes from the sandbox, and is not escaped.
+func (run *Run) Answer() (string, error) { return run.stored.Answer() }
