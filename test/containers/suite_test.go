@@ -45,9 +45,7 @@ func newProject(t *testing.T, runtime string, clients ...string) project {
 	agent := registry.Push(t, "agent:1", testenv.ClientImage(t, clients...))
 	registry.Push(t, "busybox:1", testenv.Image(t, v1.Config{}, testenv.Busybox(t)))
 	p := project{testenv.NewProject(t, testenv.Named(runtime), agent), registry}
-	if p.Runtime.Machine() { // Each container is an emulated machine.
-		p.Patience = 20 * time.Minute
-	}
+	p.Patience = 15 * time.Minute // On qemu, each container is an emulated machine.
 	p.spec("")
 
 	files, err := filepath.Glob("testdata/workspace/*")

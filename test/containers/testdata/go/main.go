@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/testcontainers/testcontainers-go"
@@ -18,6 +19,9 @@ import (
 	"github.com/testcontainers/testcontainers-go/network"
 	"github.com/testcontainers/testcontainers-go/wait"
 )
+
+// patience is enough for PostgreSQL to make its files in an emulated machine.
+const patience = 10 * time.Minute
 
 func main() {
 	ctx := context.Background()
@@ -37,7 +41,11 @@ func database(ctx context.Context) {
 		postgres.WithUsername("app"),
 		postgres.WithPassword("secret"),
 		postgres.WithInitScripts("init.sql"),
-		postgres.BasicWaitStrategies(),
+		// These are the module's BasicWaitStrategies, with more time.
+		testcontainers.WithWaitStrategyAndDeadline(patience,
+			wait.ForLog("database system is ready to accept connections").WithOccurrence(2).WithStartupTimeout(patience),
+			wait.ForListeningPort("5432/tcp").WithStartupTimeout(patience),
+		),
 	))
 	conn := must(pgx.Connect(ctx, must(db.ConnectionString(ctx, "sslmode=disable"))))
 	var word string

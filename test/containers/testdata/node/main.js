@@ -7,6 +7,7 @@ import { GenericContainer, Network, Wait } from "testcontainers";
 async function postgres() {
   const db = await new PostgreSqlContainer(process.env.POSTGRES)
     .withCopyFilesToContainer([{ source: "init.sql", target: "/docker-entrypoint-initdb.d/init.sql" }])
+    .withStartupTimeout(600_000) // This is enough for PostgreSQL to make its files in an emulated machine.
     .start();
   const client = new pg.Client({ connectionString: db.getConnectionUri() });
   await client.connect();
