@@ -71,7 +71,8 @@ func (a *api) hear(change Change) {
 func (a *api) Write(p []byte) (int, error) {
 	a.heard.Lock()
 	defer a.heard.Unlock()
-	return a.copied.Write(p)
+	a.copied.Write(p[:min(len(p), 1<<10)])
+	return len(p), nil
 }
 
 func (a *api) Close() error {

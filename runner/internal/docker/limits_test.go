@@ -144,8 +144,9 @@ func TestTheLimitOnConnections(t *testing.T) {
 func TestClientsThatStallHoldUpNeitherARemovalNorTheEnd(t *testing.T) {
 	a := newAPI(t, 2)
 	for _, name := range []string{"kept", "app"} {
-		a.start(name, `"OpenStdin":true`)
+		a.create(name, `"OpenStdin":true,"Cmd":["flood 33000000","hang"]`)
 		conn, _ := a.hijack("POST /containers/"+name+"/attach?stream=1&stdin=1&stdout=1", "")
+		a.want(204, "POST /containers/"+name+"/start", "")
 		a.send(conn, "never read")
 		a.begin("POST /containers/"+name+"/wait?condition=removed", "")
 		fmt.Fprintf(a.connect(), "PUT /containers/%s/archive?path=/ HTTP/1.1\r\nHost: docker\r\nContent-Length: 999\r\n\r\n", name)

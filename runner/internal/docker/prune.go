@@ -3,6 +3,7 @@ package docker
 import (
 	"net/http"
 
+	"github.com/moby/moby/api/types/build"
 	containerapi "github.com/moby/moby/api/types/container"
 	imageapi "github.com/moby/moby/api/types/image"
 	networkapi "github.com/moby/moby/api/types/network"
@@ -72,3 +73,5 @@ func (e *engine) pruneImages(x *exchange) error {
 	}
 	return x.reply(http.StatusOK, report)
 }
+
+func pruneBuilds(x *exchange) error { return x.reply(http.StatusOK, build.CachePruneReport{}) }

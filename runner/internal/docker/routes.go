@@ -52,6 +52,10 @@ func (e *engine) routes() map[string]route {
 		"GET /volumes/{name}":    e.inspectVolume,
 		"DELETE /volumes/{name}": e.removeVolume,
 
+		// The CLI calls these in the course of `system prune` and `inspect`.
+		"POST /build/prune":      pruneBuilds,
+		"GET /plugins/{name...}": func(*exchange) error { return notFound("no such plugin: there are none here") },
+
 		"/": refuseUnserved,
 	}
 }

@@ -161,6 +161,7 @@ func (e *engine) awaitExit(c *container, r *run) {
 	c.mustLock()
 	if err := e.copyOut(c); err != nil {
 		result.unsaved = err.Error()
+		c.log.Hurry() // No client may be awaited while the container is locked.
 		fmt.Fprintf(r.output.beside(c.log.Writer(logs.Stderr)), "%s: %v\n", product, err)
 	}
 	r.output.close()

@@ -93,6 +93,9 @@ func (e *engine) signal(c *container, r *run, name string) {
 	if running {
 		e.announce(c, events.ActionKill, map[string]string{"signal": name})
 	}
+	if running && name == sigkill {
+		c.log.Hurry()
+	}
 	e.mu.Unlock()
 	if running {
 		r.process.Signal(name)

@@ -61,6 +61,8 @@ func (e *engine) info(x *exchange) error {
 		Plugins:            system.PluginsInfo{Volume: []string{volumeDriver}, Network: []string{"bridge", "null"}, Log: []string{logDriver}},
 		Swarm:              swarm.Info{LocalNodeState: swarm.LocalNodeStateInactive},
 		Labels:             []string{},
+		// Given no warning, an old CLI derives ten of its own from the fields that are unset.
+		Warnings: []string{"WARNING: Each container is a sandbox with the spec's limits, and its binds and volumes are copies."},
 	}
 	e.mu.Lock()
 	info.Images = len(e.images)

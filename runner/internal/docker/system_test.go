@@ -38,6 +38,8 @@ func TestWhatIsNotServedNamesAnAlternative(t *testing.T) {
 	} {
 		a.refused(501, line, "", words)
 	}
+	a.want(200, "POST /build/prune", "")
+	a.want(404, "GET /plugins/any/json", "")
 	// A client reads the reply only after it has sent all of a build's context.
 	a.refused(501, "POST /build", string(make([]byte, 16<<20)), "cannot be built")
 }

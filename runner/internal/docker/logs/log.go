@@ -25,10 +25,6 @@ const (
 	headerSize = 1 + 8 + 2 // A record starts with its stream, its time and its length.
 	maxData    = 16 << 10
 	parts      = 8 // The log forgets an eighth of its capacity at a time.
-
-	// patience is how long the writer waits for attached readers before it forgets a part that they have not read.
-	// It lets a pipe keep up with a burst.
-	patience = 2 * time.Second
 )
 
 // A Log is a ring of records in a file. A position counts bytes from the first record ever written.
@@ -44,6 +40,7 @@ type Log struct {
 	end     int64
 	readers map[*Reader]struct{}
 	changed chan struct{} // It is closed and replaced when the end or an attached reader moves.
+	hurried bool
 	closed  bool
 }
 
@@ -53,6 +50,7 @@ func New(dir string, capacity int64) *Log {
 }
 
 // Writer returns the writer of a stream. It never fails, since a full disk should not end a container.
+// It waits while an attached reader is a whole log behind.
 func (l *Log) Writer(stream Stream) io.Writer { return writer{l, stream} }
 
 type writer struct {
@@ -117,29 +115,32 @@ func (l *Log) around(transfer func([]byte, int64) (int, error), p []byte, positi
 	return err
 }
 
-// awaitAttached waits a while for the attached readers to reach a position. It releases mu meanwhile.
+// awaitAttached waits for the attached readers to reach a position, as a pipe would. It releases mu meanwhile.
 func (l *Log) awaitAttached(position int64) {
-	timeout := time.After(patience)
-	for l.attachedBefore(position) {
+	for !l.hurried && l.attachedBefore(position) {
 		changed := l.changed
 		l.mu.Unlock()
-		select {
-		case <-changed:
-			l.mu.Lock()
-		case <-timeout:
-			l.mu.Lock()
-			return
-		}
+		<-changed
+		l.mu.Lock()
 	}
 }
 
+// attachedBefore leaves out the readers of an earlier run, and those that have missed output already.
 func (l *Log) attachedBefore(position int64) bool {
 	for r := range l.readers {
-		if r.attached && l.starts[0] <= r.at && r.at < min(position, r.stop) {
+		if r.attached && r.stop == endless && l.starts[0] <= r.at && r.at < position {
 			return true
 		}
 	}
 	return false
+}
+
+// Hurry keeps writers from waiting for readers until the next [Log.End], so that no client can hold up a kill.
+func (l *Log) Hurry() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.hurried = true
+	l.wake()
 }
 
 func (l *Log) wake() {
@@ -151,6 +152,7 @@ func (l *Log) wake() {
 func (l *Log) End() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.hurried = false
 	l.stopReaders()
 }
 

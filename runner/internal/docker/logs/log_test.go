@@ -7,6 +7,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 const capacity = 256 << 10
@@ -54,10 +56,27 @@ func TestATailCountsLinesAndNotWrites(t *testing.T) {
 	}
 }
 
+func TestAWriterWaitsForAnAttachedReader(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log := New(t.TempDir(), capacity)
+		defer log.Close()
+		reader := log.Read(Span{Future: true, Attached: true})
+		go func() {
+			fmt.Fprint(log.Writer(Stdout), strings.Repeat("x", 3*capacity))
+			log.End()
+		}()
+		time.Sleep(time.Hour)
+		if got, err := readAll(t.Context(), reader, Query{Stdout: true, Tail: -1}); len(got) != 3*capacity || err != nil {
+			t.Errorf("got %d bytes, and the error %v", len(got), err)
+		}
+	})
+}
+
 func TestAnAttachedReaderThatStallsIsToldWhatItMissed(t *testing.T) {
 	log := New(t.TempDir(), capacity)
 	defer log.Close()
 	reader := log.Read(Span{Future: true, Attached: true})
+	log.Hurry()
 	fmt.Fprint(log.Writer(Stdout), strings.Repeat("x", 2*capacity))
 	log.End()
 	if _, err := readAll(t.Context(), reader, Query{Stdout: true, Tail: -1}); !errors.Is(err, ErrBehind) {

@@ -11,7 +11,10 @@ import (
 )
 
 // ErrBehind is the error of an attached reader that has missed output.
-var ErrBehind = errors.New("the container wrote output faster than this client read it; write large output to a file and use `docker cp`")
+var ErrBehind = errors.New("the container was killed or restarted before this client had read its output, and some of that is lost")
+
+// endless is the stop of a reader whose span has not ended yet.
+const endless = math.MaxInt64
 
 // A Record is a piece of output. Its data is valid until the next is read.
 type Record struct {
@@ -35,7 +38,8 @@ type Reader struct {
 type Span struct {
 	Past   bool // Past asks for what is kept of earlier output.
 	Future bool // Future asks for further output, until the container's next exit.
-	// Attached makes it an error to miss output. Any other reader skips what the log has forgotten.
+	// Attached makes writers wait for the reader, and makes it an error to miss output.
+	// Any other reader skips what the log has forgotten.
 	Attached bool
 }
 
@@ -48,7 +52,7 @@ func (l *Log) Read(span Span) *Reader {
 		r.at = l.starts[0]
 	}
 	if span.Future && !l.closed {
-		r.stop = math.MaxInt64
+		r.stop = endless
 	}
 	l.readers[r] = struct{}{}
 	return r
