@@ -20,24 +20,7 @@ import (
 // packagesVariable names the directory in which scripts/agents.sh has put the agents' packages.
 const packagesVariable = "AGENTSPEC_TEST_AGENTS"
 
-// TestMain starts the tests anew in a network namespace, where any user may listen on port 443.
-func TestMain(m *testing.M) {
-	const marker = "AGENTSPEC_TEST_ISOLATED"
-	if os.Getenv(marker) != "" {
-		testenv.Main(m)
-	}
-	flags, drop := []string{"--net"}, ""
-	if os.Geteuid() != 0 {
-		flags, drop = append(flags, "--map-current-user", "--keep-caps"), "setpriv --inh-caps=-all --ambient-caps=-all"
-	}
-	script := `ip link set lo up; echo 0 >/proc/sys/net/ipv4/ip_unprivileged_port_start; exec ` + drop + ` "$@"`
-	cmd := exec.Command("unshare", slices.Concat(flags, []string{"sh", "-ec", script, "sh"}, os.Args)...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), marker+"=1", "PATH="+os.Getenv("PATH")+":/usr/sbin"), os.Stdout, os.Stderr
-	if err := cmd.Run(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-}
+func TestMain(m *testing.M) { testenv.MainIsolated(m) }
 
 // npmRegistry serves an agent's packages as its maker published them, and returns its URL.
 func npmRegistry(t *testing.T, agent string) string {

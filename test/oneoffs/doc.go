@@ -1,0 +1,2 @@
+// Package oneoffs tests the flags that grant something to one run, on runc and gVisor.
+package oneoffs
