@@ -57,6 +57,26 @@ func TestAProcessThatDiesIsReported(t *testing.T) {
 	p.Agentspec("ls", "--json").OK().Says(`"failed"`)
 }
 
+func TestProcessesAreAskedToEnd(t *testing.T) {
+	onEachIfLong(t, func(_ *testing.T, p project) {
+		const tidy = `trap 'sleep 0.2; echo tidied | tee %[1]s; exit 1' TERM; touch /tmp/%[1]s; sleep 600 & wait`
+		ready := func(name string) string { return fmt.Sprintf(`ready: ["test", "-e", "/tmp/%s"]`, name) }
+		both := process("web", fmt.Sprintf(tidy, "web"), ready("web")) + process("daemon", "("+fmt.Sprintf(tidy, "daemon")+") &", ready("daemon"))
+		p.spec(both, process("deaf", `trap '' TERM; touch /tmp/deaf; sleep 600`, ready("deaf")))
+		p.Run("true").OK().Says("A daemon").Says("A web").Omits("process ")
+		p.Agentspec("log", "1", "--start", "web").OK().Prints("tidied\n")
+		p.Agentspec("__complete", "log", "1", "--start", "").Prints("daemon\ndeaf\nweb\n")
+
+		// This command ends only after the processes, as one that ignores the signal would.
+		p.spec(both)
+		run := p.Start(p.RunCommand(`trap '' TERM; echo begun; until test -e web -a -e daemon; do sleep 0.05; done; exit 7`))
+		run.Await("begun")
+		p.Agentspec("stop", "2").OK()
+		run.Wait().Exits(7).Says("A daemon").Says("A web").Omits("process ")
+		p.Agentspec("__complete", "log", "2", "--start", "").Prints("daemon\nweb\n")
+	})
+}
+
 func TestAProcessRunsWhereTheGuestIsHosted(t *testing.T) {
 	t.Parallel()
 	testenv.OnceOnly(t)

@@ -3,6 +3,7 @@ package guest
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
 
 	"golang.org/x/crypto/ssh"
@@ -57,7 +58,7 @@ func (g *guest) serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) chann
 		return failure(err)
 	}
 	defer streams.close()
-	// A current gVisor's terminal lacks only the signal of a new size, which a command beside the first gets from [control].
+	// A current gVisor's terminal lacks only the signal of a new size, which a command beside the first gets from [guest.control].
 	if streams.terminal && g.ownDiscipline && (!p.Beside || g.oldGVisor) {
 		streams.guestLeads = !p.Beside // the guest can have only one terminal of its own
 		streams.discipline, err = g.newDiscipline(streams, ch)
@@ -66,17 +67,19 @@ func (g *guest) serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) chann
 		}
 	}
 	streams.mayLinger = !p.Background && (p.Beside || g.hosted())
-	sweeps := g.sweeps.Load()
 	c, exit := g.start(p, streams.child, streams.session())
 	streams.closeChild()
 	if exit != nil {
 		return *exit
 	}
+	if p.Background {
+		g.started.add(c)
+	}
 	_, _ = ch.SendRequest(channel.StartedRequest, false, nil)
 	if streams.discipline != nil {
 		streams.discipline.start(c)
 	}
-	go control(requests, c, streams, p)
+	go g.control(requests, c, streams, p)
 	go streams.feed(ch)
 	var output sync.WaitGroup
 	output.Go(func() { streams.drain(ch, streams.output()) })
@@ -84,7 +87,7 @@ func (g *guest) serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) chann
 		output.Go(func() { streams.drain(ch.Stderr(), streams.stderr) })
 	}
 	status := g.wait(c, p)
-	if p.Background && g.sweeps.Load() == sweeps {
+	if p.Background && !g.started.terminated() {
 		_, _ = ch.SendRequest(channel.EndedRequest, false, ssh.Marshal(channel.Exit{Status: uint32(status)}))
 	}
 	streams.release()
@@ -92,7 +95,7 @@ func (g *guest) serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) chann
 	return channel.Exit{Status: uint32(status)}
 }
 
-func control(requests <-chan *ssh.Request, c *child, s *streams, p channel.Process) {
+func (g *guest) control(requests <-chan *ssh.Request, c *child, s *streams, p channel.Process) {
 	for r := range requests {
 		var size channel.Size
 		var sig channel.Signal
@@ -104,6 +107,10 @@ func control(requests <-chan *ssh.Request, c *child, s *streams, p channel.Proce
 				c.signal(unix.SIGWINCH) // gVisor does not
 			}
 		case r.Type == channel.SignalRequest && ssh.Unmarshal(r.Payload, &sig) == nil:
+			// After one of these the runner soon ends the sandbox by force, whether or not the command has ended.
+			if !p.Beside && slices.Contains([]string{"SIGTERM", "SIGHUP", "SIGQUIT"}, sig.Name) {
+				g.started.terminate()
+			}
 			if p.Service != nil && !p.Beside { // As in a container, it ends its own children as it sees fit.
 				c.signalLeader(unix.SignalNum(sig.Name))
 			} else {

@@ -137,7 +137,7 @@ func (g *guest) wait(c *child, p channel.Process) int {
 	}
 	if !p.Beside {
 		defer kill()
-		defer g.sweeps.Add(1)
+		defer g.started.stop()
 	}
 	var timeUp <-chan time.Time
 	if p.Limit > 0 {

@@ -30,12 +30,12 @@ type guest struct {
 	confined  bool // it is hosted, and can signal no process but the sandbox's
 	oldGVisor bool // see [isOldGVisor]
 	children  *children
+	started   background
 	tty       ttyLink
 	network   *network // nil until the first command, and on the host's loopback
 	mark      atomic.Pointer[tree.Mark]
 	sudo      sudoState
 	rootWatch rootWatch
-	sweeps    atomic.Uint64 // counts the commands that have ended and taken all other processes with them
 }
 
 func newGuest(args []string) (*guest, error) {

@@ -160,6 +160,8 @@ func candidates(ctx context.Context, before []string, word string) (found []cand
 	case missing != nil && missing.GetFlag().Name == "name": // a new run's name cannot be completed
 	case missing != nil && missing.GetFlag().Name == "service":
 		return in.serviceCandidates(ctx, flags.Arg(0)), false
+	case missing != nil && missing.GetFlag().Name == "start":
+		return in.processCandidates(ctx, flags.Arg(0)), false
 	case missing != nil && missing.GetFlag().Name == "container":
 		return in.containerCandidates(ctx, flags.Arg(0)), false
 	case missing != nil:

@@ -37,3 +37,13 @@ func (in invocation) serviceCandidates(ctx context.Context, name string) []candi
 		return names
 	})
 }
+
+// processCandidates lists the processes of start in the same way.
+func (in invocation) processCandidates(ctx context.Context, name string) []candidate {
+	return in.namesInRuns(ctx, name, func(info runner.Info) (names []string) {
+		for _, p := range info.Processes {
+			names = append(names, p.Name)
+		}
+		return names
+	})
+}
