@@ -124,6 +124,14 @@ func TestTheTerminalsAbilities(t *testing.T) {
 	beside.Wait().OK()
 	run.Type("\n")
 	run.Wait().OK()
+
+	p.Env = append(p.Env, "TERM=screen-256color")
+	p.OnTerminal(p.Command("agentspec", "run", "-d", "--name", "apart", "--target", "runc", "--", "sh", "-c", show+"; read -r _")).Wait().OK()
+	t.Cleanup(func() { p.Agentspec("stop", "apart") })
+	attached := p.OnTerminal(p.Command("agentspec", "attach", "apart"))
+	attached.Await("[screen-256color truecolor other ]")
+	attached.Type("\n")
+	attached.Wait().OK()
 }
 
 // exit32 returns a program for i386 that only exits.

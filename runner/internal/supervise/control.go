@@ -40,6 +40,15 @@ func (r *run) term() string {
 	return usualTerm
 }
 
+// knowsTerminal reports whether this process's variables describe the terminal that will show the command.
+// A detached command's variables cannot change when one attaches, so the one that started it is the best guess.
+func (r *run) knowsTerminal() bool {
+	if r.job.Detached {
+		return r.job.Console != nil && os.Getenv("TERM") != "dumb"
+	}
+	return r.term() != "" && r.wiring.Stdio.Own != nil
+}
+
 // abilities returns what a command is told of the user's terminal. A TERM that the spec sets stays.
 func abilities(spec artifact.Run, offered []string) []string {
 	return slices.DeleteFunc(offered, func(e string) bool { return strings.HasPrefix(e, "TERM=") && spec.Env["TERM"] != "" })

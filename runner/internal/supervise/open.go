@@ -53,7 +53,7 @@ func (r *run) open(ctx context.Context) error {
 		return err
 	}
 	process := commandProcess(r.job, img.Artifact.Run, facts.Platform, r.term())
-	if r.term() != "" && !r.job.Detached && r.wiring.Stdio.Own != nil {
+	if r.knowsTerminal() {
 		process.Abilities = abilities(img.Artifact.Run, terminal.Abilities())
 	}
 	if err := r.describe(ctx, facts.ID, process.Command); err != nil {
