@@ -1,16 +1,19 @@
 package project
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/project/internal/outdir"
 	"github.com/agentspec/agentspec/targets"
 )
@@ -46,11 +49,18 @@ func (p *Project) Build(ctx context.Context, b Build) error {
 		}
 		p.options.tellf("removed %s, which is not among the spec's targets", stray.Path)
 	}
+	for _, dir := range built.leftBehind() {
+		p.options.tellf("warning: %s belongs to no spec, since each has a directory of its own; remove it", dir)
+	}
 	return nil
 }
 
 // A StaleError lists the files that are not what the spec gives.
-type StaleError struct{ Files []StaleFile }
+type StaleError struct {
+	Files []StaleFile
+
+	hint string
+}
 
 // A StaleFile is one that is missing, differs or does not belong.
 type StaleFile struct {
@@ -64,11 +74,15 @@ func (e *StaleError) Error() string { return "the artifacts do not match the spe
 
 // Unwrap returns a [diag.Failure] that lists the files.
 func (e *StaleError) Unwrap() error {
-	failure := &advice.Error{Err: errors.New(e.Error()), Hint: "write them anew with  agentspec build  and commit them"}
+	failure := &advice.Error{Err: errors.New(e.Error()), Hint: cmp.Or(e.hint, rebuildHint("agentspec build"))}
 	for _, f := range e.Files {
 		failure.Details = append(failure.Details, f.Path+" "+f.Problem)
 	}
 	return failure
+}
+
+func rebuildHint(command string) string {
+	return "write them anew with  " + command + "  and commit them"
 }
 
 // maxPatchLines bounds what is shown of one file.
@@ -84,7 +98,7 @@ func (p *Project) CheckBuild(ctx context.Context, b Build) error {
 	for _, a := range built.artifacts {
 		differences = append(differences, built.out.Compare(a)...)
 	}
-	var stale StaleError
+	stale := StaleError{hint: built.hint(b)}
 	for _, d := range append(differences, built.strays...) {
 		line, patch := d.Patch(maxPatchLines)
 		stale.Files = append(stale.Files, StaleFile{d.Path, d.Problem, line, patch})
@@ -100,6 +114,38 @@ type lowered struct {
 	out       outdir.Dir
 	artifacts []*targets.Artifact
 	strays    []outdir.Difference
+	spec      string // as the user named it
+}
+
+// leftBehind returns the artifacts from before the spec had a directory of its own.
+func (built lowered) leftBehind() (dirs []string) {
+	former, ok := built.out.Former()
+	if !ok {
+		return nil
+	}
+	for _, name := range former.Built() {
+		dirs = append(dirs, former.Path(name))
+	}
+	return dirs
+}
+
+// hint says how to write what b would check.
+func (built lowered) hint(b Build) string {
+	command := []string{"agentspec", "build"}
+	if filepath.Base(built.spec) != "agent.cue" {
+		command = append(command, "-f", built.spec)
+	}
+	for _, name := range b.Targets {
+		command = append(command, "--target", string(name))
+	}
+	if b.Out != "" {
+		command = append(command, "--out", b.Out)
+	}
+	hint := rebuildHint(text.ShellLine(command))
+	if dirs := built.leftBehind(); len(dirs) > 0 {
+		hint += "; each spec has a directory of its own, so remove " + strings.Join(dirs, " and ")
+	}
+	return hint
 }
 
 // lowerAll lowers every target before any is written.
@@ -113,7 +159,7 @@ func (p *Project) lowerAll(ctx context.Context, b Build, mode compiler.PinMode) 
 	}
 	ctx, end := p.options.begin(ctx, "lower")
 	defer end()
-	built := lowered{out: l.artifactDir()}
+	built := lowered{out: l.artifactDir(), spec: l.Plan().Source.File}
 	if b.Out != "" {
 		built.out = outdir.Dir{Base: b.Out}
 	}
@@ -140,19 +186,17 @@ func (p *Project) lowerAll(ctx context.Context, b Build, mode compiler.PinMode) 
 
 func (l *loaded) artifactDir() outdir.Dir { return outdir.Beside(l.dir(), filepath.Base(l.Path())) }
 
-func (l *loaded) defaultBuild(out outdir.Dir) (names []plan.Target) {
+func (l *loaded) defaultBuild(out outdir.Dir) []plan.Target {
 	if len(l.Plan().Targets) > 0 {
 		return l.Plan().Targets
 	}
-	all := targets.All()
-	for _, t := range all {
-		if _, err := os.Lstat(out.Path(t.Name)); err == nil {
-			names = append(names, t.Name)
-		}
-	}
-	if len(names) > 0 {
+	if names := out.Built(); len(names) > 0 {
 		return names
 	}
+	if former, ok := out.Former(); ok && len(former.Built()) > 0 {
+		return former.Built()
+	}
+	all := targets.All()
 	// If the policy allows none, lowering the first says so.
 	allowed := slices.IndexFunc(all, func(t targets.Target) bool { return l.policy.AllowsTarget(t.Name) })
 	return []plan.Target{all[max(allowed, 0)].Name}

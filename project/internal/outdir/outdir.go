@@ -54,6 +54,23 @@ func (d Dir) isOtherSpecs(name string) bool {
 	return d.Sub == ownDir && named && name != usualSpec && (exists(name) || exists(stem))
 }
 
+// Built lists the targets that have a directory in d.
+func (d Dir) Built() (names []plan.Target) {
+	for _, t := range targets.All() {
+		if _, err := os.Lstat(d.Path(t.Name)); err == nil {
+			names = append(names, t.Name)
+		}
+	}
+	return names
+}
+
+// Former returns where the spec's artifacts lie if they were built while it was alone in its directory.
+// It reports false if d is that place, or if what lies there is agent.cue's.
+func (d Dir) Former() (Dir, bool) {
+	_, err := os.Lstat(filepath.Join(d.Base, usualSpec))
+	return Dir{Base: d.Base, Sub: ownDir}, err != nil && filepath.Dir(d.Sub) == ownDir
+}
+
 // Path returns the directory of one target.
 func (d Dir) Path(t plan.Target) string { return filepath.Join(d.Base, d.Sub, string(t)) }
 

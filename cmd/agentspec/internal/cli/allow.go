@@ -41,7 +41,7 @@ func allow(ctx context.Context, in invocation) error {
 		details(1, "added to "+allowed.Edited)
 	}
 	if allowed.Stale {
-		labelled("next", "agentspec build  to bring the artifacts up to date")
+		labelled("next", in.buildLine()+"  to bring the artifacts up to date")
 	}
 	if len(allowed.Running) > 0 {
 		details(1, "in effect in run "+text.Some(allowed.Running))

@@ -64,6 +64,14 @@ func (f *buildFlags) build(ctx context.Context, in invocation) error {
 	return p.Build(ctx, build)
 }
 
+// buildLine returns the command that builds the spec of this invocation.
+func (in invocation) buildLine() string {
+	if in.specFile == "" {
+		return "agentspec build"
+	}
+	return "agentspec build -f " + text.Shell(in.specFile)
+}
+
 func writeBundle(ctx context.Context, p *project.Project, target plan.Target, dir string) error {
 	command, err := p.Bundle(ctx, target, dir)
 	if err != nil {

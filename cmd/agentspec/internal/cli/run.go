@@ -199,8 +199,8 @@ func approve(
 	}
 	target := resolved.Target()
 	if dir := resolved.StaleArtifact(); dir != "" {
-		notifyf("warning: %s does not match the spec and is not what runs; update it with  agentspec build --target %s",
-			dir, target)
+		notifyf("warning: %s does not match the spec and is not what runs; update it with  %s --target %s",
+			dir, in.buildLine(), target)
 	}
 	if t, _ := targets.Lookup(target); !t.RunForReal {
 		notifyf("warning: the project has not run target %s on real hardware; "+
