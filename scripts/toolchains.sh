@@ -23,7 +23,7 @@ from_npm pnpm-10 pnpm@10.34.10
 
 need_packages pipenv default-jdk-headless maven junit4 libsurefire-java \
 	libmaven-compiler-plugin-java libmaven-jar-plugin-java libmaven-resources-plugin-java
-need_packages chromium chromium-headless-shell
+need_packages chromium chromium-headless-shell libnss3-tools
 from_npm playwright playwright-core@1.66.1
 from_npm pnpm-12 pnpm@12.30.1
 from_npm yarn-1 yarn@1.22.22

@@ -180,6 +180,9 @@ type Process struct {
 	// Abilities are the variables in which the user's terminal describes itself. They count only with a Terminal.
 	Abilities []string `json:"-"`
 
+	// Places are where the workspace, the home, and the other volumes and mounts lie. The guest leaves none of its links there.
+	Places []string `json:"-"`
+
 	// Service, if set, holds the names of the service that the process belongs to. They stand for its own loopback.
 	// Such a process is run as its image expects: an empty Home is its user's own, and as root it can step down with gosu.
 	Service []string `json:"-"`

@@ -86,6 +86,7 @@ func (r *run) startProxy(
 	start = channel.Start{Process: p, Roots: slices.Concat(r.roots(), out.Certificate()), Secrets: vault.Files()}
 	start.Env = b.environ(p.Env, vault)
 	start.Sudo = b.Artifact.Run.Sudo
+	start.Places = b.Artifact.Run.Places()
 	start.OwnHome = !p.AsRoot && p.Service == nil && b.home() != ""
 	return start, sync.OnceFunc(func() {
 		b.board.current.Store(cmp.Or(before, out))

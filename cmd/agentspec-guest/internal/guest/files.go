@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/crypto/ssh"
 
@@ -56,34 +55,14 @@ func (g *guest) installRoots(order channel.Start) error {
 	if err := os.WriteFile(inside.CABundle, roots, 0o644); err != nil {
 		return err
 	}
-	if err := installAuthority(order.Roots); err != nil {
+	if err := installAuthority(order); err != nil {
 		return err
 	}
 	if err := installNSS(order, roots); err != nil {
 		return err
 	}
-	return installKeyStore(order.Env, roots)
-}
-
-// installKeyStore is for Java, which reads no variable of certificates, wherever there is a sign of it.
-func installKeyStore(env []string, roots []byte) error {
-	stores := []string{"/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts"}
-	_, err := os.Stat("/usr/lib/jvm")
-	wanted := err == nil
-	for _, e := range env {
-		// Only in the image itself: in the workspace or a mount, the link would outlast the run.
-		if home, ok := strings.CutPrefix(e, "JAVA_HOME="); ok && inRoot(home+"/lib/security") {
-			stores = append(stores, home+"/lib/security/cacerts")
-		}
-		wanted = wanted || strings.HasPrefix(e, "JAVA_")
-	}
-	if !wanted {
-		return nil
-	}
-	for _, store := range stores {
-		_ = link(store, inside.CAKeyStore) // it may lie in a read-only mount
-	}
-	return os.WriteFile(inside.CAKeyStore, certs.KeyStore(roots), 0o644)
+	installCertifi(order.Process)
+	return installKeyStore(order.Process, roots)
 }
 
 // installSecrets puts values on the tmpfs, and nowhere else: the root's overlay is on the host's disk.
@@ -129,9 +108,12 @@ func (g *guest) refreshSecrets(requests <-chan *ssh.Request) {
 	}
 }
 
-// inRoot reports whether a path lies in the root file system and in no other mount.
-func inRoot(path string) bool {
+// inImage reports whether a path lies in the root file system, and in none of places. In a streamed sandbox, those are no mounts.
+func inImage(path string, places []string) bool {
 	path = fsutil.RealPath(path)
+	if slices.ContainsFunc(places, func(place string) bool { return fsutil.Within(path, fsutil.RealPath(place)) }) {
+		return false
+	}
 	mounts, err := mountinfo.GetMounts(nil)
 	return err == nil && !slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool { return m.Mountpoint != "/" && fsutil.Within(path, m.Mountpoint) })
 }

@@ -40,7 +40,7 @@ func (g *guest) offerSudo(order channel.Start) error {
 	if err != nil {
 		return err
 	}
-	found, shadowed := linkSudo(self, filepath.SplitList(sudo.Variable(order.Env, "PATH")))
+	found, shadowed := linkSudo(self, filepath.SplitList(sudo.Variable(order.Env, "PATH")), order.Places)
 	if shadowed || order.Sudo && !found {
 		if err := link(sudoDir+"/sudo", self); err != nil {
 			return err
@@ -68,10 +68,10 @@ func (g *guest) offerSudo(order channel.Start) error {
 
 // linkSudo replaces each sudo of the image, and adds one if there is none. It reports whether
 // a search of path now finds the guest, or finds a program that could not be replaced.
-func linkSudo(self string, path []string) (found, shadowed bool) {
+func linkSudo(self string, path, places []string) (found, shadowed bool) {
 	usual := []string{"/usr/local/bin", "/usr/bin", "/bin"}
 	// In a mount or a volume, the link would outlast the sandbox.
-	place := func(dir string) bool { return inRoot(dir) && link(dir+"/sudo", self) == nil }
+	place := func(dir string) bool { return inImage(dir, places) && link(dir+"/sudo", self) == nil }
 	for _, dir := range slices.Concat(path, usual) {
 		if _, err := os.Lstat(dir + "/sudo"); err != nil || !filepath.IsAbs(dir) {
 			continue
