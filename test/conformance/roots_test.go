@@ -27,7 +27,7 @@ func ownRootsAreReplaced(t *testing.T, s sandbox) {
 	s.SpecWith(image, "")
 	const want = "the workspace's\nname=own\nname=agentspec\n"
 	s.Run(script + "; touch work").OK().Prints(want)
-	s.Agentspec("run", "--resume", "1", "--", "sh", "-c", script).OK().Prints(want)
+	s.Agentspec("run", "--trust", "--resume", "1", "--", "sh", "-c", script).OK().Prints(want)
 
 	testenv.WriteFile(t, s.Home+"/pki/nssdb/pkcs11.txt", "name=the user's\n")
 	s.SpecWith(image, `mounts: "~/.pki": {source: "~/pki", mode: "copy"}`)

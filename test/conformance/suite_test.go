@@ -43,6 +43,7 @@ var promises = []promise{
 	execBesideRealPrograms, emptyWritesReturn, programsUndisturbed, stopsAndContinues, interactivePrograms, shellBesideTheCommand,
 	debuggedProgramsWork, promptsKeepToTheirTerminal, forked, resetsArePassedOn, tunnelsEndWithTheirClients,
 	servicesRun, containersRun, sudoGivesRoot,
+	guestIsOutOfReach, namesResolveForIPv4, ownRootsAreReplaced,
 }
 
 func TestConformance(t *testing.T) {
@@ -97,7 +98,7 @@ var onAMac = []promise{
 func promisesOf(rt testenv.Runtime) []promise {
 	switch target, _ := targets.Lookup(rt.Target); {
 	case rt.Target == "kubernetes" && !testenv.Long():
-		return append([]promise{verified, killedRunner}, inACluster...)
+		return append([]promise{verified, killedRunner, guestIsOutOfReach, namesResolveForIPv4, ownRootsAreReplaced}, inACluster...)
 	case rt.Target == "kubernetes":
 		return slices.Concat(promises, inACluster, longInACluster)
 	case artifact.Unseal(target).Hosted:

@@ -52,7 +52,7 @@ func writeImage(w io.Writer, at *Site) error {
 		return err
 	}
 	added := map[string]bool{}
-	for _, dir := range append([]string{inside.GuestDir}, at.Launch.Load.Dirs...) {
+	for _, dir := range at.Launch.Load.Dirs {
 		// Through the image's own symlinks, and from the first directory that it lacks.
 		resolved, err := securejoin.SecureJoin(at.ImageDir, dir)
 		if err != nil {
@@ -84,5 +84,15 @@ func writeImage(w io.Writer, at *Site) error {
 	if info, err := os.Lstat(at.ImageDir + inside.GuestDir); err == nil && !info.IsDir() {
 		return fmt.Errorf("its %s is not a directory", inside.GuestDir)
 	}
-	return errors.Join(a.AddTree(at.Host.Guest, inside.Guest[1:]), a.Close())
+	return errors.Join(addGuest(a, at.Host.Guest), a.Close())
+}
+
+// addGuest gives the guest to root, in a sticky directory. Another user can then add files there, but cannot replace the guest.
+func addGuest(a tree.Archive, guest string) error {
+	if err := a.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: inside.GuestDir[1:], Mode: 0o1777}); err != nil {
+		return err
+	}
+	a.UID = 0
+	a.GID = 0
+	return a.AddTree(guest, inside.Guest[1:])
 }

@@ -114,6 +114,12 @@ func (e engine) commands(run artifact.Run, f hostFacts) artifact.Commands {
 	if f.asRoot { // Mapping a user to 0 of the parent namespace takes CAP_SETFCAP. The command does not get it.
 		args = append(args, "--cap-add=SETFCAP")
 	}
+	// The guest adds addresses to the loopback, and gives this up before it reads anything. Docker hands it only to user 0.
+	if f.asRoot || e == podman {
+		args = append(args, "--cap-add=NET_ADMIN")
+	}
+	// As a mount point, the guest's directory cannot be renamed or replaced. The engine fills the volume from the image.
+	args = append(args, "--mount=type=volume,target="+inside.GuestDir)
 	args = append(args, "--security-opt=seccomp="+f.dir+"/"+seccompFile,
 		"--interactive", "--name="+f.id, "--hostname=sandbox", "--init=false", "--ipc=private",
 		"--shm-size=2g", "--sysctl=net.ipv4.ip_unprivileged_port_start=0", "--env=GOMAXPROCS=2")
@@ -146,7 +152,7 @@ func (e engine) commands(run artifact.Run, f hostFacts) artifact.Commands {
 	return artifact.Commands{
 		Start:   append(args, f.image, inside.Guest, "serve"),
 		Stop:    f.with("kill", f.id),
-		Cleanup: [][]string{f.with("rm", "--force", f.id)},
+		Cleanup: [][]string{f.with("rm", "--force", "--volumes", f.id)},
 	}
 }
 

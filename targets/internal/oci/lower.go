@@ -147,6 +147,8 @@ func (r runtime) mounts(run *artifact.Run) []specs.Mount {
 	for _, p := range run.HostPaths {
 		mounts = append(mounts, r.bindMount(p, p, plan.ReadOnly))
 	}
+	// As a mount point, the guest's directory cannot be renamed or replaced.
+	mounts = append(mounts, virtualMount(inside.GuestDir, "tmpfs", "nodev", "mode=1777"))
 	mounts = append(mounts, r.bindMount(inside.Guest, artifact.GuestFile, plan.ReadOnly))
 	for _, b := range run.Binds("", family.SourceParameter) {
 		mode := plan.ReadWrite

@@ -13,6 +13,7 @@ import (
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/targets/internal/family"
 )
 
@@ -161,6 +162,9 @@ func (r runtime) bindShim(a *artifact.Artifact, h artifact.Host) (*artifact.Laun
 		config.Process.User = specs.User{UID: uint32(h.UID), GID: uint32(h.GID)}
 		if h.UID != 0 {
 			config.Process.Capabilities = &specs.LinuxCapabilities{}
+			// A runtime may give a tmpfs the mode of its mount point, so the guest has to own it.
+			own := slices.IndexFunc(config.Mounts, func(m specs.Mount) bool { return m.Destination == inside.GuestDir })
+			config.Mounts[own].Options = append(config.Mounts[own].Options, fmt.Sprint("uid=", h.UID), fmt.Sprint("gid=", h.GID))
 		}
 	} else {
 		launch.Unenforced = dropUnenforceable(config.Linux, a.Run.Limits, h.RootCgroups, h.UID)

@@ -64,6 +64,10 @@ func peer(conn *net.UnixConn) (pid int) {
 
 // Relay joins its standard input and output to the guest that listens.
 func Relay([]string) (int, error) {
+	// The command may be the same user. This keeps it from the descriptors that carry the channel.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return 0, err
+	}
 	conn, err := net.Dial("unix", relaySocket)
 	for end := time.Now().Add(relayPatience); err != nil && time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
 		conn, err = net.Dial("unix", relaySocket)

@@ -92,6 +92,10 @@ func mountRoot(o owner) error {
 	if err := o.mkdir(guestDir); err != nil {
 		return err
 	}
+	// As a mount point, it cannot be renamed or replaced.
+	if err := unix.Mount(guestDir, guestDir, "", unix.MS_BIND, ""); err != nil {
+		return err
+	}
 	if err := os.WriteFile("/root"+inside.Guest, nil, 0o755); err != nil {
 		return err
 	}
