@@ -86,7 +86,10 @@ func (run *Run) RemoveContainerDirs() error { return run.removeWithPrefix(contai
 // ForgetContainers drops all that is kept of the containers of an earlier start.
 func (run *Run) ForgetContainers() error {
 	run.Containers = nil
-	return errors.Join(run.RemoveContainerDirs(), run.removeWithPrefix(containerOutputPrefix))
+	if err := run.RemoveContainerDirs(); err != nil {
+		return err
+	}
+	return run.removeWithPrefix(containerOutputPrefix)
 }
 
 func (run *Run) removeWithPrefix(prefix string) error {
