@@ -78,6 +78,15 @@ func TestTestcontainersForNode(t *testing.T) {
 	testcontainers(t, testenv.Node, "node /usr/local/app/main.js")
 }
 
+// The guest traces commands on an old gVisor, where two execs in quick succession can hang a traced process.
+func TestManyExecsAtOnce(t *testing.T) {
+	if !testenv.Long() {
+		t.Skip("make test LONG=1 runs it")
+	}
+	t.Parallel()
+	newProject(t, "gvisor", testenv.TestcontainersGo).Run("testcontainers-go execs").OK().Prints("succeeded: 80\n")
+}
+
 func testcontainers(t *testing.T, client, command string) {
 	onEach(t, nil, func(t *testing.T, runtime string) {
 		p := newProject(t, runtime, client)

@@ -21,7 +21,10 @@ func (t *tracer) follow(pid int) error {
 		runtime.LockOSThread()
 		t.started = true
 	}
-	return ptrace(unix.PTRACE_SEIZE, pid, unix.PTRACE_O_TRACESECCOMP|unix.PTRACE_O_TRACESYSGOOD|followChildren)
+	// An exec ends a process's other threads, which stay until the tracer has reaped them. On gVisor, a second exec
+	// before that waits for them for ever. So a process stops after each exec, and they are reaped before it goes on.
+	const options = unix.PTRACE_O_TRACESECCOMP | unix.PTRACE_O_TRACESYSGOOD | unix.PTRACE_O_TRACEEXEC | followChildren
+	return ptrace(unix.PTRACE_SEIZE, pid, options)
 }
 
 func ptrace(request, thread, data int) error {

@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -30,8 +32,10 @@ func main() {
 		database(ctx)
 	case "generic":
 		generic(ctx)
+	case "execs":
+		execs(ctx)
 	default:
-		log.Fatal("name postgres or generic")
+		log.Fatal("name postgres, generic or execs")
 	}
 }
 
@@ -83,6 +87,28 @@ func generic(ctx context.Context) {
 	check(peer.Terminate(ctx))
 	check(web.Terminate(ctx, testcontainers.StopTimeout(0)))
 	check(group.Remove(ctx))
+}
+
+// execs runs rounds of commands at once, as a wait for a port does. Each is a shell that at once becomes another program.
+func execs(ctx context.Context) {
+	idle := must(testcontainers.Run(ctx, os.Getenv("BUSYBOX"), testcontainers.WithCmd("sleep", "3600")))
+	var succeeded atomic.Int32
+	for range 10 {
+		var round sync.WaitGroup
+		for range 8 {
+			round.Go(func() {
+				hung := time.AfterFunc(time.Minute, func() { log.Fatal("a command hangs") })
+				defer hung.Stop()
+				status, _, err := idle.Exec(ctx, []string{"sh", "-c", "exec /bin/true"})
+				check(err)
+				if status == 0 {
+					succeeded.Add(1)
+				}
+			})
+		}
+		round.Wait()
+	}
+	fmt.Println("succeeded:", succeeded.Load())
 }
 
 func text(r io.Reader) string { return strings.TrimSpace(string(must(io.ReadAll(r)))) }
