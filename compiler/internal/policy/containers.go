@@ -105,11 +105,12 @@ func (c *checker) blameContainers(ctx context.Context, specs []object, shared di
 			continue
 		}
 		aboutImage := func(d diag.Diagnostic) bool { return d.Field == "image" }
-		if !slices.ContainsFunc(broken, aboutImage) {
+		switch {
+		case !slices.ContainsFunc(broken, aboutImage):
 			c.reportBroken(broken, access.ContainersField)
-		} else if hasWildcard(image.Name) {
+		case hasWildcard(image.Name):
 			c.refuse(image.Field, "spec.image", "name each image with its tag", "the policy constrains images, and cannot judge all that %q matches", image.Name)
-		} else {
+		default:
 			c.refuse(image.Field, "spec.image", "use another image", "%q breaks the policy's constraint on images", image.Name)
 		}
 		return nil
