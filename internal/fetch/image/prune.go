@@ -41,13 +41,34 @@ type Entry struct {
 	LastUse time.Time
 }
 
-// Entries lists the unpacked images. A cache that a later release laid out has none that this one may remove.
-func (c Cache) Entries() (all []Entry) {
+// list returns the cache's files. A cache that a later release laid out has none that this one may remove.
+func (c Cache) list() []os.DirEntry {
 	names, err := os.ReadDir(string(c))
 	if err != nil || errors.Is(c.open(), fsutil.ErrNewerFormat) {
 		return nil
 	}
-	for _, e := range names {
+	return names
+}
+
+// An AnswerFile holds what a registry last told [Cache.Find] of a name. It can be removed at any time.
+type AnswerFile struct {
+	Path    string
+	LastUse time.Time
+}
+
+// Answers lists the files that [Cache.Find] has left.
+func (c Cache) Answers() (all []AnswerFile) {
+	for _, e := range c.list() {
+		if info, err := e.Info(); err == nil && strings.HasSuffix(e.Name(), answerSuffix) {
+			all = append(all, AnswerFile{filepath.Join(string(c), e.Name()), info.ModTime()})
+		}
+	}
+	return all
+}
+
+// Entries lists the unpacked images.
+func (c Cache) Entries() (all []Entry) {
+	for _, e := range c.list() {
 		dir := filepath.Join(string(c), e.Name())
 		info, err := os.Stat(dir + usedSuffix)
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
@@ -24,6 +25,9 @@ import (
 
 // maxUnpinnedConfig bounds the configuration of an image that no lock pins, since its caller keeps many in memory.
 const maxUnpinnedConfig = 1 << 20
+
+// answerSuffix ends the name of a file that holds an [answer]. The file's time is that of its last use.
+const answerSuffix = ".answer"
 
 // A Query asks for an image that no lock pins.
 type Query struct {
@@ -65,8 +69,9 @@ func (c Cache) Find(ctx context.Context, q Query) (*Found, error) {
 	}
 	// The login is part of the key, so that what was learnt with one is not told to a query without.
 	key := digest.FromString(fmt.Sprintf("%q %s %t", q.Ref, q.Platform, q.Login))
-	file := filepath.Join(string(c), key.Encoded()+".answer")
+	file := filepath.Join(string(c), key.Encoded()+answerSuffix)
 	if found := q.recall(ctx, src, file); found != nil {
+		_ = os.Chtimes(file, time.Now(), time.Now()) // If it has just been pruned, the next query asks again.
 		return found, nil
 	}
 	fresh, err := q.ask(ctx, src)

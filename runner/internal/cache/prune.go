@@ -70,6 +70,7 @@ func Prune(ctx context.Context, current state.Workspace, how Pruning) (Pruned, e
 		errs = append(errs, err)
 	}
 	all = append(all, imageEntries(current.Dirs, &done.Images)...)
+	all = append(all, answerEntries(current.Dirs)...)
 	errs = append(errs, dropOldest(ctx, all, how))
 	return done, errors.Join(append(errs, ctx.Err())...)
 }
@@ -112,6 +113,14 @@ func imageEntries(d dirs.Dirs, count *int) []entry {
 		if !slices.ContainsFunc(lowers, liesInImage) {
 			all = append(all, entry{e.Dir, e.LastUse, count, e.Remove})
 		}
+	}
+	return all
+}
+
+// answerEntries lists what registries said of the images of containers. The user is not told how many are dropped.
+func answerEntries(d dirs.Dirs) (all []entry) {
+	for _, a := range imagebuild.Images(d.Cache).Answers() {
+		all = append(all, entry{a.Path, a.LastUse, new(int), func() (bool, error) { return true, os.RemoveAll(a.Path) }})
 	}
 	return all
 }

@@ -13,13 +13,18 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 
+	"github.com/agentspec/agentspec/internal/base/dirs"
+	"github.com/agentspec/agentspec/internal/imagebuild"
 	"github.com/agentspec/agentspec/runner/audit"
+	"github.com/agentspec/agentspec/runner/internal/cache"
 	"github.com/agentspec/agentspec/runner/internal/docker"
+	"github.com/agentspec/agentspec/runner/internal/state"
 	"github.com/agentspec/agentspec/test/testenv"
 )
 
@@ -141,6 +146,28 @@ func TestAnImageIsHeldUntilTheRunEnds(t *testing.T) {
 	}
 	r.fails("hub.test/app:1", "the run is ending")
 	w.start("hub.test/**:*").file("hub.test/app:1", "greeting")
+}
+
+func TestPruningDropsTheAnswersThatAreUnused(t *testing.T) {
+	w := newWorld(t)
+	here := state.Workspace{Dirs: dirs.Dirs{State: t.TempDir(), Cache: testenv.TempDir(t)}}
+	w.cache = imagebuild.Images(here.Dirs.Cache)
+	for _, name := range []string{"used:1", "unused:1"} {
+		w.push(name, greeting)
+		w.start("hub.test/**:*").file("hub.test/"+name, "greeting")
+	}
+	longAgo := time.Now().Add(-2 * cache.UnusedFor)
+	for _, a := range w.cache.Answers() {
+		testenv.Check(t, os.Chtimes(a.Path, longAgo, longAgo))
+	}
+	w.start("hub.test/**:*").file("hub.test/used:1", "greeting")
+	_, err := cache.Prune(t.Context(), here, cache.Pruning{UnusedFor: cache.UnusedFor, MaxBytes: cache.MaxBytes})
+	testenv.Check(t, err)
+
+	w.network.Dial = func(context.Context, string) (net.Conn, error) { return nil, errors.New("no network") }
+	offline := w.start("hub.test/**:*")
+	offline.file("hub.test/used:1", "greeting")
+	offline.fails("hub.test/unused:1", "no network")
 }
 
 func TestPullsOfOneNameAtOnceAreOne(t *testing.T) {
