@@ -94,9 +94,13 @@ func (c *comparison) containers() {
 
 // containerImages calls a pattern wider unless one earlier pattern allows all that it does.
 func (c *comparison) containerImages(before, now *plan.Containers) {
+	gained := "containers can now run %s"
+	if before.Login && now.Login { // A login that is new has a finding of its own.
+		gained += ", fetched with the login of whoever runs this"
+	}
 	for i, pattern := range now.Images {
 		if !coveredBy(before.Images, pattern) && slices.Index(now.Images, pattern) == i {
-			c.add(Widened, containerKind, imagesField.Index(i), Say("containers can now run %s", pattern))
+			c.add(Widened, containerKind, imagesField.Index(i), Say(gained, pattern))
 		}
 	}
 	for i, pattern := range before.Images {
