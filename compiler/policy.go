@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/internal/policy"
 	"github.com/agentspec/agentspec/compiler/internal/spec"
 	"github.com/agentspec/agentspec/compiler/plan"
@@ -40,3 +41,6 @@ func (p Policy) AllowsTarget(t plan.Target) bool { return p.layers.AllowsTarget(
 
 // BoundSecrets names the secrets of s that the policy binds to hosts, and that so go only over verified TLS.
 func (p Policy) BoundSecrets(s *Spec) []string { return p.layers.BoundSecrets(s.file) }
+
+// DeniedHosts returns the denyHosts of all of the policy's files.
+func (p Policy) DeniedHosts() []egress.Pattern { return p.layers.DeniedHosts() }

@@ -115,6 +115,7 @@ func (p *personal) job(ctx context.Context, t targets.Target) (runner.Job, error
 		MountSources:  p.mountSources,
 		SecretSources: p.secretSources,
 		TLSOnly:       p.policy.BoundSecrets(p.Spec),
+		DeniedHosts:   p.policy.DeniedHosts(),
 		MayUseLogin:   p.MayUseLogin,
 		KernelSource:  p.KernelSource(),
 		OneOff:        p.oneOffToKeep(),

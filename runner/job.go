@@ -7,6 +7,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/wire/channel"
@@ -28,6 +29,8 @@ type Job struct {
 	// TLSOnly names the brokered secrets that are sent over verified TLS only, and not in plain HTTP even to loopback.
 	// A stored login is treated so without being named.
 	TLSOnly []string
+	// DeniedHosts are hosts to which no registry can lead the pull of a container's image.
+	DeniedHosts []egress.Pattern
 	// MayUseLogin reports whether an image, a Feature or a package may be fetched with the user's login
 	// to its registry. If it is nil, all may be.
 	MayUseLogin func(plan.Private) bool
@@ -124,7 +127,7 @@ func (r *Runner) accept(job Job) (supervise.Supervisor, supervise.Job, error) {
 	}
 	accepted := supervise.Job{
 		Artifact: artifact.Unseal(job.Artifact), MountSources: job.MountSources, SecretSources: job.SecretSources,
-		TLSOnly: job.TLSOnly, MayUseLogin: job.MayUseLogin, KernelSource: job.KernelSource,
+		TLSOnly: job.TLSOnly, DeniedHosts: job.DeniedHosts, MayUseLogin: job.MayUseLogin, KernelSource: job.KernelSource,
 		Spec: job.Spec, Lock: job.Lock, SetupTargets: job.SetupTargets,
 		Name: job.Name, Command: job.Command, Agent: supervise.AgentStart(job.Agent), Env: job.Env, Dir: job.Dir,
 		Resume: job.Resume, Sync: job.Sync, ThreeWay: job.ThreeWay, From: job.From, Fork: state.Point(job.Fork), Untrusted: job.Foreign,

@@ -203,3 +203,22 @@ func TestContainersAreListedAndLogged(t *testing.T) {
 		}
 	})
 }
+
+func TestAPolicyBoundsWhereAPullLeads(t *testing.T) {
+	onRuncAndGVisor(t, func(_ *testing.T, s sandbox) {
+		moved := s.registry.Host + "/moved:1"
+		s.registry.Intercept(func(reply http.ResponseWriter, r *http.Request) bool {
+			if !strings.Contains(r.URL.Path, "/moved/") {
+				return false
+			}
+			// This is the same server by another name. Without the policy it is refused too, but for another reason.
+			http.Redirect(reply, r, "http://"+strings.Replace(r.Host, "127.0.0.1", "localhost", 1)+r.URL.Path, http.StatusTemporaryRedirect)
+			return true
+		})
+		s.allowContainers("")
+		s.Spec(fmt.Sprintf("containers: images: [%q]", moved))
+		s.Write("ceiling.cue", `denyHosts: ["localhost"]`)
+		s.Agentspec("run", "--trust", "--policy", "ceiling.cue", "--", "sh", "-c", ". ./docker.sh; pull "+moved+"; true").OK()
+		s.Agentspec("log").OK().Says("deny   PULL " + moved).Says("the pull leads to localhost, which the policy denies")
+	})
+}

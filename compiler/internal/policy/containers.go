@@ -3,13 +3,16 @@ package policy
 import (
 	"context"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/internal/eval"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access"
+	"github.com/agentspec/agentspec/internal/base/imagename"
 	"github.com/agentspec/agentspec/internal/base/text"
 )
 
@@ -27,6 +30,9 @@ func (c *checker) containers() {
 		c.refuse(access.ContainersField, "services.root", "use  services  in their place",
 			"the policy does not allow a service to run as root, which any container can")
 	}
+	for _, image := range asked.Images {
+		c.containerRegistry(image)
+	}
 	if bound, bounded := c.egressBound(); bounded && c.Images == nil {
 		for _, image := range asked.Images {
 			if hasWildcard(image.Name) {
@@ -34,6 +40,16 @@ func (c *checker) containers() {
 					"with %q the agent chooses what is sent to a registry, outside the egress rules, and the policy lists no images", image.Name)
 			}
 		}
+	}
+}
+
+// containerRegistry refuses a pattern whose registry is a denied host.
+func (c *checker) containerRegistry(image access.Named) {
+	registry := url.URL{Host: imagename.Registry(image.Name)}
+	host, _ := egress.ParseHost(registry.Hostname()) // Nothing is pulled from a host that does not parse.
+	if i := slices.IndexFunc(c.denied, func(d egress.Pattern) bool { return d.Matches(host) }); i >= 0 {
+		c.refuse(image.Field, diag.Field("denyHosts").Index(i), "use another registry",
+			"the policy denies %s, from which %q is pulled", c.denied[i], image.Name)
 	}
 }
 

@@ -28,7 +28,11 @@ func (c *checker) images() {
 		return
 	}
 	for _, image := range c.demands.Images {
-		if !slices.ContainsFunc(c.Images, func(origin string) bool { return comesFrom(image.Name, origin) }) {
+		origins := c.Images
+		if slices.Contains(c.containerImages(), image) { // As a pattern, "oci:5000/app" names a registry and its port.
+			origins = slices.DeleteFunc(slices.Clone(origins), func(origin string) bool { return isLocalKind(trimOrigin(origin)) })
+		}
+		if !slices.ContainsFunc(origins, func(origin string) bool { return comesFrom(image.Name, origin) }) {
 			c.refuse(image.Field, "images", "use one from "+orList(c.Images), "the policy does not allow %q", image.Name)
 		}
 	}
@@ -70,12 +74,12 @@ func (c *checker) packages() {
 // comesFrom reports whether ref is origin, or lies below it. A registry's name does not stand for its other ports.
 // If ref is a pattern, the answer holds for all that it matches, since its wildcards must come after origin.
 func comesFrom(ref, origin string) bool {
-	origin = strings.TrimSuffix(strings.TrimRight(origin, "*"), "/")
+	origin = trimOrigin(origin)
 	rest, ok := strings.CutPrefix(ref, origin)
 	switch {
 	case !ok || origin == "" || hasWildcard(origin) || strings.Contains(ref, "/../") || strings.Contains(ref, "%"):
 		return false
-	case rest == "" || origin == "oci:" || origin == plan.BuiltPrefix:
+	case rest == "" || isLocalKind(origin):
 		return true
 	case origin == "host":
 		return false
@@ -87,3 +91,8 @@ func comesFrom(ref, origin string) bool {
 	hasPath := strings.Contains(origin, "/")
 	return rest[0] == '/' || hasPath && (rest[0] == ':' || rest[0] == '@')
 }
+
+func trimOrigin(origin string) string { return strings.TrimSuffix(strings.TrimRight(origin, "*"), "/") }
+
+// isLocalKind reports whether an origin stands for all layouts or for all builds.
+func isLocalKind(origin string) bool { return origin == "oci:" || origin == plan.BuiltPrefix }

@@ -112,6 +112,14 @@ func (p Policy) AllowsTarget(t plan.Target) bool {
 	return !slices.ContainsFunc(p.layers, func(c *layer) bool { return c.Targets != nil && !slices.Contains(c.Targets, t) })
 }
 
+// DeniedHosts returns the denyHosts of all layers.
+func (p Policy) DeniedHosts() (denied []egress.Pattern) {
+	for _, l := range p.layers {
+		denied = append(denied, l.denied...)
+	}
+	return denied
+}
+
 // OnlyTargets returns the part of p that holds for a sandbox of agentspec's own, which has no grants.
 func (p Policy) OnlyTargets() (only Policy) {
 	for _, c := range p.layers {

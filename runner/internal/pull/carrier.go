@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -28,6 +29,7 @@ const (
 // A layer is only ever asked of the registry, so the URLs of a foreign one are not used.
 type carrier struct {
 	registry  string // This is the host, and perhaps the port, that the pattern names.
+	config    Config
 	transport *proxy.Transport
 	download  *allowance
 	request   *request
@@ -36,9 +38,9 @@ type carrier struct {
 }
 
 // newCarrier returns one whose transport must be closed.
-func newCarrier(network proxy.Network, download *allowance, r *request) *carrier {
-	c := &carrier{registry: imagename.Registry(r.full), download: download, request: r}
-	c.transport = proxy.NewTransport(network, c.route)
+func newCarrier(config Config, download *allowance, r *request) *carrier {
+	c := &carrier{registry: imagename.Registry(r.full), config: config, download: download, request: r}
+	c.transport = proxy.NewTransport(config.Network, c.route)
 	return c
 }
 
@@ -46,8 +48,11 @@ func (c *carrier) RoundTrip(r *http.Request) (*http.Response, error) {
 	if redirects(r) > maxRedirects {
 		return nil, fmt.Errorf("the registry redirected more than %d times", maxRedirects)
 	}
-	if r.URL.Scheme != "https" && r.URL.Host != c.registry {
-		return nil, c.deny(misled(fmt.Sprintf("%.100q without TLS", r.URL.Host)))
+	if d := c.checkPolicy(r); d != nil {
+		return nil, c.deny(d)
+	}
+	if d := c.checkTLS(r); d != nil {
+		return nil, c.deny(d)
 	}
 	c.request.sent.Add(int64(len(r.URL.RequestURI())))
 	reply, err := c.transport.RoundTrip(r)
@@ -60,6 +65,40 @@ func (c *carrier) RoundTrip(r *http.Request) (*http.Response, error) {
 	isLayer := c.layers.Load() && reply.StatusCode == http.StatusOK && strings.Contains(origin(r).URL.Path, "/blobs/")
 	reply.Body = &meteredBody{ReadCloser: reply.Body, carrier: c, isLayer: isLayer}
 	return reply, nil
+}
+
+// checkPolicy denies a request to a host that the policy denies. The transport refuses a host that does not parse.
+func (c *carrier) checkPolicy(r *http.Request) *denial {
+	host, _ := egress.ParseHost(r.URL.Hostname())
+	if !slices.ContainsFunc(c.config.DeniedHosts, func(p egress.Pattern) bool { return p.Matches(host) }) {
+		return nil
+	}
+	return &denial{
+		rule: policyRule, reason: fmt.Sprintf("the pull leads to %s, which the policy denies", host),
+		advice: "Use an image from another registry, or ask whoever keeps the policy.",
+	}
+}
+
+// checkTLS allows plain HTTP only to a registry whose address needs no look-up. Any other name could be made to
+// stand for a private address, where only a certificate proves it. A login goes in clear only within this machine.
+func (c *carrier) checkTLS(r *http.Request) *denial {
+	if r.URL.Scheme == "https" {
+		return nil
+	}
+	host, _ := egress.ParseHost(r.URL.Hostname())
+	address := fixedAddress(host)
+	if r.URL.Host != c.registry || !address.IsValid() {
+		return misled(fmt.Sprintf("%.100q without TLS", r.URL.Host))
+	}
+	// A refresh token is sent in the body of a POST.
+	hasCredentials := r.Header.Get("Authorization") != "" || r.Method == http.MethodPost
+	if c.config.Containers.Login && hasCredentials && !address.IsLoopback() {
+		return &denial{
+			rule: loginRule, reason: fmt.Sprintf("%s asks for a login without TLS", c.registry),
+			advice: "Serve the registry over TLS, or pull from it without containers.login.",
+		}
+	}
+	return nil
 }
 
 func (c *carrier) deny(d *denial) error {

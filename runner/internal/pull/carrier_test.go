@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/test/testenv"
 )
@@ -57,6 +58,11 @@ func TestWhereARegistryCanLeadAPull(t *testing.T) {
 		{"hub.test", "https://office.test", "10.0.0.1:443", false},
 		{"office.test", "https://office.test:8443", "10.0.0.1:8443", true},
 		{"hub.test", "http://cdn.test", "11.0.0.2:80", false},
+		{"hub.test", "http://hub.test", "11.0.0.1:80", false},
+		{"office.test", "http://office.test", "10.0.0.1:80", false},
+		{"hub.test", "https://denied.test", "11.0.0.4:443", false},
+		{"hub.test", "https://DENIED.test.:8443", "11.0.0.4:8443", false},
+		{"hub.test", "https://a.paste.test", "11.0.0.5:443", false},
 		{"hub.test", "https://intranet.test", "10.0.0.2:443", false},
 		{"office.test", "https://intranet.test", "10.0.0.2:443", false},
 		{"hub.test", "https://10.0.0.2", "10.0.0.2:443", false},
@@ -81,6 +87,7 @@ func TestWhereARegistryCanLeadAPull(t *testing.T) {
 				w.registry.Push(t, "app:1", img)
 				w.answer(lure(c.registry, c.origin))
 				r := w.start("hub.test/**:*", "office.test/**:*", "localhost:5000/**:*")
+				r.config.DeniedHosts = []egress.Pattern{"denied.test", "*.paste.test"}
 				_, err := r.Pull(t.Context(), c.registry+"/app:1")
 				dialled, requests := w.traffic()
 				if (err == nil) != c.allowed || anyHas(dialled, c.address) != c.allowed || !anyHas(requests, c.registry+"/v2/") {
@@ -102,6 +109,33 @@ func TestThisMachineMustBeNamedByItsAddress(t *testing.T) {
 	}
 	for _, host := range []string{w.registry.Host, strings.Replace(w.registry.Host, "127.0.0.1", "localhost", 1)} {
 		w.start(plan.ImagePattern(host+"/**:*")).file(host+"/app:1", "greeting")
+	}
+}
+
+func TestALoginDoesNotLeaveThisMachineInClear(t *testing.T) {
+	for name, c := range map[string]struct{ login, challenge string }{
+		"a password":      {`"username": "me", "password": "sesame"`, `Basic realm="office"`},
+		"a refresh token": {`"identitytoken": "sesame"`, `Bearer realm="http://10.0.0.1:5000/token"`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.push("public:1", greeting)
+			w.storeLogins(`{"auths": {"10.0.0.1:5000": {` + c.login + `}}}`)
+			w.network.Dial = func(context.Context, string) (net.Conn, error) { return net.Dial("tcp", w.registry.Host) }
+			w.start("10.0.0.1:5000/**:*").file("10.0.0.1:5000/public:1", "greeting")
+
+			w.registry.Intercept(func(reply http.ResponseWriter, r *http.Request) bool {
+				if r.Header.Get("Authorization") != "" || r.FormValue("refresh_token") != "" {
+					t.Error("the login was sent")
+				}
+				reply.Header().Set("Www-Authenticate", c.challenge)
+				reply.WriteHeader(http.StatusUnauthorized)
+				return true
+			})
+			r := w.start("10.0.0.1:5000/**:*")
+			r.config.Containers.Login = true
+			r.denies("10.0.0.1:5000/private:1", "asks for a login without TLS")
+		})
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/imagename"
 	"github.com/agentspec/agentspec/internal/fetch/image"
@@ -33,11 +34,12 @@ const (
 
 // Config is what the pulls of one run work with.
 type Config struct {
-	Containers *plan.Containers // Containers is what the user has approved and the policy has passed.
-	Platform   plan.Platform
-	Cache      image.Cache
-	Log        *auditlog.Log
-	Network    proxy.Network
+	Containers  *plan.Containers // Containers is what the user has approved and the policy has passed.
+	DeniedHosts []egress.Pattern // DeniedHosts are the policy's. No request goes to one.
+	Platform    plan.Platform
+	Cache       image.Cache
+	Log         *auditlog.Log
+	Network     proxy.Network
 }
 
 // Images is the [docker.Images] of one run. It must be closed.
@@ -156,7 +158,7 @@ func (i *Images) fetch(ctx context.Context, r *request) (*held, error) {
 	if err := r.begin(); err != nil {
 		return nil, err
 	}
-	carrier := newCarrier(i.config.Network, &i.quota.download, r)
+	carrier := newCarrier(i.config, &i.quota.download, r)
 	defer carrier.transport.Close()
 	login := pins.Login(i.config.Containers.Login)
 	found, err := i.config.Cache.Find(ctx, image.Query{Ref: r.full, Platform: i.config.Platform, Login: login, Transport: carrier})

@@ -25,6 +25,8 @@ import (
 // The rules that the log names.
 const (
 	imagesRule = "containers.images"
+	loginRule  = "containers.login"
+	policyRule = "denyHosts"
 	limitRule  = "limit"
 )
 

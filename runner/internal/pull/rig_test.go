@@ -34,6 +34,8 @@ var addresses = map[string]string{
 	"hub.test":      "11.0.0.1",
 	"cdn.test":      "11.0.0.2",
 	"own.test":      "11.0.0.3",
+	"denied.test":   "11.0.0.4",
+	"a.paste.test":  "11.0.0.5",
 	"office.test":   "10.0.0.1",
 	"intranet.test": "10.0.0.2",
 	"localhost":     "127.0.0.1",

@@ -54,7 +54,7 @@ func (r *run) serveDocker(ctx context.Context, g sandbox.Guest) (stop func(), er
 	containers := r.job.Artifact.Run.Containers
 	images := pull.New(pull.Config{
 		Containers: containers, Platform: r.main.Host.Platform, Cache: imagebuild.Images(r.workspace().Dirs.Cache),
-		Log: entries.Log, Network: proxy.HostNetwork(),
+		Log: entries.Log, Network: proxy.HostNetwork(), DeniedHosts: r.job.DeniedHosts,
 	})
 	roster := containerbox.NewRoster(containerbox.RosterConfig{
 		Dir: r.record.Dir, Log: entries.Log, Needles: entries.needles,

@@ -11,6 +11,7 @@ import (
 	"context"
 	"os"
 
+	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/debug"
@@ -46,6 +47,7 @@ type Job struct {
 	MountSources  map[string]string
 	SecretSources map[string]plan.SecretSource
 	TLSOnly       []string
+	DeniedHosts   []egress.Pattern
 	MayUseLogin   func(plan.Private) bool
 	KernelSource  string
 	Spec, Lock    string
