@@ -186,8 +186,9 @@ func (w *walker) check(given *tar.Header) (*tar.Header, error) {
 	if _, twice := w.files[name]; twice || name != "." && w.files[path.Dir(name)].kind != tar.TypeDir {
 		return nil, fmt.Errorf("its archive has %.200q out of place", given.Name)
 	}
+	// A name can be a slice of a megabyte of PAX records, all of which it would keep in memory.
 	header := &tar.Header{
-		Name: name, Typeflag: given.Typeflag, Mode: given.Mode & 0o1777, ModTime: given.ModTime,
+		Name: strings.Clone(name), Typeflag: given.Typeflag, Mode: given.Mode & 0o1777, ModTime: given.ModTime,
 		Uid: given.Uid, Gid: given.Gid, Format: tar.FormatPAX,
 	}
 	switch given.Typeflag {
@@ -196,12 +197,13 @@ func (w *walker) check(given *tar.Header) (*tar.Header, error) {
 		header.Size = given.Size
 	case tar.TypeSymlink:
 		header.Mode = 0o777
-		header.Linkname = given.Linkname
+		header.Linkname = strings.Clone(given.Linkname)
 	case tar.TypeLink:
-		header.Linkname, err = relative(given.Linkname)
-		if err != nil || w.files[header.Linkname].kind != tar.TypeReg {
+		target, err := relative(given.Linkname)
+		if err != nil || w.files[target].kind != tar.TypeReg {
 			return nil, fmt.Errorf("%.200q is a hard link to a file outside the mount", name)
 		}
+		header.Linkname = strings.Clone(target)
 	default:
 		return nil, nil
 	}

@@ -40,6 +40,9 @@ func (s *Set) copyBack(ctx context.Context, m *attached, container Files) error 
 	if merge.container.equal(m.began) {
 		return nil
 	}
+	if err := s.reserve(m, merge.container); err != nil {
+		return err
+	}
 	merge.agent, err = walker{}.walk(packed(ctx, s.workspace.Files, m.source))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err

@@ -26,6 +26,7 @@ func TestABindStaysInTheWorkspace(t *testing.T) {
 		"/work/loop":           "too many levels",
 		"/work/pipe":           "must be a file or a directory",
 		"/work/docker.sock":    "cannot have the Docker socket",
+		"/work/podman.sock":    "cannot have the Docker socket",
 		"work":                 "absolute path",
 		"/work/a\x00":          "absolute path",
 	} {
@@ -127,4 +128,28 @@ func TestAContainerCannotTurnItsSourceIntoASymlink(t *testing.T) {
 	container.put("/notes->/secret")
 	fails(t, set.CopyOut(t.Context(), container), "another kind of file")
 	r.agent.holds(t, "/work/notes=1")
+}
+
+func TestNothingGoesBackThroughASourceThatHasBecomeASymlink(t *testing.T) {
+	r := newRig(t, "/secret/a=key", "/work/src/a=1")
+	container := newDisk()
+	set := r.start(container, bind("/work/src", "/data"))
+	container.put("/data/a=2")
+	r.agent.put("/work/src->/secret")
+	fails(t, set.CopyOut(t.Context(), container), "no longer the same kind of file")
+	r.agent.holds(t, "/secret/a=key /work/src->/secret")
+}
+
+func TestABindsOwnModeDoesNotGoBack(t *testing.T) {
+	r := newRig(t, "/work/a=1")
+	before := r.agent.files["/work"].Mode
+	container := newDisk()
+	set := r.start(container, bind("/work", "/data"))
+	closed := container.files["/data"]
+	closed.Mode = 0o500
+	container.add(closed)
+	testenv.Check(t, set.CopyOut(t.Context(), container))
+	if got := r.agent.files["/work"].Mode; got != before {
+		t.Errorf("the workspace has the mode %o", got)
+	}
 }

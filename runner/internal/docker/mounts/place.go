@@ -35,11 +35,22 @@ func (s *Set) place(ctx context.Context, m *attached, content *spool, container 
 	if err := empty(ctx, container, m.target); err != nil {
 		return err
 	}
+	var files listing
 	write := func(w io.Writer) (err error) {
-		m.began, err = relay(w, from, path.Base(m.target), m.hidden)
+		files, err = relay(w, from, path.Base(m.target), m.hidden)
 		return err
 	}
-	return pipe(write, func(r io.Reader) error { return container.Unpack(ctx, path.Dir(m.target), r) })
+	if err := pipe(write, func(r io.Reader) error { return container.Unpack(ctx, path.Dir(m.target), r) }); err != nil {
+		return err
+	}
+	if !m.isSaved() {
+		return nil
+	}
+	if err := s.reserve(m, files); err != nil {
+		return err
+	}
+	m.began = files
+	return nil
 }
 
 func (s *Set) findSource(ctx context.Context, m *attached) (err error) {

@@ -17,7 +17,11 @@ const maxLinks = 40
 type Set struct {
 	store     *Store
 	workspace Workspace
-	finished  bool // The container has run and stopped. The store's lock guards this.
+
+	// The store's lock guards these.
+	finished bool  // The container has run and stopped.
+	released bool  // The container has been removed.
+	reserved int64 // Its listings count for so many bytes.
 
 	mu      sync.Mutex
 	mounts  []*attached
@@ -32,7 +36,8 @@ type attached struct {
 
 	source, target string   // These have their symlinks followed.
 	hidden         []string // Other mounts lie at these paths, relative to the target.
-	began          listing
+	began          listing  // Only a mount that is saved has this, while it is in place.
+	reserved       int64
 }
 
 // Attach checks the mounts of a new container, and makes the named volumes that they lack.
@@ -88,6 +93,8 @@ func (s *Set) Release() {
 	for _, v := range s.store.volumes {
 		delete(v.users, s)
 	}
+	s.released = true
+	s.unreserveLocked()
 }
 
 func (s *Set) setFinished(finished bool) {
@@ -119,6 +126,7 @@ func (s *Set) CopyIn(ctx context.Context, container Files) error {
 	}
 	for _, m := range s.mounts {
 		if err := s.place(ctx, m, contents[m], container); err != nil {
+			s.dropListings()
 			return fmt.Errorf("cannot mount %s: %w", m.Target, err)
 		}
 	}
@@ -201,10 +209,10 @@ func (s *Set) CopyOut(ctx context.Context, container Files) error {
 	for _, m := range s.mounts {
 		var err error
 		switch {
-		case m.ReadOnly:
+		case !m.isSaved():
 		case m.Kind == Bind:
 			err = s.copyBack(ctx, m, container)
-		case m.volume != nil:
+		default:
 			err = s.saveVolume(ctx, m, container)
 		}
 		if err != nil {
@@ -213,5 +221,8 @@ func (s *Set) CopyOut(ctx context.Context, container Files) error {
 	}
 	// After a failure the container has the only copy, which the next start must not replace.
 	s.inPlace = len(failures) > 0
+	if !s.inPlace {
+		s.dropListings()
+	}
 	return errors.Join(failures...)
 }

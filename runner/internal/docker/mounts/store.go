@@ -31,13 +31,15 @@ var volumeName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{1,254}$`)
 
 // A Store holds the named volumes of one run. It is safe for concurrent use.
 type Store struct {
-	dir   string
-	limit int64
+	dir          string
+	limit        int64
+	listingLimit int64
 
-	mu      sync.Mutex
-	volumes map[string]*volume
-	bytes   int64 // The store's files hold so many.
-	closed  bool
+	mu           sync.Mutex
+	volumes      map[string]*volume
+	bytes        int64 // The store's files hold so many.
+	listingBytes int64 // The listings of all sets take so many.
+	closed       bool
 }
 
 // A VolumeInfo describes a named volume.
@@ -58,7 +60,7 @@ type volume struct {
 // NewStore returns a store that keeps its files in dir, which it makes when it first needs it.
 // The files have no names there, so they are gone when the process ends.
 func NewStore(dir string) *Store {
-	return &Store{dir: dir, limit: maxStoreBytes, volumes: map[string]*volume{}}
+	return &Store{dir: dir, limit: maxStoreBytes, listingLimit: maxListingBytes, volumes: map[string]*volume{}}
 }
 
 // CheckName returns an error if Docker would not take name for a volume.

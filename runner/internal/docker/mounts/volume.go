@@ -48,10 +48,14 @@ func (s *Set) saveVolume(ctx context.Context, m *attached, container Files) erro
 		return err
 	}
 	defer content.release()
-	if !files.equal(m.began) {
-		s.store.replace(m.volume, content)
-		m.began = files
+	if files.equal(m.began) {
+		return nil
 	}
+	if err := s.reserve(m, files); err != nil {
+		return err
+	}
+	s.store.replace(m.volume, content)
+	m.began = files
 	return nil
 }
 
