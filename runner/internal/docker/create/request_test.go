@@ -102,6 +102,7 @@ func TestHostileImages(t *testing.T) {
 	}
 	for words, config := range map[string]v1.ImageConfig{
 		"NUL":                   {Env: []string{"A=\x00"}},
+		"its command has":       {Entrypoint: []string{"a\x00"}},
 		"control character":     {User: "a\nb"},
 		"absolute path":         {WorkingDir: "/a\x00"},
 		"at most 64 mounts":     {Volumes: many("/%d")},
@@ -110,6 +111,39 @@ func TestHostileImages(t *testing.T) {
 		_, err := parse(t, withTop(`"Cmd": ["true"]`)).WithImage(dockerspec.DockerOCIImageConfig{ImageConfig: config})
 		if err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("got %v, want an error with %q", err, words)
+		}
+	}
+}
+
+func TestAnImagesShellIsChecked(t *testing.T) {
+	var image dockerspec.DockerOCIImageConfig
+	image.Shell = []string{"a\x00"}
+	if _, err := parse(t, withTop(`"Cmd": ["true"]`)).WithImage(image); err == nil || !strings.Contains(err.Error(), "its SHELL has") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// The manual promises a warning for each of these. Some are restrictions, which must never be dropped quietly.
+func TestWhatHasNoEffectGetsAWarning(t *testing.T) {
+	for _, c := range []struct{ kind, body, words string }{
+		{"container", withHost(`"CapDrop": ["ALL"]`), "CapDrop has no effect"},
+		{"container", withHost(`"PidsLimit": 10`), "PidsLimit has no effect"},
+		{"container", withHost(`"NanoCpus": 1`), "NanoCpus has no effect"},
+		{"container", withHost(`"ShmSize": 1`), "ShmSize has no effect"},
+		{"container", withHost(`"Ulimits": [{"Name": "nofile", "Hard": 1}]`), "Ulimits has no effect"},
+		{"container", withHost(`"GroupAdd": ["audio"]`), "GroupAdd has no effect"},
+		{"container", withHost(`"ExtraHosts": ["a:192.0.2.1"]`), "ExtraHosts has no effect"},
+		{"container", withHost(`"Links": ["db:db"]`), "Links has no effect"},
+		{"container", withHost(`"Dns": ["192.0.2.1"]`), "Dns has no effect"},
+		{"container", withHost(`"LogConfig": {"Type": "syslog"}`), "LogConfig.Type has no effect"},
+		{"container", withMount(`"Type": "tmpfs", "Target": "/a", "ReadOnly": true`), "although it is marked read-only"},
+		{"container", withTop(`"NetworkDisabled": true`), "containers.egress decides"},
+		{"container", withTop(`"NetworkingConfig": {"EndpointsConfig": {"a": {"IPAMConfig": {"IPv4Address": "192.0.2.1"}}}}`), "IPv4Address has no effect"},
+		{"network", `{"Name": "a", "Internal": true}`, "Internal has no effect"},
+	} {
+		warnings, err := parseAs(c.kind, c.body)
+		if err != nil || len(warnings) != 1 || !strings.Contains(warnings[0], c.words) {
+			t.Errorf("%s: got %v and the warnings %q", c.body, err, warnings)
 		}
 	}
 }
