@@ -58,6 +58,7 @@ func TestWhereARegistryCanLeadAPull(t *testing.T) {
 		{"hub.test", "https://office.test", "10.0.0.1:443", false},
 		{"office.test", "https://office.test:8443", "10.0.0.1:8443", true},
 		{"hub.test", "http://cdn.test", "11.0.0.2:80", false},
+		{"hub.test", "http://11.0.0.2", "11.0.0.2:80", false},
 		{"hub.test", "http://hub.test", "11.0.0.1:80", false},
 		{"office.test", "http://office.test", "10.0.0.1:80", false},
 		{"hub.test", "https://denied.test", "11.0.0.4:443", false},
@@ -157,6 +158,9 @@ func TestRedirectsEnd(t *testing.T) {
 	w := newWorld(t)
 	w.answer(redirecting("/manifests/")("hub.test", "https://hub.test"))
 	w.start("hub.test/**:*").fails("hub.test/app:1", "redirected more than 10 times")
+	if _, requests := w.traffic(); len(requests) > maxRedirects+2 { // A ping and the first request come before them.
+		t.Errorf("made %d requests", len(requests))
+	}
 }
 
 func TestTheHostsProxyIsUsedAndIsNoWayRound(t *testing.T) {

@@ -247,7 +247,10 @@ func TestALoginIsSpentOnlyIfTheSpecSaysSo(t *testing.T) {
 		reply.WriteHeader(http.StatusUnauthorized)
 		return true
 	})
-	names := []string{"hub.test/acme/private:1", "hub.test/acme/private@" + digest.String()}
+	bare := testenv.Image(t, v1.Config{Env: []string{"KEY=private"}}) // With no layers, the cached answer is all of it.
+	w.registry.Push(t, "acme/bare:1", bare)
+	bareDigest, _ := bare.Digest()
+	names := []string{"hub.test/acme/private:1", "hub.test/acme/private@" + digest.String(), "hub.test/acme/bare@" + bareDigest.String()}
 	refused := func() {
 		t.Helper()
 		before := len(logins)
@@ -265,7 +268,8 @@ func TestALoginIsSpentOnlyIfTheSpecSaysSo(t *testing.T) {
 	approved := w.start("hub.test/**:*")
 	approved.config.Containers.Login = true
 	for _, name := range names {
-		approved.file(name, "greeting")
+		_, err := approved.Pull(t.Context(), name)
+		testenv.Check(t, err)
 	}
 	if err := approved.failure("hub.test/echo/app:1", "400"); strings.Contains(err.Error(), "sesame") {
 		t.Errorf("the agent is told the login: %v", err)
