@@ -77,6 +77,7 @@ func (s *Sandbox) process(command docker.Command) channel.Process {
 	p.User = command.User
 	p.AsRoot = p.AsRoot && isRoot(command.User)
 	p.Terminal = command.Terminal
+	p.Places = slices.Concat(p.Places, command.Mounts)
 	defaults := append(slices.Clone(p.Env), "HOSTNAME="+p.Service[0])
 	if p.Terminal != nil {
 		defaults = append(defaults, "TERM=xterm")

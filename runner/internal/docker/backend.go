@@ -109,6 +109,9 @@ type Command struct {
 	User     string        // User is spelled as in an image's USER. Root is pretend root.
 	Terminal *channel.Size // Terminal is nil if the command has pipes.
 
+	// Mounts are the targets of the binds and the named volumes. What lies there outlasts the sandbox, so it adds nothing to them.
+	Mounts []string
+
 	Stdin          io.Reader // Stdin is nil if there is no input.
 	Stdout, Stderr io.Writer
 }

@@ -125,10 +125,16 @@ func (e *engine) launch(c *container) (_ *run, err error) {
 	return r, nil
 }
 
-// command returns one with the container's variables, directory and user.
+// command returns one with the container's variables, directory, user and mounts.
 func (c *container) command(args []string) Command {
 	config := c.request.Config
-	return Command{Args: args, Env: config.Env, Dir: config.WorkingDir, User: config.User}
+	command := Command{Args: args, Env: config.Env, Dir: config.WorkingDir, User: config.User}
+	for _, m := range c.request.Mounts {
+		if m.Source != "" {
+			command.Mounts = append(command.Mounts, m.Target)
+		}
+	}
+	return command
 }
 
 // terminalSize takes rows and columns, which are 0 if the client does not know them.

@@ -38,6 +38,10 @@ func (g *guest) serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) chann
 		if err := g.installRoots(order); err != nil {
 			return failure(err)
 		}
+		// No other command has run in a service's sandbox. In a container's, the files there are its client's.
+		if order.Service == nil {
+			g.removeSecrets()
+		}
 		if err := g.installSecrets(order.Secrets); err != nil {
 			return failure(err)
 		}

@@ -19,10 +19,10 @@ func (g *guest) enclose(p channel.Process, attr *syscall.SysProcAttr) (string, e
 		if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 			return "", err
 		}
-		user, err := setUpUser("/", fmt.Sprint(os.Getuid(), ":", os.Getgid()), p.Home, !p.Beside)
+		user, err := setUpUser("/", fmt.Sprint(os.Getuid(), ":", os.Getgid()), p.Home, p.Places, !p.Beside)
 		return user.name, err
 	}
-	user, err := setUpUser("/", p.User, p.Home, !p.Again)
+	user, err := setUpUser("/", p.User, p.Home, p.Places, !p.Again)
 	if err != nil {
 		return "", err
 	}

@@ -26,6 +26,21 @@ func link(path, target string) error {
 	return os.Symlink(target, path)
 }
 
+// linkInImage makes a link where it can, and never in a mount. Most clients go by the variables, and need none.
+func linkInImage(path, target string, places []string) {
+	if !isMounted(path, places) {
+		_ = link(path, target)
+	}
+}
+
+// isMounted reports whether a file is one of places, or lies in one. It does not follow a symlink at the end of path.
+func isMounted(path string, places []string) bool {
+	file := filepath.Join(fsutil.RealPath(filepath.Dir(path)), filepath.Base(path))
+	return slices.ContainsFunc(places, func(place string) bool {
+		return place == path || fsutil.Within(file, fsutil.RealPath(place))
+	})
+}
+
 // installRoots adds the runner's certificates to the image's, in one file that the usual paths lead to.
 func (g *guest) installRoots(order channel.Start) error {
 	roots := order.Roots
@@ -50,7 +65,7 @@ func (g *guest) installRoots(order channel.Start) error {
 		return os.WriteFile(g.root.Path(inside.CAKeyStore), certs.KeyStore(roots), 0o644)
 	}
 	for _, bundle := range inside.SystemBundles {
-		_ = link(bundle, inside.CABundle) // most clients go by the variables
+		linkInImage(bundle, inside.CABundle, order.Places)
 	}
 	if err := os.WriteFile(inside.CABundle, roots, 0o644); err != nil {
 		return err
@@ -65,12 +80,16 @@ func (g *guest) installRoots(order channel.Start) error {
 	return installKeyStore(order.Process, roots)
 }
 
-// installSecrets puts values on the tmpfs, and nowhere else: the root's overlay is on the host's disk.
-func (g *guest) installSecrets(files []channel.SecretFile) error {
-	old, _ := filepath.Glob(g.root.Path(inside.SecretsDir) + "/*") // those of prepare
+// removeSecrets removes those of an earlier command, such as prepare.
+func (g *guest) removeSecrets() {
+	old, _ := filepath.Glob(g.root.Path(inside.SecretsDir) + "/*")
 	for _, path := range old {
 		_ = fsutil.RemoveAll(path)
 	}
+}
+
+// installSecrets puts values on the tmpfs, and nowhere else: the root's overlay is on the host's disk.
+func (g *guest) installSecrets(files []channel.SecretFile) error {
 	for _, f := range files {
 		err := g.writeSecret(f)
 		if at, home := g.root.Path(f.Path), g.secretHome(f); err == nil && home != at {

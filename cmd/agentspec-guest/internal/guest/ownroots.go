@@ -55,7 +55,7 @@ func findInImage(p channel.Process, patterns ...string) (files []string) {
 // installCertifi is for the programs that pass certifi.where() to their TLS library.
 func installCertifi(p channel.Process) {
 	for _, bundle := range findInImage(p, "lib/python3*/*-packages/certifi/cacert.pem") {
-		_ = link(bundle, inside.CABundle) // Most of certifi's users also go by the variables.
+		linkInImage(bundle, inside.CABundle, p.Places)
 	}
 }
 
@@ -67,7 +67,7 @@ func installKeyStore(p channel.Process, roots []byte) error {
 		return nil
 	}
 	for _, store := range append(stores, "/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts") {
-		_ = link(store, inside.CAKeyStore) // It may lie in a read-only mount.
+		linkInImage(store, inside.CAKeyStore, p.Places)
 	}
 	return os.WriteFile(inside.CAKeyStore, certs.KeyStore(roots), 0o644)
 }

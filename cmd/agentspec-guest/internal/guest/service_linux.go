@@ -31,7 +31,7 @@ func (g *guest) encloseService(p *channel.Process, attr *syscall.SysProcAttr) (s
 	if err != nil {
 		return "", err
 	}
-	if !p.Again {
+	if !p.Again && !isMounted("/etc/hosts", p.Places) {
 		addOwnNames(p.Service)
 	}
 	if p.AsRoot {

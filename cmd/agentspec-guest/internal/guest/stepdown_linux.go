@@ -46,7 +46,7 @@ func installStepDown(p *channel.Process) error {
 				continue
 			}
 			// In a mount or a volume, the link would outlast the sandbox.
-			if inImage(dir, p.Places) && link(program, self) == nil {
+			if inImage(dir, p.Places) && !isMounted(program, p.Places) && link(program, self) == nil {
 				continue
 			}
 			if err := link(filepath.Join(stepDownDir, name), self); err != nil {

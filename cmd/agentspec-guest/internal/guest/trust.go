@@ -28,7 +28,7 @@ var otherBundles = []string{"/etc/pki/tls/cert.pem", "/etc/pki/ca-trust/extracte
 func installAuthority(order channel.Start) error {
 	for _, bundle := range otherBundles {
 		if _, err := os.Stat(bundle); err == nil && inImage(filepath.Dir(bundle), order.Places) {
-			_ = link(bundle, inside.CABundle) // The variables still lead there.
+			linkInImage(bundle, inside.CABundle, order.Places)
 		}
 	}
 	list := certs.Parse(order.Roots)

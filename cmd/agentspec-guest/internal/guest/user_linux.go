@@ -71,8 +71,8 @@ func (t table) String() string {
 }
 
 // setUpUser picks the command's user from an image's USER, never root. With write, it makes
-// the files under root that programs expect that user and this host to have.
-func setUpUser(root, imageUser, home string, write bool) (user, error) {
+// the files under root that programs expect that user and this host to have, except those in places.
+func setUpUser(root, imageUser, home string, places []string, write bool) (user, error) {
 	etc := filepath.Join(root, "etc")
 	passwd := readTable(etc+"/passwd", defaultPasswd)
 	group := readTable(etc+"/group", "root:x:0:\nnogroup:x:65534:")
@@ -112,6 +112,9 @@ func setUpUser(root, imageUser, home string, write bool) (user, error) {
 		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
 		"resolv.conf":   "nameserver 127.0.0.1\n",
 	} {
+		if isMounted(filepath.Join(etc, name), places) {
+			continue
+		}
 		// In an image, any of these may be a symlink or read-only.
 		if err := os.Remove(filepath.Join(etc, name)); errors.Is(err, syscall.EBUSY) {
 			continue // a mount: the spec's, or an engine's that says the same
