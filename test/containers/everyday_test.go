@@ -32,3 +32,17 @@ func TestTheSandboxLeavesBindsAlone(t *testing.T) {
 			cat hosts passwd gosu certs/* secrets/*`).OK().Prints(contents + contents).Says("changed nothing")
 	})
 }
+
+func TestComposeFollowsALogThroughARestart(t *testing.T) {
+	onEach(t, nil, func(t *testing.T, runtime string) {
+		p := newProject(t, runtime, testenv.DockerCLI, testenv.DockerCompose)
+		p.Write("web.yaml", `services: {web: {image: "${BUSYBOX}", command: "sh -c 'echo x >>/tmp/starts; echo start $$(wc -l </tmp/starts); exec sleep 600'"}}`)
+		p.Run(`set -e; export COMPOSE_FILE=web.yaml
+			docker compose up -d
+			docker compose logs -f >/tmp/log &
+			await() { until grep -o "$1" /tmp/log; do kill -0 $!; sleep 0.1; done; }
+			await 'start 1'
+			docker compose restart
+			await 'start 2'`).OK().Prints("start 1\nstart 2\n")
+	})
+}

@@ -22,6 +22,8 @@ import (
 
 // A memory is a backend whose sandboxes are maps of files, and whose programs are functions.
 type memory struct {
+	outputFirst bool // A container prints a line before its start returns.
+
 	workspace *memoryFiles
 
 	mu        sync.Mutex
@@ -126,6 +128,9 @@ func (s *memorySandbox) Start(command Command, names []string) (Process, error) 
 	running, exited := context.WithCancel(s.alive)
 	s.running = running
 	s.names = names
+	if s.memory.outputFirst {
+		fmt.Fprintln(command.Stdout, "first")
+	}
 	return s.begin(running, command, exited)
 }
 

@@ -38,6 +38,7 @@ type container struct {
 	last      outcome
 	next      *exit
 	restarts  int // So many requests to restart it are under way.
+	stops     int // So many of those still wait for its exit.
 	removing  bool
 	health    *containerapi.Health // It is replaced, and never changed.
 	input     *input               // It is for the present or the next run, and is nil if the container takes none.

@@ -43,6 +43,7 @@ func (c *container) inspect() containerapi.InspectResponse {
 		State: &containerapi.State{
 			Status:     c.shownState(),
 			Running:    c.run != nil,
+			Restarting: c.run == nil && c.restarts > 0, // Without this, Compose stops following the log at the exit.
 			ExitCode:   c.last.status,
 			Error:      cmp.Or(c.last.failure, c.last.unsaved),
 			StartedAt:  timestamp(c.started),

@@ -3,6 +3,7 @@ package docker
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	containerapi "github.com/moby/moby/api/types/container"
 	networkapi "github.com/moby/moby/api/types/network"
@@ -69,6 +70,44 @@ func TestAutoRemove(t *testing.T) {
 	a.want(404, "GET /containers/typo/json", "")
 }
 
+func TestTheRunsCopyOfTheOutputSaysWhyACommandDidNotBegin(t *testing.T) {
+	a := newAPI(t, 1)
+	a.create("typo", `"Cmd":["absent"]`)
+	a.want(400, "POST /containers/typo/start", "")
+	same(t, a.copied.String(), "agentspec: exec: \"absent\": executable file not found: it is not on the PATH\nclosed\n")
+	same(t, a.logs("typo", ""), [2]string{})
+}
+
+func TestAStartsFailureSaysEachThingOnce(t *testing.T) {
+	for cause, want := range map[StartError]string{
+		{127, "/app: its loader is missing"}: `exec: "/app": executable file not found: its loader is missing`,
+		{126, "/app: permission denied"}:     `exec: "/app": permission denied`,
+		{126, "/app: it is too old"}:         `exec: "/app": permission denied: it is too old`,
+	} {
+		same(t, startFailure(Command{Args: []string{"/app"}}, &cause).Error(), want)
+	}
+}
+
+// Compose inspects a container when it exits, and follows its log further only if it runs or is restarting.
+func TestAContainerIsRestartingUntilItRunsAgain(t *testing.T) {
+	a := newAPI(t, 1)
+	a.create("web", `"Cmd":["hang"]`)
+	same(t, a.inspect("web").State.Restarting, false)
+	a.stall = make(chan struct{})
+	a.send(a.connect(), "POST /containers/web/restart HTTP/1.1\r\nHost: docker\r\n\r\n")
+	<-a.stall
+	same(t, a.inspect("web").State.Restarting, true)
+}
+
+func TestTheLogSinceAContainersStartHasItsFirstLine(t *testing.T) {
+	a := newAPI(t, 1)
+	a.outputFirst = true
+	a.start("web", `"Cmd":["hang"]`)
+	started, err := time.Parse(time.RFC3339Nano, a.inspect("web").State.StartedAt)
+	check(t, err)
+	same(t, a.logs("web", fmt.Sprintf("&since=%d.%09d", started.Unix(), started.Nanosecond())), [2]string{"first\n", ""})
+}
+
 func TestPublishedPorts(t *testing.T) {
 	a := newAPI(t, 2)
 	const ports = `"HostConfig":{"PortBindings":{"81/tcp":[{}],"82/tcp":[{"HostPort":"8082"}]}}`
@@ -83,7 +122,7 @@ func TestPublishedPorts(t *testing.T) {
 	same(t, a.text(conn), "web:82")
 
 	a.create("rival", ports)
-	a.refused(500, "POST /containers/rival/start", "", "localhost:8082: address already in use")
+	a.refused(500, "POST /containers/rival/start", "", "localhost:8082: port is already allocated to container web; choose another port, or get a free one with  -p 82")
 	same(t, a.inUse(), [2]int{1, 2})
 	a.want(204, "POST /containers/web/stop", "")
 	same(t, len(a.inspect("web").NetworkSettings.Ports), 0)

@@ -1,8 +1,10 @@
 package docker
 
 import (
+	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 
 	networkapi "github.com/moby/moby/api/types/network"
@@ -36,10 +38,25 @@ func (e *engine) publishOne(c *container, binding create.Binding) (publishedPort
 	got, stop, err := e.Agent.Publish(binding.HostPort, func() (net.Conn, error) { return e.dial(c, binding.Port) })
 	if err != nil {
 		e.countPorts(-1)
-		return publishedPort{}, failed("cannot publish port %d on localhost:%d: %w; choose another port, or leave the choice to Docker",
+		if holder, ok := e.publisherOf(binding.HostPort); ok {
+			err = fmt.Errorf("port is already allocated to container %s", holder) // Scripts look for these words of Docker's.
+		}
+		return publishedPort{}, failed("cannot publish port %d on localhost:%d: %w; choose another port, or get a free one with  -p %[1]d",
 			binding.Port, binding.HostPort, err)
 	}
 	return publishedPort{create.Binding{Port: binding.Port, HostPort: got}, stop}, nil
+}
+
+// publisherOf returns the name of the container that has a port of the agent's sandbox.
+func (e *engine) publisherOf(hostPort uint16) (name string, ok bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, c := range e.containers {
+		if c.run != nil && slices.ContainsFunc(c.run.ports, func(port publishedPort) bool { return port.HostPort == hostPort }) {
+			return c.name, true
+		}
+	}
+	return "", false
 }
 
 func (e *engine) unpublish(ports []publishedPort) {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strconv"
+	"strings"
 	"time"
 
 	containerapi "github.com/moby/moby/api/types/container"
@@ -19,6 +21,7 @@ const statusNotStarted = 128
 
 // A run is the time from one start of a container to its exit.
 type run struct {
+	started time.Time // It precedes all output, since clients ask for the log from then on.
 	sandbox Sandbox
 	process Process
 	ports   []publishedPort
@@ -73,7 +76,7 @@ func (e *engine) startLocked(c *container) error {
 	r.exit = c.next
 	r.ctx, r.cancel = context.WithCancel(e.ctx)
 	c.run = r
-	c.started = time.Now()
+	c.started = r.started
 	c.last = outcome{at: c.last.at}
 	e.setState(c, containerapi.StateRunning)
 	e.announce(c, events.ActionStart, nil)
@@ -117,10 +120,13 @@ func (e *engine) launch(c *container) (_ *run, err error) {
 	e.mu.Unlock()
 	command.Stdout = r.output.beside(c.log.Writer(logs.Stdout))
 	command.Stderr = r.output.beside(c.log.Writer(logs.Stderr))
+	r.started = time.Now()
 	r.process, err = r.sandbox.Start(command, names)
 	if err != nil {
+		err = startFailure(command, err)
+		fmt.Fprintf(r.output.beside(io.Discard), "%s: %v\n", product, err) // The client has the reply, but the user has only the copy.
 		r.output.close()
-		return nil, startFailure(command, err)
+		return nil, err
 	}
 	return r, nil
 }
@@ -148,15 +154,18 @@ func terminalSize(size [2]uint) *channel.Size {
 // startFailure adds the words from which Docker's CLI derives its own exit status.
 func startFailure(command Command, err error) error {
 	cause, ok := errors.AsType[*StartError](err)
-	switch {
-	case !ok:
+	if !ok {
 		return err
-	case cause.Status == 127:
-		return invalid("exec: %.200q: executable file not found: %w", command.Args[0], err)
-	case cause.Status == 126:
-		return invalid("exec: %.200q: permission denied: %w", command.Args[0], err)
 	}
-	return invalid("exec: %.200q: %w", command.Args[0], err)
+	program := command.Args[0]
+	brief := &StartError{Status: cause.Status, Reason: strings.TrimPrefix(cause.Reason, program+": ")}
+	switch {
+	case cause.Status == 127:
+		return invalid("exec: %.200q: executable file not found: %w", program, brief)
+	case cause.Status == 126 && !strings.HasSuffix(brief.Reason, "permission denied"):
+		return invalid("exec: %.200q: permission denied: %w", program, brief)
+	}
+	return invalid("exec: %.200q: %w", program, brief)
 }
 
 // awaitExit records a container's exit. It saves the mounts first, so that a client that waits finds their files.
@@ -175,7 +184,7 @@ func (e *engine) awaitExit(c *container, r *run) {
 
 	e.mu.Lock()
 	e.recordExit(c, result)
-	autoRemove := c.request.HostConfig.AutoRemove && c.restarts == 0 && c.beginRemoval()
+	autoRemove := c.request.HostConfig.AutoRemove && c.stops == 0 && c.beginRemoval()
 	e.mu.Unlock()
 	c.unlock()
 	if autoRemove {

@@ -132,14 +132,12 @@ func (e *engine) restartContainer(x *exchange, c *container) error {
 	if err != nil {
 		return err
 	}
+	e.count(&c.restarts, 1)
+	defer e.count(&c.restarts, -1)
 	// While this is counted, an exit does not remove a container that has AutoRemove.
-	e.mu.Lock()
-	c.restarts++
-	e.mu.Unlock()
+	e.count(&c.stops, 1)
 	err = e.stop(c.ctx, c, order)
-	e.mu.Lock()
-	c.restarts--
-	e.mu.Unlock()
+	e.count(&c.stops, -1)
 	if err == nil || errors.Is(err, errUnchanged) {
 		err = e.start(c.ctx, c)
 	}
@@ -150,4 +148,11 @@ func (e *engine) restartContainer(x *exchange, c *container) error {
 	e.announce(c, events.ActionRestart, nil)
 	e.mu.Unlock()
 	return x.done(nil)
+}
+
+// count changes a counter that mu guards.
+func (e *engine) count(counter *int, change int) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	*counter += change
 }

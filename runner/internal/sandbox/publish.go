@@ -3,7 +3,6 @@ package sandbox
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"sync"
@@ -37,7 +36,7 @@ func (p *Published) Serve(conn net.Conn, port uint16) {
 func (p *Published) Add(g Guest, port uint16, serve func(net.Conn)) (got uint16, stop func(), err error) {
 	ch, requests, err := g.conn.OpenChannel(channel.PublishChannel, ssh.Marshal(channel.Destination{Port: uint32(port)}))
 	if refused, ok := errors.AsType[*ssh.OpenChannelError](err); ok {
-		return 0, nil, fmt.Errorf("cannot publish port %d: %s", port, text.Clip(refused.Message, 200))
+		return 0, nil, errors.New(text.Clip(refused.Message, 200))
 	}
 	if err != nil {
 		return 0, nil, errUnanswered
