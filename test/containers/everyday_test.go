@@ -25,10 +25,14 @@ func TestTheSandboxLeavesBindsAlone(t *testing.T) {
 		p.Write("own/certs/ca-certificates.crt", "roots\n")
 		p.Write("own/secrets/key", "key\n")
 		const contents = "127.0.0.9 mine\nroot:x:0:0::/root:/bin/sh\nprogram\nroots\nkey\n"
-		p.Run(`set -e; cd own
-			docker run --rm -v ./hosts:/etc/hosts -v ./passwd:/etc/passwd -v ./gosu:/usr/local/bin/gosu \
+		hosts := "/etc/hosts"
+		if runtime == "docker" { // The engine has a mount of its own there.
+			hosts = "/etc/host.conf"
+		}
+		p.Run(`set -e; cd own; hosts=` + hosts + `
+			docker run --rm -v ./hosts:$hosts -v ./passwd:/etc/passwd -v ./gosu:/usr/local/bin/gosu \
 				-v ./certs:/etc/ssl/certs -v ./secrets:/run/secrets "$BUSYBOX" \
-				cat /etc/hosts /etc/passwd /usr/local/bin/gosu /etc/ssl/certs/ca-certificates.crt /run/secrets/key
+				cat $hosts /etc/passwd /usr/local/bin/gosu /etc/ssl/certs/ca-certificates.crt /run/secrets/key
 			cat hosts passwd gosu certs/* secrets/*`).OK().Prints(contents + contents).Says("changed nothing")
 	})
 }
