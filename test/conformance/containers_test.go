@@ -222,3 +222,24 @@ func TestAPolicyBoundsWhereAPullLeads(t *testing.T) {
 		s.Agentspec("log").OK().Says("deny   PULL " + moved).Says("the pull leads to localhost, which the policy denies")
 	})
 }
+
+func TestTheSpecBoundsTheNumberOfContainers(t *testing.T) {
+	onRuncAndGVisor(t, func(_ *testing.T, s sandbox) {
+		s.allowContainers("containers: max: 1")
+		s.Run(withClient(`container first 'exec sleep 600'; container second true | grep -o 'raise containers.max'
+			api POST /containers/first/kill; status first; container third 'exit 3'; status third`)).
+			OK().Prints("raise containers.max\n137\n3\n")
+	})
+}
+
+// The runner judges only the end of a source's path, so this rests on the agent's guest.
+func TestNoSymlinkAboveABindLeadsOutOfTheWorkspace(t *testing.T) {
+	onRuncAndGVisor(t, func(_ *testing.T, s sandbox) {
+		s.allowContainers("")
+		s.Run(withClient(`mkdir -p /tmp/outside/data inside/data; ln -s /tmp/outside absolute; ln -s ../tmp/outside relative
+			for parent in inside absolute relative; do
+				container $parent 'touch /data/written' '"Binds": ["/workspace/'$parent'/data:/data"]' | grep -o 'cannot bind' || status $parent
+			done
+			find inside /tmp/outside -name written`)).OK().Prints("0\ncannot bind\ncannot bind\ninside/data/written\n")
+	})
+}
