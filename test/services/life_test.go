@@ -137,7 +137,7 @@ func TestFilesAreTheUsers(t *testing.T) {
 	p := onRunc(t)
 	p.Sh("mkdir -p init/deep; echo 'echo first' >init/deep/run; chmod +x init/deep/run; ln -s deep/run init/link; echo x >init/hidden")
 	p.Sh("echo hidden >.gitignore; echo one >conf; ln -s conf linked")
-	p.spec(p.service("db", "/init/link; cat /etc/conf; ls /init; echo >/etc/conf || touch /init/new || echo read-only",
+	p.spec(p.service("db", "exec 2>&1; /init/link; cat /etc/conf; ls /init; echo >/etc/conf || touch /init/new || echo read-only",
 		`once: true, files: {"/init": "init", "/etc/conf": "conf"}`))
 	p.Run("echo 'echo of the agent' >init/deep/run").OK()
 	p.output("db").Says("first\none\ndeep\nlink\n").Says("read-only")

@@ -1,10 +1,13 @@
 package testenv
 
 import (
+	"bytes"
 	"io"
 	"os"
 	"os/exec"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/creack/pty"
 )
@@ -13,6 +16,7 @@ import (
 type Terminal struct {
 	*Process
 	Master, Slave *os.File
+	screen        *screen
 }
 
 // OnTerminal starts cmd on a terminal. What the terminal shows is the process's Out.
@@ -26,9 +30,44 @@ func (p *Project) OnTerminal(cmd *exec.Cmd) Terminal {
 	if cmd.Stdout == nil {
 		cmd.Stdout = slave
 	}
-	t := Terminal{p.Start(cmd), master, slave}
-	go func() { _, _ = io.Copy(&t.Out, master) }()
-	return t
+	process := p.Start(cmd)
+	shown := &screen{out: &process.Out, drained: make(chan struct{})}
+	go func() { _, _ = io.Copy(shown, master) }()
+	return Terminal{process, master, slave, shown}
+}
+
+// endMark is sent through a terminal after all that its process has written.
+const endMark = "\x1e"
+
+// A screen passes on what a terminal shows, less the [endMark].
+type screen struct {
+	out      io.Writer
+	draining atomic.Bool
+	drained  chan struct{}
+}
+
+func (s *screen) Write(p []byte) (int, error) {
+	shown, marked := bytes.CutSuffix(p, []byte(endMark))
+	if !marked || !s.draining.CompareAndSwap(true, false) {
+		return s.out.Write(p)
+	}
+	defer close(s.drained)
+	_, err := s.out.Write(shown)
+	return len(p), err
+}
+
+// Wait waits for the process to end, and for the terminal to show the last of its output.
+func (t Terminal) Wait() Result {
+	t.t.Helper()
+	result := t.Process.Wait()
+	t.screen.draining.Store(true)
+	go func() { _, _ = t.Slave.WriteString(endMark) }()
+	select {
+	case <-t.screen.drained:
+	case <-time.After(2 * time.Second): // The test has closed or stopped the terminal.
+	}
+	result.Stdout = t.Out.String()
+	return result
 }
 
 // Type sends keys.
