@@ -45,6 +45,17 @@ package schema
 	// double-quoted string of JSON, TOML or YAML.
 	files?: {[string]: string} @want("a struct of strings") @example("files: \"~/.acme.toml\": \"trusted = true\"")
 
+	// Where it gets the note that tells it of its sandbox.
+	note?: {
+		// Files below "~/" that it reads as instructions. The note goes into the first that
+		// no mount or cache covers, after any text that is there. With [], it gets no note.
+		files!: [...string] @want("a list of paths") @example("files: [\"~/.acme/rules/sandbox.md\"]")
+
+		// Whether it reads only the last of them that has text. The note then comes
+		// with a copy of a mounted file that it would hide.
+		onlyLast?: bool @want("true or false") @example("onlyLast: true")
+	} @want("a struct") @example("note: files: [\"~/.acme/rules/sandbox.md\"]")
+
 	// Its API, as in egress.hosts.
 	hosts?: #Egress.hosts @want("a struct") @example("hosts: \"api.acme.example\": {}")
 

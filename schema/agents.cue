@@ -46,6 +46,7 @@ _anyProvider: _anthropic & _openai & _google & _openrouter
 		resumeHeadless: [for word in resume {word}, "${args}", "--print", "--", "${prompt}"]
 	}
 	conversations: "~/.claude/projects/*/*.jsonl"
+	note: files: ["~/.claude/rules/agentspec.md", "~/.claude/CLAUDE.md"]
 	env: {
 		IS_SANDBOX:                               "1" // or it refuses to skip permissions as root
 		CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
@@ -111,6 +112,7 @@ _anyProvider: _anthropic & _openai & _google & _openrouter
 		resumeHeadless: ["codex", "exec", "resume", "--last", bypass, hooks, "${args}", "--", "${prompt}"]
 	}
 	conversations: "~/.codex/sessions/*/*/*/*.jsonl"
+	note: {files: ["~/.codex/AGENTS.md", "~/.codex/AGENTS.override.md"], onlyLast: true}
 	files: "~/.codex/config.toml": """
 		check_for_update_on_startup = false
 
@@ -153,6 +155,10 @@ _anyProvider: _anthropic & _openai & _google & _openrouter
 		  "privacy": {"usageStatisticsEnabled": false}
 		}
 		"""
+
+	// It reads an extension's instructions as well as the user's.
+	note: files: ["~/.gemini/extensions/agentspec/GEMINI.md", "~/.gemini/GEMINI.md"]
+	files: "~/.gemini/extensions/agentspec/gemini-extension.json": #"{"name": "agentspec", "version": "1.0.0"}"#
 	_google
 	install: {npm: "@google/gemini-cli", program: "bundle/gemini.js", needs: ["node"]}
 }
@@ -171,6 +177,10 @@ _anyProvider: _anthropic & _openai & _google & _openrouter
 		OPENCODE_DISABLE_LSP_DOWNLOAD:    "true"
 		OPENCODE_DISABLE_MODELS_FETCH:    "true"
 	}
+
+	// A global AGENTS.md would hide the user's ~/.claude/CLAUDE.md, and a file of settings may be the user's own.
+	note: files: ["~/.agentspec-note.md"]
+	env: OPENCODE_CONFIG_CONTENT: #"{"instructions": ["~/.agentspec-note.md"]}"#
 
 	// Its own free models are at a host that is not allowed.
 	files: "~/.config/opencode/opencode.json": """
@@ -217,7 +227,9 @@ _anyProvider: _anthropic & _openai & _google & _openrouter
 	files: "~/.aider.conf.yml": """
 		chat-history-file: "${home}/.aider.chat.history.md"
 		input-history-file: "${home}/.aider.input.history"
+		read: ["${home}/.agentspec-note.md"]
 		"""
+	note: files: ["~/.agentspec-note.md"]
 	_anyProvider
 	install: {
 		needs: ["python3"]
@@ -234,6 +246,7 @@ _anyProvider: _anthropic & _openai & _google & _openrouter
 		resumeHeadless: [for word in resume {word}, "--prompt=${prompt}"]
 	}
 	conversations: "~/.copilot/session-state/*/events.jsonl"
+	note: files: ["~/.copilot/instructions/agentspec.instructions.md", "~/.copilot/copilot-instructions.md"]
 	files: "~/.copilot/config.json": #"{"trustedFolders": ["${workspace}"]}"#
 	let api = ["api.githubcopilot.com", for plan in ["individual", "business", "enterprise"] {"api.\(plan).githubcopilot.com"}]
 

@@ -17,6 +17,13 @@ type Agent struct {
 	Files         map[string]string `json:"files,omitempty"`       // templates, by their path relative to the sandbox's home
 	Credentials   []string          `json:"credentials,omitempty"` // names of secrets, of which it needs one
 	Install       Install           `json:"install,omitzero"`
+	Note          AgentNote         `json:"note,omitzero"`
+}
+
+// An AgentNote says where an agent is told of its sandbox.
+type AgentNote struct {
+	Files    []string `json:"files,omitempty"`    // relative to the sandbox's home; the first that can be written gets the note
+	OnlyLast bool     `json:"onlyLast,omitempty"` // the agent reads only the last of them that has text
 }
 
 // AgentCommands are argument lists that may hold the parameters below.

@@ -35,6 +35,7 @@ type agentFields struct {
 	Hosts         map[string]hostFields
 	Credentials   map[string]Credential
 	Install       *installFields
+	Note          *plan.AgentNote
 }
 
 type installFields struct {
@@ -90,6 +91,7 @@ func (a agentFields) mergedOver(below agentFields) agentFields {
 	a.Conversations = cmp.Or(a.Conversations, below.Conversations)
 	a.Commands = cmp.Or(a.Commands, below.Commands)
 	a.Install = cmp.Or(a.Install, below.Install)
+	a.Note = cmp.Or(a.Note, below.Note)
 	a.Env = merged(below.Env, a.Env)
 	a.Files = merged(below.Files, a.Files)
 	a.Hosts = merged(below.Hosts, a.Hosts)
@@ -157,6 +159,9 @@ func (c *checker) agent(p *plan.Plan, f diag.Field, in agentFields, own []string
 	if in.Conversations != "" {
 		a.Conversations = c.inHome(f.Key("conversations"), in.Conversations)
 	}
+	if in.Note != nil {
+		a.Note = c.agentNote(f.Key("note"), *in.Note)
+	}
 	c.agentHosts(p, f, in)
 	if len(in.Credentials) > maxSecrets {
 		c.report(c.src.AtLabel(f.Key("credentials"), fmt.Sprintf("there are more than %d credentials", maxSecrets),
@@ -204,6 +209,18 @@ func (c *checker) agentCommands(f diag.Field, in agentFields) bool {
 		c.argument(f.Key("args").Index(i), arg)
 	}
 	return len(c.diags) == before
+}
+
+func (c *checker) agentNote(f diag.Field, in plan.AgentNote) plan.AgentNote {
+	const maxFiles = 8
+	if len(in.Files) > maxFiles {
+		c.report(c.src.AtLabel(f.Key("files"), fmt.Sprintf("there are more than %d files for the note", maxFiles), "remove some"))
+	}
+	note := plan.AgentNote{OnlyLast: in.OnlyLast}
+	for i, name := range in.Files {
+		note.Files = append(note.Files, c.inHome(f.Key("files").Index(i), name))
+	}
+	return note
 }
 
 // inHome checks that a path lies below "~/", and returns it without that prefix.

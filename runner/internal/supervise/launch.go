@@ -63,6 +63,7 @@ func (r *run) setUp(ctx context.Context) error {
 	if err := r.writeAgentSettings(); err != nil {
 		return err
 	}
+	r.writeNote()
 	if err := r.record.SetOneOff(r.job.OneOff); err != nil {
 		return err
 	}
