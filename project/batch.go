@@ -29,6 +29,8 @@ type BatchRequest struct {
 	Count int
 	// Jobs is how many run at a time. Zero stands for [DefaultJobs].
 	Jobs int
+	// Tokens bounds those of all of its runs together, as limits.tokens does those of each. Zero means no bound.
+	Tokens int64
 }
 
 // Limits of a batch.
@@ -54,7 +56,7 @@ const (
 	TaskDone        = batch.Done        // its command exited 0
 	TaskFailed      = batch.Failed      // its command exited otherwise, or reached the time limit
 	TaskError       = batch.Error       // its sandbox did not start, or was lost
-	TaskInterrupted = batch.Interrupted // the batch was, or its runner was killed
+	TaskInterrupted = batch.Interrupted // the batch was, or spent its tokens, or its runner was killed
 )
 
 // Name returns that of the batch.
@@ -78,7 +80,7 @@ type Origin struct {
 // storedOrigin is version 1 of an [Origin] on disk. It is gob, since in JSON an argument's bytes would have to be UTF-8.
 type storedOrigin struct {
 	Spec, Dir string
-	Flags     map[string]string // "target", "agent", "from", "fork", "spec-from", "jobs", "no-spec", and "one-off" as JSON
+	Flags     map[string]string // "target", "agent", "from", "fork", "spec-from", "jobs", "tokens", "no-spec", and "one-off" as JSON
 	Rest      []string          // the command, or the agent's arguments if they start with "-"
 	Policies  []string
 	Args      bool // Rest is the agent's arguments, however they start
@@ -102,10 +104,11 @@ func (b *Batch) Origin() (Origin, error) {
 	if err != nil {
 		return Origin{}, err
 	}
-	jobs, _ := strconv.Atoi(s.Flags["jobs"]) // it is absent for the default
+	jobs, _ := strconv.Atoi(s.Flags["jobs"])                 // it is absent for the default
+	tokens, _ := strconv.ParseInt(s.Flags["tokens"], 10, 64) // it is absent for no bound
 	request := Request{
 		Targets: []plan.Target{plan.Target(s.Flags["target"])}, Agent: s.Flags["agent"], From: s.Flags["from"], Dir: s.Dir,
-		Batch: &BatchRequest{Prompts: slices.Clone(b.stored.Prompts), Count: b.stored.Count, Jobs: jobs},
+		Batch: &BatchRequest{Prompts: slices.Clone(b.stored.Prompts), Count: b.stored.Count, Jobs: jobs, Tokens: tokens},
 	}
 	if fork := s.Flags["fork"]; fork != "" {
 		request.Fork, err = runner.ParsePoint(fork)
@@ -138,6 +141,9 @@ func (r *Resolved) origin() storedOrigin {
 			"spec-from": r.spec.options.Revision, "jobs": strconv.Itoa(request.Batch.Jobs),
 		},
 	}
+	if request.Batch.Tokens > 0 {
+		origin.Flags["tokens"] = strconv.FormatInt(request.Batch.Tokens, 10)
+	}
 	if r.spec.options.noSpec {
 		origin.Flags["no-spec"] = "true"
 	}
@@ -152,15 +158,17 @@ func (r *Resolved) origin() storedOrigin {
 	return origin
 }
 
-// continues reports whether b was started with this request, and under no policy that this one lacks. Only the number of jobs may differ.
+// continues reports whether b was started with this request, and under no policy that this one lacks. Only its jobs and tokens may differ.
 func (r *Resolved) continues(b *Batch) (bool, error) {
 	was, err := b.decodeOrigin()
 	if err != nil {
 		return false, err
 	}
 	now := r.origin()
-	delete(was.Flags, "jobs")
-	delete(now.Flags, "jobs")
+	for _, name := range []string{"jobs", "tokens"} {
+		delete(was.Flags, name)
+		delete(now.Flags, name)
+	}
 	maps.DeleteFunc(was.Flags, func(_, value string) bool { return value == "" })
 	lacksPolicy := slices.ContainsFunc(was.Policies, func(policy string) bool { return !slices.Contains(now.Policies, policy) })
 	sameTasks := b.stored.Count == r.request.Batch.Count && slices.Equal(b.stored.Prompts, r.request.Batch.Prompts)
@@ -193,7 +201,7 @@ func (a *Approved) NewBatch(ctx context.Context) (*Batch, error) {
 // RunBatch runs each task of b that is not final. b must come from this request, as by [Batch.Origin]. A task whose run has begun
 // goes on where that stopped, and no task's failure stops another. Cancelling ctx interrupts the batch, which is no error.
 //
-// Each change of a task is passed to progress, one call at a time, and downloads shows those of images. Either may be nil.
+// Each change of a task, also of its tokens, is passed to progress, one call at a time, and downloads shows those of images. Either may be nil.
 func (a *Approved) RunBatch(ctx context.Context, b *Batch, downloads *os.File, progress func(Task)) error {
 	r := a.resolved
 	if r == nil || r.request.Batch == nil {
@@ -215,5 +223,5 @@ func (a *Approved) RunBatch(ctx context.Context, b *Batch, downloads *os.File, p
 	if progress == nil {
 		progress = func(Task) {}
 	}
-	return stored.Run(ctx, job, cmp.Or(r.request.Batch.Jobs, DefaultJobs), progress)
+	return stored.Run(ctx, job, batch.Bounds{Jobs: cmp.Or(r.request.Batch.Jobs, DefaultJobs), Tokens: r.request.Batch.Tokens}, progress)
 }

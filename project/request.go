@@ -70,7 +70,7 @@ func (r Request) settled() Request {
 	if r.Batch == nil {
 		return r
 	}
-	r.Batch = &BatchRequest{Prompts: slices.Clone(r.Batch.Prompts), Count: cmp.Or(r.Batch.Count, 1), Jobs: r.Batch.Jobs}
+	r.Batch = &BatchRequest{Prompts: slices.Clone(r.Batch.Prompts), Count: cmp.Or(r.Batch.Count, 1), Jobs: r.Batch.Jobs, Tokens: r.Batch.Tokens}
 	if len(r.Batch.Prompts) == 0 {
 		r.Batch.Prompts = []string{r.Prompt}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/agentspec/agentspec/runner/internal/state"
 	"github.com/agentspec/agentspec/runner/internal/supervise"
 	"github.com/agentspec/agentspec/runner/internal/terminal"
+	"github.com/agentspec/agentspec/runner/internal/tokens"
 	"github.com/agentspec/agentspec/targets"
 )
 
@@ -56,6 +57,8 @@ type Job struct {
 	OneOff plan.OneOff
 	// Temporary sets the field of that name in the run's [Info].
 	Temporary bool
+	// Budget, if set, bounds its tokens together with those of other jobs. The artifact's own limit holds too.
+	Budget *TokenBudget
 	// Dir is where the command starts, relative to the spec's directory in the workspace.
 	Dir string
 
@@ -81,6 +84,8 @@ type Job struct {
 	Apart Apart
 	// Started, if set, is called once the command has begun.
 	Started func(Info)
+	// Counted, if set, is called with the run's count when that has changed, about once a second at most.
+	Counted func(Tokens)
 	// Notify, if set, takes the place of the function given to [New], for this job.
 	Notify func(message string)
 }
@@ -132,6 +137,12 @@ func (r *Runner) accept(job Job) (supervise.Supervisor, supervise.Job, error) {
 		Name: job.Name, Command: job.Command, Agent: supervise.AgentStart(job.Agent), Env: job.Env, Dir: job.Dir,
 		Resume: job.Resume, Sync: job.Sync, ThreeWay: job.ThreeWay, From: job.From, Fork: state.Point(job.Fork), Untrusted: job.Foreign,
 		OneOff: job.OneOff, Temporary: job.Temporary, Detached: job.Apart != "", Progress: files.Err,
+	}
+	if job.Budget != nil {
+		accepted.SharedBudget = job.Budget.budget
+	}
+	if job.Counted != nil {
+		accepted.Counted = func(count tokens.Count) { job.Counted(Tokens(count)) }
 	}
 	if err := accepted.PlaceIn(s.Workspace.Path); err != nil {
 		return s, supervise.Job{}, err

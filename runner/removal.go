@@ -27,6 +27,8 @@ type Removal struct {
 	Name  string        `json:"name"`
 	Exit  int           `json:"exit"`
 	Trees []RemovedTree `json:"trees"` // the workspace, and then each copied mount
+
+	Tokens Tokens `json:"tokens,omitzero"`
 }
 
 // A RemovedTree is what a removed run had changed in one directory.
@@ -74,7 +76,7 @@ func (run *Run) describeRemoval(ctx context.Context) (Removal, error) {
 		return Removal{}, advice.Errorf("once it has ended, drop it with  agentspec discard "+info.Name,
 			"run %s is kept, since its runner has not seen it end", info.Name)
 	}
-	removal := Removal{Name: info.Name, Exit: *info.Exit}
+	removal := Removal{Name: info.Name, Exit: *info.Exit, Tokens: info.Tokens}
 	for _, each := range append([]*Run{run}, run.Parts()...) {
 		tree := RemovedTree{Of: each.Info().Of, State: each.Info().State}
 		if tree.State != Unrecorded {

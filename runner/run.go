@@ -64,6 +64,8 @@ type Info struct {
 	Installed *Installed `json:"installed,omitempty"`
 	// Tokens is the count over all of its starts. While it runs, that may be two seconds old.
 	Tokens Tokens `json:"tokens"`
+	// OutOfTokens says that since its last start, a request to a model has been refused because a budget was spent.
+	OutOfTokens bool `json:"outOfTokens,omitempty"`
 }
 
 func infoOf(i state.Info) Info {
@@ -78,7 +80,8 @@ func infoOf(i state.Info) Info {
 	return Info{
 		Name: i.Name, State: State(i.State), Target: i.Target, Agent: i.Agent, Command: i.Command,
 		Started: i.Started, Ended: i.Ended, Exit: i.Exit, Ports: i.Ports, Of: i.Of, Files: i.Files, Unprepared: i.Unprepared,
-		Services: services, Processes: processes, Installed: (*Installed)(i.Installed), Tokens: Tokens(i.Tokens),
+		Services: services, Processes: processes, Installed: (*Installed)(i.Installed),
+		Tokens: Tokens(i.Tokens), OutOfTokens: i.OutOfTokens,
 		Flags: i.Flags, Temporary: i.Temporary, Containers: containersOf(i.Containers),
 	}
 }

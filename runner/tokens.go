@@ -14,3 +14,14 @@ type Tokens struct {
 
 // Spent returns what counts towards a budget: Input and Output.
 func (t Tokens) Spent() int64 { return tokens.Count(t).Spent() }
+
+// A TokenBudget bounds the tokens of all the jobs that are given it, as limits.tokens does those of one run.
+type TokenBudget struct{ budget *tokens.Budget }
+
+// NewTokenBudget returns a budget of limit tokens, of which some may have been spent before.
+func NewTokenBudget(limit, spent int64) *TokenBudget {
+	return &TokenBudget{tokens.NewBatchBudget(limit, spent)}
+}
+
+// IsSpent reports whether nothing is left. It is false for nil.
+func (b *TokenBudget) IsSpent() bool { return b != nil && b.budget.IsSpent() }

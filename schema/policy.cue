@@ -56,8 +56,11 @@ package schema
 		disk?:   string | int @want("a size") @example("disk: \"100GiB\"")
 		time?:   string       @want("a duration with a unit") @example("time: \"8h\"")
 
+		// Of each run by itself.
+		tokens?: int & >=1 & <=1_000_000_000_000 @want("a whole number from 1 to 1000000000000") @example("tokens: 5_000_000")
+
 		// Limits that must be set and not waived, to any value.
-		required: [..."cpus" | "memory" | "pids" | "disk" | "time"] @want("a list of limits") @example("required: [\"time\"]")
+		required: [..."cpus" | "memory" | "pids" | "disk" | "time" | "tokens"] @want("a list of limits") @example("required: [\"time\"]")
 	} @want("a struct") @example("limits: {memory: \"16GiB\", required: [\"time\"]}")
 
 	// Bounds on a spec's services. Every other field here holds for each service

@@ -215,6 +215,11 @@ package schema
 		// Time from the command's start: "45s", "90m", "1h30m", "2d". The command
 		// is then stopped, its changes are kept, and `run` exits 124.
 		time?: string @want("a duration with a unit") @example("time: \"90m\"")
+
+		// Tokens of models over all of a run's starts: input that is not read from
+		// the cache, and output. Past it, requests to a model are refused, and the
+		// work is kept. No waiver covers it.
+		tokens?: int & >=1 & <=1_000_000_000_000 @want("a whole number from 1 to 1000000000000") @example("tokens: 2_000_000")
 	} @want("a struct") @example("limits: {cpus: 2, memory: \"4GiB\"}")
 
 	// For the targets that are virtual machines.

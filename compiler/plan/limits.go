@@ -14,6 +14,7 @@ type Limits struct {
 	Pids   int64   `json:"pids,omitempty"`
 	Disk   Bytes   `json:"disk,omitempty"`
 	Time   Seconds `json:"time,omitempty"`
+	Tokens int64   `json:"tokens,omitempty"`
 }
 
 // These are the resources of a virtual machine if the spec sets no limit.
@@ -24,7 +25,7 @@ const (
 )
 
 // AllLimits lists the limits that there are.
-func AllLimits() []Requirement { return []Requirement{CPUs, Memory, Pids, Disk, Time} }
+func AllLimits() []Requirement { return []Requirement{CPUs, Memory, Pids, Disk, Time, Tokens} }
 
 // Requirements lists the limits that are set.
 func (l Limits) Requirements() []Requirement {
@@ -37,7 +38,7 @@ func (l Limits) Requirements() []Requirement {
 	return set
 }
 
-// Value returns one limit as a number: of cores, bytes, processes or seconds. It is 0 if that is not set.
+// Value returns one limit as a number: of cores, bytes, processes, seconds or tokens. It is 0 if that is not set.
 func (l Limits) Value(f Requirement) float64 {
 	switch f {
 	case CPUs:
@@ -50,6 +51,8 @@ func (l Limits) Value(f Requirement) float64 {
 		return float64(l.Disk)
 	case Time:
 		return float64(l.Time)
+	case Tokens:
+		return float64(l.Tokens)
 	}
 	return 0
 }
@@ -67,6 +70,8 @@ func (l Limits) Describe(f Requirement) string {
 		return l.Disk.String()
 	case f == Time && l.Time > 0:
 		return l.Time.String()
+	case f == Tokens && l.Tokens > 0:
+		return strconv.FormatInt(l.Tokens, 10)
 	}
 	return ""
 }

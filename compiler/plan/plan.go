@@ -102,6 +102,7 @@ const (
 	Pids        Requirement = "limits.pids"
 	Disk        Requirement = "limits.disk"
 	Time        Requirement = "limits.time"
+	Tokens      Requirement = "limits.tokens"
 	Mounts      Requirement = "mounts"
 	Writable    Requirement = "mounts.rw"
 	Egress      Requirement = "egress"
@@ -132,12 +133,12 @@ func Promises() []Requirement { return []Requirement{Files, Network, Privileges,
 // AllRequirements lists all that any spec can ask of a target.
 func AllRequirements() []Requirement {
 	return append(Promises(), Egress, Secrets, SecretFiles, Mounts, Writable, Ports, Setup,
-		Services, RootService, DockerAPI, Sudo, CPUs, Memory, Pids, Disk, Time, HostRoot)
+		Services, RootService, DockerAPI, Sudo, CPUs, Memory, Pids, Disk, Time, Tokens, HostRoot)
 }
 
-// WaivedBy reports whether one of the waivers covers f.
+// WaivedBy reports whether one of the waivers covers f. None covers [Tokens], which every target enforces.
 func (f Requirement) WaivedBy(waivers []Requirement) bool {
-	return slices.ContainsFunc(waivers, func(w Requirement) bool {
+	return f != Tokens && slices.ContainsFunc(waivers, func(w Requirement) bool {
 		return f == w || strings.HasPrefix(string(f), string(w)+".")
 	})
 }

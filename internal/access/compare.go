@@ -131,8 +131,9 @@ func (c *comparison) limits() {
 
 func (c *comparison) waivers() {
 	// "limits" and its five parts waive the same.
+	parts := slices.DeleteFunc(plan.AllLimits(), func(f plan.Requirement) bool { return f == plan.Tokens })
 	waived := func(f plan.Requirement, all []plan.Requirement) bool {
-		return f.WaivedBy(all) || f == "limits" && len(missing(plan.AllLimits(), all)) == 0
+		return f.WaivedBy(all) || f == "limits" && len(missing(parts, all)) == 0
 	}
 	for _, t := range slices.Sorted(maps.Keys(c.now.Waivers)) {
 		for _, w := range c.now.Waivers[t] {

@@ -49,6 +49,7 @@ func (c *comparison) newService(s Service) {
 	change, why := c.directionOf(image.Weight, Widened)
 	limits := c.before.Limits
 	limits.Time = 0
+	limits.Tokens = 0
 	if change != Widened && limits != (plan.Limits{}) {
 		change = Widened
 		why = plain(", and does not count towards the agent's limits")

@@ -28,7 +28,8 @@ const (
 // It has the containers' egress and the run's limits, and no other access.
 func ContainerService(p *plan.Plan) plan.Service {
 	limits := p.Limits
-	limits.Time = 0 // It ends with the run.
+	limits.Time = 0   // It ends with the run.
+	limits.Tokens = 0 // It spends the run's.
 	return plan.Service{
 		Role:      plan.Role{Name: containerKind},
 		Image:     plan.Image{Kind: plan.PulledImage, Field: imagesField},

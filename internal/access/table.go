@@ -183,7 +183,7 @@ var table = []row{
 	},
 	{
 		name:    "limits",
-		holds:   within("Limits", "CPUs Memory Pids Disk Time"),
+		holds:   within("Limits", "CPUs Memory Pids Disk Time Tokens"),
 		compare: (*comparison).limits,
 		demands: func(d *Demands, p *plan.Plan) { d.Limits = p.Limits },
 	},

@@ -27,5 +27,6 @@ func (r Run) ForCacheKey() Run {
 	r.HostPaths = nil
 	r.Waive = nil
 	r.Limits.Time = 0
+	r.Limits.Tokens = 0
 	return r
 }

@@ -91,7 +91,7 @@ func layerArtifact(a *artifact.Artifact, setupTargets []targets.Target, l *layer
 		Image:  run.Image,
 		Env:    maps.Clone(run.Env),
 		Egress: l.egress,
-		Limits: plan.Limits{Time: run.Limits.Time},
+		Limits: plan.Limits{Time: run.Limits.Time, Tokens: run.Limits.Tokens},
 		VM:     run.VM,
 		Source: a.Source,
 	}

@@ -180,6 +180,7 @@ var synonyms = map[string]string{
 	"processes": "pids", "ignore": "exclude", "src": "source", "path": "source", "readonly": "mode",
 	"runtime": "targets", "runsc": "gvisor", "memory": "limits.memory", "cpus": "limits.cpus",
 	"pids": "limits.pids", "time": "limits.time", "network": "egress", "domains": "hosts", "allow": "hosts",
+	"tokens": "limits.tokens", "budget": "limits.tokens",
 	"pip": "pypi", "python": "pypi", "cargo": "crates", "rust": "crates",
 	"golang": "go", "node": "npm", "apt": "debian", "gradle": "maven", "read-only": "ro", "read-write": "rw",
 }

@@ -86,7 +86,8 @@ func (r *specRenderer) serviceFields() object {
 	services := object{}
 	for _, s := range r.plan.Services {
 		limits := s.Limits
-		limits.Time = r.plan.Limits.Time // It ends with the run.
+		limits.Time = r.plan.Limits.Time     // It ends with the run.
+		limits.Tokens = r.plan.Limits.Tokens // It spends the run's.
 		fields := object{
 			"image":       s.Image.Ref,
 			"env":         nonNilMap(s.Env),

@@ -27,6 +27,7 @@ type LimitFields struct {
 	Disk   json.RawMessage
 	Pids   int64
 	Time   *string
+	Tokens int64
 }
 
 func (c *checker) limits(f LimitFields) plan.Limits { return c.limitsAt("", f) }
@@ -34,7 +35,7 @@ func (c *checker) limits(f LimitFields) plan.Limits { return c.limitsAt("", f) }
 // limitsAt reads the limits of the sandbox that base describes.
 func (c *checker) limitsAt(base diag.Field, f LimitFields) plan.Limits {
 	at := base.Key("limits")
-	l := plan.Limits{CPUs: f.CPUs, Pids: f.Pids}
+	l := plan.Limits{CPUs: f.CPUs, Pids: f.Pids, Tokens: f.Tokens}
 	l.Memory = c.sizeLimit(at.Key("memory"), f.Memory, minMemory)
 	l.Disk = c.sizeLimit(at.Key("disk"), f.Disk, minDisk)
 	if f.Time != nil {

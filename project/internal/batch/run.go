@@ -13,11 +13,17 @@ import (
 	"github.com/agentspec/agentspec/runner"
 )
 
-// Run runs job for each task that is not final, at most jobs at a time. A task whose run has begun goes on where
+// Bounds are what a whole batch may take.
+type Bounds struct {
+	Jobs   int   // how many tasks are live at a time
+	Tokens int64 // of all tasks together, with those that have ended; 0 for no bound
+}
+
+// Run runs job for each task that is not final. A task whose run has begun goes on where
 // that stopped. No task's failure stops another; each change of a task is passed to progress, one call at a time.
 //
-// Once ctx is cancelled no task starts, and those that have are stopped.
-func (b *Batch) Run(ctx context.Context, job runner.Job, jobs int, progress func(Task)) error {
+// Once ctx is cancelled no task starts, and those that have are stopped. Once the tokens are spent, no task starts either.
+func (b *Batch) Run(ctx context.Context, job runner.Job, bounds Bounds, progress func(Task)) error {
 	b.Tasks(ctx) // this updates the tasks that have ended since they were saved
 	l, err := b.acquire(ctx)
 	if err != nil {
@@ -29,18 +35,33 @@ func (b *Batch) Run(ctx context.Context, job runner.Job, jobs int, progress func
 	if err != nil {
 		return err
 	}
+	if bounds.Tokens > 0 {
+		job.Budget = runner.NewTokenBudget(bounds.Tokens, spent(tasks, begun))
+	}
 	e := &execution{Batch: b, job: job, progress: progress, notified: map[string]bool{}, cancelled: sync.OnceValue(time.Now)}
 	defer context.AfterFunc(ctx, func() { e.cancelled() })()
 
 	ctx = secret.Share(ctx)
 	var live errgroup.Group
-	live.SetLimit(jobs)
+	live.SetLimit(bounds.Jobs)
 	for _, t := range tasks {
 		if !t.Status.Final() && ctx.Err() == nil {
 			live.Go(func() error { return e.run(ctx, t, begun[t.Run]) })
 		}
 	}
 	return live.Wait()
+}
+
+// spent returns the tokens of all tasks. A task keeps its count after its run is gone, and a run may know a later one.
+func spent(tasks []Task, runs map[string]*runner.Run) (sum int64) {
+	for _, t := range tasks {
+		count := t.Tokens.Spent()
+		if run := runs[t.Run]; run != nil {
+			count = max(count, run.Info().Tokens.Spent())
+		}
+		sum += count
+	}
+	return sum
 }
 
 // An execution is a batch that this process is running.
@@ -56,7 +77,7 @@ type execution struct {
 
 // run runs a task, which goes on from begun unless that is nil. It returns an error only if the task's result cannot be stored.
 func (e *execution) run(ctx context.Context, t Task, begun *runner.Run) error {
-	if ctx.Err() != nil {
+	if ctx.Err() != nil || e.job.Budget.IsSpent() {
 		return nil //nolint:nilerr // it stays as it is
 	}
 	job := e.job
@@ -76,8 +97,8 @@ func (e *execution) run(ctx context.Context, t Task, begun *runner.Run) error {
 		job.Fork = runner.Point{}
 	}
 	before := t
-	t = Task{Batch: t.Batch, Number: t.Number, Run: t.Run, Prompt: t.Prompt, Started: time.Now()}
-	job.Started = func(runner.Info) { _ = e.report(&t, Running) } // what it saves is saved again at the end
+	t = Task{Batch: t.Batch, Number: t.Number, Run: t.Run, Prompt: t.Prompt, Tokens: t.Tokens, Started: time.Now()}
+	e.follow(&job, &t)
 	if err := e.report(&t, Starting); err != nil {
 		return err
 	}
@@ -96,12 +117,31 @@ func (e *execution) run(ctx context.Context, t Task, begun *runner.Run) error {
 	// This holds whatever the exit status, since an agent may take an interrupt for a request to leave, and exit 0.
 	case ctx.Err() != nil && (run == nil || !t.Ended.Before(e.cancelled())):
 		return e.report(&t, Interrupted)
+	// The task was cut short through no fault of its own, and can go on under a higher budget.
+	case run != nil && run.Info().OutOfTokens && job.Budget.IsSpent():
+		return e.report(&t, Interrupted)
 	case t.Exit != nil && (err == nil || run.Info().State == runner.Unrecorded && *t.Exit != channel.StatusFailure):
 		t.setError(err)
 		return e.report(&t, statusOf(*t.Exit))
 	}
 	t.setError(err)
 	return e.report(&t, Error)
+}
+
+// follow has a task reported while its job runs. What that saves is saved again at the end.
+func (e *execution) follow(job *runner.Job, t *Task) {
+	var mu sync.Mutex
+	job.Started = func(runner.Info) {
+		mu.Lock()
+		defer mu.Unlock()
+		_ = e.report(t, Running)
+	}
+	job.Counted = func(count runner.Tokens) {
+		mu.Lock()
+		defer mu.Unlock()
+		t.Tokens = count
+		_ = e.report(t, t.Status)
+	}
 }
 
 func (e *execution) runToEnd(ctx context.Context, job runner.Job) (*runner.Run, error) {

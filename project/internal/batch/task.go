@@ -23,7 +23,7 @@ const (
 	Done        Status = "done"        // its command exited 0
 	Failed      Status = "failed"      // its command exited otherwise, or reached the time limit
 	Error       Status = "error"       // its sandbox did not start, or was lost
-	Interrupted Status = "interrupted" // the batch was interrupted, or its runner was killed
+	Interrupted Status = "interrupted" // the batch was interrupted or spent its tokens, or its runner was killed
 )
 
 // Final reports whether the command has run to its end, so that resuming the batch leaves the task alone.
@@ -34,20 +34,21 @@ func (s Status) Live() bool { return s == Starting || s == Running }
 
 // A Task is one run of a batch, and what came of it.
 type Task struct {
-	Batch   string    `json:"batch"`
-	Number  int       `json:"task"` // from 1
-	Run     string    `json:"run"`
-	Prompt  string    `json:"prompt,omitempty"`
-	Status  Status    `json:"status"`
-	Exit    *int      `json:"exit,omitempty"`
-	Files   int       `json:"files"`
-	Added   int       `json:"added"` // lines added
-	Removed int       `json:"removed"`
-	Denials int       `json:"denials"`
-	Started time.Time `json:"started,omitzero"`
-	Ended   time.Time `json:"ended,omitzero"`
-	Error   string    `json:"error,omitempty"`
-	Hint    string    `json:"hint,omitempty"`
+	Batch   string        `json:"batch"`
+	Number  int           `json:"task"` // from 1
+	Run     string        `json:"run"`
+	Prompt  string        `json:"prompt,omitempty"`
+	Status  Status        `json:"status"`
+	Exit    *int          `json:"exit,omitempty"`
+	Files   int           `json:"files"`
+	Added   int           `json:"added"` // lines added
+	Removed int           `json:"removed"`
+	Denials int           `json:"denials"`
+	Tokens  runner.Tokens `json:"tokens"`
+	Started time.Time     `json:"started,omitzero"`
+	Ended   time.Time     `json:"ended,omitzero"`
+	Error   string        `json:"error,omitempty"`
+	Hint    string        `json:"hint,omitempty"`
 }
 
 func statusOf(exit int) Status {
@@ -74,6 +75,7 @@ func (t *Task) count(ctx context.Context, run *runner.Run) {
 	changes, _ := run.Changes(ctx)
 	t.Exit = run.Info().Exit
 	t.Ended = run.Info().Ended
+	t.Tokens = run.Info().Tokens
 	t.Files = len(changes)
 	t.Added = 0
 	t.Removed = 0

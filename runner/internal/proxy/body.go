@@ -44,9 +44,9 @@ func maskAll(masker *secret.Masker, src io.Reader) error {
 	return masker.Flush()
 }
 
-// maskExactly passes the next size bytes of src to masker.
-func maskExactly(masker *secret.Masker, src io.Reader, size int64) error {
-	copied, err := channel.Copy(masker, io.LimitReader(src, size))
+// copyExactly passes the next size bytes of src to dst.
+func copyExactly(dst io.Writer, src io.Reader, size int64) error {
+	copied, err := channel.Copy(dst, io.LimitReader(src, size))
 	if err == nil && copied < size {
 		return io.ErrUnexpectedEOF
 	}
@@ -65,7 +65,7 @@ func maskGRPC(masker *secret.Masker, src *bufio.Reader) error {
 			return err
 		}
 		size := prefixSize + int64(binary.BigEndian.Uint32(prefix[1:]))
-		if err := maskExactly(masker, src, size); err != nil {
+		if err := copyExactly(masker, src, size); err != nil {
 			return err
 		}
 		if err := masker.Flush(); err != nil {

@@ -41,6 +41,7 @@ type refusal struct {
 	fix          string // the line of a spec that would allow it
 	command      string // or the command
 	passing      bool   // no rule would help, and the same request may succeed later
+	pastBudget   bool   // it is a call of a model, and no tokens are left
 }
 
 func (r *refusal) Error() string { return r.reason }
@@ -116,6 +117,7 @@ func (x *exchange) refuse(err error) (status int, message string) {
 		return e.Status, x.p.Vault.NeedlesOf(x.host).MaskString(message)
 	}
 	passing := r.passing
+	pastBudget := r.pastBudget
 	r = x.p.forOwner(r)
 	e.Verdict = audit.Deny
 	e.Rule = r.rule
@@ -125,6 +127,8 @@ func (x *exchange) refuse(err error) (status int, message string) {
 	e.Status = http.StatusForbidden
 	message = fmt.Sprintf("agentspec: this sandbox may not make this request to %s: %s.\nRetrying will not help.", where, r.reason)
 	switch {
+	case pastBudget:
+		e.Status = spentStatus
 	case passing:
 		message = fmt.Sprintf("agentspec: cannot reach %s: %s.", where, r.reason)
 	case r.command != "":

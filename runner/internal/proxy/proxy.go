@@ -22,6 +22,7 @@ import (
 	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/runner/audit"
 	"github.com/agentspec/agentspec/runner/internal/auditlog"
+	"github.com/agentspec/agentspec/runner/internal/tokens"
 )
 
 const (
@@ -49,6 +50,10 @@ type Config struct {
 
 	// GuardAgentHosts has the hosts of the agent's rules take no credential but those of Vault.
 	GuardAgentHosts bool
+
+	// Tokens, unless it is nil, counts the traffic that goes to Models.
+	Tokens *tokens.Meter
+	Models tokens.Models
 }
 
 // A Proxy serves one run.

@@ -89,7 +89,7 @@ func (x *exchange) relayWebSocket(w http.ResponseWriter, request *http.Request, 
 	if len(needles) > 0 {
 		server = newMaskedSocket(server, needles)
 	}
-	err = channel.Splice(c, counted{server, x})
+	err = channel.Splice(c, counted{x.countSocket(request, server), x})
 	if r, ok := errors.AsType[*refusal](err); ok {
 		x.refuse(r)
 	}

@@ -95,7 +95,7 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 			return relayWithin(w, r, func() (net.Conn, error) { return server, nil })
 		}
 	}
-	if err := forward(w, r, c, x, secure); err != nil {
+	if err := forward(w, r, c, x, secure); err != nil && !x.answerSpent(w, r, err) {
 		status, message := x.refuse(err)
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		w.Header().Set("Content-Length", strconv.Itoa(len(message)))
@@ -165,6 +165,13 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *client, x *ex
 	if err != nil {
 		return err
 	}
+	call, err := x.beginCall(ctx, out)
+	if err != nil {
+		return err
+	}
+	if call != nil {
+		defer call.End()
+	}
 	d.secret, err = x.injectSecrets(out.Header, d)
 	if err != nil {
 		return err
@@ -182,6 +189,9 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *client, x *ex
 		return err
 	}
 	defer reply.Body.Close()
+	if call != nil {
+		call.Watch(reply)
+	}
 	if _, guarded := x.agentRule(); guarded {
 		reply.Header.Del("Set-Cookie") // a client would send it back, and be denied
 	}
@@ -212,7 +222,7 @@ func (x *exchange) injectSecrets(header http.Header, d destination) (bool, error
 	return len(names) > 0, err
 }
 
-// refuseCompression asks for a reply in which a secret can be found.
+// refuseCompression asks for a reply that the proxy can read.
 func refuseCompression(h http.Header) {
 	h.Set("Accept-Encoding", "identity")
 	h.Del("Sec-Websocket-Extensions")

@@ -64,7 +64,7 @@ func (p *Proxy) connect(c *client, method, host string, port uint16) {
 			}
 		}
 		accept()
-		if r, ok := errors.AsType[*refusal](channel.Splice(&guarded{client: c, x: x}, counted{server, x})); ok {
+		if r, ok := errors.AsType[*refusal](channel.Splice(&guarded{client: c, x: x}, x.estimateTunnel(counted{server, x}))); ok {
 			return r
 		}
 		return nil
@@ -87,7 +87,7 @@ func (p *Proxy) connect(c *client, method, host string, port uint16) {
 // mustOpen reports whether the proxy needs to see the requests on a connection.
 func (x *exchange) mustOpen() bool {
 	_, guarded := x.agentRule()
-	return guarded || x.rules.NeedsRequests() || x.p.Vault.Brokers(x.host)
+	return guarded || x.rules.NeedsRequests() || x.p.Vault.Brokers(x.host) || x.isPastBudget()
 }
 
 // mayTunnel reports whether a protocol other than TLS and HTTP may pass unseen.

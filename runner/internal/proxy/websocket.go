@@ -92,13 +92,14 @@ func readFrameHeader(src io.Reader) (frameHeader, error) {
 	}
 	var length [8]byte
 	var err error
-	switch start[1] {
+	short := start[1] &^ maskBit
+	switch short {
 	case twoByteLength:
 		_, err = io.ReadFull(src, length[6:])
 	case fullLength:
 		_, err = io.ReadFull(src, length[:])
 	default:
-		length[7] = start[1]
+		length[7] = short
 	}
 	if err != nil {
 		return frameHeader{}, err
@@ -139,7 +140,7 @@ func (w *frameWriter) copyFrame(f frameHeader, src io.Reader, masker *secret.Mas
 	}
 	w.inFinal = f.final
 	if !f.final {
-		return maskExactly(masker, src, f.length)
+		return copyExactly(masker, src, f.length)
 	}
 	length := int64(masker.Held()) + f.length
 	w.header = w.nextHeader(length)
@@ -147,7 +148,7 @@ func (w *frameWriter) copyFrame(f frameHeader, src io.Reader, masker *secret.Mas
 		_, err := w.Write(nil)
 		return err
 	}
-	if err := maskExactly(masker, src, f.length); err != nil {
+	if err := copyExactly(masker, src, f.length); err != nil {
 		return err
 	}
 	return masker.Flush()

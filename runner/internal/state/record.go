@@ -38,6 +38,8 @@ type Info struct {
 	Containers []Container       `json:"containers,omitempty"`
 	Installed  *Installed        `json:"installed,omitempty"`
 	Tokens     tokens.Count      `json:"tokens,omitzero"`
+
+	OutOfTokens bool `json:"outOfTokens,omitempty"`
 }
 
 // A Record is all that is stored of a run besides files.

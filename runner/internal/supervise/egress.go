@@ -15,6 +15,7 @@ import (
 	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/runner/internal/proxy"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
+	"github.com/agentspec/agentspec/runner/internal/tokens"
 )
 
 // A switchboard leads a sandbox's connections to the proxy of whichever command is running: prepare's, or the run's.
@@ -63,6 +64,7 @@ func (r *run) startProxy(
 	config := proxy.Config{
 		Rules: rules, Added: r.record.AddedRules(), Vault: vault, Log: entries.Log, Network: proxy.HostNetwork(), Peers: peers,
 		GuardAgentHosts: agent != nil && len(agent.Credentials) > 0,
+		Tokens:          r.meter, Models: tokens.ModelsOf(r.job.Artifact.Run.Egress),
 	}
 	if role := b.Artifact.Run.Service; role != nil {
 		if b.container != "" {

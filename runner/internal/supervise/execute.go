@@ -17,6 +17,8 @@ import (
 // execute starts the main sandbox, runs the command in it, and returns once it is gone.
 func (r *run) execute(ctx context.Context) (sandbox.Outcome, error) {
 	b := r.main
+	stopCounting := r.countTokens(ctx)
+	defer stopCounting()
 	start, stopProxy, err := r.startProxy(ctx, b, b.Artifact.Run.Egress, r.vault, b.process, &r.services.table)
 	if err != nil {
 		return sandbox.Outcome{}, err

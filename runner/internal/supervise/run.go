@@ -17,6 +17,7 @@ import (
 	"github.com/agentspec/agentspec/runner/internal/proxy"
 	"github.com/agentspec/agentspec/runner/internal/state"
 	"github.com/agentspec/agentspec/runner/internal/terminal"
+	"github.com/agentspec/agentspec/runner/internal/tokens"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
 )
 
@@ -34,6 +35,7 @@ type run struct {
 	services  services
 	processes processes
 	entries   *runLog // see [run.log]
+	meter     *tokens.Meter
 
 	identity func() string // the user's, as a git configuration
 	roots    func() []byte // the certificates that the host trusts

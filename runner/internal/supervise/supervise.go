@@ -23,6 +23,7 @@ import (
 	"github.com/agentspec/agentspec/runner/internal/cache"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
 	"github.com/agentspec/agentspec/runner/internal/state"
+	"github.com/agentspec/agentspec/runner/internal/tokens"
 	"github.com/agentspec/agentspec/targets"
 )
 
@@ -61,6 +62,9 @@ type Job struct {
 
 	OneOff    plan.OneOff
 	Temporary bool
+
+	SharedBudget *tokens.Budget
+	Counted      func(tokens.Count)
 
 	Resume    string
 	Sync      bool

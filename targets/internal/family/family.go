@@ -29,6 +29,7 @@ func Channel() artifact.Table {
 		plan.DockerAPI:   artifact.Enforced("The runner serves a Docker API through the guest's channel, and starts a sandbox for each container"),
 		plan.Sudo:        artifact.Enforced("Setup's pretend root, with the command's mounts, network and limits"),
 		plan.Time:        artifact.Enforced("The runner stops the sandbox"),
+		plan.Tokens:      artifact.Enforced("The proxy counts them, and then refuses requests to a model"),
 	}
 }
 

@@ -26,6 +26,7 @@ const (
 // batchFlags are the flags of run that make a batch.
 type batchFlags struct {
 	count, jobs int
+	tokens      int64
 	file        string
 
 	set     *pflag.FlagSet
@@ -37,9 +38,13 @@ func (f *batchFlags) define(flags *pflag.FlagSet) {
 	flags.IntVar(&f.count, "count", 1, "run a batch of `N`, or of N for each prompt")
 	flags.StringVar(&f.file, "prompts", "", "run a batch with a task for each line of `FILE`; - is standard input")
 	flags.IntVar(&f.jobs, "jobs", project.DefaultJobs, "have at most `N` of a batch running at a time")
+	flags.Int64Var(&f.tokens, "batch-tokens", 0, "let all the runs of a batch together spend `N` tokens")
 }
 
-func (f *batchFlags) checkJobs() error {
+func (f *batchFlags) checkBounds() error {
+	if f.set.Changed("batch-tokens") && f.tokens < 1 {
+		return usagef("give a number such as 5_000_000", "--batch-tokens cannot be %d", f.tokens)
+	}
 	if f.jobs < 1 || f.jobs > maxJobs {
 		return usagef(fmt.Sprint("choose from 1 to ", maxJobs), "--jobs cannot be %d", f.jobs)
 	}
@@ -53,9 +58,12 @@ func (f *batchFlags) request(run project.Request) (*project.BatchRequest, error)
 		if changed("jobs") {
 			return nil, usagef("add --count or --prompts", "--jobs is for a batch")
 		}
+		if changed("batch-tokens") {
+			return nil, usagef("add --count or --prompts; limits.tokens in the spec bounds one run", "--batch-tokens is for a batch")
+		}
 		return nil, nil
 	}
-	if err := f.checkJobs(); err != nil {
+	if err := f.checkBounds(); err != nil {
 		return nil, err
 	}
 	switch {
@@ -71,7 +79,7 @@ func (f *batchFlags) request(run project.Request) (*project.BatchRequest, error)
 	case run.Resume != "":
 		return nil, usagef("leave out --count and --prompts", "run %s is one run, and not a batch", run.Resume)
 	case !changed("prompts"):
-		return &project.BatchRequest{Prompts: []string{run.Prompt}, Count: f.count, Jobs: f.jobs}, nil
+		return &project.BatchRequest{Prompts: []string{run.Prompt}, Count: f.count, Jobs: f.jobs, Tokens: f.tokens}, nil
 	}
 	prompts, err := readPrompts(f.file)
 	if err != nil {
@@ -80,7 +88,7 @@ func (f *batchFlags) request(run project.Request) (*project.BatchRequest, error)
 	if tasks := len(prompts) * f.count; tasks > project.MaxTasks {
 		return nil, usagef("split the file", "that makes %d tasks, and a batch has at most %d", tasks, project.MaxTasks)
 	}
-	return &project.BatchRequest{Prompts: prompts, Count: f.count, Jobs: f.jobs}, nil
+	return &project.BatchRequest{Prompts: prompts, Count: f.count, Jobs: f.jobs, Tokens: f.tokens}, nil
 }
 
 // resumeRequest returns the request that started the named batch, if there is such a batch.
@@ -111,22 +119,25 @@ func (f *batchFlags) resumeRequest(
 	if f.set.Changed("jobs") {
 		origin.Request.Batch.Jobs = f.jobs
 	}
+	if f.set.Changed("batch-tokens") {
+		origin.Request.Batch.Tokens = f.tokens
+	}
 	return origin.Request, true, nil
 }
 
 func (f *batchFlags) checkResumeFlags(in invocation, name string) error {
 	var given []string
 	f.set.Visit(func(flag *pflag.Flag) {
-		if !slices.Contains([]string{"resume", "jobs", "trust", "file", "policy", "debug"}, flag.Name) {
+		if !slices.Contains([]string{"resume", "jobs", "batch-tokens", "trust", "file", "policy", "debug"}, flag.Name) {
 			given = append(given, "--"+flag.Name)
 		}
 	})
 	given = append(given, in.rest...)
 	if len(given) > 0 {
-		return usagef("only --jobs and --trust can be given",
+		return usagef("only --jobs, --batch-tokens and --trust can be given",
 			"batch %s goes on as it was started, so it cannot take %s", name, given[0])
 	}
-	return f.checkJobs()
+	return f.checkBounds()
 }
 
 func readPrompts(name string) (prompts []string, err error) {
@@ -194,14 +205,14 @@ func (f *batchFlags) run(ctx context.Context, in invocation, request project.Req
 	if screen.live {
 		printTasks(tasks, nil)
 	}
-	summarizeBatch(in, tasks)
+	summarizeBatch(in, tasks, request.Batch.Tokens)
 	if slices.ContainsFunc(tasks, func(t project.Task) bool { return t.Status != project.TaskDone }) {
 		return cmp.Or(context.Cause(ctx), error(exitStatus(exitFinding)))
 	}
 	return nil
 }
 
-func summarizeBatch(in invocation, tasks []project.Task) {
+func summarizeBatch(in invocation, tasks []project.Task, budget int64) {
 	const shown = 3
 	said := map[string]bool{}
 	for _, t := range tasks {
@@ -219,8 +230,15 @@ func summarizeBatch(in invocation, tasks []project.Task) {
 		spec = " -f " + text.Shell(in.specFile)
 	}
 	notify(tally(tasks))
+	used := tokensOf(tasks)
+	notifyTokens(used)
 	if slices.ContainsFunc(tasks, func(t project.Task) bool { return !t.Status.Final() }) {
-		labelled("to go on", "agentspec run --resume "+name+spec)
+		resume := "agentspec run --resume " + name + spec
+		if budget > 0 && used.Spent() >= budget {
+			notifyf("the batch has spent its budget of %s tokens", text.Digits(budget))
+			resume += " --batch-tokens N  with a higher N"
+		}
+		labelled("to go on", resume)
 	}
 	if i := slices.IndexFunc(tasks, func(t project.Task) bool { return t.Files > 0 }); i >= 0 {
 		labelled("next", fmt.Sprintf("agentspec diff %[1]s%[2]s  then  agentspec apply %[1]s%[2]s --branch %[1]s  "+

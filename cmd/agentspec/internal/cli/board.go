@@ -20,7 +20,7 @@ import (
 	"github.com/agentspec/agentspec/runner"
 )
 
-// A board shows a batch while it runs. On a terminal it redraws a table. Elsewhere it prints a line of JSON for each change.
+// A board shows a batch while it runs. On a terminal it redraws a table. Elsewhere it prints a line of JSON for each change of status.
 type board struct {
 	out  *os.File
 	live bool
@@ -64,8 +64,9 @@ func (b *board) start(tasks []project.Task) (stop func()) {
 func (b *board) update(t project.Task) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	was := b.tasks[t.Number-1]
 	b.tasks[t.Number-1] = t
-	if !b.live {
+	if !b.live && t.Status != was.Status {
 		line, _ := json.Marshal(t) // a Task always encodes
 		fmt.Fprintln(b.out, text.EscapeJSON(string(line)))
 	}
@@ -115,7 +116,11 @@ func mostRelevant(tasks []project.Task, n int) []project.Task {
 func taskLines(tasks []project.Task, runs map[string]runner.Info) []string {
 	var table strings.Builder
 	w := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
-	row := func(state, prompt string, cells ...string) {
+	withTokens := hasTokens(tasks)
+	row := func(tokens, state, prompt string, cells ...string) {
+		if withTokens {
+			cells = append(cells, tokens)
+		}
 		if runs != nil {
 			cells = append(cells, state)
 		}
@@ -124,7 +129,7 @@ func taskLines(tasks []project.Task, runs map[string]runner.Info) []string {
 		}
 		fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}
-	row("CHANGES", "PROMPT", "RUN", "STATUS", "EXIT", "FILES", "LINES", "DENIALS", "TIME")
+	row("TOKENS", "CHANGES", "PROMPT", "RUN", "STATUS", "EXIT", "FILES", "LINES", "DENIALS", "TIME")
 	for _, t := range tasks {
 		exit := "-"
 		files := "-"
@@ -148,7 +153,7 @@ func taskLines(tasks []project.Task, runs map[string]runner.Info) []string {
 		} else if t.Status.Final() {
 			state = "discarded"
 		}
-		row(state, text.Escape(text.Clip(strings.Join(strings.Fields(t.Prompt), " "), 50)),
+		row(tokensCell(t.Tokens), state, text.Escape(text.Clip(strings.Join(strings.Fields(t.Prompt), " "), 50)),
 			t.Run, string(t.Status), exit, files, lines, denials, took)
 	}
 	_ = w.Flush() // writing to memory cannot fail
@@ -174,5 +179,9 @@ func tally(tasks []project.Task) string {
 			parts = append(parts, fmt.Sprint(counts[s], " ", s))
 		}
 	}
-	return fmt.Sprintf("batch %s: %s", tasks[0].Batch, strings.Join(parts, ", "))
+	line := fmt.Sprintf("batch %s: %s", tasks[0].Batch, strings.Join(parts, ", "))
+	if hasTokens(tasks) {
+		line += "; " + tokensCell(tokensOf(tasks)) + " tokens"
+	}
+	return line
 }

@@ -33,6 +33,7 @@ func removeAwaited(ctx context.Context, run *runner.Run, waitErr error) (exitSta
 }
 
 func summarizeRemoval(removal runner.Removal) {
+	notifyTokens(removal.Tokens)
 	for _, tree := range removal.Trees {
 		subject := "removed run " + removal.Name
 		if tree.Of != "" {

@@ -40,7 +40,7 @@ var runCommand = command{
 	name: "run",
 	arguments: "[--target T] [--name N] [--trust] [--agent A] [--prompt TEXT|--prompt-file FILE] [-d] [--rm] " +
 		"[-e NAME[=VALUE]] [--env-file FILE] [--mount SRC:DST[:MODE]] [--allow HOST] [--port PORT] [--image IMAGE] " +
-		"[--resume N [--sync [--3way]]] [--from REV] [--fork N[@K]] [--count N] [--prompts FILE] [--jobs N] [-- COMMAND...]",
+		"[--resume N [--sync [--3way]]] [--from REV] [--fork N[@K]] [--count N] [--prompts FILE] [--jobs N] [--batch-tokens N] [-- COMMAND...]",
 	summary:       "Run the spec's agent, or a command, on a private copy of the workspace",
 	example:       "agentspec run -- sh -c 'sed -i s/foo/bar/ *.go'",
 	takesRest:     true,
@@ -214,6 +214,7 @@ func summarizeRun(ctx context.Context, in invocation, r *runner.Runner, run *run
 	ctx = context.WithoutCancel(ctx)
 	summarizeFlags(run.Info())
 	summarizeNetwork(ctx, run)
+	summarizeTokens(run.Info())
 	summarizeServices(run.Info())
 	summarizeInstalled(run.Info())
 	for _, run := range append([]*runner.Run{run}, run.Parts()...) {
