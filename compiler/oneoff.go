@@ -21,10 +21,14 @@ func (s *Spec) WithOneOff(ctx context.Context, o plan.OneOff, how Fetching) (*Sp
 	if how.Registries == nil {
 		return nil, nil, errNoRegistries
 	}
-	destinations, mistakes := parseDestinations(o.Hosts)
+	grants, mistakes := parseGrants(o.Hosts)
 	with := *s
 	with.file = s.file.Copy()
-	diags := slices.Concat(mistakes, with.file.AddOneOff(spec.OneOff{OneOff: o, Destinations: destinations}))
+	diags, err := lock.AddOneOff(ctx, with.file, spec.OneOff{OneOff: o, Grants: grants}, s.personalLock(), with.fetching(how))
+	if err != nil {
+		return nil, nil, err
+	}
+	diags = slices.Concat(mistakes, diags)
 	if err := diags.Err(); err != nil {
 		return nil, nil, err
 	}
@@ -43,11 +47,11 @@ func (s *Spec) WithOneOff(ctx context.Context, o plan.OneOff, how Fetching) (*Sp
 	return &with, diags, nil
 }
 
-func parseDestinations(hosts []string) (destinations []spec.Destination, mistakes diag.List) {
+func parseGrants(hosts []string) (grants []spec.Grant, mistakes diag.List) {
 	for _, text := range hosts {
-		host, port, err := edit.ParseDestination(text)
+		g, err := edit.ParseGrant(text)
 		if err == nil {
-			destinations = append(destinations, spec.Destination{Host: host, Port: port})
+			grants = append(grants, g)
 			continue
 		}
 		d := diag.Diagnostic{Severity: diag.Error, Pos: diag.Pos{File: "--allow"}, Message: fmt.Sprint(err)}
@@ -56,7 +60,7 @@ func parseDestinations(hosts []string) (destinations []spec.Destination, mistake
 		}
 		mistakes = append(mistakes, d)
 	}
-	return destinations, mistakes
+	return grants, mistakes
 }
 
 // DefinesAgent reports whether the spec itself says which program the Plan's agent is, and not a preset or the user.

@@ -104,12 +104,16 @@ func (s *Spec) Personalize(ctx context.Context, agent string, how Fetching) (*Sp
 	if err != nil {
 		return nil, err
 	}
+	return s.personalize(ctx, spec.Personal{Config: config, Agent: agent}, how)
+}
+
+func (s *Spec) personalize(ctx context.Context, user spec.Personal, how Fetching) (*Spec, error) {
 	how.Ask = nil
-	personal, err := lock.Personalize(ctx, s.file, spec.Personal{Config: config, Agent: agent}, s.personalLock(), s.fetching(how))
+	personal, err := lock.Personalize(ctx, s.file, user, s.personalLock(), s.fetching(how))
 	if err != nil {
 		return nil, err
 	}
-	return &Spec{file: personal, dirs: s.dirs, gitDir: s.gitDir, clipboard: config.Clipboard}, nil
+	return &Spec{file: personal, dirs: s.dirs, gitDir: s.gitDir, clipboard: user.Config.Clipboard}, nil
 }
 
 // Clipboard reports whether the config.cue of a personalized spec lets a sandbox's output use the terminal's clipboard.

@@ -87,7 +87,12 @@ func (s *Spec) OwnRule(host egress.Pattern) (egress.Rule, bool) { return edit.Ow
 func (s *Spec) Allow(
 	ctx context.Context, host egress.Pattern, port uint16, approve func(*Spec, egress.Rule) error,
 ) (rule egress.Rule, edited bool, err error) {
-	return edit.Allow(ctx, s.file, host, port, func(after *spec.Spec, rule egress.Rule) error {
-		return approve(&Spec{file: after, dirs: s.dirs}, rule)
-	})
+	e, err := s.EditSpec(ctx, Grant{Host: host, Port: port})
+	if err != nil {
+		return rule, false, err
+	}
+	if err := approve(e.After, e.Rule); err != nil {
+		return e.Rule, false, err
+	}
+	return e.Rule, e.File != "", e.Write()
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler"
+	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
@@ -92,8 +93,14 @@ func (r *Resolved) settleOneOff(o Options) error {
 	return nil
 }
 
-// absolute returns o with the defaults of its mounts filled in.
+// absolute returns o with the defaults of its mounts filled in, and with one spelling for each host that it denies.
 func absolute(o plan.OneOff) (_ plan.OneOff, err error) {
+	o.Denied = slices.Clone(o.Denied)
+	for i, hosts := range o.Denied {
+		if o.Denied[i], err = egress.ParsePattern(string(hosts)); err != nil {
+			return o, err
+		}
+	}
 	o.Mounts = slices.Clone(o.Mounts)
 	for i := range o.Mounts {
 		m := &o.Mounts[i]
@@ -126,6 +133,9 @@ func without(kept, typed plan.OneOff) plan.OneOff {
 	kept.Mounts = slices.DeleteFunc(kept.Mounts, func(old plan.Mount) bool {
 		return slices.ContainsFunc(typed.Mounts, func(m plan.Mount) bool { return m.Path == old.Path })
 	})
+	for _, hosts := range typed.Denied {
+		kept = kept.Deny(hosts)
+	}
 	if typed.Image != "" {
 		kept.Image = ""
 		kept.ImagePin = nil
@@ -139,6 +149,7 @@ func joined(a, b plan.OneOff) plan.OneOff {
 		Env:      map[string]string{},
 		Mounts:   slices.Concat(a.Mounts, b.Mounts),
 		Hosts:    slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.Hosts, b.Hosts)))),
+		Denied:   slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.Denied, b.Denied)))),
 		Ports:    slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.Ports, b.Ports)))),
 		Image:    cmp.Or(b.Image, a.Image),
 		ImagePin: cmp.Or(b.ImagePin, a.ImagePin),

@@ -119,6 +119,7 @@ func (p *personal) job(ctx context.Context, t targets.Target) (runner.Job, error
 		MayUseLogin:   p.MayUseLogin,
 		KernelSource:  p.KernelSource(),
 		OneOff:        p.oneOffToKeep(),
+		Terms:         p.options.terms(),
 		Spec:          p.Path(),
 		Lock:          p.LockPath(),
 		SetupTargets:  slices.DeleteFunc(targets.All(), func(t targets.Target) bool { return !p.policy.AllowsTarget(t.Name) }),

@@ -31,6 +31,9 @@ type Request struct {
 	// OneOff is granted to this run alone, and needs no approval. The guards and the policy hold.
 	// A run that is resumed or forked keeps what it had, with this on top. See also [Project.PinFor].
 	OneOff plan.OneOff
+	// Ask has the agent's denied requests held for up to a minute, and listed in the run's [runner.Info]. The user
+	// answers with [Workspace.AllowRun] or [runner.Run.Refuse]. What no grant could allow is denied at once.
+	Ask bool
 	// Temporary marks the run as one to be deleted when it ends. Whoever waits for it does that, with [runner.Run.Remove].
 	Temporary bool
 

@@ -87,6 +87,9 @@ func (p *Pinned) Resolve(ctx context.Context, request Request) (*Resolved, error
 	r.job.ThreeWay = request.ThreeWay
 	r.job.From = request.From
 	r.job.Fork = r.request.Fork
+	if request.Ask {
+		r.job.Grantable = r.grantable(ctx)
+	}
 	return r, nil
 }
 

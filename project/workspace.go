@@ -16,6 +16,7 @@ type Workspace struct {
 	stateDir string
 	runs     *runner.Runner
 	batches  *batch.Store
+	options  Options
 }
 
 // OpenWorkspace returns that of dir, which is the directory that holds a spec, or else its workspace.root.
@@ -66,7 +67,7 @@ func WorkspaceOfSpec(path string, o Options) (*Workspace, error) {
 func workspaceOf(runs *runner.Runner, own dirs.Dirs, o Options) *Workspace {
 	at := runs.Location()
 	stateDir := own.HomeDir(at.ID)
-	return &Workspace{dir: at.Path, stateDir: stateDir, runs: runs, batches: batch.Open(stateDir, runs, o.tell)}
+	return &Workspace{dir: at.Path, stateDir: stateDir, runs: runs, batches: batch.Open(stateDir, runs, o.tell), options: o}
 }
 
 func (w *Workspace) holdsWork() bool { return dirs.HoldsWork(w.stateDir) }

@@ -55,6 +55,11 @@ type Job struct {
 	// OneOff is what the user has granted to this run alone, which is kept for [Run.OneOff]. The artifact must have it all
 	// already, except for the variables: the command and prepare get those on top of the artifact's.
 	OneOff plan.OneOff
+	// Terms are kept for [Run.Terms].
+	Terms Terms
+	// Grantable, if set, has the agent's denied requests held for up to a minute while the user answers. It reports
+	// whether the user could make a grant, such as that of a [Held]. If they could not, the request is denied at once.
+	Grantable func(grant string) bool
 	// Temporary sets the field of that name in the run's [Info].
 	Temporary bool
 	// Budget, if set, bounds its tokens together with those of other jobs. The artifact's own limit holds too.
@@ -136,6 +141,7 @@ func (r *Runner) accept(job Job) (supervise.Supervisor, supervise.Job, error) {
 		Spec: job.Spec, Lock: job.Lock, SetupTargets: job.SetupTargets,
 		Name: job.Name, Command: job.Command, Agent: supervise.AgentStart(job.Agent), Env: job.Env, Dir: job.Dir,
 		Resume: job.Resume, Sync: job.Sync, ThreeWay: job.ThreeWay, From: job.From, Fork: state.Point(job.Fork), Untrusted: job.Foreign,
+		Terms: state.Terms(job.Terms), Grantable: job.Grantable,
 		OneOff: job.OneOff, Temporary: job.Temporary, Detached: job.Apart != "", Progress: files.Err,
 	}
 	if job.Budget != nil {

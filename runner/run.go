@@ -62,6 +62,10 @@ type Info struct {
 	Containers []Container `json:"containers,omitempty"`
 	// Installed is nil unless root has installed a package in it.
 	Installed *Installed `json:"installed,omitempty"`
+	// Denials counts the requests that were denied, in all its starts.
+	Denials int `json:"denials"`
+	// Held are the requests that wait for the user, oldest first. See [Job.Grantable].
+	Held []Held `json:"held,omitempty"`
 	// Tokens is the count over all of its starts. While it runs, that may be two seconds old.
 	Tokens Tokens `json:"tokens"`
 	// OutOfTokens says that since its last start, a request to a model has been refused because a budget was spent.
@@ -81,7 +85,7 @@ func infoOf(i state.Info) Info {
 		Name: i.Name, State: State(i.State), Target: i.Target, Agent: i.Agent, Command: i.Command,
 		Started: i.Started, Ended: i.Ended, Exit: i.Exit, Ports: i.Ports, Of: i.Of, Files: i.Files, Unprepared: i.Unprepared,
 		Services: services, Processes: processes, Installed: (*Installed)(i.Installed),
-		Tokens: Tokens(i.Tokens), OutOfTokens: i.OutOfTokens,
+		Tokens: Tokens(i.Tokens), OutOfTokens: i.OutOfTokens, Denials: i.Denials.Count, Held: heldOf(i.Denials.Held),
 		Flags: i.Flags, Temporary: i.Temporary, Containers: containersOf(i.Containers),
 	}
 }

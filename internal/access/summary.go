@@ -134,8 +134,15 @@ func (s Summary) Ungranted() Summary {
 	}
 }
 
-// With returns s with a rule for the agent, in place of any that egress.hosts has for the same pattern and that it covers.
-func (s Summary) With(rule egress.Rule) Summary {
+// With returns s with rules for the agent, each in place of any that egress.hosts has for the same pattern and that it covers.
+func (s Summary) With(rules ...egress.Rule) Summary {
+	for _, rule := range rules {
+		s = s.withRule(rule)
+	}
+	return s
+}
+
+func (s Summary) withRule(rule egress.Rule) Summary {
 	s.Run.Egress = slices.Clone(s.Run.Egress)
 	s.Grants = slices.Clone(s.Grants)
 	replaced := func(r egress.Rule) bool {

@@ -46,6 +46,12 @@ type Entry struct {
 	Received int64     `json:"received"`          // bytes
 	Open     bool      `json:"open,omitempty"`    // it is still going on; a later entry with this ID ends it
 
+	// Grant is set if the agent was denied for want of a rule. It is the least that  agentspec allow  takes
+	// and that would let the request pass: a URL to read, or HOST[:PORT].
+	Grant string `json:"grant,omitempty"`
+	// Held says, of an entry that is open, that the request waits for the user's answer.
+	Held bool `json:"held,omitempty"`
+
 	// Unswapped names the secrets whose placeholders were in the URL or the body, and so were sent as they are.
 	Unswapped []string `json:"unswapped,omitempty"`
 

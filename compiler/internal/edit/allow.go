@@ -1,15 +1,14 @@
-// Package edit adds a host to the text of a spec, and leaves the rest of the text as it is.
+// Package edit adds a grant to the text of a spec or of the user's config.cue, and leaves the rest of the text as it is.
 package edit
 
 import (
 	"bytes"
 	"context"
-	"fmt"
-	"net"
-	"net/url"
+	"errors"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
@@ -19,116 +18,120 @@ import (
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 )
 
-// ParseDestination reads HOST, HOST:PORT, or a URL with no path.
-func ParseDestination(s string) (egress.Pattern, uint16, error) {
-	host := s
-	port := "443"
-	if u, err := url.Parse(s); err == nil && u.Host != "" && u.User == nil && strings.Trim(u.RequestURI(), "/") == "" {
-		host = u.Host
-		if u.Scheme == "http" {
-			port = "80"
-		}
+// An Edit is a file's text with a grant in it, which compiles and has not been written yet.
+type Edit struct {
+	// Was and Rule are the file's rule for the grant's host, before and after. The file may give it more than was asked for.
+	Was, Rule egress.Rule
+
+	path string
+	data []byte // nil if the file has the grant already
+}
+
+// Changes reports whether there is anything to write.
+func (e Edit) Changes() bool { return e.data != nil }
+
+// Write replaces the file, or makes it.
+func (e Edit) Write() error {
+	if !e.Changes() {
+		return nil
 	}
-	if h, p, err := net.SplitHostPort(host); err == nil && !strings.Contains(host, "/") {
-		host = h
-		port = p
+	mode := fs.FileMode(0o600)
+	if info, err := os.Stat(e.path); err == nil {
+		mode = info.Mode().Perm()
 	}
-	pattern, problem, hint := spec.HostPattern(host)
-	if problem != "" {
-		return "", 0, advice.Errorf("in the spec's egress.hosts, "+hint, "%s", problem)
+	if err := os.MkdirAll(filepath.Dir(e.path), 0o700); err != nil {
+		return err
 	}
-	n, err := strconv.ParseUint(port, 10, 16)
-	if err != nil || n == 0 {
-		return "", 0, advice.Errorf("write a number from 1 to 65535", "%q is not a port", port)
-	}
-	return pattern, uint16(n), nil
+	return fsutil.WriteFile(e.path, e.data, mode)
 }
 
 // OwnRule returns the rule that the spec's egress.hosts has for exactly this pattern.
 func OwnRule(s *spec.Spec, host egress.Pattern) (egress.Rule, bool) {
-	if i := slices.IndexFunc(s.Plan.Egress, func(r egress.Rule) bool { return r.Preset == "" && r.Host == host }); i >= 0 {
-		return s.Plan.Egress[i], true
-	}
-	return egress.Rule{}, false
+	rule := ownRule(s.Plan.Egress, host)
+	return rule, rule.Host != ""
 }
 
-// Allow edits the spec's file so that host can be reached on port, and returns the
-// rule for it. It only inserts text, and writes nothing that would not compile.
-// Before it writes, approve is asked about the edited spec and the whole rule, to which the spec may add.
-func Allow(
-	ctx context.Context, s *spec.Spec, host egress.Pattern, port uint16, approve func(*spec.Spec, egress.Rule) error,
-) (rule egress.Rule, edited bool, err error) {
-	rule, exists := OwnRule(s, host)
-	if exists && !rule.Open() {
-		at := s.Plan.Source.Place(rule.Field).Label
-		return rule, false, advice.Errorf("add to its requests there, or remove them to allow all",
-			"%s:%d limits %s to some requests", at.File, at.Line, host)
+func ownRule(rules egress.Rules, host egress.Pattern) egress.Rule {
+	if i := slices.IndexFunc(rules, func(r egress.Rule) bool { return r.Preset == "" && r.Host == host }); i >= 0 {
+		return rules[i]
 	}
-	if slices.Contains(rule.Ports, port) {
-		return rule, false, approve(s, rule)
+	return egress.Rule{}
+}
+
+// Spec adds a grant to a spec, and returns the spec as it would then be.
+func Spec(ctx context.Context, s *spec.Spec, g spec.Grant) (Edit, *spec.Spec, error) {
+	e, err := begin(s.Path, s.EgressBlock(), g)
+	if err != nil || !e.Changes() {
+		return e, s, err
 	}
-	old, err := fsutil.ReadRegular(s.Path, spec.MaxSize)
+	after, diags, err := spec.Compile(ctx, s.Plan.Source.File, e.data)
 	if err != nil {
-		return rule, false, err
-	}
-	data := []byte(strings.Join(withPort(s.Plan.Source, rule, host, port), "\n"))
-	if bytes.Contains(old, []byte("\r\n")) {
-		data = bytes.ReplaceAll(data, []byte("\n"), []byte("\r\n"))
-	}
-	if bom := []byte("\ufeff"); bytes.HasPrefix(old, bom) {
-		data = append(bom, data...)
-	}
-	after, diags, err := spec.Compile(ctx, s.Plan.Source.File, data)
-	if err != nil {
-		return rule, false, err
+		return e, nil, err
 	}
 	if after.Plan == nil {
-		d := diags[slices.IndexFunc(diags, func(d diag.Diagnostic) bool { return d.Severity == diag.Error })]
-		return rule, false, advice.Errorf("edit egress.hosts by hand; "+d.Hint,
-			"cannot add %s to %s: %s", host, d.File, d.Message)
+		return e, nil, byHand(g, diags)
 	}
-	info, err := os.Stat(s.Path)
-	if err != nil {
-		return rule, false, err
-	}
-	rule, _ = OwnRule(after, host)
-	if err := approve(after, rule); err != nil {
-		return rule, false, err
-	}
-	return rule, true, fsutil.WriteFile(s.Path, data, info.Mode().Perm())
+	e.Rule = ownRule(after.Plan.Egress, g.Host)
+	return e, after, nil
 }
 
-// withPort returns the spec's lines with a port added to rule, or with a new rule if rule is zero.
-func withPort(src *diag.Source, rule egress.Rule, host egress.Pattern, port uint16) []string {
-	lines := slices.Clone(src.Lines)
-	if list, ok := src.Places[rule.Field.Key("ports")]; ok && rule.Host != "" {
-		line := lines[list.Value.Line-1]
-		if at := list.Value.Column; at <= len(line) && line[at-1] == '[' {
-			lines[list.Value.Line-1] = fmt.Sprintf("%s%d, %s", line[:at], port, line[at:])
-			return lines
-		}
+// Config adds a grant to what the config.cue in dir gives to one workspace, and returns the configuration as it would then be.
+func Config(ctx context.Context, dir, home, workspace string, g spec.Grant) (Edit, spec.Config, error) {
+	config, err := spec.LoadConfig(ctx, dir, home)
+	if err != nil {
+		return Edit{}, config, err
 	}
-	rule.Ports = append(slices.Clone(rule.Ports), port)
-	entry := fmt.Sprintf("%q: ports: [%s]", host, rule.PortList())
-	at := src.Places[rule.Field].Value
-	if rule.Host != "" && at.Line > 0 && strings.HasPrefix(lines[at.Line-1][at.Column-1:], "{}") {
-		line := lines[at.Line-1]
-		lines[at.Line-1] = fmt.Sprintf("%sports: [%s]%s", line[:at.Column], rule.PortList(), line[at.Column:])
-		return lines
+	block, diags := config.EgressBlock(dir, workspace)
+	if err := diags.Err(); err != nil {
+		return Edit{}, config, err
 	}
-	if slices.Equal(rule.Ports, []uint16{egress.HTTPSPort}) {
-		entry = fmt.Sprintf("%q: {}", host)
+	// It may be a symlink into the user's dotfiles, and must stay one.
+	e, err := begin(fsutil.RealPath(filepath.Join(dir, spec.ConfigName)), block, g)
+	if err != nil || !e.Changes() {
+		return e, config, err
 	}
-	// A block that opens at the end of a line gets the entry as its first.
-	if hosts, ok := src.Places["egress.hosts"]; ok {
-		line := lines[hosts.Value.Line-1]
-		if hosts.Value.Column <= len(line) && strings.TrimSpace(line[hosts.Value.Column-1:]) == "{" {
-			indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
-			return slices.Insert(lines, hosts.Value.Line, indent+"\t"+entry)
-		}
+	after, err := spec.CompileConfig(ctx, dir, home, e.data)
+	if mistakes, ok := errors.AsType[diag.List](err); ok {
+		return e, after, byHand(g, mistakes)
 	}
-	if lines[len(lines)-1] == "" {
-		lines = lines[:len(lines)-1]
+	if err != nil {
+		return e, after, err
 	}
-	return append(lines, "egress: hosts: "+entry, "")
+	block, diags = after.EgressBlock(dir, workspace)
+	if diags.Err() != nil {
+		return e, after, byHand(g, diags)
+	}
+	e.Rule = ownRule(block.Rules, g.Host)
+	return e, after, nil
+}
+
+// begin makes the new text, with the line breaks and the byte order mark that the file has.
+func begin(path string, block spec.EgressBlock, g spec.Grant) (Edit, error) {
+	was := ownRule(block.Rules, g.Host)
+	e := Edit{Was: was, Rule: was, path: path}
+	lines, err := withGrant(block, was, g)
+	if err != nil || lines == nil {
+		return e, err
+	}
+	old, err := fsutil.ReadRegular(path, spec.MaxSize)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return e, err
+	}
+	e.data = []byte(strings.Join(lines, "\n"))
+	if bytes.Contains(old, []byte("\r\n")) {
+		e.data = bytes.ReplaceAll(e.data, []byte("\n"), []byte("\r\n"))
+	}
+	if bom := []byte("\ufeff"); bytes.HasPrefix(old, bom) {
+		e.data = append(bom, e.data...)
+	}
+	return e, nil
+}
+
+// byHand words the first mistake of an edited text.
+func byHand(g spec.Grant, diags diag.List) error {
+	d := diags[slices.IndexFunc(diags, func(d diag.Diagnostic) bool { return d.Severity == diag.Error })]
+	if g.Preset != "" {
+		return advice.Errorf("edit egress.presets by hand; "+d.Hint, "cannot add %s to %s: %s", g.Preset, d.File, d.Message)
+	}
+	return advice.Errorf("edit egress.hosts by hand; "+d.Hint, "cannot add %s to %s: %s", g.Host, d.File, d.Message)
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/internal/spec"
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
@@ -34,6 +35,22 @@ func Personalize(ctx context.Context, s *spec.Spec, user spec.Personal, path str
 		return personal, nil
 	}
 	return personal, writeOwn(path, p.next)
+}
+
+// AddOneOff gives a copy of a spec the grants of one run. A preset among them follows the user's own mirror,
+// which is pinned in the file at path. What a clone's lock or image names would need approval.
+func AddOneOff(ctx context.Context, s *spec.Spec, o spec.OneOff, path string, how Fetching) (diag.List, error) {
+	old, err := readOwn(path)
+	if err != nil {
+		return nil, err
+	}
+	how.Ask = nil
+	p := &pinning{Spec: s, Fetching: how, mode: Missing, known: old, next: old}
+	diags, err := s.AddOneOff(ctx, o, p)
+	if err != nil || !p.addedPin {
+		return diags, err
+	}
+	return diags, writeOwn(path, p.next)
 }
 
 // readOwn reads a lock of the user's own, which is empty until it is first written.

@@ -33,19 +33,27 @@ type Config struct {
 	grants map[diag.Field]grantFields
 	repos  map[diag.Field]string // the real directory in which each of grants holds; empty for everywhere
 	src    *diag.Source
+
+	repoKeys map[diag.Field]string // how each of repos is spelled
 }
 
 // LoadConfig reads the configuration in dir, if there is one. Mistakes in it are an error of type [diag.List].
 func LoadConfig(ctx context.Context, dir, home string) (Config, error) {
 	config := Config{Secrets: map[string]plan.SecretSource{}}
-	path := filepath.Join(dir, ConfigName)
-	data, err := fsutil.ReadRegular(fsutil.RealPath(path), MaxSize)
+	data, err := fsutil.ReadRegular(fsutil.RealPath(filepath.Join(dir, ConfigName)), MaxSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return config, nil
 	}
 	if err != nil {
 		return config, err
 	}
+	return CompileConfig(ctx, dir, home, data)
+}
+
+// CompileConfig is [LoadConfig] for the text that the file would have.
+func CompileConfig(ctx context.Context, dir, home string, data []byte) (Config, error) {
+	config := Config{Secrets: map[string]plan.SecretSource{}}
+	path := filepath.Join(dir, ConfigName)
 	var fields struct {
 		Secrets map[string]struct {
 			From    sourceFields
@@ -78,6 +86,7 @@ func LoadConfig(ctx context.Context, dir, home string) (Config, error) {
 	config.Clipboard = fields.Terminal.Clipboard
 	config.grants = map[diag.Field]grantFields{"grants": fields.Grants.from(dir)}
 	config.repos = map[diag.Field]string{}
+	config.repoKeys = map[diag.Field]string{}
 	for repo, grants := range fields.Repos {
 		f := diag.Field("repos").Key(repo)
 		if !filepath.IsAbs(repo) && !strings.HasPrefix(repo, "~/") {
@@ -85,6 +94,7 @@ func LoadConfig(ctx context.Context, dir, home string) (Config, error) {
 		}
 		config.grants[f] = grants.from(dir)
 		config.repos[f] = hostPath(repo, dir, home)
+		config.repoKeys[f] = repo
 	}
 	for name, agent := range fields.Agents {
 		if f := diag.Field("agents").Key(name); agent.Name != "" && agent.Name != name {

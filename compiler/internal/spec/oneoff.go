@@ -29,13 +29,7 @@ const (
 // A OneOff is a [plan.OneOff] with its hosts parsed.
 type OneOff struct {
 	plan.OneOff
-	Destinations []Destination
-}
-
-// A Destination is a host and one of its ports.
-type Destination struct {
-	Host egress.Pattern
-	Port uint16
+	Grants []Grant
 }
 
 // Absent returns what stands in for the spec at path where there is none: the schema's defaults, and no image yet.
@@ -58,21 +52,23 @@ func (s *Spec) DefinesAgent() bool {
 // OneOffVariables lists the variables of the Plan whose values the user gave for one run, and which are never shown.
 func (s *Spec) OneOffVariables() []string { return s.oneOffVariables }
 
-// AddOneOff gives a [Spec.Copy] the grants of one run. It pins nothing.
-func (s *Spec) AddOneOff(o OneOff) diag.List {
+// AddOneOff gives a [Spec.Copy] the grants of one run. It pins only the mirrors of presets, which is what the error is about.
+func (s *Spec) AddOneOff(ctx context.Context, o OneOff, pinner Pinner) (diag.List, error) {
 	p := s.Plan
 	p.Source = &diag.Source{File: p.Source.File, Lines: p.Source.Lines, Places: maps.Clone(p.Source.Places)}
-	m := merger{checker: checker{src: p.Source}, spec: s}
+	m := merger{checker: checker{src: p.Source}, spec: s, pinner: pinner}
 	m.oneOffEnv(o.Env)
 	m.oneOffMounts(o.Mounts)
-	m.oneOffHosts(o.Destinations)
+	if err := m.oneOffHosts(ctx, o.Grants); err != nil {
+		return nil, err
+	}
 	m.oneOffPorts(o.Ports)
 	m.oneOffImage(o.Image)
 	SortMounts(p.Mounts)
 	sortRules(p.Egress)
 	// The warnings about these have been given for the spec.
 	clashes := slices.DeleteFunc(shadowedHosts(p), func(d diag.Diagnostic) bool { return d.Severity == diag.Warning })
-	return slices.Concat(m.diags, clashes, dockerClashes(p))
+	return slices.Concat(m.diags, clashes, dockerClashes(p)), nil
 }
 
 // placeAt has each diagnostic about f, or about a field within it, name a flag.
@@ -134,26 +130,48 @@ func (m *merger) oneOffMounts(mounts []plan.Mount) {
 	m.addMounts("mounts", fields)
 }
 
-func (m *merger) oneOffHosts(destinations []Destination) {
+// oneOffHosts adds a rule for each grant. The error is from finding a preset's mirror.
+func (m *merger) oneOffHosts(ctx context.Context, grants []Grant) error {
 	p := m.spec.Plan
 	m.placeAt(allowFlag, allowFlag)
-	hosts := map[string]hostFields{}
-	for _, d := range destinations {
-		ports := hosts[string(d.Host)].Ports
-		hosts[string(d.Host)] = hostFields{Ports: append(ports, portNumber(d.Port))}
+	if len(grants) > maxHosts {
+		m.report(m.src.AtLabel(allowFlag, fmt.Sprintf("there are more than %d hosts", maxHosts), `use a wildcard, such as "*.example.org"`))
+		return nil
 	}
-	if m.tooManyHosts(allowFlag, hosts) {
-		return
-	}
-	for _, host := range slices.Sorted(maps.Keys(hosts)) {
-		before := len(m.diags)
-		if rule, ok := m.rule(diag.Field(allowFlag).Key(host), egress.Pattern(host), hosts[host]); ok {
-			p.Egress = append(p.Egress, rule)
-		}
-		for i := before; i < len(m.diags); i++ {
-			m.diags[i].Hint = "in the egress.hosts of the spec or of your config.cue, " + m.diags[i].Hint
+	var rules egress.Rules
+	var presets []string
+	for _, g := range grants {
+		if g.Preset != "" {
+			presets = append(presets, g.Preset)
+		} else if rule, ok := m.oneOffRule(g); ok {
+			rules = append(rules, rule)
 		}
 	}
+	var ofPresets egress.Rules
+	m.expandPresets(scope{base: allowFlag, rules: &ofPresets, env: p.PresetEnv}, presets)
+	if err := m.followMirrors(ctx); err != nil {
+		return err
+	}
+	p.Egress = slices.Concat(p.Egress, rules, ofPresets)
+	return nil
+}
+
+// oneOffRule returns the rule for a host or a URL. If the Plan says where that host and port are, the rule leads there too.
+func (m *merger) oneOffRule(g Grant) (egress.Rule, bool) {
+	route := m.spec.Plan.Egress.ForHost(egress.Host(g.Host)).ForPort(g.Port).Route()
+	fields := hostFields{Ports: []json.Number{portNumber(g.Port)}, Private: route.Private}
+	if route.Address.IsValid() {
+		fields.Address = new(route.Address.String())
+	}
+	for _, request := range g.Requests {
+		fields.Requests = append(fields.Requests, string(request))
+	}
+	before := len(m.diags)
+	rule, ok := m.rule(diag.Field(allowFlag).Key(string(g.Host)), g.Host, fields)
+	for i := before; i < len(m.diags); i++ {
+		m.diags[i].Hint = "in the egress.hosts of the spec or of your config.cue, " + m.diags[i].Hint
+	}
+	return rule, ok
 }
 
 func portNumber(port uint16) json.Number { return json.Number(strconv.Itoa(int(port))) }

@@ -139,8 +139,8 @@ func (s Store) Allows(p plan.Private) (bool, error) {
 	return slices.ContainsFunc(record.Approvals, allows), err
 }
 
-// Extend adds a rule, which the user has named, to each approval that covers now.
-func (s Store) Extend(now access.Summary, rule egress.Rule) error {
+// Extend adds rules, which the user has named, to each approval that covers now.
+func (s Store) Extend(now access.Summary, rules ...egress.Rule) error {
 	record, err := s.read()
 	if err != nil {
 		return err
@@ -149,7 +149,7 @@ func (s Store) Extend(now access.Summary, rule egress.Rule) error {
 		if len(access.Compare(a.Access, now).Only(access.Widened)) > 0 {
 			continue
 		}
-		if err := s.Approve(a.Access.With(rule)); err != nil {
+		if err := s.Approve(a.Access.With(rules...)); err != nil {
 			return err
 		}
 	}

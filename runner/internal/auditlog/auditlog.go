@@ -22,7 +22,7 @@ const (
 	version  = 1
 	maxBytes = 256 << 20
 	maxField = 1024
-	maxLine  = 64 << 10 // An entry has eight fields of text, and JSON may spell each of their bytes with six.
+	maxLine  = 64 << 10 // An entry has nine fields of text, and JSON may spell each of their bytes with six.
 )
 
 // A Log is the writer of one run's entries.
@@ -60,7 +60,7 @@ func (l *Log) Err() error {
 
 // Write appends an entry.
 func (l *Log) Write(e audit.Entry) {
-	for _, s := range []*string{&e.Host, &e.Method, &e.Path, &e.Reason, &e.Fix, &e.Command, &e.Container, &e.Image} {
+	for _, s := range []*string{&e.Host, &e.Method, &e.Path, &e.Reason, &e.Fix, &e.Command, &e.Grant, &e.Container, &e.Image} {
 		*s = text.Clip(l.mask(*s), maxField)
 	}
 	l.mu.Lock()

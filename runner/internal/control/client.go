@@ -65,8 +65,10 @@ func Connect(ctx context.Context, dir string) (Client, error) {
 	return Client{ssh.NewClient(c, channels, requests)}, nil
 }
 
-func (c Client) ask(request string) error {
-	ok, why, err := c.SendRequest(request, true, nil)
+func (c Client) ask(request string) error { return c.askWith(request, nil) }
+
+func (c Client) askWith(request string, payload []byte) error {
+	ok, why, err := c.SendRequest(request, true, payload)
 	switch {
 	case err != nil || ok:
 		return err

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/runner/internal/terminal"
 	"github.com/agentspec/agentspec/test/testenv"
@@ -23,6 +24,8 @@ type fakeRun struct {
 	dials       chan uint16
 }
 
+func (fakeRun) Cut(egress.Pattern)           {}
+func (fakeRun) Refuse(int) bool              { return false }
 func (r fakeRun) KeepCheckpoint() error      { return <-r.checkpoints }
 func (r fakeRun) Checkpoint() error          { return <-r.checkpoints }
 func (r fakeRun) Stop()                      { close(r.stopped) }

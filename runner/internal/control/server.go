@@ -52,6 +52,8 @@ type Run interface {
 	Checkpoint() error
 	KeepCheckpoint() error
 	Stop()
+	Cut(hosts egress.Pattern)
+	Refuse(id int) (wasHeld bool)
 	// Exec returns the command's channel, as the guest speaks it.
 	Exec(Exec) (ssh.Channel, <-chan *ssh.Request, error)
 	Dial(port uint16) (*channel.Stream, error)
@@ -98,6 +100,11 @@ func serve(conn net.Conn, run Run) {
 				err = run.Checkpoint()
 			case keepRequest:
 				err = run.KeepCheckpoint()
+			case cutRequest:
+				run.Cut(egress.Pattern(r.Payload))
+				err = nil
+			case refuseRequest:
+				err = serveRefuse(run, r.Payload)
 			case stopRequest:
 				run.Stop()
 				err = nil

@@ -148,6 +148,10 @@ func (p *Proxy) dial(ctx context.Context, d destination) (net.Conn, error) {
 		conn.Close()
 		return nil, &refusal{rule: d.rule, reason: fmt.Sprintf("port %d of the host leads into a sandbox, so no secret is sent there", d.port)}
 	}
+	conn, err = p.track(conn, d)
+	if err != nil {
+		return nil, err
+	}
 	return &metered{Conn: conn, uploads: &p.uploads, limits: limits, stop: context.AfterFunc(p.ctx, func() { conn.Close() })}, nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/runner/audit"
 )
 
@@ -27,6 +28,8 @@ type exchange struct {
 	port  uint16
 	rules egress.Rules // those that still allow it
 
+	secure bool // it is a request within TLS
+
 	sent, received atomic.Int64
 	timer          *time.Timer
 
@@ -40,6 +43,7 @@ type refusal struct {
 	rule, reason string
 	fix          string // the line of a spec that would allow it
 	command      string // or the command
+	grant        string // the least that the user could allow to this run alone
 	passing      bool   // no rule would help, and the same request may succeed later
 	pastBudget   bool   // it is a call of a model, and no tokens are left
 }
@@ -124,6 +128,7 @@ func (x *exchange) refuse(err error) (status int, message string) {
 	e.Reason = r.reason
 	e.Fix = r.fix
 	e.Command = r.command
+	e.Grant = r.grant
 	e.Status = http.StatusForbidden
 	message = fmt.Sprintf("agentspec: this sandbox may not make this request to %s: %s.\nRetrying will not help.", where, r.reason)
 	switch {
@@ -131,6 +136,13 @@ func (x *exchange) refuse(err error) (status int, message string) {
 		e.Status = spentStatus
 	case passing:
 		message = fmt.Sprintf("agentspec: cannot reach %s: %s.", where, r.reason)
+	case r.rule == deniedRule:
+	case r.grant != "":
+		message += fmt.Sprintf(" The user can allow it for this run by running, outside the sandbox:\n  agentspec allow --run %s %s",
+			x.p.Run, text.Shell(r.grant))
+		if r.command != "" {
+			message += "\nor allow the whole host in agent.cue, with:\n  " + r.command
+		}
 	case r.command != "":
 		message += " The user can allow it by running, outside the sandbox:\n  " + r.command
 	case r.fix != "":
@@ -154,7 +166,7 @@ func (x *exchange) judgeHost() *refusal {
 	if err := x.p.Log.Err(); err != nil {
 		return &refusal{rule: defaultRule, reason: "it could not be logged: " + err.Error()}
 	}
-	named := slices.Concat(x.p.Rules, x.p.Added()).ForHost(x.host)
+	named, denied := x.p.rulesFor(x.host)
 	rules := named.ForPort(x.port)
 	if x.entry.Method == audit.DNS {
 		rules = named
@@ -166,8 +178,12 @@ func (x *exchange) judgeHost() *refusal {
 		x.allow(rules)
 		return nil
 	}
+	if denied {
+		return takenBack()
+	}
 
 	r := &refusal{rule: defaultRule, reason: "no egress rule allows this host", command: "agentspec allow " + string(x.host)}
+	r.grant = x.narrowestGrant()
 	wanted, exists := ownRule(named, x.host)
 	if len(named) > 0 {
 		r.rule, r.reason = named[0].Name(), fmt.Sprintf("no egress rule allows port %d", x.port)
@@ -232,6 +248,9 @@ func (x *exchange) judgeRequest(method, path string, header http.Header) (string
 			continue
 		}
 		r := &refusal{rule: x.rules[0].Name(), reason: fmt.Sprintf("no egress rule allows %s %s", method, path)}
+		if method == methods[0] {
+			r.grant = x.narrowestGrant()
+		}
 		if request, err := egress.ParseRequest(method + " " + strings.ReplaceAll(path, "*", "%2A")); err == nil {
 			wanted, exists := ownRule(x.rules, x.host)
 			var quoted []string

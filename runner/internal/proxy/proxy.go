@@ -21,6 +21,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/runner/audit"
+	"github.com/agentspec/agentspec/runner/internal/answers"
 	"github.com/agentspec/agentspec/runner/internal/auditlog"
 	"github.com/agentspec/agentspec/runner/internal/tokens"
 )
@@ -40,6 +41,13 @@ type Config struct {
 	Network Network
 	Peers   Peers  // the run's services; nil if it has none
 	Service string // the name of the service whose proxy this is, if it is one's
+
+	// Answers, if set, gives what the user has granted to this run alone by then, and what they have taken from it.
+	Answers func() answers.Set
+	// Run is the run's name, if this is the proxy of its agent. Only then does a denial offer a grant.
+	Run string
+	// Desk, if set, holds a denied request while the user answers.
+	Desk *answers.Desk
 
 	// Container is the name of the container whose proxy this is, if it is one's. Its peers are other containers.
 	Container string
@@ -67,6 +75,7 @@ type Proxy struct {
 
 	dials, requests, fast chan struct{} // hold a token for each in progress
 	uploads               uploads
+	servers               servers
 
 	mu     sync.Mutex
 	active map[*exchange]bool
@@ -82,6 +91,7 @@ func New(c Config) (*Proxy, error) {
 		Config: c, authority: authority, accepted: make(chan net.Conn), active: map[*exchange]bool{},
 		dials: make(chan struct{}, maxDials), requests: make(chan struct{}, maxRequests), fast: make(chan struct{}, fastRequests),
 	}
+	p.servers.open = map[*cuttable]bool{}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.server = &http.Server{
 		Handler:                      http.HandlerFunc(p.handle),
@@ -141,7 +151,7 @@ func (p *Proxy) Lookup(name string) []uint16 {
 	if r := x.judgeHost(); r != nil {
 		x.refuse(r)
 		x.end()
-		return nil
+		return x.portsToHold(r)
 	}
 	x.forget()
 	return x.rules.Ports()

@@ -85,6 +85,7 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 	}
 	x := p.begin(r.Method, host, port)
 	defer x.end()
+	x.secure = secure
 	x.note(func(e *audit.Entry) { e.Path = rawPath(r) })
 	forward := p.forward
 	if _, isPeer := p.peer(host); isPeer {
@@ -138,7 +139,11 @@ func (x *exchange) judge(r *http.Request) (string, *refusal) {
 
 // forward judges a request and passes it on. It returns an error only if nothing has been written to w.
 func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *client, x *exchange, secure bool) error {
-	path, refused := x.judge(r)
+	var path string
+	refused := x.orHold(func() (refused *refusal) {
+		path, refused = x.judge(r)
+		return refused
+	})
 	if refused != nil {
 		return refused
 	}

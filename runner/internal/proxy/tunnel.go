@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"os"
 	"regexp"
-	"slices"
 	"time"
 
 	"github.com/agentspec/agentspec/compiler/egress"
@@ -45,7 +44,7 @@ func (p *Proxy) connect(c *client, method, host string, port uint16) {
 			p.join(c, server)
 			return nil
 		}
-		if r := x.judgeHost(); r != nil {
+		if r := x.orHold(x.judgeHost); r != nil {
 			return r
 		}
 		var server net.Conn
@@ -190,8 +189,8 @@ func (x *exchange) judgeTunnelName(name string) *refusal {
 		return &refusal{rule: x.rules[0].Name(), reason: "its TLS handshake names no host"}
 	}
 	if host, err := egress.ParseHost(name); err == nil && toAddress {
-		named := slices.Concat(x.p.Rules, x.p.Added()).ForHost(host).ForPort(x.port)
-		if len(named.Open()) > 0 {
+		named, _ := x.p.rulesFor(host)
+		if len(named.ForPort(x.port).Open()) > 0 {
 			return nil
 		}
 	}

@@ -10,18 +10,20 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/runner/internal/answers"
 )
 
-// added is the rules that the user has allowed a run since it began.
-type added struct {
+// Added is what the user has allowed a run, and taken from it, since it was last started.
+type Added struct {
 	Version int          `json:"version"`
-	Rules   egress.Rules `json:"rules"`
+	Rules   egress.Rules `json:"rules"` // that its spec or config.cue has got
+	answers.Set
 }
 
-func readAdded(file string) (added, error) {
-	a, err := fsutil.ReadJSON[added](file, version, 16<<20)
+func readAdded(file string) (Added, error) {
+	a, err := fsutil.ReadJSON[Added](file, version, 16<<20)
 	if errors.Is(err, fs.ErrNotExist) {
-		return added{Version: version}, nil
+		return Added{Version: version}, nil
 	}
 	return a, err
 }
@@ -29,21 +31,24 @@ func readAdded(file string) (added, error) {
 // ClearAddedRules drops those of an earlier start.
 func (run *Run) ClearAddedRules() error { return os.RemoveAll(run.Path(addedFile)) }
 
-// AddedRules returns a function that gives the rules which [Workspace.Allow] has added by then.
-func (run *Run) AddedRules() func() egress.Rules {
+// Added returns a function that gives what the user has said by then.
+func (run *Run) Added() func() Added {
 	file := run.Path(addedFile)
 	var mu sync.Mutex
 	var seen fsutil.Stamp
-	var rules egress.Rules
-	return func() egress.Rules {
+	var last Added
+	return func() Added {
 		mu.Lock()
 		defer mu.Unlock()
-		if info, err := os.Stat(file); err == nil && fsutil.StampOf(info) != seen {
-			a, _ := readAdded(file) // A file that cannot be read adds nothing.
-			seen = fsutil.StampOf(info)
-			rules = a.Rules
+		info, err := os.Stat(file)
+		if err != nil || fsutil.StampOf(info) == seen {
+			return last
 		}
-		return rules
+		if now, err := readAdded(file); err == nil { // A file that cannot be read adds nothing, and lifts no denial.
+			last = now
+			seen = fsutil.StampOf(info)
+		}
+		return last
 	}
 }
 
@@ -62,7 +67,7 @@ func (w Workspace) Allow(ctx context.Context, spec string, rule egress.Rule) (na
 		if !run.State.Live() || string(run.Spec) != spec {
 			continue
 		}
-		if err := run.addRule(rule); err != nil {
+		if err := run.editAdded(func(a *Added) { a.Rules = append(a.Rules, rule) }); err != nil {
 			return names, fmt.Errorf("cannot tell run %s: %w", run.Name, err)
 		}
 		names = append(names, run.Name)
@@ -70,11 +75,12 @@ func (w Workspace) Allow(ctx context.Context, spec string, rule egress.Rule) (na
 	return names, nil
 }
 
-func (run *Run) addRule(rule egress.Rule) error {
+// editAdded needs the workspace's lock.
+func (run *Run) editAdded(change func(*Added)) error {
 	a, err := readAdded(run.Path(addedFile))
 	if err != nil {
 		return err
 	}
-	a.Rules = append(a.Rules, rule)
+	change(&a)
 	return fsutil.WriteJSON(run.Path(addedFile), a, 0o600)
 }

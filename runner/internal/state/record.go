@@ -37,6 +37,7 @@ type Info struct {
 	Processes  []Process         `json:"processes,omitempty"`
 	Containers []Container       `json:"containers,omitempty"`
 	Installed  *Installed        `json:"installed,omitempty"`
+	Denials    Denials           `json:"-"`
 	Tokens     tokens.Count      `json:"tokens,omitzero"`
 
 	OutOfTokens bool `json:"outOfTokens,omitempty"`
@@ -62,6 +63,10 @@ type Record struct {
 	OnBranch  string       `json:"onBranch,omitempty"` // the user's branch at that commit, if there was one
 	Untrusted bool         `json:"foreign,omitempty"`  // the tree is someone else's, so nothing is kept for later runs
 	Retained  bool         `json:"kept,omitempty"`     // it is dropped only by age, or when the user asks
+
+	Terms   Terms  `json:"terms,omitzero"`
+	Access  Access `json:"access,omitzero"`
+	Widened bool   `json:"widened,omitempty"` // it has been granted more than the keys of its caches say
 
 	PartNames []string `json:"parts,omitempty"`
 	OwnerName string   `json:"owner,omitempty"`  // set for a part

@@ -75,6 +75,7 @@ func (run *Run) loadAt(home dirs.Home) error {
 	rec, err := fsutil.ReadJSON[Record](run.Path(RecordFile), version, maxRecordBytes)
 	if err == nil {
 		rec.follow(home)
+		rec.Denials = run.readDenials(rec.State)
 		run.Record = rec
 		run.loadTurn()
 		return nil

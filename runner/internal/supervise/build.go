@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/internal/imagebuild"
 	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/internal/wire/channel"
@@ -84,6 +85,8 @@ type onlyStoppable struct{ stop func() }
 func (s onlyStoppable) Stop()                              { s.stop() }
 func (onlyStoppable) Checkpoint() error                    { return control.ErrNotRunning }
 func (onlyStoppable) KeepCheckpoint() error                { return control.ErrNotRunning }
+func (onlyStoppable) Cut(egress.Pattern)                   {}
+func (onlyStoppable) Refuse(int) bool                      { return false }
 func (onlyStoppable) Console() *terminal.Console           { return nil }
 func (onlyStoppable) Dial(uint16) (*channel.Stream, error) { return nil, control.ErrNotRunning }
 

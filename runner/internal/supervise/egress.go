@@ -61,8 +61,10 @@ func (r *run) startProxy(
 	entries := r.log(ctx)
 	entries.mask(vault)
 	agent := b.Artifact.Run.Agent
+	denials := r.denials.Load()
+	added := func() egress.Rules { return denials.since().Rules }
 	config := proxy.Config{
-		Rules: rules, Added: r.record.AddedRules(), Vault: vault, Log: entries.Log, Network: proxy.HostNetwork(), Peers: peers,
+		Rules: rules, Added: added, Vault: vault, Log: entries.Log, Network: proxy.HostNetwork(), Peers: peers,
 		GuardAgentHosts: agent != nil && len(agent.Credentials) > 0,
 		Tokens:          r.meter, Models: tokens.ModelsOf(r.job.Artifact.Run.Egress),
 	}
@@ -74,13 +76,15 @@ func (r *run) startProxy(
 		}
 		config.Added = func() egress.Rules { return nil } // What the user allows meanwhile is for the agent.
 	}
-	if b.target().Network != inside.Hosts { // There, the loopback is the host's.
+	denials.configure(&config, b == r.main && peers != nil) // Only prepare has no peers.
+	if b.target().Network != inside.Hosts {                 // There, the loopback is the host's.
 		config.DialOwn = b.dialOwn
 	}
 	out, err := proxy.New(config)
 	if err != nil {
 		return start, nil, err
 	}
+	forget := denials.watch(out)
 	before := b.board.current.Swap(out)
 	if b.gate != nil && before == nil {
 		go b.gate.Serve(b.board.ServeProxy)
@@ -93,6 +97,7 @@ func (r *run) startProxy(
 	return start, sync.OnceFunc(func() {
 		b.board.current.Store(cmp.Or(before, out))
 		out.Close()
+		forget()
 	}), nil
 }
 

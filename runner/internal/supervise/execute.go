@@ -115,6 +115,7 @@ func (r *run) finish(ctx context.Context, outcome sandbox.Outcome, failure error
 		outcome.Status = channel.StatusFailure
 		r.main.ForgetEngine()
 	}
+	r.denials.Load().close()
 	r.explain(outcome)
 	var lost []string
 	if outcome.Unsent != nil {

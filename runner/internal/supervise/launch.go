@@ -28,6 +28,9 @@ func (r *run) setUp(ctx context.Context) error {
 	if err := r.record.ClearAddedRules(); err != nil {
 		return err
 	}
+	if err := r.openDenials(ctx); err != nil {
+		return err
+	}
 	if err := r.openNetwork(b); err != nil {
 		return err
 	}

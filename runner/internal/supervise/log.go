@@ -27,6 +27,7 @@ func (r *run) log(ctx context.Context) *runLog {
 		l.Log = auditlog.New(r.record.Path(state.LogFile), func(s string) string { return l.needles().Folded().MaskString(s) })
 		l.Observe = func(e audit.Entry) {
 			debug.Decide(ctx, "request", "verdict", e.Verdict, "method", e.Method, "host", e.Host, "port", e.Port, "rule", e.Rule)
+			r.denials.Load().observe(e)
 			if r.wiring.Request != nil {
 				r.wiring.Request(e)
 			}

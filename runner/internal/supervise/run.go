@@ -36,6 +36,7 @@ type run struct {
 	processes processes
 	entries   *runLog // see [run.log]
 	meter     *tokens.Meter
+	denials   atomic.Pointer[denials] // nil until the run is being set up
 
 	identity func() string // the user's, as a git configuration
 	roots    func() []byte // the certificates that the host trusts

@@ -60,6 +60,9 @@ type Job struct {
 	Env     []string
 	Dir     string
 
+	Terms     state.Terms
+	Grantable func(grant string) bool
+
 	OneOff    plan.OneOff
 	Temporary bool
 

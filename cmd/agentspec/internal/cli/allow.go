@@ -3,36 +3,72 @@ package cli
 import (
 	"context"
 
-	"github.com/agentspec/agentspec/compiler"
-
 	"github.com/spf13/pflag"
 
+	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/project"
 )
 
 var allowCommand = command{
 	name:        "allow",
-	arguments:   "HOST[:PORT]",
-	summary:     "Let the agent reach a host: in the spec, and in sandboxes that are running",
-	example:     "agentspec allow api.example.org",
+	arguments:   "HOST[:PORT]|URL|PRESET [--run N|--me]",
+	summary:     "Let the agent reach a host or read a URL: in the spec, in one run, or for you alone",
+	example:     "agentspec allow --run 3 https://docs.example.org/guide",
 	maxArgs:     1,
 	takesPolicy: true,
-	define:      func(*pflag.FlagSet) action { return allow },
+	onRuns:      true,
+	define: func(flags *pflag.FlagSet) action {
+		run := flags.String("run", "", "allow it to run `N` alone, and to its resumes")
+		me := flags.Bool("me", false, "allow it to your own runs in this directory, in your config.cue")
+		return func(ctx context.Context, in invocation) error {
+			if len(in.args) == 0 {
+				return usagef("for example:  agentspec allow api.example.org", "allow needs a host, a URL or a preset")
+			}
+			if _, err := compiler.ParseGrant(in.args[0]); err != nil {
+				return usageError{err}
+			}
+			switch {
+			case flags.Changed("run") && (*run == "" || *me): // An unset variable must not mean the spec.
+				return usagef("name one run, or allow it to all of yours with --me", "--run cannot be empty, nor go with --me")
+			case *run != "":
+				return allowRun(ctx, in, *run)
+			case in.workspaceArg != "":
+				return usagef("name a spec with -f", "--workspace needs --run")
+			case *me:
+				return allowInFile(ctx, in, (*project.Project).AllowForUser)
+			}
+			return allowInFile(ctx, in, (*project.Project).AllowInSpec)
+		}
+	},
 }
 
-func allow(ctx context.Context, in invocation) error {
-	if len(in.args) == 0 {
-		return usagef("for example:  agentspec allow api.example.org", "allow needs a host")
-	}
-	host, port, err := compiler.ParseDestination(in.args[0])
+func allowRun(ctx context.Context, in invocation, name string) error {
+	w, err := in.workspace(ctx)
 	if err != nil {
-		return usageError{err}
+		return err
 	}
+	allowed, err := w.AllowRun(ctx, name, in.args[0])
+	if err != nil {
+		return err
+	}
+	notify("the agent may now " + allowed.Text)
+	if len(allowed.Running) > 0 {
+		details(1, "in effect in run "+name+" alone, and in its resumes")
+	} else {
+		details(1, "in effect when run "+name+" is resumed")
+	}
+	return nil
+}
+
+func allowInFile(
+	ctx context.Context, in invocation, allow func(*project.Project, context.Context, string) (project.Allowed, error),
+) error {
 	p, err := in.open(ctx)
 	if err != nil {
 		return err
 	}
-	allowed, err := p.Allow(ctx, host, port)
+	allowed, err := allow(p, ctx, in.args[0])
 	if allowed.Text == "" {
 		return err
 	}

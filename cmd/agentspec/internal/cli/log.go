@@ -19,13 +19,14 @@ import (
 
 var logCommand = command{
 	name:      "log",
-	arguments: "[N] [--json|--output|--setup|--service NAME|--start NAME|--container NAME] [--follow]",
+	arguments: "[N] [--denied] [--json|--output|--setup|--service NAME|--start NAME|--container NAME] [--follow]",
 	summary:   "Show what a run tried to reach, and what was decided",
 	example:   "agentspec log --follow",
 	maxArgs:   1,
 	onRuns:    true,
 	define: func(flags *pflag.FlagSet) action {
 		asJSON := flags.Bool("json", false, "print JSON Lines")
+		onlyDenied := flags.Bool("denied", false, "show only the requests that were denied or held")
 		output := flags.Bool("output", false, "print what a run that was started with -d has printed")
 		service := flags.String("service", "", "print what the service `NAME` has printed")
 		process := flags.String("start", "", "print what the process `NAME` of the spec's start has printed")
@@ -44,6 +45,9 @@ var logCommand = command{
 			}
 			if *container != "" && (*asJSON || *output || *setup || *service != "" || *process != "") {
 				return usagef("ask for one at a time", "--container cannot go with --json, --output, --setup, --service or --start")
+			}
+			if *onlyDenied && (*output || *setup || *service != "" || *process != "" || *container != "") {
+				return usagef("ask for one at a time", "--denied is for requests, so it goes only with --json and --follow")
 			}
 			r, run, err := in.findRun(ctx)
 			if err != nil {
@@ -71,8 +75,11 @@ var logCommand = command{
 			}
 			empty := true
 			err = run.Log(ctx, *follow, func(e audit.Entry) error {
+				if *onlyDenied && e.Verdict != audit.Deny {
+					return nil
+				}
 				empty = false
-				line := text.Escape(logLine(e))
+				line := text.Escape(logLine(e) + remedy(run, e))
 				if *asJSON {
 					data, _ := json.Marshal(e)
 					line = text.EscapeJSON(string(data))
@@ -80,7 +87,11 @@ var logCommand = command{
 				_, err := fmt.Println(line)
 				return err
 			})
-			if empty && err == nil && !*asJSON {
+			switch {
+			case !empty || err != nil || *asJSON:
+			case *onlyDenied:
+				notify("that run has been denied nothing")
+			default:
 				notify("that run has made no request")
 			}
 			return err
@@ -108,11 +119,15 @@ func logLine(e audit.Entry) string {
 	if e.Method == audit.Container {
 		return containerLine(e)
 	}
-	words := []string{e.Time.Local().Format("15:04:05"), fmt.Sprintf("%-5s", e.Verdict), request(e)}
+	verdict := string(e.Verdict)
+	if e.Held {
+		verdict = "held"
+	}
+	words := []string{e.Time.Local().Format("15:04:05"), fmt.Sprintf("%-5s", verdict), request(e)}
 	if e.Status != 0 && e.Verdict == audit.Allow {
 		words = append(words, fmt.Sprint(e.Status))
 	}
-	if e.Open {
+	if e.Open && !e.Held {
 		words = append(words, "still open")
 	} else if e.Sent+e.Received > 0 {
 		words = append(words, fmt.Sprintf("sent %s, received %s", text.Size(e.Sent), text.Size(e.Received)))
@@ -126,11 +141,25 @@ func logLine(e audit.Entry) string {
 	if e.Reason != "" {
 		words = append(words, e.Reason)
 	}
-	words = append(words, "("+e.Rule+")")
-	if e.Fix != "" {
-		words = append(words, "to allow it: "+e.Fix)
+	return strings.Join(append(words, "("+e.Rule+")"), "  ")
+}
+
+// remedy returns the end of an entry's line, which says how to allow what was denied.
+func remedy(run *runner.Run, e audit.Entry) (words string) {
+	if run.Allows(e) {
+		return "  allowed since"
 	}
-	return strings.Join(words, "  ")
+	if e.Fix != "" {
+		words = "  to allow it: " + e.Fix
+	}
+	if e.Grant != "" {
+		words += "  for this run: " + allowRunCommand(run, e)
+	}
+	return words
+}
+
+func allowRunCommand(run *runner.Run, e audit.Entry) string {
+	return fmt.Sprintf("agentspec allow --run %s %s", run.Info().Name, text.Shell(e.Grant))
 }
 
 // summarizeNetwork ends a run with the hosts that it reached and what it was denied.
@@ -140,6 +169,7 @@ func summarizeNetwork(ctx context.Context, run *runner.Run) {
 	var total int64
 	var denied, failed []audit.Entry
 	seen := map[string]bool{}
+	lifted := map[string]bool{}           // the hosts of denials that have been allowed since
 	unswapped := map[string]audit.Entry{} // by secret
 	err := run.Log(ctx, false, func(e audit.Entry) error {
 		if e.Open || e.Method == audit.Container {
@@ -152,13 +182,17 @@ func summarizeNetwork(ctx context.Context, run *runner.Run) {
 		if e.Received > 0 || e.Verdict == audit.Allow && e.Reason == "" {
 			sent[e.Host] += e.Sent
 		}
-		if key := e.Host + "\x00" + e.Fix + "\x00" + e.Rule; e.Reason != "" && !seen[key] && len(seen) < maxDistinct {
+		key := e.Host + "\x00" + e.Fix + "\x00" + e.Rule
+		switch {
+		case e.Reason == "" || seen[key] || len(seen) == maxDistinct:
+		case e.Verdict != audit.Deny:
+			failed = append(failed, e)
 			seen[key] = true
-			if e.Verdict == audit.Deny {
-				denied = append(denied, e)
-			} else {
-				failed = append(failed, e)
-			}
+		case run.Allows(e):
+			lifted[e.Host] = true
+		default:
+			denied = append(denied, e)
+			seen[key] = true
 		}
 		return nil
 	})
@@ -177,19 +211,37 @@ func summarizeNetwork(ctx context.Context, run *runner.Run) {
 	for _, e := range failed[:min(len(failed), shown)] {
 		notifyf("could not complete %s: %s", request(e), e.Reason)
 	}
+	if len(lifted) > 0 {
+		notifyf("denied requests to %s, which you have allowed since", text.Some(slices.Sorted(maps.Keys(lifted))))
+	}
 	for _, e := range denied[:min(len(denied), shown)] {
-		notifyf("denied %s: %s", request(e), e.Reason)
-		if e.Fix != "" {
-			labelled("to allow it", e.Fix)
-		}
+		summarizeDenial(run, e)
+	}
+	if len(failed) > shown {
+		notifyf("there is more in  agentspec log %s", run.Info().Name)
+	} else if len(denied) > shown {
+		notifyf("there is more in  agentspec log %s --denied", run.Info().Name)
+	}
+}
+
+// summarizeDenial prints a denial, and the ways to allow it.
+func summarizeDenial(run *runner.Run, e audit.Entry) {
+	notifyf("denied %s: %s", request(e), e.Reason)
+	if e.Fix != "" {
+		labelled("to allow it", e.Fix)
+	}
+	if e.Grant == "" {
 		if e.Command != "" {
 			labelled("or type", e.Command)
 		}
-		if host, ok := strings.CutPrefix(e.Command, "agentspec allow "); ok {
-			labelled("for one run", "agentspec run --allow "+host)
-		}
+		return
 	}
-	if len(denied) > shown || len(failed) > shown {
-		notifyf("there is more in  agentspec log %s", run.Info().Name)
+	grant := text.Shell(e.Grant)
+	if e.Command != "" || strings.Contains(e.Grant, "://") { // allow does not lift a spec's limit on requests.
+		labelled("or type", "agentspec allow "+grant+"  with --me for you alone")
 	}
+	if !run.Info().Temporary {
+		labelled("for this run", allowRunCommand(run, e))
+	}
+	labelled("for a new run", "agentspec run --allow "+grant)
 }

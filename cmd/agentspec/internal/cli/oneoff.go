@@ -24,8 +24,8 @@ const maxEnvFile = 1 << 20
 
 // oneOffFlags are the flags of run that grant something to that run alone.
 type oneOffFlags struct {
-	env, envFiles, mounts, hosts, ports []string
-	image                               string
+	env, envFiles, mounts, hosts, denied, ports []string
+	image                                       string
 
 	set *pflag.FlagSet
 }
@@ -35,7 +35,8 @@ func (f *oneOffFlags) define(flags *pflag.FlagSet) {
 	flags.StringArrayVarP(&f.env, "env", "e", nil, "set a variable for this run, as `NAME[=VALUE]`; with no value, to your own")
 	flags.StringArrayVar(&f.envFiles, "env-file", nil, "set the variables in `FILE` for this run")
 	flags.StringArrayVar(&f.mounts, "mount", nil, "mount `SRC:DST[:MODE]` for this run; MODE is ro (the default), rw or copy")
-	flags.StringArrayVar(&f.hosts, "allow", nil, "let this run reach `HOST[:PORT]`")
+	flags.StringArrayVar(&f.hosts, "allow", nil, "let this run reach `HOST[:PORT]`, read a URL or use a preset")
+	flags.StringArrayVar(&f.denied, "deny", nil, "keep this run from `HOST`, whatever the spec allows")
 	flags.StringArrayVar(&f.ports, "port", nil, "serve the sandbox's `PORT` to this machine")
 	flags.StringVar(&f.image, "image", "", "run in `IMAGE` in place of the spec's; with it, no spec is needed")
 }
@@ -45,6 +46,13 @@ func (f *oneOffFlags) request() (plan.OneOff, error) {
 	o := plan.OneOff{Hosts: f.hosts, Image: f.image}
 	if f.set.Changed("image") && f.image == "" {
 		return o, usagef("for example:  --image host", "--image is empty")
+	}
+	for _, typed := range f.denied {
+		hosts, err := hostsToDeny(typed)
+		if err != nil {
+			return o, err
+		}
+		o.Denied = append(o.Denied, hosts)
 	}
 	for _, typed := range f.mounts {
 		parts := strings.Split(typed, ":")

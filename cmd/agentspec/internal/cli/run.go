@@ -30,7 +30,7 @@ type runFlags struct {
 	threeWay     bool
 	resume, from string
 	fork         string
-	remove       bool
+	remove, ask  bool
 	agentFlags
 	oneOff oneOffFlags
 	batch  batchFlags
@@ -38,8 +38,8 @@ type runFlags struct {
 
 var runCommand = command{
 	name: "run",
-	arguments: "[--target T] [--name N] [--trust] [--agent A] [--prompt TEXT|--prompt-file FILE] [-d] [--rm] " +
-		"[-e NAME[=VALUE]] [--env-file FILE] [--mount SRC:DST[:MODE]] [--allow HOST] [--port PORT] [--image IMAGE] " +
+	arguments: "[--target T] [--name N] [--trust] [--agent A] [--prompt TEXT|--prompt-file FILE] [-d] [--rm] [--ask] " +
+		"[-e NAME[=VALUE]] [--env-file FILE] [--mount SRC:DST[:MODE]] [--allow HOST] [--deny HOST] [--port PORT] [--image IMAGE] " +
 		"[--resume N [--sync [--3way]]] [--from REV] [--fork N[@K]] [--count N] [--prompts FILE] [--jobs N] [--batch-tokens N] [-- COMMAND...]",
 	summary:       "Run the spec's agent, or a command, on a private copy of the workspace",
 	example:       "agentspec run -- sh -c 'sed -i s/foo/bar/ *.go'",
@@ -58,6 +58,7 @@ var runCommand = command{
 		flags.StringVar(&f.from, "from", "", "start from commit `REV` in the place of the work tree")
 		flags.StringVar(&f.fork, "fork", "", "start from the files and the conversation of run `N[@K]`, or of its checkpoint K")
 		flags.BoolVar(&f.remove, "rm", false, "drop the run and its changes when it ends")
+		flags.BoolVar(&f.ask, "ask", false, "hold a denied request for up to a minute, while you answer with allow, deny or top")
 		f.define(flags)
 		f.oneOff.define(flags)
 		f.batch.define(flags)
@@ -110,6 +111,7 @@ func (f *runFlags) request(ctx context.Context, in *invocation) (project.Request
 	request := project.Request{Agent: f.agent, Prompt: f.prompt, Name: f.name, Resume: f.resume, Sync: f.sync, From: f.from}
 	request.ThreeWay = f.threeWay
 	request.Temporary = f.remove
+	request.Ask = f.ask
 	if f.remove && f.resume != "" {
 		return request, usagef("to try something and keep that run as it is, use --fork with --rm",
 			"--rm would drop all the earlier work of run %s", f.resume)

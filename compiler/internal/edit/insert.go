@@ -1,0 +1,135 @@
+package edit
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/compiler/internal/spec"
+	"github.com/agentspec/agentspec/internal/base/advice"
+)
+
+// withGrant returns the file's lines with a grant inserted, or nil if it has that. rule is its own for the host, or zero.
+func withGrant(b spec.EgressBlock, rule egress.Rule, g spec.Grant) ([]string, error) {
+	at := b.Source.Place(rule.Field).Label
+	switch {
+	case g.Preset != "":
+		return withPreset(b, g.Preset), nil
+	case rule.Host == "":
+		return withRule(b, g.Rule()), nil
+	case len(g.Requests) == 0 && !rule.Open():
+		return nil, advice.Errorf("add to its requests there, or remove them to allow all",
+			"%s:%d limits %s to some requests", at.File, at.Line, g.Host)
+	case len(g.Requests) == 0:
+		return withPort(b, rule, g.Port), nil
+	}
+	missing := slices.DeleteFunc(slices.Clone(g.Requests), func(wanted egress.Request) bool {
+		return rule.Open() || slices.ContainsFunc(rule.Requests, func(r egress.Request) bool { return r.Covers(wanted) })
+	})
+	if len(missing) == 0 && slices.Contains(rule.Ports, g.Port) {
+		return nil, nil
+	}
+	// A file has one rule for a host, and its requests hold on each of its ports.
+	if !slices.Equal(rule.Ports, []uint16{g.Port}) {
+		return nil, advice.Errorf("edit that rule by hand, or allow the URL for one run, with --run",
+			"%s:%d has a rule for %s with other ports, so adding the URL there would allow more", at.File, at.Line, g.Host)
+	}
+	if lines := intoList(b.Source, rule.Field.Key("requests"), quoted(missing)); lines != nil {
+		return lines, nil
+	}
+	return withRule(b, g.Rule()), nil
+}
+
+func withPreset(b spec.EgressBlock, name string) []string {
+	if slices.Contains(b.Presets, name) {
+		return nil
+	}
+	if lines := intoList(b.Source, b.Field.Key("presets"), strconv.Quote(name)); lines != nil {
+		return lines
+	}
+	return withLine(b, fmt.Sprintf("presets: [%q]", name))
+}
+
+func withPort(b spec.EgressBlock, rule egress.Rule, port uint16) []string {
+	if slices.Contains(rule.Ports, port) {
+		return nil
+	}
+	if lines := intoList(b.Source, rule.Field.Key("ports"), fmt.Sprint(port)); lines != nil {
+		return lines
+	}
+	rule.Ports = append(slices.Clone(rule.Ports), port)
+	lines := slices.Clone(b.Source.Lines)
+	at := b.Source.Places[rule.Field].Value
+	if at.Line > 0 && strings.HasPrefix(lines[at.Line-1][at.Column-1:], "{}") {
+		line := lines[at.Line-1]
+		lines[at.Line-1] = fmt.Sprintf("%sports: [%s]%s", line[:at.Column], rule.PortList(), line[at.Column:])
+		return lines
+	}
+	return withRule(b, rule)
+}
+
+// withRule adds an entry of egress.hosts with the ports and the requests of a rule.
+func withRule(b spec.EgressBlock, rule egress.Rule) []string {
+	var fields []string
+	if !slices.Equal(rule.Ports, []uint16{egress.HTTPSPort}) {
+		fields = append(fields, "ports: ["+rule.PortList()+"]")
+	}
+	if !rule.Open() {
+		fields = append(fields, "requests: ["+quoted(rule.Requests)+"]")
+	}
+	entry := fmt.Sprintf("%q: {%s}", rule.Host, strings.Join(fields, ", "))
+	if len(fields) == 1 {
+		entry = fmt.Sprintf("%q: %s", rule.Host, fields[0])
+	}
+	// A block that opens at the end of a line gets the entry as its first.
+	if hosts, ok := b.Source.Places[b.Field.Key("hosts")]; ok {
+		line := b.Source.Lines[hosts.Value.Line-1]
+		if hosts.Value.Column <= len(line) && strings.TrimSpace(line[hosts.Value.Column-1:]) == "{" {
+			indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
+			return slices.Insert(slices.Clone(b.Source.Lines), hosts.Value.Line, indent+"\t"+entry)
+		}
+	}
+	return withLine(b, "hosts: "+entry)
+}
+
+// withLine adds a field of the block on a last line of its own.
+func withLine(b spec.EgressBlock, field string) []string {
+	lines := slices.Clone(b.Source.Lines)
+	if lines[len(lines)-1] == "" {
+		lines = lines[:len(lines)-1]
+	}
+	return append(lines, b.Labels+field, "")
+}
+
+// intoList puts items first in the list at f. It returns nil unless the file spells that list out.
+func intoList(src *diag.Source, f diag.Field, items string) []string {
+	list, ok := src.Places[f]
+	if !ok {
+		return nil
+	}
+	lines := slices.Clone(src.Lines)
+	line := lines[list.Value.Line-1]
+	at := list.Value.Column
+	if at > len(line) || line[at-1] != '[' {
+		return nil
+	}
+	switch rest := line[at:]; {
+	case rest == "":
+		items += ","
+	case rest[0] != ']':
+		items += ", "
+	}
+	lines[list.Value.Line-1] = line[:at] + items + line[at:]
+	return lines
+}
+
+func quoted(requests []egress.Request) string {
+	var words []string
+	for _, r := range requests {
+		words = append(words, strconv.Quote(string(r)))
+	}
+	return strings.Join(words, ", ")
+}
