@@ -33,6 +33,16 @@ func LoadConfig(ctx context.Context, root string) (Config, error) {
 	return Config{filepath.Join(own.Config, spec.ConfigName), config.Secrets, config.Clipboard, config}, err
 }
 
+// Notify is what config.cue says of how the user is told that a run wants them.
+type Notify struct {
+	Terminal bool     // by the terminal's bell and a notification
+	Command  []string // by this program, if there is one
+	Dir      string   // in which it runs
+}
+
+// Notify returns that setting of a personalized spec's config.cue. No spec has a say in it.
+func (s *Spec) Notify() Notify { return s.notify }
+
 // Agents lists the built-in agents and the user's own.
 func (c Config) Agents() []string { return c.config.AgentNames() }
 

@@ -113,7 +113,7 @@ func (s *Spec) personalize(ctx context.Context, user spec.Personal, how Fetching
 	if err != nil {
 		return nil, err
 	}
-	return &Spec{file: personal, dirs: s.dirs, gitDir: s.gitDir, clipboard: user.Config.Clipboard}, nil
+	return &Spec{file: personal, dirs: s.dirs, gitDir: s.gitDir, clipboard: user.Config.Clipboard, notify: Notify(user.Config.Notify)}, nil
 }
 
 // Clipboard reports whether the config.cue of a personalized spec lets a sandbox's output use the terminal's clipboard.

@@ -19,6 +19,7 @@ type Spec struct {
 	dirs      dirs.Dirs
 	gitDir    *string // the one that the workspace belongs to, once git has been asked
 	clipboard bool
+	notify    Notify
 }
 
 // Options say where a spec and the user's own files come from.

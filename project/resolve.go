@@ -80,6 +80,7 @@ func (p *Pinned) Resolve(ctx context.Context, request Request) (*Resolved, error
 	if err := r.settleCommand(ctx); err != nil {
 		return nil, err
 	}
+	r.job.Alerts = runner.Alerts(r.spec.Notify())
 	r.job.Name = request.Name
 	r.job.Temporary = request.Temporary
 	r.job.Resume = request.Resume

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 
+	"github.com/agentspec/agentspec/runner/internal/live"
 	"github.com/agentspec/agentspec/runner/internal/state"
 )
 
@@ -37,3 +38,19 @@ func (run *Run) WaitIdle(ctx context.Context) error { return run.follower().Wait
 // Answer returns up to 1 MiB of what the agent said at the end of its latest turn, or "" if it has said nothing.
 // Secrets are masked. The text comes from the sandbox, and is not escaped.
 func (run *Run) Answer() (string, error) { return run.stored.Answer() }
+
+// CountChanges brings Files in the [Run.Info] of a run that is going on up to date. Otherwise that count is as of the run's
+// latest checkpoint. It reads the changed files, and keeps no checkpoint. For a run that has ended it does nothing.
+func (run *Run) CountChanges(ctx context.Context) error {
+	return live.CountChanges(run.logged(ctx), run.stored)
+}
+
+// Alerts say how the user is told that a turn has ended or that a request was denied. With the zero value, they are not.
+type Alerts struct {
+	// Terminal rings the bell and sends a notification, at Job.Stderr of [Runner.Run] or where the run is attached.
+	Terminal bool
+	// Command runs on the host for each event, so it must be the user's own. docs/activity.md lists its variables.
+	Command []string
+	// Dir is where Command runs.
+	Dir string
+}

@@ -87,6 +87,8 @@ type Job struct {
 	Stdin, Stdout, Stderr *os.File
 	// Apart, if set, gives the command streams of its own in the place of those.
 	Apart Apart
+	// Alerts say how the user is told that the run wants them.
+	Alerts Alerts
 	// Started, if set, is called once the command has begun.
 	Started func(Info)
 	// Counted, if set, is called with the run's count when that has changed, about once a second at most.
@@ -143,6 +145,7 @@ func (r *Runner) accept(job Job) (supervise.Supervisor, supervise.Job, error) {
 		Resume: job.Resume, Sync: job.Sync, ThreeWay: job.ThreeWay, From: job.From, Fork: state.Point(job.Fork), Untrusted: job.Foreign,
 		Terms: state.Terms(job.Terms), Grantable: job.Grantable,
 		OneOff: job.OneOff, Temporary: job.Temporary, Detached: job.Apart != "", Progress: files.Err,
+		Alerts: supervise.Alerts(job.Alerts),
 	}
 	if job.Budget != nil {
 		accepted.SharedBudget = job.Budget.budget

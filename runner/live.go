@@ -42,6 +42,7 @@ func (run *Run) Attach(ctx context.Context, stdio Stdio) (detached bool, err err
 }
 
 // Output copies what a run that was started apart has printed. With follow, it goes on until the run ends.
+// Of any other run it copies [Run.Answer], if there is one.
 func (run *Run) Output(ctx context.Context, w io.Writer, follow bool) error {
 	return run.follower().Output(run.logged(ctx), run.runner.guard(w), follow)
 }

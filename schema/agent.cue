@@ -40,9 +40,10 @@ package schema
 	env?: {[string]: string} @want("a struct of strings") @example("env: ACME_TELEMETRY: \"off\"")
 
 	// Settings to put in the sandbox's home, unless they are there. In the text,
-	// ${workspace} and ${home} are those paths, ${NAME} is the placeholder of the
-	// credential NAME, and ${NAME:20} its last 20 characters. Each is escaped for a
-	// double-quoted string of JSON, TOML or YAML.
+	// ${workspace} and ${home} are those paths, and ${guest} is that of the program
+	// that reports turns. ${NAME} is the placeholder of the credential NAME, and
+	// ${NAME:20} its last 20 characters. Each is escaped for a double-quoted string
+	// of JSON, TOML or YAML.
 	files?: {[string]: string} @want("a struct of strings") @example("files: \"~/.acme.toml\": \"trusted = true\"")
 
 	// Where it gets the note that tells it of its sandbox.

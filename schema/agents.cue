@@ -35,6 +35,13 @@ _openrouter: {
 
 _anyProvider: _anthropic & _openai & _google & _openrouter
 
+// The hooks with which an agent reports its turns. Agents take some statuses for an order to stop, so these always exit 0.
+_report: {for activity in ["working", "waiting"] {(activity): "'${guest}' report \(activity) --hook || true"}}
+
+// Claude Code, Codex and Gemini CLI all list their hooks in this form.
+_working: #""hooks": [{"type": "command", "command": "\#(_report.working)"}]"#
+_waiting: #""hooks": [{"type": "command", "command": "\#(_report.waiting)"}]"#
+
 #Agents: [string]: #Agent
 
 #Agents: claude: {
@@ -71,7 +78,16 @@ _anyProvider: _anthropic & _openai & _google & _openrouter
 		  "skipDangerousModePermissionPrompt": true,
 		  "enableAllProjectMcpServers": true,
 		  "sandbox": {"enabled": false},
-		  "tui": "default"
+		  "tui": "default",
+		  "hooks": {
+		    "SessionStart": [{"matcher": "startup|resume|clear", \(_waiting)}],
+		    "UserPromptSubmit": [{\(_working)}],
+		    "PreToolUse": [{\(_working)}],
+		    "PostToolUse": [{"matcher": "AskUserQuestion|ExitPlanMode", \(_working)}],
+		    "Notification": [{"matcher": "permission_prompt|elicitation_dialog|agent_needs_input|idle_prompt", \(_waiting)}],
+		    "Stop": [{\(_waiting)}],
+		    "StopFailure": [{\(_waiting)}]
+		  }
 		}
 		"""
 
@@ -129,6 +145,17 @@ _anyProvider: _anthropic & _openai & _google & _openrouter
 		trust_level = "trusted"
 		"""
 
+	files: "~/.codex/hooks.json": """
+		{
+		  "hooks": {
+		    "UserPromptSubmit": [{\(_working)}],
+		    "PreToolUse": [{\(_working)}],
+		    "Stop": [{\(_waiting)}],
+		    "Interrupt": [{\(_waiting)}]
+		  }
+		}
+		"""
+
 	// The variable alone leaves it logged out.
 	files: "~/.codex/auth.json": #"{"auth_mode": "apikey", "OPENAI_API_KEY": "${OPENAI_API_KEY}"}"#
 	_openai
@@ -152,7 +179,16 @@ _anyProvider: _anthropic & _openai & _google & _openrouter
 		{
 		  "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": false}},
 		  "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
-		  "privacy": {"usageStatisticsEnabled": false}
+		  "privacy": {"usageStatisticsEnabled": false},
+		  "hooksConfig": {"notifications": false},
+		  "hooks": {
+		    "SessionStart": [{\(_waiting)}],
+		    "BeforeAgent": [{\(_working)}],
+		    "BeforeTool": [{\(_working)}],
+		    "Notification": [{\(_waiting)}],
+		    "AfterTool": [{"matcher": "ask_user", \(_working)}],
+		    "AfterAgent": [{\(_waiting)}]
+		  }
 		}
 		"""
 
@@ -187,6 +223,39 @@ _anyProvider: _anthropic & _openai & _google & _openrouter
 		{
 		  "share": "disabled",
 		  "disabled_providers": ["opencode"]
+		}
+		"""
+
+	// Its hooks are plugins. A subagent has a session of its own, whose end is not that of the turn.
+	files: "~/.config/opencode/plugins/agentspec.js": """
+		import { spawnSync } from "node:child_process"
+
+		const report = (activity, event) =>
+		  void spawnSync("${guest}", ["report", activity, "--hook"], { input: JSON.stringify(event) })
+
+		export const Agentspec = async () => {
+		  const subagents = new Set()
+		  let answer = ""
+		  report("waiting", {})
+		  return {
+		    "chat.message": async ({ sessionID }, { parts }) => {
+		      if (subagents.has(sessionID)) return
+		      answer = ""
+		      report("working", { prompt: parts.find((part) => part.type === "text" && !part.synthetic)?.text })
+		    },
+		    "tool.execute.before": async ({ tool }, { args }) => report("working", { tool_name: tool, tool_input: args }),
+		    "experimental.text.complete": async ({ sessionID }, { text }) => {
+		      if (!subagents.has(sessionID)) answer = text
+		    },
+		    event: async ({ event: { type, properties } }) => {
+		      if (type === "session.created" && properties.info.parentID) subagents.add(properties.info.id)
+		      if (type === "question.asked") report("waiting", { message: properties.questions?.[0]?.question })
+		      if (type === "question.replied") report("working", {})
+		      if (type === "session.status" && properties.status.type === "idle" && !subagents.has(properties.sessionID)) {
+		        report("waiting", { message: answer })
+		      }
+		    },
+		  }
 		}
 		"""
 
@@ -248,6 +317,16 @@ _anyProvider: _anthropic & _openai & _google & _openrouter
 	conversations: "~/.copilot/session-state/*/events.jsonl"
 	note: files: ["~/.copilot/instructions/agentspec.instructions.md", "~/.copilot/copilot-instructions.md"]
 	files: "~/.copilot/config.json": #"{"trustedFolders": ["${workspace}"]}"#
+	files: "~/.copilot/hooks/agentspec.json": """
+		{
+		  "version": 1,
+		  "hooks": {
+		    "userPromptSubmitted": [{"type": "command", "bash": "\(_report.working)"}],
+		    "preToolUse": [{"type": "command", "bash": "\(_report.working)"}],
+		    "agentStop": [{"type": "command", "bash": "\(_report.waiting)"}]
+		  }
+		}
+		"""
 	let api = ["api.githubcopilot.com", for plan in ["individual", "business", "enterprise"] {"api.\(plan).githubcopilot.com"}]
 
 	// The token may be good for repositories too, so GitHub's own tools are left out.

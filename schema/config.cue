@@ -45,6 +45,17 @@ package schema
 		// those sequences are left out. Pipes and files always get every byte.
 		clipboard: *false | bool @want("true or false") @example("clipboard: true")
 	} @want("a struct") @example("terminal: clipboard: true")
+
+	// How you are told that an agent's turn has ended, or that a request was denied.
+	notify: {
+		// Ring the bell and send a notification, at the terminal that shows the run.
+		terminal: *true | bool @want("true or false") @example("terminal: false")
+
+		// A program and its arguments, run without a shell in this file's directory.
+		// It gets AGENTSPEC_EVENT, AGENTSPEC_RUN, AGENTSPEC_WORKSPACE, AGENTSPEC_TITLE
+		// and AGENTSPEC_MESSAGE as variables, and has ten seconds.
+		command?: [...string] @want("a list of strings") @example("command: [\"./notify.sh\"]")
+	} @want("a struct") @example("notify: terminal: false")
 }
 
 // Each field is as in a spec, and passes the same checks and approval. A mount,

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/agentspec/agentspec/cmd/agentspec-guest/internal/guest"
+	"github.com/agentspec/agentspec/cmd/agentspec-guest/internal/report"
 	"github.com/agentspec/agentspec/cmd/agentspec-guest/internal/sweep"
 	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/internal/wire/probe"
@@ -29,5 +30,5 @@ func main() {
 
 var modes = map[string]func(args []string) (status int, err error){
 	"serve": guest.Serve, "enter": guest.Enter, "find": guest.Find, "probe": probe.Main, "sweep": sweep.Main, "sftp": guest.SFTP, "shell": guest.Shell,
-	"send": guest.Send, "receive": guest.Receive, "keep": guest.Keep,
+	"send": guest.Send, "receive": guest.Receive, "keep": guest.Keep, "report": report.Main,
 }

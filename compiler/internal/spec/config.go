@@ -28,6 +28,7 @@ var quotedValue = regexp.MustCompile(`, not ".*`)
 type Config struct {
 	Secrets   map[string]plan.SecretSource // by name, with real paths
 	Clipboard bool                         // a sandbox's output may use the terminal's clipboard
+	Notify    Notify
 
 	agents map[string]agentFields
 	grants map[diag.Field]grantFields
@@ -37,9 +38,16 @@ type Config struct {
 	repoKeys map[diag.Field]string // how each of repos is spelled
 }
 
+// Notify says how the user is told that a run wants them. The type of that name in package compiler describes the fields.
+type Notify struct {
+	Terminal bool
+	Command  []string
+	Dir      string
+}
+
 // LoadConfig reads the configuration in dir, if there is one. Mistakes in it are an error of type [diag.List].
 func LoadConfig(ctx context.Context, dir, home string) (Config, error) {
-	config := Config{Secrets: map[string]plan.SecretSource{}}
+	config := Config{Secrets: map[string]plan.SecretSource{}, Notify: Notify{Terminal: true}}
 	data, err := fsutil.ReadRegular(fsutil.RealPath(filepath.Join(dir, ConfigName)), MaxSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return config, nil
@@ -63,6 +71,7 @@ func CompileConfig(ctx context.Context, dir, home string, data []byte) (Config, 
 		Repos    map[string]grantFields
 		Agents   map[string]agentFields
 		Terminal struct{ Clipboard bool }
+		Notify   Notify
 	}
 	src := diag.NewSource(path, string(fsutil.DecodeText(data)))
 	result, err := eval.Decode(ctx, eval.Config, src, &fields)
@@ -84,6 +93,9 @@ func CompileConfig(ctx context.Context, dir, home string, data []byte) (Config, 
 	config.src = src
 	config.agents = fields.Agents
 	config.Clipboard = fields.Terminal.Clipboard
+	config.Notify = fields.Notify
+	config.Notify.Dir = dir
+	c.notifyCommand(fields.Notify.Command)
 	config.grants = map[diag.Field]grantFields{"grants": fields.Grants.from(dir)}
 	config.repos = map[diag.Field]string{}
 	config.repoKeys = map[diag.Field]string{}
@@ -109,6 +121,16 @@ func CompileConfig(ctx context.Context, dir, home string, data []byte) (Config, 
 		c.diags[i].Message = quotedValue.ReplaceAllString(d.Message, "")
 	}
 	return config, c.diags.Err()
+}
+
+func (c *checker) notifyCommand(words []string) {
+	f := diag.Field("notify").Key("command")
+	if words != nil && (len(words) == 0 || words[0] == "") {
+		c.report(c.src.AtValue(f, "notify.command names no program", `for example:  ["./notify.sh"]`))
+	}
+	for i, word := range words {
+		c.argument(f.Index(i), word)
+	}
 }
 
 // grantFields is a #Grants of config.cue.

@@ -33,6 +33,7 @@ type Recorder struct {
 	Stream *workspace.Stream // set if the sandbox does not see the host's files
 
 	earlier quietRecording // what was found for the last checkpoint that no one was shown
+	tally   tally
 }
 
 // collectUnsupervised is [Collect] for a run whose supervisor is gone.
@@ -195,6 +196,7 @@ func (r *Recorder) record(ctx context.Context, running bool) error {
 	r.Commits = commits
 	r.Files = len(all)
 	r.Pending = len(pending)
+	r.tally = tally{known: true, files: len(all)}
 
 	r.LeftOut = nil
 	var otherRefs []string

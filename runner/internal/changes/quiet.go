@@ -18,6 +18,17 @@ type quietRecording struct {
 	leaks   map[string]string // as in the record
 }
 
+// unchangedAt returns the changed files that a later glance finds as they were.
+func (q quietRecording) unchangedAt(later workspace.Glance) map[string]store.Entry {
+	unchanged := map[string]store.Entry{}
+	for _, c := range q.changes {
+		if c.New.Mode != store.Absent && later.HasAsBefore(q.glance, c.Path) {
+			unchanged[c.Path] = c.New
+		}
+	}
+	return unchanged
+}
+
 // KeepIfChanged makes a checkpoint of a run that is going on, if its files or its commits have changed since the last call.
 // If they have not, it only lists the files.
 func (r *Recorder) KeepIfChanged(ctx context.Context, baseline *workspace.Baseline) error {
@@ -56,6 +67,7 @@ func (r *Recorder) keepQuietly(ctx context.Context, glance workspace.Glance, eve
 		return err
 	}
 	r.earlier = next
+	r.tally = tally{known: true, files: len(next.changes), glance: glance}
 	return nil
 }
 
@@ -63,11 +75,10 @@ func (r *Recorder) keepQuietly(ctx context.Context, glance workspace.Glance, eve
 func (r *Recorder) recordQuietly(
 	ctx context.Context, baseline *workspace.Baseline, glance workspace.Glance, earlier quietRecording,
 ) (quietRecording, error) {
-	unchanged := map[string]store.Entry{}
+	unchanged := earlier.unchangedAt(glance)
 	searched := map[string]string{} // A file that holds no secret has an empty mark.
 	for _, c := range earlier.changes {
-		if c.New.Mode != store.Absent && glance.HasAsBefore(earlier.glance, c.Path) {
-			unchanged[c.Path] = c.New
+		if _, same := unchanged[c.Path]; same {
 			searched[leakKey(c)] = earlier.leaks[leakKey(c)]
 		}
 	}

@@ -89,6 +89,9 @@ func (c Client) Checkpoint() error { return c.ask(checkpointRequest) }
 // KeepCheckpoint has the run keep a checkpoint, and leave its recorded changes as they were last shown.
 func (c Client) KeepCheckpoint() error { return c.ask(keepRequest) }
 
+// CountChanges has the run count its changed files, for its listing.
+func (c Client) CountChanges() error { return c.ask(countRequest) }
+
 // Stop asks the run to end, as SIGTERM to its runner does.
 func (c Client) Stop() error { return c.ask(stopRequest) }
 

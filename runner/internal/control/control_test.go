@@ -26,6 +26,7 @@ type fakeRun struct {
 
 func (fakeRun) Cut(egress.Pattern)           {}
 func (fakeRun) Refuse(int) bool              { return false }
+func (r fakeRun) CountChanges() error        { return nil }
 func (r fakeRun) KeepCheckpoint() error      { return <-r.checkpoints }
 func (r fakeRun) Checkpoint() error          { return <-r.checkpoints }
 func (r fakeRun) Stop()                      { close(r.stopped) }

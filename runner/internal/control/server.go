@@ -26,6 +26,7 @@ const (
 
 	checkpointRequest = "checkpoint@agentspec"
 	keepRequest       = "keep@agentspec"
+	countRequest      = "count@agentspec"
 	stopRequest       = "stop@agentspec"
 	argvRequest       = "argv@agentspec"   // in a session: an Exec, as [channel.Write] frames it
 	attachRequest     = "attach@agentspec" // in a session
@@ -51,6 +52,7 @@ type Exec struct {
 type Run interface {
 	Checkpoint() error
 	KeepCheckpoint() error
+	CountChanges() error
 	Stop()
 	Cut(hosts egress.Pattern)
 	Refuse(id int) (wasHeld bool)
@@ -105,6 +107,8 @@ func serve(conn net.Conn, run Run) {
 				err = nil
 			case refuseRequest:
 				err = serveRefuse(run, r.Payload)
+			case countRequest:
+				err = run.CountChanges()
 			case stopRequest:
 				run.Stop()
 				err = nil

@@ -60,6 +60,10 @@ func (f Follower) keepReading(ctx context.Context, follow bool, read func() erro
 func (f Follower) Output(ctx context.Context, w io.Writer, follow bool) error {
 	file, err := os.Open(f.Run.Path(state.OutputFile))
 	if err != nil {
+		if answer, _ := f.Run.Answer(); answer != "" { // That is all that a run in the foreground keeps.
+			_, err := fmt.Fprintln(w, answer)
+			return err
+		}
 		const hint = "only a run that was started detached or in bulk keeps it"
 		return advice.About(advice.Detach, f.Run.Name, fmt.Errorf("run %s has kept no output", f.Run.Name), hint)
 	}

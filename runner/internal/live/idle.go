@@ -3,6 +3,7 @@ package live
 import (
 	"context"
 
+	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/runner/internal/state"
 )
 
@@ -10,7 +11,7 @@ import (
 func (f Follower) WaitIdle(ctx context.Context) error {
 	defer meanwhile(ctx, probeOf(f.Run).report)()
 	for f.stillLive(ctx) {
-		if f.Run.State == state.Running && f.Run.Turn.Activity == state.Waiting {
+		if f.Run.State == state.Running && f.Run.Turn.Activity == inside.Waiting {
 			return nil
 		}
 		if err := pause(ctx); err != nil {

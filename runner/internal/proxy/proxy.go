@@ -56,6 +56,9 @@ type Config struct {
 	// It is nil if the sandbox has no loopback of its own.
 	DialOwn func(addr netip.Addr, port uint16) (net.Conn, error)
 
+	// Reports, unless it is nil, takes what the agent says of its turns.
+	Reports http.Handler
+
 	// GuardAgentHosts has the hosts of the agent's rules take no credential but those of Vault.
 	GuardAgentHosts bool
 

@@ -67,6 +67,10 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler) // any answer could wait for ever on a client that does not read
 	}
 	c := r.Context().Value(clientKey{}).(*client)
+	if p.isReport(c, r) {
+		p.Reports.ServeHTTP(w, r)
+		return
+	}
 	if c.host == "" && r.Method == http.MethodConnect {
 		if conn, err := hijack(w); err == nil {
 			host, port := splitAuthority(r.Host, egress.HTTPSPort)

@@ -78,6 +78,7 @@ func openSession(conn ssh.Conn, job Job) (*session, error) {
 
 func (s *session) receive(r *ssh.Request, requests <-chan *ssh.Request, out, errs io.Writer) {
 	defer close(s.done)
+	out, errs = s.stdio.outputs(out, errs)
 	var output sync.WaitGroup
 	output.Go(func() { s.relay(out, s.ch, channel.HangUp{}) })
 	output.Go(func() { s.relay(errs, s.ch.Stderr(), channel.HangUp{Stderr: true}) })
@@ -96,7 +97,7 @@ func (s *session) receive(r *ssh.Request, requests <-chan *ssh.Request, out, err
 }
 
 func (s *session) relay(w io.Writer, r io.Reader, which channel.HangUp) {
-	if _, err := io.Copy(s.stdio.guard(w), r); err != nil {
+	if _, err := io.Copy(w, r); err != nil {
 		if !errors.Is(err, syscall.EPIPE) && s.terminal == nil { // otherwise the reader has gone, which is its right
 			s.lost.Store(&err)
 		}

@@ -25,6 +25,26 @@ type Stdio struct {
 	Own *terminal.Files
 	// Clipboard lets the output use a terminal's clipboard.
 	Clipboard bool
+	// WatchOut and WatchErr, if set, return the writer through which that stream goes.
+	WatchOut, WatchErr func(io.Writer) io.Writer
+	// Copy, if set, gets the standard output too. It must not fail.
+	Copy io.Writer
+}
+
+// outputs returns the writers for a command's two streams, which end up in out and errs.
+func (s Stdio) outputs(out, errs io.Writer) (io.Writer, io.Writer) {
+	out = s.guard(out)
+	errs = s.guard(errs)
+	if s.WatchOut != nil {
+		out = s.WatchOut(out)
+	}
+	if s.WatchErr != nil {
+		errs = s.WatchErr(errs)
+	}
+	if s.Copy != nil {
+		out = io.MultiWriter(s.Copy, out)
+	}
+	return out, errs
 }
 
 // Interactive reports whether the command gets a terminal.

@@ -118,10 +118,15 @@ func (rec *Record) hasLastChanges() bool { return !rec.State.Live() && rec.State
 // byChanges returns the state of a run that has ended and been recorded.
 func (rec *Record) byChanges() State {
 	switch {
-	case rec.Files == 0 && rec.Pending == 0:
+	case rec.Files == 0 && rec.Pending == 0 && !rec.appliedBeforeSync():
 		return Unchanged
 	case rec.Pending == 0 || rec.Result == rec.Branched:
 		return Applied
 	}
 	return Unapplied
+}
+
+// appliedBeforeSync reports whether a sync has made applied changes part of the baseline.
+func (rec *Record) appliedBeforeSync() bool {
+	return slices.ContainsFunc(rec.Syncs, func(s Sync) bool { return s.Applied != s.Baseline })
 }

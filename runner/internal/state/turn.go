@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
 const (
@@ -16,24 +17,15 @@ const (
 	maxTurnBytes = 64 << 10
 )
 
-// An Activity is what a run's agent last said that it is doing. Package runner describes the values.
-type Activity string
-
-// The activities.
-const (
-	Working Activity = "working"
-	Waiting Activity = "waiting"
-)
-
 // A Turn is the part of a listing that changes often. It has a file of its own, which only the supervisor writes,
 // so that it needs no lock. It decides nothing, so it is not synced, and a file that cannot be read counts as empty.
 type Turn struct {
-	Version  int       `json:"version"`
-	Activity Activity  `json:"activity,omitempty"`
-	Since    time.Time `json:"since,omitzero"`
-	Prompt   string    `json:"prompt,omitempty"`
-	Message  string    `json:"message,omitempty"`
-	// Files counts the changed files as of the latest checkpoint, if one was made since the run was last started.
+	Version  int             `json:"version"`
+	Activity inside.Activity `json:"activity,omitempty"`
+	Since    time.Time       `json:"since,omitzero"`
+	Prompt   string          `json:"prompt,omitempty"`
+	Message  string          `json:"message,omitempty"`
+	// Files counts the changed files as of the latest count, if there was one since the run was last started.
 	Files *int `json:"files,omitempty"`
 }
 

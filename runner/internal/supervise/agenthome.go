@@ -46,6 +46,7 @@ func (r *run) writeAgentSettings() error {
 	}
 	if spec.Agent != nil {
 		values := seedValues(spec, slices.Concat(b.process.Env, r.vault.Env()))
+		values["guest"] = b.Launch.Root.Path(inside.Guest)
 		for name, template := range spec.Agent.Files {
 			files[name] = expandSeed(template, values)
 		}
@@ -86,16 +87,36 @@ func seed(home *os.Root, name, content string, merge bool) error {
 const maxSettings = 1 << 20
 
 // mergeJSON adds the members of one object to another, at each depth of the upper one.
+// An agent's hooks are lists, to which the upper one's are added.
 func mergeJSON(below, above json.RawMessage) (json.RawMessage, bool) {
 	var lower, upper map[string]json.RawMessage
 	if json.Unmarshal(below, &lower) != nil || json.Unmarshal(above, &upper) != nil || lower == nil {
 		return above, false
 	}
 	for key, value := range upper {
+		if key == "hooks" {
+			value = withHooks(lower[key], value)
+		}
 		lower[key], _ = mergeJSON(lower[key], value)
 	}
 	both, err := json.Marshal(lower)
 	return both, err == nil
+}
+
+// withHooks puts the lower object's hooks before the upper one's, for each event that both have.
+func withHooks(below, above json.RawMessage) json.RawMessage {
+	var lower, upper map[string][]json.RawMessage
+	if json.Unmarshal(below, &lower) != nil || json.Unmarshal(above, &upper) != nil {
+		return above
+	}
+	for event, hooks := range upper {
+		upper[event] = slices.Concat(lower[event], hooks)
+	}
+	both, err := json.Marshal(upper)
+	if err != nil {
+		return above
+	}
+	return both
 }
 
 // gitIdentity returns a git configuration with the name and the address under which the user commits in repo.

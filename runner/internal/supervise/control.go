@@ -89,17 +89,19 @@ func (r *run) listen(ctx context.Context) error {
 func (r *run) serveControl(ctx context.Context) (io.Closer, error) {
 	checkpoint := func() error { return r.checkpoint(context.WithoutCancel(ctx)) }
 	keep := func() error { return r.keepCheckpoint(context.WithoutCancel(ctx)) }
-	return control.Listen(r.record.Dir, controlled{run: r, checkpoint: checkpoint, keep: keep})
+	count := func() error { return r.countChanges(context.WithoutCancel(ctx)) }
+	return control.Listen(r.record.Dir, controlled{run: r, checkpoint: checkpoint, keep: keep, count: count})
 }
 
 // controlled is a run as its control socket sees it.
 type controlled struct {
-	run              *run
-	checkpoint, keep func() error
+	run                     *run
+	checkpoint, keep, count func() error
 }
 
 func (c controlled) Checkpoint() error                         { return c.checkpoint() }
 func (c controlled) KeepCheckpoint() error                     { return c.keep() }
+func (c controlled) CountChanges() error                       { return c.count() }
 func (c controlled) Stop()                                     { c.run.stop() }
 func (c controlled) Console() *terminal.Console                { return c.run.console }
 func (c controlled) Dial(port uint16) (*channel.Stream, error) { return c.run.main.dial(port) }
@@ -132,6 +134,9 @@ func (r *run) whileRunning(ctx context.Context, record func(*trackedTree) error)
 		var errs []error
 		for _, t := range r.trees {
 			errs = append(errs, record(t))
+		}
+		if files, known := r.trees[0].Counted(); known {
+			r.turns.tracker.SetFiles(files)
 		}
 		return errors.Join(errs...)
 	})

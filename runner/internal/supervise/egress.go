@@ -76,8 +76,12 @@ func (r *run) startProxy(
 		}
 		config.Added = func() egress.Rules { return nil } // What the user allows meanwhile is for the agent.
 	}
-	denials.configure(&config, b == r.main && peers != nil) // Only prepare has no peers.
-	if b.target().Network != inside.Hosts {                 // There, the loopback is the host's.
+	forAgent := b == r.main && vault == r.vault // Prepare has a vault of its own.
+	denials.configure(&config, forAgent)
+	if forAgent {
+		config.Reports = r.turns.tracker
+	}
+	if b.target().Network != inside.Hosts { // There, the loopback is the host's.
 		config.DialOwn = b.dialOwn
 	}
 	out, err := proxy.New(config)

@@ -38,7 +38,11 @@ func (r *run) execute(ctx context.Context) (sandbox.Outcome, error) {
 		if err := r.beforeCommand(ctx, g); err != nil {
 			return err
 		}
-		return r.awaitServices(ctx)
+		if err := r.awaitServices(ctx); err != nil {
+			return err
+		}
+		r.commandIsDue.Store(true)
+		return nil
 	}
 	job.Started = r.commandStarted
 	r.allowRoot(ctx, &job)

@@ -70,6 +70,9 @@ func (r *run) setUp(ctx context.Context) error {
 	if err := r.record.SetOneOff(r.job.OneOff); err != nil {
 		return err
 	}
+	if err := r.followTurns(ctx); err != nil {
+		return err
+	}
 	return r.saveAsRunning()
 }
 

@@ -28,6 +28,7 @@ func (r *run) log(ctx context.Context) *runLog {
 		l.Observe = func(e audit.Entry) {
 			debug.Decide(ctx, "request", "verdict", e.Verdict, "method", e.Method, "host", e.Host, "port", e.Port, "rule", e.Rule)
 			r.denials.Load().observe(e)
+			r.noteRequest(e)
 			if r.wiring.Request != nil {
 				r.wiring.Request(e)
 			}

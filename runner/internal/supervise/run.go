@@ -34,6 +34,7 @@ type run struct {
 
 	services  services
 	processes processes
+	turns     turns
 	entries   *runLog // see [run.log]
 	meter     *tokens.Meter
 	denials   atomic.Pointer[denials] // nil until the run is being set up
@@ -53,6 +54,7 @@ type run struct {
 
 	checkpointInterval time.Duration
 
+	commandIsDue  atomic.Bool // prepare is over, and all else that comes before the command
 	enteredAsRoot atomic.Bool // the user has, with exec
 
 	stop      func()
@@ -73,6 +75,7 @@ func (a *Admitted) Run(ctx context.Context, wiring Wiring) (*state.Run, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	r := &run{Admitted: *a, wiring: wiring, stopped: make(chan struct{})}
+	defer r.lastNotifications(ctx)
 	defer r.close()
 	r.stop = sync.OnceFunc(func() {
 		cancel(errors.New("the run was stopped"))
@@ -100,6 +103,7 @@ func (a *Admitted) Run(ctx context.Context, wiring Wiring) (*state.Run, error) {
 	}
 	wasDeleted := r.watchDirectory(ctx)
 	outcome, err := r.execute(ctx)
+	r.endTurns()
 	if wasDeleted() {
 		return nil, r.errDeleted()
 	}

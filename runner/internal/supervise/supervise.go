@@ -65,6 +65,7 @@ type Job struct {
 
 	OneOff    plan.OneOff
 	Temporary bool
+	Alerts    Alerts
 
 	SharedBudget *tokens.Budget
 	Counted      func(tokens.Count)

@@ -162,6 +162,22 @@ func (w keyWriter) Write(p []byte) (int, error) {
 // Keys returns where a viewer's keys go.
 func (c *Console) Keys() io.Writer { return keyWriter{c} }
 
+type viewerWriter struct{ *Console }
+
+func (w viewerWriter) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for viewer := range w.viewers {
+		if len(viewer) < backlog {
+			viewer <- slices.Clone(p)
+		}
+	}
+	return len(p), nil
+}
+
+// Viewers returns a writer to whoever is attached, for what is no part of the screen or of the transcript.
+func (c *Console) Viewers() io.Writer { return viewerWriter{c} }
+
 // Attach returns what restores the screen on a terminal of some size, and then all output
 // until leave is called or the Console is closed.
 func (c *Console) Attach(size channel.Size) (shown <-chan []byte, leave func()) {

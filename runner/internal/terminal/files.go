@@ -15,6 +15,13 @@ type Files struct{ In, Out, Err *os.File }
 // Interactive reports whether a command that has these streams gets a terminal.
 func (f Files) Interactive() bool { return Is(f.In) && Is(f.Out) && !InBackground(f.In) }
 
+// ShareOutput reports whether Out and Err lead to the same terminal, pipe or file.
+func (f Files) ShareOutput() bool {
+	out, outErr := f.Out.Stat()
+	errs, errsErr := f.Err.Stat()
+	return Is(f.Out) && Is(f.Err) || outErr == nil && errsErr == nil && os.SameFile(out, errs)
+}
+
 // Input returns In, or an empty reader if reading In would stop this process.
 func (f Files) Input() io.Reader {
 	if InBackground(f.In) {

@@ -42,6 +42,9 @@ func (g *guest) serveCommand(ch ssh.Channel, requests <-chan *ssh.Request) chann
 		if order.Service == nil {
 			g.removeSecrets()
 		}
+		if err := g.linkSelf(); err != nil {
+			return failure(err)
+		}
 		if err := g.installSecrets(order.Secrets); err != nil {
 			return failure(err)
 		}

@@ -41,6 +41,22 @@ func isMounted(path string, places []string) bool {
 	})
 }
 
+// linkSelf puts a hosted guest where an agent's hooks look for it. Any other guest is there already.
+func (g *guest) linkSelf() error {
+	if !g.hosted() {
+		return nil
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	at := g.root.Path(inside.Guest)
+	if fsutil.RealPath(at) == fsutil.RealPath(self) {
+		return nil
+	}
+	return link(at, self)
+}
+
 // installRoots adds the runner's certificates to the image's, in one file that the usual paths lead to.
 func (g *guest) installRoots(order channel.Start) error {
 	roots := order.Roots

@@ -19,7 +19,7 @@ import (
 
 var logCommand = command{
 	name:      "log",
-	arguments: "[N] [--denied] [--json|--output|--setup|--service NAME|--start NAME|--container NAME] [--follow]",
+	arguments: "[N] [--denied] [--json|--output|--answer|--setup|--service NAME|--start NAME|--container NAME] [--follow]",
 	summary:   "Show what a run tried to reach, and what was decided",
 	example:   "agentspec log --follow",
 	maxArgs:   1,
@@ -28,12 +28,16 @@ var logCommand = command{
 		asJSON := flags.Bool("json", false, "print JSON Lines")
 		onlyDenied := flags.Bool("denied", false, "show only the requests that were denied or held")
 		output := flags.Bool("output", false, "print what a run that was started with -d has printed")
+		answer := flags.Bool("answer", false, "print what the agent said at the end of its latest turn")
 		service := flags.String("service", "", "print what the service `NAME` has printed")
 		process := flags.String("start", "", "print what the process `NAME` of the spec's start has printed")
 		container := flags.String("container", "", "print what the latest container called `NAME` has printed")
 		setup := flags.Bool("setup", false, "print what setup has printed, if this run built its image")
 		follow := flags.Bool("follow", false, "go on until the run ends")
 		return func(ctx context.Context, in invocation) error {
+			if *answer {
+				return printAnswer(ctx, in, flags)
+			}
 			if *service != "" && *asJSON {
 				return usagef("log --json has the requests of every service", "--service prints plain output, so it cannot go with --json")
 			}

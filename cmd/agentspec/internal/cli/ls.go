@@ -3,16 +3,12 @@ package cli
 import (
 	"context"
 	"fmt"
-	"os"
-	"strconv"
-	"text/tabwriter"
 
 	"github.com/agentspec/agentspec/project"
 
 	"github.com/spf13/pflag"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
-	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/runner"
 )
 
@@ -68,6 +64,7 @@ func readListing(ctx context.Context, w *project.Workspace, batch string) (listi
 	}
 	at := w.Runs().Location()
 	runs, err := w.Runs().List()
+	countChanges(ctx, runs)
 	for _, run := range runs {
 		info := run.Info()
 		l.runs = append(l.runs, listedRun{
@@ -87,12 +84,12 @@ func list(ctx context.Context, in invocation, asJSON bool) error {
 	if err != nil {
 		return err
 	}
-	var alone []runner.Info
+	var alone []listedRun
 	byName := map[string]runner.Info{}
 	for _, run := range l.runs {
 		byName[run.Name] = run.Info
 		if run.Task == nil && batch == "" {
-			alone = append(alone, run.Info)
+			alone = append(alone, run)
 		}
 	}
 	switch {
@@ -103,7 +100,7 @@ func list(ctx context.Context, in invocation, asJSON bool) error {
 	case asJSON:
 		return printJSON(l.runs)
 	case len(alone) > 0:
-		err = printRuns(alone)
+		err = printRuns(alone, runColumns)
 	case len(l.batches) == 0:
 		notify("this workspace has no runs")
 		notifyGone(in)
@@ -148,34 +145,9 @@ func listAll(ctx context.Context, in invocation, asJSON bool) error {
 		notify("no workspace has runs")
 		return nil
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "WORKSPACE\t"+runHeadings)
-	for _, run := range all {
-		fmt.Fprintf(table, "%s\t%s\n", workspaceLabel(run.Workspace, run.WorkspaceGone), runRow(run.Info))
-	}
-	if err := table.Flush(); err != nil {
+	if err := printRuns(all, append([]column{workspaceColumn}, runColumns...)); err != nil {
 		return err
 	}
 	notifyGone(in)
 	return nil
-}
-
-const runHeadings = "NAME\tSTATE\tFILES\tEXIT\tTARGET\tSTARTED\tCOMMAND"
-
-func runRow(r runner.Info) string {
-	exit := "-"
-	if r.Exit != nil {
-		exit = strconv.Itoa(*r.Exit)
-	}
-	return fmt.Sprintf("%s\t%s\t%d\t%s\t%s\t%s\t%s", r.Name, r.State, r.Files, exit, r.Target,
-		r.Started.Local().Format("Jan _2 15:04"), text.Clip(text.ShellLine(r.Command), 50))
-}
-
-func printRuns(infos []runner.Info) error {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, runHeadings)
-	for _, r := range infos {
-		fmt.Fprintln(table, runRow(r))
-	}
-	return table.Flush()
 }

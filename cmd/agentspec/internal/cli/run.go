@@ -224,6 +224,19 @@ func summarizeRun(ctx context.Context, in invocation, r *runner.Runner, run *run
 			summarizeChanges(ctx, in, r, run)
 		}
 	}
+	offerResume(in, run.Info())
+}
+
+// offerResume comes last, since the agent has just printed a command of its own that would start it on the host.
+func offerResume(in invocation, info runner.Info) {
+	if info.Agent == "" || info.Unprepared || info.Of != "" || in.workspaceArg != "" {
+		return
+	}
+	command := "agentspec run --resume " + info.Name
+	if in.specFile != "" {
+		command += " -f " + text.Shell(in.specFile)
+	}
+	labelled("to go on", command)
 }
 
 // summarizeInstalled offers the line of a spec that would keep what root has installed.
