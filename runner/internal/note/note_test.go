@@ -50,7 +50,7 @@ func TestTextHasWhatThePlanGrants(t *testing.T) {
 func newHome(t *testing.T, files map[string]string) *os.Root {
 	dir := t.TempDir()
 	for name, content := range files {
-		testenv.WriteFile(t, filepath.Join(dir, name), []byte(content))
+		testenv.WriteFile(t, filepath.Join(dir, name), content)
 	}
 	root, err := os.OpenRoot(dir)
 	testenv.Check(t, err)

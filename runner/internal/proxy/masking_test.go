@@ -115,10 +115,7 @@ var forms = map[string]form{
 	},
 }
 
-const (
-	textOpcode = 0x1
-	pingOpcode = 0x9
-)
+const pingOpcode = 0x9
 
 func frame(final bool, opcode byte, payload string) string {
 	return string(frameHeader{final, opcode, int64(len(payload))}.bytes()) + payload

@@ -101,6 +101,9 @@ func (s *modelSocket) passClientFrame(ctx context.Context, client *bufio.Reader)
 	if f.opcode&controlBit != 0 {
 		return copyPayload(s.server, header, client, f.length)
 	}
+	if err := s.x.p.Tokens.Check(); err != nil {
+		return asRefusal(err)
+	}
 	seen := io.TeeReader(client, payload)
 	if !f.final {
 		return copyPayload(s.server, header, seen, f.length)

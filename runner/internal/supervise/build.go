@@ -85,6 +85,7 @@ type onlyStoppable struct{ stop func() }
 func (s onlyStoppable) Stop()                              { s.stop() }
 func (onlyStoppable) Checkpoint() error                    { return control.ErrNotRunning }
 func (onlyStoppable) KeepCheckpoint() error                { return control.ErrNotRunning }
+func (onlyStoppable) CountChanges() error                  { return control.ErrNotRunning }
 func (onlyStoppable) Cut(egress.Pattern)                   {}
 func (onlyStoppable) Refuse(int) bool                      { return false }
 func (onlyStoppable) Console() *terminal.Console           { return nil }

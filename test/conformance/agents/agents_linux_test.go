@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/test/testenv"
 )
 
@@ -41,6 +42,8 @@ func TestAgentDoesATask(t *testing.T) {
 			if !v.saw(a.key, "--first task") {
 				t.Fatal("the stand-in did not see the prompt with the real key")
 			}
+			first.Says("sh task.sh").Says("to go on").Says("agentspec run --resume 1")
+			checkTurn(t, p, v, "--first task")
 			checkTask(t, p)
 			p.Agentspec("run", "--resume", "1", "--prompt", "second task").OK().Says(farewell).Omits("fetching")
 			if !v.saw(a.key, "--first task", "second task") {
@@ -117,6 +120,11 @@ func TestFirstScreenIsThePrompt(t *testing.T) {
 			time.Sleep(time.Second) // or the key would count as part of a paste
 			s.tmux("send-keys", "Enter")
 			t.Log(s.await(farewell))
+			p.Agentspec("wait", "--for", "idle", "--timeout", "1m").OK().Says("run 1 is waiting for you")
+			if run := listed(t, p); run.Activity != runner.Waiting || run.Prompt != "do the task" || run.Files != 2 {
+				t.Errorf("at the end of its turn, the run is listed as %+v", run)
+			}
+			p.Agentspec("checkpoints").OK().Says("found.txt")
 			if !v.saw(c.key, "do the task") {
 				t.Error("the stand-in did not see the prompt with the real key")
 			}
@@ -124,6 +132,7 @@ func TestFirstScreenIsThePrompt(t *testing.T) {
 				t.Errorf("the preset lacks a request that the agent makes:\n%s", log)
 			}
 			p.Agentspec("stop").OK()
+			checkCount(t, p, v)
 			checkTask(t, p)
 		})
 	}

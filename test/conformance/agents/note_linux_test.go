@@ -24,7 +24,7 @@ func TestTheNoteReachesTheModel(t *testing.T) {
 			p, v := c.project(t, runtimeName())
 			p.Write("task.sh", "true\n")
 			spec := p.Read("agent.cue")
-			testenv.WriteFile(t, p.Root+"/mine.md", []byte("Prefer short names.\n"))
+			testenv.WriteFile(t, p.Root+"/mine.md", "Prefer short names.\n")
 			p.Write("agent.cue", spec+fmt.Sprintf("mounts: %q: source: %q\n", c.instructions, p.Root+"/mine.md"))
 			p.Agentspec("run", "--trust", "--name", "told", "--prompt", "first task").OK().Omits("warning: agent")
 			if !v.saw(c.key, "first task", "Prefer short names.", "agentspec allow --run told HOST", "You have no `sudo`") {

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/net/websocket"
 
+	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/test/testenv"
 )
 
@@ -32,6 +33,32 @@ type vendor struct {
 
 	mu       sync.Mutex
 	requests []request
+	reported runner.Tokens // in all of its replies
+}
+
+// Each reply reports these figures, which each vendor divides among its fields in its own way.
+var usage = runner.Tokens{Input: 1300, Output: 70, Cached: 9000}
+
+const (
+	anthropicUsage = `{"input_tokens":1000,"cache_creation_input_tokens":300,"cache_read_input_tokens":9000,"output_tokens":1}`
+	anthropicTotal = `{"output_tokens":70}`
+	openAIUsage    = `{"input_tokens":10300,"input_tokens_details":{"cached_tokens":9000},` +
+		`"output_tokens":70,"output_tokens_details":{"reasoning_tokens":20},"total_tokens":10370}`
+	googleUsage = `{"promptTokenCount":10300,"cachedContentTokenCount":9000,"candidatesTokenCount":50,"thoughtsTokenCount":20,"totalTokenCount":10370}`
+)
+
+func (v *vendor) charge() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.reported.Input += usage.Input
+	v.reported.Output += usage.Output
+	v.reported.Cached += usage.Cached
+}
+
+func (v *vendor) total() runner.Tokens {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.reported
 }
 
 type request struct{ route, key, body string }
@@ -68,6 +95,7 @@ func (v *vendor) serve(w http.ResponseWriter, r *http.Request) {
 			var body string
 			for websocket.Message.Receive(conn, &body) == nil {
 				v.note(r, body)
+				v.charge()
 				for _, event := range openAI(body) {
 					_ = websocket.Message.Send(conn, event)
 				}
@@ -91,6 +119,7 @@ func (v *vendor) serve(w http.ResponseWriter, r *http.Request) {
 	case strings.HasSuffix(p, ":streamGenerateContent"):
 		events = []string{google(body)}
 	case strings.HasSuffix(p, ":generateContent"): // it asks which model suits the task
+		v.charge()
 		w.Header().Set("Content-Type", "application/json")
 		fmt.Fprintf(w, googleReply, `{"text":"{\"complexity_reasoning\":\"easy\",\"complexity_score\":1}"}`)
 		return
@@ -98,6 +127,7 @@ func (v *vendor) serve(w http.ResponseWriter, r *http.Request) {
 		http.NotFound(w, r)
 		return
 	}
+	v.charge()
 	w.Header().Set("Content-Type", "text/event-stream")
 	for _, event := range events {
 		var head struct{ Type string }
@@ -128,11 +158,11 @@ func anthropic(body string) []string {
 		delta, stop = fmt.Sprintf(`{"type":"input_json_delta","partial_json":%q}`, toolInput), "tool_use"
 	}
 	return []string{
-		`{"type":"message_start","message":{"id":"msg_` + rand.Text() + `","type":"message","role":"assistant","model":"stand-in","content":[],"usage":{"input_tokens":1,"output_tokens":1}}}`,
+		`{"type":"message_start","message":{"id":"msg_` + rand.Text() + `","type":"message","role":"assistant","model":"stand-in","content":[],"usage":` + anthropicUsage + `}}`,
 		`{"type":"content_block_start","index":0,"content_block":` + block + `}`,
 		`{"type":"content_block_delta","index":0,"delta":` + delta + `}`,
 		`{"type":"content_block_stop","index":0}`,
-		`{"type":"message_delta","delta":{"stop_reason":"` + stop + `"},"usage":{"output_tokens":1}}`,
+		`{"type":"message_delta","delta":{"stop_reason":"` + stop + `"},"usage":` + anthropicTotal + `}`,
 		`{"type":"message_stop"}`,
 	}
 }
@@ -147,7 +177,7 @@ func openAI(body string) []string {
 	if !strings.Contains(body, `"generate":false`) {
 		events = append(events, `{"type":"response.output_item.done","output_index":0,"item":`+item+`}`)
 	}
-	return append(events, `{"type":"response.completed","response":{"id":"`+id+`","usage":{"input_tokens":1,"output_tokens":1,"total_tokens":2}}}`)
+	return append(events, `{"type":"response.completed","response":{"id":"`+id+`","usage":`+openAIUsage+`}}`)
 }
 
 // github is enough of an account for Copilot, whose one model speaks Anthropic's protocol.
@@ -158,7 +188,7 @@ var github = map[string]string{
 		"capabilities":{"type":"chat","family":"claude-sonnet-4.6","supports":{"streaming":true,"tool_calls":true},"limits":{"max_context_window_tokens":200000,"max_prompt_tokens":128000,"max_output_tokens":64000}}}]}`,
 }
 
-const googleReply = `{"candidates":[{"content":{"role":"model","parts":[%s]},"finishReason":"STOP"}],"usageMetadata":{"promptTokenCount":1,"totalTokenCount":2}}`
+const googleReply = `{"candidates":[{"content":{"role":"model","parts":[%s]},"finishReason":"STOP"}],"usageMetadata":` + googleUsage + `}`
 
 func google(body string) string {
 	if tool := toolToCall(body, "run_shell_command"); tool != "" {

@@ -44,7 +44,8 @@ var runColumns = []column{
 	{heading: "EXIT", cell: exitCell},
 	{heading: "TARGET", cell: func(r listedRun) string { return string(r.Target) }},
 	{heading: "STARTED", cell: func(r listedRun) string { return r.Started.Local().Format("Jan _2 15:04") }},
-	{heading: "TOKENS", cell: tokensCell, optional: true},
+	{heading: "DENIALS", cell: denialsCell, optional: true},
+	{heading: "TOKENS", cell: func(r listedRun) string { return tokensCell(r.Tokens) }, optional: true},
 	{heading: "TASK", cell: taskCell},
 }
 
@@ -79,21 +80,14 @@ func exitCell(r listedRun) string {
 	return strconv.Itoa(*r.Exit)
 }
 
-func tokensCell(r listedRun) string {
-	spent := r.Tokens.Spent()
-	cell := strconv.FormatInt(spent, 10)
+func denialsCell(r listedRun) string {
 	switch {
-	case spent == 0:
+	case len(r.Held) > 0:
+		return fmt.Sprintf("%d, %d held", r.Denials, len(r.Held))
+	case r.Denials == 0:
 		return "-"
-	case spent >= 1e6:
-		cell = fmt.Sprintf("%.1fM", float64(spent)/1e6)
-	case spent >= 1e4:
-		cell = fmt.Sprintf("%dk", spent/1e3)
 	}
-	if r.Tokens.Estimated {
-		return "~" + cell
-	}
-	return cell
+	return strconv.Itoa(r.Denials)
 }
 
 // taskCell says what a run is about: what it wants of the user, or else what it was told and how far it has got.
