@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/agentspec/agentspec/runner/audit"
+	"github.com/agentspec/agentspec/runner/internal/auditlog"
 	"github.com/agentspec/agentspec/runner/internal/changes"
 	"github.com/agentspec/agentspec/runner/internal/control"
 	"github.com/agentspec/agentspec/runner/internal/live"
@@ -57,6 +58,12 @@ func (run *Run) SetupOutput(ctx context.Context, w io.Writer, follow bool) error
 // and stops at its first error. With follow, it goes on until the run ends.
 func (run *Run) Log(ctx context.Context, follow bool, use func(audit.Entry) error) error {
 	return run.follower().Log(run.logged(ctx), follow, use)
+}
+
+// SetupLog is [Run.Log] for the last time that the setup of the spec at a real path was run, whether or not that went well.
+func (r *Runner) SetupLog(spec string, use func(audit.Entry) error) error {
+	entries := auditlog.Reader{Path: r.workspace().SetupLog(spec)}
+	return entries.Read(use)
 }
 
 // Wait returns once the run has ended and its changes are recorded. [Run.Info] then has its status.

@@ -24,6 +24,15 @@ const (
 // Container is the method of an entry that is no request, but a container's new state.
 const Container = "CONTAINER"
 
+// A Phase is a part of a run that comes before its command, and has egress of its own.
+type Phase string
+
+// The phases, named as in the spec.
+const (
+	Setup   Phase = "setup"
+	Prepare Phase = "prepare"
+)
+
 // An Entry is one decision, and what came of it. Its texts come from the sandbox, with
 // secrets masked: escape them for a terminal or a page.
 type Entry struct {
@@ -46,6 +55,8 @@ type Entry struct {
 	Received int64     `json:"received"`          // bytes
 	Open     bool      `json:"open,omitempty"`    // it is still going on; a later entry with this ID ends it
 
+	// Phase is empty unless setup or prepare made the request.
+	Phase Phase `json:"phase,omitempty"`
 	// Grant is set if the agent was denied for want of a rule. It is the least that  agentspec allow  takes
 	// and that would let the request pass: a URL to read, or HOST[:PORT].
 	Grant string `json:"grant,omitempty"`
@@ -56,6 +67,7 @@ type Entry struct {
 	Unswapped []string `json:"unswapped,omitempty"`
 
 	// Container names the one that made the request or, if the method is [Container], the one that the rest describes.
+	// Image is set for that method, and for [Pull].
 	Container string `json:"container,omitempty"`
 	Image     string `json:"image,omitempty"`
 	State     string `json:"state,omitempty"` // "created", "running", "exited" or "removed"

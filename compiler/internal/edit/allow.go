@@ -1,4 +1,4 @@
-// Package edit adds a grant to the text of a spec or of the user's config.cue, and leaves the rest of the text as it is.
+// Package edit adds a grant to the text of a spec or of the user's config.cue, or removes one, and leaves the rest of the text as it is.
 package edit
 
 import (
@@ -60,7 +60,7 @@ func ownRule(rules egress.Rules, host egress.Pattern) egress.Rule {
 
 // Spec adds a grant to a spec, and returns the spec as it would then be.
 func Spec(ctx context.Context, s *spec.Spec, g spec.Grant) (Edit, *spec.Spec, error) {
-	e, err := begin(s.Path, s.EgressBlock(), g)
+	e, err := begin(s.Path, s.EgressBlocks()[0], g)
 	if err != nil || !e.Changes() {
 		return e, s, err
 	}
@@ -105,7 +105,6 @@ func Config(ctx context.Context, dir, home, workspace string, g spec.Grant) (Edi
 	return e, after, nil
 }
 
-// begin makes the new text, with the line breaks and the byte order mark that the file has.
 func begin(path string, block spec.EgressBlock, g spec.Grant) (Edit, error) {
 	was := ownRule(block.Rules, g.Host)
 	e := Edit{Was: was, Rule: was, path: path}
@@ -113,18 +112,24 @@ func begin(path string, block spec.EgressBlock, g spec.Grant) (Edit, error) {
 	if err != nil || lines == nil {
 		return e, err
 	}
-	old, err := fsutil.ReadRegular(path, spec.MaxSize)
+	_, e.data, err = Rewrite(path, lines)
+	return e, err
+}
+
+// Rewrite returns the bytes of a file, which may be absent, and those of some lines with its line breaks and its byte order mark.
+func Rewrite(path string, lines []string) (old, data []byte, err error) {
+	old, err = fsutil.ReadRegular(path, spec.MaxSize)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return e, err
+		return nil, nil, err
 	}
-	e.data = []byte(strings.Join(lines, "\n"))
+	data = []byte(strings.Join(lines, "\n"))
 	if bytes.Contains(old, []byte("\r\n")) {
-		e.data = bytes.ReplaceAll(e.data, []byte("\n"), []byte("\r\n"))
+		data = bytes.ReplaceAll(data, []byte("\n"), []byte("\r\n"))
 	}
 	if bom := []byte("\ufeff"); bytes.HasPrefix(old, bom) {
-		e.data = append(bom, e.data...)
+		data = append(bom, data...)
 	}
-	return e, nil
+	return old, data, nil
 }
 
 // byHand words the first mistake of an edited text.

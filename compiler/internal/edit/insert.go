@@ -17,7 +17,7 @@ func withGrant(b spec.EgressBlock, rule egress.Rule, g spec.Grant) ([]string, er
 	at := b.Source.Place(rule.Field).Label
 	switch {
 	case g.Preset != "":
-		return withPreset(b, g.Preset), nil
+		return WithPreset(b, g.Preset), nil
 	case rule.Host == "":
 		return withRule(b, g.Rule()), nil
 	case len(g.Requests) == 0 && !rule.Open():
@@ -26,9 +26,7 @@ func withGrant(b spec.EgressBlock, rule egress.Rule, g spec.Grant) ([]string, er
 	case len(g.Requests) == 0:
 		return withPort(b, rule, g.Port), nil
 	}
-	missing := slices.DeleteFunc(slices.Clone(g.Requests), func(wanted egress.Request) bool {
-		return rule.Open() || slices.ContainsFunc(rule.Requests, func(r egress.Request) bool { return r.Covers(wanted) })
-	})
+	missing := missingRequests(rule, g.Requests)
 	if len(missing) == 0 && slices.Contains(rule.Ports, g.Port) {
 		return nil, nil
 	}
@@ -37,17 +35,42 @@ func withGrant(b spec.EgressBlock, rule egress.Rule, g spec.Grant) ([]string, er
 		return nil, advice.Errorf("edit that rule by hand, or allow the URL for one run, with --run",
 			"%s:%d has a rule for %s with other ports, so adding the URL there would allow more", at.File, at.Line, g.Host)
 	}
-	if lines := intoList(b.Source, rule.Field.Key("requests"), quoted(missing)); lines != nil {
+	if lines := IntoList(b.Source, rule.Field.Key("requests"), quoted(missing)); lines != nil {
 		return lines, nil
 	}
 	return withRule(b, g.Rule()), nil
 }
 
-func withPreset(b spec.EgressBlock, name string) []string {
+// Towards returns the file's lines with one step taken towards allowing all of a rule, or nil if it can take none.
+// A rule that the file limits to some requests stays limited.
+func Towards(b spec.EgressBlock, wanted egress.Rule) []string {
+	rule := ownRule(b.Rules, wanted.Host)
+	if rule.Host == "" {
+		return withRule(b, wanted)
+	}
+	for _, port := range wanted.Ports {
+		if lines := withPort(b, rule, port); lines != nil {
+			return lines
+		}
+	}
+	if missing := missingRequests(rule, wanted.Requests); len(missing) > 0 {
+		return IntoList(b.Source, rule.Field.Key("requests"), quoted(missing))
+	}
+	return nil
+}
+
+func missingRequests(rule egress.Rule, wanted []egress.Request) []egress.Request {
+	return slices.DeleteFunc(slices.Clone(wanted), func(w egress.Request) bool {
+		return rule.Open() || slices.ContainsFunc(rule.Requests, func(r egress.Request) bool { return r.Covers(w) })
+	})
+}
+
+// WithPreset returns the file's lines with a preset added, or nil if it has that.
+func WithPreset(b spec.EgressBlock, name string) []string {
 	if slices.Contains(b.Presets, name) {
 		return nil
 	}
-	if lines := intoList(b.Source, b.Field.Key("presets"), strconv.Quote(name)); lines != nil {
+	if lines := IntoList(b.Source, b.Field.Key("presets"), strconv.Quote(name)); lines != nil {
 		return lines
 	}
 	return withLine(b, fmt.Sprintf("presets: [%q]", name))
@@ -57,7 +80,7 @@ func withPort(b spec.EgressBlock, rule egress.Rule, port uint16) []string {
 	if slices.Contains(rule.Ports, port) {
 		return nil
 	}
-	if lines := intoList(b.Source, rule.Field.Key("ports"), fmt.Sprint(port)); lines != nil {
+	if lines := IntoList(b.Source, rule.Field.Key("ports"), fmt.Sprint(port)); lines != nil {
 		return lines
 	}
 	rule.Ports = append(slices.Clone(rule.Ports), port)
@@ -104,8 +127,8 @@ func withLine(b spec.EgressBlock, field string) []string {
 	return append(lines, b.Labels+field, "")
 }
 
-// intoList puts items first in the list at f. It returns nil unless the file spells that list out.
-func intoList(src *diag.Source, f diag.Field, items string) []string {
+// IntoList puts items first in the list at f. It returns nil unless the file spells that list out.
+func IntoList(src *diag.Source, f diag.Field, items string) []string {
 	list, ok := src.Places[f]
 	if !ok {
 		return nil

@@ -38,17 +38,43 @@ func IsPreset(name string) bool {
 // An EgressBlock is an egress field of a file, to which a grant can be added. The file need not have it yet.
 type EgressBlock struct {
 	Source  *diag.Source
+	Owner   diag.Field // that holds it, in a spec
 	Field   diag.Field
 	Labels  string // that lead to it from the top of the file, as CUE
 	Rules   egress.Rules
 	Presets []string
 }
 
-// EgressBlock returns the agent's.
-func (s *Spec) EgressBlock() EgressBlock {
-	var fields struct{ Egress struct{ Presets []string } }
+// EgressBlocks returns the agent's, and then those of its phases, its containers and its services.
+func (s *Spec) EgressBlocks() []EgressBlock {
+	type owner struct{ Egress struct{ Presets []string } }
+	var fields struct {
+		owner
+		Setup, Prepare, Containers owner
+		Services                   map[string]owner
+	}
 	_ = json.Unmarshal(s.JSON, &fields) // The spec was decoded from it.
-	return EgressBlock{Source: s.Plan.Source, Field: "egress", Labels: "egress: ", Rules: s.Plan.Egress, Presets: fields.Egress.Presets}
+	p := s.Plan
+	var blocks []EgressBlock
+	add := func(f diag.Field, labels string, rules egress.Rules, o owner) {
+		blocks = append(blocks, EgressBlock{
+			Source: p.Source, Owner: f, Field: f.Key("egress"), Labels: labels + "egress: ", Rules: rules, Presets: o.Egress.Presets,
+		})
+	}
+	add("", "", p.Egress, fields.owner)
+	if len(p.Setup.Run) > 0 {
+		add("setup", "setup: ", p.Setup.Egress, fields.Setup)
+	}
+	if len(p.Prepare.Run) > 0 {
+		add("prepare", "prepare: ", p.Prepare.Egress, fields.Prepare)
+	}
+	if p.Containers != nil {
+		add("containers", "containers: ", p.Containers.Egress, fields.Containers)
+	}
+	for _, service := range p.Services {
+		add(service.Field, fmt.Sprintf("services: %q: ", service.Name), service.Egress, fields.Services[service.Name])
+	}
+	return blocks
 }
 
 // EgressBlock returns that of the entry of repos for exactly one workspace, and its mistakes. dir holds the configuration.

@@ -95,21 +95,40 @@ func (s *Spec) AddMirror(u Unmirrored, m mirror.Mirror) error {
 		return s.Failure(preset.field, "cannot use the mirror of preset "+preset.name, err)
 	}
 	for _, e := range endpoints {
-		// A company's own mirror is usually at a private address.
-		rule := egress.Rule{
-			Host:    egress.Pattern(e.Host),
-			Ports:   []uint16{e.Port},
-			Address: e.Address,
-			Private: !e.Address.IsValid(),
-		}
-		for _, r := range preset.Mirror {
-			rule.Requests = append(rule.Requests, egress.Request(strings.Replace(string(r), " ", " "+e.Path, 1)))
-		}
-		preset.add(rule)
+		preset.add(preset.ruleFor(e))
 	}
 	maps.Copy(preset.scope.env, m.Env(preset.name, endpoints))
 	sortRules(*preset.scope.rules)
 	return nil
+}
+
+func (preset preset) ruleFor(e mirror.Endpoint) egress.Rule {
+	// A company's own mirror is usually at a private address.
+	rule := egress.Rule{Host: egress.Pattern(e.Host), Ports: []uint16{e.Port}, Address: e.Address, Private: !e.Address.IsValid()}
+	for _, r := range preset.Mirror {
+		rule.Requests = append(rule.Requests, egress.Request(strings.Replace(string(r), " ", " "+e.Path, 1)))
+	}
+	return rule
+}
+
+// PresetRules returns the rules of each preset, by name. One that follows a mirror has none.
+func PresetRules() map[string]egress.Rules {
+	all := map[string]egress.Rules{}
+	for name := range builtIn().Presets {
+		var rules egress.Rules
+		new(checker).expandPresets(scope{rules: &rules, env: map[string]string{}}, []string{name})
+		all[name] = rules
+	}
+	return all
+}
+
+// MirrorRules returns the rules that a preset would have with a mirror.
+func MirrorRules(name string, m mirror.Mirror) (rules egress.Rules, err error) {
+	endpoints, err := m.Endpoints(name)
+	for _, e := range endpoints {
+		rules = append(rules, builtIn().Presets[name].ruleFor(e))
+	}
+	return rules, err
 }
 
 // sortRules puts the spec's own rules first, and then each preset's together.

@@ -52,6 +52,7 @@ func (r *refusal) Error() string { return r.reason }
 
 func (p *Proxy) begin(method, host string, port uint16) *exchange {
 	x := &exchange{p: p, port: port, entry: audit.Entry{ID: p.Log.NextID(), Time: time.Now().UTC(), Method: method, Host: host, Port: port}}
+	x.entry.Phase = p.Phase
 	x.entry.Service = p.Service
 	x.entry.Container = p.Container
 	x.mu.Lock()

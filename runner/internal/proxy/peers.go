@@ -120,6 +120,8 @@ func (p *Proxy) forOwner(r *refusal) *refusal {
 		field = "containers"
 	case p.Service != "":
 		field = fmt.Sprintf("services: %q", p.Service)
+	case p.Phase != "":
+		field = string(p.Phase)
 	default:
 		return r
 	}

@@ -42,6 +42,9 @@ type Config struct {
 	Peers   Peers  // the run's services; nil if it has none
 	Service string // the name of the service whose proxy this is, if it is one's
 
+	// Phase is set if this is the proxy of one.
+	Phase audit.Phase
+
 	// Answers, if set, gives what the user has granted to this run alone by then, and what they have taken from it.
 	Answers func() answers.Set
 	// Run is the run's name, if this is the proxy of its agent. Only then does a denial offer a grant.

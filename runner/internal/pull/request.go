@@ -55,6 +55,7 @@ func (r *request) name(full string) {
 	r.entry.Host = host
 	r.entry.Port = cmp.Or(port, egress.HTTPSPort)
 	r.entry.Path = strings.TrimPrefix(full, registry)
+	r.entry.Image = full
 }
 
 // begin logs the pull before anything is sent. What cannot be logged must not be sent.

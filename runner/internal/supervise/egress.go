@@ -13,6 +13,7 @@ import (
 	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/internal/wire/inside"
+	"github.com/agentspec/agentspec/runner/audit"
 	"github.com/agentspec/agentspec/runner/internal/proxy"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
 	"github.com/agentspec/agentspec/runner/internal/tokens"
@@ -76,7 +77,13 @@ func (r *run) startProxy(
 		}
 		config.Added = func() egress.Rules { return nil } // What the user allows meanwhile is for the agent.
 	}
-	forAgent := b == r.main && vault == r.vault // Prepare has a vault of its own.
+	switch {
+	case r.job.layer != nil:
+		config.Phase = audit.Setup
+	case b == r.main && vault != r.vault: // Prepare has a vault of its own.
+		config.Phase = audit.Prepare
+	}
+	forAgent := b == r.main && config.Phase == ""
 	denials.configure(&config, forAgent)
 	if forAgent {
 		config.Reports = r.turns.tracker

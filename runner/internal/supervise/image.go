@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -67,6 +68,7 @@ type layerSteps struct {
 	imagebuild.LayerJob
 	notify func(message string)
 	output io.Writer // gets all that the steps print
+	log    string    // the file for their requests, if those are to be kept
 }
 
 func (h imageHost) RunLayer(ctx context.Context, l imagebuild.LayerJob) error {
@@ -78,6 +80,10 @@ func (h imageHost) RunLayer(ctx context.Context, l imagebuild.LayerJob) error {
 		}
 		defer output.Close()
 		steps.output = output
+		if l.Title == "setup" {
+			steps.log = h.supervisor.Workspace.SetupLog(h.job.Spec)
+			_ = os.Remove(steps.log) // At worst, it also has the requests of the setup before.
+		}
 	}
 	return h.supervisor.runInScratch(ctx, io.Discard, Job{
 		Artifact:     l.Artifact,

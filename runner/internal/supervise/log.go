@@ -20,11 +20,19 @@ type runLog struct {
 	vaults []*secret.Vault
 }
 
+// logPath is in the run's directory, except for setup's run, whose directory does not last.
+func (r *run) logPath() string {
+	if l := r.job.layer; l != nil && l.log != "" {
+		return l.log
+	}
+	return r.record.Path(state.LogFile)
+}
+
 // log returns the run's, which the first call opens.
 func (r *run) log(ctx context.Context) *runLog {
 	if r.entries == nil {
 		l := &runLog{}
-		l.Log = auditlog.New(r.record.Path(state.LogFile), func(s string) string { return l.needles().Folded().MaskString(s) })
+		l.Log = auditlog.New(r.logPath(), func(s string) string { return l.needles().Folded().MaskString(s) })
 		l.Observe = func(e audit.Entry) {
 			debug.Decide(ctx, "request", "verdict", e.Verdict, "method", e.Method, "host", e.Host, "port", e.Port, "rule", e.Rule)
 			r.denials.Load().observe(e)

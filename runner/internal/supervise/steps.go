@@ -13,7 +13,6 @@ import (
 	"github.com/agentspec/agentspec/runner/audit"
 	"github.com/agentspec/agentspec/runner/internal/auditlog"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
-	"github.com/agentspec/agentspec/runner/internal/state"
 	"github.com/agentspec/agentspec/runner/internal/terminal"
 )
 
@@ -21,7 +20,7 @@ const shownLines = 40
 
 // steps are the shell commands of setup or prepare.
 type steps struct {
-	phase      string // the field of the spec whose egress they have
+	phase      audit.Phase
 	title      string
 	run, shown []string
 	shellEnv   plan.ShellEnv
@@ -66,7 +65,7 @@ func (r *run) runSteps(g sandbox.Guest, all steps) error {
 }
 
 // explainStep adds the likeliest cause to the failure of a step. lines are the last of its output.
-func (r *run) explainStep(problem error, phase string, exit channel.Exit, lines []string) error {
+func (r *run) explainStep(problem error, phase audit.Phase, exit channel.Exit, lines []string) error {
 	failure := &advice.Error{Err: problem, Details: lines, Hint: "mend that step; those are the last lines of its output"}
 	if exit.Failure != "" {
 		failure.Details = []string{text.Clip(exit.Failure, 500)}
@@ -74,10 +73,10 @@ func (r *run) explainStep(problem error, phase string, exit channel.Exit, lines 
 	} else if exit.Status == channel.StatusTimeLimit && r.main.timeLimit() > 0 {
 		failure.Hint = "it may have reached limits.time"
 	}
-	entries := auditlog.Reader{Path: r.record.Path(state.LogFile)}
+	entries := auditlog.Reader{Path: r.logPath()}
 	_ = entries.Read(func(e audit.Entry) error { // Without the log, the hint stays as it is.
-		if e.Verdict == audit.Deny && e.Fix != "" && e.Service == "" {
-			failure.Hint = fmt.Sprintf("it was denied %s; to allow that, add  %s: %s", e.Host, phase, e.Fix)
+		if e.Verdict == audit.Deny && e.Fix != "" && e.Phase == phase {
+			failure.Hint = fmt.Sprintf("it was denied %s; to allow that, add  %s", e.Host, e.Fix)
 		}
 		return nil
 	})
