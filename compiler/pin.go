@@ -21,11 +21,12 @@ type PinMode int
 
 // The modes of pinning.
 const (
-	PinFrozen  PinMode = iota // never: what the lock lacks is an error
-	PinMissing                // only for what the lock lacks
-	PinToRun                  // likewise, and what the lock says of each Feature is checked against its registry, once
-	PinAll                    // for everything, whatever the lock says
-	PinAside                  // as PinToRun, for a run in another image: the spec's is not pinned, and the lock is not written
+	PinFrozen    PinMode = iota // never: what the lock lacks is an error
+	PinMissing                  // only for what the lock lacks
+	PinToRun                    // likewise, and what the lock says of each Feature is checked against its registry, once
+	PinAll                      // for everything, whatever the lock says
+	PinAside                    // as PinToRun, for a run in another image: the spec's is not pinned, and the lock is not written
+	PinPrivately                // as PinToRun, but what the lock lacks is kept in the user's own state
 )
 
 // Fetching says how pinning may reach out. [PinFrozen] needs none of it.
@@ -60,8 +61,12 @@ func (s *Spec) Pin(ctx context.Context, mode PinMode, how Fetching) (wrote bool,
 		return false, nil, errNoRegistries
 	}
 	fetching := s.fetching(how)
-	if mode == PinToRun || mode == PinAside {
+	if mode == PinToRun || mode == PinAside || mode == PinPrivately {
 		fetching.Memos = s.memos()
+	}
+	if mode == PinPrivately {
+		err = lock.PinPrivately(ctx, s.file, s.asideLock(), fetching)
+		return false, s.file.Warnings, err
 	}
 	if mode == PinAside {
 		err = lock.PinAside(ctx, s.file, s.asideLock(), fetching)

@@ -44,10 +44,13 @@ func (p *Project) PinFor(ctx context.Context, request Request) (*Pinned, error) 
 		kept, _ := workspace.oneOffOf(request.parent()) // Resolve reports a run that cannot be read.
 		image = kept.Image
 	}
-	if image == "" {
-		return p.Pin(ctx)
+	switch {
+	case image != "":
+		return p.pinToRun(ctx, compiler.PinAside)
+	case request.KeepLock:
+		return p.pinToRun(ctx, compiler.PinPrivately)
 	}
-	return p.pinToRun(ctx, compiler.PinAside)
+	return p.Pin(ctx)
 }
 
 // parent names the run that r resumes or forks, if any.

@@ -34,6 +34,10 @@ type Request struct {
 	// Ask has the agent's denied requests held for up to a minute, and listed in the run's [runner.Info]. The user
 	// answers with [Workspace.AllowRun] or [runner.Run.Refuse]. What no grant could allow is denied at once.
 	Ask bool
+	// KeepLock has [Project.PinFor] leave the lock as it is. What that lacks is pinned in the user's own state.
+	KeepLock bool
+	// KeepOutput has the command's output kept for [runner.Run.Output], in the place of the streams of [Approved.Start].
+	KeepOutput bool
 	// Temporary marks the run as one to be deleted when it ends. Whoever waits for it does that, with [runner.Run.Remove].
 	Temporary bool
 

@@ -21,6 +21,9 @@ func (a *Approved) Start(ctx context.Context, streams runner.Streams) (*runner.S
 	if err != nil {
 		return nil, err
 	}
+	if a.resolved.request.KeepOutput {
+		job.Apart = runner.ToFile
+	}
 	return a.resolved.workspace.runs.Start(ctx, job, streams)
 }
 

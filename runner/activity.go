@@ -25,8 +25,9 @@ func (i Info) withTurn(t state.Turn) Info {
 	}
 	i.Activity = Activity(t.Activity)
 	i.ActivitySince = t.Since
-	if t.Files != nil {
-		i.Files = *t.Files
+	if !t.FilesRead.IsZero() {
+		i.Files = t.Files
+		i.FilesRead = t.FilesRead
 	}
 	return i
 }

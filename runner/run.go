@@ -39,6 +39,8 @@ type Info struct {
 	Of      string            `json:"of,omitempty"`    // for the changes to a copied mount: its source
 	Files   int               `json:"files"`           // how many it changed
 
+	// FilesRead is when the files of a run that is going on were last read. If [Run.CountChanges] leaves it as it is, none has changed.
+	FilesRead time.Time `json:"-"`
 	// Activity is empty unless the run is going on and its agent reports its turns.
 	Activity Activity `json:"activity,omitempty"`
 	// ActivitySince is when that activity began.

@@ -15,9 +15,20 @@ import (
 )
 
 // PinAside is [Pin] for a run in another image than the spec's, which therefore stays unpinned unless the lock has it.
-// It never writes the spec's lock: whatever else that lacks is kept in the file at path.
+// Otherwise it is [PinPrivately].
 func PinAside(ctx context.Context, s *spec.Spec, path string, how Fetching) error {
-	old, err := readSpecLock(s)
+	p := &pinning{Spec: s, Fetching: how, mode: Missing, imageUnused: true, next: newLock()}
+	return p.pinInto(ctx, path)
+}
+
+// PinPrivately is [Pin] that never writes the spec's lock: whatever that lacks is kept in the file at path.
+func PinPrivately(ctx context.Context, s *spec.Spec, path string, how Fetching) error {
+	p := &pinning{Spec: s, Fetching: how, mode: Missing, next: newLock()}
+	return p.pinInto(ctx, path)
+}
+
+func (p *pinning) pinInto(ctx context.Context, path string) error {
+	old, err := readSpecLock(p.Spec)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return advice.Wrap(err, relockHint)
 	}
@@ -25,7 +36,6 @@ func PinAside(ctx context.Context, s *spec.Spec, path string, how Fetching) erro
 	if err != nil {
 		return err
 	}
-	p := &pinning{Spec: s, Fetching: how, mode: Missing, imageUnused: true, next: newLock()}
 	p.known = lockFile{
 		Images:   overlaid(aside.Images, old.Images),
 		Kernels:  overlaid(aside.Kernels, old.Kernels),

@@ -200,12 +200,13 @@ func (t *Tracker) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// SetFiles saves how many files the run has changed by now.
-func (t *Tracker) SetFiles(n int) {
+// SetFiles saves how many files the run had changed when they were last read.
+func (t *Tracker) SetFiles(n int, read time.Time) {
 	t.saving.Lock()
 	defer t.saving.Unlock()
-	if t.saved.Files == nil || *t.saved.Files != n {
-		t.saved.Files = &n
+	if !t.saved.FilesRead.Equal(read) {
+		t.saved.Files = n
+		t.saved.FilesRead = read
 		_ = t.config.Store.SaveTurn(t.saved) // The listing is then out of date, and the run goes on.
 	}
 }
@@ -263,6 +264,7 @@ func (t *Tracker) save(turn state.Turn) {
 	t.saving.Lock()
 	defer t.saving.Unlock()
 	turn.Files = t.saved.Files
+	turn.FilesRead = t.saved.FilesRead
 	if turn != t.saved {
 		t.saved = turn
 		_ = t.config.Store.SaveTurn(turn)

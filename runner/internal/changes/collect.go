@@ -196,7 +196,7 @@ func (r *Recorder) record(ctx context.Context, running bool) error {
 	r.Commits = commits
 	r.Files = len(all)
 	r.Pending = len(pending)
-	r.tally = tally{known: true, files: len(all)}
+	r.tally = tally{at: time.Now(), files: len(all)}
 
 	r.LeftOut = nil
 	var otherRefs []string

@@ -2,19 +2,20 @@ package changes
 
 import (
 	"context"
+	"time"
 
 	"github.com/agentspec/agentspec/runner/internal/workspace"
 )
 
 // A tally is the latest count of a running sandbox's changed files.
 type tally struct {
-	known  bool
 	files  int
+	at     time.Time        // when they were read, which is done only if they may have changed
 	glance workspace.Glance // from just before the files were read, if one was taken
 }
 
-// Counted returns how many files the run had changed when it was last recorded or counted by r, if it has been.
-func (r *Recorder) Counted() (files int, known bool) { return r.tally.files, r.tally.known }
+// Counted returns how many files the run had changed when r last read them, and when that was. The time is zero if r never has.
+func (r *Recorder) Counted() (files int, at time.Time) { return r.tally.files, r.tally.at }
 
 // Count counts the changed files of a run that is going on. It leaves the record and the checkpoints as they are.
 // If no file has changed since the last count, it only lists them.
@@ -43,6 +44,6 @@ func (r *Recorder) Count(ctx context.Context, baseline *workspace.Baseline) erro
 	if err != nil {
 		return err
 	}
-	r.tally = tally{known: true, files: len(changed), glance: glance}
+	r.tally = tally{at: time.Now(), files: len(changed), glance: glance}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
@@ -67,7 +68,7 @@ func (r *Recorder) keepQuietly(ctx context.Context, glance workspace.Glance, eve
 		return err
 	}
 	r.earlier = next
-	r.tally = tally{known: true, files: len(next.changes), glance: glance}
+	r.tally = tally{at: time.Now(), files: len(next.changes), glance: glance}
 	return nil
 }
 

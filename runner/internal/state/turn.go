@@ -25,8 +25,9 @@ type Turn struct {
 	Since    time.Time       `json:"since,omitzero"`
 	Prompt   string          `json:"prompt,omitempty"`
 	Message  string          `json:"message,omitempty"`
-	// Files counts the changed files as of the latest count, if there was one since the run was last started.
-	Files *int `json:"files,omitempty"`
+	// Files counts the changed files as of FilesRead. That is zero if they have not been read since the run was last started.
+	Files     int       `json:"files,omitempty"`
+	FilesRead time.Time `json:"filesRead,omitzero"`
 }
 
 // SaveTurn replaces the run's turn. It does not touch the record, so any goroutine may call it.

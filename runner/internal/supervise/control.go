@@ -135,8 +135,8 @@ func (r *run) whileRunning(ctx context.Context, record func(*trackedTree) error)
 		for _, t := range r.trees {
 			errs = append(errs, record(t))
 		}
-		if files, known := r.trees[0].Counted(); known {
-			r.turns.tracker.SetFiles(files)
+		if files, at := r.trees[0].Counted(); !at.IsZero() {
+			r.turns.tracker.SetFiles(files, at)
 		}
 		return errors.Join(errs...)
 	})

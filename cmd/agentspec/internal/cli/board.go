@@ -12,6 +12,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/agentspec/agentspec/cmd/agentspec/internal/wording"
 	"github.com/agentspec/agentspec/project"
 
 	"golang.org/x/term"
@@ -153,7 +154,7 @@ func taskLines(tasks []project.Task, runs map[string]runner.Info) []string {
 		} else if t.Status.Final() {
 			state = "discarded"
 		}
-		row(tokensCell(t.Tokens), state, text.Escape(text.Clip(strings.Join(strings.Fields(t.Prompt), " "), 50)),
+		row(wording.Tokens(t.Tokens), state, text.Escape(text.Clip(strings.Join(strings.Fields(t.Prompt), " "), 50)),
 			t.Run, string(t.Status), exit, files, lines, denials, took)
 	}
 	_ = w.Flush() // writing to memory cannot fail
@@ -181,7 +182,7 @@ func tally(tasks []project.Task) string {
 	}
 	line := fmt.Sprintf("batch %s: %s", tasks[0].Batch, strings.Join(parts, ", "))
 	if hasTokens(tasks) {
-		line += "; " + tokensCell(tokensOf(tasks)) + " tokens"
+		line += "; " + wording.Tokens(tokensOf(tasks)) + " tokens"
 	}
 	return line
 }

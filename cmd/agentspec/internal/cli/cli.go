@@ -99,6 +99,24 @@ func Main(args []string) int {
 	return exitCode(ctx, cmd, err)
 }
 
+// despiteInterrupt returns a context that SIGINT does not end, and that the other signals of [Main] do, also after a SIGINT.
+func despiteInterrupt(ctx context.Context) (context.Context, context.CancelFunc) {
+	lasting, end := context.WithCancel(context.WithoutCancel(ctx))
+	caught := make(chan os.Signal, 1)
+	signals.Notify(caught, syscall.SIGTERM, syscall.SIGHUP)
+	if ctx.Err() != nil { // The signal came before there was anything to pass it to.
+		end()
+	}
+	go func() {
+		select {
+		case <-caught:
+			end()
+		case <-lasting.Done():
+		}
+	}()
+	return lasting, end
+}
+
 func exitCode(ctx context.Context, cmd command, err error) int {
 	if err == nil {
 		return 0

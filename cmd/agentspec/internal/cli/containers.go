@@ -7,25 +7,12 @@ import (
 	"slices"
 	"text/tabwriter"
 
+	"github.com/agentspec/agentspec/cmd/agentspec/internal/wording"
 	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/runner"
-	"github.com/agentspec/agentspec/runner/audit"
 )
 
 // describeContainer returns a container's state, with its status if it has exited.
-func describeContainer(state string, exit *int) string {
-	if exit == nil {
-		return state
-	}
-	return fmt.Sprintf("%s (%d)", state, *exit)
-}
-
-// containerLine is [logLine] for a container's new state.
-func containerLine(e audit.Entry) string {
-	at := e.Time.Local().Format("15:04:05")
-	return fmt.Sprintf("%s  container %s  %s  %s", at, e.Container, describeContainer(e.State, e.Exit), e.Image)
-}
-
 // printContainers lists the containers that runs have now.
 func printContainers(runs []listedRun) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
@@ -35,7 +22,7 @@ func printContainers(runs []listedRun) error {
 			if c.State == runner.ContainerRemoved {
 				continue
 			}
-			state := describeContainer(string(c.State), c.Exit)
+			state := wording.Container(string(c.State), c.Exit)
 			fmt.Fprintf(table, "%s%s\t%s\t%s\t%s\n", headings, run.Name, text.Escape(c.Name), state, text.Escape(c.Image))
 			headings = ""
 		}

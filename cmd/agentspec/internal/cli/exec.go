@@ -2,9 +2,7 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"path/filepath"
-	"syscall"
 
 	"github.com/spf13/pflag"
 
@@ -29,13 +27,8 @@ var execCommand = command{
 			}
 			configureClipboard(ctx, r)
 			// An interrupt is for the command. Any other signal ends this process, and with it the command.
-			lasting, end := context.WithCancel(context.WithoutCancel(ctx))
+			lasting, end := despiteInterrupt(ctx)
 			defer end()
-			defer context.AfterFunc(ctx, func() {
-				if !errors.Is(context.Cause(ctx), interruption(syscall.SIGINT)) {
-					end()
-				}
-			})()
 			var status int
 			var err error
 			if *service != "" {

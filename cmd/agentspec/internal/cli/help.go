@@ -22,7 +22,7 @@ type group struct {
 var groups = []group{
 	{"Write the spec", []command{initCommand, importCommand, checkCommand, lockCommand, buildCommand}},
 	{"Decide on access", []command{trustCommand, allowCommand, denyCommand, suggestCommand, reviewCommand, loginCommand}},
-	{"Run", []command{runCommand, lsCommand, logCommand, attachCommand, execCommand, waitCommand, stopCommand, sshConfigCommand}},
+	{"Run", []command{runCommand, lsCommand, topCommand, logCommand, attachCommand, execCommand, waitCommand, stopCommand, sshConfigCommand, mcpCommand}},
 	{"Take the changes", []command{
 		diffCommand, checkpointsCommand, applyCommand, undoCommand, cpCommand, discardCommand, adoptCommand, pruneCommand,
 	}},

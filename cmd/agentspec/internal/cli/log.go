@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/cmd/agentspec/internal/wording"
 	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/runner/audit"
@@ -83,7 +83,7 @@ var logCommand = command{
 					return nil
 				}
 				empty = false
-				line := text.Escape(logLine(e) + remedy(run, e))
+				line := text.Escape(wording.Entry(e) + remedy(run, e))
 				if *asJSON {
 					data, _ := json.Marshal(e)
 					line = text.EscapeJSON(string(data))
@@ -101,51 +101,6 @@ var logCommand = command{
 			return err
 		}
 	},
-}
-
-func request(e audit.Entry) string {
-	words := e.Method + " " + e.Host
-	if e.Method == audit.Pull && e.Port == egress.HTTPSPort { // An image is spelled as in a spec.
-		words += e.Path
-	} else if e.Port != 0 {
-		words += fmt.Sprintf(":%d%s", e.Port, e.Path)
-	}
-	if e.Service != "" {
-		words += " from service " + e.Service
-	}
-	if e.Container != "" {
-		words += " from container " + e.Container
-	}
-	return words
-}
-
-func logLine(e audit.Entry) string {
-	if e.Method == audit.Container {
-		return containerLine(e)
-	}
-	verdict := string(e.Verdict)
-	if e.Held {
-		verdict = "held"
-	}
-	words := []string{e.Time.Local().Format("15:04:05"), fmt.Sprintf("%-5s", verdict), request(e)}
-	if e.Status != 0 && e.Verdict == audit.Allow {
-		words = append(words, fmt.Sprint(e.Status))
-	}
-	if e.Open && !e.Held {
-		words = append(words, "still open")
-	} else if e.Sent+e.Received > 0 {
-		words = append(words, fmt.Sprintf("sent %s, received %s", text.Size(e.Sent), text.Size(e.Received)))
-	}
-	if len(e.Secrets) > 0 {
-		words = append(words, "with "+text.Join(e.Secrets, "and"))
-	}
-	if len(e.Unswapped) > 0 {
-		words = append(words, "with only the placeholder of "+text.Join(e.Unswapped, "and")+" in its URL or body")
-	}
-	if e.Reason != "" {
-		words = append(words, e.Reason)
-	}
-	return strings.Join(append(words, "("+e.Rule+")"), "  ")
 }
 
 // remedy returns the end of an entry's line, which says how to allow what was denied.
@@ -210,10 +165,10 @@ func summarizeNetwork(ctx context.Context, run *runner.Run) {
 		notifyf("reached %s; sent %s", text.Some(hosts), text.Size(total))
 	}
 	for _, name := range slices.Sorted(maps.Keys(unswapped)) {
-		notifyf("%s had the placeholder of %s in its URL or body; a secret is swapped in only in a header", request(unswapped[name]), name)
+		notifyf("%s had the placeholder of %s in its URL or body; a secret is swapped in only in a header", wording.Request(unswapped[name]), name)
 	}
 	for _, e := range failed[:min(len(failed), shown)] {
-		notifyf("could not complete %s: %s", request(e), e.Reason)
+		notifyf("could not complete %s: %s", wording.Request(e), e.Reason)
 	}
 	if len(lifted) > 0 {
 		notifyf("denied requests to %s, which you have allowed since", text.Some(slices.Sorted(maps.Keys(lifted))))
@@ -230,7 +185,7 @@ func summarizeNetwork(ctx context.Context, run *runner.Run) {
 
 // summarizeDenial prints a denial, and the ways to allow it.
 func summarizeDenial(run *runner.Run, e audit.Entry) {
-	notifyf("denied %s: %s", request(e), e.Reason)
+	notifyf("denied %s: %s", wording.Request(e), e.Reason)
 	if e.Fix != "" {
 		labelled("to allow it", e.Fix)
 	}

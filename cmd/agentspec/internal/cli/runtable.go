@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -14,7 +13,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
 
-	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/cmd/agentspec/internal/wording"
 	"github.com/agentspec/agentspec/runner"
 )
 
@@ -39,68 +38,24 @@ var workspaceColumn = column{heading: "WORKSPACE", cell: func(r listedRun) strin
 
 var runColumns = []column{
 	{heading: "NAME", cell: func(r listedRun) string { return r.Name }},
-	{heading: "STATE", cell: stateCell},
+	{heading: "STATE", cell: func(r listedRun) string { return wording.State(r.Info) }},
 	{heading: "FILES", cell: func(r listedRun) string { return strconv.Itoa(r.Files) }},
 	{heading: "EXIT", cell: exitCell},
 	{heading: "TARGET", cell: func(r listedRun) string { return string(r.Target) }},
 	{heading: "STARTED", cell: func(r listedRun) string { return r.Started.Local().Format("Jan _2 15:04") }},
-	{heading: "DENIALS", cell: denialsCell, optional: true},
-	{heading: "TOKENS", cell: func(r listedRun) string { return tokensCell(r.Tokens) }, optional: true},
-	{heading: "TASK", cell: taskCell},
+	{heading: "DENIALS", cell: func(r listedRun) string { return wording.Denials(r.Info) }, optional: true},
+	{heading: "TOKENS", cell: func(r listedRun) string { return wording.Tokens(r.Tokens) }, optional: true},
+	{heading: "TASK", cell: func(r listedRun) string { return wording.Task(r.Info) }},
 }
 
 // spareColumns give way on a narrow terminal, in this order.
 var spareColumns = []string{"STARTED", "TARGET", "EXIT", "TOKENS", "DENIALS", "FILES"}
-
-func stateCell(r listedRun) string {
-	if r.Activity == "" {
-		return string(r.State)
-	}
-	return fmt.Sprint(r.Activity, " ", roughly(time.Since(r.ActivitySince)))
-}
-
-// roughly words a duration in its largest unit.
-func roughly(d time.Duration) string {
-	const day = 24 * time.Hour
-	switch {
-	case d >= day:
-		return fmt.Sprintf("%dd", d/day)
-	case d >= time.Hour:
-		return fmt.Sprintf("%dh", d/time.Hour)
-	case d >= time.Minute:
-		return fmt.Sprintf("%dm", d/time.Minute)
-	}
-	return fmt.Sprintf("%ds", max(d/time.Second, 0))
-}
 
 func exitCell(r listedRun) string {
 	if r.Exit == nil {
 		return "-"
 	}
 	return strconv.Itoa(*r.Exit)
-}
-
-func denialsCell(r listedRun) string {
-	switch {
-	case len(r.Held) > 0:
-		return fmt.Sprintf("%d, %d held", r.Denials, len(r.Held))
-	case r.Denials == 0:
-		return "-"
-	}
-	return strconv.Itoa(r.Denials)
-}
-
-// taskCell says what a run is about: what it wants of the user, or else what it was told and how far it has got.
-func taskCell(r listedRun) string {
-	cell := cmp.Or(r.Prompt, r.Message, text.ShellLine(r.Command))
-	switch {
-	case r.Message == "":
-	case r.Activity == runner.Waiting:
-		cell = r.Message
-	case r.Activity == runner.Working && r.Prompt != "":
-		cell += " > " + r.Message
-	}
-	return strings.ReplaceAll(text.Escape(cell), "\t", " ")
 }
 
 // printRuns prints a table, which at a terminal is no wider than that.

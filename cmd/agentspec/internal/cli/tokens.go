@@ -32,17 +32,6 @@ func notifyTokens(t runner.Tokens) {
 	}
 }
 
-// tokensCell shows in a table what counts towards a budget, with "~" before an estimate.
-func tokensCell(t runner.Tokens) string {
-	switch {
-	case t == (runner.Tokens{}):
-		return "-"
-	case t.Estimated:
-		return "~" + text.Rounded(t.Spent())
-	}
-	return text.Rounded(t.Spent())
-}
-
 func hasTokens(tasks []project.Task) bool {
 	return slices.ContainsFunc(tasks, func(t project.Task) bool { return t.Tokens != (runner.Tokens{}) })
 }

@@ -13,7 +13,7 @@ type PatchWriter struct {
 	w       io.Writer
 	palette text.Palette
 	line    []byte
-	inHunk  bool
+	styler  Styler
 }
 
 // NewPatchWriter returns a writer to w, which must be flushed.
@@ -43,22 +43,29 @@ func (p *PatchWriter) Flush() {
 func (p *PatchWriter) paint() string {
 	line := strings.TrimSuffix(string(p.line), "\n")
 	p.line = p.line[:0]
-	var style text.Style
+	return p.palette.Paint(p.styler.Next(line), text.Escape(line)) + "\n"
+}
+
+// A Styler gives each line of a patch its style.
+type Styler struct{ inHunk bool }
+
+// Next returns the style of the line that follows those before.
+func (s *Styler) Next(line string) (style text.Style) {
 	switch {
 	case strings.HasPrefix(line, "diff "):
 		style = text.Bold
-		p.inHunk = false
+		s.inHunk = false
 	case strings.HasPrefix(line, "@@"):
 		style = text.Cyan
-		p.inHunk = true
+		s.inHunk = true
 	case strings.HasPrefix(line, "#"):
 		style = text.Yellow
-	case !p.inHunk:
+	case !s.inHunk:
 		style = text.Bold
 	case strings.HasPrefix(line, "+"):
 		style = text.Green
 	case strings.HasPrefix(line, "-"):
 		style = text.Red
 	}
-	return p.palette.Paint(style, text.Escape(line)) + "\n"
+	return style
 }
