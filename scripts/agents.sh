@@ -1,6 +1,6 @@
 #!/bin/sh
 # Fetches the real agents for test/conformance/agents, once, and copies them into DIR:
-# Claude Code, and with LONG set the others. Nothing is installed, and no script is run.
+# Claude Code, and with LONG set the others and MCP's TypeScript SDK. No script of theirs is run.
 set -eu
 . scripts/setup.sh
 out=$1
@@ -25,4 +25,9 @@ if [ -n "${LONG-}" ]; then
 	need_agent gemini @google/gemini-cli@0.72.0 @google/gemini-cli@0.72.0
 	need_agent opencode opencode-ai@1.19.5 opencode-linux-x64-baseline@1.19.5
 	need_agent copilot @github/copilot@1.0.102 @github/copilot-linux-x64@1.0.102
+
+	client=$tools/mcp-client-1.32.3
+	[ -d "$client/node_modules/@modelcontextprotocol" ] ||
+		npm install --silent --ignore-scripts --no-audit --prefix "$client" @modelcontextprotocol/sdk@1.32.3
+	cp -r "$client" "$out/mcp-client"
 fi

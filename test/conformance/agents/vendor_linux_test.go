@@ -128,6 +128,10 @@ func (v *vendor) serve(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	v.charge()
+	stream(w, events)
+}
+
+func stream(w http.ResponseWriter, events []string) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	for _, event := range events {
 		var head struct{ Type string }
@@ -152,10 +156,15 @@ func toolToCall(body string, names ...string) string {
 const toolInput = `{"command":"` + toolCommand + `","description":"Do the task"}`
 
 func anthropic(body string) []string {
+	return anthropicReply(callID, toolToCall(body, "Bash", "bash"), toolInput)
+}
+
+// anthropicReply calls a tool or, with none, says farewell.
+func anthropicReply(id, tool, input string) []string {
 	block, delta, stop := `{"type":"text","text":""}`, fmt.Sprintf(`{"type":"text_delta","text":%q}`, farewell), "end_turn"
-	if tool := toolToCall(body, "Bash", "bash"); tool != "" {
-		block = fmt.Sprintf(`{"type":"tool_use","id":%q,"name":%q,"input":{}}`, callID, tool)
-		delta, stop = fmt.Sprintf(`{"type":"input_json_delta","partial_json":%q}`, toolInput), "tool_use"
+	if tool != "" {
+		block = fmt.Sprintf(`{"type":"tool_use","id":%q,"name":%q,"input":{}}`, id, tool)
+		delta, stop = fmt.Sprintf(`{"type":"input_json_delta","partial_json":%q}`, input), "tool_use"
 	}
 	return []string{
 		`{"type":"message_start","message":{"id":"msg_` + rand.Text() + `","type":"message","role":"assistant","model":"stand-in","content":[],"usage":` + anthropicUsage + `}}`,

@@ -1,0 +1,2 @@
+// Package top tests the live view in tmux.
+package top
