@@ -297,6 +297,8 @@ _waiting: #""hooks": [{"type": "command", "command": "\#(_report.waiting)"}]"#
 		chat-history-file: "${home}/.aider.chat.history.md"
 		input-history-file: "${home}/.aider.input.history"
 		read: ["${home}/.agentspec-note.md"]
+		notifications: true
+		notifications-command: "'${guest}' report waiting"
 		"""
 	note: files: ["~/.agentspec-note.md"]
 	_anyProvider
