@@ -14,6 +14,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/git"
@@ -38,7 +39,7 @@ type Suggestion struct {
 // Suggest proposes the narrowest rules that would have passed the denied requests of some runs.
 // With no name, it reads those of all the spec's runs that are kept, and of its last setup.
 func (p *Project) Suggest(ctx context.Context, runs ...string) (Suggestion, error) {
-	// A denial has a fix only if it was for want of a rule. So a host that the user took back is not proposed.
+	// A denial has a fix only if it was for want of a rule.
 	t := traffic{wanted: func(e audit.Entry) bool { return e.Verdict == audit.Deny && e.Fix != "" }}
 	return p.suggest(ctx, runs, &t, func(l *loaded) (compiler.Revised, error) {
 		return l.AllowAttempts(ctx, t.attempts, l.policy)
@@ -130,7 +131,13 @@ func (t *traffic) read(ctx context.Context, r *runner.Runner, spec string, names
 		for _, s := range info.Services {
 			t.ran(diag.Field("services").Key(s.Name))
 		}
-		if err := run.Log(ctx, false, t.add); err != nil {
+		err := run.Log(ctx, false, func(e audit.Entry) error {
+			if e.Verdict == audit.Deny && run.TookBack(egress.Pattern(e.Host)) {
+				return nil
+			}
+			return t.add(e)
+		})
+		if err != nil {
 			return err
 		}
 	}

@@ -23,7 +23,7 @@ type pacer struct {
 }
 
 func newPacer(job func()) *pacer {
-	return &pacer{job: job, asked: make(chan struct{}, 1), done: make(chan struct{})}
+	return &pacer{job: job, paid: time.Now(), asked: make(chan struct{}, 1), done: make(chan struct{})}
 }
 
 // ask does not block. The result is closed once the job has been done, or at once if the job is put off.
