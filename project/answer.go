@@ -11,7 +11,6 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
-	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/runner"
 )
 
@@ -93,8 +92,7 @@ func (w *Workspace) judgeGrant(ctx context.Context, run *runner.Run, g compiler.
 func (o Options) tellTakenBack(run *runner.Run, rules egress.Rules) (found bool) {
 	for _, r := range rules {
 		if run.TookBack(r.Host) {
-			o.tellf("%s stays taken back from run %s; to give it again:  agentspec allow --run %[2]s %s",
-				r.Host, run.Info().Name, text.Shell(string(r.Host)))
+			o.tellf("%s stays taken back from run %s, until you allow that host to that run alone", r.Host, run.Info().Name)
 			found = true
 		}
 	}

@@ -91,7 +91,9 @@ func TestNoMessageOfALibraryNamesAFlag(t *testing.T) {
 			continue
 		}
 		for _, s := range stringsIn(files) {
-			if inSentence.MatchString(s) && !otherTool.MatchString(s) {
+			// The note and the proxy speak to the agent, which can only tell the user what to type.
+			forAgent := among(pkg, []string{"runner/internal/note", "runner/internal/proxy"}) && strings.Contains(s, "agentspec allow --run")
+			if inSentence.MatchString(s) && !otherTool.MatchString(s) && !forAgent {
 				t.Errorf("%s says %q", pkg, s)
 			}
 		}

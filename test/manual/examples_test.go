@@ -83,7 +83,7 @@ var sittings = map[string]sitting{
 	},
 	"docs/activity.md": {spec: `agent: "claude"`, first: "echo sk-ant-api03-example | agentspec login claude; agentspec trust; echo 'echo Done.' >>~/bin/claude"},
 	"docs/allowing.md": {first: "agentspec run --name 3 -- true"},
-	"docs/apply.md": {first: "agentspec run --name 3 -- touch new", before: map[string]string{"--again": "agentspec apply; rm new"}},
+	"docs/apply.md":    {first: "agentspec run --name 3 -- touch new", before: map[string]string{"--again": "agentspec apply; rm new"}},
 	"docs/checkpoints.md": {
 		spec: `agent: "claude", path: ["/workspace/tools"]`,
 		first: `echo sk-ant-api03-example | agentspec login claude; agentspec trust; mkdir tools; ln -s /bin/true tools/make

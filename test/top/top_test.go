@@ -20,7 +20,9 @@ func newProject(t *testing.T) screen {
 	testenv.OnceOnly(t)
 	testenv.Require(t, "tmux")
 	s := screen{testenv.NewProject(t, testenv.Named("runc"), "host")}
-	t.Cleanup(func() { s.Sh(`for run in $(agentspec ls | awk '$2 ~ /running|working|waiting/ {print $1}'); do agentspec stop $run; done`) })
+	t.Cleanup(func() {
+		s.Sh(`for run in $(agentspec ls | awk '$2 ~ /running|working|waiting/ {print $1}'); do agentspec stop $run; done`)
+	})
 	return s
 }
 

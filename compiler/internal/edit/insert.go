@@ -32,7 +32,7 @@ func withGrant(b spec.EgressBlock, rule egress.Rule, g spec.Grant) ([]string, er
 	}
 	// A file has one rule for a host, and its requests hold on each of its ports.
 	if !slices.Equal(rule.Ports, []uint16{g.Port}) {
-		return nil, advice.Errorf("edit that rule by hand, or allow the URL for one run, with --run",
+		return nil, advice.Errorf("edit that rule by hand, or allow the URL to one run alone",
 			"%s:%d has a rule for %s with other ports, so adding the URL there would allow more", at.File, at.Line, g.Host)
 	}
 	if lines := IntoList(b.Source, rule.Field.Key("requests"), quoted(missing)); lines != nil {

@@ -18,7 +18,11 @@ import (
 	"github.com/agentspec/agentspec/runner/internal/state"
 )
 
-const poll = 50 * time.Millisecond
+const (
+	poll = 50 * time.Millisecond
+	// slowPoll is for a reader that has followed a run for some seconds, and may do so all day.
+	slowPoll = 250 * time.Millisecond
+)
 
 // A Follower waits on a run. Its supervisor may be killed meanwhile, and then no one else would end the run.
 type Follower struct {
@@ -31,11 +35,13 @@ func (f Follower) stillLive(ctx context.Context) bool {
 	return f.Run.Load() == nil && f.Run.State.Live()
 }
 
-func pause(ctx context.Context) error {
+func pause(ctx context.Context) error { return pauseFor(ctx, poll) }
+
+func pauseFor(ctx context.Context, d time.Duration) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-time.After(poll):
+	case <-time.After(d):
 		return nil
 	}
 }
@@ -45,12 +51,13 @@ func (f Follower) keepReading(ctx context.Context, follow bool, read func() erro
 	if follow {
 		defer meanwhile(ctx, probeOf(f.Run).report)()
 	}
+	began := time.Now()
 	for {
 		more := follow && f.stillLive(ctx)
 		if err := read(); err != nil || !more {
 			return err
 		}
-		if err := pause(ctx); err != nil {
+		if err := pauseFor(ctx, min(poll+time.Since(began)/20, slowPoll)); err != nil {
 			return err
 		}
 	}

@@ -52,7 +52,7 @@ func (run *Run) Grant(ctx context.Context, text string, rules egress.Rules) erro
 	return run.answer(ctx, answers.Set{Own: rules}, func(o *plan.OneOff) error {
 		for _, rule := range rules {
 			if rule.Preset == "" && !run.hasRoute(rule) {
-				return advice.Errorf("stop it, and go on with  agentspec run --resume "+run.Name,
+				return advice.Errorf("stop the run, and resume it",
 					"the spec now gives %s an address that run %s was not started with", rule.Host, run.Name)
 			}
 		}

@@ -51,7 +51,7 @@ func (r *run) followTurns(ctx context.Context) error {
 		Prompt: r.job.prompt(),
 		Mask:   func(s string) string { return r.vault.Needles().MaskString(s) },
 		Checkpoint: func() {
-			r.denials.Load().save() // Whoever learns of the turn's end finds its denials counted.
+			r.denials.Load().save()                             // Whoever learns of the turn's end finds its denials counted.
 			err := r.keepCheckpoint(context.WithoutCancel(ctx)) // After a failure, the next that is due has the same work.
 			debug.Decide(ctx, "keep a checkpoint at a turn's end", "error", err)
 		},
