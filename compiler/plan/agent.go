@@ -18,6 +18,14 @@ type Agent struct {
 	Credentials   []string          `json:"credentials,omitempty"` // names of secrets, of which it needs one
 	Install       Install           `json:"install,omitzero"`
 	Note          AgentNote         `json:"note,omitzero"`
+	Earlier       *EarlierAgent     `json:"-"` // nil unless it is made from a preset, and has that preset's note
+}
+
+// An EarlierAgent is how the same spec's agent differed before the presets had hooks and a note.
+// With it, an approval of that time still holds. It is never run.
+type EarlierAgent struct {
+	Files  map[string]string
+	NewEnv []string // the names of the variables that only the present preset sets
 }
 
 // An AgentNote says where an agent is told of its sandbox.

@@ -11,6 +11,7 @@ func (c *comparison) settings() {
 	for _, s := range c.before.Settings {
 		before[s.Name] = s
 	}
+	c.updatePreset(before)
 	for _, s := range c.now.Settings {
 		was, existed := before[s.Name]
 		now[s.Name] = true
@@ -30,6 +31,23 @@ func (c *comparison) settings() {
 				change, why = c.directionOf(c.mainImage(), Widened)
 			}
 			c.addGone(change, s.Kind, s.Field, Say(gone, s.Name).then(why))
+		}
+	}
+}
+
+// updatePreset gives the settings of an approval what its agent's preset has gained since. That is agentspec's change, and not the spec's.
+func (c *comparison) updatePreset(before map[string]Setting) {
+	i := slices.IndexFunc(c.now.Settings, func(s Setting) bool {
+		return s.earlierDigest != "" && s.earlierDigest == before[s.Name].Digest
+	})
+	if i < 0 {
+		return
+	}
+	agent := c.now.Settings[i]
+	before[agent.Name] = agent
+	for _, s := range c.now.Settings {
+		if _, existed := before[s.Name]; !existed && slices.Contains(agent.earlierLacked, s.Name) {
+			before[s.Name] = s
 		}
 	}
 }

@@ -34,6 +34,10 @@ type Setting struct {
 	Values []string   `json:"values"`
 	Digest string     `json:"digest,omitempty"` // covers what Values leaves out
 	Field  diag.Field `json:"-"`
+
+	// These are set for an agent with a [plan.EarlierAgent]: the Digest that it had, and the names of the settings that it lacked.
+	earlierDigest string
+	earlierLacked []string
 }
 
 // unpinned is the kind of a setting that stands in for the rules of a preset whose mirror is unknown.
@@ -179,7 +183,17 @@ func (l *settingList) agent(p *plan.Plan) {
 	a.Install.Script.Egress = nil
 	a.Env = nil
 	l.add(Code, "agent", "agent", f, strings.TrimSpace(a.Name+" "+version))
-	(*l)[len(*l)-1].Digest = digest(a)
+	added := &(*l)[len(*l)-1]
+	added.Digest = digest(a)
+	if a.Earlier == nil {
+		return
+	}
+	a.Files = a.Earlier.Files
+	a.Note = plan.AgentNote{}
+	added.earlierDigest = digest(a)
+	for _, name := range a.Earlier.NewEnv {
+		added.earlierLacked = append(added.earlierLacked, string(f.Key("env").Key(name)))
+	}
 }
 
 func (l *settingList) env(within diag.Field, env map[string]string, field func(string) diag.Field) {

@@ -162,6 +162,7 @@ func (c *checker) agent(p *plan.Plan, f diag.Field, in agentFields, own []string
 	if in.Note != nil {
 		a.Note = c.agentNote(f.Key("note"), *in.Note)
 	}
+	a.Earlier = earlierAgent(a, in.Note)
 	c.agentHosts(p, f, in)
 	if len(in.Credentials) > maxSecrets {
 		c.report(c.src.AtLabel(f.Key("credentials"), fmt.Sprintf("there are more than %d credentials", maxSecrets),
