@@ -180,15 +180,19 @@ func (t *Tracker) setStep(report inside.Report) {
 	}
 }
 
-// Denied tells the user of a turn's first denial, unless they have been told of that host. It does not block.
+// Denied tells the user of a turn's first denial, unless they have been told of that host.
+// A request that is held waits for them, so they are told of each. It does not block.
 func (t *Tracker) Denied(e audit.Entry) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.toldOfTurn || t.deniedHosts[e.Host] || len(t.deniedHosts) == maxDeniedHosts {
+	isNews := !t.toldOfTurn && !t.deniedHosts[e.Host] && len(t.deniedHosts) < maxDeniedHosts
+	if !isNews && !e.Held {
 		return
 	}
-	t.toldOfTurn = true
-	t.deniedHosts[e.Host] = true
+	if isNews {
+		t.toldOfTurn = true
+		t.deniedHosts[e.Host] = true
+	}
 	t.config.Notify(Event{Denied, t.line(cmp.Or(e.Host, e.Reason))})
 }
 

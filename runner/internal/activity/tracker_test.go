@@ -121,6 +121,17 @@ func TestOnlyATurnsFirstDenialIsTold(t *testing.T) {
 	}
 }
 
+func TestEachHeldRequestIsTold(t *testing.T) {
+	r := newRig(t, "")
+	for _, host := range []string{"a.test", "a.test", "b.test"} {
+		r.Denied(audit.Entry{Host: host, Held: true})
+	}
+	r.Stop()
+	if len(r.events) != 3 {
+		t.Errorf("the user was told of %v", r.events)
+	}
+}
+
 func TestAnAgentWithAPromptWorksUntilItsEnd(t *testing.T) {
 	r := newRig(t, "the task")
 	r.Report(inside.Report{Activity: inside.Waiting})
