@@ -3,6 +3,7 @@ package batch
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -95,6 +96,9 @@ func (e *execution) run(ctx context.Context, t Task, begun *runner.Run) error {
 		job.Name = ""
 		job.From = ""
 		job.Fork = runner.Point{}
+		if lostGrant(begun, job.OneOff.Hosts) {
+			job.OneOff.Denied = nil // The run's own denials then come after the batch's grants, and none is exempt from them.
+		}
 	}
 	before := t
 	t = Task{Batch: t.Batch, Number: t.Number, Run: t.Run, Prompt: t.Prompt, Tokens: t.Tokens, Started: time.Now()}
@@ -126,6 +130,12 @@ func (e *execution) run(ctx context.Context, t Task, begun *runner.Run) error {
 	}
 	t.setError(err)
 	return e.report(&t, Error)
+}
+
+// lostGrant reports whether the user may have taken one of the batch's grants back from a run.
+func lostGrant(run *runner.Run, grants []string) bool {
+	kept, err := run.OneOff()
+	return err == nil && slices.ContainsFunc(grants, func(grant string) bool { return !slices.Contains(kept.Hosts, grant) })
 }
 
 // follow has a task reported while its job runs. What that saves is saved again at the end.

@@ -209,7 +209,7 @@ func SaveApplied(ctx context.Context, run *state.Run) bool {
 	if len(run.Caches) == 0 || run.CachesSaved || run.State.Live() {
 		return false
 	}
-	if run.Unprepared || run.Untrusted || run.SecretPrepare || run.Widened {
+	if run.Unprepared || run.Untrusted || run.SecretPrepare || run.WasWidened() {
 		return false
 	}
 	if err := Save(ctx, run); err != nil {

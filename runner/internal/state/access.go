@@ -2,7 +2,10 @@ package state
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"slices"
 
 	"github.com/gofrs/flock"
@@ -44,7 +47,24 @@ func (run *Run) AddRules(ctx context.Context, rules egress.Rules) error {
 		return err
 	}
 	defer all.Close()
+	return run.addRules(rules)
+}
+
+// widenedFile marks a run that has been given rules of its spec. It is apart from the record, which a supervisor may be about to write.
+const widenedFile = "widened"
+
+// addRules needs the workspace's lock.
+func (run *Run) addRules(rules egress.Rules) error {
+	if err := os.WriteFile(run.Path(widenedFile), nil, 0o600); err != nil {
+		return err
+	}
 	return run.editAdded(func(a *Added) { a.Rules = append(a.Rules, rules...) })
+}
+
+// WasWidened reports whether the run has ever been granted more than the keys of its caches say.
+func (run *Run) WasWidened() bool {
+	_, err := os.Lstat(run.Path(widenedFile))
+	return run.Widened || !errors.Is(err, fs.ErrNotExist)
 }
 
 // Grant gives the run alone some rules, and records for its later starts the text that they stand for.

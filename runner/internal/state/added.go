@@ -67,7 +67,7 @@ func (w Workspace) Allow(ctx context.Context, spec string, rule egress.Rule) (na
 		if !run.State.Live() || string(run.Spec) != spec {
 			continue
 		}
-		if err := run.editAdded(func(a *Added) { a.Rules = append(a.Rules, rule) }); err != nil {
+		if err := run.addRules(egress.Rules{rule}); err != nil {
 			return names, fmt.Errorf("cannot tell run %s: %w", run.Name, err)
 		}
 		names = append(names, run.Name)

@@ -66,7 +66,7 @@ type Record struct {
 
 	Terms   Terms  `json:"terms,omitzero"`
 	Access  Access `json:"access,omitzero"`
-	Widened bool   `json:"widened,omitempty"` // it has been granted more than the keys of its caches say
+	Widened bool   `json:"widened,omitempty"` // it has had a grant of its own; see [Run.WasWidened]
 
 	PartNames []string `json:"parts,omitempty"`
 	OwnerName string   `json:"owner,omitempty"`  // set for a part

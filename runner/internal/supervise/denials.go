@@ -82,7 +82,9 @@ func (d *denials) configure(config *proxy.Config, forAgent bool) {
 		}
 		return said
 	}
+	config.Added = func() egress.Rules { return nil }
 	if forAgent {
+		config.Added = func() egress.Rules { return d.since().Rules }
 		config.Run = d.name
 		config.Desk = d.desk
 	}

@@ -63,9 +63,8 @@ func (r *run) startProxy(
 	entries.mask(vault)
 	agent := b.Artifact.Run.Agent
 	denials := r.denials.Load()
-	added := func() egress.Rules { return denials.since().Rules }
 	config := proxy.Config{
-		Rules: rules, Added: added, Vault: vault, Log: entries.Log, Network: proxy.HostNetwork(), Peers: peers,
+		Rules: rules, Vault: vault, Log: entries.Log, Network: proxy.HostNetwork(), Peers: peers,
 		GuardAgentHosts: agent != nil && len(agent.Credentials) > 0,
 		Tokens:          r.meter, Models: tokens.ModelsOf(r.job.Artifact.Run.Egress),
 	}
@@ -75,7 +74,6 @@ func (r *run) startProxy(
 		} else {
 			config.Service = role.Name
 		}
-		config.Added = func() egress.Rules { return nil } // What the user allows meanwhile is for the agent.
 	}
 	switch {
 	case r.job.layer != nil:
