@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -19,14 +20,18 @@ var allowCommand = command{
 	takesPolicy: true,
 	onRuns:      true,
 	define: func(flags *pflag.FlagSet) action {
-		run := flags.String("run", "", "allow it to run `N` alone, and to its resumes")
+		run := flags.String("run", "", "allow it to run `N` alone, and to its resumes and forks")
 		me := flags.Bool("me", false, "allow it to your own runs in this directory, in your config.cue")
 		return func(ctx context.Context, in invocation) error {
 			if len(in.args) == 0 {
 				return usagef("for example:  agentspec allow api.example.org", "allow needs a host, a URL or a preset")
 			}
-			if _, err := compiler.ParseGrant(in.args[0]); err != nil {
+			grant, err := compiler.ParseGrant(in.args[0])
+			if err != nil {
 				return usageError{err}
+			}
+			if grant.Preset == "" {
+				warnOfMisspeltPreset(in.args[0])
 			}
 			switch {
 			case flags.Changed("run") && (*run == "" || *me): // An unset variable must not mean the spec.
@@ -43,6 +48,16 @@ var allowCommand = command{
 	},
 }
 
+// warnOfMisspeltPreset does not refuse, since a host on a private network may have a name with no dot.
+func warnOfMisspeltPreset(host string) {
+	if strings.ContainsAny(host, ".:") {
+		return
+	}
+	if preset, ok := text.Nearest(host, presetNames()); ok {
+		notifyf("%s is no preset, so it is taken for a host; did you mean %s?", host, preset)
+	}
+}
+
 func allowRun(ctx context.Context, in invocation, name string) error {
 	w, err := in.workspace(ctx)
 	if err != nil {
@@ -54,7 +69,7 @@ func allowRun(ctx context.Context, in invocation, name string) error {
 	}
 	notify("the agent may now " + allowed.Text)
 	if len(allowed.Running) > 0 {
-		details(1, "in effect in run "+name+" alone, and in its resumes")
+		details(1, "in effect in run "+name+" alone, and in its resumes and forks")
 	} else {
 		details(1, "in effect when run "+name+" is resumed")
 	}
@@ -80,7 +95,7 @@ func allowInFile(
 		labelled("next", in.buildLine()+"  to bring the artifacts up to date")
 	}
 	if len(allowed.Running) > 0 {
-		details(1, "in effect in run "+text.Some(allowed.Running))
+		details(1, "in effect in "+runsNamed(allowed.Running))
 	}
 	return err
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/agentspec/agentspec/cmd/agentspec/internal/wording"
 	"github.com/agentspec/agentspec/project"
 
+	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
 
 	"github.com/agentspec/agentspec/internal/base/text"
@@ -161,8 +162,17 @@ func taskLines(tasks []project.Task, runs map[string]runner.Info) []string {
 	return strings.Split(strings.TrimSuffix(table.String(), "\n"), "\n")
 }
 
+// printTasks prints a table. At a terminal, the prompts are cut to fit that.
 func printTasks(tasks []project.Task, runs map[string]runner.Info) {
-	fmt.Println(strings.Join(taskLines(tasks, runs), "\n"))
+	width, _, err := term.GetSize(int(os.Stdout.Fd()))
+	lines := taskLines(tasks, runs)
+	promptColumn := strings.LastIndex(lines[0], "PROMPT")
+	for _, line := range lines {
+		if err == nil && promptColumn >= 0 && promptColumn < width {
+			line = ansi.Truncate(line, width, "...")
+		}
+		fmt.Println(line)
+	}
 }
 
 // tally counts a batch's tasks by status.

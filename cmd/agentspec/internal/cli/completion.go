@@ -158,6 +158,10 @@ func candidates(ctx context.Context, before []string, word string) (found []cand
 	missing, _ := errors.AsType[*pflag.ValueRequiredError](flags.Parse(before[1:]))
 	switch {
 	case missing != nil && missing.GetFlag().Name == "name": // a new run's name cannot be completed
+	case missing != nil && strings.HasPrefix(missing.GetFlag().Value.Type(), "int"): // its N is a number, and no run
+	case missing != nil && missing.GetFlag().Name == "resume":
+		found = in.runCandidates(ctx)
+		found = append(found, in.batchCandidates(ctx)...)
 	case missing != nil && missing.GetFlag().Name == "service":
 		return in.serviceCandidates(ctx, flags.Arg(0)), false
 	case missing != nil && missing.GetFlag().Name == "start":
@@ -177,6 +181,10 @@ func candidates(ctx context.Context, before []string, word string) (found []cand
 				found = append(found, candidate{"--" + f.Name, about})
 			}
 		})
+	case cmd.name == "suggest":
+		found = in.runCandidates(ctx)
+		found = append(found, in.batchCandidates(ctx)...)
+		found = slices.DeleteFunc(found, func(c candidate) bool { return slices.Contains(flags.Args(), c.word) })
 	case flags.NArg() < cmd.maxArgs:
 		return in.values(ctx, strings.Trim(firstArgument.FindStringSubmatch(cmd.arguments)[1], "[]."), word)
 	}
@@ -196,14 +204,11 @@ func (in invocation) values(ctx context.Context, kind, word string) (found []can
 	}
 	switch kind {
 	case "N":
-		r, _, err := in.runner(ctx)
-		if err != nil {
-			return nil, false
-		}
-		runs, _ := r.List()
-		for _, run := range runs {
-			found = append(found, candidate{run.Info().Name, fmt.Sprintf("%s, on %s", run.Info().State, run.Info().Target)})
-		}
+		found = in.runCandidates(ctx)
+	case "BATCH":
+		found = in.batchCandidates(ctx)
+	case "HOST[:PORT]|URL|PRESET": // Denied hosts and paths are not offered: a sandbox chose them, and bash would not quote them.
+		found = plainCandidates(presetNames()...)
 	case "T":
 		for _, t := range targets.All() {
 			found = append(found, candidate{word: string(t.Name)})
@@ -221,4 +226,27 @@ func (in invocation) values(ctx context.Context, kind, word string) (found []can
 		}
 	}
 	return found, files
+}
+
+func (in invocation) runCandidates(ctx context.Context) (found []candidate) {
+	r, _, err := in.runner(ctx)
+	if err != nil {
+		return nil
+	}
+	runs, _ := r.List()
+	for _, run := range runs {
+		found = append(found, candidate{run.Info().Name, fmt.Sprintf("%s, on %s", run.Info().State, run.Info().Target)})
+	}
+	return found
+}
+
+func (in invocation) batchCandidates(ctx context.Context) (found []candidate) {
+	w, err := in.workspace(ctx)
+	if err != nil {
+		return nil
+	}
+	for _, b := range w.Batches() {
+		found = append(found, candidate{b.Name(), "a batch"})
+	}
+	return found
 }

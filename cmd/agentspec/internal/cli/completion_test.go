@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/test/testenv"
 )
 
@@ -29,6 +30,16 @@ func TestCandidates(t *testing.T) {
 		"run --target ru":        "runc",
 		"run --target=ru":        "--target=runc",
 		"run --target = ru":      "runc",
+		"allow --run ":           "first",
+		"allow py":               "pypi",
+		"allow HOST":             "",
+		"deny --run f":           "first",
+		"suggest ":               "first",
+		"suggest first ":         "",
+		"run --resume ":          "first",
+		"run --jobs ":            "",
+		"run --batch-tokens ":    "",
+		"wait --for ":            "end idle",
 		"login cl":               "claude",
 		"completion ":            "bash zsh fish",
 		"nonsense ":              "",
@@ -43,6 +54,14 @@ func TestCandidates(t *testing.T) {
 	}
 	for _, line := range []string{"-f ", "check --file ", "apply --allow ", "apply -- "} {
 		p.Agentspec(append([]string{completeVerb}, strings.Split(line, " ")...)...).Exits(int(wantsFiles))
+	}
+}
+
+func TestPresetNamesAreThoseThatAllowTakes(t *testing.T) {
+	for _, name := range presetNames() {
+		if grant, err := compiler.ParseGrant(name); err != nil || grant.Preset == "" {
+			t.Errorf("%q is no preset: %v", name, err)
+		}
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 
 	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/egress"
-	"github.com/agentspec/agentspec/internal/base/text"
 )
 
 var denyCommand = command{
@@ -36,7 +35,7 @@ var denyCommand = command{
 			}
 			names, err := w.Deny(ctx, *run, hosts)
 			if len(names) > 0 {
-				notifyf("run %s can no longer reach %s, on any port", text.Some(names), hosts)
+				notifyf("%s can no longer reach %s, on any port", runsNamed(names), hosts)
 				details(1, "that holds for resumes and forks; a new run has what the spec allows")
 			}
 			return err

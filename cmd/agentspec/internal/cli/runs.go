@@ -23,6 +23,14 @@ func unapplied(runs []*runner.Run) (names []string) {
 	return names
 }
 
+// runsNamed returns "run a" or "runs a and b".
+func runsNamed(names []string) string {
+	if len(names) == 1 {
+		return "run " + text.Some(names)
+	}
+	return "runs " + text.Some(names)
+}
+
 func notifyLeftOut(run *runner.Run) {
 	for _, notice := range run.LeftOut() {
 		notify(notice)

@@ -14,6 +14,9 @@ import (
 
 // State says what a run is doing and for how long, or else how far it has come.
 func State(r runner.Info) string {
+	if len(r.Held) > 0 {
+		return "asks"
+	}
 	if r.Activity == "" {
 		return string(r.State)
 	}
@@ -49,6 +52,8 @@ func Denials(r runner.Info) string {
 func Task(r runner.Info) string {
 	cell := cmp.Or(r.Prompt, r.Message, text.ShellLine(r.Command))
 	switch {
+	case len(r.Held) > 0:
+		cell = r.Held[0].Grant
 	case r.Message == "":
 	case r.Activity == runner.Waiting:
 		cell = r.Message
