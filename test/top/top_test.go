@@ -89,6 +89,29 @@ func TestWatchingRuns(t *testing.T) {
 	s.press("q", "ended with 0")
 }
 
+func TestNarrowWindows(t *testing.T) {
+	s := newProject(t)
+	s.detach("long", `printf '%0100d the end\n' 0 | tee file; /.agentspec/guest report waiting 'Which one?'`)
+	s.open()
+	s.shows(`^\+0{79}\n0{21} the end$`)
+	s.press("a", `^0{21} the end$(?s:.*)Apply the changes`)
+	s.press("Escape", "q quit")
+	s.press("Left", `\[output\].*\n0{80}\n0{20} the end$`)
+	s.tmux("resize-window", "-x", "44", "-y", "10")
+	s.shows(`^> repo +long +waiting \d+s +Which one\?\n.*\n0{44}\n0{44}\n0{12} the end$(?s:.*)q quit$`)
+	s.tmux("resize-window", "-x", "30", "-y", "10")
+	s.shows("too small")
+}
+
+func TestListingFitsTheTerminal(t *testing.T) {
+	s := newProject(t)
+	s.Spec(`targets: ["runc"], agent: {name: "acme", commands: {interactive: ["true"], headless: ["true", "${prompt}"]}}`)
+	s.Agentspec("run", "--trust", "--name", "b", "--count", "2", "--prompt", strings.Repeat("long ", 20)).OK()
+	s.tmux("new-session", "-d", "-x", "80", "-y", "24", "agentspec ls; sleep 100")
+	t.Cleanup(func() { s.tmux("kill-server") })
+	s.shows(`^b-1 .* long .*\.\.\.\nb-2 `)
+}
+
 func TestActingOnRuns(t *testing.T) {
 	s := newProject(t)
 	port := testenv.Serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "the page") })

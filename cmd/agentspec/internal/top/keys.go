@@ -15,7 +15,7 @@ import (
 type question struct {
 	about   row
 	text    string
-	lines   []line // if set, the pane shows these
+	page    *page // if set, the pane shows this
 	yes, no tea.Cmd
 }
 
@@ -121,7 +121,7 @@ func (m *model) askToApply(r row) (*question, error) {
 	}
 	lines, err := diffLines(m.ctx, diff)
 	what := fmt.Sprintf("Apply the changes of run %s to %s?", r.Name, text.Count(len(diff.Changes), "file"))
-	return &question{about: r, text: what, lines: lines, yes: m.command(r, "apply")}, err
+	return &question{about: r, text: what, page: &page{lines: lines}, yes: m.command(r, "apply")}, err
 }
 
 // askAboutDenial asks about the oldest request that is held, or else about the latest that is still denied.

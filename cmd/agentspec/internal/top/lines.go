@@ -40,6 +40,33 @@ func styled(style text.Style, s string) line {
 	return l
 }
 
+// A page is the lines of a pane. Long ones are wrapped, since the end of one may be an answer, or part of a change to apply.
+type page struct {
+	lines []line
+
+	width int // for which rows was made
+	rows  []line
+}
+
+// at returns the rows that the lines take in a window of some width.
+func (p *page) at(width int) []line {
+	if p.width == width {
+		return p.rows
+	}
+	p.width = width
+	p.rows = nil
+	for _, l := range p.lines {
+		if len(l.text) <= width {
+			p.rows = append(p.rows, l)
+			continue
+		}
+		for row := range strings.SplitSeq(ansi.Hardwrap(l.text, width, true), "\n") {
+			p.rows = append(p.rows, line{row, l.style})
+		}
+	}
+	return p.rows
+}
+
 // diffLines lists the changes with their marks, and then shows the start of the patch.
 func diffLines(ctx context.Context, diff *runner.Diff) ([]line, error) {
 	if len(diff.Changes) == 0 {

@@ -60,8 +60,8 @@ type model struct {
 	question      *question // that waits for y or n
 
 	tab      tab
-	shown    paneID // what lines are of
-	lines    []line
+	shown    paneID // what page is of
+	page     page
 	scrolled int // lines from the start of a diff, or from the end of the others
 	stopPane func()
 }
@@ -80,7 +80,7 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		m.setRows(msg)
 	case content:
 		if msg.pane == m.shown {
-			m.lines = msg.lines
+			m.page = page{lines: msg.lines}
 		}
 	case *question:
 		m.ask(msg)
@@ -125,7 +125,7 @@ func (m *model) followChoice() {
 	}
 	m.stopPane()
 	m.shown = wanted
-	m.lines = nil
+	m.page = page{}
 	m.scrolled = 0
 	if i >= 0 {
 		ctx, cancel := context.WithCancel(m.ctx)

@@ -16,13 +16,18 @@ import (
 
 const (
 	keys       = "Enter attach  r reply  a apply  f fork  s stop  x discard  Tab view  q quit"
+	fewKeys    = "Enter attach  r reply  Tab view  q quit"
 	answerKeys = "y yes  n no  Esc neither  PgUp/PgDn scroll"
 
 	minWidth  = 40
 	minHeight = 10
 	// maxNameWidth bounds the columns of the run's name and of its workspace's.
 	maxNameWidth = 14
+	minTaskWidth = 16
 )
+
+// spareColumns give way to the task in a narrow window, in this order.
+var spareColumns = []string{"TOKENS", "DENIED", "FILES"}
 
 func (m *model) View() tea.View {
 	lines := []line{plain("The window is too small.")}
@@ -52,6 +57,11 @@ func (m *model) table() []line {
 	for _, r := range rows {
 		cells = append(cells, m.cells(r))
 	}
+	for _, heading := range spareColumns {
+		if taskColumn := strings.Index(aligned(cells)[0].text, "TASK"); taskColumn+minTaskWidth > m.width {
+			dropColumn(cells, heading)
+		}
+	}
 	lines := aligned(cells)
 	lines[0].style = text.Bold
 	for i, r := range rows {
@@ -70,19 +80,21 @@ func (m *model) cells(r row) []string {
 	if r.id() == m.chosen {
 		cursor = ">"
 	}
-	state := wording.State(r.Info)
-	task := wording.Task(r.Info)
-	if len(r.Held) > 0 {
-		state = "asks"
-		task = r.Held[0].Grant
-	}
 	denials := "-"
 	if r.Denials > 0 {
 		denials = strconv.Itoa(r.Denials)
 	}
 	short := func(name string) string { return ansi.Truncate(plain(name).text, maxNameWidth, "...") }
 	return []string{
-		cursor, short(filepath.Base(r.workspace.Dir())), short(r.Name), state, strconv.Itoa(r.Files), denials, wording.Tokens(r.Tokens), task,
+		cursor, short(filepath.Base(r.workspace.Dir())), short(r.Name), wording.State(r.Info),
+		strconv.Itoa(r.Files), denials, wording.Tokens(r.Tokens), wording.Task(r.Info),
+	}
+}
+
+func dropColumn(cells [][]string, heading string) {
+	column := slices.Index(cells[0], heading)
+	for i, row := range cells {
+		cells[i] = slices.Delete(row, column, column+1)
 	}
 }
 
@@ -120,17 +132,17 @@ func (m *model) tabs() line {
 }
 
 func (m *model) shownTab() tab {
-	if m.question != nil && m.question.lines != nil {
+	if m.question != nil && m.question.page != nil {
 		return diffTab
 	}
 	return m.tab
 }
 
 func (m *model) paneLines() []line {
-	if m.question != nil && m.question.lines != nil {
-		return m.question.lines
+	if m.question != nil && m.question.page != nil {
+		return m.question.page.at(m.width)
 	}
-	return m.lines
+	return m.page.at(m.width)
 }
 
 // pane shows a diff from its start, and the others from their end.
@@ -155,6 +167,9 @@ func (m *model) scroll(down int) {
 func (m *model) footer() (lines []line) {
 	message := plain(string(m.status))
 	help := keys
+	if len(keys) > m.width {
+		help = fewKeys
+	}
 	if m.question != nil {
 		message = styled(text.Bold, m.question.text)
 		help = answerKeys
