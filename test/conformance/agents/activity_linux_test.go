@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/test/testenv"
@@ -57,6 +58,40 @@ func TestAgentStopsAtItsBudget(t *testing.T) {
 				t.Errorf("the agent did not give up at the first refusal:\n%s", denials)
 			}
 			p.Agentspec("diff", "--name-only").OK().Prints("notes.txt\n")
+		})
+	}
+}
+
+// The other presets' agents call no hook when they are interrupted.
+func TestInterruptEndsTheTurn(t *testing.T) {
+	if !testenv.Long() {
+		t.Skip("it runs under make test LONG=1")
+	}
+	for _, c := range []struct {
+		agent
+		prompt string
+	}{{codex, "Ask Codex"}, {opencode, "Ask anything"}} {
+		t.Run(c.name, func(t *testing.T) {
+			p, _ := c.project(t, runtimeName())
+			p.Write("task.sh", "touch started; sleep 600\n")
+			s := newScreen(p, "agentspec run")
+			s.await(c.prompt)
+			time.Sleep(3 * time.Second) // or the first keys may be lost
+			s.submit("do the task")
+			if !testenv.Eventually(func() bool { return listed(t, p).Files > 0 }) {
+				t.Fatal("the agent has not begun its task")
+			}
+			if run := listed(t, p); run.Activity != runner.Working || !strings.HasSuffix(run.Message, toolCommand) {
+				t.Errorf("during its task, the run is listed as %+v", run)
+			}
+			interrupt := func() bool {
+				s.tmux("send-keys", "Escape") // opencode wants it twice.
+				time.Sleep(time.Second)
+				return listed(t, p).Activity == runner.Waiting
+			}
+			if !testenv.Eventually(interrupt) {
+				t.Errorf("after an interrupt, the run is listed as %+v", listed(t, p))
+			}
 		})
 	}
 }

@@ -88,6 +88,14 @@ func (s screen) await(text string) (shown string) {
 	return shown
 }
 
+func (s screen) submit(prompt string) {
+	s.T.Helper()
+	s.tmux("send-keys", "-l", prompt)
+	s.await(prompt)
+	time.Sleep(time.Second) // or the key would count as part of a paste
+	s.tmux("send-keys", "Enter")
+}
+
 // deniedByPreset matches a line of the log that denies a request to one of the agent's own hosts.
 var deniedByPreset = regexp.MustCompile(` deny .*\(agent "`)
 
@@ -115,10 +123,7 @@ func TestFirstScreenIsThePrompt(t *testing.T) {
 			s.await(c.prompt)
 			time.Sleep(3 * time.Second) // for a dialog that comes late
 			t.Log(s.await(c.prompt))
-			s.tmux("send-keys", "-l", "do the task")
-			s.await("do the task")
-			time.Sleep(time.Second) // or the key would count as part of a paste
-			s.tmux("send-keys", "Enter")
+			s.submit("do the task")
 			t.Log(s.await(farewell))
 			p.Agentspec("wait", "--for", "idle", "--timeout", "1m").OK().Says("run 1 is waiting for you")
 			if run := listed(t, p); run.Activity != runner.Waiting || run.Prompt != "do the task" || run.Files != 2 {
