@@ -163,6 +163,9 @@ func TestAllowIsForTheAgent(t *testing.T) {
 	p.Agentspec("allow", "new.test").OK()
 	p.Agentspec("exec", "--", "nslookup", "-type=a", "new.test").OK()
 	p.Agentspec("exec", "--service", "db", "--", "nslookup", "-type=a", "new.test").Says("NXDOMAIN")
+	p.Agentspec("allow", "--run", "1", "own.test").OK()
+	p.Agentspec("exec", "--", "nslookup", "-type=a", "own.test").OK()
+	p.Agentspec("exec", "--service", "db", "--", "nslookup", "-type=a", "own.test").Says("NXDOMAIN")
 }
 
 func TestNoSecretIsShownToAnotherSandbox(t *testing.T) {

@@ -1,9 +1,11 @@
 package proxy
 
 import (
+	"context"
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"sync/atomic"
 	"testing"
 
@@ -42,6 +44,40 @@ func TestTakingAHostBackCutsItsConnections(t *testing.T) {
 	}
 	_, again := r.connect("a.db.test:5432")
 	again.is(http.StatusForbidden, "taken this host back")
+}
+
+func TestTakingAHostBackCutsItsOpenedConnections(t *testing.T) {
+	for _, http2 := range []bool{false, true} {
+		r := newRig(t, testenv.ServeTLS(t, func(w http.ResponseWriter, req *http.Request) {
+			_, _ = io.WriteString(w, "begun")
+			_ = http.NewResponseController(w).Flush()
+			<-req.Context().Done()
+		}), rule("docs.test", "GET /**"))
+		said := r.answering()
+		client := r.client(http2)
+		reply, err := client.Get("https://docs.test/")
+		testenv.Check(t, err)
+		idle := r.secure("docs.test")
+		said.Store(new(answers.Set{}.Deny("docs.test")))
+		r.Cut("docs.test")
+		if _, err := io.Copy(io.Discard, reply.Body); err == nil || os.IsTimeout(err) {
+			t.Errorf("with HTTP/2 %v, the reply ends with %v", http2, err)
+		}
+		reply.Body.Close()
+		idle.ask("GET / HTTP/1.1\r\nHost: docs.test\r\n\r\n").is(http.StatusForbidden, "taken this host back")
+	}
+}
+
+func TestAHostThatIsTakenBackWhileItIsDialledIsRefused(t *testing.T) {
+	r := newRig(t, testenv.ServeTLS(t, untouched(t)), rule("docs.test"))
+	said := r.answering()
+	r.Network.Dial = func(ctx context.Context, address string) (net.Conn, error) {
+		said.Store(new(answers.Set{}.Deny("docs.test")))
+		r.Cut("docs.test")
+		return r.record(ctx, address)
+	}
+	_, refused := r.connect("docs.test:443")
+	refused.is(http.StatusForbidden, "taken this host back")
 }
 
 func TestAHeldRequestIsJudgedAgainAndSendsNothingBefore(t *testing.T) {

@@ -107,3 +107,30 @@ func TestATunnelToAModelIsEstimatedAndCut(t *testing.T) {
 	}
 	r.secure("model.test").ask(modelCall).is(http.StatusBadRequest, "has spent its budget")
 }
+
+func TestAnUpgradeHidesNoCallOfAModel(t *testing.T) {
+	r := meteredRig(t, 1000, func(w http.ResponseWriter, req *http.Request) {
+		fmt.Fprintf(w, "upgrade [%s], extensions [%s]", req.Header.Get("Upgrade"), req.Header.Get("Sec-Websocket-Extensions"))
+	}, "* /**")
+	const upgrade = "Connection: Upgrade\r\nUpgrade: websocket"
+	r.secure("model.test").ask(strings.Replace(modelCall, "Accept-Encoding: br", upgrade, 1)).is(http.StatusOK, "upgrade []")
+	r.send("model.test", "GET /v1/responses", upgrade, "Sec-Websocket-Extensions: permessage-deflate").
+		is(http.StatusOK, "upgrade [websocket], extensions []")
+}
+
+func TestAnyOtherWebSocketToAModelIsEstimatedAndCut(t *testing.T) {
+	r := meteredRig(t, 1000, websocket.Server{Handler: func(conn *websocket.Conn) { _, _ = io.Copy(conn, conn) }}.ServeHTTP, "* /**")
+	config, err := websocket.NewConfig("wss://model.test/live", "https://model.test")
+	testenv.Check(t, err)
+	conn, err := websocket.NewClient(config, r.secure("model.test"))
+	testenv.Check(t, err)
+	message := strings.Repeat("word", 100)
+	for i := 0; i < 10 && err == nil; i++ {
+		if err = websocket.Message.Send(conn, message); err == nil {
+			err = websocket.Message.Receive(conn, &message)
+		}
+	}
+	if reading := r.Tokens.Reading(); err == nil || !reading.Count.Estimated || !reading.Refused {
+		t.Errorf("the socket ends with %v, and counts as %+v", err, reading)
+	}
+}

@@ -192,3 +192,32 @@ func FuzzReply(f *testing.F) {
 		}
 	})
 }
+
+func TestAFilteredUsageIsNotTakenForTheWhole(t *testing.T) {
+	m := NewMeter(Count{})
+	answer(t, begin(t, m, prompt, ""), http.StatusOK, asJSON,
+		`{"candidates":[{"text":"`+words+`"}],"usageMetadata":{"promptTokenCount":1000,"thoughtsTokenCount":1}}`)
+	if got, want := m.Reading().Count, (Count{Input: 1000, Output: 100, Estimated: true}); got != want {
+		t.Errorf("the count is %+v, want %+v", got, want)
+	}
+}
+
+func TestAMessageThatMayBeACallCounts(t *testing.T) {
+	for message, counts := range map[string]bool{
+		`{"type":"response.cancel"}`:                          false,
+		`{"type":"response.create"}`:                          true,
+		`{"type":"response\u002ecreate"}`:                     true,
+		`{"type":"response.create","type":"response.cancel"}`: true,
+		`{"type":"response.create"}{"type":"other"}`:          true,
+		`no JSON`: true,
+	} {
+		m := NewMeter(Count{})
+		s := m.NewSocket()
+		s.Sent([]byte(message))
+		testenv.Check(t, s.Admit(t.Context()))
+		s.Close()
+		if spent := m.Reading().Count.Spent(); spent > 0 != counts {
+			t.Errorf("%s counts as %d tokens", message, spent)
+		}
+	}
+}
