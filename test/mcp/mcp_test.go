@@ -118,7 +118,7 @@ func handWork(t *testing.T, p *testenv.Project) {
 	}
 
 	c.call("fork", `{"run": "big", "name": "idle", "command": ["sleep", "600"]}`)
-	if r := c.call("exec", `{"run": "idle", "command": ["sh", "-c", "cat; cat file; echo end >&2; exit 4"]}`); *r.Exit != 4 ||
+	if r := c.call("exec", `{"run": "idle", "command": ["sh", "-c", "cat; cat file >&2; echo end >&2; exit 4"]}`); *r.Exit != 4 ||
 		r.Omitted+len(r.Output) < 120000 || !strings.Contains(r.Output, "end\n") {
 		t.Errorf("exec exits %d, and omits %d bytes", *r.Exit, r.Omitted)
 	}
