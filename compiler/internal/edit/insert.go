@@ -85,8 +85,8 @@ func withPort(b spec.EgressBlock, rule egress.Rule, port uint16) []string {
 	}
 	rule.Ports = append(slices.Clone(rule.Ports), port)
 	lines := slices.Clone(b.Source.Lines)
-	at := b.Source.Places[rule.Field].Value
-	if at.Line > 0 && strings.HasPrefix(lines[at.Line-1][at.Column-1:], "{}") {
+	at, own := ownValue(b.Source, rule.Field)
+	if own && strings.HasPrefix(lines[at.Line-1][at.Column-1:], "{}") {
 		line := lines[at.Line-1]
 		lines[at.Line-1] = fmt.Sprintf("%sports: [%s]%s", line[:at.Column], rule.PortList(), line[at.Column:])
 		return lines
@@ -108,11 +108,11 @@ func withRule(b spec.EgressBlock, rule egress.Rule) []string {
 		entry = fmt.Sprintf("%q: %s", rule.Host, fields[0])
 	}
 	// A block that opens at the end of a line gets the entry as its first.
-	if hosts, ok := b.Source.Places[b.Field.Key("hosts")]; ok {
-		line := b.Source.Lines[hosts.Value.Line-1]
-		if hosts.Value.Column <= len(line) && strings.TrimSpace(line[hosts.Value.Column-1:]) == "{" {
+	if hosts, own := ownValue(b.Source, b.Field.Key("hosts")); own {
+		line := b.Source.Lines[hosts.Line-1]
+		if hosts.Column <= len(line) && strings.TrimSpace(line[hosts.Column-1:]) == "{" {
 			indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
-			return slices.Insert(slices.Clone(b.Source.Lines), hosts.Value.Line, indent+"\t"+entry)
+			return slices.Insert(slices.Clone(b.Source.Lines), hosts.Line, indent+"\t"+entry)
 		}
 	}
 	return withLine(b, "hosts: "+entry)
@@ -127,15 +127,15 @@ func withLine(b spec.EgressBlock, field string) []string {
 	return append(lines, b.Labels+field, "")
 }
 
-// IntoList puts items first in the list at f. It returns nil unless the file spells that list out.
+// IntoList puts items first in the list at f. It returns nil unless the file spells that list out for f alone.
 func IntoList(src *diag.Source, f diag.Field, items string) []string {
-	list, ok := src.Places[f]
-	if !ok {
+	list, own := ownValue(src, f)
+	if !own {
 		return nil
 	}
 	lines := slices.Clone(src.Lines)
-	line := lines[list.Value.Line-1]
-	at := list.Value.Column
+	line := lines[list.Line-1]
+	at := list.Column
 	if at > len(line) || line[at-1] != '[' {
 		return nil
 	}
@@ -145,8 +145,21 @@ func IntoList(src *diag.Source, f diag.Field, items string) []string {
 	case rest[0] != ']':
 		items += ", "
 	}
-	lines[list.Value.Line-1] = line[:at] + items + line[at:]
+	lines[list.Line-1] = line[:at] + items + line[at:]
 	return lines
+}
+
+// ownValue returns where the value of f is written, unless another field has that very text, as by a let or a comprehension.
+// What is inserted there would be granted to them all.
+func ownValue(src *diag.Source, f diag.Field) (at diag.Pos, own bool) {
+	at = src.Places[f].Value
+	for other, place := range src.Places {
+		related := strings.HasPrefix(string(other), string(f)+".") || strings.HasPrefix(string(f), string(other)+".")
+		if other != f && !related && place.Value == at {
+			return at, false
+		}
+	}
+	return at, at.Line > 0
 }
 
 func quoted(requests []egress.Request) string {

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/agentspec/agentspec/cmd/agentspec/internal/wording"
+	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/runner"
 	"github.com/agentspec/agentspec/runner/audit"
@@ -149,6 +150,7 @@ func summarizeNetwork(ctx context.Context, run *runner.Run) {
 			seen[key] = true
 		case run.Allows(e):
 			lifted[e.Host] = true
+		case e.Grant != "" && run.TookBack(egress.Pattern(e.Host)): // The user has answered that.
 		default:
 			denied = append(denied, e)
 			seen[key] = true

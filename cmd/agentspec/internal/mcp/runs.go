@@ -31,6 +31,9 @@ func (in timeoutInput) bound(ctx context.Context) (context.Context, context.Canc
 	return context.WithTimeout(ctx, min(time.Duration(in.TimeoutSeconds)*time.Second, longestTimeout))
 }
 
+// maxTask bounds a prompt or a command in a summary, in bytes.
+const maxTask = 300
+
 // A summary is what the client is told of a run.
 type summary struct {
 	Run         string          `json:"run"`
@@ -46,7 +49,6 @@ type summary struct {
 }
 
 func summarize(info runner.Info) summary {
-	const maxTask = 300
 	task := info.Prompt
 	if task == "" {
 		task = text.Clip(text.ShellLine(info.Command), maxTask)

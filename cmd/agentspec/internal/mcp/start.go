@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/project"
 	"github.com/agentspec/agentspec/runner"
 )
@@ -57,6 +58,7 @@ func (s *server) begin(ctx context.Context, t task, from runner.Point) (summary,
 	})
 	select {
 	case info := <-began:
+		info.Prompt = text.Clip(t.Prompt, maxTask)
 		return summarize(info), nil
 	case err := <-failed:
 		return summary{}, err
