@@ -41,7 +41,7 @@ func onlyGrantedHosts(t *testing.T, s sandbox) {
 		printf 'GET http://other.test/ HTTP/1.0\r\n\r\n' | nc 127.0.0.1 3128 >&2`, granted, other),
 	).Prints("hello /by-proxy\nhello /by-dns\n").
 		Says("HTTP/1.0 403").Says("The user can allow it").Says("agentspec allow other.test:80\n").
-		Says("agentspec run --allow other.test:80\n").
+		Says("agentspec run --allow http://other.test/\n").Says("or type: agentspec allow web.test:").
 		Says("reached web.test; sent").Says(`to allow it: egress: hosts: "other.test": ports: [80]`)
 	if reached.Load() {
 		t.Error("another port of the host was reached")

@@ -198,8 +198,12 @@ func summarizeDenial(run *runner.Run, e audit.Entry) {
 		return
 	}
 	grant := text.Shell(e.Grant)
-	if e.Command != "" || strings.Contains(e.Grant, "://") { // allow does not lift a spec's limit on requests.
-		labelled("or type", "agentspec allow "+grant+"  with --me for you alone")
+	const forYou = "  with --me for you alone"
+	switch {
+	case e.Command != "" && e.Rule != "default": // The spec has the host on other ports, so it cannot take the URL alone.
+		labelled("or type", e.Command+forYou)
+	case e.Command != "" || strings.Contains(e.Grant, "://"): // allow does not lift a spec's limit on requests.
+		labelled("or type", "agentspec allow "+grant+forYou)
 	}
 	if !run.Info().Temporary {
 		labelled("for this run", allowRunCommand(run, e))
