@@ -80,9 +80,6 @@ func ParseDestination(text string) (egress.Pattern, uint16, error) {
 	return edit.ParseDestination(text)
 }
 
-// OwnRule returns the rule that the spec's egress.hosts has for exactly this pattern.
-func (s *Spec) OwnRule(host egress.Pattern) (egress.Rule, bool) { return edit.OwnRule(s.file, host) }
-
 // Allow edits the spec's file so that host can be reached on port, and returns the rule for it. Before
 // it writes, approve is asked about the edited spec and the whole rule, to which the spec may add.
 func (s *Spec) Allow(

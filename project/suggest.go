@@ -175,8 +175,10 @@ func (t *traffic) ran(owner diag.Field) {
 func (t *traffic) add(e audit.Entry) error {
 	a := attemptOf(e)
 	t.ran(a.Owner)
-	key := fmt.Sprintf("%#v", a)
-	if e.Method != audit.Container && t.wanted(e) && !t.seen[key] && len(t.attempts) < maxAttempts {
+	if e.Method == audit.Container || !t.wanted(e) || len(t.attempts) == maxAttempts {
+		return nil
+	}
+	if key := fmt.Sprintf("%#v", a); !t.seen[key] {
 		t.seen[key] = true
 		t.attempts = append(t.attempts, a)
 	}

@@ -45,12 +45,7 @@ func (e Edit) Write() error {
 	return fsutil.WriteFile(e.path, e.data, mode)
 }
 
-// OwnRule returns the rule that the spec's egress.hosts has for exactly this pattern.
-func OwnRule(s *spec.Spec, host egress.Pattern) (egress.Rule, bool) {
-	rule := ownRule(s.Plan.Egress, host)
-	return rule, rule.Host != ""
-}
-
+// ownRule returns the rule that egress.hosts has for exactly this pattern, or the zero rule.
 func ownRule(rules egress.Rules, host egress.Pattern) egress.Rule {
 	if i := slices.IndexFunc(rules, func(r egress.Rule) bool { return r.Preset == "" && r.Host == host }); i >= 0 {
 		return rules[i]

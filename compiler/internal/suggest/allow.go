@@ -50,9 +50,7 @@ func (d *draft) allowHost(ctx context.Context, owner diag.Field, host egress.Hos
 			return
 		}
 		what := fmt.Sprintf("let %s fetch by preset %s, for %s", ownerName(owner), preset, host)
-		changes := len(d.result.Changes)
-		d.change(ctx, what, func() error { return d.set(ctx, lines) })
-		if len(d.result.Changes) > changes {
+		if d.change(ctx, what, func() error { return d.set(ctx, lines) }) {
 			return
 		}
 	}

@@ -50,13 +50,13 @@ type draft struct {
 var errNotSpelledOut = errors.New("the spec does not spell that field out, so edit it by hand")
 
 // change runs steps, which may call [draft.set], and takes them back if they or the check fail.
-func (d *draft) change(ctx context.Context, what string, steps func() error) {
+func (d *draft) change(ctx context.Context, what string, steps func() error) (made bool) {
 	d.tried++
 	if d.tried == maxChanges+1 {
 		d.result.LeftOut = append(d.result.LeftOut, fmt.Sprintf("all after the first %d changes; apply these, and ask again", maxChanges))
 	}
 	if d.tried > maxChanges || ctx.Err() != nil {
-		return
+		return false
 	}
 	before := d.spec
 	err := steps()
@@ -66,9 +66,10 @@ func (d *draft) change(ctx context.Context, what string, steps func() error) {
 	if err != nil {
 		d.spec = before
 		d.leaveOut(what, err)
-		return
+		return false
 	}
 	d.result.Changes = append(d.result.Changes, what)
+	return true
 }
 
 func (d *draft) leaveOut(what string, why error) {

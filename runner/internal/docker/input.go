@@ -5,34 +5,24 @@ import (
 	"context"
 	"io"
 	"sync"
+
+	"github.com/agentspec/agentspec/runner/internal/chanio"
 )
 
 // An input is a container's standard input, which any number of clients can feed.
 // It differs from [io.Pipe] in that a client can give up on a container that does not read.
 type input struct {
+	chanio.Reader
 	chunks chan []byte
 	ended  chan struct{}
 	end    func()
-	unread []byte
 }
 
 func newInput() *input {
 	in := &input{chunks: make(chan []byte), ended: make(chan struct{})}
+	in.Reader = chanio.Reader{Chunks: in.chunks, Ended: in.ended}
 	in.end = sync.OnceFunc(func() { close(in.ended) })
 	return in
-}
-
-func (in *input) Read(p []byte) (int, error) {
-	if len(in.unread) == 0 {
-		select {
-		case in.unread = <-in.chunks:
-		case <-in.ended:
-			return 0, io.EOF
-		}
-	}
-	n := copy(p, in.unread)
-	in.unread = in.unread[n:]
-	return n, nil
 }
 
 // feed passes on all that a client sends, until that or ctx ends. What comes after the input's own end is dropped.

@@ -1,15 +1,19 @@
 package docker
 
-import "time"
+import (
+	"time"
+
+	"github.com/agentspec/agentspec/runner/internal/docker/create"
+)
 
 // These bound what the requests of one run can take of the runner's memory, files and goroutines.
 const (
-	maxConnections = 256      // Each follower of logs or events, each wait and each attachment has a connection.
-	maxHeader      = 64 << 10 // bytes of a request's line and headers
-	maxBody        = 1 << 20  // bytes of a request's JSON
-	maxDrain       = 64 << 20 // bytes of a refused request that are read, so that its client gets to the reply
-	maxArchive     = 2 << 30  // bytes of an archive, in or out, and after decompression
-	maxTransfers   = 16       // archives in transit; further ones wait
+	maxConnections = 256            // Each follower of logs or events, each wait and each attachment has a connection.
+	maxHeader      = 64 << 10       // bytes of a request's line and headers
+	maxBody        = create.MaxBody // bytes of a request's JSON
+	maxDrain       = 64 << 20       // bytes of a refused request that are read, so that its client gets to the reply
+	maxArchive     = 2 << 30        // bytes of an archive, in or out, and after decompression
+	maxTransfers   = 16             // archives in transit; further ones wait
 
 	maxContainers = 256      // in any state, unless more may run at once
 	maxRetained   = 32 << 20 // bytes of the requests that made the containers and execs that exist

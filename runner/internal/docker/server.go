@@ -11,6 +11,8 @@ import (
 	"time"
 
 	containerapi "github.com/moby/moby/api/types/container"
+
+	"github.com/agentspec/agentspec/runner/internal/chanio"
 )
 
 // Options are a run's choices about its API.
@@ -40,9 +42,9 @@ const StateRemoved containerapi.ContainerState = "removed"
 
 // A Server answers the Docker Engine API for one run.
 type Server struct {
-	engine *engine
-	web    *http.Server
-	queue  *queue
+	engine   *engine
+	web      *http.Server
+	accepted chan net.Conn
 
 	connections chan struct{} // It holds one value for each open connection.
 	serving     sync.WaitGroup
@@ -51,7 +53,7 @@ type Server struct {
 // NewServer returns a server with no images and no containers. Close it.
 func NewServer(backend Backend, options Options) *Server {
 	s := &Server{engine: newEngine(backend, options), connections: make(chan struct{}, maxConnections)}
-	s.queue = &queue{conns: make(chan net.Conn), closed: s.engine.ctx.Done()}
+	s.accepted = make(chan net.Conn)
 	s.web = &http.Server{
 		Handler:           s.engine.handler(),
 		BaseContext:       func(net.Listener) context.Context { return s.engine.ctx },
@@ -59,7 +61,7 @@ func NewServer(backend Backend, options Options) *Server {
 		ReadHeaderTimeout: time.Minute,
 		ErrorLog:          log.New(io.Discard, "", 0),
 	}
-	s.serving.Go(func() { _ = s.web.Serve(s.queue) })
+	s.serving.Go(func() { _ = s.web.Serve(chanio.Listener{Conns: s.accepted, Closed: s.engine.ctx.Done()}) })
 	return s
 }
 
@@ -76,7 +78,7 @@ func (s *Server) Serve(conn net.Conn) {
 		return
 	}
 	select {
-	case s.queue.conns <- served:
+	case s.accepted <- served:
 	case <-s.engine.ctx.Done():
 	}
 	select {
@@ -99,24 +101,6 @@ func turnAway(conn net.Conn) {
 	fmt.Fprintf(conn, "HTTP/1.1 429 Too Many Requests\r\nConnection: close\r\nContent-Type: application/json\r\n"+
 		"Content-Length: %d\r\n\r\n%s", len(body), body)
 }
-
-// A queue is a listener for connections that were accepted elsewhere.
-type queue struct {
-	conns  chan net.Conn
-	closed <-chan struct{}
-}
-
-func (q *queue) Accept() (net.Conn, error) {
-	select {
-	case conn := <-q.conns:
-		return conn, nil
-	case <-q.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (*queue) Close() error   { return nil }
-func (*queue) Addr() net.Addr { return &net.UnixAddr{Net: "channel"} }
 
 // A servedConn tells when it is closed.
 type servedConn struct {

@@ -23,6 +23,7 @@ import (
 	"github.com/agentspec/agentspec/runner/audit"
 	"github.com/agentspec/agentspec/runner/internal/answers"
 	"github.com/agentspec/agentspec/runner/internal/auditlog"
+	"github.com/agentspec/agentspec/runner/internal/chanio"
 	"github.com/agentspec/agentspec/runner/internal/tokens"
 )
 
@@ -115,7 +116,7 @@ func New(c Config) (*Proxy, error) {
 			return context.WithValue(ctx, clientKey{}, conn)
 		},
 	}
-	go func() { _ = p.server.Serve(listener{p}) }()
+	go func() { _ = p.server.Serve(chanio.Listener{Conns: p.accepted, Closed: p.ctx.Done()}) }()
 	return p, nil
 }
 
@@ -170,18 +171,3 @@ func (p *Proxy) serveHTTP(conn net.Conn) {
 		conn.Close()
 	}
 }
-
-// listener feeds the server with the sandbox's connections.
-type listener struct{ p *Proxy }
-
-func (l listener) Accept() (net.Conn, error) {
-	select {
-	case conn := <-l.p.accepted:
-		return conn, nil
-	case <-l.p.ctx.Done():
-		return nil, net.ErrClosed
-	}
-}
-
-func (listener) Close() error   { return nil }
-func (listener) Addr() net.Addr { return &net.UnixAddr{Net: "channel"} }

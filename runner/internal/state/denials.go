@@ -2,7 +2,6 @@ package state
 
 import (
 	"encoding/json"
-	"os"
 	"slices"
 	"time"
 
@@ -30,16 +29,12 @@ func (run *Run) readDenials(state State) Denials {
 	return d
 }
 
-// SaveDenials replaces the figures of the run in dir. It does not wait for the disk.
-func SaveDenials(dir string, d Denials) error {
+// SaveDenials replaces the run's figures. It does not touch the record, so any goroutine may call it.
+func (run *Run) SaveDenials(d Denials) error {
 	d.Version = version
 	data, err := json.Marshal(d)
 	if err != nil {
 		return err
 	}
-	file := (&Run{Dir: dir}).Path(denialsFile)
-	if err := os.WriteFile(file+".next", data, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(file+".next", file)
+	return run.replaceUnsynced(denialsFile, data)
 }

@@ -77,7 +77,7 @@ func (r *run) serveDocker(ctx context.Context, g sandbox.Guest) (stop func(), er
 	// The port goes with the agent's sandbox.
 	if _, _, err := agent.Ports.Add(g, netip.MustParseAddrPort(inside.DockerAddress).Port(), server.Serve); err != nil {
 		stop()
-		return nil, fmt.Errorf("cannot serve the Docker API in the sandbox: %w", err)
+		return nil, err
 	}
 	return stop, nil
 }

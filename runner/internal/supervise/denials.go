@@ -20,7 +20,7 @@ const saveDenialsAfter = 100 * time.Millisecond
 
 // denials counts what a run's proxies deny, and brings the user's answers to them.
 type denials struct {
-	dir   string
+	store *state.Run
 	name  string
 	start answers.Set // what the run was started with
 	since func() state.Added
@@ -60,7 +60,7 @@ func (r *run) openDenials(ctx context.Context) error {
 	}
 	r.record.Terms = r.job.Terms
 	d := &denials{
-		dir: r.record.Dir, name: r.record.Name, start: r.record.Access.Set, since: r.record.Added(),
+		store: &state.Run{Dir: r.record.Dir}, name: r.record.Name, start: r.record.Access.Set, since: r.record.Added(),
 		count: r.record.Denials.Count, proxies: map[*proxy.Proxy]bool{},
 	}
 	r.denials.Store(d)
@@ -147,7 +147,7 @@ func (d *denials) save() {
 			*s = d.mask(*s)
 		}
 	}
-	_ = state.SaveDenials(d.dir, figures) // The log has each denial, and reports a disk that is full.
+	_ = d.store.SaveDenials(figures) // The log has each denial, and reports a disk that is full.
 }
 
 // close saves the last figures.

@@ -13,6 +13,7 @@ import (
 	"github.com/charmbracelet/x/vt"
 
 	"github.com/agentspec/agentspec/internal/wire/channel"
+	"github.com/agentspec/agentspec/runner/internal/chanio"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 // screen for whoever attaches, and while no one has, it answers the command's queries itself.
 type Console struct {
 	keys    chan []byte
-	unread  []byte
+	typed   chanio.Reader // It reads keys.
 	resized chan struct{}
 	ended   chan struct{}
 
@@ -45,6 +46,7 @@ func NewConsole(size channel.Size, transcript io.Writer) *Console {
 		keys: make(chan []byte, backlog), resized: make(chan struct{}, 1), ended: make(chan struct{}),
 		viewers: map[chan []byte]bool{}, transcript: transcript, size: size,
 	}
+	c.typed = chanio.Reader{Chunks: c.keys, Ended: c.ended}
 	c.newEmulator()
 	return c
 }
@@ -85,18 +87,7 @@ func (c *Console) emulate(use func()) {
 }
 
 // Read returns keys, until the Console is closed.
-func (c *Console) Read(p []byte) (int, error) {
-	if len(c.unread) == 0 {
-		select {
-		case c.unread = <-c.keys:
-		case <-c.ended:
-			return 0, io.EOF
-		}
-	}
-	n := copy(p, c.unread)
-	c.unread = c.unread[n:]
-	return n, nil
-}
+func (c *Console) Read(p []byte) (int, error) { return c.typed.Read(p) }
 
 // hugeCount finds a repetition or the like that would keep the emulator busy for minutes.
 var hugeCount = regexp.MustCompile(`\x1b\[[0-9;]*[0-9]{5,}[0-9;]*[@-ILMPSTXZb]`)

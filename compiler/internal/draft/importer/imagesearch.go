@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/compose-spec/compose-go/v2/types"
@@ -28,11 +29,16 @@ const (
 )
 
 var (
-	composeFile  = regexp.MustCompile(`(?i)compose[^/]*\.ya?ml$`)
-	sourceFile   = regexp.MustCompile(`\.(go|java|kts?|scala|groovy|[cm]?[jt]sx?|py|rb|rs|cs|fs|php)$`)
-	testFile     = regexp.MustCompile(`(?i)test|spec|e2e|integration`)
-	vendoredFile = regexp.MustCompile(`(^|/)(vendor|node_modules|third_party)/`)
+	composeFile  = lazily(`(?i)compose[^/]*\.ya?ml$`)
+	sourceFile   = lazily(`\.(go|java|kts?|scala|groovy|[cm]?[jt]sx?|py|rb|rs|cs|fs|php)$`)
+	testFile     = lazily(`(?i)test|spec|e2e|integration`)
+	vendoredFile = lazily(`(^|/)(vendor|node_modules|third_party)/`)
 )
+
+// lazily compiles a pattern when it is first used, so that no other command pays for it as it starts.
+func lazily(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
 
 // A foundImage is the full name of an image, with the first file that has it.
 type foundImage struct{ name, file string }
@@ -78,7 +84,7 @@ func (s *imageSearch) run(ctx context.Context) error {
 			continue // No setting names the file, so it need not be readable.
 		}
 		size += len(data)
-		if composeFile.MatchString(name) {
+		if composeFile().MatchString(name) {
 			s.addAll(name, s.composeImages(ctx, file, data))
 		} else if bytes.Contains(bytes.ToLower(data), []byte("testcontainers")) {
 			s.addAll(name, testcontainersImages(string(data)))
@@ -101,11 +107,11 @@ func (s *imageSearch) candidates(ctx context.Context) (names []string, err error
 		file := filepath.Join(im.files.top, fromTop)
 		name, within := im.local(file)
 		switch {
-		case !within, vendoredFile.MatchString(name), slices.Contains(im.read, file):
-		case composeFile.MatchString(name):
+		case !within, vendoredFile().MatchString(name), slices.Contains(im.read, file):
+		case composeFile().MatchString(name):
 			compose = append(compose, name)
-		case !sourceFile.MatchString(name):
-		case testFile.MatchString(name):
+		case !sourceFile().MatchString(name):
+		case testFile().MatchString(name):
 			tests = append(tests, name)
 		default:
 			others = append(others, name)
@@ -194,29 +200,29 @@ const quoted = "f?[\"'`]([^\"'`\\s]{1,256})[\"'`]"
 
 var (
 	// imageCall matches the calls whose argument can only be an image.
-	imageCall = regexp.MustCompile(`(?:\b[A-Z]\w*Container(?:<[^()\n]*>|\.new)?|DockerImageName\.parse|\b[Ww]ithImage)` +
+	imageCall = lazily(`(?:\b[A-Z]\w*Container(?:<[^()\n]*>|\.new)?|DockerImageName\.parse|\b[Ww]ithImage)` +
 		`\(\s*(?:image\s*[=:]\s*)?` + quoted)
 
 	// imageMention matches the places that often hold an image: Go's Run, .NET's builders, and a field or constant so named.
-	imageMention = regexp.MustCompile(`(?:\.Run\(\s*[\w.]+(?:\(\))?,|\b[A-Z]\w*Builder\(|(?i:image)\w*(?:\s*:\s*&?\w+| string)?\s*(?::=|=|:))` +
+	imageMention = lazily(`(?:\.Run\(\s*[\w.]+(?:\(\))?,|\b[A-Z]\w*Builder\(|(?i:image)\w*(?:\s*:\s*&?\w+| string)?\s*(?::=|=|:))` +
 		`\s*` + quoted)
 
 	// rustImage matches Rust's call, which has the tag apart.
-	rustImage = regexp.MustCompile(`GenericImage::new\(\s*` + quoted + `\s*,\s*` + quoted)
+	rustImage = lazily(`GenericImage::new\(\s*` + quoted + `\s*,\s*` + quoted)
 )
 
 // testcontainersImages returns the images that source code seems to hand to Testcontainers.
 func testcontainersImages(source string) (names []string) {
-	for _, m := range imageCall.FindAllStringSubmatch(source, -1) {
+	for _, m := range imageCall().FindAllStringSubmatch(source, -1) {
 		names = append(names, m[1])
 	}
-	for _, m := range imageMention.FindAllStringSubmatch(source, -1) {
+	for _, m := range imageMention().FindAllStringSubmatch(source, -1) {
 		// Any word is the name of an image, so here only one with a version counts.
 		if strings.Contains(m[1], ":") && !strings.Contains(m[1], "://") {
 			names = append(names, m[1])
 		}
 	}
-	for _, m := range rustImage.FindAllStringSubmatch(source, -1) {
+	for _, m := range rustImage().FindAllStringSubmatch(source, -1) {
 		names = append(names, m[1]+":"+m[2])
 	}
 	return names

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 )
 
 // These bound one mount.
@@ -180,7 +182,7 @@ func (w *walker) check(given *tar.Header) (*tar.Header, error) {
 	if len(name) > maxPath || strings.Count(name, "/") >= maxEntryDepth {
 		return nil, fmt.Errorf("a path in a mount has at most %d bytes and %d levels, and %.200q has more", maxPath, maxEntryDepth, name)
 	}
-	if slices.ContainsFunc(w.hidden, func(dir string) bool { return within(name, dir) }) {
+	if slices.ContainsFunc(w.hidden, func(dir string) bool { return fsutil.Within(name, dir) }) {
 		return nil, nil
 	}
 	if _, twice := w.files[name]; twice || name != "." && w.files[path.Dir(name)].kind != tar.TypeDir {
@@ -222,12 +224,6 @@ func relative(name string) (string, error) {
 		return "", fmt.Errorf("its archive has %.200q out of place", name)
 	}
 	return below, nil
-}
-
-// within reports whether the clean path name is dir or lies below it.
-func within(name, dir string) bool {
-	rest, ok := strings.CutPrefix(name, dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
 }
 
 // moved returns a copy of a checked header, for an archive whose top entry is called name.

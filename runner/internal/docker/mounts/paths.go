@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"path"
 	"strings"
+
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 )
 
 const (
@@ -27,7 +29,7 @@ func CheckTarget(target string) error {
 		return err
 	}
 	target = path.Clean(target)
-	if target == "/" || within(target, "/proc") || within(target, "/sys") || within(target, "/dev") && !within(target, "/dev/shm") {
+	if target == "/" || fsutil.Within(target, "/proc") || fsutil.Within(target, "/sys") || fsutil.Within(target, "/dev") && !fsutil.Within(target, "/dev/shm") {
 		return fmt.Errorf("%w: nothing can be mounted at %.200q; choose a directory outside /proc, /sys and /dev, and not / itself", ErrInvalid, target)
 	}
 	return nil
@@ -54,7 +56,7 @@ func (w Workspace) find(ctx context.Context, source string) (string, error) {
 	}
 	name := path.Clean(source)
 	for range maxLinks {
-		if !within(name, w.Path) {
+		if !fsutil.Within(name, w.Path) {
 			return "", fmt.Errorf("the bind source %q is outside the workspace; move it into %s, or send it with  docker cp", source, w.Path)
 		}
 		info, err := w.Files.Stat(ctx, name)

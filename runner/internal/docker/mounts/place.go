@@ -8,6 +8,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 )
 
 func packed(ctx context.Context, files Files, name string) source {
@@ -68,7 +70,7 @@ func (s *Set) staysInSandbox(m *attached) bool {
 	}
 	outer := s.mounts[:slices.Index(s.mounts, m)]
 	return !slices.ContainsFunc(outer, func(o *attached) bool {
-		return within(m.target, o.target) && (o.Kind != Volume || o.volume != nil || o.NoCopy)
+		return fsutil.Within(m.target, o.target) && (o.Kind != Volume || o.volume != nil || o.NoCopy)
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/test/testenv"
 )
 
@@ -57,7 +58,7 @@ func (d *disk) add(e testenv.Entry) {
 }
 
 func (d *disk) remove(name string) {
-	maps.DeleteFunc(d.files, func(file string, _ testenv.Entry) bool { return within(file, name) })
+	maps.DeleteFunc(d.files, func(file string, _ testenv.Entry) bool { return fsutil.Within(file, name) })
 }
 
 // String lists the files and the symlinks, as put takes them.
@@ -101,7 +102,7 @@ func (d *disk) Pack(_ context.Context, from, name string, w io.Writer) error {
 	}
 	archive := tar.NewWriter(w)
 	for _, file := range slices.Sorted(maps.Keys(d.files)) {
-		if !within(file, from) {
+		if !fsutil.Within(file, from) {
 			continue
 		}
 		e := d.files[file]

@@ -8,6 +8,8 @@ import (
 	"path"
 	"slices"
 	"sync"
+
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 )
 
 // maxLinks bounds a chain of symlinks, as Linux does.
@@ -159,7 +161,7 @@ func (s *Set) locate(ctx context.Context, container Files) error {
 			if inner.target == outer.target {
 				return fmt.Errorf("%w: %s and %s are the same place in the image", ErrInvalid, outer.Target, inner.Target)
 			}
-			if within(inner.target, outer.target) {
+			if fsutil.Within(inner.target, outer.target) {
 				outer.hidden = append(outer.hidden, inner.target[len(outer.target)+1:])
 			}
 		}

@@ -27,7 +27,7 @@ var (
 	ErrInvalid = errors.New("invalid mount")
 )
 
-var volumeName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{1,254}$`)
+var volumeName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{1,254}$`) })
 
 // A Store holds the named volumes of one run. It is safe for concurrent use.
 type Store struct {
@@ -65,7 +65,7 @@ func NewStore(dir string) *Store {
 
 // CheckName returns an error if Docker would not take name for a volume.
 func CheckName(name string) error {
-	if !volumeName.MatchString(name) {
+	if !volumeName().MatchString(name) {
 		return fmt.Errorf("%w: %.80q is not a volume's name, which has 2 to 255 letters, digits and _.-; for a bind, give an absolute path", ErrInvalid, name)
 	}
 	return nil
