@@ -27,7 +27,7 @@ test: build
 
 # The tests that start no sandbox, and so can run inside one: see agent.cue.
 unit:
-	AGENTSPEC_TEST_UNIT=1 go test $(TESTFLAGS) $$(go list ./... | grep -v -e /cmd/ -e /test/bench -e /test/branches -e /test/conformance -e /test/containers -e /test/faults -e /test/library -e /test/lives -e /test/oneoffs -e /test/packages -e /test/root -e /test/services -e /test/stored -e /test/toolchains)
+	AGENTSPEC_TEST_UNIT=1 go test $(TESTFLAGS) $$(go list ./... | grep -v -e /cmd/ -e /test/bench -e /test/branches -e /test/conformance -e /test/containers -e /test/credentials -e /test/faults -e /test/library -e /test/lives -e /test/oneoffs -e /test/packages -e /test/root -e /test/services -e /test/stored -e /test/toolchains)
 
 # BENCHFLAGS=-short leaves out the half a million files.
 bench: build

@@ -5,7 +5,9 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/internal/eval"
@@ -14,6 +16,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/fetch/pins"
+	"github.com/agentspec/agentspec/internal/secret/login"
 )
 
 // A PinMode says when [Spec.Pin] may ask a registry and write the lock.
@@ -114,6 +117,7 @@ func (s *Spec) Personalize(ctx context.Context, agent string, how Fetching) (*Sp
 
 func (s *Spec) personalize(ctx context.Context, user spec.Personal, how Fetching) (*Spec, error) {
 	how.Ask = nil
+	user.HasChatGPT = login.In(s.dirs.State).Has(plan.ChatGPTLogin) && strings.TrimSpace(os.Getenv(spec.OpenAIKey)) == ""
 	personal, err := lock.Personalize(ctx, s.file, user, s.personalLock(), s.fetching(how))
 	if err != nil {
 		return nil, err

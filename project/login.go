@@ -11,9 +11,11 @@ import (
 
 	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/dirs"
 	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/internal/secret/chatgpt"
 	"github.com/agentspec/agentspec/internal/secret/login"
 )
 
@@ -66,29 +68,72 @@ func (l *Login) Save(ctx context.Context, name, value string, where Storage) err
 			return err
 		}
 	}
-	credential, known := l.Credentials[name]
-	if !known {
-		return fmt.Errorf("the agent has no credential %q", name)
+	if name == plan.ChatGPTLogin {
+		return advice.Errorf("sign in to it instead", "a ChatGPT plan has no key to store")
 	}
-	var hosts []egress.Pattern
-	for _, host := range credential.Hosts {
-		pattern, err := egress.ParsePattern(host)
-		if err != nil {
-			return advice.Wrap(err, "correct the credential's hosts in "+l.config.Path)
-		}
-		hosts = append(hosts, pattern)
+	hosts, err := l.hostsOf(name)
+	if err != nil {
+		return err
 	}
 	source, err := l.store.Save(ctx, name, value, hosts, bool(where))
 	if err != nil {
 		return err
 	}
 	l.options.tellf("stored %s in %v, for %s only", name, source, text.Join(hosts, "and"))
+	l.warnIfOutranked(name)
+	if name == openAIKey && l.store.Has(plan.ChatGPTLogin) {
+		l.options.tellf("warning: codex goes on using your ChatGPT plan until you remove %s", plan.ChatGPTLogin)
+	}
+	return nil
+}
+
+// openAIKey is the credential in whose place codex uses a ChatGPT plan.
+const openAIKey = "OPENAI_API_KEY"
+
+// SignIn makes a sign-in of agentspec's own to a ChatGPT plan, and stores it as [plan.ChatGPTLogin]. show is given a page
+// and the code that the user is to enter there. SignIn waits for that, for at most 15 minutes.
+func (l *Login) SignIn(ctx context.Context, show func(page, code string)) error {
+	ctx, end := l.options.begin(ctx, "login")
+	defer end()
+	hosts, err := l.hostsOf(plan.ChatGPTLogin)
+	if err != nil {
+		return err
+	}
+	session, err := chatgpt.SignIn(ctx, show)
+	if err != nil {
+		return err
+	}
+	source, err := l.store.SaveSession(ctx, plan.ChatGPTLogin, session, hosts)
+	if err != nil {
+		return err
+	}
+	l.options.tellf("stored %s in the file %q, for %s only", plan.ChatGPTLogin, source.File, text.Join(hosts, "and"))
+	l.warnIfOutranked(openAIKey)
+	return nil
+}
+
+func (l *Login) hostsOf(name string) (hosts []egress.Pattern, err error) {
+	credential, known := l.Credentials[name]
+	if !known {
+		return nil, fmt.Errorf("the agent has no credential %q", name)
+	}
+	for _, host := range credential.Hosts {
+		pattern, err := egress.ParsePattern(host)
+		if err != nil {
+			return nil, advice.Wrap(err, "correct the credential's hosts in "+l.config.Path)
+		}
+		hosts = append(hosts, pattern)
+	}
+	return hosts, nil
+}
+
+// warnIfOutranked tells the user if a credential has a source that comes before any login.
+func (l *Login) warnIfOutranked(name string) {
 	if bound, ok := l.config.Secrets[name]; ok {
 		l.options.tellf("warning: your config.cue has it read from %v instead", bound)
 	} else if os.Getenv(name) != "" {
 		l.options.tellf("warning: while the variable %s is set, that is used instead", name)
 	}
-	return nil
 }
 
 // Remove deletes what is stored as the credential of that name, and reports whether anything was.
@@ -121,7 +166,7 @@ func checkCredential(value string) error {
 
 // kindOf returns the agent's only credential, or else the one with the longest prefix that value has.
 func (l *Login) kindOf(value string) (string, error) {
-	names := slices.Sorted(maps.Keys(l.Credentials))
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(l.Credentials)), func(name string) bool { return name == plan.ChatGPTLogin })
 	if len(names) == 1 {
 		return names[0], nil
 	}

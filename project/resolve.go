@@ -159,6 +159,9 @@ func (r *Resolved) settleCommand(ctx context.Context) error {
 	}
 	if len(agent.Credentials) > 0 && !slices.ContainsFunc(agent.Credentials, r.spec.provides) {
 		hint := fmt.Sprintf("store one with  agentspec login %s  or set %s", agent.Name, text.Join(agent.Credentials, "or"))
+		if slices.Equal(agent.Credentials, []string{plan.ChatGPTLogin}) {
+			hint = "sign in to your ChatGPT plan, with  agentspec login " + agent.Name
+		}
 		return advice.Errorf(hint, "agent %s has no credential", agent.Name)
 	}
 	if request.Batch != nil && slices.Contains(request.Batch.Prompts, "") {

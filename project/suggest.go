@@ -85,7 +85,7 @@ func (p *Project) suggest(
 	if err != nil {
 		return Suggestion{}, err
 	}
-	s := Suggestion{Changes: revised.Changes, LeftOut: revised.LeftOut, Runs: t.runs}
+	s := Suggestion{Changes: revised.Changes, LeftOut: append(revised.LeftOut, t.byHand...), Runs: t.runs}
 	if len(s.Changes) > 0 {
 		s.Patch = patchFor(fsutil.RealPath(l.Path()), revised)
 	}
@@ -112,6 +112,7 @@ type traffic struct {
 
 	attempts []compiler.Attempt
 	seen     map[string]bool
+	byHand   []string // a sentence for each denial that no rule for a path suits
 	runs     []string
 	owners   []diag.Field // the parts of the spec that are known to have run
 }
@@ -176,6 +177,13 @@ func (t *traffic) add(e audit.Entry) error {
 	a := attemptOf(e)
 	t.ran(a.Owner)
 	if e.Method == audit.Container || !t.wanted(e) || len(t.attempts) == maxAttempts {
+		return nil
+	}
+	if e.Specific {
+		if sentence := e.Reason + "; to allow it, add  " + e.Fix; e.Fix != "" && !t.seen[sentence] && len(t.byHand) < maxAttempts {
+			t.seen[sentence] = true
+			t.byHand = append(t.byHand, sentence)
+		}
 		return nil
 	}
 	if key := fmt.Sprintf("%#v", a); !t.seen[key] {

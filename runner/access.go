@@ -72,7 +72,7 @@ func (run *Run) Allows(e audit.Entry) bool {
 		return false
 	}
 	rules, _, err := run.stored.RulesFor(egress.Host(e.Host))
-	return err == nil && answers.Pass(rules, e.Port, e.Method, e.Path)
+	return err == nil && !e.Specific && answers.Pass(rules, e.Port, e.Method, e.Path)
 }
 
 // TookBack reports whether [Run.Deny] keeps the run from all the hosts of a pattern, whatever its spec allows.

@@ -4,7 +4,7 @@
 package schema
 
 #Agent: {
-	// A preset: claude, codex, gemini, opencode, aider or copilot. Any other name
+	// A preset: claude, codex, gemini, opencode, aider, copilot or pi. Any other name
 	// is an agent of your own, and needs `commands`.
 	name?: string @want("a string") @example("name: \"claude\"")
 
@@ -14,6 +14,46 @@ package schema
 
 	// More arguments, for each of its commands.
 	args?: [...string] @want("a list of strings") @example("args: [\"--model\", \"opus\"]")
+
+	// Another way to its model than the vendor's own API: exactly one of these. It takes
+	// the place of the preset's hosts and credentials.
+	via?: {
+		// A gateway, or a server of local models, that speaks the agent's API.
+		gateway?: {
+			// Its address, without "/v1". It may be private, or on this machine.
+			// An agent of your own gets it as "${url}" in its `env`, `files` and `args`.
+			url!: string @want("a URL") @example("url: \"http://localhost:11434\"")
+
+			// The name of the secret that holds its key, if it wants one: a variable of the
+			// host, or a name in config.cue's `secrets`. Its placeholder is "${key}".
+			key?: string @want("a variable's name") @example("key: \"GATEWAY_KEY\"")
+
+			// The model to ask for, which is "${model}". opencode, aider, copilot and pi need one.
+			model?: string @want("a string") @example("model: \"qwen3-coder\"")
+		} @want("a struct") @example("gateway: url: \"https://llm.corp.example\"")
+
+		// Amazon Bedrock, for claude. The proxy signs, as for `aws`.
+		bedrock?: {
+			// The region.
+			region!: string @want("a region") @example("region: \"us-east-1\"")
+
+			// The profile whose keys are used. The default is what the AWS CLI would use.
+			profile?: string @want("a name") @example("profile: \"dev\"")
+		} @want("a struct") @example("bedrock: region: \"us-east-1\"")
+
+		// Google's Vertex AI, for claude. The proxy adds a token, as for `gcloud`.
+		vertex?: {
+			// The project's ID.
+			project!: string @want("a project's ID") @example("project: \"acme-dev\"")
+
+			// The region, or "global".
+			region: *"global" | string @want("a region") @example("region: \"us-east5\"")
+		} @want("a struct") @example("vertex: project: \"acme-dev\"")
+
+		// A ChatGPT plan, for codex. That is the default for a user who has signed in to one
+		// with `agentspec login codex`, and has no OPENAI_API_KEY.
+		chatgpt?: {} @want("an empty struct") @example("chatgpt: {}")
+	} @want("a struct") @example("via: bedrock: region: \"us-east-1\"")
 
 	// How it is started so that it asks for nothing. The word "${args}" stands
 	// for `args`, which otherwise come last.
@@ -36,7 +76,7 @@ package schema
 	// `run --resume` starts a new one.
 	conversations?: string @want("a pattern") @example("conversations: \"~/.acme/chats/*\"")
 
-	// Variables, below the spec's own `env`.
+	// Variables, below the spec's own `env`. The value "${NAME}" is the placeholder of the credential NAME.
 	env?: {[string]: string} @want("a struct of strings") @example("env: ACME_TELEMETRY: \"off\"")
 
 	// Settings to put in the sandbox's home, unless they are there. In the text,
@@ -80,7 +120,7 @@ package schema
 
 	// How it is added to an image that lacks it. With {}, it never is.
 	install?: {
-		// A package with no dependencies, which the host fetches from your own npm
+		// A package, which the host fetches without its dependencies from your own npm
 		// registry. None of its scripts is run, and the image needs no npm.
 		npm?: string @want("a package's name") @example("npm: \"@acme/agent\"")
 
@@ -89,6 +129,10 @@ package schema
 		builds?: {
 			["linux/amd64" | "linux/arm64" | "linux/amd64/musl" | "linux/arm64/musl"]: string
 		} @want("a struct of strings") @example("builds: \"linux/amd64\": \"@acme/agent-linux-x64\"")
+
+		// Those of its dependencies that it cannot do without. The package must name the
+		// exact version of each, and none may have dependencies of its own.
+		with?: [...string] @want("a list of packages") @example("with: [\"jiti\"]")
 
 		// The executable within what is fetched. It may hold "*".
 		program?: string @want("a path") @example("program: \"bin/acme\"")

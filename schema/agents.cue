@@ -118,6 +118,22 @@ _waiting: #""hooks": [{"type": "command", "command": "\#(_report.waiting)"}]"#
 	}
 }
 
+_codexSettings: """
+	check_for_update_on_startup = false
+
+	[analytics]
+	enabled = false
+
+	# These fetch from hosts that are not allowed, or outlive the terminal.
+	[features]
+	api_key_model_discovery = false
+	daemon_auto_start = false
+	plugins = false
+
+	[projects."${workspace}"]
+	trust_level = "trusted"
+	"""
+
 #Agents: codex: {
 	let bypass = "--dangerously-bypass-approvals-and-sandbox"
 	let hooks = "--dangerously-bypass-hook-trust"
@@ -129,21 +145,7 @@ _waiting: #""hooks": [{"type": "command", "command": "\#(_report.waiting)"}]"#
 	}
 	conversations: "~/.codex/sessions/*/*/*/*.jsonl"
 	note: {files: ["~/.codex/AGENTS.md", "~/.codex/AGENTS.override.md"], onlyLast: true}
-	files: "~/.codex/config.toml": """
-		check_for_update_on_startup = false
-
-		[analytics]
-		enabled = false
-
-		# These fetch from hosts that are not allowed, or outlive the terminal.
-		[features]
-		api_key_model_discovery = false
-		daemon_auto_start = false
-		plugins = false
-
-		[projects."${workspace}"]
-		trust_level = "trusted"
-		"""
+	files: "~/.codex/config.toml": _codexSettings
 
 	files: "~/.codex/hooks.json": """
 		{
@@ -357,5 +359,46 @@ _waiting: #""hooks": [{"type": "command", "command": "\#(_report.waiting)"}]"#
 			"linux/amd64/musl": "\(npm)-linuxmusl-x64"
 			"linux/arm64/musl": "\(npm)-linuxmusl-arm64"
 		}
+	}
+}
+
+#Agents: pi: {
+	commands: {
+		interactive: ["pi", "--approve"]
+		headless: ["pi", "--approve", "--print", "${args}", "--", "${prompt}"]
+		resume: ["pi", "--approve", "--continue"]
+		resumeHeadless: ["pi", "--approve", "--continue", "--print", "${args}", "--", "${prompt}"]
+	}
+	conversations: "~/.pi/agent/sessions/*/*.jsonl"
+	note: files: ["~/.pi/agent/APPEND_SYSTEM.md", "~/.pi/agent/AGENTS.md"]
+
+	// Offline, it also downloads neither fd nor rg.
+	env: {PI_OFFLINE: "1", PI_TELEMETRY: "0"}
+	files: "~/.pi/agent/settings.json": #"{"defaultProjectTrust": "always", "collapseChangelog": true}"#
+
+	// Its hooks are extensions.
+	files: "~/.pi/agent/extensions/agentspec.js": """
+		import { spawnSync } from "node:child_process"
+
+		const report = (activity, event) =>
+		  void spawnSync("${guest}", ["report", activity, "--hook"], { input: JSON.stringify(event) })
+
+		export default function (pi) {
+		  let answer = ""
+		  pi.on("session_start", () => report("waiting", {}))
+		  pi.on("before_agent_start", ({ prompt }) => report("working", { prompt }))
+		  pi.on("tool_execution_start", ({ toolName, args }) => report("working", { tool_name: toolName, tool_input: args }))
+		  pi.on("turn_end", ({ message }) => {
+		    answer = message.content?.findLast?.((part) => part.type === "text")?.text ?? ""
+		  })
+		  pi.on("agent_settled", () => report("waiting", { message: answer }))
+		}
+		"""
+	_anyProvider
+	install: {
+		npm:     "@earendil-works/pi-coding-agent"
+		program: "dist/bundle/cli.js"
+		needs: ["node"]
+		with: ["jiti", "quickjs-wasi", "@silvia-odwyer/photon-node"] // The rest are in its bundle.
 	}
 }

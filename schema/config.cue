@@ -39,6 +39,10 @@ package schema
 	// `args` come after the spec's.
 	agents: {[string]: #Agent} @want("a struct") @example("agents: claude: args: [\"--model\", \"opus\"]")
 
+	// Copies your own instructions, skills, commands and settings for a built-in agent
+	// into each run. Logins, histories and keys are left out. It needs approval.
+	copyAgentSettings: *false | bool @want("true or false") @example("copyAgentSettings: true")
+
 	// What a sandbox's output may do at your terminal.
 	terminal: {
 		// Let it write your clipboard and ask for it, as with OSC 52. Otherwise
@@ -66,4 +70,7 @@ package schema
 	mounts:  #Mounts @want("a struct") @example("mounts: \"~/.claude/skills\": source: \"~/.claude/skills\"")
 	secrets: #Secrets @want("a struct") @example("secrets: GITHUB_TOKEN: broker: hosts: [\"api.github.com\"]")
 	egress:  #Egress  @want("a struct") @example("egress: hosts: \"api.example.org\": {}")
+	git?:    #Git     @want("a struct") @example("git: \"github.com/acme/*\": {}")
+	aws?:    #AWS     @want("a struct") @example("aws: {services: [\"s3\"], regions: [\"eu-west-1\"]}")
+	gcloud?: #GCloud  @want("a struct") @example("gcloud: hosts: \"storage.googleapis.com\": {}")
 }

@@ -12,6 +12,17 @@ package schema
 	// Hosts and "*." wildcards that no rule may include, whatever `egress` says.
 	denyHosts?: [...string] @want("a list of hosts") @example("denyHosts: [\"*.paste.example\"]")
 
+	// The most that may be fetched and pushed with a user's git credentials, written as in a spec.
+	// A policy that bounds `egress` or `secrets.names` allows only what it lists here.
+	git?: #Git @want("a struct") @example("git: \"github.com/acme/*\": push: [\"agent/*\"]")
+
+	// The only services and regions for which requests to AWS may be signed. `egress` and `secrets`
+	// hold for `aws` and `gcloud` too, whose secrets are named AWS and GOOGLE_CLOUD.
+	aws: {
+		services?: [...string] @want("a list of services") @example("services: [\"s3\", \"bedrock\"]")
+		regions?: [...string] @want("a list of regions") @example("regions: [\"eu-west-1\"]")
+	} @want("a struct") @example("aws: regions: [\"eu-west-1\"]")
+
 	// Where images, Features and kernels may come from. Each is a registry or a path
 	// within one, in full, as "docker.io/library"; "host"; "oci:" for any layout;
 	// "dockerfile:" for any build; or the start of a kernel's URL or path. It bounds

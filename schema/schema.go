@@ -24,6 +24,10 @@ var (
 	policy string
 	//go:embed agents.cue
 	agents string
+	//go:embed via.cue
+	via string
+	//go:embed own.cue
+	own string
 	//go:embed presets.cue
 	presets string
 )
@@ -38,7 +42,7 @@ func Config() string { return join(spec, agent, service, config) }
 func Policy() string { return join(spec, agent, service, policy) }
 
 // Agents returns the source of #Agents: the agents that a spec can name, by name.
-func Agents() string { return join(spec, agent, service, agents) }
+func Agents() string { return join(spec, agent, service, agents, via, own) }
 
 // Presets returns the source of #Presets: what each of egress.presets allows, by name.
 func Presets() string { return join(presets) }

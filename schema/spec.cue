@@ -83,6 +83,18 @@ package schema
 	// needs approval.
 	egress: #Egress @want("a struct") @example("egress: hosts: \"api.example.org\": {}")
 
+	// Repositories that git can fetch from, with your own credential helper or SSH
+	// keys, which stay on the host. Each needs approval, and none needs a rule in `egress`.
+	git?: #Git @want("a struct") @example("git: \"github.com/acme/*\": {}")
+
+	// Requests to AWS, which the proxy signs with your keys. The sandbox has only
+	// dummy keys, and calls that return credentials are refused. It needs approval.
+	aws?: #AWS @want("a struct") @example("aws: {services: [\"s3\"], regions: [\"eu-west-1\"]}")
+
+	// Requests to Google Cloud, to which the proxy adds a token from your Application
+	// Default Credentials. The sandbox has only a placeholder. It needs approval.
+	gcloud?: #GCloud @want("a struct") @example("gcloud: hosts: \"storage.googleapis.com\": {}")
+
 	// Directories of the sandbox that are kept between this workspace's runs:
 	// absolute, or below "~/". Each run has a private view of them. What it writes
 	// there is kept only once its changes are applied; what `prepare` writes, at once.
@@ -123,6 +135,11 @@ package schema
 
 		// As in `secrets`. They are gone when the agent starts.
 		secrets: #Secrets @want("a struct") @example("secrets: NPM_TOKEN: broker: hosts: [\"npm.example.org\"]")
+
+		// As in `git`, `aws` and `gcloud`. The agent gets none of them.
+		git?:    #Git    @want("a struct") @example("git: \"github.com/acme/*\": {}")
+		aws?:    #AWS    @want("a struct") @example("aws: {services: [\"s3\"], regions: [\"eu-west-1\"]}")
+		gcloud?: #GCloud @want("a struct") @example("gcloud: hosts: \"storage.googleapis.com\": {}")
 
 		// The files that its result depends on, in the syntax of a .gitignore,
 		// besides those that its commands name. While they are unchanged, the result
@@ -375,6 +392,8 @@ package schema
 			// Allows only these HTTP requests, each a method or "*" and a path. In
 			// a path, "*" is any text within a segment and "**" any number of
 			// segments. The query is not judged. Without this, any traffic passes.
+			// "POST /graphql query" allows only GraphQL queries there, and
+			// "POST /graphql mutation createIssue" only that mutation.
 			requests?: [...string] @want("a list of requests") @example("requests: [\"GET /repos/acme/**\"]")
 
 			// The most that one run may send to these hosts together, whichever
@@ -382,6 +401,39 @@ package schema
 			maxUpload?: string | int @want("a size") @example("maxUpload: \"10MiB\"")
 		}
 	} @want("a struct") @example("hosts: \"api.example.org\": {}")
+}
+
+// By repository: a host and a path, without ".git". "*" is any text within a segment,
+// and a last "**" is any further segments. There may be 256.
+#Git: {
+	[string]: {
+		// The branches that may be created or updated, in which "*" is any text. Nothing can
+		// be deleted, and no tag pushed. What is pushed does not pass through `apply`.
+		push: [...string] @want("a list of branches") @example("push: [\"agent/*\"]")
+	}
+}
+
+#AWS: {
+	// The services, by the names with which their requests are signed.
+	services!: [...string] @want("a list of services") @example("services: [\"s3\", \"dynamodb\"]")
+
+	// The regions. The first is the sandbox's AWS_REGION.
+	regions!: [...string] @want("a list of regions") @example("regions: [\"eu-west-1\"]")
+
+	// The profile whose keys are used. The default is what the AWS CLI would use on the host.
+	profile?: string @want("a name") @example("profile: \"dev\"")
+
+	// The only hosts that can be reached, as in `egress.hosts`. The default is each
+	// service's own in each region, which for s3 is every bucket.
+	hosts?: #Egress.hosts @want("a struct") @example("hosts: \"acme-assets.s3.eu-west-1.amazonaws.com\": {}")
+}
+
+#GCloud: {
+	// The APIs that get the token, as in `egress.hosts`: names below googleapis.com, pkg.dev or gcr.io.
+	hosts!: #Egress.hosts @want("a struct") @example("hosts: \"storage.googleapis.com\": {}")
+
+	// The project that the SDKs use where their caller names none. It bounds nothing.
+	project?: string @want("a project's ID") @example("project: \"acme-dev\"")
 }
 
 _manifests: [

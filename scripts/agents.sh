@@ -25,6 +25,11 @@ if [ -n "${LONG-}" ]; then
 	need_agent gemini @google/gemini-cli@0.72.0 @google/gemini-cli@0.72.0
 	need_agent opencode opencode-ai@1.19.5 opencode-linux-x64-baseline@1.19.5
 	need_agent copilot @github/copilot@1.0.102 @github/copilot-linux-x64@1.0.102
+	need_agent pi @earendil-works/pi-coding-agent@1.11.0 @earendil-works/pi-coding-agent@1.11.0
+	for package in jiti@2.7.0 quickjs-wasi@3.6.2 @silvia-odwyer/photon-node@0.3.4; do
+		name=${package%@*}
+		need_agent "pi-${name##*/}" $package $package
+	done
 
 	client=$tools/mcp-client-1.32.3
 	[ -d "$client/node_modules/@modelcontextprotocol" ] ||

@@ -1,14 +1,18 @@
 #!/bin/sh
-# Fetches Docker's real clients for test/containers, once, and copies them into DIR:
-# the CLI and Compose, and with LONG set testcontainers for Node and for Go.
+# Fetches real clients and servers for test/containers and test/credentials, once, and copies them into DIR: sshd,
+# Docker's CLI and Compose, gh, boto3 and MinIO; and with LONG set a current Node, and testcontainers for it and for Go.
 set -eu
 . scripts/setup.sh
 out=$1
 programs=test/containers/testdata
 mkdir -p "$out"
 
+# Installed, it would start a daemon.
+need_packages libwrap0
+dpkg-deb -x "$(need_download openssh-server)" "$out/sshd"
+
 if ! command -v micromamba >/dev/null; then
-	echo "Not testing Docker's clients: they come from conda-forge, which takes micromamba."
+	echo "Not testing the clients of Docker, GitHub and AWS: they come from conda-forge, which takes micromamba."
 	touch "$out/skipped"
 	exit
 fi
@@ -25,6 +29,14 @@ compose=$(from_conda docker-compose 5.5.1)
 mkdir -p "$out/bin" "$out/lib/docker/cli-plugins"
 cp "$cli/bin/docker" "$out/bin"
 cp "$compose/bin/docker-compose" "$out/lib/docker/cli-plugins"
+gh=$(from_conda gh 2.102.0)
+minio=$(from_conda minio-server 2025.01.20.14.49.07)
+boto=$(from_conda boto3 1.43.107)
+cp "$gh/bin/gh" "$minio/bin/minio" "$out/bin"
+mkdir -p "$out/python" # These are plain Python, so the system's own can run them.
+for module in boto3 botocore s3transfer jmespath dateutil urllib3 six.py; do
+	cp -rL "$(find "$boto/lib" -maxdepth 3 -path "*/site-packages/$module" | head -1)" "$out/python"
+done
 [ -n "${LONG-}" ] || exit 0
 
 node=$(from_conda nodejs 22.22.2)

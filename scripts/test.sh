@@ -10,6 +10,7 @@ export CGO_ENABLED=0
 need_packages make groff-base zsh fish git tmux openssh-client procps tinyscheme busybox-static less perl python3 util-linux iproute2 e2fsprogs attr podman qemu-system-x86 libdevmapper1.02.1
 need_packages gcc libc6-dev musl-tools strace gdb # for the promises about real programs
 need_packages git-lfs git-crypt gnupg # for the conversions and signatures of a branch
+need_packages python3-google-auth python3-requests python3-venv # for the credentials
 for pair in runc:runc crun:crun runsc:runsc curl:curl npm:npm keytool:default-jre-headless psql:postgresql-client redis-server:redis-server gosu:gosu; do
 	command -v "${pair%:*}" >/dev/null || need_packages "${pair#*:}"
 done

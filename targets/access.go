@@ -23,6 +23,7 @@ var promises = map[plan.Requirement]string{
 	plan.Syscalls:    "A narrowed kernel interface",
 	plan.Egress:      "Only the egress above",
 	plan.Secrets:     "Secrets only as above",
+	plan.Git:         "Only the repositories and branches above",
 	plan.SecretFiles: "No secret on a disk",
 	plan.Setup:       "Setup has neither the workspace nor secrets",
 	plan.Ports:       "Only the ports above",
@@ -102,6 +103,7 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		}
 		md.line("\n" + who + " can reach its servers on port " + egress.Rule{Ports: run.Ports}.PortList() + ".")
 	}
+	md.git("Git", run.Git)
 	md.secrets("Secrets", run.Secrets, run.Egress)
 	md.services(p)
 	md.containers(p.Containers)
@@ -232,6 +234,9 @@ func (p *page) network(title string, rules egress.Rules) {
 		if !r.Open() {
 			traffic = codeList(r.Requests)
 		}
+		if strings.HasPrefix(r.Preset, egress.CloudPreset) {
+			traffic += ", with that cloud's login only"
+		}
 		if r.MaxUpload > 0 {
 			traffic += fmt.Sprintf(", at most %v in a run", plan.Bytes(r.MaxUpload))
 		}
@@ -242,6 +247,8 @@ func (p *page) network(title string, rules egress.Rules) {
 		}
 		if agent, ok := strings.CutPrefix(r.Preset, egress.AgentPreset); ok {
 			origin = "agent " + text.Code(agent)
+		} else if field, ok := strings.CutPrefix(r.Preset, egress.CloudPreset); ok {
+			origin = text.Code(field)
 		} else if r.Preset != "" {
 			origin = "preset " + text.Code(r.Preset)
 		}
@@ -256,6 +263,21 @@ const vendorTools = "A request's body is not judged. It can ask for the tools th
 	"such as web fetch, web search and remote MCP servers. **Those tools can reach any host**, " +
 	"and carry there what the sandbox has read."
 
+func (p *page) git(title string, grants plan.GitGrants) {
+	if len(grants) == 0 {
+		return
+	}
+	p.section(title, "Repositories", "With the user's own credentials, it may")
+	for _, g := range grants {
+		may := "fetch"
+		if len(g.Push) > 0 {
+			may += ", and **push to " + codeList(g.Push) + "** without review"
+		}
+		p.row(text.Code(string(g.Repositories)), may)
+	}
+	p.line("\nTheir hosts may be at private addresses. Their large files (LFS) go to and come from wherever those hosts say.")
+}
+
 func (p *page) secrets(title string, secrets []plan.Secret, rules egress.Rules) {
 	if len(secrets) == 0 {
 		return
@@ -269,8 +291,13 @@ func (p *page) secrets(title string, secrets []plan.Secret, rules egress.Rules) 
 		if s.From.Variable != "" {
 			from = "env " + from
 		}
+		if s.From.Cloud != "" {
+			from = "login: " + text.Code(strings.TrimPrefix(s.From.String(), "your "))
+		}
 		var gets []string
-		if s.Broker != nil {
+		if s.Cloud == plan.AWS {
+			gets = append(gets, "dummy keys; requests to "+codeList(s.Broker)+" are signed for "+codeList(s.Services)+" in "+codeList(s.Regions))
+		} else if s.Broker != nil {
 			gets = append(gets, "a placeholder, swapped in requests to "+codeList(s.Broker))
 		}
 		if places := grant.InClear(s, rules); len(places) > 0 {

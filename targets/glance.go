@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access"
 	"github.com/agentspec/agentspec/internal/artifact"
@@ -57,6 +58,7 @@ func (p *page) glance(spec *plan.Plan, run artifact.Run, t artifact.Target) {
 	p.row("Send only listed requests to", shortList(limited, "no host"))
 	p.row("Read the value of", shortList(seen, "no secret"))
 	p.row("Use without seeing", shortList(brokered, "no secret"))
+	p.gitAtAGlance(run.Git)
 	if b := run.Image.Build; b != nil {
 		p.row("Start from an image that is built outside the sandbox, by", text.Code(b.Dockerfile))
 	}
@@ -79,6 +81,20 @@ func (p *page) glance(spec *plan.Plan, run artifact.Run, t artifact.Target) {
 	}
 	for _, d := range dangers {
 		p.line("- " + d.Text.Code())
+	}
+}
+
+func (p *page) gitAtAGlance(grants plan.GitGrants) {
+	var fetched, pushed []egress.Repositories
+	for _, g := range grants {
+		fetched = append(fetched, g.Repositories)
+		if len(g.Push) > 0 {
+			pushed = append(pushed, g.Repositories)
+		}
+	}
+	if len(fetched) > 0 {
+		p.row("Fetch with the user's git credentials from", shortList(fetched, ""))
+		p.row("Push, without review, to", shortList(pushed, "no repository"))
 	}
 }
 
@@ -115,5 +131,6 @@ func (p *page) phase(title, about string, phase plan.Phase) {
 		p.line("\nEach step first reads the start-up files of a shell (" + text.Code(string(phase.ShellEnv)) + ").")
 	}
 	p.network(title+"'s network", phase.Egress)
+	p.git(title+"'s git", phase.Git)
 	p.secrets(title+"'s secrets", phase.Secrets, phase.Egress)
 }

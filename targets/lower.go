@@ -72,21 +72,23 @@ func newRun(p *plan.Plan, t artifact.Target) (artifact.Run, error) {
 		return artifact.Run{}, err
 	}
 	run := artifact.Run{
-		Version:   artifact.Version,
-		Target:    t.Name,
-		Image:     *image,
-		Agent:     p.Agent,
-		Command:   p.Command,
-		Processes: p.Start,
-		Sudo:      p.Sudo,
-		Env:       map[string]string{"HOME": home, inside.WorkspaceVariable: inside.Workspace},
-		Workspace: p.Workspace,
-		ProxyEnv:  proxyEnv(),
-		Egress:    append(egress.Rules{}, p.Egress...),
-		Ports:     p.Ports,
-		Limits:    p.Limits,
-		VM:        p.VM,
-		Waive:     p.Overrides[t.Name].Waive,
+		Version:       artifact.Version,
+		Target:        t.Name,
+		Image:         *image,
+		Agent:         p.Agent,
+		AgentSettings: p.AgentSettings,
+		Command:       p.Command,
+		Processes:     p.Start,
+		Sudo:          p.Sudo,
+		Env:           map[string]string{"HOME": home, inside.WorkspaceVariable: inside.Workspace},
+		Workspace:     p.Workspace,
+		ProxyEnv:      proxyEnv(),
+		Egress:        append(egress.Rules{}, p.Egress...),
+		Git:           p.Git,
+		Ports:         p.Ports,
+		Limits:        p.Limits,
+		VM:            p.VM,
+		Waive:         p.Overrides[t.Name].Waive,
 	}
 	if t.Cluster {
 		run.Kubernetes = p.Kubernetes

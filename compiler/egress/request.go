@@ -14,6 +14,7 @@ const maxPath = 8 << 10
 
 // A Request is a method or "*", a space, and a path. In the path, "*" stands for
 // any text within one segment, and a segment "**" for any number of segments.
+// An [Operation] may follow after another space, and the request then allows no other body.
 type Request string
 
 var methodPattern = regexp.MustCompile(`^(\*|[A-Z][A-Z-]*)$`)
@@ -21,7 +22,7 @@ var methodPattern = regexp.MustCompile(`^(\*|[A-Z][A-Z-]*)$`)
 // ParseRequest checks a request pattern and gives it one spelling.
 func ParseRequest(s string) (Request, error) {
 	words := strings.Fields(s)
-	if len(words) != 2 || !strings.HasPrefix(words[1], "/") || !methodPattern.MatchString(strings.ToUpper(words[0])) {
+	if len(words) < 2 || !strings.HasPrefix(words[1], "/") || !methodPattern.MatchString(strings.ToUpper(words[0])) {
 		return "", errors.New("it is not a method and a path")
 	}
 	if strings.ContainsAny(words[1], "?#") {
@@ -39,7 +40,15 @@ func ParseRequest(s string) (Request, error) {
 			return "", errors.New(`"**" must be a whole segment`)
 		}
 	}
-	return Request(strings.ToUpper(words[0]) + " " + words[1]), nil
+	request := Request(strings.ToUpper(words[0]) + " " + words[1])
+	if len(words) == 2 {
+		return request, nil
+	}
+	operation, err := parseOperation(request, words[2:])
+	if err != nil {
+		return "", err
+	}
+	return request.For(operation), nil
 }
 
 // EscapePath percent-encodes what a URL's path cannot hold, and leaves all else as it is.
@@ -104,8 +113,11 @@ func hidesParent(segment string) bool {
 	})
 }
 
-// Matches reports whether r allows a method on a path that [CleanPath] returned.
+// Matches reports whether r allows a method on a path that [CleanPath] returned, whatever the body.
 func (r Request) Matches(method, path string) bool {
+	if _, operation := r.Split(); operation != "" {
+		return false
+	}
 	wantMethod, wantPath, _ := strings.Cut(string(r), " ")
 	return (wantMethod == "*" || wantMethod == method) &&
 		matchSegments(strings.Split(wantPath, "/"), strings.Split(path, "/"), matchSegment)
@@ -113,6 +125,11 @@ func (r Request) Matches(method, path string) bool {
 
 // Covers reports whether r evidently matches every request that other does.
 func (r Request) Covers(other Request) bool {
+	r, wantOperation := r.Split()
+	other, operation := other.Split()
+	if wantOperation != "" && wantOperation != operation {
+		return false
+	}
 	wantMethod, wantPath, _ := strings.Cut(string(r), " ")
 	method, path, _ := strings.Cut(string(other), " ")
 	if wantMethod != "*" && wantMethod != method {

@@ -28,10 +28,16 @@ type Rule struct {
 // AgentPreset comes before an agent's name in the Preset of its rules.
 const AgentPreset = "agent "
 
+// CloudPreset comes before "aws" or "gcloud" in the Preset of that field's rules. They allow only requests with that field's credential.
+const CloudPreset = "cloud "
+
 // Name says where in the spec r comes from.
 func (r Rule) Name() string {
 	if agent, ok := strings.CutPrefix(r.Preset, AgentPreset); ok {
 		return fmt.Sprintf("agent %q", agent)
+	}
+	if field, ok := strings.CutPrefix(r.Preset, CloudPreset); ok {
+		return field
 	}
 	if r.Preset != "" {
 		return fmt.Sprintf("egress.presets %q", r.Preset)
@@ -84,6 +90,13 @@ func (rules Rules) ForPort(port uint16) Rules {
 
 // Open returns the rules that allow any traffic.
 func (rules Rules) Open() Rules { return rules.filter(Rule.Open) }
+
+// ForCloudLogin returns the rules that can grant the use of a cloud's login: those of aws and gcloud, and the agent's for its model.
+func (rules Rules) ForCloudLogin() Rules {
+	return rules.filter(func(r Rule) bool {
+		return strings.HasPrefix(r.Preset, CloudPreset) || strings.HasPrefix(r.Preset, AgentPreset)
+	})
+}
 
 // ForRequest returns the rules that allow a method on a path that [CleanPath] returned.
 func (rules Rules) ForRequest(method, path string) Rules {

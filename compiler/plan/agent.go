@@ -21,6 +21,18 @@ type Agent struct {
 	Earlier       *EarlierAgent     `json:"-"` // nil unless it is made from a preset, and has that preset's note
 }
 
+// ChatGPTLogin is the name of the credential that is a sign-in to a ChatGPT plan.
+const ChatGPTLogin = "CHATGPT_LOGIN"
+
+// An AgentSetting is a file or directory of the user's own for their agent, of which the sandbox's home gets a copy.
+type AgentSetting struct {
+	Path string `json:"path"` // relative to either home
+
+	// Merged says that it is a file of JSON, TOML or YAML, which goes below the preset's without its keys and without Omit.
+	Merged bool     `json:"merged,omitempty"`
+	Omit   []string `json:"omit,omitempty"` // names of settings, with dots between their parts, in which "*" is any text
+}
+
 // An EarlierAgent is how the same spec's agent differed before the presets had hooks and a note.
 // With it, an approval of that time still holds. It is never run.
 type EarlierAgent struct {
@@ -54,6 +66,7 @@ type Install struct {
 	NPM     string           `json:"npm,omitempty"`
 	Version string           `json:"version,omitempty"` // as the spec asks for it
 	Builds  map[Build]string `json:"builds,omitempty"`  // the optional dependencies of NPM that stand in for it
+	With    []string         `json:"with,omitempty"`    // the dependencies of NPM that are fetched too
 	Program string           `json:"program,omitempty"` // a pattern for the executable within the package
 	Pin     *AgentPin        `json:"pin,omitempty"`     // nil until locked, and if no image could take it
 	Script  Phase            `json:"script,omitzero"`
@@ -70,6 +83,7 @@ const AnyBuild Build = "any"
 type AgentPin struct {
 	Version  string            `json:"version"`
 	Packages map[Build]Package `json:"packages"`
+	With     []Package         `json:"with,omitempty"` // in the order of [Install.With]
 }
 
 // A Package is one archive of an npm registry.

@@ -16,6 +16,8 @@ type Phase struct {
 	Egress   egress.Rules      `json:"egress"`
 	Secrets  []Secret          `json:"secrets,omitempty"`
 	Env      map[string]string `json:"env,omitempty"` // the variables that presets set for their package managers
+	// Git is set only for prepare.
+	Git GitGrants `json:"git,omitempty"`
 	// Inputs is set only for prepare. It lists the files that the result depends on, in gitignore syntax.
 	Inputs []string `json:"inputs,omitempty"`
 	// ShellEnv is set only for prepare.

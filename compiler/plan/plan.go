@@ -18,6 +18,7 @@ import (
 type Plan struct {
 	Image          Image
 	Agent          *Agent            // nil if there is none
+	AgentSettings  []AgentSetting    // only the user's own configuration adds any
 	Command        []string          // the agent's interactive one, if there is an agent; empty for the image's own
 	Env            map[string]string // literal values, on top of the image's
 	RunOnly        []string          // the names in Env that setup and prepare do not get; sorted
@@ -26,6 +27,7 @@ type Plan struct {
 	Mounts         []Mount           // sorted by Path
 	Secrets        []Secret          // sorted by Name
 	Egress         egress.Rules      // with presets expanded; those that follow mirrors, once the Plan is pinned
+	Git            GitGrants         // sorted by Repositories
 	PresetEnv      map[string]string // the variables that presets set for their package managers; Env wins over them
 	Caches         []string          // paths of the sandbox, as in [Mount.Path]
 	Setup, Prepare Phase
@@ -114,6 +116,7 @@ const (
 	RootService Requirement = "services.root"
 	DockerAPI   Requirement = "containers"
 	Sudo        Requirement = "sudo"
+	Git         Requirement = "git"
 )
 
 // The requirements that every sandbox must meet. No waiver can name them.
@@ -132,7 +135,7 @@ func Promises() []Requirement { return []Requirement{Files, Network, Privileges,
 
 // AllRequirements lists all that any spec can ask of a target.
 func AllRequirements() []Requirement {
-	return append(Promises(), Egress, Secrets, SecretFiles, Mounts, Writable, Ports, Setup,
+	return append(Promises(), Egress, Git, Secrets, SecretFiles, Mounts, Writable, Ports, Setup,
 		Services, RootService, DockerAPI, Sudo, CPUs, Memory, Pids, Disk, Time, Tokens, HostRoot)
 }
 
@@ -154,6 +157,9 @@ func (p *Plan) Requirements() []Requirement {
 	}
 	if len(p.Egress)+len(p.Prepare.Egress) > 0 {
 		requirements = append(requirements, Egress)
+	}
+	if len(p.Git)+len(p.Prepare.Git) > 0 {
+		requirements = append(requirements, Git)
 	}
 	if len(p.AllSecrets()) > 0 {
 		requirements = append(requirements, Secrets)

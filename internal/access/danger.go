@@ -80,13 +80,19 @@ func (s Summary) Dangers() (dangers []Danger) {
 				add(r.Field, Say("anyone can get a name under %s, and so receive what the sandbox sends", r.Host))
 			}
 		}
+		for _, g := range phase.Git {
+			if len(g.Push) > 0 {
+				add(g.Field.Key("push"), plain("what the sandbox pushes to "), list(g.Push), Say(" of %s", g.Repositories),
+					plain(" is not seen by apply or its marks, and the repository's CI may run it"))
+			}
+		}
 		for _, secret := range phase.Secrets {
 			if places := grant.InClear(secret, phase.Egress); len(places) > 0 {
 				add(secret.Field, Say("the sandbox can have %s sent in clear to ", secret.Name),
 					list(places), plain(", "+grant.UnlessTLSOnly))
 			}
 			for _, host := range secret.Broker {
-				if isSharedWildcard(host) {
+				if isSharedWildcard(host) && secret.Cloud != plan.AWS { // Its keys are never sent.
 					add(secret.Field,
 						Say("anyone can get a name under %s, and so receive the real value of %s", string(host), secret.Name))
 				}
@@ -109,6 +115,9 @@ func (s Summary) uploadSinks(rules egress.Rules) (hosts []egress.Pattern) {
 }
 
 func mayHaveBody(q egress.Request) bool {
+	if _, operation := q.Split(); operation == egress.Query {
+		return false
+	}
 	method, _, _ := strings.Cut(string(q), " ")
 	return method != http.MethodGet && method != http.MethodHead && method != http.MethodOptions
 }

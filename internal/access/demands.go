@@ -14,6 +14,7 @@ import (
 type Demands struct {
 	Egress     []egress.Rules // the rules of each phase
 	Secrets    []plan.Secret
+	Git        plan.GitGrants
 	Mounts     []plan.Mount
 	Included   []Named // ignored files and the workspace's root, by their paths from the spec
 	Images     []Named // images, Features, kernels and the registry of a cluster
@@ -113,6 +114,9 @@ func (d *Demands) addPackages(p *plan.Plan) {
 	}
 	install := p.Agent.Install
 	d.Packages = append(d.Packages, Named{install.NPM, "agent.install.npm"})
+	for i, name := range install.With {
+		d.Packages = append(d.Packages, Named{name, diag.Field("agent.install.with").Index(i)})
+	}
 	for _, build := range slices.Sorted(maps.Keys(install.Builds)) {
 		d.Packages = append(d.Packages, Named{install.Builds[build], diag.Field("agent.install.builds").Key(string(build))})
 	}

@@ -31,6 +31,7 @@ var samples = map[string]sample{
 	"setup.egress":                         {spec: `setup: {run: ["x"], egress: hosts: "a.test": {}}`, word: "a.test", policy: `egress: {}`},
 	"prepare.egress and prepare.secrets":   {spec: `prepare: {run: ["x"], secrets: KEY: {}}`, word: "KEY", policy: `secrets: names: []`},
 	"agent.install.egress":                 {spec: ownAgent + `{run: ["x"], egress: hosts: "a.test": {}}}`, word: "a.test", policy: `egress: {}`},
+	"git and prepare.git":                  {spec: `git: "g.test/acme/*": push: ["agent/*"]`, word: "g.test/acme/*", policy: `git: "g.test/acme/*": {}`},
 	"mounts":                               {spec: `mounts: "/m": source: "~/datasets"`, word: "~/datasets", policy: `mounts: {}`},
 	"services":                             {spec: `services: db: image: dockerfile: "Db.Dockerfile"`, word: "Db.Dockerfile", policy: `images: ["r.test"]`},
 	"services.egress and services.secrets": {spec: aService + `egress: hosts: "a.test": {}}`, word: "a.test", policy: `egress: {}`},
@@ -53,6 +54,9 @@ func TestEveryGrantIsKnownToApprovalReviewPolicyAndThePage(t *testing.T) {
 	for _, name := range access.GrantRows() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			if name == "copyAgentSettings" {
+				t.Skip("only config.cue can ask for it, and testdata/script/ownsettings.txtar does")
+			}
 			s, ok := samples[name]
 			if !ok {
 				t.Fatal("add a sample for it")

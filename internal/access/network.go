@@ -14,6 +14,8 @@ import (
 func (c *comparison) scope(during string, before, now Scope) {
 	first := len(c.found)
 	c.egress(before.Egress, now.Egress)
+	c.cloudRules(before.Egress, now.Egress)
+	c.loginRules(before, now)
 	c.uploads(before.Egress, now.Egress)
 	c.secrets(before.Secrets, now.Secrets)
 	for i := first; i < len(c.found); i++ {
@@ -98,6 +100,9 @@ func origin(r egress.Rule) Phrase {
 	if agent, ok := strings.CutPrefix(r.Preset, egress.AgentPreset); ok {
 		return Say(" (agent %s)", agent)
 	}
+	if field, ok := strings.CutPrefix(r.Preset, egress.CloudPreset); ok {
+		return Say(" (%s)", field)
+	}
 	return Say(" (preset %s)", r.Preset)
 }
 
@@ -125,9 +130,12 @@ func (c *comparison) secrets(before, now []plan.Secret) {
 		if s.From.Env != s.Name {
 			text = text.then(plain(", from "), source(s.From), plain(","))
 		}
-		if s.Broker != nil {
+		switch {
+		case s.Cloud == plan.AWS:
+			text = text.then(plain(" can now sign for "), list(s.Services), plain(" in "), list(s.Regions), plain(", at "), list(s.Broker))
+		case s.Broker != nil:
 			text = text.then(plain(" can now be sent to "), list(s.Broker))
-		} else {
+		default:
 			text = text.then(plain(" can now be read, in "), deliveryOf(s))
 		}
 		c.add(Widened, "secret", s.Field, text)
@@ -161,6 +169,7 @@ func (c *comparison) secret(was, is plan.Secret) {
 	case was.Env != is.Env || was.File != is.File:
 		note(Changed, plain(" is now in "), deliveryOf(is))
 	}
+	c.signing(was, is)
 	if was.Prefix != is.Prefix { // the placeholder is no secret, however it starts
 		note(Changed, Say(" now has a placeholder that starts with %s, not %s", is.Prefix, was.Prefix))
 	}
@@ -179,6 +188,12 @@ func uncovered(some, all []egress.Pattern) []egress.Pattern {
 
 func source(s plan.SecretSource) Phrase {
 	switch {
+	case s.Profile != "":
+		return Say("the AWS profile %s", s.Profile)
+	case s.Cloud == plan.AWS:
+		return plain("the user's current AWS profile")
+	case s.Cloud == plan.Google:
+		return plain("the user's Application Default Credentials")
 	case s.Variable != "":
 		return Say("the env file %s", s.File)
 	case s.File != "":

@@ -20,36 +20,38 @@ import (
 
 // A Summary is all of a Plan that bears on access. The zero value grants nothing.
 type Summary struct {
-	Grants     []grant.Grant                      `json:"grants"` // in words; with none, there is nothing to approve
-	Mounts     []plan.Mount                       `json:"mounts,omitempty"`
-	Home       string                             `json:"home,omitempty"` // what "~" is in the sandbox; empty if that is not known
-	Run        Scope                              `json:"run"`
-	Setup      Scope                              `json:"setup,omitzero"`
-	Prepare    Scope                              `json:"prepare,omitzero"`
-	Install    Scope                              `json:"install,omitzero"` // the script that installs the agent
-	Services   []Service                          `json:"services,omitempty"`
-	Containers *plan.Containers                   `json:"containers,omitempty"`
-	Caches     []string                           `json:"caches,omitempty"`
-	Ports      []uint16                           `json:"ports,omitempty"`
-	Sudo       bool                               `json:"sudo,omitempty"`
-	History    bool                               `json:"history,omitempty"`
-	Branches   []string                           `json:"branches,omitempty"`
-	Root       string                             `json:"root,omitempty"`
-	Include    []string                           `json:"include,omitempty"`
-	Exclude    []string                           `json:"exclude,omitempty"`
-	Limits     plan.Limits                        `json:"limits,omitzero"`
-	Targets    []plan.Target                      `json:"targets,omitempty"`
-	Waivers    map[plan.Target][]plan.Requirement `json:"waivers,omitempty"`
-	Private    []plan.Private                     `json:"private,omitempty"`
-	Settings   []Setting                          `json:"settings,omitempty"`
+	Grants        []grant.Grant                      `json:"grants"` // in words; with none, there is nothing to approve
+	Mounts        []plan.Mount                       `json:"mounts,omitempty"`
+	Home          string                             `json:"home,omitempty"` // what "~" is in the sandbox; empty if that is not known
+	Run           Scope                              `json:"run"`
+	Setup         Scope                              `json:"setup,omitzero"`
+	Prepare       Scope                              `json:"prepare,omitzero"`
+	Install       Scope                              `json:"install,omitzero"` // the script that installs the agent
+	Services      []Service                          `json:"services,omitempty"`
+	Containers    *plan.Containers                   `json:"containers,omitempty"`
+	Caches        []string                           `json:"caches,omitempty"`
+	Ports         []uint16                           `json:"ports,omitempty"`
+	Sudo          bool                               `json:"sudo,omitempty"`
+	History       bool                               `json:"history,omitempty"`
+	Branches      []string                           `json:"branches,omitempty"`
+	Root          string                             `json:"root,omitempty"`
+	Include       []string                           `json:"include,omitempty"`
+	AgentSettings []plan.AgentSetting                `json:"agentSettings,omitempty"`
+	Exclude       []string                           `json:"exclude,omitempty"`
+	Limits        plan.Limits                        `json:"limits,omitzero"`
+	Targets       []plan.Target                      `json:"targets,omitempty"`
+	Waivers       map[plan.Target][]plan.Requirement `json:"waivers,omitempty"`
+	Private       []plan.Private                     `json:"private,omitempty"`
+	Settings      []Setting                          `json:"settings,omitempty"`
 
 	source *diag.Source // nil once stored
 }
 
-// A Scope is the egress and secrets of one phase.
+// A Scope is the egress, secrets and repositories of one phase.
 type Scope struct {
-	Egress  egress.Rules  `json:"egress,omitempty"`
-	Secrets []plan.Secret `json:"secrets,omitempty"`
+	Egress  egress.Rules   `json:"egress,omitempty"`
+	Secrets []plan.Secret  `json:"secrets,omitempty"`
+	Git     plan.GitGrants `json:"git,omitempty"`
 }
 
 // A Facts is what a Plan does not say of itself.
@@ -94,6 +96,9 @@ func Summarize(p *plan.Plan, facts Facts) Summary {
 		Settings: settings(p, facts),
 		source:   p.Source,
 	}
+	s.AgentSettings = p.AgentSettings
+	s.Run.Git = p.Git
+	s.Prepare.Git = p.Prepare.Git
 	s.Containers = p.Containers
 	for i, m := range s.Mounts {
 		s.Mounts[i].Source = facts.Path(m.Source)
@@ -115,7 +120,7 @@ func Summarize(p *plan.Plan, facts Facts) Summary {
 }
 
 func scope(rules egress.Rules, secrets []plan.Secret, facts Facts) Scope {
-	s := Scope{slices.Clone(rules), slices.Clone(secrets)}
+	s := Scope{Egress: slices.Clone(rules), Secrets: slices.Clone(secrets)}
 	for i, secret := range s.Secrets {
 		if secret.From.File != "" {
 			s.Secrets[i].From.File = facts.Path(secret.From.File)
@@ -166,5 +171,5 @@ func (s Summary) WithPrivate(p plan.Private) Summary {
 
 func (s Summary) hasSecrets() bool {
 	inService := slices.ContainsFunc(s.Services, func(service Service) bool { return service.Sandbox.hasSecrets() })
-	return len(s.Run.Secrets)+len(s.Prepare.Secrets) > 0 || inService
+	return len(s.Run.Secrets)+len(s.Prepare.Secrets)+len(s.Run.Git)+len(s.Prepare.Git) > 0 || inService
 }

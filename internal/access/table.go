@@ -32,8 +32,9 @@ type row struct {
 
 // The values within types that a Plan holds in several places.
 const (
-	ruleValues    = "Host Ports Private Address Requests MaxUpload Preset"
-	secretValues  = "Name Optional Env File Broker Prefix From.Env From.File From.Variable From.Command From.Keyring From.Refresh"
+	ruleValues   = "Host Ports Private Address Requests MaxUpload Preset"
+	secretValues = "Name Optional Env File Broker Prefix From.Env From.File From.Variable From.Command From.Keyring From.Refresh " +
+		"Cloud Services Regions From.Cloud From.Profile From.ChatGPT"
 	featureValues = "Ref Digest Options Env Refused"
 	buildValues   = "Build.Dockerfile Build.Context Build.Args Build.Digest Build.Target"
 	roleValues    = "Name Aliases Localhost LocalhostPorts Ports Entrypoint Command Dir User Root Files Data After Once Ready ReadyWithin"
@@ -64,6 +65,14 @@ var table = []row{
 		grants:    scopeGrants(grant.PrepareScope),
 		compare:   func(c *comparison) { c.scope("in prepare, ", c.before.Prepare, c.now.Prepare) },
 		demands:   scopeDemands(grant.PrepareScope),
+		described: true,
+	},
+	{
+		name:      "git and prepare.git",
+		holds:     append(within("Git", "Repositories Push"), within("Prepare.Git", "Repositories Push")...),
+		grants:    gitGrants,
+		compare:   (*comparison).git,
+		demands:   func(d *Demands, p *plan.Plan) { d.Git = slices.Concat(p.Git, p.Prepare.Git) },
 		described: true,
 	},
 	{
@@ -158,6 +167,13 @@ var table = []row{
 		described: true,
 	},
 	{
+		name:    "copyAgentSettings",
+		holds:   within("AgentSettings", "Path Merged Omit"),
+		grants:  agentSettingGrants,
+		compare: (*comparison).agentSettings,
+		demands: (*Demands).addAgentSettings,
+	},
+	{
 		name:    "workspace.exclude",
 		holds:   []string{"Workspace.Exclude"},
 		compare: (*comparison).exclude,
@@ -220,7 +236,8 @@ var table = []row{
 		holds: within("Agent", "Name Args Conversations Env Files Credentials Note.Files Note.OnlyLast Earlier.Files Earlier.NewEnv "+
 			"Commands.Interactive Commands.Headless Commands.Resume Commands.ResumeHeadless "+
 			"Install.NPM Install.Version Install.Builds Install.Program Install.Needs Install.Script.Run Install.Script.Env "+
-			"Install.Pin.Version Install.Pin.Packages.Name Install.Pin.Packages.Version Install.Pin.Packages.Integrity"),
+			"Install.Pin.Version Install.Pin.Packages.Name Install.Pin.Packages.Version Install.Pin.Packages.Integrity "+
+			"Install.With Install.Pin.With.Name Install.Pin.With.Version Install.Pin.With.Integrity"),
 		settings: (*settingList).agent,
 		demands:  (*Demands).addPackages,
 	},

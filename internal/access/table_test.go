@@ -11,7 +11,7 @@ import (
 )
 
 // neverSet holds the values that share a type with others, and that the compiler never sets.
-var neverSet = regexp.MustCompile(`^(Setup\.(Secrets|Inputs|ShellEnv)|Prepare\.Features|Agent\.Install\.Script\.(Features|Secrets|Inputs|ShellEnv)|` +
+var neverSet = regexp.MustCompile(`^(Setup\.(Secrets|Git|Inputs|ShellEnv)|Prepare\.Features|Agent\.Install\.Script\.(Features|Secrets|Git|Inputs|ShellEnv)|` +
 	`Overrides\.Image\.Build|(Overrides\.)?Image\.Pin\.Platforms\.Service|Services\.Limits\.(Time|Tokens))\b`)
 
 // notAccess holds what says nothing of what a sandbox can do.

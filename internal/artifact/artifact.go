@@ -45,12 +45,13 @@ type Artifact struct {
 
 // Run is run.json: all that the runner needs besides the native file.
 type Run struct {
-	Version   int         `json:"version"`
-	Target    plan.Target `json:"target"`
-	Image     plan.Image  `json:"image"`
-	HostPaths []string    `json:"hostPaths,omitempty"` // what image "host" takes from the host, where present
-	Agent     *plan.Agent `json:"agent,omitempty"`
-	Command   []string    `json:"command,omitempty"`
+	Version       int                 `json:"version"`
+	Target        plan.Target         `json:"target"`
+	Image         plan.Image          `json:"image"`
+	HostPaths     []string            `json:"hostPaths,omitempty"` // what image "host" takes from the host, where present
+	Agent         *plan.Agent         `json:"agent,omitempty"`
+	AgentSettings []plan.AgentSetting `json:"agentSettings,omitempty"`
+	Command       []string            `json:"command,omitempty"`
 	// ImageEnv is NAME=VALUE in order, on top of the image's variables, to which a value may refer.
 	ImageEnv  []string           `json:"imageEnv,omitempty"`
 	Env       map[string]string  `json:"env"`              // variables on top of the image's
@@ -65,6 +66,7 @@ type Run struct {
 	Mounts    []plan.Mount       `json:"mounts"`              // with absolute paths
 	Secrets   []plan.Secret      `json:"secrets"`             // with absolute paths, and no values
 	Egress    egress.Rules       `json:"egress"`
+	Git       plan.GitGrants     `json:"git,omitempty"`
 	Ports     []uint16           `json:"ports,omitempty"`
 	Limits    plan.Limits        `json:"limits"`
 	VM        plan.VM            `json:"vm,omitzero"` // the VM settings that the target uses

@@ -51,6 +51,9 @@ func (b Builder) agentLayer(below string) *layer {
 		at := path.Join(agentsDir, agent.Name)
 		link := path.Join(img.binDir(), agent.Program())
 		l.key = b.packageKey(pkg)
+		for _, dependency := range install.Pin.With {
+			l.key += " " + b.packageKey(dependency)
+		}
 		l.shown = []string{fmt.Sprintf("%s@%s, as %s", install.NPM, install.Pin.Version, link)}
 		l.run = []string{fmt.Sprintf(`set -- %s; chmod 755 "$1"; mkdir -p %s; ln -sf "$1" %s`,
 			shellPattern(path.Join(at, install.Program)), text.Shell(path.Dir(link)), text.Shell(link))}
@@ -59,7 +62,13 @@ func (b Builder) agentLayer(below string) *layer {
 			if err != nil {
 				return nil, err
 			}
-			return map[string]string{at: dir}, img.canRun(agent, dir)
+			dirs := map[string]string{at: dir}
+			for _, dependency := range install.Pin.With { // Node looks in each node_modules above a program.
+				if dirs[path.Join(agentsDir, "node_modules", dependency.Name)], err = b.fetchPackage(ctx, dependency); err != nil {
+					return nil, err
+				}
+			}
+			return dirs, img.canRun(agent, dir)
 		}
 	}
 	return l

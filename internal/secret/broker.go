@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/compiler/plan"
 )
 
 func (e *entry) goesTo(host egress.Host) bool {
@@ -22,8 +23,9 @@ func (v *Vault) Brokers(host egress.Host) bool {
 
 // NeedlesOf returns the needles of the secrets that are brokered to host. No other secret may be
 // masked in its replies: a host that repeats the sandbox's text would then confirm guesses at that secret.
+// The keys of AWS are not sent, and have [Signer.Needles].
 func (v *Vault) NeedlesOf(host egress.Host) Needles {
-	return v.needlesWhere(func(e *entry) bool { return e.goesTo(host) })
+	return v.needlesWhere(func(e *entry) bool { return e.goesTo(host) && e.Cloud != plan.AWS })
 }
 
 // PlaceholdersOf returns, by name, the placeholders of the secrets that are brokered to host.
@@ -31,7 +33,7 @@ func (v *Vault) NeedlesOf(host egress.Host) Needles {
 func (v *Vault) PlaceholdersOf(host egress.Host) map[string][]byte {
 	placeholders := map[string][]byte{}
 	for _, e := range v.entries {
-		if e.goesTo(host) {
+		if e.goesTo(host) && e.Cloud != plan.AWS {
 			placeholders[e.Name] = []byte(strings.TrimPrefix(e.placeholder, e.Prefix))
 		}
 	}
@@ -43,7 +45,7 @@ func (v *Vault) PlaceholdersOf(host egress.Host) map[string][]byte {
 func (v *Vault) Issued(text string) bool {
 	return slices.ContainsFunc(v.entries, func(e *entry) bool {
 		if e.Broker != nil {
-			return text == e.placeholder
+			return text == e.placeholder && e.Cloud != plan.AWS
 		}
 		v.mu.Lock()
 		defer v.mu.Unlock()
@@ -101,7 +103,7 @@ var descriptiveHeaders = []string{
 func (v *Vault) Inject(ctx context.Context, host egress.Host, header http.Header, t Transport) ([]string, error) {
 	var used []string
 	for _, e := range v.entries {
-		if !e.goesTo(host) {
+		if !e.goesTo(host) || e.Cloud == plan.AWS {
 			continue
 		}
 		for name, values := range header {
@@ -121,8 +123,37 @@ func (v *Vault) Inject(ctx context.Context, host egress.Host, header http.Header
 				used = append(used, e.Name)
 			}
 		}
+		if slices.Contains(used, e.Name) {
+			e.nameAccount(header)
+		}
 	}
 	return slices.Compact(used), nil
+}
+
+// CarriedBy returns the secrets of a host whose placeholders are in a header. It finds all that [Vault.Inject] would swap.
+func (v *Vault) CarriedBy(host egress.Host, header http.Header) (carried []plan.Secret) {
+	for _, e := range v.entries {
+		holds := func(value string) bool {
+			text, _ := decodeBasic(value)
+			return strings.Contains(text, strings.TrimPrefix(e.placeholder, e.Prefix))
+		}
+		for _, values := range header {
+			if e.goesTo(host) && slices.ContainsFunc(values, holds) {
+				carried = append(carried, e.Secret)
+				break
+			}
+		}
+	}
+	return carried
+}
+
+// nameAccount adds the header that goes with a token of ChatGPT.
+func (e *entry) nameAccount(header http.Header) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.account != "" {
+		header.Set("Chatgpt-Account-Id", e.account)
+	}
 }
 
 // decodeBasic returns the credentials in a Basic header, or any other header as it is, and how to turn them back.

@@ -40,6 +40,9 @@ func (n needle) withText(text string) needle {
 // Needles are the texts that give secrets away. Each stands for a whole value, so a match confirms no guess at a part.
 type Needles []needle
 
+// NeedlesFor returns the needles of a credential that no vault holds.
+func NeedlesFor(name, value string) Needles { return needlesFor(name, value) }
+
 // needlesFor returns a value and its usual encodings: for a URL, for JSON, and
 // in base64 at each of the three offsets that it can have within a longer text.
 func needlesFor(name, value string) Needles {

@@ -32,21 +32,21 @@ func Share(ctx context.Context) context.Context {
 	return context.WithValue(ctx, sharedKey{}, &shared{answers: map[string]answer{}})
 }
 
-// readShared is read, and also returns when the value was read.
-func readShared(ctx context.Context, source plan.SecretSource, dir string) (string, time.Time, error) {
+// readShared is read, and also returns when the value was read. It returns none that was read at or before stale.
+func readShared(ctx context.Context, source plan.SecretSource, dir string, stale time.Time) (reading, time.Time, error) {
 	s, ok := ctx.Value(sharedKey{}).(*shared)
 	if !ok || len(source.Command) == 0 && source.Keyring == "" {
-		value, err := read(ctx, source, dir)
-		return value, time.Now(), err
+		found, err := read(ctx, source, dir)
+		return found, time.Now(), err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	key := fmt.Sprintf("%q %q", source.Command, source.Keyring)
 	a, known := s.answers[key]
-	if !known || a.err != nil || source.Refresh > 0 && time.Since(a.at) >= source.Refresh.Duration() {
-		value, err := read(ctx, source, dir)
+	if !known || a.err != nil || !a.at.After(stale) || source.Refresh > 0 && time.Since(a.at) >= source.Refresh.Duration() {
+		value, err := readText(ctx, source, dir)
 		a = answer{valueOf(value), err, time.Now()}
 		s.answers[key] = a
 	}
-	return a.value(), a.at, a.err
+	return reading{value: a.value()}, a.at, a.err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/program"
+	"github.com/agentspec/agentspec/internal/secret/chatgpt"
 	"github.com/agentspec/agentspec/internal/secret/login"
 )
 
@@ -26,8 +27,27 @@ type absentError string
 
 func (a absentError) Error() string { return string(a) }
 
+// A reading is what a source held.
+type reading struct {
+	value   string
+	expires time.Time // zero if the source does not say
+	account string    // that of ChatGPT, which must be named beside its token
+}
+
 // read returns what a source holds. Its errors hold nothing of that.
-func read(ctx context.Context, source plan.SecretSource, dir string) (string, error) {
+func read(ctx context.Context, source plan.SecretSource, dir string) (reading, error) {
+	switch {
+	case source.Cloud == plan.Google:
+		return readGoogle(ctx)
+	case source.ChatGPT:
+		session, err := chatgpt.Current(ctx, source.File)
+		return reading{session.AccessToken, session.Expires, session.Account}, err
+	}
+	value, err := readText(ctx, source, dir)
+	return reading{value: value}, err
+}
+
+func readText(ctx context.Context, source plan.SecretSource, dir string) (string, error) {
 	var data []byte
 	var err error
 	switch {
@@ -38,6 +58,8 @@ func read(ctx context.Context, source plan.SecretSource, dir string) (string, er
 		if errors.Is(err, fs.ErrNotExist) {
 			err = absentError("there is no such file")
 		}
+	case source.Cloud == plan.AWS:
+		return readAWS(ctx, source.Profile)
 	case source.Keyring != "":
 		return login.FromKeyring(ctx, source.Keyring)
 	case len(source.Command) > 0:

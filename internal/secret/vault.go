@@ -3,6 +3,7 @@
 package secret
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -42,9 +43,20 @@ type entry struct {
 	tlsOnly     bool
 	needles     Needles // the needles of every value that the secret has had
 
-	mu    sync.Mutex
-	value Value
-	read  time.Time
+	mu      sync.Mutex
+	value   Value
+	account string // see [reading]
+	read    time.Time
+	due     time.Time // when it is read again; zero for never
+}
+
+// renewBefore is how long before its end a value is read again, unless that is over half of its life.
+const renewBefore = 5 * time.Minute
+
+// placeholderOf returns what stands for a secret in a run.
+func placeholderOf(s plan.Secret, run string) string {
+	name := cmp.Or(string(s.Cloud), s.Name)
+	return fmt.Sprintf("%sagentspec-placeholder-%.13x", s.Prefix, sha256.Sum256([]byte(run+" "+name)))
 }
 
 // Open reads each secret from its source, by name. Commands run in dir. A secret
@@ -55,8 +67,7 @@ func Open(ctx context.Context, secrets []plan.Secret, sources map[string]plan.Se
 	var failures []error
 	for _, s := range secrets {
 		s.From = sources[s.Name]
-		suffix := fmt.Sprintf("%.13x", sha256.Sum256([]byte(run+" "+s.Name)))
-		e := &entry{Secret: s, placeholder: s.Prefix + "agentspec-placeholder-" + suffix}
+		e := &entry{Secret: s, placeholder: placeholderOf(s, run), tlsOnly: s.Cloud == plan.Google}
 		_, err := v.current(ctx, e)
 		reason, isAbsent := errors.AsType[absentError](err)
 		switch {
@@ -65,6 +76,8 @@ func Open(ctx context.Context, secrets []plan.Secret, sources map[string]plan.Se
 		case isAbsent && s.Optional:
 			v.absent = append(v.absent, s.Name)
 			debug.Decide(ctx, "leave out an optional secret", "name", s.Name, "reason", reason)
+		case s.From.Cloud != "" || s.From.ChatGPT: // It has a hint of its own.
+			return v, err
 		default:
 			failures = append(failures, err)
 		}
@@ -99,29 +112,64 @@ func (v *Vault) checkSharedFiles() error {
 func (v *Vault) current(ctx context.Context, e *entry) (Value, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.value != nil && (e.From.Refresh == 0 || time.Since(e.read) < e.From.Refresh.Duration()) {
+	// A laptop's monotonic clock stops while it sleeps, and a token's life does not.
+	if e.value != nil && (e.due.IsZero() || time.Now().Round(0).Before(e.due)) {
 		return e.value, nil
 	}
-	s, at, err := readShared(ctx, e.From, v.dir)
-	if e.File == "" || len(e.From.Command) > 0 { // a file that is handed over as a file keeps its bytes
-		s = strings.TrimRight(strings.TrimPrefix(s, "\ufeff"), "\r\n")
-	}
-	switch {
-	case err != nil:
-	case strings.TrimSpace(s) == "":
-		err = absentError("it is empty")
-	case e.Broker != nil && !httpguts.ValidHeaderFieldValue(s):
-		err = errors.New("it holds a line break or a control character, which no header can")
-	case e.Env && strings.Contains(s, "\x00"):
-		err = errors.New("it holds a NUL, which no variable can")
+	found, at, err := readShared(ctx, e.From, v.dir, e.read)
+	if err == nil {
+		err = v.take(e, found, at)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the secret %s from %v: %w", e.Name, e.From, err)
 	}
-	e.value = valueOf(s)
-	e.read = at
-	v.remember(e, strings.TrimSpace(strings.TrimPrefix(s, "\ufeff")))
 	return e.value, nil
+}
+
+// take checks what was read at some time, and makes it the secret's value.
+func (v *Vault) take(e *entry, found reading, at time.Time) error {
+	s := found.value
+	if e.File == "" || len(e.From.Command) > 0 { // a file that is handed over as a file keeps its bytes
+		s = strings.TrimRight(strings.TrimPrefix(s, "\ufeff"), "\r\n")
+	}
+	hidden := []string{strings.TrimSpace(strings.TrimPrefix(s, "\ufeff"))}
+	switch {
+	case strings.TrimSpace(s) == "":
+		return absentError("it is empty")
+	case e.Cloud == plan.AWS:
+		keys, expires, err := parseAWS(s)
+		if err != nil {
+			return err
+		}
+		found.expires = expires
+		hidden = []string{keys.AccessKeyID, keys.SecretAccessKey, cmp.Or(keys.SessionToken, keys.SecretAccessKey)}
+	case e.Broker != nil && !httpguts.ValidHeaderFieldValue(s):
+		return errors.New("it holds a line break or a control character, which no header can")
+	case e.Env && strings.Contains(s, "\x00"):
+		return errors.New("it holds a NUL, which no variable can")
+	}
+	e.value = valueOf(s)
+	e.account = found.account
+	e.read = at
+	e.due = dueAt(at, e.From.Refresh.Duration(), found.expires)
+	for _, text := range hidden {
+		v.remember(e, text)
+	}
+	return nil
+}
+
+// dueAt returns when a value that was read at some time is read again: after refresh, or before it expires. Either may be zero.
+func dueAt(at time.Time, refresh time.Duration, expires time.Time) (due time.Time) {
+	if refresh > 0 {
+		due = at.Add(refresh)
+	}
+	if expires.IsZero() {
+		return due
+	}
+	if early := expires.Add(-min(renewBefore, expires.Sub(at)/2)); due.IsZero() || early.Before(due) {
+		return early
+	}
+	return due
 }
 
 // remember adds a text to those that are masked and searched for. Old values stay, as they may still be good.
@@ -176,9 +224,14 @@ func (v *Vault) HandedOver() (names []string) {
 // Env returns the sandbox's variables: placeholders, and the values that the spec hands over.
 func (v *Vault) Env() (env []string) {
 	for _, e := range v.entries {
-		if e.Broker != nil {
+		switch {
+		case e.Cloud == plan.AWS:
+			env = append(env, "AWS_ACCESS_KEY_ID="+DummyAWSKey, "AWS_SECRET_ACCESS_KEY="+dummyAWSSecret)
+		case e.Cloud == plan.Google: // This is for the gcloud command. The SDKs ask the proxy.
+			env = append(env, "CLOUDSDK_AUTH_ACCESS_TOKEN="+e.placeholder)
+		case e.Broker != nil:
 			env = append(env, e.Name+"="+e.placeholder)
-		} else if e.Env {
+		case e.Env:
 			env = append(env, e.Name+"="+e.value())
 		}
 	}

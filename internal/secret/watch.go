@@ -65,6 +65,28 @@ func (v *Vault) BrokeredIn(data []byte) string {
 	return finder.Found
 }
 
+// SeemsCredential reports whether the value of a setting may be a key or hold one, by its name or by how it looks.
+func SeemsCredential(name, value string) bool {
+	isNumber := strings.Trim(value, "0123456789") == "" // as for MAX_THINKING_TOKENS
+	return !isNumber && (credentialName.MatchString(name) || keyName.MatchString(name)) || len(telltales([]byte(value))) > 0
+}
+
+var keyName = regexp.MustCompile(`(?i)api_?key|authorization|cookie|[a-z]key$`)
+
+// vendorKey matches the keys of well-known services by how they start. The examples in their manuals are too short, or have no digit.
+var vendorKey = regexp.MustCompile(`\b(sk-[\w-]{32,}|gh[pousr]_\w{36,}|github_pat_\w{40,}|glpat-[\w-]{20,}|xox[abps]-[\w-]{24,}|npm_\w{36}|AIza[\w-]{35})`)
+
+// privateKey matches the start of a key in PEM, also within a string. A text that only speaks of one has no such data after the line.
+var privateKey = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY-----(\s|\\[rn])*[A-Za-z0-9+/]{40}`)
+
+// HoldsKey reports whether a file of any kind, such as a script or a page of instructions, has a private key or that of a well-known service.
+func HoldsKey(data []byte) bool {
+	if privateKey.Match(data) {
+		return true
+	}
+	return slices.ContainsFunc(vendorKey.FindAll(data, -1), func(key []byte) bool { return seemsRandom(string(key)) })
+}
+
 // A telltale is a value of a file, with the name of its variable if it has one.
 type telltale struct{ name, value string }
 

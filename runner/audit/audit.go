@@ -63,6 +63,12 @@ type Entry struct {
 	// Held says, of an entry that is open, that the request waits for the user's answer.
 	Held bool `json:"held,omitempty"`
 
+	// Specific says, of a denial, that more than its host, method and path decided it: a repository, a GraphQL operation
+	// or a cloud's login. Only Fix allows it as narrowly.
+	Specific bool `json:"specific,omitempty"`
+	// SentOn is the host from which the proxy got the reply, or to which it sent the body, because Host said so.
+	SentOn string `json:"sentOn,omitempty"`
+
 	// Unswapped names the secrets whose placeholders were in the URL or the body, and so were sent as they are.
 	Unswapped []string `json:"unswapped,omitempty"`
 

@@ -14,13 +14,17 @@ const (
 	DockerCompose    = "lib/docker/cli-plugins/docker-compose"
 	Node             = "bin/node"
 	TestcontainersGo = "bin/testcontainers-go"
+	GH               = "bin/gh"
+	MinIO            = "bin/minio"
+	Boto3            = "python"
+	SSHD             = "sshd/usr/sbin/sshd"
 )
 
-// Client returns the path of one of Docker's clients on this machine.
+// Client returns the path of one of those on this machine.
 func Client(t testing.TB, name string) string {
 	t.Helper()
-	if _, err := os.Stat(inDirectory(clientsVariable, "skipped")); err == nil {
-		t.Skip("Docker's clients come from conda-forge, which takes micromamba")
+	if _, err := os.Stat(inDirectory(clientsVariable, "skipped")); err == nil && name != SSHD {
+		t.Skip(name + " comes from conda-forge, which takes micromamba")
 	}
 	path := inDirectory(clientsVariable, name)
 	if _, err := os.Stat(path); err != nil {

@@ -85,3 +85,11 @@ func ServeTCP(t testing.TB, handle func(*net.TCPConn)) int {
 	}()
 	return listener.Addr().(*net.TCPAddr).Port
 }
+
+// FreePort returns a port of loopback that is not in use, for a server that cannot be handed a listener.
+func FreePort(t testing.TB) int {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	Check(t, err)
+	defer listener.Close()
+	return listener.Addr().(*net.TCPAddr).Port
+}

@@ -75,6 +75,14 @@ func (f *Field) Append(items ...string) (last *Field) {
 	return last
 }
 
+// Prepend puts texts at the start of the list f.
+func (f *Field) Prepend(items ...string) {
+	rest := f.children
+	f.children = nil
+	f.Append(items...)
+	f.children = append(f.children, rest...)
+}
+
 // Include adds a value, written in CUE, to the list f unless it is there.
 func (f *Field) Include(value string) *Field {
 	if i := slices.IndexFunc(f.children, func(c *Field) bool { return c.value == value }); i >= 0 {

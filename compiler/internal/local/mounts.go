@@ -41,7 +41,7 @@ func ResolveMounts(s *spec.Spec, h exposure.Host, how Search) (map[string]string
 	return sources, diags
 }
 
-func checkMount(src *diag.Source, m plan.Mount, source string, h exposure.Host, how Search) diag.List {
+func checkMount(src *diag.Source, m plan.Mount, source string, h exposure.Host, how Search) (warnings diag.List) {
 	if refusal := h.Mount(source, m.Mode); refusal.Refuses() {
 		if source != m.Source {
 			refusal.Problem += " (it is " + source + ")"
@@ -66,16 +66,20 @@ func checkMount(src *diag.Source, m plan.Mount, source string, h exposure.Host, 
 		}
 		return diag.List{spec.RefuseMount(src, m, refusal).AsWarning()}
 	}
+	if login, found := exposure.LoginWithin(source, h.Home); found {
+		message := fmt.Sprintf("the agent can read %s in %q", login.Problem, m.Source)
+		warnings = append(warnings, src.AtValue(m.Field.Key("source"), message, login.Hint).AsWarning())
+	}
 	if m.Mode == plan.Copy {
 		if info, err := os.Stat(source); err == nil && !info.IsDir() {
 			refusal = exposure.Refusal{Problem: "only a directory can be copied", Hint: `use mode: "ro"`}
 			return diag.List{spec.RefuseMount(src, m, refusal)}
 		}
-		return nil
+		return warnings
 	}
 	if _, err := os.Lstat(filepath.Join(source, ".git")); err == nil {
 		message := fmt.Sprintf("the agent can %s the .git in %q, with its tokens and hooks", grant.Verb(m.Mode), m.Source)
-		return diag.List{src.AtValue(m.Field.Key("source"), message, "mount a directory within it").AsWarning()}
+		warnings = append(warnings, src.AtValue(m.Field.Key("source"), message, "mount a directory within it").AsWarning())
 	}
-	return nil
+	return warnings
 }

@@ -2,6 +2,7 @@ package lock
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -65,6 +66,9 @@ func checkAgentPin(pin *plan.AgentPin, in plan.Install) error {
 		if p.Name != in.NPM && p.Name != in.Builds[build] || !strings.HasPrefix(p.Version+"-", pin.Version+"-") {
 			return fmt.Errorf("%s@%s is no part of %s@%s", p.Name, p.Version, in.NPM, pin.Version)
 		}
+	}
+	if !slices.EqualFunc(pin.With, in.With, func(p plan.Package, name string) bool { return p.Name == name }) {
+		return errors.New("it does not have the dependencies that  with  names")
 	}
 	return nil
 }

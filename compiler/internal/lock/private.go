@@ -64,8 +64,11 @@ func packageRemotes(s *spec.Spec) (list []remote) {
 		for _, build := range slices.Sorted(maps.Keys(install.Pin.Packages)) {
 			pinned[install.Pin.Packages[build].Name] = install.Pin.Packages[build]
 		}
+		for _, p := range install.Pin.With {
+			pinned[p.Name] = p
+		}
 	}
-	names := slices.AppendSeq([]string{install.NPM}, maps.Values(install.Builds))
+	names := slices.AppendSeq(append([]string{install.NPM}, install.With...), maps.Values(install.Builds))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		if !spec.IsPresetPackage(name) {

@@ -43,6 +43,8 @@ func (p Policy) Check(ctx context.Context, s *spec.Spec, home string, target pla
 		for _, rules := range c.demands.Egress {
 			c.hosts(rules)
 		}
+		c.repositories()
+		c.signing()
 		c.images()
 		c.packages()
 		c.targets(target)
@@ -179,7 +181,9 @@ func (c *checker) secrets() {
 		// Another name for the same variable is the same secret, whether the spec or config.cue gives it.
 		source, _ := c.spec.Source(s)
 		names := []string{s.Name, cmp.Or(source.Env, s.Name)}
-		named := func(pattern string) bool { return matchName(pattern, names[0]) || matchName(pattern, names[1]) }
+		named := func(pattern string) bool {
+			return slices.ContainsFunc(slices.Concat(names, cloudNames(s)), func(name string) bool { return matchName(pattern, name) })
+		}
 		for _, name := range slices.Compact(slices.Clone(names)) {
 			allows := func(pattern string) bool { return matchName(pattern, name) }
 			if c.Secrets.Names != nil && !slices.ContainsFunc(c.Secrets.Names, allows) {

@@ -152,6 +152,7 @@ func (r *specRenderer) spec(target plan.Target) object {
 		"ports":     nonNilList(p.Ports),
 		"workspace": workspace,
 		"egress":    r.rules(p.Egress, ""),
+		"git":       gitFields(p.Git),
 		"secrets":   r.secretFields(p.Secrets),
 		"setup":     object{"features": features, "run": nonNilList(p.Setup.Run), "egress": r.rules(p.Setup.Egress, "setup")},
 		"prepare":   r.prepareFields(),
@@ -161,12 +162,14 @@ func (r *specRenderer) spec(target plan.Target) object {
 		"overrides": overrides,
 	}
 	setIfNonZero(spec, "command", p.Command)
+	r.addCloudFields(spec, p.Secrets)
 	spec["containers"] = r.containerFields()
 	spec["kubernetes"] = p.Kubernetes // its JSON has the spec's shape
 	if a := p.Agent; a != nil {
 		install := object{"run": nonNilList(a.Install.Script.Run), "egress": r.rules(a.InstallEgress(), "agent.install")}
 		setIfNonZero(install, "npm", a.Install.NPM)
 		agent := object{"name": a.Name, "args": nonNilList(a.Args), "env": nonNilMap(a.Env), "install": install}
+		agent["copySettings"] = len(p.AgentSettings) > 0
 		setIfNonZero(agent, "version", a.Install.Version)
 		spec["agent"] = agent
 	}
@@ -188,7 +191,9 @@ func (r *specRenderer) prepareFields() object {
 		"egress":  r.rules(prepare.Egress, "prepare"),
 		"secrets": r.secretFields(prepare.Secrets),
 		"inputs":  nonNilList(prepare.Inputs),
+		"git":     gitFields(prepare.Git),
 	}
+	r.addCloudFields(fields, prepare.Secrets)
 	setIfNonZero(fields, "shellEnv", prepare.ShellEnv)
 	return fields
 }

@@ -35,6 +35,7 @@ type layer struct {
 	fields
 	src         *diag.Source
 	egress      egress.Rules
+	git         plan.GitGrants
 	denied      []egress.Pattern
 	secretHosts map[string][]egress.Pattern
 	limits      plan.Limits
@@ -45,6 +46,8 @@ type layer struct {
 type fields struct {
 	Egress    *spec.EgressFields
 	DenyHosts []string
+	Git       spec.GitFields
+	AWS       struct{ Services, Regions []string }
 	Images    []string
 	Packages  []string
 	Targets   []plan.Target
@@ -148,6 +151,9 @@ func compile(ctx context.Context, src *diag.Source) (*layer, error) {
 				`name the mirror, as in  egress: hosts: "mirror.example.org": private: true`))
 		}
 	}
+	git, mistakes := spec.CheckGit(src, l.Git)
+	l.git = git
+	diags = append(diags, mistakes...)
 	limits, mistakes := spec.CheckLimits(src, l.Limits.LimitFields)
 	l.limits = limits
 	diags = append(diags, mistakes...)

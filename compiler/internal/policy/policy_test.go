@@ -16,7 +16,7 @@ import (
 // A field that plain CUE could not see would escape a constraint such as  spec: name?: _|_
 func TestConstraintsSeeEveryFieldOfASpec(t *testing.T) {
 	path := filepath.Join(t.TempDir(), specfile.Name)
-	testenv.WriteFile(t, path, `image: "host", agent: "claude"`)
+	testenv.WriteFile(t, path, `image: "host", agent: "claude", aws: {services: ["s3"], regions: ["a"]}, gcloud: hosts: "a.googleapis.com": {}`)
 	spec, diags, err := specfile.Load(t.Context(), path)
 	testenv.Check(t, cmp.Or(err, diags.Err()))
 	seen := (&specRenderer{checker: &checker{spec: spec, plan: spec.Plan}}).spec("")

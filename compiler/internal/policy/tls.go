@@ -12,7 +12,9 @@ func (p Policy) BoundSecrets(s *spec.Spec) []string {
 	var bound []string
 	for _, secret := range s.Plan.AllSecrets() {
 		source, _ := s.Source(secret)
-		isBound := func(l *layer) bool { return l.binds(secret.Name) || source.Env != "" && l.binds(source.Env) }
+		isBound := func(l *layer) bool {
+			return l.binds(secret.Name) || source.Env != "" && l.binds(source.Env) || slices.ContainsFunc(cloudNames(secret), l.binds)
+		}
 		if slices.ContainsFunc(p.layers, isBound) {
 			bound = append(bound, secret.Name)
 		}

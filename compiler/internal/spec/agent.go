@@ -36,13 +36,14 @@ type agentFields struct {
 	Credentials   map[string]Credential
 	Install       *installFields
 	Note          *plan.AgentNote
+	Via           *viaFields
 }
 
 type installFields struct {
-	NPM, Program string
-	Builds       map[plan.Build]string
-	Run, Needs   []string
-	Egress       EgressFields
+	NPM, Program     string
+	Builds           map[plan.Build]string
+	Run, Needs, With []string
+	Egress           EgressFields
 }
 
 // A Credential is one of the secrets with which an agent can log in.
@@ -63,8 +64,11 @@ func (a *agentFields) UnmarshalJSON(data []byte) error {
 
 // builtIn holds what the schema's data files define.
 var builtIn = sync.OnceValue(func() (b struct {
-	Agents  map[string]agentFields
-	Presets map[string]preset
+	Agents          map[string]agentFields
+	Presets         map[string]preset
+	Via             map[string]map[viaKind]viaSettings // by agent
+	GatewayRequests []string
+	Own             map[string]ownFields // by agent
 }) {
 	if err := json.Unmarshal(eval.BuiltIn(), &b); err != nil {
 		panic(err) // the schema is part of the program
@@ -75,7 +79,7 @@ var builtIn = sync.OnceValue(func() (b struct {
 // IsPresetPackage reports whether a built-in agent is installed from the npm package of that name.
 func IsPresetPackage(name string) bool {
 	for _, a := range builtIn().Agents {
-		if a.Install != nil && (name == a.Install.NPM || slices.Contains(slices.Collect(maps.Values(a.Install.Builds)), name)) {
+		if a.Install != nil && (name == a.Install.NPM || slices.Contains(a.Install.With, name) || slices.Contains(slices.Collect(maps.Values(a.Install.Builds)), name)) {
 			return true
 		}
 	}
@@ -92,6 +96,7 @@ func (a agentFields) mergedOver(below agentFields) agentFields {
 	a.Commands = cmp.Or(a.Commands, below.Commands)
 	a.Install = cmp.Or(a.Install, below.Install)
 	a.Note = cmp.Or(a.Note, below.Note)
+	a.Via = cmp.Or(a.Via, below.Via)
 	a.Env = merged(below.Env, a.Env)
 	a.Files = merged(below.Files, a.Files)
 	a.Hosts = merged(below.Hosts, a.Hosts)
@@ -143,6 +148,10 @@ func (c *checker) agent(p *plan.Plan, f diag.Field, in agentFields, own []string
 	if !c.agentCommands(f, in) {
 		return
 	}
+	var login *plan.Secret
+	if in.Via != nil {
+		in, login = c.via(f.Key("via"), in)
+	}
 	a := &plan.Agent{Name: in.Name, Args: in.Args, Commands: *in.Commands, Env: in.Env, Files: map[string]string{}}
 	p.Agent = a
 	p.Command = a.Command("", "")
@@ -163,7 +172,7 @@ func (c *checker) agent(p *plan.Plan, f diag.Field, in agentFields, own []string
 		a.Note = c.agentNote(f.Key("note"), *in.Note)
 	}
 	a.Earlier = earlierAgent(a, in.Note)
-	c.agentHosts(p, f, in)
+	c.presetHosts(runScope(p), egress.AgentPreset+in.Name, f.Key("hosts"), in.Hosts)
 	if len(in.Credentials) > maxSecrets {
 		c.report(c.src.AtLabel(f.Key("credentials"), fmt.Sprintf("there are more than %d credentials", maxSecrets),
 			"remove some"))
@@ -174,6 +183,10 @@ func (c *checker) agent(p *plan.Plan, f diag.Field, in agentFields, own []string
 		if _, set := p.Env[name]; !set && !slices.Contains(own, name) {
 			c.credential(p, f.Key("credentials").Key(name), name, in.Credentials[name])
 		}
+	}
+	if login != nil {
+		a.Credentials = append(a.Credentials, login.Name)
+		c.cloudLogin(p, *login)
 	}
 	if in.Install != nil {
 		c.install(p, f, in)
@@ -233,21 +246,6 @@ func (c *checker) inHome(f diag.Field, written string) string {
 	return name
 }
 
-func (c *checker) agentHosts(p *plan.Plan, f diag.Field, in agentFields) {
-	if c.tooManyHosts(f.Key("hosts"), in.Hosts) {
-		return
-	}
-	origin := preset{name: egress.AgentPreset + in.Name, scope: runScope(p)}
-	for _, key := range slices.Sorted(maps.Keys(in.Hosts)) {
-		origin.field = f.Key("hosts").Key(key)
-		if pattern, problem, hint := HostPattern(key); problem != "" {
-			c.report(c.src.AtLabel(origin.field, problem, hint))
-		} else if rule, ok := c.rule(origin.field, pattern, in.Hosts[key]); ok {
-			origin.add(rule)
-		}
-	}
-}
-
 var placeholderPrefix = regexp.MustCompile(`^[\w.-]{0,32}$`)
 
 func (c *checker) credential(p *plan.Plan, f diag.Field, name string, in Credential) {
@@ -279,7 +277,7 @@ func (c *checker) install(p *plan.Plan, agent diag.Field, in agentFields) {
 	f := agent.Key("install")
 	from := *in.Install
 	install := &p.Agent.Install
-	*install = plan.Install{NPM: from.NPM, Version: in.Version, Builds: from.Builds, Program: from.Program, Needs: from.Needs}
+	*install = plan.Install{NPM: from.NPM, Version: in.Version, Builds: from.Builds, With: from.With, Program: from.Program, Needs: from.Needs}
 	if in.Version != "" && !pins.IsVersion(in.Version) {
 		c.report(c.src.AtValue(agent.Key("version"), fmt.Sprintf("%q is not one version", in.Version),
 			`write it in full, such as "2.1.358", or leave it to agent.lock`))

@@ -14,7 +14,7 @@ import (
 
 func TestEveryAgentCompilesAndReachesOnlyItsAPI(t *testing.T) {
 	names := Config{}.AgentNames()
-	if want := "aider claude codex copilot gemini opencode"; strings.Join(names, " ") != want {
+	if want := "aider claude codex copilot gemini opencode pi"; strings.Join(names, " ") != want {
 		t.Errorf("the presets are %v", names)
 	}
 	for _, name := range names {

@@ -16,17 +16,18 @@ import (
 
 // specFields is an evaluated spec, as the schema shapes it.
 type specFields struct {
-	Image          imageFields
-	Path           []string
-	Agent          *agentFields
-	Command        []string
-	Env            map[string]string
-	RunEnv         map[string]string
-	Workspace      plan.Workspace
-	Mounts         map[string]mountFields
-	Secrets        map[string]secretFields
-	Egress         EgressFields
-	Caches         []string
+	Image     imageFields
+	Path      []string
+	Agent     *agentFields
+	Command   []string
+	Env       map[string]string
+	RunEnv    map[string]string
+	Workspace plan.Workspace
+	Mounts    map[string]mountFields
+	Secrets   map[string]secretFields
+	Egress    EgressFields
+	Caches    []string
+	loginFields
 	Setup, Prepare phaseFields
 	Services       map[string]serviceFields
 	Containers     *containerFields
@@ -79,6 +80,8 @@ func (c *checker) plan(s specFields) *plan.Plan {
 	c.runEnv(p, s.RunEnv)
 	c.caches(p, s.Caches)
 	c.egress(runScope(p), s.Egress)
+	p.Git = c.git("git", s.Git)
+	c.clouds(runScope(p), s.loginFields)
 	c.specAgent(p, s)
 	c.secrets(p, runScope(p), s.Secrets)
 	sortSecrets(p.Secrets)

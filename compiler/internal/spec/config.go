@@ -35,6 +35,9 @@ type Config struct {
 	repos  map[diag.Field]string // the real directory in which each of grants holds; empty for everywhere
 	src    *diag.Source
 
+	copyAgentSettings bool
+	home              string
+
 	repoKeys map[diag.Field]string // how each of repos is spelled
 }
 
@@ -72,6 +75,8 @@ func CompileConfig(ctx context.Context, dir, home string, data []byte) (Config, 
 		Agents   map[string]agentFields
 		Terminal struct{ Clipboard bool }
 		Notify   Notify
+
+		CopyAgentSettings bool
 	}
 	src := diag.NewSource(path, string(fsutil.DecodeText(data)))
 	result, err := eval.Decode(ctx, eval.Config, src, &fields)
@@ -91,6 +96,8 @@ func CompileConfig(ctx context.Context, dir, home string, data []byte) (Config, 
 		config.Secrets[name] = source
 	}
 	config.src = src
+	config.home = home
+	config.copyAgentSettings = fields.CopyAgentSettings
 	config.agents = fields.Agents
 	config.Clipboard = fields.Terminal.Clipboard
 	config.Notify = fields.Notify
@@ -139,6 +146,7 @@ type grantFields struct {
 	Mounts  map[string]mountFields
 	Secrets map[string]secretFields
 	Egress  EgressFields
+	loginFields
 }
 
 // from makes the relative host paths absolute, starting at dir. They would otherwise start at the workspace.
@@ -189,8 +197,16 @@ func (c Config) agent(name string, own *agentFields) (agentFields, diag.Field, e
 
 // Credentials returns the credentials of a built-in agent or of the user's own, by name.
 func (c Config) Credentials(agent string) (map[string]Credential, error) {
-	in, _, err := c.agent(agent, nil)
-	return in.Credentials, err
+	in, f, err := c.agent(agent, nil)
+	if err != nil {
+		return nil, err
+	}
+	if in.Via == nil || in.Via.Gateway == nil {
+		return merged(in.Credentials, builtIn().Via[agent][viaChatGPT].Credentials), nil
+	}
+	check := &checker{src: c.src}
+	in, _ = check.via(f.Key("via"), in)
+	return in.Credentials, check.diags.Err()
 }
 
 // grantsFor lists the fields of the grants that hold in a workspace, the most general first.

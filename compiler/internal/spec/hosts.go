@@ -57,7 +57,7 @@ func (c *checker) egress(s scope, e EgressFields) {
 	c.expandPresets(s, e.Presets)
 	for i, rule := range *s.rules {
 		for j, broad := range *s.rules {
-			if i != j && rule.Preset == "" && rule.MaxUpload == 0 && !rule.Address.IsValid() && broad.Covers(rule) {
+			if i != j && rule.Preset == "" && rule.MaxUpload == 0 && !rule.Address.IsValid() && !isClouds(broad) && broad.Covers(rule) {
 				d := c.src.AtLabel(rule.Field,
 					fmt.Sprintf("the rule for %s has no effect: %s allows all that it does", rule.Host, broad.Name()),
 					"rules only add, so remove this one or narrow the other")
@@ -170,6 +170,9 @@ func (c *checker) rule(f diag.Field, pattern egress.Pattern, h hostFields) (egre
 }
 
 func requestHint(s string) string {
+	if len(strings.Fields(s)) > 2 && (strings.Contains(s, "query") || strings.Contains(s, "mutation")) {
+		return `write "POST /graphql query", and for each mutation one such as "POST /graphql mutation createIssue"`
+	}
 	words := append([]string{"GET"}, strings.Fields(s)...)
 	method := words[max(0, len(words)-2)]
 	target := words[len(words)-1]

@@ -17,6 +17,9 @@ import (
 type Personal struct {
 	Config Config
 	Agent  string // in place of the spec's agent or command; empty to keep that
+
+	// HasChatGPT says that the user has signed in to that, and has no key for OpenAI's API in their variables.
+	HasChatGPT bool
 }
 
 // A Pinner pins what a user's additions bring into a spec.
@@ -34,6 +37,7 @@ func (s *Spec) Copy() *Spec {
 	p.Mounts = slices.Clone(p.Mounts)
 	p.Egress = slices.Clone(p.Egress)
 	p.Secrets = slices.Clone(p.Secrets)
+	p.Git = slices.Clone(p.Git)
 	out := *s
 	out.Plan = &p
 	out.mirrored = nil
@@ -53,13 +57,14 @@ func (s *Spec) Add(ctx context.Context, user Personal, pinner Pinner) error {
 		}
 	}
 	if own != nil || user.Agent != "" {
-		if err := m.useAgent(ctx, own, user.Agent); err != nil {
+		if err := m.useAgent(ctx, own, user); err != nil {
 			return err
 		}
 	}
 	SortMounts(p.Mounts)
 	sortRules(p.Egress)
 	sortSecrets(p.Secrets)
+	sortGit(p.Git)
 	m.diags = slices.Concat(m.diags, shadowedHosts(p), dockerClashes(p))
 	return append(m.diags, unreachableBrokers(p.Source, p.Secrets, p.Egress)...).Sorted().Err()
 }
@@ -117,6 +122,8 @@ func (m *merger) grants(ctx context.Context, f diag.Field, in grantFields) error
 		return err
 	}
 	p.Egress = append(p.Egress, rules...)
+	p.Git = append(p.Git, m.git(f.Key("git"), in.Git)...)
+	m.clouds(scope{f, &p.Egress, &p.Secrets, p.PresetEnv}, in.loginFields)
 	p.Secrets = slices.DeleteFunc(p.Secrets, func(s plan.Secret) bool {
 		_, replaced := in.Secrets[s.Name]
 		return replaced
@@ -152,9 +159,10 @@ func (m *merger) followMirrors(ctx context.Context) error {
 	return m.pinner.FollowMirrors(ctx, unmirrored(waiting))
 }
 
-// useAgent gives the Plan the agent of that name, or else own, which is the spec's.
-func (m *merger) useAgent(ctx context.Context, own *plan.Agent, name string) error {
+// useAgent gives the Plan the agent that the user names, or else own, which is the spec's.
+func (m *merger) useAgent(ctx context.Context, own *plan.Agent, user Personal) error {
 	s := m.spec
+	name := user.Agent
 	if name == "" {
 		name = s.agent.Name
 	}
@@ -168,9 +176,15 @@ func (m *merger) useAgent(ctx context.Context, own *plan.Agent, name string) err
 	for _, secret := range p.Secrets {
 		granted = append(granted, secret.Name)
 	}
+	if user.HasChatGPT && m.prefersChatGPT(in, granted) {
+		in.Via = &viaFields{ChatGPT: &struct{}{}}
+	}
 	m.agent(p, f, in, granted)
 	if m.diags.Err() != nil {
 		return m.diags
+	}
+	if m.config.copyAgentSettings {
+		p.AgentSettings = ownSettings(name, m.config.home)
 	}
 	if s.agent != nil && s.agent.Name == name && m.config.agents[name].Install == nil && m.config.agents[name].Version == "" {
 		p.Agent.Install = own.Install // as agent.lock has it

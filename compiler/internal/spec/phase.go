@@ -24,6 +24,14 @@ type phaseFields struct {
 	Secrets  map[string]secretFields
 	Inputs   []string
 	ShellEnv plan.ShellEnv
+	loginFields
+}
+
+// loginFields are the grants that use what the user is logged in to on the host.
+type loginFields struct {
+	Git    GitFields
+	AWS    *awsFields
+	GCloud *gcloudFields
 }
 
 // A scope is a part of a Plan with egress and secrets of its own.
@@ -56,7 +64,10 @@ func (c *checker) phase(p *plan.Plan, phase *plan.Phase, f diag.Field, in phaseF
 	}
 	s := scope{f, &phase.Egress, &phase.Secrets, phase.Env}
 	c.egress(s, in.Egress)
+	phase.Git = c.git(f.Key("git"), in.Git)
+	c.clouds(s, in.loginFields)
 	c.secrets(p, s, in.Secrets)
+	sortSecrets(phase.Secrets)
 }
 
 func (c *checker) caches(p *plan.Plan, paths []string) {

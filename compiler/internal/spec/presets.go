@@ -44,6 +44,24 @@ func (c *checker) expandPresets(s scope, names []string) {
 	}
 }
 
+// presetHosts gives a scope the rules of a field other than egress, under the name of a preset. It returns their hosts.
+func (c *checker) presetHosts(to scope, name string, f diag.Field, hosts map[string]hostFields) (added []egress.Pattern) {
+	if c.tooManyHosts(f, hosts) {
+		return nil
+	}
+	origin := preset{name: name, scope: to}
+	for _, key := range slices.Sorted(maps.Keys(hosts)) {
+		origin.field = f.Key(key)
+		if pattern, problem, hint := HostPattern(key); problem != "" {
+			c.report(c.src.AtLabel(origin.field, problem, hint))
+		} else if rule, ok := c.rule(origin.field, pattern, hosts[key]); ok {
+			origin.add(rule)
+			added = append(added, pattern)
+		}
+	}
+	return added
+}
+
 // add gives its scope a rule of the preset. If the spec fixes the address of its host, that holds here too.
 func (preset preset) add(r egress.Rule) {
 	r.Preset = preset.name

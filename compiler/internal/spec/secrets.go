@@ -47,6 +47,7 @@ func (c *checker) secrets(p *plan.Plan, to scope, fields map[string]secretFields
 		if !c.secretName(f, name) {
 			continue
 		}
+		c.cloudClash(f, name, in, *to.secrets)
 		if in.From != nil {
 			s.From = c.source(f.Key("from"), name, *in.From)
 		}

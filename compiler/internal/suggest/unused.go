@@ -84,10 +84,10 @@ func grantsOf(s *spec.Spec) []grant {
 	return grants
 }
 
-// brokered leaves out the agent's credentials, and any secret that the sandbox also holds itself.
+// brokered leaves out the agent's credentials, a cloud's login, and any secret that the sandbox also holds itself.
 func brokered(owner diag.Field, secrets []plan.Secret, agent *plan.Agent) (grants []grant) {
 	for _, s := range secrets {
-		if s.Broker == nil || s.Env || s.File != "" || agent != nil && slices.Contains(agent.Credentials, s.Name) {
+		if s.Broker == nil || s.Cloud != "" || s.Env || s.File != "" || agent != nil && slices.Contains(agent.Credentials, s.Name) {
 			continue
 		}
 		grants = append(grants, grant{

@@ -158,6 +158,9 @@ func use(s plan.Secret, rules egress.Rules) string {
 	}
 	if len(ways) > 0 {
 		sent := "have it sent to " + strings.Join(ways, ", ") + " without seeing it"
+		if s.Cloud == plan.AWS {
+			sent = fmt.Sprintf("have requests signed for %s in %s, without seeing the keys", text.Join(s.Services, "and"), text.Join(s.Regions, "and"))
+		}
 		if places := InClear(s, rules); len(places) > 0 {
 			sent += " (in clear to " + text.Join(places, "and") + ", " + UnlessTLSOnly + ")"
 		}

@@ -22,6 +22,8 @@ type Example struct {
 	Path    string      `json:"path,omitempty"`   // empty for CONNECT
 	Address netip.Addr  `json:"address,omitzero"` // where it goes, if that is fixed
 	Private bool        `json:"private,omitempty"`
+
+	Operation egress.Operation `json:"operation,omitempty"` // what its body asks for, if that is GraphQL
 }
 
 func (e Example) String() string {
@@ -33,6 +35,9 @@ func (e Example) String() string {
 		s = e.Method + " http://" + strings.TrimSuffix(authority, ":80") + e.Path
 	default:
 		s = e.Method + " https://" + strings.TrimSuffix(authority, ":443") + e.Path
+	}
+	if e.Operation != "" {
+		s += " with a " + string(e.Operation)
 	}
 	if e.Address.IsValid() {
 		return fmt.Sprintf("%s at %v", s, e.Address)
@@ -55,7 +60,8 @@ func (c *comparison) example(before, now egress.Rules, host egress.Host, port ui
 		}
 	}
 	for _, q := range candidates {
-		for method, path := range instances(q) {
+		whole, operation := q.Split()
+		for method, path := range instances(whole) {
 			for _, r := range slices.Concat(before, now) {
 				for _, pattern := range r.Requests {
 					if !c.spendWork(pattern, egress.Request(path)) {
@@ -63,9 +69,10 @@ func (c *comparison) example(before, now egress.Rules, host egress.Host, port ui
 					}
 				}
 			}
-			was := before.ForRequest(method, path)
-			is := now.ForRequest(method, path)
-			if e := (Example{Host: host, Port: port, Method: method, Path: path}).ifGained(was, is); e != nil {
+			was := before.ForOperation(method, path, operation)
+			is := now.ForOperation(method, path, operation)
+			tried := Example{Host: host, Port: port, Method: method, Path: path, Operation: operation}
+			if e := tried.ifGained(was, is); e != nil {
 				return e
 			}
 		}

@@ -20,13 +20,19 @@ func (c *comparison) overlap(a, b egress.Request) (egress.Request, bool) {
 	if !c.spendWork(a, b) {
 		return a, true
 	}
+	a, operation := a.Split()
+	b, otherOperation := b.Split()
+	if operation != "" && otherOperation != "" && operation != otherOperation {
+		return "", false
+	}
 	method, left, _ := strings.Cut(string(a), " /")
 	other, right, _ := strings.Cut(string(b), " /")
 	if method == "*" {
 		method = other
 	}
 	path, ok := meetPaths(strings.Split(left, "/"), strings.Split(right, "/"), map[[2]int]bool{})
-	return egress.Request(method + " " + cmp.Or(path, "/")), ok && (other == "*" || other == method)
+	both := egress.Request(method + " " + cmp.Or(path, "/"))
+	return both.For(cmp.Or(operation, otherOperation)), ok && (other == "*" || other == method)
 }
 
 // meetPaths walks two patterns side by side. tried holds the pairs of tails that led nowhere, which keeps the work quadratic.

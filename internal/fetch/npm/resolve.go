@@ -81,11 +81,14 @@ func (c *Client) Resolve(ctx context.Context, in plan.Install) (*plan.AgentPin, 
 	}
 	pin := &plan.AgentPin{Version: top.Version, Packages: map[plan.Build]plan.Package{}}
 	if len(in.Builds) == 0 {
-		if len(top.Dependencies) > 0 {
-			return nil, advice.Errorf("install it with  install: run  and the image's own npm",
+		if len(top.Dependencies) > 0 && len(in.With) == 0 {
+			return nil, advice.Errorf("name those that it needs in  install: with  or install it with  install: run  and the image's own npm",
 				"%s@%s has dependencies, and only the package itself would be fetched", in.NPM, top.Version)
 		}
 		pin.Packages[plan.AnyBuild] = top.pin(in.NPM)
+	}
+	if pin.With, err = c.dependencies(ctx, top, in.With); err != nil {
+		return nil, err
 	}
 	var mu sync.Mutex
 	group, ctx := errgroup.WithContext(ctx)
@@ -118,4 +121,23 @@ func (c *Client) Resolve(ctx context.Context, in plan.Install) (*plan.AgentPin, 
 			"%s@%s has no build for Linux that the preset knows: %w", in.NPM, top.Version, errNotFound)
 	}
 	return pin, pins.CheckAgent(pin)
+}
+
+// dependencies pins some of a package's own.
+func (c *Client) dependencies(ctx context.Context, of manifest, names []string) (pinned []plan.Package, err error) {
+	const hint = "choose another version, or install it with  install: run"
+	for _, name := range names {
+		if !pins.IsVersion(of.Dependencies[name]) {
+			return nil, advice.Errorf(hint, "it does not depend on one exact version of %s", name)
+		}
+		m, err := c.manifest(ctx, name, of.Dependencies[name])
+		if err != nil {
+			return nil, err
+		}
+		if len(m.Dependencies) > 0 {
+			return nil, advice.Errorf(hint, "%s@%s has dependencies of its own", name, m.Version)
+		}
+		pinned = append(pinned, m.pin(name))
+	}
+	return pinned, nil
 }

@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/plan"
@@ -136,9 +138,9 @@ func CheckAgent(pin *plan.AgentPin) error {
 	if pin == nil || !IsVersion(pin.Version) || len(pin.Packages) == 0 {
 		return errors.New("it has no version or no packages")
 	}
-	for build, p := range pin.Packages {
+	for _, p := range slices.AppendSeq(slices.Clone(pin.With), maps.Values(pin.Packages)) {
 		if !IsPackage(p.Name) || !IsVersion(p.Version) || p.Integrity == "" || Integrity(p.Integrity) != p.Integrity {
-			return fmt.Errorf("its package for %q lacks a name, a version or a SHA-512 digest", build)
+			return fmt.Errorf("its package %q lacks a name, a version or a SHA-512 digest", p.Name)
 		}
 	}
 	return nil

@@ -22,6 +22,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/secret/chatgpt"
 )
 
 const (
@@ -42,6 +43,7 @@ type Login struct {
 	Version int              `json:"version"`
 	Hosts   []egress.Pattern `json:"hosts"`
 	Keyring bool             `json:"keyring"`
+	ChatGPT bool             `json:"chatgpt,omitempty"` // the file is a session of package chatgpt
 }
 
 func (s Store) file(name string) string   { return filepath.Join(s.dir, name) }
@@ -56,7 +58,7 @@ func (s Store) source(name string, l Login) plan.SecretSource {
 	if l.Keyring {
 		return plan.SecretSource{Keyring: s.file(name)}
 	}
-	return plan.SecretSource{File: s.file(name)}
+	return plan.SecretSource{File: s.file(name), ChatGPT: l.ChatGPT}
 }
 
 // Source returns where the value for a secret is stored, if it is. A login is
@@ -121,6 +123,22 @@ func (s Store) Save(
 	return s.source(name, l), nil
 }
 
+// SaveSession stores a sign-in to ChatGPT. It is always in a file, which can be locked and replaced in one step as it is renewed.
+func (s Store) SaveSession(ctx context.Context, name string, session chatgpt.Session, hosts []egress.Pattern) (plan.SecretSource, error) {
+	if err := s.Remove(ctx, name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return plan.SecretSource{}, err
+	}
+	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+		return plan.SecretSource{}, err
+	}
+	err := chatgpt.Locked(ctx, s.file(name), func() error { return fsutil.WriteJSON(s.file(name), session, 0o600) })
+	if err != nil {
+		return plan.SecretSource{}, err
+	}
+	l := Login{Version: version, Hosts: hosts, ChatGPT: true}
+	return s.source(name, l), fsutil.WriteJSON(s.record(name), l, 0o600)
+}
+
 // Remove deletes a stored credential.
 func (s Store) Remove(ctx context.Context, name string) error {
 	l, err := s.read(name) // with a damaged record, the file is all that can be found
@@ -134,6 +152,9 @@ func (s Store) Remove(ctx context.Context, name string) error {
 }
 
 func (s Store) deleteValue(ctx context.Context, name string, l Login) error {
+	if l.ChatGPT { // A renewal that is under way would write it again.
+		return chatgpt.Locked(ctx, s.file(name), func() error { return os.RemoveAll(s.file(name)) })
+	}
 	if !l.Keyring {
 		return os.RemoveAll(s.file(name))
 	}

@@ -60,7 +60,7 @@ func (l *Log) Err() error {
 
 // Write appends an entry.
 func (l *Log) Write(e audit.Entry) {
-	for _, s := range []*string{&e.Host, &e.Method, &e.Path, &e.Reason, &e.Fix, &e.Command, &e.Grant, &e.Container, &e.Image} {
+	for _, s := range []*string{&e.Host, &e.Method, &e.Path, &e.Reason, &e.Fix, &e.Command, &e.Grant, &e.Container, &e.Image, &e.SentOn} {
 		*s = text.Clip(l.mask(*s), maxField)
 	}
 	l.mu.Lock()

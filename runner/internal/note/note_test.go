@@ -22,6 +22,7 @@ func TestTextHasWhatThePlanGrants(t *testing.T) {
 			Workspace:  plan.Workspace{History: true, Branches: []string{"main"}},
 			Containers: &plan.Containers{Max: 4, Images: []plan.ImagePattern{"docker.io/library/redis:*"}},
 			Processes:  []plan.Process{{Name: "web"}},
+			Secrets:    []plan.Secret{{Name: "AWS", Cloud: plan.AWS, Services: []string{"s3"}, Regions: []string{"eu-west-1"}}},
 			Egress: egress.Rules{
 				{Host: "docs.test", Ports: []uint16{443}, Requests: []egress.Request{"GET /@a`b\n"}},
 				{Host: "model.test", Ports: []uint16{443}, Preset: egress.AgentPreset + "acme"},
@@ -33,7 +34,7 @@ func TestTextHasWhatThePlanGrants(t *testing.T) {
 	for _, want := range []string{
 		"`sudo` works", "current branch, and of `main`", "up to 4 containers, of these images only: `docker.io/library/redis:*`",
 		"Service `db` is up, at `db:5432`", "Service `seed` has run", "`web`", "`docs.test`, port 443, only `` GET /@a`b\\n ``\n",
-		"`agentspec allow --run fix HOST`",
+		"`agentspec allow --run fix HOST`", "logged in, for `s3` in `eu-west-1`",
 	} {
 		if !strings.Contains(got, want) {
 			t.Errorf("no %q in:\n%s", want, got)

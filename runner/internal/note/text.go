@@ -31,6 +31,14 @@ func Text(a *artifact.Artifact, platform plan.Platform, run string) string {
 		"- " + sudo(a.Run.Sudo),
 		"- " + containers(a.Run.Containers),
 	}
+	for _, g := range a.Run.Git[:min(len(a.Run.Git), maxHosts)] {
+		lines = append(lines, "- "+repositories(g))
+	}
+	for _, s := range a.Run.Secrets {
+		if s.Cloud == plan.AWS && s.Name == awsSecret {
+			lines = append(lines, "- "+awsLogin(s))
+		}
+	}
 	for _, s := range a.Services {
 		lines = append(lines, "- "+service(s.Run.Service.Settled(s.Run.Variant(platform))))
 	}
@@ -60,6 +68,22 @@ func history(w plan.Workspace) string {
 		return "git has the history of the current branch, and of no other."
 	}
 	return "git has none of the project's history."
+}
+
+func repositories(g plan.GitGrant) string {
+	line := "git can fetch from " + text.Code(string(g.Repositories)) + ", with no login"
+	if len(g.Push) == 0 {
+		return line + "."
+	}
+	return line + ", and push to these branches only: " + list(g.Push) + "."
+}
+
+// awsSecret is the name of the field aws's secret. That of an agent's via is not for the agent's own commands.
+const awsSecret = "AWS"
+
+func awsLogin(s plan.Secret) string {
+	return "AWS's CLI and SDKs are logged in, for " + list(s.Services) + " in " + list(s.Regions) +
+		". Name no profile. Another service or region needs a change to `aws` in `agent.cue`."
 }
 
 func sudo(granted bool) string {
@@ -118,6 +142,8 @@ func host(r egress.Rule) string {
 	}
 	line += ", port " + text.Clip(r.PortList(), maxItem)
 	switch {
+	case strings.HasPrefix(r.Preset, egress.CloudPreset):
+		line += ", with the login that its SDKs find by themselves"
 	case r.Preset != "":
 		line += ", to fetch and not to publish (" + r.Preset + ")"
 	case !r.Open():

@@ -130,7 +130,7 @@ func (p *Proxy) isOwnHeader(squeezedName, value string) bool {
 var authorization = regexp.MustCompile(`^([A-Za-z-]{1,16})(?: +(.*))?$`)
 
 func (p *Proxy) isOwnAuthorization(value string) bool {
-	if p.isOwn(value) {
+	if _, isDummy := parseSignature(value); isDummy || p.isOwn(value) {
 		return true
 	}
 	m := authorization.FindStringSubmatch(value)

@@ -23,7 +23,7 @@ func (p *Proxy) rulesFor(host egress.Host) (rules egress.Rules, denied bool) {
 	if p.Answers != nil {
 		said = p.Answers()
 	}
-	return said.ForHost(slices.Concat(p.Rules, p.Added()), host)
+	return said.ForHost(slices.Concat(p.Rules, p.Added(), p.served), host)
 }
 
 // servers are the open connections that a proxy has made.

@@ -116,8 +116,7 @@ func (n Network) addresses(ctx context.Context, d destination, upstream bool) ([
 func (p *Proxy) dial(ctx context.Context, d destination) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	limits := p.limitsFor(d.host)
-	if r := p.uploads.check(limits, 1); r != nil {
+	if r := p.uploads.check(p.limitsFor(d.host), 1); r != nil {
 		return nil, r
 	}
 	select {
@@ -148,11 +147,17 @@ func (p *Proxy) dial(ctx context.Context, d destination) (net.Conn, error) {
 		conn.Close()
 		return nil, &refusal{rule: d.rule, reason: fmt.Sprintf("port %d of the host leads into a sandbox, so no secret is sent there", d.port)}
 	}
-	conn, err = p.track(conn, d)
+	return p.adopt(conn, d)
+}
+
+// adopt has a connection to d keep to maxUpload, and end when its host is taken back or the proxy ends.
+func (p *Proxy) adopt(conn net.Conn, d destination) (net.Conn, error) {
+	conn, err := p.track(conn, d)
 	if err != nil {
 		return nil, err
 	}
-	return &metered{Conn: conn, uploads: &p.uploads, limits: limits, stop: context.AfterFunc(p.ctx, func() { conn.Close() })}, nil
+	stop := context.AfterFunc(p.ctx, func() { conn.Close() })
+	return &metered{Conn: conn, uploads: &p.uploads, limits: p.limitsFor(d.host), stop: stop}, nil
 }
 
 // leadsIntoSandbox reports whether d is a port that some run publishes. Only a fixed address can be this machine's.

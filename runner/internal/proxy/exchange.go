@@ -30,6 +30,9 @@ type exchange struct {
 
 	secure bool // it is a request within TLS
 
+	signing *signing     // set if the proxy is to sign the request for AWS
+	held    atomic.Int64 // the room that its body has in the proxy's memory
+
 	sent, received atomic.Int64
 	timer          *time.Timer
 
@@ -45,6 +48,7 @@ type refusal struct {
 	command      string // or the command
 	grant        string // the least that the user could allow to this run alone
 	passing      bool   // no rule would help, and the same request may succeed later
+	specific     bool   // see [audit.Entry]
 	pastBudget   bool   // it is a call of a model, and no tokens are left
 }
 
@@ -87,6 +91,7 @@ func (x *exchange) log(open bool) {
 
 func (x *exchange) end() {
 	x.log(false)
+	x.releaseBody()
 	x.p.mu.Lock()
 	defer x.p.mu.Unlock()
 	delete(x.p.active, x)
@@ -123,6 +128,7 @@ func (x *exchange) refuse(err error) (status int, message string) {
 	}
 	passing := r.passing
 	pastBudget := r.pastBudget
+	e.Specific = r.specific
 	r = x.p.forOwner(r)
 	e.Verdict = audit.Deny
 	e.Rule = r.rule
@@ -227,7 +233,9 @@ func fixLine(host egress.Host, fields string) string {
 var overrides = []string{"xhttpmethodoverride", "xhttpmethod", "xmethodoverride"}
 
 // judgeRequest narrows the rules to those that allow a request, and returns the path to send.
-func (x *exchange) judgeRequest(method, path string, header http.Header) (string, *refusal) {
+func (x *exchange) judgeRequest(request *http.Request) (string, *refusal) {
+	method := request.Method
+	path := rawPath(request)
 	if !x.rules.NeedsRequests() {
 		x.allow(x.rules.Open())
 		return egress.EscapePath(path), nil
@@ -238,10 +246,13 @@ func (x *exchange) judgeRequest(method, path string, header http.Header) (string
 	}
 	x.note(func(e *audit.Entry) { e.Path = path })
 	methods := []string{method}
-	for name, values := range header {
+	for name, values := range request.Header {
 		if slices.Contains(overrides, squeezed(name)) {
 			methods = append(methods, values...)
 		}
+	}
+	if len(methods) == 1 && x.rules.JudgesGraphQL(method, path) {
+		return path, x.judgeGraphQL(request, path)
 	}
 	rules := x.rules
 	for _, method := range methods {
@@ -253,26 +264,31 @@ func (x *exchange) judgeRequest(method, path string, header http.Header) (string
 			r.grant = x.narrowestGrant()
 		}
 		if request, err := egress.ParseRequest(method + " " + strings.ReplaceAll(path, "*", "%2A")); err == nil {
-			wanted, exists := ownRule(x.rules, x.host)
-			var quoted []string
-			for _, q := range append(slices.Clone(wanted.Requests), request) {
-				quoted = append(quoted, fmt.Sprintf("%q", q))
-			}
-			fields := "requests: [" + strings.Join(quoted, ", ") + "]"
-			switch route := x.rules.Route(); {
-			case exists:
-				fields += " // in place of the requests that it has"
-			case route.Address.IsValid():
-				fields = fmt.Sprintf("{address: \"%v\", ports: [%d], %s}", route.Address, x.port, fields)
-			case route.Private:
-				fields = fmt.Sprintf("{private: true, ports: [%d], %s}", x.port, fields)
-			case x.port != egress.HTTPSPort:
-				fields = fmt.Sprintf("{ports: [%d], %s}", x.port, fields)
-			}
-			r.fix = fixLine(x.host, fields)
+			r.fix = x.fixFor(request)
 		}
 		return "", r
 	}
 	x.allow(rules)
 	return path, nil
+}
+
+// fixFor returns the line of a spec that would add a request to those of the exchange's host.
+func (x *exchange) fixFor(request egress.Request) string {
+	wanted, exists := ownRule(x.rules, x.host)
+	var quoted []string
+	for _, q := range append(slices.Clone(wanted.Requests), request) {
+		quoted = append(quoted, fmt.Sprintf("%q", q))
+	}
+	fields := "requests: [" + strings.Join(quoted, ", ") + "]"
+	switch route := x.rules.Route(); {
+	case exists:
+		fields += " // in place of the requests that it has"
+	case route.Address.IsValid():
+		fields = fmt.Sprintf("{address: \"%v\", ports: [%d], %s}", route.Address, x.port, fields)
+	case route.Private:
+		fields = fmt.Sprintf("{private: true, ports: [%d], %s}", x.port, fields)
+	case x.port != egress.HTTPSPort:
+		fields = fmt.Sprintf("{ports: [%d], %s}", x.port, fields)
+	}
+	return fixLine(x.host, fields)
 }

@@ -18,12 +18,15 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/runner/audit"
 	"github.com/agentspec/agentspec/runner/internal/answers"
 	"github.com/agentspec/agentspec/runner/internal/auditlog"
 	"github.com/agentspec/agentspec/runner/internal/chanio"
+	"github.com/agentspec/agentspec/runner/internal/forge"
 	"github.com/agentspec/agentspec/runner/internal/tokens"
 )
 
@@ -38,10 +41,14 @@ type Config struct {
 	Rules   egress.Rules
 	Added   func() egress.Rules // rules that the user has allowed since the start
 	Vault   *secret.Vault
+	Git     *forge.Forge // nil if no repository is granted
 	Log     *auditlog.Log
 	Network Network
 	Peers   Peers  // the run's services; nil if it has none
 	Service string // the name of the service whose proxy this is, if it is one's
+
+	// DeniedHosts are those to which no server can send the sandbox on.
+	DeniedHosts []egress.Pattern
 
 	// Phase is set if this is the proxy of one.
 	Phase audit.Phase
@@ -83,6 +90,8 @@ type Proxy struct {
 	dials, requests, fast chan struct{} // hold a token for each in progress
 	uploads               uploads
 	servers               servers
+	bodies                *semaphore.Weighted // the bytes of requests that are held in memory
+	served                egress.Rules        // see [servedRules]
 
 	mu     sync.Mutex
 	active map[*exchange]bool
@@ -98,6 +107,8 @@ func New(c Config) (*Proxy, error) {
 		Config: c, authority: authority, accepted: make(chan net.Conn), active: map[*exchange]bool{},
 		dials: make(chan struct{}, maxDials), requests: make(chan struct{}, maxRequests), fast: make(chan struct{}, fastRequests),
 	}
+	p.bodies = semaphore.NewWeighted(maxHeldBodies)
+	p.served = servedRules(c)
 	p.servers.open = map[*cuttable]bool{}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.server = &http.Server{

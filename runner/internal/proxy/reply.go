@@ -20,6 +20,9 @@ var errCut = errors.New("the reply was cut short")
 // asked is the range that the client wants, if the server was asked for a wider one.
 func (x *exchange) relay(w http.ResponseWriter, request *http.Request, reply *http.Response, asked *byteRange) error {
 	needles := x.p.Vault.NeedlesOf(x.host)
+	if x.signing != nil && x.signing.repeatsKeys(reply.StatusCode) {
+		needles = append(needles, x.signing.signer.Needles()...)
+	}
 	x.note(func(e *audit.Entry) { e.Status = reply.StatusCode })
 	x.received.Add(headerSize(reply.Header))
 	var body io.Writer = flushing{w}

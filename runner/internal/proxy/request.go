@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -102,7 +103,8 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 	}
 	if err := forward(w, r, c, x, secure); err != nil && !x.answerSpent(w, r, err) {
 		status, message := x.refuse(err)
-		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		contentType, message := errorBody(r, message)
+		w.Header().Set("Content-Type", contentType)
 		w.Header().Set("Content-Length", strconv.Itoa(len(message)))
 		w.WriteHeader(status)
 		_, _ = flushing{w}.Write([]byte(message)) // while the request still counts
@@ -131,8 +133,15 @@ func (x *exchange) judge(r *http.Request) (string, *refusal) {
 	if r.Method == http.MethodConnect || !strings.HasPrefix(rawPath(r), "/") {
 		return "", &refusal{rule: x.rules[0].Name(), reason: "it is not a request for a path"}
 	}
-	path, refused := x.judgeRequest(r.Method, rawPath(r), r.Header)
+	removeConnectionOptions(r.Header)
+	if refused := x.keepRulesFor(r); refused != nil {
+		return "", refused
+	}
+	path, refused := x.judgeRequestAndLogin(r)
 	if refused != nil {
+		return "", refused
+	}
+	if refused := x.judgeSigning(r, path); refused != nil {
 		return "", refused
 	}
 	if refused := x.judgeCredentials(r); refused != nil {
@@ -143,6 +152,9 @@ func (x *exchange) judge(r *http.Request) (string, *refusal) {
 
 // forward judges a request and passes it on. It returns an error only if nothing has been written to w.
 func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *client, x *exchange, secure bool) error {
+	if answered, err := x.serveItself(w, r, c); answered {
+		return err
+	}
 	var path string
 	refused := x.orHold(func() (refused *refusal) {
 		path, refused = x.judge(r)
@@ -192,6 +204,13 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *client, x *ex
 		asked = widenRange(out.Header, needles.Window())
 	}
 
+	if x.signing != nil {
+		d.secret = true
+		if err := x.sign(out, d); err != nil {
+			return err
+		}
+	}
+
 	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is
 	reply, err := p.transport(c, d).RoundTrip(out)
 	if err != nil {
@@ -216,19 +235,27 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *client, x *ex
 
 // injectSecrets swaps the placeholders in a request's header for their values, and reports whether there were any.
 func (x *exchange) injectSecrets(header http.Header, d destination) (bool, error) {
-	transport := secret.PlainText
+	names, err := x.p.Vault.Inject(x.p.ctx, x.host, header, d.transport())
+	x.note(func(e *audit.Entry) { e.Secrets = names })
+	return len(names) > 0, d.refuseTransport(err)
+}
+
+func (d destination) transport() secret.Transport {
 	switch {
 	case !d.plain:
-		transport = secret.VerifiedTLS
+		return secret.VerifiedTLS
 	case d.route.Address.IsLoopback():
-		transport = secret.PlainLoopback
+		return secret.PlainLoopback
 	}
-	names, err := x.p.Vault.Inject(x.p.ctx, x.host, header, transport)
+	return secret.PlainText
+}
+
+// refuseTransport makes a denial of a [secret.TransportError], and returns any other error as it is.
+func (d destination) refuseTransport(err error) error {
 	if _, denied := errors.AsType[*secret.TransportError](err); denied {
-		return false, &refusal{rule: d.rule, reason: err.Error()}
+		return &refusal{rule: d.rule, reason: err.Error()}
 	}
-	x.note(func(e *audit.Entry) { e.Secrets = names })
-	return len(names) > 0, err
+	return err
 }
 
 // refuseCompression asks for a reply that the proxy can read.
@@ -241,12 +268,19 @@ func refuseCompression(h http.Header) {
 // hopByHop are the headers that belong to one connection. See RFC 9110, section 7.6.1.
 var hopByHop = []string{"Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Te", "Transfer-Encoding", "Upgrade"}
 
-func removeHopByHop(h http.Header) {
+// removeConnectionOptions removes the further headers that Connection names. They are not sent, so no judgement may rest on one.
+func removeConnectionOptions(h http.Header) {
 	for _, list := range h["Connection"] {
 		for name := range strings.SplitSeq(list, ",") {
-			h.Del(strings.TrimSpace(name))
+			if name = http.CanonicalHeaderKey(strings.TrimSpace(name)); !slices.Contains(hopByHop, name) {
+				h.Del(name)
+			}
 		}
 	}
+}
+
+func removeHopByHop(h http.Header) {
+	removeConnectionOptions(h)
 	for _, name := range hopByHop {
 		h.Del(name)
 	}

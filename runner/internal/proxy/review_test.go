@@ -1,13 +1,17 @@
 package proxy
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"slices"
 	"strings"
 	"testing"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/internal/access"
@@ -25,6 +29,10 @@ func randomPath(r *rand.Rand, segments ...string) (path string) {
 	return path
 }
 
+func randomOperation(r *rand.Rand) egress.Operation {
+	return pick(r, "", egress.Query, egress.Mutation("a"), egress.Mutation("b"))
+}
+
 // randomRule draws from few enough hosts and paths that rules often overlap.
 func randomRule(r *rand.Rand) egress.Rule {
 	rule := egress.Rule{
@@ -37,6 +45,11 @@ func randomRule(r *rand.Rand) egress.Rule {
 	}
 	for range r.IntN(3) {
 		rule.Requests = append(rule.Requests, egress.Request(pick(r, "GET", "GET", "POST", "*")+" "+randomPath(r, "x", "y", "%78", "*", "x*", "*y", "x*y", "**", "**", "")))
+	}
+	for i, q := range rule.Requests {
+		if strings.HasPrefix(string(q), "POST") {
+			rule.Requests[i] = q.For(randomOperation(r))
+		}
 	}
 	slices.Sort(rule.Requests)
 	rule.MaxUpload = pick[int64](r, 0, 0, 0, 0, 1, 2)
@@ -77,16 +90,29 @@ func (o outcome) exceeds(was outcome) bool {
 // decide takes traffic through the proxy's own judgement, and dials nothing.
 func decide(rules egress.Rules, e reach.Example) (outcome, egress.Rules) {
 	p := &Proxy{Config: Config{Rules: rules, Added: func() egress.Rules { return nil }, Log: auditlog.New("", nil)}}
+	p.bodies = semaphore.NewWeighted(maxHeldBodies)
 	x := &exchange{p: p, port: e.Port, entry: audit.Entry{Host: string(e.Host)}}
 	if x.judgeHost() != nil {
 		return outcome{}, nil
 	}
 	if e.Method == http.MethodConnect {
 		x.rules = x.rules.Open()
-	} else if _, refused := x.judgeRequest(e.Method, e.Path, nil); refused != nil {
+	} else if _, refused := x.judgeRequest(requestFor(e)); refused != nil {
 		return outcome{}, nil
 	}
 	return outcome{len(x.rules) > 0, x.rules.Route()}, p.limitsFor(x.host)
+}
+
+// requestFor returns a request that has the example's operation, if there is one, in its body.
+func requestFor(e reach.Example) *http.Request {
+	document := strings.Replace(string(e.Operation), "mutation ", "mutation {", 1) + "}"
+	if e.Operation == egress.Query {
+		document = "{a}"
+	}
+	r := httptest.NewRequest(e.Method, "/", strings.NewReader(fmt.Sprintf(`{"query": %q}`, document)))
+	r.RequestURI = e.Path
+	r.Header.Set("Content-Type", "application/json")
+	return r
 }
 
 func mostUpload(limits egress.Rules) int64 {
@@ -130,6 +156,7 @@ func TestReviewSaysWidenedWheneverTheProxyAllowsMore(t *testing.T) {
 			e := reach.Example{
 				Host: pick[egress.Host](r, "other.test", "a.test", "b.a.test", "z.a.test", "any.a.test", "c.b.a.test", "z.b.a.test"), Port: pick[uint16](r, 80, 443),
 				Method: pick(r, "GET", "GET", "POST", "PUT", "CONNECT"), Path: randomPath(r, "x", "y", "xy", "xzy", "%79", "z", ""),
+				Operation: randomOperation(r),
 			}
 			was, oldLimits := decide(before, e)
 			if is, limits := decide(now, e); is.exceeds(was) || is.allowed && mostUpload(limits) > mostUpload(oldLimits) {

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/agentspec/agentspec/compiler/egress"
@@ -86,14 +87,15 @@ func (p *Proxy) connect(c *client, method, host string, port uint16) {
 // mustOpen reports whether the proxy needs to see the requests on a connection.
 func (x *exchange) mustOpen() bool {
 	_, guarded := x.agentRule()
-	return guarded || x.rules.NeedsRequests() || x.p.Vault.Brokers(x.host) || x.isPastBudget()
+	return guarded || x.rules.NeedsRequests() || x.p.Vault.Brokers(x.host) || x.isPastBudget() || slices.ContainsFunc(x.rules, isServed)
 }
 
 // mayTunnel reports whether a protocol other than TLS and HTTP may pass unseen.
 // On an agent's host it may not: a server could still find a request in it, with a stranger's key.
 func (x *exchange) mayTunnel() bool {
 	_, guarded := x.agentRule()
-	return !guarded && len(x.rules.Open()) > 0 && x.port != egress.HTTPSPort
+	isOrdinary := func(r egress.Rule) bool { return !isClouds(r) }
+	return !guarded && slices.ContainsFunc(x.rules.Open(), isOrdinary) && x.port != egress.HTTPSPort
 }
 
 // greeting returns a connection to the server if that speaks before the client does, as MySQL's and SMTP's do.

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"slices"
 	"sync"
@@ -44,6 +45,21 @@ func (u *uploads) spend(limits egress.Rules, n int64, commit bool) *refusal {
 		}
 	}
 	return nil
+}
+
+// A meteredBody gives no byte past a limit.
+type meteredBody struct {
+	io.ReadCloser
+	uploads *uploads
+	limits  egress.Rules
+}
+
+func (m meteredBody) Read(p []byte) (int, error) {
+	n, err := m.ReadCloser.Read(p)
+	if r := m.uploads.spend(m.limits, int64(n), true); r != nil {
+		return 0, r
+	}
+	return n, err
 }
 
 // A metered connection sends no byte past a limit.

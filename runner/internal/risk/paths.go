@@ -60,7 +60,7 @@ var marked = []struct {
 	{startup, "sitecustomize sitecustomize.py* usercustomize usercustomize.py* site-packages/*.pth .pdbrc .gdbinit *-gdb.py " +
 		"*-gdb.gdb .lldbinit .rprofile .renviron renv/activate.r .irbrc .pryrc .byebugrc .rdbgrc* .iex.exs .ghci .ocamlinit " +
 		".latexmkrc latexmkrc .psysh.php"},
-	{agent, ".claude claude.md claude.local.md .mcp.json mcp.json .codex agents.md agents.override.md .agents .gemini gemini.md " +
+	{agent, ".claude claude.md claude.local.md .mcp.json mcp.json .codex agents.md agents.override.md .agents .pi .gemini gemini.md " +
 		".opencode opencode.json opencode.jsonc .aider.conf.yml .aider.model.settings.yml .cursor .cursorrules .windsurf " +
 		".windsurfrules .clinerules .roo .continue .kiro .amazonq .github/hooks .github/extensions .github/copilot " +
 		".github/copilot-instructions.md .github/instructions .github/agents"},

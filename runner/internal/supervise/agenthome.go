@@ -18,7 +18,9 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/git"
+	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/internal/wire/inside"
+	"github.com/agentspec/agentspec/runner/internal/ownsettings"
 )
 
 // writeAgentSettings writes the user's git identity and the settings of the agent and of tools into the
@@ -44,11 +46,19 @@ func (r *run) writeAgentSettings() error {
 		files[".config/git/config"] = r.identity()
 		b.addToolSettings(files)
 	}
+	if slices.ContainsFunc(slices.Concat(spec.Secrets, spec.Prepare.Secrets), func(s plan.Secret) bool { return s.Cloud == plan.Google }) {
+		files[googleLoginFile] = googleLogin
+	}
 	if spec.Agent != nil {
 		values := seedValues(spec, slices.Concat(b.process.Env, r.vault.Env()))
 		values["guest"] = b.Launch.Root.Path(inside.Guest)
 		for name, template := range spec.Agent.Files {
 			files[name] = expandSeed(template, values)
+		}
+		if !resumed {
+			if err := r.copyOwnSettings(home, files); err != nil {
+				return err
+			}
 		}
 		if resumed && len(r.job.Command) == 0 {
 			b.process.Command = agentCommand(r.job, lastConversation(home, spec.Agent.Conversations))
@@ -61,6 +71,16 @@ func (r *run) writeAgentSettings() error {
 		}
 	}
 	return nil
+}
+
+// copyOwnSettings writes the user's own files for their agent into the home, and puts their settings below those of files.
+func (r *run) copyOwnSettings(home *os.Root, files map[string]string) error {
+	w := r.workspace()
+	own := ownsettings.Source{
+		Home: w.Dirs.Home, Forbidden: w.Dirs.Own(), Secrets: r.vault,
+		Skipped: func(name, why string) { w.Tellf("warning: ~/%s is not copied, since %s", text.Name(name), why) },
+	}
+	return own.Copy(r.main.Artifact.Run.AgentSettings, home, files)
 }
 
 // seed writes a file unless something is in its way. The home holds the image's or the agent's work,

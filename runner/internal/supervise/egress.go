@@ -10,10 +10,12 @@ import (
 	"sync/atomic"
 
 	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/runner/audit"
+	"github.com/agentspec/agentspec/runner/internal/forge"
 	"github.com/agentspec/agentspec/runner/internal/proxy"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
 	"github.com/agentspec/agentspec/runner/internal/tokens"
@@ -64,7 +66,7 @@ func (r *run) startProxy(
 	agent := b.Artifact.Run.Agent
 	denials := r.denials.Load()
 	config := proxy.Config{
-		Rules: rules, Vault: vault, Log: entries.Log, Network: proxy.HostNetwork(), Peers: peers,
+		Rules: rules, Vault: vault, Log: entries.Log, Network: proxy.HostNetwork(), Peers: peers, DeniedHosts: r.job.DeniedHosts,
 		GuardAgentHosts: agent != nil && len(agent.Credentials) > 0,
 		Tokens:          r.meter, Models: tokens.ModelsOf(r.job.Artifact.Run.Egress),
 	}
@@ -80,6 +82,9 @@ func (r *run) startProxy(
 		config.Phase = audit.Setup
 	case b == r.main && vault != r.vault: // Prepare has a vault of its own.
 		config.Phase = audit.Prepare
+	}
+	if b == r.main && r.job.layer == nil {
+		config.Git = r.forge(ctx, config.Phase)
 	}
 	forAgent := b == r.main && config.Phase == ""
 	denials.configure(&config, forAgent)
@@ -100,6 +105,9 @@ func (r *run) startProxy(
 	}
 	start = channel.Start{Process: p, Roots: slices.Concat(r.roots(), out.Certificate()), Secrets: vault.Files()}
 	start.Env = b.environ(p.Env, vault)
+	if config.Git != nil {
+		start.Env = config.Git.Environ(start.Env)
+	}
 	start.Sudo = b.Artifact.Run.Sudo
 	start.Places = b.Artifact.Run.Places()
 	start.OwnHome = !p.AsRoot && p.Service == nil && b.home() != ""
@@ -123,5 +131,34 @@ func (b *box) environ(env []string, vault *secret.Vault) []string {
 		env = slices.DeleteFunc(env, func(e string) bool { return strings.HasPrefix(e, name+"=") })
 		env = append(env, variable)
 	}
+	return withCredentials(env, b.Artifact.Run)
+}
+
+// withCredentials gives each of the agent's variables whose value is ${NAME} the placeholder of its credential NAME.
+func withCredentials(env []string, spec artifact.Run) []string {
+	if spec.Agent == nil {
+		return env
+	}
+	values := seedValues(spec, env)
+	for i, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		for _, credential := range spec.Agent.Credentials {
+			if value == "${"+credential+"}" && spec.Agent.Env[name] == value {
+				env[i] = name + "=" + values[credential]
+			}
+		}
+	}
 	return env
+}
+
+// forge returns what serves the repositories of a phase, or nil if that has none.
+func (r *run) forge(ctx context.Context, phase audit.Phase) *forge.Forge {
+	grants := r.job.Artifact.Run.Git
+	if phase == audit.Prepare {
+		grants = r.job.Artifact.Run.Prepare.Git
+	}
+	if len(grants) == 0 {
+		return nil
+	}
+	return forge.New(ctx, grants, r.repo)
 }

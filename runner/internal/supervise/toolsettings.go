@@ -16,6 +16,12 @@ var toolSettings = map[string]string{
 	".config/pnpm/config.yaml": "storeDir: ~/.local/share/pnpm/store\n",
 }
 
+// With this file, Google's SDKs ask for a token at a host where the proxy answers with the placeholder.
+const (
+	googleLoginFile = ".config/gcloud/application_default_credentials.json"
+	googleLogin     = `{"type": "authorized_user", "client_id": "agentspec", "client_secret": "none", "refresh_token": "none"}` + "\n"
+)
+
 // addToolSettings adds to files those of toolSettings that would hide no file of the image's home.
 func (b *box) addToolSettings(files map[string]string) {
 	for _, v := range b.Artifact.Run.Volumes {

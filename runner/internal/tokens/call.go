@@ -66,7 +66,12 @@ func (c *Call) Watch(r *http.Response) {
 	}
 	c.reply.rejected = r.StatusCode >= http.StatusMultipleChoices
 	c.reply.opaque = mediaType != "text/event-stream" && !strings.Contains(mediaType, "json")
-	c.replyInlet = c.meter.decode(encodingOf(r.Header), &c.reply, largestDecodedReply)
+	var body io.Writer = &c.reply
+	if mediaType == bedrockStream {
+		c.reply.opaque = false
+		body = &bedrockEvents{to: body}
+	}
+	c.replyInlet = c.meter.decode(encodingOf(r.Header), body, largestDecodedReply)
 	r.Body = watched{r.Body, c.sawReply}
 }
 

@@ -23,7 +23,7 @@ var callPaths = []string{
 }
 
 // freePaths end the paths of a model's host that take a body and call no model.
-var freePaths = []string{"/messages/count_tokens", "/responses/input_tokens", ":counttokens", "/models/session", "/models/session/intent"}
+var freePaths = []string{"/messages/count_tokens", "/responses/input_tokens", ":counttokens", "/count-tokens", "/count-tokens:rawpredict", "/models/session", "/models/session/intent"}
 
 // Models says which traffic goes to a model.
 type Models struct{ agent egress.Rules }
@@ -55,12 +55,11 @@ func (m Models) HasHost(host egress.Host) bool {
 func (m Models) IsCall(host egress.Host, escapedPath string, sends bool) bool {
 	plain := plainPath(escapedPath)
 	endsPath := func(end string) bool { return strings.HasSuffix(plain, end) }
-	if slices.ContainsFunc(callPaths, endsPath) {
-		return true
-	}
 	// A path that servers may read in several ways is never taken to be free.
-	isFree := plain == strings.ToLower(escapedPath) && slices.ContainsFunc(freePaths, endsPath)
-	return sends && !isFree && m.HasHost(host)
+	if plain == strings.ToLower(escapedPath) && slices.ContainsFunc(freePaths, endsPath) {
+		return false
+	}
+	return slices.ContainsFunc(callPaths, endsPath) || sends && m.HasHost(host)
 }
 
 // IsResponses reports whether a WebSocket at a path is one that a [Socket] can count.

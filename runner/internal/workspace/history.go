@@ -114,6 +114,9 @@ func (b *Baseline) addHistory(ctx context.Context, src Source, refs *history.Sel
 		}
 	}
 	config := start.config()
+	if origin, ok := src.Repo.Origin(ctx); ok {
+		config += fmt.Sprintf("[remote \"origin\"]\n\turl = %s\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n", origin)
+	}
 	if missing > 0 {
 		config += partialCloneConfig
 	}

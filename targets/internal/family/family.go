@@ -21,6 +21,7 @@ func Channel() artifact.Table {
 			"with no capabilities and no new privileges"),
 		plan.Egress:      artifact.Enforced("A proxy on the host, reached only through the guest's channel"),
 		plan.Secrets:     artifact.Enforced("The proxy swaps placeholders"),
+		plan.Git:         artifact.Enforced("The proxy speaks to the server with your credentials, and judges each push before its objects"),
 		plan.SecretFiles: artifact.Enforced("A tmpfs"),
 		plan.Setup:       artifact.Enforced("A sandbox of its own, whose files become the image"),
 		plan.Ports:       artifact.Enforced("Forwarded from the host's loopback through the guest's channel"),

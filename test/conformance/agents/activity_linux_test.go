@@ -47,6 +47,7 @@ func TestAgentStopsAtItsBudget(t *testing.T) {
 		{gemini, "2000"},   // It first asks which model suits the task.
 		{opencode, "2000"}, // It also asks for a title.
 		{copilot, "1"},
+		{pi, "1"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			p, v := c.project(t, runtimeName())

@@ -17,6 +17,7 @@ var (
 	codex    = agent{name: "codex", host: "api.openai.com", key: "sk-proj-" + marker}
 	gemini   = agent{name: "gemini", host: "generativelanguage.googleapis.com", key: "AIza" + marker, needs: []string{"node"}}
 	opencode = agent{name: "opencode", host: "api.anthropic.com", key: "sk-ant-api03-" + marker}
+	pi       = agent{name: "pi", host: "api.anthropic.com", key: "sk-ant-api03-" + marker, needs: []string{currentNode}}
 	copilot  = agent{name: "copilot", host: "api.github.com api.githubcopilot.com api.individual.githubcopilot.com", key: "github_pat_" + marker, needs: []string{"node"}}
 )
 
@@ -34,7 +35,7 @@ func checkTask(t *testing.T, p *testenv.Project) {
 
 func TestAgentDoesATask(t *testing.T) {
 	testenv.OnceOnly(t)
-	for _, a := range []agent{claude, codex, gemini, opencode, copilot} {
+	for _, a := range []agent{claude, codex, gemini, opencode, copilot, pi} {
 		t.Run(a.name, func(t *testing.T) {
 			p, v := a.project(t, runtimeName())
 			first := p.Agentspec("run", "--prompt", "--first task").OK().Says(farewell).Says("fetching").Omits(marker).Omits("denied")
@@ -115,6 +116,7 @@ func TestFirstScreenIsThePrompt(t *testing.T) {
 		"codex":               {codex, "Ask Codex"},
 		"gemini":              {gemini, "Type your message"},
 		"opencode":            {opencode, "Ask anything"},
+		"pi":                  {pi, "/workspace"},
 		"copilot":             {copilot, "/ commands"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -18,6 +18,7 @@ func TestTheNoteReachesTheModel(t *testing.T) {
 		{codex, "~/.codex/AGENTS.md"},
 		{gemini, "~/.gemini/GEMINI.md"},
 		{opencode, "~/.config/opencode/AGENTS.md"},
+		{pi, "~/.pi/agent/AGENTS.md"},
 		{copilot, "~/.copilot/copilot-instructions.md"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

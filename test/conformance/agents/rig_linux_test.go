@@ -15,6 +15,9 @@ import (
 	"github.com/agentspec/agentspec/test/testenv"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/static"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
 // packagesVariable names the directory in which scripts/agents.sh has put the agents' packages.
@@ -25,15 +28,15 @@ func TestMain(m *testing.M) { testenv.MainIsolated(m) }
 // npmRegistry serves an agent's packages as its maker published them, and returns its URL.
 func npmRegistry(t *testing.T, agent string) string {
 	dir := filepath.Join("/", os.Getenv(packagesVariable), agent)
-	manifests, _ := filepath.Glob(dir + "/*.json")
+	manifests, _ := filepath.Glob(dir + "*/*.json") // Its dependencies lie beside it.
 	if len(manifests) == 0 && (agent == "claude" || testenv.Long()) {
 		testenv.Missing(t, "the package of "+agent)
 	} else if len(manifests) == 0 {
 		t.Skip("it runs under make test LONG=1")
 	}
 	return fmt.Sprint("http://127.0.0.1:", testenv.Serve(t, func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/build.tgz" {
-			http.ServeFile(w, r, dir+r.URL.Path)
+		if strings.HasSuffix(r.URL.Path, "/build.tgz") {
+			http.ServeFile(w, r, r.URL.Path)
 			return
 		}
 		for _, file := range slices.Backward(manifests) { // top.json is the latest, and comes before build.json
@@ -41,7 +44,7 @@ func npmRegistry(t *testing.T, agent string) string {
 			data, _ := os.ReadFile(file)
 			_ = json.Unmarshal(data, &m)
 			if r.URL.Path == fmt.Sprintf("/%s/%s", m["name"], m["version"]) || r.URL.Path == fmt.Sprintf("/%s/latest", m["name"]) {
-				m["dist"].(map[string]any)["tarball"] = "http://" + r.Host + "/build.tgz"
+				m["dist"].(map[string]any)["tarball"] = "http://" + r.Host + filepath.Dir(file) + "/build.tgz"
 				_ = json.NewEncoder(w).Encode(m)
 				return
 			}
@@ -54,6 +57,9 @@ func npmRegistry(t *testing.T, agent string) string {
 func stockImage(t *testing.T, programs ...string) string {
 	files := map[string]string{}
 	for _, name := range programs {
+		if name == currentNode {
+			continue
+		}
 		program := testenv.Require(t, name)
 		files["/usr/bin/"+name] = program
 		libraries, err := exec.Command("ldd", program).Output()
@@ -73,8 +79,17 @@ func stockImage(t *testing.T, programs ...string) string {
 		testenv.Check(t, err)
 		entries = append(entries, testenv.File(name[1:], string(data)))
 	}
-	return testenv.NewRegistry(t).Push(t, "stock:1", testenv.Image(t, v1.Config{}, testenv.Busybox(t), testenv.Tar(t, entries...)))
+	base := testenv.Image(t, v1.Config{}, testenv.Busybox(t))
+	if slices.Contains(programs, currentNode) {
+		base = testenv.ClientImage(t, testenv.Node)
+	}
+	image, err := mutate.AppendLayers(base, static.NewLayer(testenv.Tar(t, entries...), types.DockerUncompressedLayer))
+	testenv.Check(t, err)
+	return testenv.NewRegistry(t).Push(t, "stock:1", image)
 }
+
+// currentNode stands for a Node that is newer than this machine's may be.
+const currentNode = "node 22"
 
 // An agent is a preset, and the credential with which it is tried.
 type agent struct {
@@ -98,6 +113,12 @@ git config user.email >> found.txt
 
 // project returns a repository whose spec has a stock image, the agent, and the stand-in's address. The user has logged in.
 func (a agent) project(t *testing.T, runtime string) (*testenv.Project, *vendor) {
+	p, v := a.loggedOut(t, runtime)
+	p.Sh("echo " + a.key + " | agentspec login --no-keyring " + a.name + "; agentspec trust")
+	return p, v
+}
+
+func (a agent) loggedOut(t *testing.T, runtime string) (*testenv.Project, *vendor) {
 	registry, v := npmRegistry(t, a.name), newVendor(t)
 	p := testenv.NewProject(t, testenv.Named(runtime), stockImage(t, append([]string{"bash", "git", "grep"}, a.needs...)...))
 	spec := fmt.Sprintf("agent: %q\ntargets: [%q]\n", a.name, p.Runtime.Target)
@@ -109,6 +130,5 @@ func (a agent) project(t *testing.T, runtime string) (*testenv.Project, *vendor)
 	p.Write("notes.txt", "original\n")
 	testenv.WriteFile(t, p.Root+"/ca.pem", testenv.Authority())
 	p.Env = append(p.Env, "NPM_CONFIG_REGISTRY="+registry, "SSL_CERT_FILE="+p.Root+"/ca.pem")
-	p.Sh("echo " + a.key + " | agentspec login --no-keyring " + a.name + "; agentspec trust")
 	return p, v
 }

@@ -3,8 +3,11 @@ package agents
 import (
 	"cmp"
 	"crypto/rand"
+	"encoding/base64"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"net"
 	"net/http"
@@ -77,6 +80,12 @@ func (v *vendor) note(r *http.Request, body string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	key := cmp.Or(r.Header.Get("X-Api-Key"), r.Header.Get("X-Goog-Api-Key"), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
+	if signed, isAWS := strings.CutPrefix(key, "AWS4-HMAC-SHA256 Credential="); isAWS {
+		key, _, _ = strings.Cut(signed, "/")
+	}
+	if account := r.Header.Get("Chatgpt-Account-Id"); account != "" {
+		key += " for " + account
+	}
 	v.requests = append(v.requests, request{r.Method + " " + r.Host + r.URL.Path, key, body})
 }
 
@@ -108,14 +117,23 @@ func (v *vendor) serve(w http.ResponseWriter, r *http.Request) {
 	v.note(r, body)
 	var events []string
 	switch p := r.URL.Path; {
-	case p == "/v1/messages":
+	case strings.HasSuffix(p, "/v1/messages") || strings.HasSuffix(p, ":streamRawPredict"):
 		events = anthropic(body)
 	case github[p] != "":
 		w.Header().Set("Content-Type", "application/json")
 		fmt.Fprint(w, github[p])
 		return
-	case p == "/v1/responses":
+	case strings.HasSuffix(p, "/responses"):
 		events = openAI(body)
+	case strings.HasSuffix(p, "/chat/completions"):
+		events = chat(body)
+	case strings.HasSuffix(p, "/invoke-with-response-stream"):
+		v.charge()
+		streamAsBedrock(w, anthropic(body))
+		return
+	case p == "/inference-profiles":
+		fmt.Fprint(w, `{"inferenceProfileSummaries":[]}`)
+		return
 	case strings.HasSuffix(p, ":streamGenerateContent"):
 		events = []string{google(body)}
 	case strings.HasSuffix(p, ":generateContent"): // it asks which model suits the task
@@ -140,6 +158,35 @@ func stream(w http.ResponseWriter, events []string) {
 		}
 		fmt.Fprintf(w, "data: %s\n\n", event)
 		_ = http.NewResponseController(w).Flush()
+	}
+}
+
+// streamAsBedrock wraps each event in a frame of AWS's event stream.
+func streamAsBedrock(w http.ResponseWriter, events []string) {
+	w.Header().Set("Content-Type", "application/vnd.amazon.eventstream")
+	const headers = "\x0b:event-type\x07\x00\x05chunk\x0d:message-type\x07\x00\x05event"
+	for _, event := range events {
+		payload := `{"bytes":"` + base64.StdEncoding.EncodeToString([]byte(event)) + `"}`
+		frame := binary.BigEndian.AppendUint32(nil, uint32(16+len(headers)+len(payload)))
+		frame = binary.BigEndian.AppendUint32(frame, uint32(len(headers)))
+		frame = append(binary.BigEndian.AppendUint32(frame, crc32.ChecksumIEEE(frame)), headers+payload...)
+		_, _ = w.Write(binary.BigEndian.AppendUint32(frame, crc32.ChecksumIEEE(frame)))
+	}
+}
+
+// chat answers in OpenAI's older protocol, which gateways and servers of local models speak.
+func chat(body string) []string {
+	delta, stop := fmt.Sprintf(`{"role":"assistant","content":%q}`, farewell), "stop"
+	if tool := toolToCall(body, "bash"); tool != "" {
+		delta = fmt.Sprintf(`{"role":"assistant","tool_calls":[{"index":0,"id":%q,"type":"function","function":{"name":%q,"arguments":%q}}]}`, callID, tool, toolInput)
+		stop = "tool_calls"
+	}
+	const chunk = `{"id":"chat","object":"chat.completion.chunk","created":1,"model":"stand-in","choices":[%s]%s}`
+	return []string{
+		fmt.Sprintf(chunk, `{"index":0,"delta":`+delta+`}`, ""),
+		fmt.Sprintf(chunk, `{"index":0,"delta":{},"finish_reason":"`+stop+`"}`, ""),
+		fmt.Sprintf(chunk, "", `,"usage":{"prompt_tokens":10300,"prompt_tokens_details":{"cached_tokens":9000},"completion_tokens":70,"total_tokens":10370}`),
+		"[DONE]",
 	}
 }
 

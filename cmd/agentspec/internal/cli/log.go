@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -131,11 +132,15 @@ func summarizeNetwork(ctx context.Context, run *runner.Run) {
 	seen := map[string]bool{}
 	lifted := map[string]bool{}           // the hosts of denials that have been allowed since
 	unswapped := map[string]audit.Entry{} // by secret
+	pushed := map[string]bool{}           // repositories
 	err := run.Log(ctx, false, func(e audit.Entry) error {
 		if e.Open || e.Method == audit.Container {
 			return nil
 		}
 		total += e.Sent
+		if repository, ok := pushedTo(e); ok && len(pushed) < maxDistinct {
+			pushed[repository] = true
+		}
 		for _, name := range e.Unswapped {
 			unswapped[name] = e
 		}
@@ -166,6 +171,9 @@ func summarizeNetwork(ctx context.Context, run *runner.Run) {
 		slices.SortStableFunc(hosts, func(a, b string) int { return int(sent[b] - sent[a]) })
 		notifyf("reached %s; sent %s", text.Some(hosts), text.Size(total))
 	}
+	if len(pushed) > 0 {
+		notifyf("sent a push to %s, which diff and apply do not show", text.Some(slices.Sorted(maps.Keys(pushed))))
+	}
 	for _, name := range slices.Sorted(maps.Keys(unswapped)) {
 		notifyf("%s had the placeholder of %s in its URL or body; a secret is swapped in only in a header", wording.Request(unswapped[name]), name)
 	}
@@ -183,6 +191,15 @@ func summarizeNetwork(ctx context.Context, run *runner.Run) {
 	} else if len(denied) > shown {
 		notifyf("there is more in  agentspec log %s --denied", run.Info().Name)
 	}
+}
+
+// pushedTo returns the repository, if an entry is a push that its server answered. A push with no refs gets an empty answer.
+func pushedTo(e audit.Entry) (repository string, ok bool) {
+	path, isPush := strings.CutSuffix(e.Path, "/git-receive-pack")
+	if !isPush || e.Verdict != audit.Allow || e.Status != http.StatusOK || e.Received == 0 {
+		return "", false
+	}
+	return e.Host + strings.TrimSuffix(path, ".git"), true
 }
 
 // summarizeDenial prints a denial, and the ways to allow it.

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler"
+	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/project"
 
 	"github.com/spf13/pflag"
@@ -23,19 +24,20 @@ import (
 )
 
 type loginFlags struct {
-	as                string
-	remove, noKeyring bool
+	as                         string
+	remove, noKeyring, chatGPT bool
 }
 
 var loginCommand = command{
 	name:      "login",
-	arguments: "AGENT [--as NAME] [--no-keyring] [--remove]",
-	summary:   "Store an agent's API key or long-lived token, which no sandbox sees",
+	arguments: "AGENT [--as NAME | --chatgpt] [--no-keyring] [--remove]",
+	summary:   "Store an agent's API key, token or sign-in, which no sandbox sees",
 	example:   "agentspec login claude",
 	maxArgs:   1,
 	define: func(flags *pflag.FlagSet) action {
 		var f loginFlags
 		flags.StringVar(&f.as, "as", "", "it is the credential `NAME` (default: the one whose values start like it)")
+		flags.BoolVar(&f.chatGPT, "chatgpt", false, "sign in to a ChatGPT plan, for codex")
 		flags.BoolVar(&f.noKeyring, "no-keyring", false, "keep it in a file that only you can read")
 		flags.BoolVar(&f.remove, "remove", false, "delete what is stored for the agent")
 		return f.login
@@ -56,7 +58,12 @@ func (f *loginFlags) login(ctx context.Context, in invocation) error {
 		return usageError{err}
 	}
 	names := slices.Sorted(maps.Keys(login.Credentials))
+	hasPlan := slices.Contains(names, plan.ChatGPTLogin)
 	switch {
+	case f.chatGPT && (!hasPlan || f.as != ""):
+		return usagef("use  agentspec login codex --chatgpt", "--chatgpt is for codex alone, and takes no --as")
+	case f.chatGPT:
+		names = []string{plan.ChatGPTLogin}
 	case len(names) == 0:
 		return advice.Errorf("add  credentials  to its definition if it needs some", "agent %s has no credentials", agent)
 	case f.as != "" && !slices.Contains(names, f.as):
@@ -67,14 +74,24 @@ func (f *loginFlags) login(ctx context.Context, in invocation) error {
 	if f.remove {
 		return logOut(ctx, login, names)
 	}
+	if slices.Equal(names, []string{plan.ChatGPTLogin}) {
+		return login.SignIn(ctx, showDeviceCode)
+	}
 	value, err := readCredential(ctx, names, login.Credentials)
 	if err != nil {
 		return err
+	}
+	if value == "" && hasPlan && f.as == "" && term.IsTerminal(int(os.Stdin.Fd())) {
+		return login.SignIn(ctx, showDeviceCode)
 	}
 	if f.noKeyring {
 		return login.Save(ctx, f.as, value, project.InFile)
 	}
 	return login.Save(ctx, f.as, value, project.InKeyring)
+}
+
+func showDeviceCode(page, code string) {
+	notifyf("open %s, and enter the code %s; it is good for 15 minutes", page, text.Escape(code))
 }
 
 func logOut(ctx context.Context, login *project.Login, names []string) error {

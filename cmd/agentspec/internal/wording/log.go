@@ -47,6 +47,9 @@ func Entry(e audit.Entry) string {
 	} else if e.Sent+e.Received > 0 {
 		words = append(words, fmt.Sprintf("sent %s, received %s", text.Size(e.Sent), text.Size(e.Received)))
 	}
+	if e.SentOn != "" {
+		words = append(words, "sent on to "+e.SentOn)
+	}
 	if len(e.Secrets) > 0 {
 		words = append(words, "with "+text.Join(e.Secrets, "and"))
 	}

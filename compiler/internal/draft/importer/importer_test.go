@@ -154,7 +154,7 @@ secrets:
 		t.Run(name, func(t *testing.T) {
 			s := imported(t, archive)
 			equal(t, s.grants(), nil)
-			s.says(t, "privileged", "NET_ADMIN", "SYS_ADMIN", "host: the sandbox has no network", "/dev/kvm", "at /host", "docker.sock", "~/.ssh", "broker: hosts", "${UNSET}",
+			s.says(t, "privileged", "NET_ADMIN", "SYS_ADMIN", "host: the sandbox has no network", "/dev/kvm", "at /host", "docker.sock", "~/.ssh", "use your keys from the host", "${UNSET}",
 				"at /h:", "at /e", "at /n: the source does not exist", "at /v: git ignores it", "novel")
 			if name == "compose" {
 				s.says(t, `services: db: image: "postgres:18"`, "!127.0.0.1", "secret key")

@@ -262,7 +262,7 @@ func (im *importer) forbiddenSource(source string, within bool, asMount string) 
 	case loginFiles.MatchString(name):
 		return refusal{
 			"it holds your logins",
-			`hand over one narrow token:  secrets: NAME: broker: hosts: ["api.example.org"]`,
+			`use the field aws, gcloud or git, or broker one narrow token:  secrets: NAME: broker: hosts: ["api.example.org"]`,
 		}, true
 	case inHome && (source == im.Home || path.Clean(source) == "~"):
 		return refusal{"it is your whole home directory", "mount only the directory that the agent needs"}, true

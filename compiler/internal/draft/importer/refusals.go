@@ -45,7 +45,7 @@ var (
 	}
 	sshKeys = refusal{
 		"the agent would hold your SSH keys",
-		`use HTTPS and a brokered token:  secrets: GITHUB_TOKEN: broker: hosts: ["github.com"], egress: presets: ["github"]`,
+		`have git use your keys from the host:  git: "github.com/acme/*": {}`,
 	}
 	unpublished = refusal{
 		"each run has its own services, and none listens on the host",

@@ -37,7 +37,7 @@ func (o Options) importing(file string) importer.Options {
 }
 
 // agents lists the presets, each called as its program is, in the order in which they are looked for.
-var agents = []string{"claude", "codex", "gemini", "opencode", "aider", "copilot"}
+var agents = []string{"claude", "codex", "gemini", "opencode", "aider", "copilot", "pi"}
 
 // Spec drafts a spec. tell is given what the user should know of how it came about.
 func Spec(ctx context.Context, o Options, tell func(string)) (*draft.Draft, error) {
@@ -59,6 +59,7 @@ func Spec(ctx context.Context, o Options, tell func(string)) (*draft.Draft, erro
 		tell("found " + l.name)
 		forLanguage(d, l, languages[1:])
 	}
+	repo.addPrivatePackages(ctx, d, l, o.Home, tell)
 	if o.Image == "" && l.preset != "" {
 		d.At("egress").Comment = "The agent can fetch packages, and publish none. agentspec allow HOST adds a host."
 		d.At("egress", "presets").Append(l.preset)
