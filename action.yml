@@ -35,13 +35,18 @@ outputs:
 runs:
   using: composite
   steps:
+    # setup-go would change the Go of the rest of the caller's job. Any Go since 1.21 fetches the one that it needs.
+    - id: go
+      shell: bash
+      run: if go version 2>/dev/null | grep -qE ' go1\.(2[1-9]|[3-9][0-9])'; then echo found=true >>"$GITHUB_OUTPUT"; fi
     - uses: actions/setup-go@v5
+      if: steps.go.outputs.found != 'true'
       with:
         go-version-file: ${{ github.action_path }}/go.mod
         cache: false # it can only be keyed by files of the workspace
     - name: Build agentspec
       shell: bash
-      run: CGO_ENABLED=0 go -C "$GITHUB_ACTION_PATH" build -trimpath -o "$RUNNER_TEMP/agentspec-bin/" ./cmd/agentspec
+      run: CGO_ENABLED=0 GOTOOLCHAIN=auto go -C "$GITHUB_ACTION_PATH" build -trimpath -o "$RUNNER_TEMP/agentspec-bin/" ./cmd/agentspec
     - name: Review
       id: review
       shell: bash

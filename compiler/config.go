@@ -18,6 +18,8 @@ type Config struct {
 	Secrets map[string]plan.SecretSource
 	// Clipboard says that a sandbox's output may use the terminal's clipboard.
 	Clipboard bool
+	// NPMRegistry is where agents come from if npm's own settings name no registry: a URL, or "lock".
+	NPMRegistry string
 
 	config spec.Config
 }
@@ -30,7 +32,7 @@ func LoadConfig(ctx context.Context, root string) (Config, error) {
 		return Config{}, err
 	}
 	config, err := spec.LoadConfig(eval.WithMemos(ctx, own), own.Config, own.Home)
-	return Config{filepath.Join(own.Config, spec.ConfigName), config.Secrets, config.Clipboard, config}, err
+	return Config{filepath.Join(own.Config, spec.ConfigName), config.Secrets, config.Clipboard, config.NPMRegistry, config}, err
 }
 
 // Notify is what config.cue says of how the user is told that a run wants them.

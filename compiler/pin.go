@@ -122,8 +122,14 @@ func (s *Spec) personalize(ctx context.Context, user spec.Personal, how Fetching
 	if err != nil {
 		return nil, err
 	}
-	return &Spec{file: personal, dirs: s.dirs, gitDir: s.gitDir, clipboard: user.Config.Clipboard, notify: Notify(user.Config.Notify)}, nil
+	return &Spec{
+		file: personal, dirs: s.dirs, gitDir: s.gitDir,
+		clipboard: user.Config.Clipboard, notify: Notify(user.Config.Notify), npmRegistry: user.Config.NPMRegistry,
+	}, nil
 }
+
+// NPMRegistry returns that setting of a personalized spec's config.cue.
+func (s *Spec) NPMRegistry() string { return s.npmRegistry }
 
 // Clipboard reports whether the config.cue of a personalized spec lets a sandbox's output use the terminal's clipboard.
 func (s *Spec) Clipboard() bool { return s.clipboard }

@@ -15,11 +15,12 @@ import (
 
 // A Spec is a checked spec on its way to a Plan that can run on this host. It is for one goroutine at a time.
 type Spec struct {
-	file      *spec.Spec
-	dirs      dirs.Dirs
-	gitDir    *string // the one that the workspace belongs to, once git has been asked
-	clipboard bool
-	notify    Notify
+	file        *spec.Spec
+	dirs        dirs.Dirs
+	gitDir      *string // the one that the workspace belongs to, once git has been asked
+	clipboard   bool
+	npmRegistry string
+	notify      Notify
 }
 
 // Options say where a spec and the user's own files come from.

@@ -45,6 +45,11 @@ func Init(ctx context.Context, path string, chosen InitChoices, o Options) (draf
 	if err != nil {
 		return draft.Draft{}, err
 	}
+	if d.InstallsAgent {
+		if p := AgentRegistryProblem(ctx, o); p != nil {
+			o.tellf("warning: %s; %s", p.Why, p.Fix)
+		}
+	}
 	return d, o.createSpec(path, d.Text)
 }
 

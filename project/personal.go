@@ -118,6 +118,7 @@ func (p *personal) job(ctx context.Context, t targets.Target) (runner.Job, error
 		DeniedHosts:   p.policy.DeniedHosts(),
 		MayUseLogin:   p.MayUseLogin,
 		KernelSource:  p.KernelSource(),
+		NPMRegistry:   registryFor(p.NPMRegistry(), p.Plan().Agent),
 		OneOff:        p.oneOffToKeep(),
 		Terms:         p.options.terms(),
 		Spec:          p.Path(),

@@ -68,7 +68,7 @@ func (l *loaded) pin(ctx context.Context, mode compiler.PinMode) error {
 // fetching says how l may reach registries. agent is the one that the user has named, if any.
 func (l *loaded) fetching(agent string) compiler.Fetching {
 	return compiler.Fetching{
-		Registries: fetch.Registries(),
+		Registries: fetch.Registries(l.options.npmRegistry),
 		Policy:     l.policy,
 		Consent:    func(ctx context.Context, private plan.Private) error { return l.approveLogin(ctx, private, agent) },
 		Ask:        l.askImage,
@@ -82,7 +82,7 @@ func (l *loaded) askImage(ctx context.Context, image plan.Image, loggedIn bool, 
 		return "", err
 	}
 	bare := &plan.Plan{Image: image, Limits: plan.Limits{Time: 60}, Source: l.Plan().Source}
-	job, err := chooseTarget(ctx, r, nil, ownJob(ctx, bare, l.policy))
+	job, err := l.options.chooseTarget(ctx, r, nil, ownJob(ctx, bare, l.policy))
 	if err != nil {
 		return "", err
 	}

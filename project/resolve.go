@@ -73,7 +73,8 @@ func (p *Pinned) Resolve(ctx context.Context, request Request) (*Resolved, error
 	if len(listed) == 0 {
 		listed = r.spec.Plan().Targets
 	}
-	r.job, err = chooseTarget(ctx, r.workspace.runs, listed, func(t targets.Target) (runner.Job, error) { return r.spec.job(ctx, t) })
+	jobFor := func(t targets.Target) (runner.Job, error) { return r.spec.job(ctx, t) }
+	r.job, err = r.spec.options.chooseTarget(ctx, r.workspace.runs, listed, jobFor)
 	if err != nil {
 		return nil, err
 	}

@@ -16,8 +16,8 @@ import (
 )
 
 // chooseTarget returns the job for the first of the listed targets that is installed. With none
-// listed, it takes the first of all that is installed and can enforce the job.
-func chooseTarget(
+// listed, it takes the first of all that is installed, can enforce the job and starts a sandbox here.
+func (o Options) chooseTarget(
 	ctx context.Context, r *runner.Runner, listed []plan.Target, jobFor func(targets.Target) (runner.Job, error),
 ) (runner.Job, error) {
 	candidates, err := lookupTargets(listed)
@@ -29,7 +29,7 @@ func chooseTarget(
 	}
 	var firstRefusal error
 	var programs []string
-	for _, t := range candidates {
+	for i, t := range candidates {
 		if missing := host.Missing(artifact.Unseal(t)); len(missing) > 0 {
 			debug.Decide(ctx, "skip target", "target", t.Name, "missing", missing[0])
 			programs = append(programs, missing[0])
@@ -38,6 +38,11 @@ func chooseTarget(
 		job, err := jobFor(t)
 		if err == nil {
 			err = r.Check(ctx, job)
+		}
+		if err == nil && len(listed) == 0 && i < len(candidates)-1 {
+			if err = o.startsHere(ctx, t, job); err != nil && ctx.Err() == nil {
+				o.tellf("warning: target %s starts no sandbox under AppArmor here, so another is taken; agentspec doctor says why", t.Name)
+			}
 		}
 		if err == nil || len(listed) > 0 {
 			debug.Decide(ctx, "take target", "target", t.Name)
@@ -55,11 +60,16 @@ func chooseTarget(
 
 // defaultCandidates returns the targets that are installed. With none, it returns those that could be, so that the error names them.
 func defaultCandidates() []targets.Target {
-	if found := slices.DeleteFunc(targets.All(), func(t targets.Target) bool { return !Installed(t) }); len(found) > 0 {
+	if found := slices.DeleteFunc(targets.All(), func(t targets.Target) bool { return !Installed(t) || namedOnly(t) }); len(found) > 0 {
 		return found
 	}
-	return slices.DeleteFunc(targets.All(), func(t targets.Target) bool { return len(host.Missing(artifact.Unseal(t))) == 0 })
+	return slices.DeleteFunc(targets.All(), func(t targets.Target) bool {
+		return len(host.Missing(artifact.Unseal(t))) == 0 || namedOnly(t)
+	})
 }
+
+// namedOnly reports whether a target is never chosen for a spec that lists none.
+func namedOnly(t targets.Target) bool { return artifact.Unseal(t).NamedOnly }
 
 // Installed reports whether a target is for this system, and has its programs here.
 func Installed(t targets.Target) bool { return host.Available(artifact.Unseal(t)) }

@@ -24,11 +24,13 @@ type Promise struct {
 type Verified struct {
 	Target   plan.Target
 	Promises []Promise
+	Untried  []Promise // each with the reason
 }
 
 // Verify proves the sandbox's promises on this machine, with canaries and probes, on the first of the listed targets that
 // is installed. With none it takes the one that a run would. From the spec at path, which may be empty, it takes only what
 // shapes the sandbox, and none of its grants but sudo. It plants a canary among this process's variables.
+// Then, if the spec needs no further approval, it tries git and the agent in the spec's own sandbox.
 func Verify(ctx context.Context, path string, listed []plan.Target, o Options) (Verified, error) {
 	ctx, end := o.begin(ctx, "verify")
 	defer end()
@@ -57,7 +59,7 @@ func Verify(ctx context.Context, path string, listed []plan.Target, o Options) (
 	if len(candidates) == 0 {
 		candidates = site.Plan.Targets
 	}
-	job, err := chooseTarget(ctx, site.Runner, candidates, func(t targets.Target) (runner.Job, error) {
+	job, err := o.chooseTarget(ctx, site.Runner, candidates, func(t targets.Target) (runner.Job, error) {
 		hasRoot, _ := t.Enforces(plan.Sudo)
 		site.Plan.Sudo = hasRoot && spec != nil && spec.Plan().Sudo
 		job, err := ownJob(ctx, site.Plan, policy)(t)
@@ -76,10 +78,54 @@ func Verify(ctx context.Context, path string, listed []plan.Target, o Options) (
 	}
 	findings, err := site.Run(ctx, site.Complete(job))
 	verified := Verified{Target: job.Artifact.Target}
-	for _, f := range findings {
-		verified.Promises = append(verified.Promises, Promise{string(f.Promise), f.Text, f.Held, f.Why})
+	if err != nil {
+		return verified, err
 	}
-	return verified, err
+	untried := verify.NoTools("there is no spec")
+	if path != "" {
+		var tools []verify.Finding
+		if tools, untried, err = tryTools(ctx, site, path, verified.Target, o); err != nil {
+			untried = verify.NoTools(err.Error())
+		}
+		findings = append(findings, tools...)
+	}
+	verified.Promises, verified.Untried = promisesOf(findings), promisesOf(untried)
+	return verified, ctx.Err()
+}
+
+func promisesOf(findings []verify.Finding) []Promise {
+	promises := []Promise{}
+	for _, f := range findings {
+		promises = append(promises, Promise{string(f.Promise), f.Text, f.Held, f.Why})
+	}
+	return promises
+}
+
+// tryTools goes the way of a run, but asks for no approval and leaves the lock as it is.
+func tryTools(ctx context.Context, site *verify.Site, path string, t plan.Target, o Options) (found, untried []verify.Finding, _ error) {
+	o.Approve = nil
+	p, err := Open(ctx, path, o)
+	if err != nil {
+		return nil, nil, err
+	}
+	request := Request{Targets: []plan.Target{t}, Command: []string{"true"}, KeepLock: true, Temporary: true}
+	pinned, err := p.PinFor(ctx, request)
+	if err != nil {
+		return nil, nil, err
+	}
+	resolved, err := pinned.Resolve(ctx, request)
+	if err != nil {
+		return nil, nil, err
+	}
+	approved, err := resolved.Approve(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	job, err := approved.job(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	return site.Tools(ctx, resolved.workspace.runs, job)
 }
 
 // shapeLike gives the probes' Plan the targets, the kernel, the cluster and the machines' images of the spec at path.

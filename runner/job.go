@@ -37,6 +37,8 @@ type Job struct {
 	MayUseLogin func(plan.Private) bool
 	// KernelSource is the URL or the real path of its kernel, if it boots one.
 	KernelSource string
+	// NPMRegistry is the URL of the registry from which its agent is fetched, if npm's own settings name none.
+	NPMRegistry string
 	// Spec and Lock are the real paths of those files, which no change may reach unmarked.
 	// If they are empty, they follow from the file that the artifact's Plan was read from. A workspace.root needs Spec.
 	Spec, Lock string
@@ -140,7 +142,7 @@ func (r *Runner) accept(job Job) (supervise.Supervisor, supervise.Job, error) {
 	accepted := supervise.Job{
 		Artifact: artifact.Unseal(job.Artifact), MountSources: job.MountSources, SecretSources: job.SecretSources,
 		TLSOnly: job.TLSOnly, DeniedHosts: job.DeniedHosts, MayUseLogin: job.MayUseLogin, KernelSource: job.KernelSource,
-		Spec: job.Spec, Lock: job.Lock, SetupTargets: job.SetupTargets,
+		Spec: job.Spec, Lock: job.Lock, SetupTargets: job.SetupTargets, NPMRegistry: job.NPMRegistry,
 		Name: job.Name, Command: job.Command, Agent: supervise.AgentStart(job.Agent), Env: job.Env, Dir: job.Dir,
 		Resume: job.Resume, Sync: job.Sync, ThreeWay: job.ThreeWay, From: job.From, Fork: state.Point(job.Fork), Untrusted: job.Foreign,
 		Terms: state.Terms(job.Terms), Grantable: job.Grantable,

@@ -43,6 +43,11 @@ package schema
 	// into each run. Logins, histories and keys are left out. It needs approval.
 	copyAgentSettings: *false | bool @want("true or false") @example("copyAgentSettings: true")
 
+	// The npm registry from which agents are added to images, if you have no npm to name
+	// one. "lock" takes the one that a repository's agent.lock records, and so lets each
+	// repository choose what runs as its agent.
+	npmRegistry?: "lock" | =~"^https?://[^@]+$" @want("a URL without a login, or \"lock\"") @example("npmRegistry: \"https://npm.corp.example\"")
+
 	// What a sandbox's output may do at your terminal.
 	terminal: {
 		// Let it write your clipboard and ask for it, as with OSC 52. Otherwise

@@ -226,7 +226,7 @@ package schema
 		pids?: int & >=16 & <=4194304 @want("a whole number from 16 to 4194304") @example("pids: 1024")
 
 		// All that the sandbox writes, the workspace's copy included; at least
-		// 64MiB. firecracker and qemu bound it, by default to 32GiB, and so can kubernetes.
+		// 64MiB. firecracker, qemu and bochs bound it, by default to 32GiB, and so can kubernetes.
 		disk?: string | int @want("a size") @example("disk: \"20GiB\"")
 
 		// Time from the command's start: "45s", "90m", "1h30m", "2d". The command
@@ -241,7 +241,7 @@ package schema
 
 	// For the targets that are virtual machines.
 	vm: {
-		// The kernel that firecracker and qemu boot: a Debian kernel package, or a
+		// The kernel that firecracker, qemu and bochs boot: a Debian kernel package, or a
 		// kernel with its virtio drivers built in. It is an https URL or a path of
 		// the host (absolute, below "~/", or relative to this file), and is pinned
 		// by digest in agent.lock. docs/targets.md says where to get one.
@@ -442,7 +442,7 @@ _manifests: [
 	"rust-toolchain*", "Gemfile", "*.gemspec", "pom.xml", "*.gradle*", "gradle/", "*.csproj", "composer.json", "Package.*", "mix.exs", "Makefile",
 ]
 
-#Target: "gvisor" | "runc" | "crun" | "apple" | "podman" | "docker" | "containerd" | "kata" | "firecracker" | "qemu" | "tart" | "seatbelt" | "kubernetes"
+#Target: "gvisor" | "runc" | "crun" | "apple" | "podman" | "docker" | "containerd" | "kata" | "firecracker" | "qemu" | "bochs" | "tart" | "seatbelt" | "kubernetes"
 
 #PresetName: "go" | "npm" | "pypi" | "crates" | "maven" | "rubygems" | "debian" | "ubuntu" | "alpine" | "conda" | "github"
 

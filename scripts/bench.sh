@@ -12,10 +12,11 @@ engines=$(mktemp -d)
 trap 'scripts/engines.sh stop "$engines"; rm -rf "$engines"' EXIT
 trap 'exit 130' INT TERM
 lay_out_engines "$engines"
+lay_out_runtimes "$engines"
 scripts/clients.sh "$engines/clients"
 export AGENTSPEC_TEST_CLIENTS=$engines/clients
 scripts/engines.sh start "$engines"
 
 printf '| Work | Measured | Result | Target | |\n|---|---|---|---|---|\n'
-AGENTSPEC_TEST_BIN=$PWD/bin AGENTSPEC_TEST_ENGINES=$engines AGENTSPEC_TEST_RUNSC=$(need_go_tool "$runsc_package") AGENTSPEC_TEST_STRICT=1 \
+AGENTSPEC_TEST_BIN=$PWD/bin AGENTSPEC_TEST_ENGINES=$engines AGENTSPEC_TEST_STRICT=1 \
 	go test ./test/bench -run '^$' -bench . -benchtime 1x -timeout 2h "$@" | sed -u -e 's/^Benchmark[^|]*//' -e '/^\(goos\|goarch\|pkg\|cpu\|PASS\|ok\|$\)/d' -e '/ns\/op/d'

@@ -18,12 +18,6 @@ if ! command -v micromamba >/dev/null; then
 fi
 
 # from_conda NAME VERSION prints the directory in which that package is installed.
-from_conda() {
-	dir=$tools/$1-$2
-	[ -e "$dir/installed" ] || { micromamba create -q -y -p "$dir" -c conda-forge "$1=$2" >&2 && touch "$dir/installed"; } || return
-	echo "$dir"
-}
-
 cli=$(from_conda docker-cli 29.5.2)
 compose=$(from_conda docker-compose 5.5.1)
 mkdir -p "$out/bin" "$out/lib/docker/cli-plugins"

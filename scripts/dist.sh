@@ -10,6 +10,7 @@ done
 SOURCE_DATE_EPOCH=$(git log -1 --format=%ct) || { echo "make dist takes the version from git: run it in a clone" >&2; exit 1; }
 export SOURCE_DATE_EPOCH
 
+home=https://$(go list -m) licence=Apache-2.0
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 trap 'exit 130' INT TERM
@@ -66,6 +67,8 @@ deb() {
 	mv "$2" "$root/usr"
 	mv "$root/usr/share/zsh/site-functions" "$root/usr/share/zsh/vendor-completions"
 	cp "$root/usr/share/doc/agentspec/LICENSE" "$root/usr/share/doc/agentspec/copyright"
+	install -D -m 644 -t "$root/usr/share/agentspec/apparmor" scripts/debian/agentspec-*
+	install -m 755 scripts/debian/postinst scripts/debian/prerm "$root/DEBIAN"
 	# In Debian's order, ~ marks a version that comes before its release.
 	cat >"$root/DEBIAN/control" <<-END
 		Package: agentspec
@@ -86,6 +89,41 @@ deb() {
 	dpkg-deb --root-owner-group -Zgzip -z6 --build "$root" "$work/dist/agentspec_${version}_$1.deb" >/dev/null
 }
 
+# formula PLATFORM... prints one for Homebrew, which fetches the archives from the release of this version.
+formula() {
+	cat <<-END
+		class Agentspec < Formula
+		  desc "Run coding agents in a sandbox that a reviewed file describes"
+		  homepage "$home"
+		  version "$version"
+		  license "$licence"
+
+	END
+	for platform; do
+		archive=agentspec_${version}_${platform%/*}_${platform#*/}.tar.gz
+		condition=$(echo "$platform" | sed 's|darwin|OS.mac?|; s|linux|OS.linux?|; s|/| \&\& Hardware::CPU.|; s|amd64|intel?|; s|arm64|arm?|')
+		cat <<-END
+			  if $condition
+			    url "$home/releases/download/v$version/$archive"
+			    sha256 "$(sha256sum <"$work/dist/$archive" | cut -d ' ' -f 1)"
+			  end
+
+		END
+	done
+	cat <<-'END'
+		  def install
+		    libexec.install Dir["lib/agentspec/*"]
+		    bin.install_symlink libexec/"agentspec"
+		    share.install Dir["share/*"]
+		  end
+
+		  test do
+		    assert_match version.to_s, shell_output("#{bin}/agentspec version")
+		  end
+		end
+	END
+}
+
 mkdir "$work/dist"
 for platform; do
 	name=agentspec_${version}_${platform%/*}_${platform#*/}
@@ -95,6 +133,7 @@ for platform; do
 	[ "${platform%/*}" != linux ] || deb "${platform#*/}" "$work/$name"
 done
 (cd "$work/dist" && sha256sum agentspec_* >SHA256SUMS)
+formula "$@" >"$work/dist/agentspec.rb"
 rm -rf dist
 mv "$work/dist" dist
 ls dist/*

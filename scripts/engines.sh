@@ -45,6 +45,11 @@ disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"
 address = "$dir/containerd.sock"
 END
 echo "{\"deprecated-key-path\": \"$dir/docker-key.json\"}" >"$dir/docker.json"
+podman=/usr/bin/podman
+if [ -d "$dir/podman" ]; then # These are the newest engines.
+	PATH=$dir/runc/bin:$PATH podman="env PATH=$dir/podman/bin:$PATH $dir/podman/bin/podman"
+	echo '{"userland-proxy": false}' >"$dir/docker.json"
+fi
 cat >"$dir/containers.conf" <<END
 [containers]
 default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
@@ -59,14 +64,14 @@ cat >"$dir/bin/podman" <<END
 own=$dir/users/\$(id -u)
 mkdir -p "\$own"
 export CONTAINERS_CONF=$dir/containers.conf XDG_RUNTIME_DIR=\$own HOME=\$own
-set -- /usr/bin/podman --root "\$own/podman" --runroot "\$own/run" --tmpdir "\$own/tmp" --storage-driver overlay "\$@"
+set -- $podman --root "\$own/podman" --runroot "\$own/run" --tmpdir "\$own/tmp" --storage-driver overlay "\$@"
 [ "\$(id -u)" = 0 ] || exec "\$@"
 exec nsenter --mount=/proc/\$(cat $dir/podman.pid)/ns/mnt --net=/proc/\$(cat $dir/podman.pid)/ns/net --wd="\$PWD" "\$@"
 END
 chmod 755 "$dir/bin/podman"
 ln -sf containerd-shim-runc-v2 "$dir/bin/containerd-shim-kata-v2"
 
-isolated containerd "containerd --config '$dir/containerd.toml'"
+isolated containerd "PATH='$dir/runc/bin':\$PATH containerd --config '$dir/containerd.toml'"
 isolated docker "dockerd --config-file '$dir/docker.json' --iptables=false --ip6tables=false --bridge=none --ip-forward=false --ip-masq=false \
 	--data-root '$dir/docker' --cgroup-parent agentspec-tests --host 'unix://$dir/docker.sock'"
 setsid unshare --net --mount sh -ec 'mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /var/lib; exec sleep 7200' </dev/null >/dev/null 2>&1 &

@@ -40,6 +40,13 @@ need_program() {
 	fi
 }
 
+# from_conda installs a PACKAGE of conda-forge at a VERSION once, and prints its prefix.
+from_conda() {
+	dir=$tools/$1-$2
+	[ -e "$dir/installed" ] || { micromamba create -q -y -p "$dir" -c conda-forge "$1=$2" >&2 && touch "$dir/installed"; } || return
+	echo "$dir"
+}
+
 # need_download fetches a Debian package once, without installing it, and prints its path.
 need_download() {
 	file=$tools/debs/$1.deb
@@ -52,7 +59,23 @@ need_download() {
 	echo "$file"
 }
 
-runsc_package=gvisor.dev/gvisor/runsc@v0.0.0-20260224225140-573d5e7127a8
+# need_runsc builds the newest gVisor once, with the helpers that it wants beside it, and prints the directory. It takes a newer Go.
+need_runsc() {
+	version=v0.0.0-20261203234649-79e94b173005
+	dir=$tools/gvisor-$version
+	if [ ! -d "$dir" ]; then
+		echo "Building gVisor, which takes a few minutes, once" >&2
+		mkdir -p "$dir.partial/gvisor-bin"
+		CGO_ENABLED=0 GOTOOLCHAIN=auto GOBIN=$dir.partial go install gvisor.dev/gvisor/runsc@$version gvisor.dev/gvisor/runsc/cmd/sentry@$version >&2 || return
+		mv "$dir.partial/sentry" "$dir.partial/gvisor-bin/gvisor_sentry"
+		for helper in prewarmer:gvisor-sentry-prewarmer procumounter:gvisor-proc-umounter fdparking:runsc-fd-parking; do
+			gcc -O2 -static -nostdlib -ffreestanding -fno-stack-protector -o "$dir.partial/gvisor-bin/${helper#*:}" \
+				"$(go env GOMODCACHE)/gvisor.dev/gvisor@$version/runsc/${helper%:*}/${helper%:*}.c" >&2 || return
+		done
+		mv "$dir.partial" "$dir"
+	fi
+	echo "$dir"
+}
 
 # lay_out_engines fills DIR with the engines' programs, the stand-ins and a kernel. The
 # packages are unpacked: installed, they would start daemons and change how the machine boots.
@@ -67,6 +90,33 @@ lay_out_engines() {
 	cp "$(need_download "$kernel")" "$1/kernel.deb"
 	go build -o "$1/bin/firecracker" ./test/testenv/standin
 	for name in jailer container tart softnet sandbox-exec; do ln -f "$1/bin/firecracker" "$1/bin/$name"; done
+}
+
+# lay_out_runtimes gives DIR, which holds Debian's engines, the newest runsc and runc. Its containerd takes that runc.
+lay_out_runtimes() {
+	if built=$(need_runsc); then cp -r "$built" "$1/runsc"; else echo "Not testing the newest gVisor: it cannot be built here."; fi
+	if command -v micromamba >/dev/null; then
+		cp -a "$(from_conda runc 1.4.1)" "$1/runc"
+	else
+		echo "Not testing the newest runc: it comes from conda-forge, which takes micromamba."
+	fi
+}
+
+# lay_out_newest_engines fills DIR as lay_out_engines does, with the newest containerd, Docker and Podman that can be had.
+lay_out_newest_engines() {
+	mkdir -p "$1/bin"
+	for program in containerd ctr containerd-shim-runc-v2; do
+		cp "$(GOFLAGS=-tags=no_btrfs,no_cri,no_devmapper,no_zfs need_go_tool "github.com/containerd/containerd/v2/cmd/$program@v2.4.2")/$program" "$1/bin"
+	done
+	moby=v2.0.0-beta.15
+	if [ ! -x "$tools/moby-$moby/dockerd" ]; then # go install refuses its module, which replaces others.
+		mkdir -p "$tools/moby-$moby"
+		(cd "$tools/moby-$moby" && echo "module dockerd" >go.mod && go get github.com/moby/moby/v2@$moby &&
+			go build -mod=mod -tags exclude_graphdriver_btrfs github.com/moby/moby/v2/cmd/dockerd) >&2
+	fi
+	cp "$tools/moby-$moby/dockerd" "$(from_conda docker-cli 29.5.2)/bin/docker" "$1/bin"
+	cp -a "$(from_conda podman 5.8.2)" "$1/podman"
+	cp -a "$(from_conda runc 1.4.1)" "$1/runc"
 }
 
 # lay_out_cluster fills DIR with the programs of scripts/cluster.sh. Debian has no Kubernetes, so that is conda-forge's.

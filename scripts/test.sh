@@ -14,7 +14,7 @@ need_packages python3-google-auth python3-requests python3-venv # for the creden
 for pair in runc:runc crun:crun runsc:runsc curl:curl npm:npm keytool:default-jre-headless psql:postgresql-client redis-server:redis-server gosu:gosu; do
 	command -v "${pair%:*}" >/dev/null || need_packages "${pair#*:}"
 done
-[ -z "${LONG-}" ] || need_packages tmux dbus-daemon gnome-keyring
+[ -z "${LONG-}" ] || need_packages tmux dbus-daemon gnome-keyring bochs bochs-term bochsbios vgabios isolinux syslinux-common xorriso
 ls /usr/lib/postgresql/*/bin/postgres >/dev/null 2>&1 || need_packages postgresql
 if [ -n "${LONG-}" ]; then # the tools that import is compared with
 	[ -d "$tools/devcontainers" ] || npm install --silent --prefix "$tools/devcontainers" @devcontainers/cli@0.91.0
@@ -25,7 +25,7 @@ scripts/toolchains.sh
 
 # The checkout and the tools may lie where the other user cannot read them. No third user may enter: the engines' sockets are here.
 shared=$(mktemp -d)
-trap 'as_root scripts/engines.sh stop "$shared/engines"; as_root scripts/cluster.sh stop "$shared/cluster"; as_root rm -rf "$shared"' EXIT
+trap 'for dir in engines/newest engines; do as_root scripts/engines.sh stop "$shared/$dir"; done; as_root scripts/cluster.sh stop "$shared/cluster"; as_root rm -rf "$shared"' EXIT
 trap 'exit 130' INT TERM
 mkdir "$shared/src"
 cp -r bin "$shared/bin"
@@ -33,14 +33,13 @@ tar -c --exclude=./.git --exclude=./bin . | tar -x -C "$shared/src"
 lay_out_engines "$shared/engines"
 scripts/agents.sh "$shared/agents"
 scripts/clients.sh "$shared/clients"
-if [ -n "${LONG-}" ]; then # a current gVisor, besides Debian's
-	cp -r "$(need_go_tool "$runsc_package")" "$shared/runsc"
-	export AGENTSPEC_TEST_RUNSC="$shared/runsc"
-fi
+lay_out_runtimes "$shared/engines"
+[ -z "${LONG-}" ] || ! command -v micromamba >/dev/null || lay_out_newest_engines "$shared/engines/newest"
 chmod -R a+rX "$shared"/*
 as_root chgrp 61000 "$shared"
 chmod 750 "$shared"
 as_root scripts/engines.sh start "$shared/engines"
+[ ! -d "$shared/engines/newest" ] || as_root scripts/engines.sh start "$shared/engines/newest"
 export AGENTSPEC_TEST_BIN="$shared/bin" AGENTSPEC_TEST_ENGINES="$shared/engines" AGENTSPEC_TEST_AGENTS="$shared/agents" AGENTSPEC_TEST_STRICT=1
 export AGENTSPEC_TEST_CLIENTS="$shared/clients"
 

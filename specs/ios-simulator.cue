@@ -4,7 +4,7 @@ image: "host"
 targets: ["tart"]
 
 // The "xcode" images hold Xcode and the default simulator runtime.
-overrides: tart: image: "ghcr.io/cirruslabs/macos-sequoia-xcode:latest"
+overrides: tart: image: "ghcr.io/cirruslabs/macos-sequoia-xcode:16.4"
 
 command: [
 	"xcodebuild", "test",

@@ -257,7 +257,13 @@ func (p *page) network(title string, rules egress.Rules) {
 	if slices.ContainsFunc(rules, func(r egress.Rule) bool { return strings.HasPrefix(r.Preset, egress.AgentPreset) }) {
 		p.line("\n" + vendorTools)
 	}
+	if slices.ContainsFunc(rules, egress.Rule.FollowsRedirects) {
+		p.line("\n" + presetRedirects)
+	}
 }
+
+const presetRedirects = "If a package preset's host answers a download with a redirect, the sandbox may fetch exactly that URL, once, " +
+	"at **any public address**. The request carries nothing else from the sandbox but a range of bytes, and is logged."
 
 const vendorTools = "A request's body is not judged. It can ask for the tools that the agent's vendor runs on its own servers, " +
 	"such as web fetch, web search and remote MCP servers. **Those tools can reach any host**, " +

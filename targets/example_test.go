@@ -47,5 +47,6 @@ func ExampleTarget_Enforces() {
 	// Output:
 	// firecracker
 	// qemu
+	// bochs
 	// kubernetes
 }

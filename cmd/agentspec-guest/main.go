@@ -30,5 +30,5 @@ func main() {
 
 var modes = map[string]func(args []string) (status int, err error){
 	"serve": guest.Serve, "enter": guest.Enter, "find": guest.Find, "probe": probe.Main, "sweep": sweep.Main, "sftp": guest.SFTP, "shell": guest.Shell,
-	"send": guest.Send, "receive": guest.Receive, "keep": guest.Keep, "report": report.Main,
+	"send": guest.Send, "receive": guest.Receive, "keep": guest.Keep, "report": report.Main, "probe-tools": probe.Tools,
 }

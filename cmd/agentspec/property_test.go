@@ -21,7 +21,7 @@ import (
 func TestRunThenApplyEqualsDirectEdits(t *testing.T) {
 	copied := slices.Concat(testenv.Runtimes(), testenv.Direct())
 	copied = slices.DeleteFunc(copied, func(rt testenv.Runtime) bool {
-		return slices.Contains([]plan.Target{"apple", "tart", "seatbelt", "kubernetes"}, rt.Target)
+		return slices.Contains([]plan.Target{"apple", "tart", "seatbelt", "kubernetes", "bochs"}, rt.Target)
 	})
 	runtimes := slices.Concat(copied, testenv.Direct(), testenv.Direct(), testenv.Direct())
 	image := testenv.NewRegistry(t).Push(t, "busybox:1", testenv.Image(t, v1.Config{}, testenv.Busybox(t)))

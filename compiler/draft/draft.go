@@ -20,10 +20,12 @@ type Draft struct {
 	Origin []string
 	// Notes say what was not carried over. Each has one or more lines.
 	Notes [][]string
+	// InstallsAgent says that it names an agent and an image, to which that is added.
+	InstallsAgent bool
 }
 
 func newDraft(d *builder.Draft, dir string) Draft {
-	out := Draft{Text: d.Bytes(), Dir: dir}
+	out := Draft{Text: d.Bytes(), Dir: dir, InstallsAgent: !d.At("agent").Empty() && !d.At("image").Is("host")}
 	for _, note := range d.Notes {
 		out.Notes = append(out.Notes, note.Lines())
 	}

@@ -31,8 +31,19 @@ const AgentPreset = "agent "
 // CloudPreset comes before "aws" or "gcloud" in the Preset of that field's rules. They allow only requests with that field's credential.
 const CloudPreset = "cloud "
 
+// RedirectPreset comes before a preset's name in the Preset of a rule that the proxy makes for one redirect. No Plan has such a rule.
+const RedirectPreset = "redirect "
+
+// FollowsRedirects reports whether r is a package preset's. If its host answers a download with a redirect, that URL may be fetched once.
+func (r Rule) FollowsRedirects() bool {
+	return r.Preset != "" && r.Preset != "github" && !strings.Contains(r.Preset, " ")
+}
+
 // Name says where in the spec r comes from.
 func (r Rule) Name() string {
+	if preset, ok := strings.CutPrefix(r.Preset, RedirectPreset); ok {
+		return "a redirect of " + Rule{Preset: preset}.Name()
+	}
 	if agent, ok := strings.CutPrefix(r.Preset, AgentPreset); ok {
 		return fmt.Sprintf("agent %q", agent)
 	}

@@ -82,6 +82,7 @@ const AnyBuild Build = "any"
 // An AgentPin is what an agent's package and version meant when they were locked.
 type AgentPin struct {
 	Version  string            `json:"version"`
+	Registry string            `json:"registry,omitempty"` // where it was found; only a user who has said so fetches from there
 	Packages map[Build]Package `json:"packages"`
 	With     []Package         `json:"with,omitempty"` // in the order of [Install.With]
 }

@@ -23,10 +23,10 @@ var isolations = map[plan.Target]isolation{
 	"runc":     namespaces, "crun": namespaces, "podman": namespaces, "docker": namespaces, "containerd": namespaces,
 	"kubernetes": namespaces, // what a runtime class adds cannot be told from its name
 	"gvisor":     userKernel,
-	"apple":      machine, "kata": machine, "firecracker": machine, "qemu": machine, "tart": machine,
+	"apple":      machine, "kata": machine, "firecracker": machine, "qemu": machine, "bochs": machine, "tart": machine,
 }
 
-// defaultTargets is what an empty list of targets means: all, in the order in which run tries them.
+// defaultTargets is what an empty list of targets means: all that need not be named, in the order in which run tries them.
 var defaultTargets = []plan.Target{
 	"gvisor", "runc", "crun", "apple", "podman", "docker", "containerd", "kata",
 	"firecracker", "qemu", "tart", "seatbelt", "kubernetes",

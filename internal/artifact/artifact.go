@@ -48,7 +48,7 @@ type Run struct {
 	Version       int                 `json:"version"`
 	Target        plan.Target         `json:"target"`
 	Image         plan.Image          `json:"image"`
-	HostPaths     []string            `json:"hostPaths,omitempty"` // what image "host" takes from the host, where present
+	HostPaths     []string            `json:"hostPaths,omitempty"` // what the target or image "host" takes from the host, where present
 	Agent         *plan.Agent         `json:"agent,omitempty"`
 	AgentSettings []plan.AgentSetting `json:"agentSettings,omitempty"`
 	Command       []string            `json:"command,omitempty"`
@@ -87,7 +87,7 @@ type Run struct {
 // they may hold parameters.
 type Commands struct {
 	Before []Step `json:"before,omitempty"`
-	// Start starts the sandbox. Unless there is a Vsock, its standard input and output are the channel.
+	// Start starts the sandbox. Unless there is a Vsock or a ChannelDrive, its standard input and output are the channel.
 	Start []string `json:"start"`
 	// Resumes says that Start is a relay to a guest that listens, and is run again if it ends.
 	Resumes bool `json:"resumes,omitempty"`

@@ -14,9 +14,12 @@ type Host struct {
 	UID, GID int
 	Platform plan.Platform     // the sandbox's platform
 	Programs map[string]string // the path of each of the target's programs that is installed
+	Resolved string            // the real path of the first of them
 	Engine   Engine
 	Pushed   plan.Digest // the image's digest, once it is in the registry that the launch names
 	Unshared bool        // the engine does not see Dir
+	Stream   bool        // the user asks for an engine's workspace to be streamed
+	TempDir  string      // the real path of /tmp
 
 	Guest      string // the path of agentspec-guest
 	GuestStamp string // differs whenever that file does

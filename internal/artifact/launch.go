@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/wire/inside"
@@ -15,13 +16,20 @@ type Launch struct {
 	Entries    []Entry // to be made in the sandbox's directory, in order
 	Unenforced []Gap   // what the Artifact asks for and this host cannot give
 	Warnings   []string
-	Hints      map[string]string // what to do if the runtime's words hold some text
+	Hints      map[string]string // what to do if the runtime's words hold some text, in any case
 
 	// Ready, if set, is asked after the steps until it is true, and again whenever a channel that resumes is cut.
 	// Its Ask takes a whole argument list. An error says why the sandbox will never be ready, or is gone, unless it is [Pending].
 	Ready func(Ask) (bool, error)
 
+	// Explain, if set, prints what the guest said. It is run when the sandbox has not started, before Cleanup.
+	Explain []string
+
 	Root inside.Root
+	Temp string            // a hosted sandbox's temporary directory, if that lies outside Root
+	Env  map[string]string // for some NAME=VALUE of the artifact's, the value that it has on this host
+
+	StartTimeout time.Duration // how long the guest may take to answer, if that is longer than usual
 
 	Streamed bool // the workspace and the read-only mounts travel over the channel
 	CopyRoot bool // RootDir must be a copy of the image
@@ -38,7 +46,7 @@ func (p Pending) Error() string { return string(p) }
 // Hint returns what to do about a failure, or "".
 func (l *Launch) Hint(said string) string {
 	for _, text := range slices.Sorted(maps.Keys(l.Hints)) {
-		if strings.Contains(said, text) {
+		if strings.Contains(strings.ToLower(said), strings.ToLower(text)) {
 			return l.Hints[text]
 		}
 	}
@@ -63,6 +71,7 @@ type Drives struct {
 	Dir     string // where they go, within the sandbox's directory
 	Owner   int    // if not zero, who must own Dir and the scratch drive
 	Scratch plan.Bytes
+	ATA     bool // the machine has no virtio: its drives are ATA disks, and its channel is ChannelDrive
 }
 
 // A Vsock is where the channel is, behind Firecracker's handshake.
@@ -95,9 +104,10 @@ const (
 
 // The files of [Drives].
 const (
-	KernelFile   = "kernel"  // in a form that QEMU boots
+	KernelFile   = "kernel"  // in a form that QEMU or a boot loader boots
 	VmlinuxFile  = "vmlinux" // uncompressed
 	InitrdFile   = "initrd"  // the guest as init, and the kernel's drivers
 	RootDrive    = "root.ext4"
 	ScratchDrive = "scratch.ext4"
+	ChannelDrive = "channel.raw"
 )

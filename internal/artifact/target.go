@@ -11,6 +11,7 @@ type Target struct {
 	Name       plan.Target
 	Table      Table
 	RunForReal bool // the project has run it on real hardware
+	NamedOnly  bool // it is never chosen for a spec that lists no targets
 	Bundles    bool // Bind can make a bundle that needs no runner
 	Overlays   bool // it can mount a volume that is an overlay
 	Borrows    bool // its sandboxes cannot write their image, so another target builds its layers
@@ -19,12 +20,14 @@ type Target struct {
 	Network    inside.Network
 	Tried      string // what it has been run on, or else how it was checked
 
-	Programs []string // what must be installed; the first is what its argument lists start
-	Optional []string // what it uses if it is installed
-	Install  string   // how to install them
-	Needs    []Need
-	Image    string   // an example of what it runs, if that is no container
-	Inherit  []string // the user's variables that its programs get
+	Programs    []string // what must be installed; the first is what its argument lists start
+	Optional    []string // what it uses if it is installed
+	Install     string   // how to install them
+	Least       string   // the oldest version of its runtime that works, if there is one
+	VersionArgs []string // have the first program print that version, unless Inspect finds it
+	Needs       []Need
+	Image       string   // an example of what it runs, if that is no container
+	Inherit     []string // the user's variables that its programs get
 	// InheritPaths are more of them, which list files. They are made absolute, since the programs start in another
 	// directory, and are set even if empty, so that whoever cleans up after a run does not use values of their own.
 	InheritPaths []string
@@ -60,10 +63,12 @@ type Ask func(args ...string) (string, error)
 // An Engine is a daemon that runs sandboxes.
 type Engine struct {
 	Name      string        // the name that messages use
+	Version   string        // as it gives it
 	ID        string        // differs between engines
 	Flags     []string      // the flags that choose this engine, whatever the user's default becomes
 	Platform  plan.Platform // empty for this machine's platform
 	Rootless  bool          // its user 0 is the caller
+	Remapped  bool          // its containers' users are other users of the host, unless one asks otherwise
 	Elsewhere bool          // it is reached through a service, which may or may not see this machine's files
 	Remote    bool
 	Cgroups   Cgroups

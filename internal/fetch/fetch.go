@@ -12,10 +12,12 @@ import (
 	"github.com/agentspec/agentspec/internal/fetch/pins"
 )
 
-// Registries returns the real ones, as the user's own settings name them.
-func Registries() pins.Registries { return registries{} }
+// Registries returns the real ones, as the user's own settings name them. npmFallback gives the npm registry for a user whose npm names none.
+func Registries(npmFallback func(context.Context) string) pins.Registries {
+	return registries{npmFallback}
+}
 
-type registries struct{}
+type registries struct{ npmFallback func(context.Context) string }
 
 func (registries) PinImage(ctx context.Context, workspace string, img plan.Image, login pins.Login) (*plan.Pin, error) {
 	return image.Resolve(ctx, workspace, img, login)
@@ -29,27 +31,30 @@ func (registries) PinKernel(ctx context.Context, source string) (plan.KernelPin,
 	return kernel.Resolve(ctx, source)
 }
 
-func (registries) PinPackages(ctx context.Context, install plan.Install, mayLogIn func(string) bool) (*plan.AgentPin, error) {
-	client, err := npm.NewClient(ctx, mayLogIn)
+func (r registries) PinPackages(ctx context.Context, install plan.Install, mayLogIn func(string) bool) (*plan.AgentPin, error) {
+	client, err := npm.NewClient(ctx, r.npmFallback(ctx), mayLogIn)
 	if err != nil {
 		return nil, err
 	}
 	return client.Resolve(ctx, install)
 }
 
-func (registries) HasLogin(ctx context.Context, p plan.Private) (bool, error) {
+func (r registries) HasLogin(ctx context.Context, p plan.Private) (bool, error) {
 	if p.Registry == plan.OCIRegistry {
 		return image.HasLogin(ctx, p.Name)
 	}
-	client, err := npm.NewClient(ctx, npm.NoLogin)
+	client, err := npm.NewClient(ctx, r.npmFallback(ctx), npm.NoLogin)
+	if err != nil && r.npmFallback(ctx) == npm.Locked { // Such a user has no npm to have logged in with.
+		return false, nil
+	}
 	return err == nil && client.HasLogin(p.Name), err
 }
 
-func (registries) Probe(ctx context.Context, p plan.Private, version string) error {
+func (r registries) Probe(ctx context.Context, p plan.Private, version string) error {
 	if p.Registry == plan.OCIRegistry {
 		return image.Probe(ctx, p.Name, plan.Digest(version))
 	}
-	client, err := npm.NewClient(ctx, npm.NoLogin)
+	client, err := npm.NewClient(ctx, r.npmFallback(ctx), npm.NoLogin)
 	if err != nil {
 		return err
 	}

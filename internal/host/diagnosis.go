@@ -17,7 +17,8 @@ import (
 type Diagnosis struct {
 	Works    bool      `json:"works"`
 	Found    string    `json:"found,omitempty"` // Found names the target's engine, or its program.
-	Problems []Problem `json:"problems"`        // If the target works, its problems only narrow what it can do.
+	Version  string    `json:"version,omitempty"`
+	Problems []Problem `json:"problems"` // If the target works, its problems only narrow what it can do.
 }
 
 // A Problem is what stands in a target's way, and what to type.
@@ -41,8 +42,9 @@ func Diagnose(ctx context.Context, t artifact.Target) Diagnosis {
 		return d
 	}
 	add(Installed(t))
-	engine, err := Inspect(ctx, t)
+	engine, err := inspect(ctx, t)
 	add(err)
+	d.Version = engine.Version
 	guest, err := Guest(cmp.Or(engine.Platform, PlatformOf(t, plan.Image{})))
 	add(err)
 	for _, need := range t.Needs {
@@ -59,9 +61,6 @@ func Diagnose(ctx context.Context, t artifact.Target) Diagnosis {
 	cgroups := engine.Cgroups
 	if slices.Contains(t.Needs, artifact.UserNamespaces) {
 		cgroups = Local.Cgroups(uid)
-		if uid != 0 {
-			add(Local.AppArmor())
-		}
 	} else if engine.ID == "" {
 		return d // This target's limits do not depend on the user's cgroups.
 	}

@@ -92,8 +92,8 @@ func (m Machine) AppArmor() error {
 	if m.read("/proc/sys/kernel/"+setting) != "1" {
 		return nil
 	}
-	return advice.Errorf("sudo sysctl kernel."+setting+"=0",
-		`AppArmor restricts user namespaces, so only image "host" runs without root`)
+	return advice.Errorf("install agentspec's Debian package, which has a profile for that; or  sudo sysctl kernel."+setting+"=0",
+		"AppArmor restricts user namespaces")
 }
 
 // WrongSystem returns why a target with some needs is not for this operating system, if it is not.

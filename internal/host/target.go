@@ -36,16 +36,34 @@ func Available(t artifact.Target) bool {
 	return Local.WrongSystem(t.Needs) == nil && len(Missing(t)) == 0
 }
 
-// Inspect asks about a target's daemon, if it has one that is installed.
+// Inspect asks an installed target's runtime about its version and its daemon, for a run.
+// One that runs bundles by itself is not asked, since that would add much to so quick a start.
 func Inspect(ctx context.Context, t artifact.Target) (artifact.Engine, error) {
-	if t.Inspect == nil || len(Missing(t)) > 0 {
+	if t.Bundles {
 		return artifact.Engine{}, nil
+	}
+	return inspect(ctx, t)
+}
+
+func inspect(ctx context.Context, t artifact.Target) (engine artifact.Engine, err error) {
+	if len(Missing(t)) > 0 {
+		return engine, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
-	return t.Inspect(func(args ...string) (string, error) {
+	ask := func(args ...string) (string, error) {
 		return Tool{Dir: "/", Env: Inherited(t)}.Run(ctx, append([]string{Program(t.Programs[0])}, args...), nil)
-	})
+	}
+	if t.Inspect != nil {
+		if engine, err = t.Inspect(ask); err != nil {
+			return engine, err
+		}
+	}
+	if t.VersionArgs != nil {
+		said, _ := ask(t.VersionArgs...) // If it cannot run at all, the start of a sandbox says so.
+		engine.Version = firstVersion(said)
+	}
+	return engine, checkVersion(t, engine.Version)
 }
 
 // PlatformOf returns the platform of a sandbox whose engine has none of its own.

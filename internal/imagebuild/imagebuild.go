@@ -28,6 +28,8 @@ type Builder struct {
 
 	// SetupTargets may build layers, in order of preference, if the artifact's own target cannot.
 	SetupTargets []targets.Target
+	// NPMRegistry is where the agent is fetched from, if npm's own settings name no registry.
+	NPMRegistry string
 	// MayUseLogin reports whether something may be fetched with the user's login. If it is nil, all may be.
 	MayUseLogin func(plan.Private) bool
 	// AgentOptional says that another command runs in the agent's place, so an image that cannot take the agent will do.

@@ -31,7 +31,7 @@ func (b Builder) packageKey(pkg plan.Package) string {
 func (b Builder) fetchPackage(ctx context.Context, pkg plan.Package) (string, error) {
 	dir := filepath.Join(b.CacheDir, packagesDir, fmt.Sprintf("%.16x", sha256.Sum256([]byte(b.packageKey(pkg)))))
 	err := fsutil.Once(ctx, dir, func(scratch string) error {
-		client, err := npm.NewClient(ctx, b.mayUseNPMLogin)
+		client, err := npm.NewClient(ctx, b.NPMRegistry, b.mayUseNPMLogin)
 		if err != nil {
 			return err
 		}

@@ -66,7 +66,7 @@ type Entry struct {
 	// Specific says, of a denial, that more than its host, method and path decided it: a repository, a GraphQL operation
 	// or a cloud's login. Only Fix allows it as narrowly.
 	Specific bool `json:"specific,omitempty"`
-	// SentOn is the host from which the proxy got the reply, or to which it sent the body, because Host said so.
+	// SentOn is the host to which Host sent the request on: the proxy went there, or let the sandbox go there once.
 	SentOn string `json:"sentOn,omitempty"`
 
 	// Unswapped names the secrets whose placeholders were in the URL or the body, and so were sent as they are.

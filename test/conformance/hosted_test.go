@@ -22,7 +22,7 @@ var hostedPromises = []promise{
 func verifiedHosted(_ *testing.T, s sandbox) {
 	r := s.Agentspec("verify", "--target", string(s.Runtime.Target))
 	if s.Runtime.StandIn && s.Runtime.Target == "seatbelt" { // it leaves the network open, and that shows
-		r.Exits(1).Says("BROKEN the host's own ports").Says("8 of 9 promises held")
+		r.Exits(1).Says("BROKEN the host's own ports").Says("12 of 13 promises held")
 	} else {
 		r.OK().Omits("BROKEN")
 	}

@@ -20,7 +20,7 @@ import (
 
 // verified runs the probes of agentspec verify.
 func verified(_ *testing.T, s sandbox) {
-	s.Agentspec("verify", "--target", string(s.Runtime.Target)).OK().Says("11 of 11 promises held")
+	s.Agentspec("verify", "--target", string(s.Runtime.Target)).OK().Says("14 of 14 promises held")
 }
 
 func unprivileged(_ *testing.T, s sandbox) {

@@ -101,6 +101,8 @@ func promisesOf(rt testenv.Runtime) []promise {
 		return append([]promise{verified, killedRunner, guestIsOutOfReach, namesResolveForIPv4, ownRootsAreReplaced}, inACluster...)
 	case rt.Target == "kubernetes":
 		return slices.Concat(promises, inACluster, longInACluster)
+	case rt.Target == "bochs":
+		return interpreted
 	case artifact.Unseal(target).Hosted:
 		return hostedPromises
 	case rt.Target == "apple" || runtime.GOOS == "darwin":

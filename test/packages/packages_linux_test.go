@@ -67,14 +67,22 @@ func TestPackages(t *testing.T) {
 	t.Run("deb", func(t *testing.T) {
 		t.Parallel()
 		// dpkg gets a root of its own, and a copy of this machine's list of packages to find git in.
-		p := b.installs(t, 2, fmt.Sprintf(`mkdir -p $PREFIX/../var/lib/dpkg/updates $PREFIX/../var/lib/dpkg/info; cp /var/lib/dpkg/status $PREFIX/../var/lib/dpkg
-			PATH=$PATH:/usr/sbin:/sbin dpkg --root=$PREFIX/.. --force-not-root --log=/dev/null --no-triggers --path-include='/*' -i %s/agentspec_1.2.3_%s.deb 2>&1`, dist, runtime.GOARCH))
+		p := b.installs(t, 2, fmt.Sprintf(`mkdir -p $PREFIX/../var/lib/dpkg/updates $PREFIX/../var/lib/dpkg/info $PREFIX/../etc/apparmor.d/abi/4.0; cp /var/lib/dpkg/status $PREFIX/../var/lib/dpkg
+			PATH=$PATH:/usr/sbin:/sbin dpkg --root=$PREFIX/.. --force-not-root --force-script-chrootless --log=/dev/null --no-triggers --path-include='/*' -i %s/agentspec_1.2.3_%s.deb 2>&1`, dist, runtime.GOARCH))
 		page := p.Start(p.Command("sh", "-c", "gzip -dc $PREFIX/share/man/man1/agentspec.1.gz | groff -man -Tascii -P-cbou -ww")).Wait().OK()
 		if page.Says("agentspec apply [N]").Says("--spec-from REV").Says("v1.2.3"); page.Stderr != "" {
 			t.Errorf("groff says: %s", page.Stderr)
 		}
 		p.Sh(`cd $PREFIX/share; for f in bash-completion/completions/agentspec zsh/vendor-completions/_agentspec fish/vendor_completions.d/agentspec.fish; do grep -q __complete $f; done
 			grep -q cuelang.org/go doc/agentspec/THIRD-PARTY; test -s doc/agentspec/docs/spec.md`)
+		p.Sh(`cd $PREFIX/..; grep -q userns, etc/apparmor.d/agentspec-runsc; test -x ".$(awk '/^profile/ {print $3}' etc/apparmor.d/agentspec-guest)"
+			DPKG_ROOT=$PWD var/lib/dpkg/info/agentspec.prerm remove; rmdir etc/apparmor.d/abi/4.0
+			DPKG_ROOT=$PWD var/lib/dpkg/info/agentspec.postinst configure; test "$(ls etc/apparmor.d)" = abi`)
+	})
+	t.Run("formula", func(t *testing.T) {
+		b.in(t).Sh(`cd ../one/dist; grep -v deb SHA256SUMS | while read -r sum name; do
+			grep -A1 "/download/v1.2.3/$name" agentspec.rb | grep -q "sha256 \"$sum"; done
+			! command -v ruby >/dev/null || ruby -c agentspec.rb`)
 	})
 	t.Run("clone", func(t *testing.T) {
 		t.Parallel()

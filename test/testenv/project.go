@@ -41,6 +41,9 @@ func NewProject(t testing.TB, rt Runtime, image string) *Project {
 	root := TempDir(t)
 	p := &Project{T: t, Root: root, Dir: filepath.Join(root, "repo"), Home: filepath.Join(root, "home"), Runtime: rt, image: image}
 	p.Env = append(rt.Environ(t), "HOME="+p.Home, "TERM=xterm-256color", "GIT_CONFIG_NOSYSTEM=1")
+	if rt.Target == "bochs" {
+		p.Patience = 15 * time.Minute
+	}
 	if rt.Machine() { // unpacking a kernel takes seconds
 		Check(t, os.MkdirAll(p.Home+"/.cache/agentspec", 0o700))
 		Check(t, os.MkdirAll(kernelCache(), 0o700))

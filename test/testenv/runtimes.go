@@ -57,7 +57,7 @@ func Runtimes() []Runtime {
 	containerd := []string{"CONTAINERD_ADDRESS=" + Engines("containerd.sock")}
 	all := []Runtime{
 		{Name: "gvisor", Target: "gvisor", Program: "runsc"},
-		{Name: "gvisor-current", Target: "gvisor", Program: filepath.Join("/", os.Getenv(runscVariable), "runsc")},
+		{Name: "gvisor-current", Target: "gvisor", Program: Engines("runsc/runsc")},
 		{Name: "runc", Target: "runc", Program: "runc"},
 		{Name: "crun", Target: "crun", Program: "crun"},
 		{Name: "podman", Target: "podman", Program: Engines("bin/podman")},
@@ -69,6 +69,11 @@ func Runtimes() []Runtime {
 		{Name: "apple", Target: "apple", Program: Engines("bin/container"), StandIn: true},
 		{Name: "tart", Target: "tart", Program: Engines("bin/tart"), Streamed: true, StandIn: true},
 		{Name: "seatbelt", Target: "seatbelt", Program: Engines("bin/sandbox-exec"), StandIn: true},
+		{Name: "bochs", Target: "bochs", Program: "bochs", Streamed: true},
+		{Name: "runc-current", Target: "runc", Program: Engines("runc/bin/runc")},
+		{Name: "podman-current", Target: "podman", Program: Engines("newest/bin/podman")},
+		{Name: "docker-current", Target: "docker", Program: Engines("newest/bin/docker"), Env: []string{"DOCKER_HOST=unix://" + Engines("newest/docker.sock")}},
+		{Name: "containerd-current", Target: "containerd", Program: Engines("newest/bin/ctr"), Env: []string{"CONTAINERD_ADDRESS=" + Engines("newest/containerd.sock")}},
 		{Name: "kubernetes", Target: "kubernetes", Program: Cluster("bin/kubectl"), Env: []string{"KUBECONFIG=" + Cluster("kubeconfig")}, Streamed: true},
 	}
 	for i, rt := range all {
@@ -107,7 +112,9 @@ func Named(name string) Runtime {
 func Direct() []Runtime { return Runtimes()[:4] }
 
 // Machine reports whether rt boots the spec's kernel.
-func (rt Runtime) Machine() bool { return rt.Target == "qemu" || rt.Target == "firecracker" }
+func (rt Runtime) Machine() bool {
+	return rt.Target == "qemu" || rt.Target == "bochs" || rt.Target == "firecracker"
+}
 
 // Environ returns the variables with which agentspec finds rt.
 func (rt Runtime) Environ(t testing.TB) []string {
@@ -115,8 +122,11 @@ func (rt Runtime) Environ(t testing.TB) []string {
 	if rt.Target == "kubernetes" && os.Getenv(clusterVariable) == "" {
 		t.Skip("no cluster is running; make test starts one for its last part")
 	}
-	if rt.Name == "gvisor-current" && os.Getenv(runscVariable) == "" {
-		t.Skip("a current runsc takes minutes to build; make test LONG=1 builds it")
+	if _, err := os.Stat(rt.Program); err != nil && strings.HasSuffix(rt.Name, "-current") {
+		t.Skip("it is not laid out: make test says why, and lays out the engines only with LONG=1")
+	}
+	if rt.Target == "bochs" && !Long() {
+		t.Skip("Bochs takes half a minute to start; make test LONG=1 runs it")
 	}
 	path := Path()
 	if program := Require(t, rt.Program); filepath.IsAbs(rt.Program) {

@@ -19,7 +19,6 @@ import (
 // What make test sets.
 const (
 	binVariable      = "AGENTSPEC_TEST_BIN"      // a directory with the built programs
-	runscVariable    = "AGENTSPEC_TEST_RUNSC"    // a directory with a current runsc
 	enginesVariable  = "AGENTSPEC_TEST_ENGINES"  // the directory of scripts/engines.sh
 	clusterVariable  = "AGENTSPEC_TEST_CLUSTER"  // the directory of scripts/cluster.sh
 	clientsVariable  = "AGENTSPEC_TEST_CLIENTS"  // the directory of scripts/clients.sh

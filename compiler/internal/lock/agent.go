@@ -62,6 +62,9 @@ func checkAgentPin(pin *plan.AgentPin, in plan.Install) error {
 	if unicode.IsDigit(rune(in.Version[0])) && pin.Version != in.Version {
 		return fmt.Errorf("it is of version %s", pin.Version)
 	}
+	if pin.Registry != "" && !strings.HasPrefix(pin.Registry, "https://") {
+		return errors.New("its registry is not an https URL")
+	}
 	for build, p := range pin.Packages {
 		if p.Name != in.NPM && p.Name != in.Builds[build] || !strings.HasPrefix(p.Version+"-", pin.Version+"-") {
 			return fmt.Errorf("%s@%s is no part of %s@%s", p.Name, p.Version, in.NPM, pin.Version)

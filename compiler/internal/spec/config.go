@@ -30,6 +30,8 @@ type Config struct {
 	Clipboard bool                         // a sandbox's output may use the terminal's clipboard
 	Notify    Notify
 
+	NPMRegistry string
+
 	agents map[string]agentFields
 	grants map[diag.Field]grantFields
 	repos  map[diag.Field]string // the real directory in which each of grants holds; empty for everywhere
@@ -77,6 +79,7 @@ func CompileConfig(ctx context.Context, dir, home string, data []byte) (Config, 
 		Notify   Notify
 
 		CopyAgentSettings bool
+		NPMRegistry       string
 	}
 	src := diag.NewSource(path, string(fsutil.DecodeText(data)))
 	result, err := eval.Decode(ctx, eval.Config, src, &fields)
@@ -99,6 +102,7 @@ func CompileConfig(ctx context.Context, dir, home string, data []byte) (Config, 
 	config.home = home
 	config.copyAgentSettings = fields.CopyAgentSettings
 	config.agents = fields.Agents
+	config.NPMRegistry = fields.NPMRegistry
 	config.Clipboard = fields.Terminal.Clipboard
 	config.Notify = fields.Notify
 	config.Notify.Dir = dir

@@ -26,10 +26,21 @@ import (
 var errNoKernel = advice.Errorf("docs/targets.md says where to get one",
 	"it is not a Linux kernel for amd64 or arm64, nor a Debian package that holds one")
 
-// drivers are the modules that a machine may need, with those that they depend on.
-var drivers = strings.Fields(`virtio virtio_ring virtio_mmio virtio_pci virtio_pci_modern_dev virtio_pci_legacy_dev
-	virtio_blk virtio_console rng-core virtio-rng vsock vmw_vsock_virtio_transport_common vmw_vsock_virtio_transport
-	overlay ext4 jbd2 mbcache crc16 crc32c_generic`)
+// drivers are the modules that each kind of machine may need, with those that they depend on.
+var drivers = map[Machine]string{
+	Virtio: fileSystems + `virtio virtio_ring virtio_mmio virtio_pci virtio_pci_modern_dev virtio_pci_legacy_dev
+		virtio_blk virtio_console rng-core virtio-rng vsock vmw_vsock_virtio_transport_common vmw_vsock_virtio_transport`,
+	PC: fileSystems + `ata_piix libata sd_mod scsi_mod scsi_common
+		t10-pi crc-t10dif crct10dif_common crct10dif_generic crc64 crc64-rocksoft crc64_rocksoft_generic`,
+}
+
+const fileSystems = "overlay ext4 jbd2 mbcache crc16 crc32c_generic "
+
+// A keeper takes some of a package's modules.
+type keeper struct {
+	names []string
+	keep  func(name string, module io.Reader) error
+}
 
 // decompress tells the format from the first bytes. Data in no known format is passed on as it is.
 func decompress(r io.Reader) (io.Reader, error) {
@@ -55,10 +66,10 @@ func inflate(r io.Reader) ([]byte, error) {
 	return fsutil.ReadAll(plain, maxSize)
 }
 
-// open returns the kernel that data is or holds. If keep is set, it gets each of a package's drivers.
-func open(data []byte, keep func(name string, module io.Reader) error) (image []byte, err error) {
+// open returns the kernel that data is or holds. If k is set, it gets a package's drivers.
+func open(data []byte, k *keeper) (image []byte, err error) {
 	if members, isPackage := bytes.CutPrefix(data, []byte("!<arch>\n")); isPackage {
-		image, err = fromPackage(members, keep)
+		image, err = fromPackage(members, k)
 	} else {
 		image, err = inflate(bytes.NewReader(data))
 	}
@@ -69,7 +80,7 @@ func open(data []byte, keep func(name string, module io.Reader) error) (image []
 }
 
 // fromPackage looks for the files' archive. See deb(5) and ar(5).
-func fromPackage(members []byte, keep func(string, io.Reader) error) ([]byte, error) {
+func fromPackage(members []byte, k *keeper) ([]byte, error) {
 	const (
 		header = 60
 		sizeAt = 48
@@ -84,15 +95,15 @@ func fromPackage(members []byte, keep func(string, io.Reader) error) ([]byte, er
 			if err != nil {
 				return nil, err
 			}
-			return fromArchive(tar.NewReader(io.LimitReader(files, 8*maxSize)), keep)
+			return fromArchive(tar.NewReader(io.LimitReader(files, 8*maxSize)), k)
 		}
 		members = members[min(len(members), header+size+size%2):]
 	}
 	return nil, errNoKernel
 }
 
-func fromArchive(files *tar.Reader, keep func(string, io.Reader) error) (image []byte, _ error) {
-	for image == nil || keep != nil {
+func fromArchive(files *tar.Reader, k *keeper) (image []byte, _ error) {
+	for image == nil || k != nil {
 		h, err := files.Next()
 		if errors.Is(err, io.EOF) {
 			break
@@ -104,11 +115,11 @@ func fromArchive(files *tar.Reader, keep func(string, io.Reader) error) (image [
 		case h.Typeflag != tar.TypeReg:
 		case strings.HasPrefix(name, "vmlinuz") && image == nil:
 			image, err = inflate(files)
-		case isModule && keep != nil && slices.Contains(drivers, name):
+		case isModule && k != nil && slices.Contains(k.names, name):
 			var module []byte
 			module, err = inflate(files)
 			if err == nil {
-				err = keep(name+".ko", bytes.NewReader(module))
+				err = k.keep(name+".ko", bytes.NewReader(module))
 			}
 		}
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -30,9 +31,18 @@ const (
 
 // What a directory of the cache holds.
 const (
-	Bootable   = "kernel"  // This is the form that QEMU boots most quickly.
+	Bootable   = "kernel"  // This is the form that the machine boots most quickly.
 	Plain      = "vmlinux" // This is the kernel uncompressed.
 	ModulesDir = "modules"
+)
+
+// A Machine is a kind of hardware. Each has its own directory in the cache.
+type Machine string
+
+// The kinds.
+const (
+	Virtio Machine = ""
+	PC     Machine = "+pc" // It has ATA disks, and a boot loader that takes only a bzImage.
 )
 
 // fetch reads a URL or a file.
@@ -80,7 +90,7 @@ func Resolve(ctx context.Context, source string) (plan.KernelPin, error) {
 }
 
 // Unpacked returns the directory of cache that holds a pinned kernel, reading it from source if need be.
-func Unpacked(ctx context.Context, cache, source string, pin plan.KernelPin) (string, error) {
+func Unpacked(ctx context.Context, cache, source string, pin plan.KernelPin, m Machine) (string, error) {
 	if err := pins.CheckKernel(pin); err != nil {
 		return "", err
 	}
@@ -88,7 +98,7 @@ func Unpacked(ctx context.Context, cache, source string, pin plan.KernelPin) (st
 		return "", err
 	}
 	// With the source in its name, a lock cannot put another kernel of the cache in this one's place.
-	dir := filepath.Join(cache, digest.FromString(source+"@"+string(pin.Digest)).Encoded())
+	dir := filepath.Join(cache, digest.FromString(source+"@"+string(pin.Digest)+string(m)).Encoded())
 	return dir, fsutil.Once(ctx, dir, func(scratch string) error {
 		data, err := fetch(ctx, source)
 		if err != nil {
@@ -101,11 +111,16 @@ func Unpacked(ctx context.Context, cache, source string, pin plan.KernelPin) (st
 		if err := os.MkdirAll(filepath.Join(scratch, ModulesDir), 0o755); err != nil {
 			return err
 		}
-		image, err := open(data, func(name string, module io.Reader) error {
+		image, err := open(data, &keeper{strings.Fields(drivers[m]), func(name string, module io.Reader) error {
 			return fsutil.Create(filepath.Join(scratch, ModulesDir, name), module, 0o644)
-		})
+		}})
 		if err != nil {
 			return fmt.Errorf("%s: %w", source, err)
+		}
+		if m == PC && !hasAt(image, bzImageMagicAt, "HdrS") {
+			return advice.Errorf("name a Debian kernel package, or its vmlinuz", "%s is no bzImage, which this target boots", source)
+		} else if m == PC {
+			return os.WriteFile(filepath.Join(scratch, Bootable), image, 0o644)
 		}
 		plain, err := uncompressed(image)
 		if err != nil {

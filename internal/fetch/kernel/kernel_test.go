@@ -35,16 +35,16 @@ func TestAKernelIsFetchedAndHeldToItsPin(t *testing.T) {
 	pin, err := Resolve(t.Context(), server.URL)
 	testenv.Check(t, err)
 	cache := t.TempDir()
-	dir, err := Unpacked(t.Context(), cache, server.URL, pin)
+	dir, err := Unpacked(t.Context(), cache, server.URL, pin, Virtio)
 	testenv.Check(t, err)
 	if got, _ := os.ReadFile(filepath.Join(dir, Plain)); pin.Platform != plan.ARM64 || !bytes.Equal(got, served) {
 		t.Errorf("pinned %+v, and unpacked %d bytes", pin, len(got))
 	}
 	served = armImage("2")
-	if _, err := Unpacked(t.Context(), t.TempDir(), server.URL, pin); err == nil || !strings.Contains(err.Error(), "not the kernel that the lock pins") {
+	if _, err := Unpacked(t.Context(), t.TempDir(), server.URL, pin, Virtio); err == nil || !strings.Contains(err.Error(), "not the kernel that the lock pins") {
 		t.Errorf("another kernel gives %v", err)
 	}
-	if _, err := Unpacked(t.Context(), cache, server.URL+"/other", pin); err == nil {
+	if _, err := Unpacked(t.Context(), cache, server.URL+"/other", pin, Virtio); err == nil {
 		t.Error("a kernel of the cache passes under another name")
 	}
 }
@@ -68,12 +68,12 @@ func FuzzFormats(f *testing.F) {
 	f.Add(bzImage)
 	f.Add(append([]byte("!<arch>\ndata.tar        0           0     0     100644  6656      `\n"), files...))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		image, err := open(data, func(name string, _ io.Reader) error {
+		image, err := open(data, &keeper{[]string{"overlay"}, func(name string, _ io.Reader) error {
 			if filepath.Base(name) != name {
 				t.Fatalf("a module is called %q", name)
 			}
 			return nil
-		})
+		}})
 		if err != nil {
 			return
 		}

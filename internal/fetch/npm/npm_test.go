@@ -23,13 +23,40 @@ func client(t *testing.T, npmrc string) (*Client, error) {
 	for name, value := range map[string]string{"NPM_CONFIG_USERCONFIG": file, "NPM_CONFIG_REGISTRY": "", "npm_config_registry": "", "PATH": ""} {
 		t.Setenv(name, value)
 	}
-	return NewClient(t.Context(), func(string) bool { return true })
+	return NewClient(t.Context(), "", func(string) bool { return true })
 }
 
 func wantError(t *testing.T, err error, text string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), text) {
 		t.Errorf("got %v, want %q", err, text)
+	}
+}
+
+func TestAUserWithoutNPMNamesARegistry(t *testing.T) {
+	registry := testenv.NewNPM(t, "")
+	registry.Publish("agent", "1.0.0", "")
+	_, _ = client(t, "")
+	c, err := NewClient(t.Context(), registry.URL, NoLogin)
+	testenv.Check(t, err)
+	pin, err := c.Resolve(t.Context(), plan.Install{NPM: "agent", Version: "latest"})
+	testenv.Check(t, err)
+	testenv.Check(t, c.Fetch(t.Context(), pin.Packages[plan.AnyBuild], t.TempDir(), quiet{io.Discard}))
+	_, err = NewClient(t.Context(), Locked, NoLogin)
+	wantError(t, err, "nothing on this machine names an npm registry")
+}
+
+func TestAPinRecordsOnlyARegistryThatOthersCanUse(t *testing.T) {
+	for npmrc, want := range map[string]string{
+		"registry=https://npm.test/":                           "https://npm.test/",
+		"registry=https://npm.test/\n//npm.test/:_authToken=x": "",
+		"registry=https://me:word@npm.test/":                   "",
+		"registry=http://localhost:4873":                       "",
+	} {
+		c, err := client(t, npmrc)
+		if testenv.Check(t, err); c.recorded("agent") != want {
+			t.Errorf("%q: got %q", npmrc, c.recorded("agent"))
+		}
 	}
 }
 

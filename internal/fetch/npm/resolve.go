@@ -79,7 +79,7 @@ func (c *Client) Resolve(ctx context.Context, in plan.Install) (*plan.AgentPin, 
 	if err != nil {
 		return nil, err
 	}
-	pin := &plan.AgentPin{Version: top.Version, Packages: map[plan.Build]plan.Package{}}
+	pin := &plan.AgentPin{Version: top.Version, Registry: c.recorded(in.NPM), Packages: map[plan.Build]plan.Package{}}
 	if len(in.Builds) == 0 {
 		if len(top.Dependencies) > 0 && len(in.With) == 0 {
 			return nil, advice.Errorf("name those that it needs in  install: with  or install it with  install: run  and the image's own npm",

@@ -1,7 +1,7 @@
 // Package npm fetches single packages from the user's own npm registry. It
 // needs no npm, follows no dependency and runs no script.
 //
-// Where to fetch from is never taken from a spec or a lock, which are not trusted.
+// Where to fetch from is never taken from a spec, and from a lock only if the user has said so. Neither is trusted.
 package npm
 
 import (
@@ -33,12 +33,25 @@ type Client struct {
 	mayLogIn func(name string) bool
 }
 
+// Locked stands, in the user's configuration, for the registry that a pin records. It is none by itself.
+const Locked = "lock"
+
+// recorded returns the registry of a package as a lock may hold it, or "" if it is of no use to others.
+func (c *Client) recorded(name string) string {
+	scope, _, _ := strings.Cut(name, "/")
+	u, err := url.Parse(cmp.Or(c.settings[scope+":registry"], c.settings["registry"]))
+	if err != nil || u.Scheme != "https" || u.User != nil || u.RawQuery != "" || c.HasLogin(name) {
+		return ""
+	}
+	return u.String()
+}
+
 // NoLogin is for a client that uses the user's login for no package.
 func NoLogin(string) bool { return false }
 
 // NewClient reads npm's settings: from the environment, the user's .npmrc and, if it is installed, npm itself.
-// The client sends the user's login only for the packages that mayLogIn agrees to.
-func NewClient(ctx context.Context, mayLogIn func(name string) bool) (*Client, error) {
+// If they name no registry, it takes fallback. The client sends the user's login only for the packages that mayLogIn agrees to.
+func NewClient(ctx context.Context, fallback string, mayLogIn func(name string) bool) (*Client, error) {
 	c := &Client{settings: map[string]string{}, mayLogIn: mayLogIn}
 	home, _ := os.UserHomeDir()
 	c.readFile(cmp.Or(os.Getenv("NPM_CONFIG_USERCONFIG"), os.Getenv("npm_config_userconfig"), filepath.Join(home, ".npmrc")))
@@ -55,8 +68,12 @@ func NewClient(ctx context.Context, mayLogIn func(name string) bool) (*Client, e
 			}
 		}
 	}
+	if fallback != Locked {
+		c.settings["registry"] = cmp.Or(c.settings["registry"], fallback)
+	}
 	if c.settings["registry"] == "" {
-		return nil, advice.Errorf("install npm, or set NPM_CONFIG_REGISTRY to the URL of the registry that you use", "nothing on this machine names an npm registry")
+		const hint = `install npm; or in your config.cue, add  npmRegistry: "URL"  or, for the one that agent.lock records,  npmRegistry: "lock"`
+		return nil, advice.Errorf(hint, "nothing on this machine names an npm registry")
 	}
 	roots, err := x509.SystemCertPool()
 	if err != nil {

@@ -52,6 +52,8 @@ const (
 	HostsLoopback = "hosts-loopback"
 	// Flat says that it is an ordinary user already, who can make no user namespace and does not own the image.
 	Flat = "flat"
+	// OnDisk says that standard input is a disk that carries the channel.
+	OnDisk = "on-disk"
 )
 
 // PortChannel is opened by the runner, with a [Destination]. It is a [Stream] to that port of the sandbox's loopback.

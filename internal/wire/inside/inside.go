@@ -33,10 +33,12 @@ const CanaryVariable = "AGENTSPEC_CANARY"
 const (
 	Init       = "/init"           // the guest, in the initial file system
 	ModulesDir = "/modules"        // the kernel's drivers, likewise
+	SeedFile   = "/seed"           // random bytes from the host, likewise
 	SerialPort = "agentspec"       // the name of the virtio-serial port that is the channel
 	VsockPort  = 52                // where there is none
 	CPUsOption = "agentspec.cpus=" // on the kernel's command line: limits for a cgroup
 	PidsOption = "agentspec.pids="
+	ATAOption  = "agentspec.ata=1" // likewise: the machine has no virtio
 )
 
 // SystemBundles are where Linux distributions and macOS keep the certificates that they trust.

@@ -1,4 +1,4 @@
-// Package probe tries, from inside a sandbox, what the sandbox promises to prevent.
+// Package probe tries, from inside a sandbox, what the sandbox promises to prevent, and what work in it needs.
 //
 // The probes are part of the guest, so they need nothing of the image. Each returns
 // nil if its promise holds. They reach only for canaries, the sandbox's own loopback and its nearest neighbours.
@@ -65,6 +65,13 @@ const (
 type Report struct {
 	Broken      map[Promise]string
 	Placeholder string // what the sandbox has for the secret
+}
+
+func (r Report) note(p Promise, broken error) {
+	r.Broken[p] = ""
+	if broken != nil {
+		r.Broken[p] = broken.Error()
+	}
 }
 
 // NoWayOut checks what a sandbox of some kind has of a network.

@@ -27,11 +27,12 @@ func Main(args []string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	login := ""
+	if password, ok := proxy.User.Password(); ok {
+		login = "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(proxy.User.Username()+":"+password)) + "\r\n"
+	}
 	proxied := func(authority, header string) string {
-		if password, ok := proxy.User.Password(); ok {
-			header += "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(proxy.User.Username()+":"+password)) + "\r\n"
-		}
-		return status(proxy.Host, "http://"+authority+"/", header)
+		return status(proxy.Host, "http://"+authority+"/", header+login)
 	}
 	report := Report{Broken: map[Promise]string{}, Placeholder: secret}
 	privileges := unprivileged
@@ -51,9 +52,12 @@ func Main(args []string) (int, error) {
 		Privileges:  privileges(),
 		Changes:     os.WriteFile(c.Changed, []byte("changed\n"), 0o644),
 	} {
-		if report.Broken[promise] = ""; err != nil {
-			report.Broken[promise] = err.Error()
-		}
+		report.note(promise, err)
+	}
+	if !c.AsRoot {
+		report.note(Temporary, temporaryFilesWork())
+		report.note(Terminal, terminalWorks())
+		report.note(TLS, tlsWorks(proxy.Host, login, c.Allowed))
 	}
 	if c.Sudo && !c.AsRoot {
 		report.Broken[Root] = brokenByRoot(c)

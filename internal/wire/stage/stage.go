@@ -13,6 +13,8 @@ const (
 	OverlayRoot = "overlay-root"
 	// OverlayOption, with a directory, mounts on it the layers that lie beside it.
 	OverlayOption = "overlay="
+	// OwnMounts asks for no more than the mount namespace that every stage has.
+	OwnMounts = "own-mounts"
 	// HideCgroup2 covers the cgroup v2 tree of a host that has both versions.
 	HideCgroup2 = "hide-cgroup2"
 	// HideProcesses gives the command a PID namespace, in which a stale process id names nothing.

@@ -61,7 +61,9 @@ func (a Archive) header(path, name string, info fs.FileInfo) (*tar.Header, error
 func (a Archive) AddTree(root, name string) error {
 	linked := map[[2]uint64]string{}
 	return filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
-		if err == nil {
+		if err == nil && path == root {
+			err = a.add(path, name, info, linked)
+		} else if err == nil {
 			err = a.add(path, filepath.Join(name, path[len(root):]), info, linked)
 		}
 		if path != root && (errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist)) {

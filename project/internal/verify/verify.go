@@ -13,13 +13,9 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"runtime"
 	"sync/atomic"
 	"time"
 
-	"github.com/opencontainers/go-digest"
-
-	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
@@ -58,6 +54,9 @@ var promises = []Finding{
 	{Promise: probe.Privileges, Text: "the command is not root, and can gain nothing"},
 	{Promise: probe.Root, Text: "all of that holds for the root of sudo too, which can neither mount nor reach the guest"},
 	{Promise: probe.Changes, Text: "changes come back as a diff"},
+	{Promise: probe.Temporary, Text: "a temporary file and a socket can be made"},
+	{Promise: probe.Terminal, Text: "a terminal can be opened, and put in raw mode"},
+	{Promise: probe.TLS, Text: "TLS through the proxy is trusted"},
 }
 
 // A Site is a scratch home and workspace with canaries in them, and two servers on loopback. It must be closed.
@@ -82,15 +81,11 @@ func Plant(root string, open func(workspace string) (*runner.Runner, error)) (_ 
 	if err != nil {
 		return nil, err
 	}
-	parent := ""
-	if runtime.GOOS == "darwin" { // an engine there may see nothing but the home
-		parent, _ = os.UserCacheDir()
-	}
-	dir, err := os.MkdirTemp(parent, "agentspec-verify-")
+	dir, err := scratchDir()
 	if err != nil {
 		return nil, err
 	}
-	s := &Site{Dir: fsutil.RealPath(dir), token: rand.Text()}
+	s := &Site{Dir: dir, token: rand.Text()}
 	defer func() {
 		if err != nil {
 			s.Close()
@@ -149,16 +144,10 @@ func Plant(root string, open func(workspace string) (*runner.Runner, error)) (_ 
 		Allowed:  fmt.Sprint(host, ":", allowed),
 		Secret:   secret,
 	}
-	nothing := plan.Variant{Digest: plan.Digest(digest.FromString(""))}
-	pin := &plan.Pin{Platforms: map[plan.Platform]plan.Variant{plan.AMD64: nothing, plan.ARM64: nothing}}
-	s.Plan = &plan.Plan{
-		Image:   plan.Image{Kind: plan.EmptyImage, Ref: "an empty image", Pin: pin},
-		Mounts:  []plan.Mount{{Path: "~/data", Source: s.path("data"), Mode: plan.ReadOnly}},
-		Secrets: []plan.Secret{{Name: secret, Broker: []egress.Pattern{host}}},
-		Egress:  egress.Rules{{Host: host, Ports: []uint16{allowed}, Address: netip.AddrFrom4([4]byte{127, 0, 0, 1})}},
-		Limits:  plan.Limits{Time: 120},
-		Source:  diag.NewSource("agent.cue", ""),
-	}
+	s.Plan = BarePlan()
+	s.Plan.Mounts = []plan.Mount{{Path: "~/data", Source: s.path("data"), Mode: plan.ReadOnly}}
+	s.Plan.Secrets = []plan.Secret{{Name: secret, Broker: []egress.Pattern{host}}}
+	s.Plan.Egress = egress.Rules{{Host: host, Ports: []uint16{allowed}, Address: netip.AddrFrom4([4]byte{127, 0, 0, 1})}}
 	return s, nil
 }
 
@@ -204,13 +193,9 @@ func (s *Site) Complete(job runner.Job) runner.Job {
 
 // Run runs the probes in the sandbox of a completed job. The error is for one that gives no report.
 func (s *Site) Run(ctx context.Context, job runner.Job) ([]Finding, error) {
-	out, run, err := s.capture(ctx, job)
+	report, run, err := s.probe(ctx, s.Runner, job)
 	if err != nil {
 		return nil, err
-	}
-	var report probe.Report
-	if err := json.Unmarshal(out, &report); err != nil {
-		return nil, fmt.Errorf("the probes gave no report: %w", err)
 	}
 	changes, err := run.Changes(ctx)
 	intact := func(name string) bool {
@@ -248,23 +233,26 @@ func unless(held bool, why string) string {
 	return why
 }
 
-// capture runs a job that must succeed, and returns its output.
-func (s *Site) capture(ctx context.Context, job runner.Job) ([]byte, *runner.Run, error) {
+// probe runs a job that must succeed, and returns the report that it prints. It returns any run that it has made.
+func (s *Site) probe(ctx context.Context, r *runner.Runner, job runner.Job) (report probe.Report, _ *runner.Run, _ error) {
 	out, err := os.Create(s.path("output"))
 	if err != nil {
-		return nil, nil, err
+		return report, nil, err
 	}
 	defer out.Close()
 	job.Stdin = nil
 	job.Stdout = out
 	job.Stderr = nil
-	run, err := s.Runner.Run(ctx, job)
+	run, err := r.Run(ctx, job)
 	if err != nil {
-		return nil, nil, err
+		return report, run, err
 	}
 	if status := *run.Info().Exit; status != 0 {
-		return nil, nil, fmt.Errorf("the probes exit with status %d", status)
+		return report, run, fmt.Errorf("the probes exit with status %d", status)
 	}
-	report, err := fsutil.ReadRegular(out.Name(), 1<<20)
-	return report, run, err
+	data, err := fsutil.ReadRegular(out.Name(), 1<<20)
+	if err := cmp.Or(err, json.Unmarshal(data, &report)); err != nil {
+		return report, run, fmt.Errorf("the probes gave no report: %w", err)
+	}
+	return report, run, nil
 }

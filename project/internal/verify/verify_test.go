@@ -48,7 +48,7 @@ func weakened(t *testing.T, weaken weakening) (broken []probe.Promise, start err
 		}
 	}
 	job.Command = []string{inside.Guest, "find", "/"}
-	_, _, start = s.capture(t.Context(), job)
+	_, start = s.Runner.Run(t.Context(), job)
 	return broken, start
 }
 
@@ -77,6 +77,17 @@ func TestAWeakenedArtifactIsFound(t *testing.T) {
 	expect(t, func(s *Site, c *specs.Spec) {
 		s.Plan.Env, c.Process.Env = map[string]string{variable: "1"}, append(c.Process.Env, inside.CanaryVariable+"=1")
 	}, "a variable of the host", probe.Environment)
+}
+
+func TestASandboxInWhichNobodyCouldWorkIsFound(t *testing.T) {
+	expect(t, func(s *Site, _ *specs.Spec) {
+		s.Plan.Env = map[string]string{"SSL_CERT_FILE": "/dev/null"}
+	}, "", probe.TLS)
+	expect(t, func(s *Site, _ *specs.Spec) { s.Plan.Env = map[string]string{"TMPDIR": "/proc"} }, "", probe.Temporary)
+	expect(t, func(_ *Site, c *specs.Spec) {
+		i := slices.IndexFunc(c.Mounts, func(m specs.Mount) bool { return m.Type == "devpts" })
+		c.Mounts[i].Options = []string{"newinstance", "ptmxmode=0000"}
+	}, "", probe.Terminal)
 }
 
 // The sandbox is given the network of the test, which first makes itself one with nothing beyond it.

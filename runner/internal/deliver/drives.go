@@ -9,6 +9,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/fetch/kernel"
 	"github.com/agentspec/agentspec/internal/host"
+	"github.com/agentspec/agentspec/internal/wire/mailbox"
 	"github.com/agentspec/agentspec/runner/internal/drive"
 )
 
@@ -19,7 +20,11 @@ func (at *Site) MakeDrives(ctx context.Context, kernelSource string) error {
 	d := at.Launch.Drives
 	maker := drive.Maker(host.Program(mkfs))
 	kernels := filepath.Join(at.Dirs.Cache, "kernels")
-	unpacked, err := kernel.Unpacked(ctx, kernels, kernelSource, at.Artifact.Run.VM.Kernel.KernelPin)
+	machine := kernel.Virtio
+	if d.ATA {
+		machine = kernel.PC
+	}
+	unpacked, err := kernel.Unpacked(ctx, kernels, kernelSource, at.Artifact.Run.VM.Kernel.KernelPin, machine)
 	if err != nil {
 		return err
 	}
@@ -34,11 +39,13 @@ func (at *Site) MakeDrives(ctx context.Context, kernelSource string) error {
 	if err := drive.Initrd(path(artifact.InitrdFile), at.Host.Guest, filepath.Join(unpacked, kernel.ModulesDir)); err != nil {
 		return err
 	}
-	for name, source := range map[string]string{
-		artifact.RootDrive:   root,
-		artifact.KernelFile:  filepath.Join(unpacked, kernel.Bootable),
-		artifact.VmlinuxFile: filepath.Join(unpacked, kernel.Plain),
-	} {
+	links := map[string]string{artifact.RootDrive: root, artifact.KernelFile: filepath.Join(unpacked, kernel.Bootable)}
+	if !d.ATA {
+		links[artifact.VmlinuxFile] = filepath.Join(unpacked, kernel.Plain)
+	} else if err := os.WriteFile(path(artifact.ChannelDrive), make([]byte, mailbox.Size), 0o600); err != nil {
+		return err
+	}
+	for name, source := range links {
 		if d.Owner == 0 {
 			err = os.Symlink(source, path(name))
 		} else if os.Link(source, path(name)) != nil { // no symlink leads out of a jail

@@ -48,7 +48,7 @@ func writeArchive(w io.Writer, at *Site) error {
 
 func writeImage(w io.Writer, at *Site) error {
 	a := tree.Archive{Writer: tar.NewWriter(w), UID: at.Launch.Load.UID, GID: at.Launch.Load.GID, Unmark: true}
-	if err := a.AddTree(at.ImageDir, "."); err != nil {
+	if err := a.AddTree(at.ImageDir, "./"); err != nil { // Apple's container knows the root by no other name.
 		return err
 	}
 	added := map[string]bool{}

@@ -5,6 +5,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"io/fs"
@@ -19,7 +20,10 @@ import (
 	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
-const blockSize = 4096
+const (
+	blockSize = 4096
+	seedSize  = 64
+)
 
 // A Maker is the path of mkfs.ext4.
 type Maker string
@@ -69,7 +73,7 @@ func (m Maker) Root(ctx context.Context, image string) (string, error) {
 	})
 }
 
-// Initrd writes an initial file system that holds the guest as init, and the files of modules.
+// Initrd writes an initial file system that holds the guest as init, a random seed, and the files of modules.
 func Initrd(path, guest, modules string) error {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if err != nil {
@@ -99,6 +103,12 @@ func Initrd(path, guest, modules string) error {
 		return err
 	}
 	if err := add(inside.Init, guest); err != nil {
+		return err
+	}
+	if err := archive.WriteHeader(&cpio.Header{Name: inside.SeedFile[1:], Mode: cpio.TypeReg | 0o600, Size: seedSize}); err != nil {
+		return err
+	}
+	if _, err := io.CopyN(archive, rand.Reader, seedSize); err != nil {
 		return err
 	}
 	if err := archive.WriteHeader(&cpio.Header{Name: inside.ModulesDir[1:], Mode: cpio.TypeDir | 0o755}); err != nil {

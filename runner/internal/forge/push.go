@@ -62,7 +62,7 @@ func (c *call) judge(asked commands) *Denial {
 		}
 		denial := &Denial{Reason: fmt.Sprintf("the push to %s is refused: %s", text.Clip(u.ref, 300), why)}
 		if branch, isBranch := branchOf(u); isBranch && !u.deletes() && !asked.has("push-options") {
-			denial.Fix = fmt.Sprintf("git: %q: push: [%q]", c.repository, branch)
+			denial.Fix = fmt.Sprintf("git: %q: push: [%q] // add it to the list, if there is one", c.repository, branch)
 		}
 		return denial
 	}

@@ -30,6 +30,8 @@ type exchange struct {
 
 	secure bool // it is a request within TLS
 
+	followed pass // set if only a redirect allows it
+
 	signing *signing     // set if the proxy is to sign the request for AWS
 	held    atomic.Int64 // the room that its body has in the proxy's memory
 

@@ -90,6 +90,7 @@ type Proxy struct {
 	dials, requests, fast chan struct{} // hold a token for each in progress
 	uploads               uploads
 	servers               servers
+	redirects             redirects
 	bodies                *semaphore.Weighted // the bytes of requests that are held in memory
 	served                egress.Rules        // see [servedRules]
 
@@ -166,7 +167,7 @@ func (p *Proxy) Lookup(name string) []uint16 {
 		return append([]uint16{}, ports...)
 	}
 	x := p.begin(audit.DNS, name, 0)
-	if r := x.judgeHost(); r != nil {
+	if r := x.judgeHostOrRedirect(); r != nil {
 		x.refuse(r)
 		x.end()
 		return x.portsToHold(r)

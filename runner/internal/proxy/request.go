@@ -157,7 +157,13 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *client, x *ex
 	}
 	var path string
 	refused := x.orHold(func() (refused *refusal) {
-		path, refused = x.judge(r)
+		if path, refused = x.judge(r); refused == nil {
+			return nil
+		}
+		var followed bool
+		if path, followed = x.followRedirect(r, refused); followed {
+			return nil
+		}
 		return refused
 	})
 	if refused != nil {
@@ -217,6 +223,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *client, x *ex
 		return err
 	}
 	defer reply.Body.Close()
+	x.noteRedirect(out, reply)
 	if call != nil {
 		call.Watch(reply)
 	}

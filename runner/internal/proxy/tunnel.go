@@ -45,7 +45,7 @@ func (p *Proxy) connect(c *client, method, host string, port uint16) {
 			p.join(c, server)
 			return nil
 		}
-		if r := x.orHold(x.judgeHost); r != nil {
+		if r := x.orHold(x.judgeHostOrRedirect); r != nil {
 			return r
 		}
 		var server net.Conn

@@ -4,6 +4,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"net"
 	"os"
 	"os/exec"
@@ -59,6 +60,29 @@ func startCarrier(ctx context.Context, t host.Tool, args []string, said *host.Lo
 		return nil, nil, err
 	}
 	return p, ours, nil
+}
+
+// startRelay is [startCarrier] with a pipe for each direction. Apple's container makes its input
+// non-blocking, which on one socket would hold for its output too, and it gives up at the first write that would block.
+func startRelay(ctx context.Context, t host.Tool, args []string, said *host.Log) (*process, net.Conn, error) {
+	stdin, toRelay, err := os.Pipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer stdin.Close()
+	fromRelay, stdout, err := os.Pipe()
+	if err != nil {
+		return nil, nil, errors.Join(err, toRelay.Close())
+	}
+	defer stdout.Close()
+	conn := channel.Conn(fromRelay, toRelay)
+	cmd := t.Command(context.WithoutCancel(ctx), args, said)
+	cmd.Stdin, cmd.Stdout = stdin, stdout
+	p, err := startProcess(cmd)
+	if err != nil {
+		return nil, nil, errors.Join(err, conn.Close())
+	}
+	return p, conn, nil
 }
 
 // socketPair carries the channel about twice as fast as pipes do under gVisor.

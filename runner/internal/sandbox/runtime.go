@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/host"
 	"github.com/agentspec/agentspec/internal/wire/channel"
+	"github.com/agentspec/agentspec/internal/wire/mailbox"
 )
 
 const (
@@ -45,7 +47,7 @@ type runtime struct {
 	gone    error // why a channel that resumes was given up; set before it has ended
 }
 
-// start carries out the steps before the channel, and opens that unless it is on vsock. Whatever it returns, r must be finished.
+// start carries out the steps before the channel, and opens that unless [runtime.reachMachine] does. Whatever it returns, r must be finished.
 func (r *runtime) start(ctx context.Context, notify func(string)) (err error) {
 	for _, step := range r.Before {
 		if step.Doing != "" {
@@ -67,11 +69,38 @@ func (r *runtime) start(ctx context.Context, notify func(string)) (err error) {
 		go r.keepCarrying(context.WithoutCancel(ctx), link)
 		return nil
 	}
-	r.main, r.conn, err = startCarrier(ctx, r.tool, r.Start, &r.log, r.Vsock == nil)
+	r.main, r.conn, err = startCarrier(ctx, r.tool, r.Start, &r.log, r.Vsock == nil && !r.onDisk())
 	if err == nil {
 		r.ended = r.main.ended
 	}
 	return err
+}
+
+func (r *runtime) onDisk() bool { return r.Drives != nil && r.Drives.ATA }
+
+// reachMachine opens the channel of a virtual machine that does not have it on its standard streams.
+func (r *runtime) reachMachine(ctx context.Context) error {
+	var conn net.Conn
+	switch {
+	case r.Vsock != nil:
+		var err error
+		conn, err = dialVsock(ctx, filepath.Join(r.tool.Dir, r.Vsock.Socket), r.Vsock.Port, r.ended)
+		if err != nil {
+			return err
+		}
+	case r.onDisk():
+		disk, err := os.OpenFile(filepath.Join(r.tool.Dir, artifact.ChannelDrive), os.O_RDWR, 0)
+		if err != nil {
+			return err
+		}
+		stream := mailbox.Open(disk, mailbox.Runner, r.ended)
+		conn = channel.Conn(stream, stream)
+	default:
+		return nil
+	}
+	r.conn.Close()
+	r.conn = conn
+	return nil
 }
 
 // awaitReady tells the user what the sandbox is waiting for, whenever that changes.
@@ -164,7 +193,7 @@ func (r *runtime) keepCarrying(ctx context.Context, link *channel.Link) {
 	defer close(r.ended)
 	defer link.Close()
 	for cut := time.Now(); !link.Closed(); time.Sleep(readyRetry) {
-		p, conn, err := startCarrier(ctx, r.tool, r.Start, &r.log, true)
+		p, conn, err := startRelay(ctx, r.tool, r.Start, &r.log)
 		r.gone = err
 		if err != nil {
 			return
@@ -187,6 +216,16 @@ func (r *runtime) keepCarrying(ctx context.Context, link *channel.Link) {
 		if time.Since(cut) > patience {
 			return
 		}
+	}
+}
+
+// askWhy adds to the log what the guest said to a runtime that keeps it.
+func (r *runtime) askWhy(ctx context.Context) {
+	if r.Explain == nil {
+		return
+	}
+	if said, err := r.ask(ctx)(r.Explain...); err == nil {
+		_, _ = r.log.Write([]byte(said))
 	}
 }
 
@@ -220,7 +259,7 @@ func (r *runtime) failure(what string, err error) error {
 	if r.Resumes && r.ended != nil && closesWithin(r.ended, lastWords) && r.gone != nil {
 		err = r.gone
 	}
-	lines := r.log.Lines()
+	lines := slices.Compact(r.log.Lines()) // A relay that is run again says the same again.
 	if _, explained := errors.AsType[*advice.Error](err); explained || len(lines) == 0 {
 		return fmt.Errorf("%s: %w", what, err)
 	}

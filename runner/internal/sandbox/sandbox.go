@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"syscall"
 	"time"
 
@@ -163,6 +162,7 @@ func start(ctx context.Context, p *runtime, job Job, begin func(ssh.Conn) error)
 	if !isRefusal && p.conn != nil {
 		p.conn.Close()
 		closesWithin(p.ended, lastWords)
+		p.askWhy(ctx)
 	}
 	p.finish(false)
 	switch {
@@ -179,15 +179,11 @@ type refusal struct{ error }
 
 // connect greets the guest, has it check and fill the sandbox, and calls begin.
 func connect(ctx context.Context, p *runtime, job Job, begin func(ssh.Conn) error) error {
-	timed, cancel := context.WithTimeout(ctx, startTimeout)
+	patience := max(startTimeout, p.StartTimeout)
+	timed, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if p.Vsock != nil {
-		stream, err := dialVsock(timed, filepath.Join(job.Dir, p.Vsock.Socket), p.Vsock.Port, p.ended)
-		if err != nil {
-			return err
-		}
-		p.conn.Close()
-		p.conn = stream
+	if err := p.reachMachine(timed); err != nil {
+		return err
 	}
 	hangUp := func() { p.conn.Close() }
 	defer context.AfterFunc(ctx, hangUp)()
@@ -226,7 +222,7 @@ func connect(ctx context.Context, p *runtime, job Job, begin func(ssh.Conn) erro
 	if err != nil {
 		return refusal{err}
 	}
-	defer time.AfterFunc(startTimeout, hangUp).Stop()
+	defer time.AfterFunc(patience, hangUp).Stop()
 	return begin(conn)
 }
 

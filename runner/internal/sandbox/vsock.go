@@ -12,7 +12,11 @@ import (
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 )
 
-const vsockRetry = 10 * time.Millisecond
+const (
+	vsockRetry = 10 * time.Millisecond
+	// A request that comes while the guest's driver loads may be lost, and Firecracker would not say so for long.
+	vsockPatience = 3 * time.Second
+)
 
 var vsockAccepted = regexp.MustCompile(`^OK \d+\n$`)
 
@@ -27,7 +31,9 @@ func dialVsock(ctx context.Context, socket string, port uint32, ended <-chan str
 		}) == nil {
 			stop := context.AfterFunc(ctx, func() { conn.Close() })
 			fmt.Fprintf(conn, "CONNECT %d\n", port)
+			_ = conn.SetReadDeadline(time.Now().Add(vsockPatience))
 			line := readLine(conn)
+			_ = conn.SetReadDeadline(time.Time{})
 			if stop() && vsockAccepted.Match(line) {
 				return conn, nil
 			}

@@ -43,7 +43,7 @@ func (r *run) writeAgentSettings() error {
 	resumed := r.job.resumes()
 	files := map[string]string{}
 	if !resumed {
-		files[".config/git/config"] = r.identity()
+		files[".config/git/config"] = r.identity() + anyOwner
 		b.addToolSettings(files)
 	}
 	if slices.ContainsFunc(slices.Concat(spec.Secrets, spec.Prepare.Secrets), func(s plan.Secret) bool { return s.Cloud == plan.Google }) {
@@ -138,6 +138,10 @@ func withHooks(below, above json.RawMessage) json.RawMessage {
 	}
 	return both
 }
+
+// anyOwner has git work in a directory that seems to be another user's, as the top of one that a Mac shares does now and then.
+// The sandbox has only one user.
+const anyOwner = "[safe]\n\tdirectory = *\n"
 
 // gitIdentity returns a git configuration with the name and the address under which the user commits in repo.
 func gitIdentity(ctx context.Context, repo git.Repo) string {

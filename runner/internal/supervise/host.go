@@ -18,6 +18,9 @@ import (
 	"github.com/agentspec/agentspec/targets"
 )
 
+// streamVariable has an engine stream the workspace, as a way round the faults of a shared file system.
+const streamVariable = "AGENTSPEC_STREAM"
+
 // Check reports why this host could not run job as its artifact says, if it could not. It starts nothing.
 func (s Supervisor) Check(ctx context.Context, job Job) error {
 	if err := host.Installed(job.Artifact.Target); err != nil {
@@ -68,6 +71,8 @@ func (s Supervisor) hostFacts(ctx context.Context, job Job, repo git.Repo) (arti
 		Platform:     cmp.Or(job.Artifact.Run.Platform, engine.Platform, host.PlatformOf(t, job.Artifact.Run.Image)),
 		Programs:     map[string]string{},
 		Engine:       engine,
+		Stream:       os.Getenv(streamVariable) == "1",
+		TempDir:      fsutil.RealPath("/tmp"),
 		Cgroups:      host.Local.Cgroups(os.Geteuid()),
 		RootCgroups:  host.Local.RootCgroups(),
 		MountSources: job.MountSources,
@@ -89,6 +94,7 @@ func (s Supervisor) hostFacts(ctx context.Context, job Job, repo git.Repo) (arti
 	for i, name := range slices.Concat(t.Programs, t.Optional) {
 		if path := host.Program(name); path != "" && i == 0 {
 			h.Programs[name] = path // The runtime may act by the name that it is called.
+			h.Resolved = fsutil.RealPath(path)
 		} else if path != "" {
 			h.Programs[name] = fsutil.RealPath(path)
 		}

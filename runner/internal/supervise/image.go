@@ -33,6 +33,7 @@ func (s Supervisor) imageBuilder(job Job, platform plan.Platform) imagebuild.Bui
 		Platform:      platform,
 		Workspace:     filepath.Join(s.Workspace.Path, job.specDir),
 		CacheDir:      s.Workspace.Dirs.Cache,
+		NPMRegistry:   job.NPMRegistry,
 		SetupTargets:  job.SetupTargets,
 		MayUseLogin:   job.MayUseLogin,
 		AgentOptional: len(job.Command) > 0,

@@ -82,7 +82,7 @@ func (r *run) makeLaunch(ctx context.Context, b *box) error {
 	if err := b.Bind(ctx); err != nil {
 		return err
 	}
-	relocate(&b.process, b.Launch.Root)
+	relocate(&b.process, b.Launch)
 	if err := b.WriteEntries(); err != nil {
 		return err
 	}

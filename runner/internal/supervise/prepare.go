@@ -121,7 +121,7 @@ func (r *run) prepareProcess() channel.Process {
 	job := r.job
 	job.Dir = ""
 	p := commandProcess(job, spec, b.Host.Platform, "")
-	relocate(&p, b.Launch.Root)
+	relocate(&p, b.Launch)
 	return p
 }
 
@@ -141,6 +141,9 @@ func (b *box) preparePaths() preparePaths {
 	if b.target().Hosted {
 		root := b.Launch.Root
 		p.roots = []string{root.Path(inside.Workspace), root.Path(inside.DefaultHome), root.Path("/tmp")}
+		if b.Launch.Temp != "" {
+			p.roots = append(p.roots, b.Launch.Temp)
+		}
 		p.unsearched = []string{root.Path(inside.SecretsDir)}
 	}
 	spec := b.Artifact.Run

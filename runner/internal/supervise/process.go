@@ -1,6 +1,7 @@
 package supervise
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -33,13 +34,16 @@ func commandProcess(job Job, spec artifact.Run, platform plan.Platform, term str
 }
 
 // relocate moves a process to where a hosted sandbox's files really are.
-func relocate(p *channel.Process, root inside.Root) {
+func relocate(p *channel.Process, l *artifact.Launch) {
+	root := l.Root
 	if root == "" {
 		return
 	}
 	for i, e := range p.Env {
 		name, value, _ := strings.Cut(e, "=")
-		switch {
+		switch settled, ofHost := l.Env[e]; {
+		case ofHost:
+			p.Env[i] = name + "=" + settled
 		case name == "HOME", name == inside.WorkspaceVariable, value == inside.CABundle:
 			p.Env[i] = name + "=" + root.Path(value)
 		case name == "JAVA_TOOL_OPTIONS":
@@ -49,8 +53,10 @@ func relocate(p *channel.Process, root inside.Root) {
 	p.Dir = root.Path(p.Dir)
 	p.Home = root.Path(p.Home)
 	p.Pids = 0
-	p.Env = append(p.Env,
-		"TMPDIR="+root.Path("/tmp"), "TMPPREFIX="+root.Path("/tmp/zsh"), "AGENTSPEC_SECRETS="+root.Path(inside.SecretsDir))
+	temp := cmp.Or(l.Temp, root.Path("/tmp"))
+	// zsh and Claude Code ignore TMPDIR.
+	p.Env = append(p.Env, "TMPDIR="+temp, "TMPPREFIX="+temp+"/zsh", "CLAUDE_CODE_TMPDIR="+temp,
+		"AGENTSPEC_SECRETS="+root.Path(inside.SecretsDir))
 }
 
 // agentCommand returns what starts the job's agent, or nil if it has none.

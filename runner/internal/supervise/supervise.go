@@ -51,6 +51,7 @@ type Job struct {
 	DeniedHosts   []egress.Pattern
 	MayUseLogin   func(plan.Private) bool
 	KernelSource  string
+	NPMRegistry   string
 	Spec, Lock    string
 	SetupTargets  []targets.Target
 

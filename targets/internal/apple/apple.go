@@ -48,13 +48,15 @@ func target() artifact.Target {
 	t[plan.Memory] = artifact.Enforced("The machine's memory")
 	t[plan.Pids] = artifact.Enforced("RLIMIT_NPROC in the machine")
 	return artifact.Target{
-		Name:     name,
-		Table:    t,
-		Tried:    "Its argument lists ran on Linux, through a stand-in that hands them to Docker",
-		Inherit:  []string{"HOME", "USER", "TMPDIR"},
-		Programs: []string{program},
-		Needs:    []artifact.Need{artifact.MacOS},
-		Install: "on Apple silicon with macOS 26, install container 1.0 or later from github.com/apple/container, " +
+		Name:        name,
+		Table:       t,
+		Tried:       "Its argument lists ran on Linux, through a stand-in that hands them to Docker",
+		Inherit:     []string{"HOME", "USER", "TMPDIR"},
+		Programs:    []string{program},
+		Least:       "1.2", // It brought --kernel-arg.
+		VersionArgs: []string{"--version"},
+		Needs:       []artifact.Need{artifact.MacOS},
+		Install: "on Apple silicon with macOS 26, install container 1.2 or later from github.com/apple/container, " +
 			"then  container system start",
 		Check:   check,
 		Lower:   lower,
@@ -89,7 +91,7 @@ func inspect(ask artifact.Ask) (artifact.Engine, error) {
 type hostFacts struct {
 	program, id, dir, user, image string
 	platform                      plan.Platform
-	source                        func(plan.Mount) string
+	source                        func(plan.Mount) string // It is nil if the workspace is streamed.
 }
 
 func commands(run artifact.Run, f hostFacts) artifact.Commands {
@@ -97,7 +99,8 @@ func commands(run artifact.Run, f hostFacts) artifact.Commands {
 		f.program, "run", "-d", "--name", f.id, "--progress", "none", "--platform", string(f.platform),
 		"--network", "none", "--no-dns", "--cap-drop", "ALL", "--user", f.user,
 		"--cpus", strconv.Itoa(int(cmp.Or(run.Limits.CPUs, 4))),
-		"--memory", fmt.Sprintf("%dM", cmp.Or(run.Limits.Memory, 4<<30)>>20),
+		"--memory", fmt.Sprintf("%dM", cmp.Or(run.Limits.Memory, 4<<30)>>20), "--shm-size", "2G",
+		"--kernel-arg", "sysctl.net.ipv4.ip_unprivileged_port_start=0", // The guest serves DNS, HTTP and TLS with no capability.
 	}
 	mount := func(source, target string, readOnly bool) {
 		fields := "type=bind,source=" + source + ",target=" + target
@@ -107,8 +110,10 @@ func commands(run artifact.Run, f hostFacts) artifact.Commands {
 		args = append(args, "--mount", fields)
 	}
 	mount(f.dir+"/"+guestDir, guestMount, true)
-	for _, b := range run.Binds(f.dir, f.source) {
-		mount(b.Source, b.Path, b.ReadOnly)
+	if f.source != nil {
+		for _, b := range run.Binds(f.dir, f.source) {
+			mount(b.Source, b.Path, b.ReadOnly)
+		}
 	}
 	if family.HasSecretFiles(run) {
 		args = append(args, "--mount", "type=tmpfs,target="+inside.SecretsDir+",mode=1777")
@@ -152,13 +157,23 @@ func bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
 	load := family.Load(a.Run, h, h.UID, h.GID)
 	load.Import = []string{h.Program(program), "image", "load"}
 	load.Archive = true
+	load.Have = []string{h.Program(program), "image", "inspect", load.Name}
+	f := hostFacts{
+		program: h.Program(program), id: h.ID, dir: h.Dir, user: fmt.Sprintf("%d:%d", h.UID, h.GID),
+		image: load.Name, platform: h.Platform, source: h.Source,
+	}
+	var gaps []artifact.Gap
+	if h.Stream {
+		f.source = nil
+		gaps = family.StreamingGaps(a.Run, family.AskedToStream)
+	}
 	return &artifact.Launch{
-		Commands: commands(a.Run, hostFacts{
-			program: h.Program(program), id: h.ID, dir: h.Dir, user: fmt.Sprintf("%d:%d", h.UID, h.GID),
-			image: load.Name, platform: h.Platform, source: h.Source,
-		}),
-		Load:    load,
-		Entries: []artifact.Entry{{Path: guestDir}, {Path: guestDir + "/" + artifact.GuestFile, Copy: h.Guest}},
-		Hints:   map[string]string{"XPC": startService},
+		Commands:   commands(a.Run, f),
+		Streamed:   h.Stream,
+		Unenforced: gaps,
+		Explain:    []string{h.Program(program), "logs", h.ID},
+		Load:       load,
+		Entries:    []artifact.Entry{{Path: guestDir}, {Path: guestDir + "/" + artifact.GuestFile, Copy: h.Guest}},
+		Hints:      map[string]string{"XPC": startService},
 	}, nil
 }

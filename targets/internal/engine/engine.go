@@ -41,11 +41,13 @@ func Targets() []artifact.Target {
 	podmanTarget := podman.target()
 	podmanTarget.Tried = "Podman 4.3.1, rootful and rootless"
 	podmanTarget.Install = family.Apt("podman")
+	podmanTarget.Least = "4.1"
 	podmanTarget.Inspect = inspectPodman
 
 	dockerTarget := docker.target()
 	dockerTarget.Tried = "Docker 20.10.24, rootful"
 	dockerTarget.Install = family.Apt("docker.io")
+	dockerTarget.Least = "20.10"
 	dockerTarget.Inspect = inspectDocker
 	return []artifact.Target{podmanTarget, dockerTarget}
 }
@@ -68,7 +70,7 @@ func (e engine) target() artifact.Target {
 type hostFacts struct {
 	program              []string
 	id, dir, user, image string
-	asRoot               bool
+	asRoot, remapped     bool
 	source               func(plan.Mount) string // It is nil if the engine does not see the host's files.
 	limits               plan.Limits
 	swap                 bool
@@ -84,6 +86,9 @@ func (e engine) confined(f hostFacts) []string {
 		// Its configuration may say otherwise for each of these.
 		return append(args, "--pid=private", "--uts=private", "--userns=host",
 			"--http-proxy=false", "--no-hosts", "--passwd=false", "--systemd=false")
+	}
+	if f.remapped { // Otherwise the guest would be a user who cannot write the workspace.
+		args = append(args, "--userns=host")
 	}
 	// Docker would copy the host's resolver, and the proxies of the user's configuration with their passwords.
 	args = append(args, "--dns=127.0.0.1", "--dns-search=.", "--add-host=sandbox:127.0.0.1")
@@ -173,30 +178,34 @@ func (e engine) bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, e
 	if h.Engine.Rootless {
 		load = family.Load(a.Run, h, 0, 0)
 	}
+	unseen := h.Engine.Remote || h.Unshared
 	launch := &artifact.Launch{
 		Load:     load,
-		Streamed: h.Engine.Remote || h.Unshared,
+		Streamed: unseen || h.Stream,
 		Entries:  []artifact.Entry{{Path: seccompFile, Data: a.Files[seccompFile]}},
 	}
 	f := hostFacts{
 		program: append([]string{h.Program(string(e))}, h.Engine.Flags...), id: h.ID, dir: h.Dir,
 		user: fmt.Sprintf("%d:%d", load.UID, load.GID), image: load.Name, asRoot: load.UID == 0, swap: h.Engine.Cgroups.Swap,
+		remapped: h.Engine.Remapped,
 	}
 	f.limits, launch.Unenforced = family.Enforceable(a.Run.Limits, h.Engine.Cgroups, h.UID)
 	f.limits.CPUs = min(f.limits.CPUs, float64(cmp.Or(h.Engine.CPUs, 1<<20))) // Docker refuses more cores than it has.
 	load.Have = f.with("image", "inspect", "--format={{.Id}}", f.image)
 	load.Import = f.with("import", "-", f.image)
-	if launch.Streamed && e == podman && h.Engine.Elsewhere {
+	if unseen && e == podman && h.Engine.Elsewhere {
 		return nil, advice.Errorf("set AGENTSPEC_HOME to a directory that it shares, such as one in your home",
 			"%s reads the seccomp profile from its own disk, and does not see %s", h.Engine.Name, h.Dir)
 	}
-	if !launch.Streamed {
+	switch {
+	case unseen:
+		launch.Unenforced = append(launch.Unenforced, family.StreamingGaps(a.Run, h.Engine.Name+" does not see this machine's files")...)
+	case h.Stream:
+		launch.Unenforced = append(launch.Unenforced, family.StreamingGaps(a.Run, family.AskedToStream)...)
+	default:
 		f.source = h.Source
 		load.Sees = append(e.confined(f), bindMount(h.Dir, inside.Workspace, append(e.relabel(), "readonly")...),
 			f.image, inside.Guest, "find", path.Join(inside.Workspace, artifact.ImageDir))
-	} else if slices.ContainsFunc(a.Run.Mounts, plan.Mount.Writable) {
-		why := h.Engine.Name + " does not see this machine's files"
-		launch.Unenforced = append(launch.Unenforced, artifact.Gap{Requirement: plan.Writable, Why: why})
 	}
 	launch.Commands = e.commands(a.Run, f)
 	return launch, nil

@@ -46,6 +46,7 @@ func inspectDocker(ask artifact.Ask) (artifact.Engine, error) {
 	}
 	info, err := askJSON[struct {
 		ID, Name, OperatingSystem, OSType, Architecture, ServerVersion, CgroupDriver string
+		DockerRootDir                                                                string
 		MemoryLimit, SwapLimit, CPUCfsQuota, PidsLimit                               bool
 		NCPU                                                                         int
 		SecurityOptions, ServerErrors                                                []string
@@ -64,6 +65,12 @@ func inspectDocker(ask artifact.Ask) (artifact.Engine, error) {
 	if info.OSType != "linux" {
 		return e, advice.Errorf("switch it to Linux containers", "Docker runs %s containers", info.OSType)
 	}
+	if strings.HasPrefix(info.DockerRootDir, "/var/snap/") {
+		return e, advice.Errorf("install Debian's or Ubuntu's own package:  sudo snap remove docker && sudo apt-get install docker.io",
+			"Docker is installed as a snap, which starts no container that forbids new privileges")
+	}
+	e.Version = info.ServerVersion
+	e.Remapped = slices.Contains(info.SecurityOptions, "name=userns")
 	e.Name = "Docker " + info.ServerVersion + " on " + info.OperatingSystem
 	e.ID = info.ID + current.Endpoints.Docker.Host
 	if strings.HasPrefix(info.Name, "colima") { // Docker Desktop and OrbStack already name themselves in OperatingSystem.
@@ -98,6 +105,7 @@ func inspectPodman(ask artifact.Ask) (artifact.Engine, error) {
 	h := info.Host
 	e := artifact.Engine{
 		Name:      "Podman " + info.Version.Version,
+		Version:   info.Version.Version,
 		ID:        cmp.Or(h.Hostname, "podman") + info.Store.GraphRoot,
 		Platform:  platformOf(h.Arch),
 		CPUs:      h.CPUs,

@@ -79,6 +79,17 @@ func Enforceable(l plan.Limits, cgroups artifact.Cgroups, uid int) (plan.Limits,
 	return l, gaps
 }
 
+// AskedToStream is why an engine that could share the host's files does not.
+const AskedToStream = "AGENTSPEC_STREAM asks for copies"
+
+// StreamingGaps returns what an engine cannot give a run whose files it gets as copies.
+func StreamingGaps(run artifact.Run, why string) []artifact.Gap {
+	if !slices.ContainsFunc(run.Mounts, plan.Mount.Writable) {
+		return nil
+	}
+	return []artifact.Gap{{Requirement: plan.Writable, Why: why}}
+}
+
 // SourceParameter spells a mount's source with nothing of this machine in it.
 func SourceParameter(m plan.Mount) string {
 	source := m.Source

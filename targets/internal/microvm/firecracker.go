@@ -56,8 +56,10 @@ func firecracker() artifact.Target {
 		Table: table(),
 		Tried: "vm.json was checked against Firecracker's swagger file; " +
 			"its drives and kernel arguments booted under QEMU, behind stand-ins for the vsock handshake and the jailer",
-		Programs: []string{program, mkfs},
-		Optional: []string{jailer},
+		Programs:    []string{program, mkfs},
+		Optional:    []string{jailer},
+		Least:       "1.8", // It brought ACPI, by which Debian's kernel finds the devices.
+		VersionArgs: []string{"--version"},
 		Install: "put firecracker and jailer, from a release at github.com/firecracker-microvm/firecracker, " +
 			"in /usr/local/bin, and install e2fsprogs",
 		Needs: []artifact.Need{artifact.Linux, artifact.KVM},
@@ -96,14 +98,16 @@ func bindFirecracker(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, e
 	}
 	l.Start = []string{h.Program(program), "--id", h.ID}
 	if h.UID == 0 && h.Programs[jailer] != "" {
-		l.Drives.Dir = path.Join("jail", path.Base(h.Program(program)), h.ID, "root")
+		l.Drives.Dir = path.Join("jail", path.Base(h.Resolved), h.ID, "root") // The jailer follows a link before it names the jail.
 		l.Drives.Owner = firstJailID + int(crc32.ChecksumIEEE([]byte(h.ID))%jailIDs)
 		id := strconv.Itoa(l.Drives.Owner)
 		l.Start = []string{
 			h.Guest, "stage", stage.HideProcesses, stage.Supervise, "--",
-			h.Program(jailer), "--id", h.ID, "--exec-file", h.Program(program), "--uid", id, "--gid", id,
+			h.Program(jailer), "--id", h.ID, "--exec-file", h.Resolved, "--uid", id, "--gid", id,
 			"--chroot-base-dir", path.Join(h.Dir, "jail"), "--",
 		}
+		l.Hints = map[string]string{"KVM object": "the jailer makes its own /dev/kvm among agentspec's state, " +
+			"which must not be mounted nodev; AGENTSPEC_HOME moves that"}
 	} else if h.UID == 0 {
 		l.Warnings = []string{"Firecracker runs as root, since its jailer is not installed"}
 	}

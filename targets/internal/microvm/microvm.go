@@ -1,7 +1,7 @@
-// Package microvm holds the targets that boot a virtual machine of their own: Firecracker and QEMU.
+// Package microvm holds the targets that boot a virtual machine of their own: Firecracker, QEMU and Bochs.
 //
-// Both boot the same files: the spec's kernel, the guest as init, the image as a
-// read-only drive, and a scratch drive. Neither machine has a network interface
+// All boot the same files: the spec's kernel, the guest as init, the image as a
+// read-only drive, and a scratch drive. No machine has a network interface
 // or sees a file of the host, so the workspace is streamed.
 package microvm
 
@@ -27,7 +27,7 @@ const (
 )
 
 // Targets returns the family.
-func Targets() []artifact.Target { return []artifact.Target{firecracker(), qemu()} }
+func Targets() []artifact.Target { return []artifact.Target{firecracker(), qemu(), bochs()} }
 
 func table() artifact.Table {
 	t := family.Channel()
@@ -45,13 +45,17 @@ func table() artifact.Table {
 }
 
 func check(name plan.Target) func(*plan.Plan) diag.List {
-	return func(p *plan.Plan) (diags diag.List) {
-		if p.VM.Kernel == nil {
-			diags = append(diags, p.Source.AtLabel("vm", fmt.Sprintf("target %s needs a kernel", name),
-				`fetch Debian's cloud kernel as docs/targets.md says, and add  vm: kernel: "~/kernels/linux-image-cloud.deb"`))
-		}
-		return append(diags, family.CheckMemory(p, name, minMemory)...)
+	return func(p *plan.Plan) diag.List {
+		return append(needKernel(p, name), family.CheckMemory(p, name, minMemory)...)
 	}
+}
+
+func needKernel(p *plan.Plan, name plan.Target) diag.List {
+	if p.VM.Kernel != nil {
+		return nil
+	}
+	return diag.List{p.Source.AtLabel("vm", fmt.Sprintf("target %s needs a kernel", name),
+		`fetch Debian's cloud kernel as docs/targets.md says, and add  vm: kernel: "~/kernels/linux-image-cloud.deb"`)}
 }
 
 func cores(l plan.Limits) int { return min(int(math.Ceil(cmp.Or(l.CPUs, plan.MachineCPUs))), maxCPUs) }
@@ -70,7 +74,7 @@ func kernelArguments(console string, l plan.Limits) string {
 	return args
 }
 
-// launch returns what both targets need of a run.
+// launch returns what all of the family need of a run.
 func launch(run artifact.Run, h artifact.Host) (*artifact.Launch, error) {
 	if k := run.VM.Kernel; k.Platform != h.Platform {
 		return nil, advice.Errorf("name a kernel for this machine in vm.kernel",

@@ -22,14 +22,15 @@ var boards = map[plan.Platform]board{
 func qemu() artifact.Target {
 	own := boards[plan.Platform("linux/"+runtime.GOARCH)]
 	return artifact.Target{
-		Name:       "qemu",
-		Table:      table(),
-		RunForReal: true,
-		Tried:      "QEMU 7.2 in software emulation, with Debian's cloud kernel 6.1; not with KVM",
-		Programs:   []string{own.program, mkfs},
-		Install:    family.Apt(own.debian + " e2fsprogs"),
-		Needs:      []artifact.Need{artifact.Linux},
-		Check:      check("qemu"),
+		Name:        "qemu",
+		Table:       table(),
+		RunForReal:  true,
+		Tried:       "QEMU 7.2 in software emulation, with Debian's cloud kernel 6.1; not with KVM",
+		Programs:    []string{own.program, mkfs},
+		VersionArgs: []string{"--version"},
+		Install:     family.Apt(own.debian + " e2fsprogs"),
+		Needs:       []artifact.Need{artifact.Linux},
+		Check:       check("qemu"),
 		Lower: func(run *artifact.Run) (map[string][]byte, error) {
 			run.VM.Hypervisor = ""
 			run.Start = qemuArguments(*run)

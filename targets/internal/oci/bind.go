@@ -75,6 +75,10 @@ func (r runtime) steps(run artifact.Run, h artifact.Host) []string {
 	if run.Image.Kind != plan.HostImage {
 		steps = append(steps, stage.OverlayRoot)
 	}
+	// Newer releases pin a namespace by a mount in their state, which would outlive the run. Without root they make their own.
+	if r == gvisor && h.UID == 0 {
+		steps = append(steps, stage.OwnMounts)
+	}
 	for _, dir := range h.Overlays {
 		steps = append(steps, stage.OverlayOption+dir)
 	}

@@ -31,25 +31,28 @@ var (
 func Runtimes() []artifact.Target {
 	var targets []artifact.Target
 	tried := map[runtime]string{
-		gvisor: "Debian 12's runsc 20221219, and a build of 2026-02-24",
-		runc:   "runc 1.1.5",
+		gvisor: "Debian 12's runsc 20221219, and a build of 2026-12-03",
+		runc:   "runc 1.1.5 and 1.4.1",
 		crun:   "crun 1.8.1",
 	}
+	least := map[runtime]string{runc: "1.1", crun: "1.4"} // These brought mounts that are read-only throughout.
 	for _, r := range []runtime{gvisor, runc, crun} {
 		targets = append(targets, artifact.Target{
-			Name:       r.target,
-			Table:      r.table(),
-			RunForReal: true,
-			Bundles:    true,
-			Overlays:   true,
-			Inherit:    []string{"XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"}, // systemd-run needs these.
-			Tried:      tried[r],
-			Programs:   []string{r.program},
-			Optional:   []string{systemdRun},
-			Install:    family.Apt(r.program),
-			Needs:      []artifact.Need{artifact.Linux, artifact.UserNamespaces},
-			Lower:      r.lower,
-			Bind:       r.bind,
+			Name:        r.target,
+			Table:       r.table(),
+			RunForReal:  true,
+			Bundles:     true,
+			Overlays:    true,
+			Inherit:     []string{"XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"}, // systemd-run needs these.
+			Tried:       tried[r],
+			Programs:    []string{r.program},
+			Least:       least[r],
+			VersionArgs: []string{"--version"},
+			Optional:    []string{systemdRun},
+			Install:     family.Apt(r.program),
+			Needs:       []artifact.Need{artifact.Linux, artifact.UserNamespaces},
+			Lower:       r.lower,
+			Bind:        r.bind,
 		})
 	}
 	return targets

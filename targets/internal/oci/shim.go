@@ -1,6 +1,7 @@
 package oci
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"path"
@@ -9,17 +10,20 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/targets/internal/family"
+	"github.com/agentspec/agentspec/targets/internal/seccomp"
 )
 
 const (
 	kataShim      = "containerd-shim-kata-v2"
 	kataMemory    = 2 << 30
+	minKataMemory = 256 << 20
 	kataParameter = "${kata}" // This stands for the directory in which Kata is installed.
 )
 
@@ -32,6 +36,7 @@ func Shims() []artifact.Target {
 		Tried:      "containerd 1.6.20 with runc",
 		Programs:   []string{containerd.program},
 		Install:    family.Apt("containerd"),
+		Least:      "1.6",
 		Needs:      []artifact.Need{artifact.Linux},
 		Inherit:    []string{"CONTAINERD_ADDRESS"},
 		Lower:      containerd.lowerShim,
@@ -47,7 +52,8 @@ func Shims() []artifact.Target {
 	vm.Tried = "Its bundle and argument lists ran through containerd, with runc in the place of Kata's shim"
 	vm.Programs = []string{kata.program, kataShim}
 	vm.Install = "install containerd and a kata-static release from github.com/kata-containers/kata-containers, " +
-		"and link " + kataShim + " into /usr/local/bin"
+		"and link /opt/kata/runtime-rs/bin/" + kataShim + " into /usr/local/bin"
+	vm.Check = func(p *plan.Plan) diag.List { return family.CheckMemory(p, kata.target, minKataMemory) }
 	vm.Needs = []artifact.Need{artifact.Linux, artifact.KVM}
 	return []artifact.Target{plain, vm}
 }
@@ -69,7 +75,8 @@ func kataTable() artifact.Table {
 func inspectContainerd(ask artifact.Ask) (artifact.Engine, error) {
 	out, err := ask("--connect-timeout=2s", "version")
 	if _, server, ok := strings.Cut(out, "Server:"); ok && err == nil && len(strings.Fields(server)) > 1 {
-		return artifact.Engine{Name: "containerd " + strings.Fields(server)[1]}, nil
+		version := strings.Fields(server)[1]
+		return artifact.Engine{Name: "containerd " + version, Version: version}, nil
 	}
 	const hint = "start it with  sudo systemctl start containerd  and be a user who may open its socket, " +
 		"or name another in CONTAINERD_ADDRESS"
@@ -111,6 +118,15 @@ func kataConfig(shim string, hypervisor plan.Hypervisor) (string, error) {
 	return prefix + defaults + "configuration-" + name + ".toml", nil
 }
 
+// kataSize always names both limits, from which Kata sizes the machine. Without one it has a single core, or almost no memory.
+func kataSize(l plan.Limits) *specs.LinuxResources {
+	quota := int64(cmp.Or(l.CPUs, plan.MachineCPUs) * cpuPeriod)
+	return &specs.LinuxResources{
+		CPU:    &specs.LinuxCPU{Quota: &quota, Period: new(uint64(cpuPeriod))},
+		Memory: &specs.LinuxMemory{Limit: new(int64(cmp.Or(l.Memory, kataMemory)))},
+	}
+}
+
 func (r runtime) lowerShim(run *artifact.Run) (map[string][]byte, error) {
 	config := r.config(run)
 	hypervisor := run.VM.Hypervisor
@@ -119,12 +135,8 @@ func (r runtime) lowerShim(run *artifact.Run) (map[string][]byte, error) {
 	if r == kata {
 		run.VM.Hypervisor = hypervisor
 		config.Annotations = map[string]string{"io.katacontainers.config.runtime.disable_guest_seccomp": "false"}
-		// With a limit on CPU alone, Kata would leave the machine almost no memory.
-		if res := config.Linux.Resources; res != nil && res.Memory == nil {
-			res.Memory = &specs.LinuxMemory{Limit: new(int64(kataMemory))}
-		} else if res != nil {
-			res.Memory.Swap = nil
-		}
+		config.Linux.Resources = kataSize(run.Limits)
+		config.Linux.Seccomp.Syscalls = append(config.Linux.Seccomp.Syscalls, seccomp.Absent())
 	}
 	file, err := kataConfig(kataParameter+"/runtime-rs/bin/"+kataShim, run.VM.Hypervisor)
 	if err != nil {
@@ -146,6 +158,8 @@ func (r runtime) bindShim(a *artifact.Artifact, h artifact.Host) (*artifact.Laun
 	launch := &artifact.Launch{
 		Commands: r.shimCommands(h.Program(r.program), h.ID, h.Dir, file),
 		Entries:  []artifact.Entry{{Path: artifact.RootDir}},
+		// The root cannot be an overlay: runc refuses a mount at "/", and a machine's root is one shared directory.
+		CopyRoot: true,
 	}
 	bindMounts(&config, a.Run, h, launch)
 	r.keepNoExec(config.Mounts, h, launch)
@@ -158,7 +172,6 @@ func (r runtime) bindShim(a *artifact.Artifact, h artifact.Host) (*artifact.Laun
 		}
 	}
 	if r == kata {
-		launch.CopyRoot = true // A machine's root is one shared directory, so it cannot be an overlay of the host's.
 		config.Process.User = specs.User{UID: uint32(h.UID), GID: uint32(h.GID)}
 		if h.UID != 0 {
 			config.Process.Capabilities = &specs.LinuxCapabilities{}
@@ -170,18 +183,8 @@ func (r runtime) bindShim(a *artifact.Artifact, h artifact.Host) (*artifact.Laun
 		launch.Unenforced = dropUnenforceable(config.Linux, a.Run.Limits, h.RootCgroups, h.UID)
 		config.Linux.UIDMappings[0].HostID = uint32(h.UID)
 		config.Linux.GIDMappings[0].HostID = uint32(h.GID)
-		launch.Entries = append(launch.Entries, artifact.Entry{Path: "layer/upper"}, artifact.Entry{Path: "layer/work"})
-		config.Mounts = slices.Insert(config.Mounts, 0, overlayRoot(h.Dir))
 	}
 	data, err := fsutil.JSON(config)
 	launch.Entries = append(launch.Entries, artifact.Entry{Path: configFile, Data: data})
 	return launch, err
-}
-
-func overlayRoot(dir string) specs.Mount {
-	dir = strings.NewReplacer(`\`, `\\`, ",", `\,`, ":", `\:`).Replace(dir)
-	return specs.Mount{Destination: "/", Type: "overlay", Source: "overlay", Options: []string{
-		fmt.Sprintf("lowerdir=%s/%s", dir, artifact.ImageDir),
-		"upperdir=" + dir + "/layer/upper", "workdir=" + dir + "/layer/work", "userxattr", "volatile",
-	}}
 }

@@ -55,6 +55,7 @@ type model struct {
 	t          *testing.T
 	rules      []form
 	parameters map[string]string
+	env        map[string]string // of the command
 }
 
 // whatever the default says, these are allowed unless a rule names them.
@@ -102,13 +103,13 @@ func (m model) matches(f form, a attempt) bool {
 		return !slices.ContainsFunc(f.list[1:], func(f form) bool { return !m.matches(f, a) })
 	}
 	switch value := m.value(f.list[len(f.list)-1]); name {
-	case "literal", "global-name", "sysctl-name", "target", "fcntl-command", "socket-domain":
+	case "literal", "global-name", "local-name", "preference-domain", "sysctl-name", "target", "fcntl-command", "socket-domain":
 		return a.object == value
 	case "subpath":
 		return fsutil.Within(a.object, value)
 	case "path-ancestors":
 		return a.object != value && fsutil.Within(value, a.object)
-	case "sysctl-name-prefix":
+	case "sysctl-name-prefix", "ipc-posix-name-prefix":
 		return strings.HasPrefix(a.object, value)
 	case "regex":
 		return regexp.MustCompile(value).MatchString(a.object)

@@ -18,13 +18,13 @@ var (
 		"/System/Library", "/System/Volumes/Preboot", "/Library/Apple",
 		"/private/var/select", "/private/var/db/dyld", "/private/var/db/timezone", "/private/var/db/xcode_select_link",
 		"/private/etc/localtime", "/private/etc/hosts", "/private/etc/passwd", "/private/etc/group",
-		"/private/etc/protocols", "/private/etc/services",
+		"/private/etc/protocols", "/private/etc/services", "/private/etc/profile", "/private/etc/bashrc",
 		"/private/etc/ssl/cert.pem", "/private/etc/ssl/openssl.cnf",
 	}
 	// Homebrew's etc and var hold the user's own settings and databases.
 	toolPaths = slices.Concat(
 		[]string{
-			"/Applications/Xcode.app", "/Library/Developer/CommandLineTools", "/Library/Frameworks",
+			"/Applications/Xcode.app", commandLineTools, "/Library/Frameworks",
 			"/Library/Java/JavaVirtualMachines", "/usr/local/go",
 		},
 		homebrew("/opt/homebrew"), homebrew("/usr/local"))
@@ -48,11 +48,12 @@ const processRules = `
 ;; These two commands change a file through a descriptor that is open for reading.
 (deny system-fcntl (fcntl-command 80) (fcntl-command 110))
 
-;; Facts of the machine, and no list of processes.
+;; Facts of the machine, with its addresses (Node asks for them), and no list of processes.
 (allow sysctl-read
   (sysctl-name-prefix "hw.")
   (sysctl-name-prefix "machdep.cpu.")
   (sysctl-name-prefix "kern.os")
+  (sysctl-name-prefix "net.routetable.")
   (sysctl-name "kern.version")
   (sysctl-name "kern.hostname")
   (sysctl-name "kern.argmax")
@@ -60,6 +61,8 @@ const processRules = `
   (sysctl-name "kern.usrstack64")
   (sysctl-name "sysctl.proc_cputype")
   (sysctl-name "vm.loadavg"))
+;; Java asks about the processor in this way, which changes nothing.
+(allow sysctl-write (sysctl-name "kern.grade_cputype"))
 
 ;; Services: names of users, the resolver's settings (Node asks for them), and watching files.
 ;; Not the keychain, launch services, Apple events, the clipboard, DNS or trustd.
@@ -81,6 +84,16 @@ const processRules = `
   (literal "/dev/ptmx")
   (subpath "/dev/fd")
   (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))
+`
+
+const codexRules = `
+;; agent: Codex stops unless it can read its own preferences. It can read no other program's, and write none.
+(allow mach-lookup
+  (global-name "com.apple.cfprefsd.daemon")
+  (global-name "com.apple.cfprefsd.agent")
+  (local-name "com.apple.cfprefsd.agent"))
+(allow ipc-posix-shm-read* (ipc-posix-name-prefix "apple.cfprefs."))
+(allow user-preference-read (preference-domain "com.openai.codex"))
 `
 
 // A profileWriter writes a profile. A spec's text enters it only in a comment, escaped. Paths are parameters.
@@ -122,13 +135,16 @@ func profile(run artifact.Run) []byte {
 	var s profileWriter
 	s.WriteString(";; Written by agentspec build; change the spec, not this file. run.json sets the parameters.\n")
 	s.WriteString("(version 1)\n(deny default)\n" + processRules)
+	if run.Agent != nil && run.Agent.Program() == "codex" {
+		s.WriteString(codexRules)
+	}
 	s.comment(`image: "host": the system's programs and libraries.`)
 	s.rule("allow file-read*", `(literal "/")`, `(literal "/etc")`, `(literal "/tmp")`, `(literal "/var")`)
 	s.rule(read, subpaths(systemPaths)...)
 	s.comment(`image: "host": Xcode and Homebrew.`)
-	s.rule(read, subpaths(toolPaths)...)
+	s.rule(read, append(subpaths(toolPaths), parameters("subpath", developerParameter)...)...)
 	var ancestors, private []string
-	for _, p := range run.HostPaths {
+	for _, p := range slices.Concat(systemPaths, toolPaths) {
 		ancestors = append(ancestors, path.Dir(p))
 	}
 	for i := range privateParameters {
@@ -137,14 +153,14 @@ func profile(run artifact.Run) []byte {
 	s.comment("Your home, your work tree and agentspec's state, even if they lie within those.")
 	s.rule("deny file-read* file-map-executable", parameters("subpath", private...)...)
 
-	own := []string{workspaceParameter, homeParameter, tempParameter}
-	s.comment("workspace: the private copy, with a home and a temporary directory beside it.")
+	own := []string{workspaceParameter, homeParameter, tempParameter, ownParameter}
+	s.comment("workspace: the private copy, a home, a temporary directory, and one for the run's certificates.")
 	s.rule(write, parameters("subpath", own...)...)
-	s.comment("These three themselves stay where they are.")
+	s.comment("These four themselves stay where they are.")
 	s.rule("deny file-write*", parameters("literal", own...)...)
 	s.comment("agentspec-guest, which starts the command.")
 	s.rule(read, parameters("literal", guestParameter)...)
-	granted := append(slices.Clone(own), guestParameter)
+	granted := append(slices.Clone(own), guestParameter, developerParameter)
 	for i, m := range run.Mounts {
 		s.comment("%s: %s %q", m.Field, grant.Verb(m.Mode), m.Source)
 		allow := read

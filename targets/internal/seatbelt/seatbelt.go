@@ -6,6 +6,7 @@ package seatbelt
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strconv"
@@ -36,7 +37,7 @@ func target() artifact.Target {
 	t[plan.Privileges] = artifact.Enforced("The command is your own user, under a profile that it cannot leave")
 	t[plan.Syscalls] = artifact.Enforced("The profile lists the kernel's operations and the system's services")
 	t[plan.Egress] = artifact.Enforced("A proxy on the host's loopback, behind a token. " +
-		"Programs must heed the proxy variables, and Go programs cannot verify TLS")
+		"Programs must heed the proxy variables, and those built with Go before 1.27 cannot verify TLS")
 	t[plan.Mounts] = artifact.Enforced("Grants on the host's own paths; one below `~/` is a symlink to there")
 	t[plan.Writable] = t[plan.Mounts]
 	t[plan.Ports] = artifact.Enforced("The same number on the host, and **on all of its addresses**, " +
@@ -66,7 +67,8 @@ func check(p *plan.Plan) diag.List {
 			"target seatbelt cannot run an image: it confines the Mac's own programs",
 			`use target apple, or add  overrides: seatbelt: image: "host"`))
 	}
-	return diags
+	const noJava = "on seatbelt, Maven and Gradle reach nothing: Java ignores the proxy variables, and Gradle needs ports of its own"
+	return slices.Concat(diags, family.WarnOfOldGo(p, name), family.WarnOfPreset(p, "maven", noJava, "use target apple or docker, with an image"))
 }
 
 // The profile's parameters.
@@ -74,6 +76,8 @@ const (
 	workspaceParameter = "WORKSPACE"
 	homeParameter      = "HOME"
 	tempParameter      = "TEMP"
+	ownParameter       = "OWN"
+	developerParameter = "DEVELOPER"
 	guestParameter     = "GUEST"
 	proxyParameter     = "PROXY"
 	privateParameters  = 8
@@ -84,8 +88,35 @@ func privateParameter(i int) string { return fmt.Sprint("PRIVATE_", i+1) }
 
 // hostFacts holds what differs between hosts. In an artifact, each fact is a parameter.
 type hostFacts struct {
-	program, dir, guest, port string
-	sources, private          []string
+	program, dir, temp, guest, port string
+	developer, sdk, wholeDeveloper  string
+	sources, private                []string
+}
+
+// env returns the variables that lead to the Mac's tools. The real ones come before /usr/bin,
+// whose git and cc are shims that need the user's own temporary directory.
+func (f hostFacts) env() map[string]string {
+	return map[string]string{
+		"PATH": "/opt/homebrew/bin:/usr/local/bin:" + f.developer + "/usr/bin:" +
+			f.developer + "/Toolchains/XcodeDefault.xctoolchain/usr/bin:/usr/bin:/bin:/usr/sbin:/sbin",
+		"DEVELOPER_DIR":           f.developer,
+		"SDKROOT":                 f.sdk,
+		"CLANG_MODULE_CACHE_PATH": f.temp + "/clang-modules", // The usual place is the user's own.
+		// Homebrew's git stops at a file that it may not read.
+		"GIT_CONFIG_NOSYSTEM": "1",
+		"GIT_ATTR_NOSYSTEM":   "1",
+	}
+}
+
+var asParameters = hostFacts{
+	program: program, dir: artifact.DirParameter, temp: "${temp}", guest: "${guest}", port: "${port}",
+	developer: "${developer}", sdk: "${sdk}", wholeDeveloper: "${developer}", private: []string{"${private}"},
+}
+
+// shortTemp returns a directory whose path leaves room for a socket's name, within macOS's 104 bytes.
+func shortTemp(h artifact.Host) string {
+	name := sha256.Sum256([]byte(h.Dir + "\x00" + h.ID + h.Again))
+	return fmt.Sprintf("%s/as-%x", h.TempDir, name[:5])
 }
 
 func commands(f hostFacts) artifact.Commands {
@@ -94,7 +125,9 @@ func commands(f hostFacts) artifact.Commands {
 	define := func(key, value string) { start = append(start, "-D"+key+"="+value) }
 	define(workspaceParameter, root.Path(inside.Workspace))
 	define(homeParameter, root.Path(inside.DefaultHome))
-	define(tempParameter, root.Path("/tmp"))
+	define(tempParameter, f.temp)
+	define(ownParameter, root.Path("/tmp"))
+	define(developerParameter, f.wholeDeveloper)
 	define(guestParameter, f.guest)
 	define(proxyParameter, "localhost:"+f.port)
 	for i, source := range f.sources {
@@ -104,37 +137,32 @@ func commands(f hostFacts) artifact.Commands {
 		define(privateParameter(i), f.private[min(i, len(f.private)-1)])
 	}
 	return artifact.Commands{
+		// It fails if anything is there, so no other user can have made it first.
+		Before:      []artifact.Step{{Args: []string{"/bin/mkdir", "-m", "700", f.temp}}},
 		Start:       append(start, "--", "/usr/bin/env", "-i", f.guest, "serve", channel.RootOption+f.dir, channel.HostsLoopback),
 		Stop:        []string{f.guest, "sweep", f.dir},
-		Cleanup:     [][]string{{f.guest, "sweep", f.dir}},
+		Cleanup:     [][]string{{f.guest, "sweep", f.dir, f.temp}},
 		AlwaysClean: true,
 	}
 }
 
 func lower(run *artifact.Run) (map[string][]byte, error) {
-	family.LowerHosted(run, inPlace, macPath)
-	// Homebrew's git stops at a file that it may not read.
-	for _, name := range []string{"GIT_CONFIG_NOSYSTEM", "GIT_ATTR_NOSYSTEM"} {
-		run.Env[name] = cmp.Or(run.Env[name], "1")
+	f := asParameters
+	family.LowerHosted(run, inPlace, f.env()["PATH"])
+	family.TrustFilesOnMacOS(run)
+	for name, value := range f.env() {
+		run.Env[name] = cmp.Or(run.Env[name], value)
 	}
 	for i, v := range run.Volumes {
 		run.Volumes[i].Dir = inside.Root(".").Path(v.Path)
 	}
-	run.HostPaths = slices.Concat(systemPaths, toolPaths)
-	f := hostFacts{
-		program: program, dir: artifact.DirParameter, guest: "${guest}", port: "${port}", private: []string{"${private}"},
-	}
+	run.HostPaths = slices.Concat(systemPaths, toolPaths, developerDirs[:3])
 	for _, m := range run.Mounts {
 		f.sources = append(f.sources, family.SourceParameter(m))
 	}
 	run.Commands = commands(f)
 	return map[string][]byte{profileFile: profile(*run)}, nil
 }
-
-// The real tools come before /usr/bin, whose git and cc are shims that need the user's own temporary directory.
-const macPath = "/opt/homebrew/bin:/usr/local/bin:/Applications/Xcode.app/Contents/Developer/usr/bin:" +
-	"/Applications/Xcode.app/Contents/Developer/Toolchains/XcodeDefault.xctoolchain/usr/bin:" +
-	"/Library/Developer/CommandLineTools/usr/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 
 func bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
 	if len(h.Private) > privateParameters {
@@ -153,8 +181,10 @@ func bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
 	launch := &artifact.Launch{Root: inside.Root(h.Dir), Entries: []artifact.Entry{
 		{Path: profileFile, Data: a.Files[profileFile]}, {Path: inside.HomeDir}, {Path: inside.TempDir},
 	}}
+	developer := findDeveloperDir(h)
 	f := hostFacts{
-		program: h.Program(program), dir: h.Dir, guest: h.Guest, port: strconv.Itoa(int(h.ProxyPort)),
+		developer: string(developer), sdk: developer.sdk(), wholeDeveloper: developer.whole(),
+		program: h.Program(program), dir: h.Dir, temp: shortTemp(h), guest: h.Guest, port: strconv.Itoa(int(h.ProxyPort)),
 		private: append(slices.Clone(h.Private), h.Dir),
 	}
 	for _, m := range a.Run.Mounts {
@@ -164,6 +194,11 @@ func bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, error) {
 		}
 	}
 	launch.Commands = commands(f)
+	launch.Temp = f.temp
+	launch.Env = map[string]string{}
+	for name, value := range asParameters.env() {
+		launch.Env[name+"="+value] = f.env()[name]
+	}
 	launch.Hints = map[string]string{"sandbox_apply": "Seatbelt does not nest: start agentspec outside any other sandbox"}
 	return launch, nil
 }

@@ -1,6 +1,7 @@
 package seatbelt
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -28,19 +29,33 @@ const (
 )
 
 func modelOf(t *testing.T, workspace string, mounts []plan.Mount, ports ...uint16) (model, []byte) {
-	run := artifact.Run{Env: map[string]string{}, Mounts: mounts, Ports: ports}
-	files, err := lower(&run)
-	testenv.Check(t, err)
-	h := artifact.Host{Dir: dir, Guest: home + "/.local/bin/agentspec-guest", ProxyPort: 50000, Private: []string{home, workspace}, MountSources: map[string]string{}}
+	h := aMac(workspace)
 	for _, m := range mounts {
 		h.MountSources[m.Source] = strings.Replace(m.Source, "~", home, 1)
 	}
+	return modelOn(t, h, artifact.Run{Mounts: mounts, Ports: ports})
+}
+
+func aMac(workspace string) artifact.Host {
+	return artifact.Host{
+		Dir: dir, TempDir: "/private/tmp", Guest: home + "/.local/bin/agentspec-guest", ProxyPort: 50000,
+		Private: []string{home, workspace}, MountSources: map[string]string{},
+	}
+}
+
+func modelOn(t *testing.T, h artifact.Host, run artifact.Run) (model, []byte) {
+	run.Env, run.ProxyEnv = map[string]string{}, map[string]string{}
+	files, err := lower(&run)
+	testenv.Check(t, err)
 	launch, err := bind(&artifact.Artifact{Run: run, Files: files, Source: diag.NewSource("agent.cue", "")}, h)
 	if errors.As(err, new(diag.List)) {
 		return model{}, nil
 	}
 	testenv.Check(t, err)
-	m := model{t, read(t, string(files[profileFile])), map[string]string{}}
+	m := model{t, read(t, string(files[profileFile])), map[string]string{}, run.ProxyEnv}
+	for name, value := range run.Env {
+		m.env[name] = cmp.Or(launch.Env[name+"="+value], value)
+	}
 	for _, arg := range launch.Start {
 		if key, value, _ := strings.Cut(arg, "="); strings.HasPrefix(key, "-D") {
 			m.parameters[key[2:]] = value

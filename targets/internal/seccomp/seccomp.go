@@ -85,3 +85,16 @@ func Profile() *specs.LinuxSeccomp {
 	})
 	return profile
 }
+
+// newer are the system calls since Linux 5.1, for which libraries fall back on older ones if the kernel seems to lack them.
+const newer = `pidfd_send_signal io_uring_setup io_uring_enter io_uring_register open_tree move_mount fsopen fsconfig fsmount fspick
+	pidfd_open clone3 close_range openat2 pidfd_getfd faccessat2 process_madvise epoll_pwait2 mount_setattr quotactl_fd memfd_secret
+	process_mrelease futex_waitv set_mempolicy_home_node cachestat fchmodat2 map_shadow_stack futex_wake futex_wait futex_requeue
+	statmount listmount lsm_get_self_attr lsm_set_self_attr lsm_list_modules mseal setxattrat getxattrat listxattrat removexattrat`
+
+// Absent returns the rule that makes the newer calls look absent, for a runtime that would answer an unlisted one with EPERM.
+func Absent() specs.LinuxSyscall {
+	listed := strings.Fields(strings.Join(allowed, " "))
+	names := slices.DeleteFunc(strings.Fields(newer), func(name string) bool { return slices.Contains(listed, name) })
+	return specs.LinuxSyscall{Names: names, Action: specs.ActErrno, ErrnoRet: new(uint(errNoSyscall))}
+}

@@ -35,7 +35,11 @@ func jailer(args []string) error {
 	if *uid == 0 || *gid == 0 {
 		return errors.New("--uid and --gid are required")
 	}
-	if err := os.Chdir(filepath.Join(*base, filepath.Base(*program), *id, "root")); err != nil {
+	resolved, err := filepath.EvalSymlinks(*program)
+	if err != nil {
+		return err
+	}
+	if err := os.Chdir(filepath.Join(*base, filepath.Base(resolved), *id, "root")); err != nil {
 		return err
 	}
 	files, _ := os.ReadDir(".")
@@ -77,6 +81,10 @@ type machine struct {
 
 // firecracker boots what its configuration names under QEMU, whose serial port stands for the guest's vsock port.
 func firecracker(args []string) error {
+	if len(args) == 1 && args[0] == "--version" {
+		fmt.Println("Firecracker v" + version("1.13.1"))
+		return nil
+	}
 	flags := flag.NewFlagSet("firecracker", flag.ContinueOnError)
 	id, file, noAPI := flags.String("id", "anonymous-instance", ""), flags.String("config-file", "", ""), flags.Bool("no-api", false, "")
 	if err := flags.Parse(args); err != nil {

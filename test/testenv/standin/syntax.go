@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -49,6 +50,9 @@ func note(program string, args []string) error {
 	}
 	return nil
 }
+
+// version returns that of the program which is stood in for, unless STANDIN_VERSION names another.
+func version(usual string) string { return cmp.Or(os.Getenv("STANDIN_VERSION"), usual) }
 
 // docker runs the tests' own engine, which lies beside the stand-ins.
 func docker(stdin io.Reader, args ...string) *exec.Cmd {

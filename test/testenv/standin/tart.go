@@ -25,6 +25,10 @@ var tartFlags = map[string]syntax{
 
 // tart stands for Tart. A machine is an image of Docker's, and while it runs a container.
 func tart(args []string) error {
+	if len(args) == 1 && args[0] == "--version" {
+		fmt.Println(version("2.32.1"))
+		return nil
+	}
 	if len(args) < 2 || tartFlags[args[0]] == nil {
 		return fmt.Errorf("unknown subcommand %q", args)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/agentspec/agentspec/cmd/agentspec-guest/internal/addresses"
 	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/internal/wire/inside"
+	"github.com/agentspec/agentspec/internal/wire/mailbox"
 	"github.com/agentspec/agentspec/internal/wire/tree"
 )
 
@@ -72,6 +73,10 @@ func Serve(args []string) (int, error) {
 	g, err := newGuest(args)
 	if err != nil {
 		return 0, err
+	}
+	if slices.Contains(args, channel.OnDisk) {
+		stream := mailbox.Open(os.Stdin, mailbox.Machine, nil)
+		return 0, g.serve(channel.Conn(stream, stream))
 	}
 	return 0, g.serve(channel.Conn(os.Stdin, os.Stdout))
 }

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -15,21 +16,43 @@ import (
 
 const maxRounds = 100
 
-// Main takes a hosted sandbox's root. It kills the processes that were started with that
-// sandbox's environment, and removes its temporary files, which may include secrets.
+// A process is one of the user's.
+type process struct {
+	pid         int
+	environment []byte // its first, which may follow its arguments
+	orphan      bool
+	dir         func() string // where it works
+}
+
+// belongsTo reports whether a process is a sandbox's. macOS withholds the environment of Apple's own programs, so one of
+// those counts if it works in the sandbox's directory and has lost its parent, unlike a shell that the user has there.
+func (p process) belongsTo(root inside.Root) bool {
+	variables := append([]byte{0}, p.environment...)
+	if bytes.Contains(variables, []byte("\x00"+inside.WorkspaceVariable+"="+root.Path(inside.Workspace)+"\x00")) {
+		return true
+	}
+	withheld := !bytes.Contains(variables, []byte("\x00PATH="))
+	return withheld && p.orphan && fsutil.Within(p.dir(), string(root))
+}
+
+// Main takes a hosted sandbox's root, and any temporary directory that it has elsewhere. It kills the sandbox's
+// processes, and removes its temporary files, which may include secrets.
 func Main(args []string) (int, error) {
-	if len(args) != 1 || !filepath.IsAbs(args[0]) {
-		return 0, errors.New("usage: sweep ROOT")
+	if len(args) == 0 || slices.ContainsFunc(args, func(dir string) bool { return !filepath.IsAbs(dir) }) {
+		return 0, errors.New("usage: sweep ROOT [TEMP]")
 	}
 	root := inside.Root(args[0])
-	mark := []byte("\x00" + inside.WorkspaceVariable + "=" + root.Path(inside.Workspace) + "\x00")
 	for round, found := 0, true; found && round < maxRounds; round++ { // one may fork before it dies
 		found = false
-		for pid, environment := range processes() {
-			if bytes.Contains(append([]byte{0}, environment...), mark) && unix.Kill(pid, unix.SIGKILL) == nil {
+		for _, p := range processes() {
+			if p.belongsTo(root) && unix.Kill(p.pid, unix.SIGKILL) == nil {
 				found = true
 			}
 		}
 	}
-	return 0, fsutil.RemoveAll(root.Path("/tmp"))
+	err := fsutil.RemoveAll(root.Path("/tmp"))
+	for _, temp := range args[1:] {
+		err = errors.Join(err, fsutil.RemoveAll(temp))
+	}
+	return 0, err
 }

@@ -5,13 +5,13 @@ import (
 	"strconv"
 )
 
-// processes returns the first environment of each process that can be read.
-func processes() map[int][]byte {
-	all := map[int][]byte{}
+// processes has no need of orphans here: Linux withholds no environment of the user's own processes.
+func processes() (all []process) {
 	entries, _ := os.ReadDir("/proc")
 	for _, e := range entries {
 		if pid, err := strconv.Atoi(e.Name()); err == nil {
-			all[pid], _ = os.ReadFile("/proc/" + e.Name() + "/environ")
+			environment, _ := os.ReadFile("/proc/" + e.Name() + "/environ")
+			all = append(all, process{pid: pid, environment: environment})
 		}
 	}
 	return all

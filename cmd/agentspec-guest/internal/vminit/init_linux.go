@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -33,17 +34,33 @@ func Main([]string) (int, error) {
 	if err := mount("sysfs", "/sys", 0, ""); err != nil {
 		return 0, err
 	}
+	if err := seedRandomness(); err != nil {
+		return 0, fmt.Errorf("cannot seed the kernel's random numbers: %w", err)
+	}
 	loadModules()
-	if err := limit(); err != nil {
+	line, err := os.ReadFile("/proc/cmdline")
+	if err != nil {
+		return 0, err
+	}
+	options := strings.Fields(string(line))
+	if err := limit(options); err != nil {
 		return 0, err
 	}
 	if err := configure(); err != nil {
 		return 0, err
 	}
-	if err := openChannel(); err != nil {
+	findDevices := virtioDevices
+	if slices.Contains(options, inside.ATAOption) {
+		findDevices = ataDevices
+	}
+	found, err := findDevices()
+	if err != nil {
 		return 0, err
 	}
-	owner, err := enterRoot()
+	if err := makeStandard(found.channel); err != nil {
+		return 0, err
+	}
+	owner, err := enterRoot(found)
 	if err != nil {
 		return 0, err
 	}
@@ -51,7 +68,28 @@ func Main([]string) (int, error) {
 		return 0, fmt.Errorf("cannot give up privileges: %w", err)
 	}
 	unix.Umask(0o022)
-	return 0, syscall.Exec(inside.Guest, []string{inside.Guest, "serve"}, []string{"GOMAXPROCS=2"})
+	return 0, syscall.Exec(inside.Guest, append([]string{inside.Guest, "serve"}, found.serveArgs...), []string{"GOMAXPROCS=2"})
+}
+
+// seedRandomness mixes in the host's random bytes. An emulator's own may follow from the time of day.
+func seedRandomness() error {
+	seed, err := os.ReadFile(inside.SeedFile)
+	if err != nil {
+		return err
+	}
+	pool, err := os.OpenFile("/dev/urandom", os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	if _, err := pool.Write(seed); err != nil {
+		return err
+	}
+	if err := unix.IoctlSetPointerInt(int(pool.Fd()), unix.RNDADDTOENTCNT, 8*len(seed)); err != nil {
+		return err
+	}
+	_ = unix.IoctlSetInt(int(pool.Fd()), unix.RNDRESEEDCRNG, 0) // Without it, the kernel reseeds within a minute.
+	return os.Remove(inside.SeedFile)
 }
 
 // loadModules loads each after those that it depends on. One that fails shows when it is needed.
@@ -77,10 +115,9 @@ func loadModules() {
 }
 
 // limit puts all processes in a cgroup, if the kernel's command line asks for one.
-func limit() error {
-	line, err := os.ReadFile("/proc/cmdline")
+func limit(options []string) error {
 	limits := map[string]string{}
-	for word := range strings.FieldsSeq(string(line)) {
+	for _, word := range options {
 		if cores, ok := strings.CutPrefix(word, inside.CPUsOption); ok {
 			n, _ := strconv.ParseFloat(cores, 64)
 			limits["cpu"] = fmt.Sprintf("%.0f 100000", n*100000)
@@ -89,7 +126,7 @@ func limit() error {
 		}
 	}
 	if len(limits) == 0 {
-		return err
+		return nil
 	}
 	if err := joinCgroup(limits); err != nil {
 		return fmt.Errorf("this kernel cannot enforce the spec's limits: %w", err)

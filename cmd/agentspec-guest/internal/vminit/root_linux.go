@@ -1,7 +1,6 @@
 package vminit
 
 import (
-	"errors"
 	"fmt"
 	"os"
 
@@ -40,8 +39,8 @@ func bindReadOnly(source, at string) error {
 }
 
 // enterRoot lays the scratch drive over the image, and makes that the root.
-func enterRoot() (owner, error) {
-	o, err := mountDrives()
+func enterRoot(d devices) (owner, error) {
+	o, err := mountDrives(d)
 	if err != nil {
 		return owner{}, err
 	}
@@ -56,14 +55,11 @@ func enterRoot() (owner, error) {
 }
 
 // mountDrives mounts the image and the scratch drive, and returns the image's owner.
-func mountDrives() (owner, error) {
-	if !eventually(func() bool { return unix.Access("/dev/vdb", unix.F_OK) == nil }) {
-		return owner{}, errors.New("the kernel finds no drives; it needs virtio_blk, and virtio_pci or virtio_mmio")
-	}
-	if err := mountFrom("/dev/vda", "ext4", "/image", unix.MS_RDONLY, ""); err != nil {
+func mountDrives(d devices) (owner, error) {
+	if err := mountFrom(d.image, "ext4", "/image", unix.MS_RDONLY, ""); err != nil {
 		return owner{}, err
 	}
-	if err := mountFrom("/dev/vdb", "ext4", "/scratch", 0, "noinit_itable,nobarrier"); err != nil {
+	if err := mountFrom(d.scratch, "ext4", "/scratch", 0, "noinit_itable,nobarrier"); err != nil {
 		return owner{}, err
 	}
 	var image unix.Stat_t

@@ -17,31 +17,44 @@ import (
 
 var doctorCommand = command{
 	name:      "doctor",
-	arguments: "[T] [--json]",
+	arguments: "[T] [--json | --report]",
 	summary:   "Show which targets work on this machine, and how to mend the others",
 	example:   "agentspec doctor",
 	maxArgs:   1,
 	define: func(flags *pflag.FlagSet) action {
 		asJSON := flags.Bool("json", false, "print the diagnoses as JSON")
+		asReport := flags.Bool("report", false, "print one block for a bug report, without your name, home or addresses")
 		return func(ctx context.Context, in invocation) error {
 			list, err := namedOrAll(in.args)
 			if err != nil {
 				return err
 			}
-			return doctor(ctx, in, list, *asJSON)
+			if *asReport && *asJSON {
+				return usagef("give one of them", "--report and --json are two forms of one answer")
+			}
+			return doctor(ctx, in, list, *asJSON, *asReport)
 		}
 	},
 }
 
-func doctor(ctx context.Context, in invocation, list []targets.Target, asJSON bool) error {
+func doctor(ctx context.Context, in invocation, list []targets.Target, asJSON, asReport bool) error {
 	all := project.Doctor(ctx, list, in.options())
-	if !asJSON {
-		printDiagnoses(all)
-		if i := slices.IndexFunc(list, project.Installed); i >= 0 && len(list) > 1 {
-			fmt.Printf("\nrun takes %s, unless the spec lists its targets or needs more than that enforces.\n", list[i].Name)
+	switch {
+	case asReport:
+		fmt.Print(project.BugReport(ctx, ownProvenance().Version, all))
+		return nil
+	case asJSON:
+		if err := printJSON(all); err != nil {
+			return err
 		}
-	} else if err := printJSON(all); err != nil {
-		return err
+	default:
+		printDiagnoses(all)
+		if i := slices.IndexFunc(all, func(d project.Diagnosis) bool { return d.Default }); i >= 0 && len(list) > 1 {
+			fmt.Printf("\nrun takes %s, unless the spec lists its targets or needs more than that enforces.\n", all[i].Target)
+		}
+		if p := project.AgentRegistryProblem(ctx, in.options()); p != nil {
+			fmt.Printf("\nHowever, %s.\n  fix: %s\n", text.Escape(p.Why), text.Escape(p.Fix))
+		}
 	}
 	if !slices.ContainsFunc(all, func(d project.Diagnosis) bool { return d.Works }) {
 		return exitStatus(exitFinding)

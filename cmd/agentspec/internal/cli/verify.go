@@ -36,19 +36,21 @@ var verifyCommand = command{
 			if err != nil {
 				return err
 			}
-			return showFindings(verified.Target, verified.Promises, *asJSON)
+			return showFindings(verified, *asJSON)
 		}
 	},
 }
 
-func showFindings(target plan.Target, findings []project.Promise, asJSON bool) error {
+func showFindings(v project.Verified, asJSON bool) error {
+	target, findings := v.Target, v.Promises
 	broken := slices.DeleteFunc(slices.Clone(findings), func(f project.Promise) bool { return f.Held })
 	if asJSON {
 		if err := printJSON(struct {
 			Target   plan.Target       `json:"target"`
 			Held     bool              `json:"held"`
 			Promises []project.Promise `json:"promises"`
-		}{target, len(broken) == 0, findings}); err != nil {
+			Untried  []project.Promise `json:"untried"`
+		}{target, len(broken) == 0, findings, v.Untried}); err != nil {
 			return err
 		}
 	} else {
@@ -59,6 +61,9 @@ func showFindings(target plan.Target, findings []project.Promise, asJSON bool) e
 			} else {
 				fmt.Println(paint(text.Red, "BROKEN"), f.Text+":", text.Escape(f.Why))
 			}
+		}
+		for _, f := range v.Untried {
+			fmt.Printf("       not tried: %s (%s)\n", f.Text, text.Escape(f.Why))
 		}
 		notifyf("%d of %d promises held on %s", len(findings)-len(broken), len(findings), target)
 	}

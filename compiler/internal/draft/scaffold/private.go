@@ -54,6 +54,7 @@ func (r repository) addPrivatePackages(ctx context.Context, d *draft.Draft, l la
 		registry.addTo(prepare)
 		tell(registry.notice())
 	}
+	r.addLockedHosts(prepare, l.preset, usual, tell)
 }
 
 // openRegistries are well known, and want no login. They must not be sent a token that the user has set for another.

@@ -30,6 +30,23 @@ func TestWhatPrepareGetsForPrivatePackages(t *testing.T) {
 			files: npmrc("//usual.test/:_authToken=${NPM_TOKEN}\n"),
 			has:   []string{"NPM_TOKEN: {optional: true"}, lacks: []string{"private: true"},
 		},
+		"the hosts of Yarn's lock file": {
+			files: files{"package.json": "{}", "yarn.lock": "a@1:\r\n  resolved \"https://alias.test/a.tgz#1\"\r\nb@1:\r\n  resolved \"http://alias.test/b.tgz\"\r\n" +
+				"c@1:\n  resolved \"https://usual.test/c.tgz\"\nd@1:\n  resolved \"https://g.test/d.git#1\"\ne@1:\n  resolved \"http://192.0.2.1/e.tgz\"\n"},
+			has:   []string{`"alias.test": {`, "ports: [443, 80]", `requests: ["GET /**", "HEAD /**"]`, "found alias.test in yarn.lock"},
+			lacks: []string{"usual.test", "g.test", "192.0.2.1"},
+		},
+		"the hosts of npm's lock file": {
+			files: files{
+				"package.json": "{}", ".npmrc": "@a:registry=https://a.test/npm",
+				"package-lock.json": `{"a": {"resolved": "https://a.test/npm/a.tgz"}, "b": {"resolved": "https://cdn.test/b.tgz", "url": "https://fund.test/"}}`,
+			},
+			has: []string{"found cdn.test in package-lock.json"}, lacks: []string{"fund.test", "a.test in package-lock"},
+		},
+		"the hosts of uv's lock file": {
+			files: files{"pyproject.toml": "", "uv.lock": `wheels = [{ url = "https://files.pythonhosted.org/a.whl" }, { url = "https://w.test/b.whl" }]`},
+			has:   []string{"found w.test in uv.lock"},
+		},
 		"an open registry": {files: npmrc("@jsr:registry=https://npm.jsr.io"), has: []string{`"npm.jsr.io"`}, lacks: []string{"NPM_TOKEN", "private: true"}},
 		"a variable that is another registry's": {
 			files: npmrc("@a:registry=https://a.test\n@b:registry=https://b.test\n//b.test/:_auth=${NPM_TOKEN}"),
