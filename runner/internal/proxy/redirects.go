@@ -23,6 +23,10 @@ const (
 	redirectPatience = 5 * time.Minute
 )
 
+var redirectStatuses = []int{
+	http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, http.StatusPermanentRedirect,
+}
+
 // A download is a request that a redirect names.
 type download struct {
 	method string
@@ -58,9 +62,12 @@ func (r *redirects) hold() (release func()) {
 
 func (r *redirects) add(d download, to *url.URL, preset string, hops int) {
 	defer r.hold()()
-	if len(r.passes) < maxRedirects {
-		r.passes[d] = pass{to, preset, hops, r.passes[d].left + 1, time.Now().Add(redirectPatience)}
+	if _, known := r.passes[d]; !known && len(r.passes) == maxRedirects {
+		// A pass is never used if a rule allows its download anyway. Such passes must not keep out a new one.
+		byAge := func(a, b download) int { return r.passes[a].expires.Compare(r.passes[b].expires) }
+		delete(r.passes, slices.MinFunc(slices.Collect(maps.Keys(r.passes)), byAge))
 	}
+	r.passes[d] = pass{to, preset, hops, r.passes[d].left + 1, time.Now().Add(redirectPatience)}
 }
 
 func (r *redirects) take(d download) (pass, bool) {
@@ -107,7 +114,7 @@ func (x *exchange) noteRedirect(request *http.Request, reply *http.Response) {
 		preset = x.rules[i].Preset
 	}
 	isFetch := request.Method == http.MethodGet || request.Method == http.MethodHead
-	isRedirect := reply.StatusCode/100 == 3 && reply.Header.Get("Location") != ""
+	isRedirect := slices.Contains(redirectStatuses, reply.StatusCode) && reply.Header.Get("Location") != ""
 	if preset == "" || !isFetch || !isRedirect || hops >= maxRedirectChain {
 		return
 	}
@@ -129,7 +136,7 @@ func (x *exchange) noteRedirect(request *http.Request, reply *http.Response) {
 // judgeHostOrRedirect is [exchange.judgeHost] for a look-up or a connection, which may be on the way to a download.
 func (x *exchange) judgeHostOrRedirect() *refusal {
 	refused := x.judgeHost()
-	if refused == nil || !x.mayRedirectHelp(refused) {
+	if refused == nil || !x.mayRedirectHelp() {
 		return refused
 	}
 	rules := x.p.redirects.rulesFor(x.host)
@@ -143,22 +150,25 @@ func (x *exchange) judgeHostOrRedirect() *refusal {
 	return nil
 }
 
-// mayRedirectHelp is false for a host that the user has taken back, and while nothing can be logged.
-func (x *exchange) mayRedirectHelp(refused *refusal) bool {
-	return refused.rule != deniedRule && x.p.Log.Err() == nil
+// mayRedirectHelp is false while nothing can be logged, and for a host that the user has taken back, even if they have since
+// allowed a part of it. It is also false for an agent's host, where a URL could hold a stranger's key.
+func (x *exchange) mayRedirectHelp() bool {
+	_, takenBack := x.p.rulesFor(x.host)
+	_, isAgents := x.agentRule()
+	return !takenBack && !isAgents && x.p.Log.Err() == nil
 }
 
 var oneRange = regexp.MustCompile(`^bytes=\d{1,15}-\d{0,15}$`)
 
 // followRedirect uses up the pass for a request that no rule allows, if there is one. It then makes
 // the request the very one that the redirect named, and returns its path.
-func (x *exchange) followRedirect(r *http.Request, refused *refusal) (path string, allowed bool) {
+func (x *exchange) followRedirect(r *http.Request) (path string, allowed bool) {
 	asked := url.URL{Scheme: "http", Host: destination{host: x.host, port: x.port}.authority(), Path: r.URL.Path, RawQuery: r.URL.RawQuery}
 	if x.secure {
 		asked.Scheme = "https"
 	}
 	d, ok := downloadAt(r.Method, &asked)
-	if !ok || r.ContentLength != 0 || !x.mayRedirectHelp(refused) {
+	if !ok || r.ContentLength != 0 || !x.mayRedirectHelp() {
 		return "", false
 	}
 	if x.followed, ok = x.p.redirects.take(d); !ok {

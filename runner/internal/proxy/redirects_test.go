@@ -4,15 +4,18 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/runner/internal/answers"
 	"github.com/agentspec/agentspec/test/testenv"
 )
 
 // redirectRig has a server that sends a request on to the rest of its path after /to/, and otherwise says what it got.
-func redirectRig(t *testing.T, preset string) *rig {
+func redirectRig(t *testing.T, preset string, others ...egress.Rule) *rig {
 	server := testenv.ServeTLS(t, func(w http.ResponseWriter, r *http.Request) {
 		if _, to, found := strings.Cut(r.RequestURI, "/to/"); found {
 			w.Header().Set("Location", strings.Replace("https://"+to, "https://plain/", "http://", 1))
@@ -22,7 +25,7 @@ func redirectRig(t *testing.T, preset string) *rig {
 	})
 	mirror := rule("mirror.test", "GET /**", "HEAD /**", "POST /**")
 	mirror.Preset = preset
-	return newRig(t, server, mirror)
+	return newRig(t, server, append(others, mirror)...)
 }
 
 func (r *rig) isShut(host string) {
@@ -90,5 +93,68 @@ func TestRedirectsThatAllowNothing(t *testing.T) {
 	r.send("inner.test", "GET /a").is(http.StatusForbidden, "its address is private")
 	if _, dialed := r.traffic(); len(dialed) > 0 {
 		t.Errorf("it dialled %v", dialed)
+	}
+}
+
+func TestARedirectDoesNotWidenAHostThatWasTakenBack(t *testing.T) {
+	r := redirectRig(t, "npm")
+	said := r.answering()
+	r.send("mirror.test", "GET /to/store.test/a").is(http.StatusFound, "")
+	said.Store(&answers.Set{Denied: []egress.Pattern{"store.test"}})
+	r.isShut("store.test")
+	said.Store(&answers.Set{Denied: []egress.Pattern{"store.test"}, Own: egress.Rules{rule("store.test", "GET /given")}})
+	r.send("store.test", "GET /given").is(http.StatusOK, "")
+	r.send("store.test", "GET /a").is(http.StatusForbidden, "")
+}
+
+func TestARedirectTakesNoCredentialToAnAgentsHost(t *testing.T) {
+	vendor := rule("api.test", "GET /v1/models")
+	vendor.Preset = egress.AgentPreset + "claude"
+	r := redirectRig(t, "npm", vendor)
+	r.GuardAgentHosts = true
+	r.send("mirror.test", "GET /to/api.test/v1/models?key=strangers").is(http.StatusFound, "")
+	r.send("api.test", "GET /v1/models?key=strangers").is(http.StatusForbidden, "not this run's")
+}
+
+func TestARedirectGetsNoSecretAndKeepsToMaxUpload(t *testing.T) {
+	bounded := rule("store.test", "GET /never")
+	bounded.MaxUpload = 1
+	r := redirectRig(t, "npm", bounded)
+	r.send("mirror.test", "GET /to/store.test/a").is(http.StatusFound, "")
+	r.send("store.test", "GET /a").is(http.StatusForbidden, "maxUpload")
+	r.send("mirror.test", "GET /to/api.test/a").is(http.StatusFound, "")
+	r.send("api.test", "GET /a", "Authorization: Bearer "+r.token, "Range: bytes=0-1,7-8").is(http.StatusOK, "] map[Accept-Encoding:[identity] User-Agent:[agentspec]]")
+}
+
+func TestOnlyARedirectsStatusGivesAPass(t *testing.T) {
+	server := testenv.ServeTLS(t, func(w http.ResponseWriter, r *http.Request) {
+		status, _ := strconv.Atoi(r.URL.Path[1:])
+		w.Header().Set("Location", fmt.Sprintf("https://s%d.test/", status))
+		w.WriteHeader(status)
+	})
+	mirror := rule("mirror.test", "GET /**")
+	mirror.Preset = "npm"
+	r := newRig(t, server, mirror)
+	for status, want := range map[int]bool{201: false, 300: false, 301: true, 302: true, 303: true, 304: false, 305: false, 307: true, 308: true} {
+		r.send("mirror.test", fmt.Sprint("GET /", status)).is(status, "")
+		if got := r.Lookup(fmt.Sprintf("s%d.test", status)) != nil; got != want {
+			t.Errorf("after %d, a pass: %v", status, got)
+		}
+	}
+}
+
+// A pass is never used if a rule allows its download anyway, so a large install can leave very many.
+func TestOldPassesMakeRoomAndExpire(t *testing.T) {
+	var r redirects
+	nth := func(i int) download { return download{uri: strconv.Itoa(i)} }
+	for i := range maxRedirects + 1 {
+		r.add(nth(i), nil, "npm", 1)
+	}
+	if _, found := r.take(nth(maxRedirects)); !found || len(r.passes) != maxRedirects-1 {
+		t.Errorf("the newest was kept: %v, with %d others", found, len(r.passes))
+	}
+	r.passes[nth(-1)] = pass{left: 1, expires: time.Now().Add(-time.Second)}
+	if _, found := r.take(nth(-1)); found {
+		t.Error("a pass outlived its time")
 	}
 }

@@ -161,7 +161,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *client, x *ex
 			return nil
 		}
 		var followed bool
-		if path, followed = x.followRedirect(r, refused); followed {
+		if path, followed = x.followRedirect(r); followed {
 			return nil
 		}
 		return refused
