@@ -1,17 +1,21 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
 	"os"
 	"os/user"
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/program"
 )
 
@@ -53,28 +57,70 @@ func (m Machine) Facts(ctx context.Context) []string {
 		fmt.Sprintf("SELinux enforces: %v", m.read("/sys/fs/selinux/enforce") == "1"))
 }
 
-// What a report could give away besides the names of the user and the machine: a URL, a login at a host, a host with a port, an address.
-var places = regexp.MustCompile(`\b[a-z][a-z0-9+]*://[^\s"']+|[\w.+-]+@[\w.-]+|\b(?:[\w-]+\.)+[a-zA-Z][\w-]*:\d+\b|` +
-	`\b\d{1,3}(?:\.\d{1,3}){3}\b|\[[0-9a-fA-F]*:[0-9a-fA-F:]+\]|\b(?:lookup|machine|host) [\w-]+(?:\.[\w-]+)+`)
+const place = "<place>"
+
+// places matches what a report could give away besides the names of the user and the machine.
+var places = regexp.MustCompile(strings.Join([]string{
+	`\b[a-z][a-z0-9+]*://[^\s"']+`,                      // a URL
+	`[\w.+-]+@[\w.-]+`,                                  // a login at a host
+	`\b(?:[\w-]+\.)+[a-zA-Z][\w-]*:\d+\b`,               // a host with a port
+	`\b(?:machine|host|server) [\w-]+(?:\.[\w-]+)+`,     // a host in a sentence
+	`\b(?:lookup|hostname) [\w.-]+`,                     // a name that did not resolve
+	`\bvalid for (?:[\w.*-]+, )+not [\w.-]+`,            // a certificate's names
+	`\b(?:context|cluster|namespace|[Uu]ser) "[^"\n]*"`, // kubectl's names
+	`\barn:aws[^\s"']+`,                                 // a cloud's account
+}, "|"))
+
+// addresses matches what may be an IP address. It takes in any suffix of a version, as in WSL's kernel 5.15.167.4-microsoft.
+var addresses = regexp.MustCompile(`\b\d{1,3}(?:\.\d{1,3}){3}\b(?:-[a-zA-Z])?|(?:[0-9a-fA-F]{0,4}:){2,7}[0-9a-fA-F]{1,4}\b`)
 
 // Redact takes out of a report what would tell who the user is, and where they work.
 func Redact(report string) string {
-	report = places.ReplaceAllString(report, "<place>")
-	if home, err := os.UserHomeDir(); err == nil && filepath.Dir(home) != home {
-		report = strings.ReplaceAll(report, home, "~")
-	}
-	names := map[string]string{}
-	if name, err := os.Hostname(); err == nil {
-		names[name] = "<machine>"
-	}
-	names[os.Getenv("USER")] = "<user>"
+	machine, _ := os.Hostname() // A name that is unknown here is not in the report.
+	users := []string{os.Getenv("USER")}
 	if u, err := user.Current(); err == nil {
-		names[u.Username] = "<user>"
+		users = append(users, u.Username)
 	}
-	for name, mask := range names {
-		if name != "" && name != "root" {
-			report = regexp.MustCompile(`\b`+regexp.QuoteMeta(name)+`\b`).ReplaceAllString(report, mask)
+	return maskNames(maskHome(maskPlaces(report)), machine, users)
+}
+
+func maskPlaces(report string) string {
+	report = places.ReplaceAllString(report, place)
+	return addresses.ReplaceAllStringFunc(report, func(found string) string {
+		if _, err := netip.ParseAddr(found); err != nil {
+			return found
 		}
+		return place
+	})
+}
+
+func maskHome(report string) string {
+	home, err := os.UserHomeDir()
+	home = filepath.Clean(home)
+	if err != nil || filepath.Dir(home) == home {
+		return report
+	}
+	for _, path := range []string{fsutil.RealPath(home), home} {
+		report = regexp.MustCompile(regexp.QuoteMeta(path)+`([^\w-]|$)`).ReplaceAllString(report, "~$1")
 	}
 	return report
+}
+
+// maskNames replaces all names in one pass, the longest first, since a machine is often named after its user.
+func maskNames(report, machine string, users []string) string {
+	short, _, _ := strings.Cut(machine, ".")
+	names := slices.DeleteFunc(append([]string{machine, short}, users...), func(name string) bool { return name == "" || name == "root" })
+	if len(names) == 0 {
+		return report
+	}
+	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	for i, name := range names {
+		names[i] = regexp.QuoteMeta(name)
+	}
+	return regexp.MustCompile(`\b(?:`+strings.Join(names, "|")+`)\b`).ReplaceAllStringFunc(report, func(name string) string {
+		if slices.Contains(users, name) {
+			return "<user>"
+		}
+		return "<machine>"
+	})
 }

@@ -17,10 +17,24 @@ func TestAReportNamesNoUserAndNoPlace(t *testing.T) {
 		"dial tcp 192.0.2.7:2376: refused":                   "dial tcp <place>:2376: refused",
 		"dial tcp: lookup build.corp.test: no such host":     "dial tcp: <place>: no such host",
 		"Get build.corp.test:2376 failed":                    "Get <place> failed",
+		"dial tcp [2001:db8::7]:22, from fd00::1":            "dial tcp [<place>]:22, from <place>",
+		"Could not resolve hostname buildbox: unknown":       "Could not resolve <place>: unknown",
+		"is valid for *.corp.test, b.test, not c.test":       "is <place>",
+		`context "acme-prod" does not exist`:                 "<place> does not exist",
+		"arn:aws:eks:eu-west-1:123456789012:cluster/a":       "<place>",
+		"/Users/someone2/bin":                                "/Users/someone2/bin",
+		"kernel 5.15.167.4-microsoft at 10:04:09":            "kernel 5.15.167.4-microsoft at 10:04:09",
 		"kernel 6.1.0-59, see docs/targets.md":               "kernel 6.1.0-59, see docs/targets.md",
 	} {
 		if got := Redact(said); got != want {
 			t.Errorf("%q became %q", said, got)
 		}
+	}
+}
+
+func TestAMachineThatIsNamedAfterItsUserIsMaskedWhole(t *testing.T) {
+	got := maskNames("ann on ann-at-acme.local, or ann-at-acme", "ann-at-acme.local", []string{"ann", "user"})
+	if got != "<user> on <machine>, or <machine>" {
+		t.Errorf("got %q", got)
 	}
 }
