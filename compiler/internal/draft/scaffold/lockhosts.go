@@ -7,6 +7,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/internal/draft"
@@ -30,7 +31,7 @@ var lockFiles = map[string][]string{
 
 // addLockedHosts lets prepare download from the hosts that the lock file names. usual is the preset's mirror, or nil.
 func (r repository) addLockedHosts(prepare *draft.Field, preset string, usual *url.URL, tell func(string)) {
-	address := regexp.MustCompile(`\b(?:resolved"?:?|tarball:|url =|remote:) +"?(https?://[^\s",}]+)`)
+	address := regexp.MustCompile(`\b(?:resolved"?:?|tarball:|url =|remote:) *"?(https?://[^\s",}]+)`)
 	covered := spec.PresetRules()[preset]
 	for _, file := range lockFiles[preset] {
 		var hosts []string
@@ -61,7 +62,7 @@ func (r repository) addLockedHosts(prepare *draft.Field, preset string, usual *u
 	}
 }
 
-// archiveHost returns the host and the port of an address, unless that is a git repository's or has no ordinary name.
+// archiveHost returns the host and the port of an address, unless that is a git repository's or has no ordinary name or port.
 func archiveHost(address string) (_ egress.Host, port string, ok bool) {
 	u, err := url.Parse(address)
 	if err != nil || path.Ext(u.Path) == ".git" {
@@ -70,5 +71,7 @@ func archiveHost(address string) (_ egress.Host, port string, ok bool) {
 	host, err := egress.ParseHost(u.Hostname())
 	_, isAddress := host.Addr()
 	usualPort := map[string]string{"http": "80", "https": "443"}[u.Scheme]
-	return host, cmp.Or(u.Port(), usualPort), err == nil && !isAddress && !host.IsLocal()
+	number, portErr := strconv.ParseUint(cmp.Or(u.Port(), usualPort), 10, 16)
+	hasPort := portErr == nil && number != 0
+	return host, strconv.FormatUint(number, 10), err == nil && hasPort && !isAddress && !host.IsLocal()
 }

@@ -43,6 +43,11 @@ func TestWhatPrepareGetsForPrivatePackages(t *testing.T) {
 			},
 			has: []string{"found cdn.test in package-lock.json"}, lacks: []string{"fund.test", "a.test in package-lock"},
 		},
+		"a lock file with no spaces, and with odd ports": {
+			files: files{"package.json": "{}", "package-lock.json": `{"a":{"resolved":"https://a.test:0443/a.tgz"},` +
+				`"b":{"resolved":"https://b.test:99999/b.tgz"},"c":{"resolved":"https://c.test:0/c.tgz"}}`},
+			has: []string{"found a.test in package-lock.json", "ports: [443]"}, lacks: []string{"b.test", "c.test"},
+		},
 		"the hosts of uv's lock file": {
 			files: files{"pyproject.toml": "", "uv.lock": `wheels = [{ url = "https://files.pythonhosted.org/a.whl" }, { url = "https://w.test/b.whl" }]`},
 			has:   []string{"found w.test in uv.lock"},
