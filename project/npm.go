@@ -24,12 +24,16 @@ func registryFor(configured string, agent *plan.Agent) string {
 	return configured
 }
 
-// AgentRegistryProblem returns why no agent could be installed into an image on this machine, or nil if one could.
+// AgentRegistryProblem returns why a new spec's agent could not be installed into an image on this machine, or nil if it could.
 func AgentRegistryProblem(ctx context.Context, o Options) *Problem {
 	configured := o.npmRegistry(ctx)
 	_, err := npm.NewClient(ctx, configured, npm.NoLogin)
-	if a, ok := errors.AsType[*advice.Error](err); ok && configured != npm.Locked {
-		return &Problem{Why: "no agent can be added to an image, since " + err.Error(), Fix: a.Hint}
+	a, ok := errors.AsType[*advice.Error](err)
+	switch {
+	case !ok:
+		return nil
+	case configured == npm.Locked:
+		return &Problem{Why: "no new agent can be pinned, since " + err.Error(), Fix: a.Hint}
 	}
-	return nil
+	return &Problem{Why: "no agent can be added to an image, since " + err.Error(), Fix: a.Hint}
 }

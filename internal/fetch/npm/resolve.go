@@ -39,7 +39,7 @@ func getJSON[T any](ctx context.Context, c *Client, name, location, accept strin
 	}
 	defer resp.Body.Close()
 	if err := json.NewDecoder(io.LimitReader(resp.Body, maxMetadata)).Decode(&v); err != nil {
-		return v, advice.Errorf("check  npm config get registry", "the registry's answer is not a package's metadata: %w", err)
+		return v, advice.Errorf("check "+registrySetting, "the registry's answer is not a package's metadata: %w", err)
 	}
 	return v, nil
 }

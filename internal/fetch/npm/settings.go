@@ -46,6 +46,9 @@ func (c *Client) recorded(name string) string {
 	return u.String()
 }
 
+// registrySetting tells where the registry is named, for a hint.
+const registrySetting = " npm config get registry  or else npmRegistry in your config.cue"
+
 // NoLogin is for a client that uses the user's login for no package.
 func NoLogin(string) bool { return false }
 
@@ -70,6 +73,10 @@ func NewClient(ctx context.Context, fallback string, mayLogIn func(name string) 
 	}
 	if fallback != Locked {
 		c.settings["registry"] = cmp.Or(c.settings["registry"], fallback)
+	}
+	if c.settings["registry"] == "" && fallback == Locked {
+		const hint = `install npm, or in your config.cue put  npmRegistry: "URL"  in its place`
+		return nil, advice.Errorf(hint, `nothing on this machine names an npm registry, and npmRegistry "lock" serves only an agent that agent.lock pins with one`)
 	}
 	if c.settings["registry"] == "" {
 		const hint = `install npm; or in your config.cue, add  npmRegistry: "URL"  or, for the one that agent.lock records,  npmRegistry: "lock"`
@@ -149,7 +156,7 @@ func Refused(err error) bool { return errors.Is(err, errNotFound) || errors.Is(e
 func (c *Client) get(ctx context.Context, name, location, accept string) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, location, nil)
 	if err != nil || req.URL.Host == "" { // the URL is left out, as it may hold a login
-		return nil, advice.Errorf("check  npm config get registry", "the registry's URL is not valid")
+		return nil, advice.Errorf("check "+registrySetting, "the registry's URL is not valid")
 	}
 	req.Header.Set("Accept", accept)
 	if login := c.authorization(req.URL); login != "" && c.mayLogIn(name) {
@@ -157,7 +164,7 @@ func (c *Client) get(ctx context.Context, name, location, accept string) (*http.
 	}
 	resp, err := c.http.Do(req)
 	if err != nil || resp.StatusCode == http.StatusOK {
-		return resp, advice.Wrap(err, "check the network, and  npm config get registry")
+		return resp, advice.Wrap(err, "check the network, and "+registrySetting)
 	}
 	resp.Body.Close()
 	switch resp.StatusCode {
