@@ -2,10 +2,12 @@ package project
 
 import (
 	"context"
+	"errors"
 
 	"github.com/agentspec/agentspec/compiler"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
+	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/fetch/pins"
 	"github.com/agentspec/agentspec/project/internal/verify"
 	"github.com/agentspec/agentspec/runner"
@@ -85,12 +87,20 @@ func Verify(ctx context.Context, path string, listed []plan.Target, o Options) (
 	if path != "" {
 		var tools []verify.Finding
 		if tools, untried, err = tryTools(ctx, site, path, verified.Target, o); err != nil {
-			untried = verify.NoTools(err.Error())
+			untried = verify.NoTools(withHint(err))
 		}
 		findings = append(findings, tools...)
 	}
 	verified.Promises, verified.Untried = promisesOf(findings), promisesOf(untried)
 	return verified, ctx.Err()
+}
+
+// withHint returns an error's text, and the next step if it names one.
+func withHint(err error) string {
+	if a, ok := errors.AsType[*advice.Error](err); ok && a.Hint != "" {
+		return err.Error() + "; " + a.Hint
+	}
+	return err.Error()
 }
 
 func promisesOf(findings []verify.Finding) []Promise {

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/agentspec/agentspec/compiler/plan"
@@ -15,6 +16,9 @@ var toolPromises = []Finding{
 	{Promise: probe.Git, Text: "git works in the workspace"},
 	{Promise: probe.Agent, Text: "the spec's agent starts"},
 }
+
+// errNoReport says that a sandbox was started, and its probes did not come to their end.
+var errNoReport = errors.New("the probes gave no report")
 
 // NoTools returns the promises about the image's programs, each as not tried for one reason.
 func NoTools(why string) []Finding {
@@ -40,7 +44,12 @@ func (s *Site) Tools(ctx context.Context, r *runner.Runner, job runner.Job) (fou
 	if run != nil {
 		defer func() { _, _ = run.Remove(context.WithoutCancel(ctx)) }()
 	}
-	if err != nil {
+	if errors.Is(err, errNoReport) { // Nothing is known to work in such a sandbox.
+		report.Broken = map[probe.Promise]string{probe.Git: err.Error()}
+		if start != nil {
+			report.Broken[probe.Agent] = err.Error()
+		}
+	} else if err != nil {
 		return nil, nil, err
 	}
 	whyNot := map[probe.Promise]string{probe.Git: "the image has no git", probe.Agent: whyNoAgent}

@@ -248,11 +248,11 @@ func (s *Site) probe(ctx context.Context, r *runner.Runner, job runner.Job) (rep
 		return report, run, err
 	}
 	if status := *run.Info().Exit; status != 0 {
-		return report, run, fmt.Errorf("the probes exit with status %d", status)
+		return report, run, fmt.Errorf("%w: they exit with status %d", errNoReport, status)
 	}
 	data, err := fsutil.ReadRegular(out.Name(), 1<<20)
 	if err := cmp.Or(err, json.Unmarshal(data, &report)); err != nil {
-		return report, run, fmt.Errorf("the probes gave no report: %w", err)
+		return report, run, fmt.Errorf("%w: %w", errNoReport, err)
 	}
 	return report, run, nil
 }
