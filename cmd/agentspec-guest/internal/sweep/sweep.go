@@ -25,14 +25,18 @@ type process struct {
 }
 
 // belongsTo reports whether a process is a sandbox's. macOS withholds the environment of Apple's own programs, so one of
-// those counts if it works in the sandbox's directory and has lost its parent, unlike a shell that the user has there.
-func (p process) belongsTo(root inside.Root) bool {
+// those counts if it works in one of the sandbox's directories and has lost its parent, unlike a shell that the user has there.
+func (p process) belongsTo(root inside.Root, temps []string) bool {
 	variables := append([]byte{0}, p.environment...)
 	if bytes.Contains(variables, []byte("\x00"+inside.WorkspaceVariable+"="+root.Path(inside.Workspace)+"\x00")) {
 		return true
 	}
 	withheld := !bytes.Contains(variables, []byte("\x00PATH="))
-	return withheld && p.orphan && fsutil.Within(p.dir(), string(root))
+	if !withheld || !p.orphan {
+		return false
+	}
+	dir := p.dir()
+	return fsutil.Within(dir, string(root)) || slices.ContainsFunc(temps, func(temp string) bool { return fsutil.Within(dir, temp) })
 }
 
 // Main takes a hosted sandbox's root, and any temporary directory that it has elsewhere. It kills the sandbox's
@@ -42,16 +46,17 @@ func Main(args []string) (int, error) {
 		return 0, errors.New("usage: sweep ROOT [TEMP]")
 	}
 	root := inside.Root(args[0])
+	temps := args[1:]
 	for round, found := 0, true; found && round < maxRounds; round++ { // one may fork before it dies
 		found = false
 		for _, p := range processes() {
-			if p.belongsTo(root) && unix.Kill(p.pid, unix.SIGKILL) == nil {
+			if p.belongsTo(root, temps) && unix.Kill(p.pid, unix.SIGKILL) == nil {
 				found = true
 			}
 		}
 	}
 	err := fsutil.RemoveAll(root.Path("/tmp"))
-	for _, temp := range args[1:] {
+	for _, temp := range temps {
 		err = errors.Join(err, fsutil.RemoveAll(temp))
 	}
 	return 0, err
