@@ -13,6 +13,8 @@ import (
 	"net/netip"
 	"regexp"
 	"strings"
+
+	"github.com/agentspec/agentspec/internal/base/lazy"
 )
 
 // A Host is a name in lower case without a final dot, or an IP address in its usual form.
@@ -21,7 +23,7 @@ type Host string
 const maxName = 253
 
 var (
-	labelPattern = regexp.MustCompile(`^[a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9_])?$`)
+	labelPattern = lazy.Regexp(`^[a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9_])?$`)
 	// Resolvers and URL parsers take a name that ends so for an address: 2130706433, 0x7f.1, 0177.0.0.1.
 	numericLabel = regexp.MustCompile(`^([0-9]+|0x[0-9a-f]*)$`)
 )
@@ -42,7 +44,7 @@ func ParseHost(s string) (Host, error) {
 	s = strings.ToLower(s)
 	labels := strings.Split(s, ".")
 	for _, label := range labels {
-		if !labelPattern.MatchString(label) {
+		if !labelPattern().MatchString(label) {
 			return "", invalid
 		}
 	}

@@ -3,9 +3,10 @@ package egress
 import (
 	"errors"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/agentspec/agentspec/internal/base/lazy"
 )
 
 // An Operation is what a GraphQL request asks for: "query", or "mutation" and the name of one of the schema's mutations.
@@ -17,12 +18,12 @@ const Query Operation = "query"
 // Mutation returns the operation for a field of the schema's mutation type, such as createIssue.
 func Mutation(field string) Operation { return Operation("mutation " + field) }
 
-var operationPattern = regexp.MustCompile(`^(query|mutation [_A-Za-z][_0-9A-Za-z]{0,127})$`)
+var operationPattern = lazy.Regexp(`^(query|mutation [_A-Za-z][_0-9A-Za-z]{0,127})$`)
 
 // parseOperation reads the words that follow the path of a request.
 func parseOperation(of Request, words []string) (Operation, error) {
 	operation := strings.Join(words, " ")
-	if !operationPattern.MatchString(operation) {
+	if !operationPattern().MatchString(operation) {
 		return "", errors.New(`only "query", or "mutation" and one name, can follow the path`)
 	}
 	if !strings.HasPrefix(string(of), http.MethodPost+" ") {

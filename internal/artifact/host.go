@@ -24,6 +24,8 @@ type Host struct {
 	Guest      string // the path of agentspec-guest
 	GuestStamp string // differs whenever that file does
 
+	MaxOpen uint64 // how many files a process may have open
+
 	Cgroups     Cgroups // the controllers that the user has
 	RootCgroups Cgroups // the controllers that a daemon has as root
 

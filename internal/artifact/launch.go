@@ -31,11 +31,12 @@ type Launch struct {
 
 	StartTimeout time.Duration // how long the guest may take to answer, if that is longer than usual
 
-	Streamed bool // the workspace and the read-only mounts travel over the channel
-	CopyRoot bool // RootDir must be a copy of the image
-	Load     *Load
-	Drives   *Drives
-	Vsock    *Vsock
+	HandsOver bool // Start passes a further descriptor on to the guest, for package handover
+	Streamed  bool // the workspace and the read-only mounts travel over the channel
+	CopyRoot  bool // RootDir must be a copy of the image
+	Load      *Load
+	Drives    *Drives
+	Vsock     *Vsock
 }
 
 // Pending is why a sandbox is not ready yet, although it may come to be.

@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
@@ -137,4 +138,11 @@ func OwnPrograms() []string {
 	self, _ := os.Executable()
 	guest, _ := Guest(Native) // A run reports a missing guest.
 	return []string{fsutil.RealPath(self), guest}
+}
+
+// MaxOpen returns how many files a process of the user's can allow itself to have open.
+func MaxOpen() uint64 {
+	var limit syscall.Rlimit
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // It fails only for a limit that does not exist.
+	return limit.Max
 }

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -17,6 +16,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/internal/eval"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/lazy"
 	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/internal/fetch/pins"
 )
@@ -104,7 +104,7 @@ func (a agentFields) mergedOver(below agentFields) agentFields {
 	return a
 }
 
-var agentName = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,31}$`)
+var agentName = lazy.Regexp(`^[a-z][a-z0-9_-]{0,31}$`)
 
 // unknownAgentHint gives the hint for a name that is none of known.
 func unknownAgentHint(name string, known []string) string {
@@ -141,7 +141,7 @@ func (c *checker) specAgent(p *plan.Plan, s specFields) {
 
 // agent gives p an agent, with its egress rules and those of its credentials that are not among the secrets in own.
 func (c *checker) agent(p *plan.Plan, f diag.Field, in agentFields, own []string) {
-	if !agentName.MatchString(in.Name) {
+	if !agentName().MatchString(in.Name) {
 		c.report(c.src.AtValue(f.Key("name"), fmt.Sprintf("%q cannot be an agent's name", in.Name),
 			"use up to 32 small letters, digits and hyphens"))
 	}
@@ -246,7 +246,7 @@ func (c *checker) inHome(f diag.Field, written string) string {
 	return name
 }
 
-var placeholderPrefix = regexp.MustCompile(`^[\w.-]{0,32}$`)
+var placeholderPrefix = lazy.Regexp(`^[\w.-]{0,32}$`)
 
 func (c *checker) credential(p *plan.Plan, f diag.Field, name string, in Credential) {
 	if !c.secretName(f, name) {
@@ -262,7 +262,7 @@ func (c *checker) credential(p *plan.Plan, f diag.Field, name string, in Credent
 	if in.Checked {
 		s.Prefix = in.Prefix
 	}
-	if !placeholderPrefix.MatchString(s.Prefix) {
+	if !placeholderPrefix().MatchString(s.Prefix) {
 		c.report(c.src.AtValue(f.Key("prefix"), fmt.Sprintf("a placeholder cannot start with %q", s.Prefix),
 			"use up to 32 letters, digits, dots, hyphens and underscores"))
 	}
@@ -295,7 +295,7 @@ func (c *checker) install(p *plan.Plan, agent diag.Field, in agentFields) {
 			c.report(c.src.AtValue(f.Key("program"), "install needs the path of the executable within the package",
 				`for example:  program: "bin/acme"`))
 		}
-		if !secretName.MatchString(strings.NewReplacer("-", "_", ".", "_").Replace(p.Agent.Program())) ||
+		if !secretName().MatchString(strings.NewReplacer("-", "_", ".", "_").Replace(p.Agent.Program())) ||
 			strings.HasPrefix(p.Agent.Program(), ".") {
 			c.report(c.src.AtValue(agent.Key("commands"), fmt.Sprintf("a package cannot be installed as %q", p.Agent.Program()),
 				"start the commands with a plain name"))

@@ -12,6 +12,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/lazy"
 	"github.com/agentspec/agentspec/internal/secret/cloud"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 )
@@ -38,10 +39,10 @@ type gcloudFields struct {
 }
 
 var (
-	awsService  = regexp.MustCompile(`^[a-z][a-z0-9-]{0,62}$`)
+	awsService  = lazy.Regexp(`^[a-z][a-z0-9-]{0,62}$`)
 	awsRegion   = regexp.MustCompile(`^[a-z][a-z0-9]*(-[a-z0-9]+){0,4}$`)
-	profileName = regexp.MustCompile(`^[\w.@+/:=,-]{0,128}$`)
-	projectID   = regexp.MustCompile(`^[a-z0-9.:-]{0,128}$`)
+	profileName = lazy.Regexp(`^[\w.@+/:=,-]{0,128}$`)
+	projectID   = lazy.Regexp(`^[a-z0-9.:-]{0,128}$`)
 )
 
 func isClouds(r egress.Rule) bool { return strings.HasPrefix(r.Preset, egress.CloudPreset) }
@@ -84,7 +85,7 @@ func (c *checker) awsSecret(name string, f diag.Field, in awsFields) (plan.Secre
 	before := len(c.diags)
 	s := plan.Secret{
 		Name: name, From: plan.SecretSource{Cloud: plan.AWS, Profile: in.Profile}, Cloud: plan.AWS, Field: f,
-		Services: c.cloudNames(f.Key("services"), in.Services, awsService, `"s3"`),
+		Services: c.cloudNames(f.Key("services"), in.Services, awsService(), `"s3"`),
 		Regions:  c.cloudNames(f.Key("regions"), in.Regions, awsRegion, `"eu-west-1"`),
 	}
 	for i, service := range in.Services {
@@ -95,7 +96,7 @@ func (c *checker) awsSecret(name string, f diag.Field, in awsFields) (plan.Secre
 				"remove it; to use a role, name a profile that assumes it"))
 		}
 	}
-	if !profileName.MatchString(in.Profile) {
+	if !profileName().MatchString(in.Profile) {
 		c.report(c.src.AtValue(f.Key("profile"), fmt.Sprintf("%q is not the name of a profile", in.Profile), `for example:  profile: "dev"`))
 	}
 	return s, len(c.diags) == before
@@ -136,7 +137,7 @@ func (c *checker) gcloud(to scope, f diag.Field, in gcloudFields) {
 }
 
 func (c *checker) googleProject(f diag.Field, id string) {
-	if !projectID.MatchString(id) {
+	if !projectID().MatchString(id) {
 		c.report(c.src.AtValue(f, fmt.Sprintf("%q is not the ID of a project", id), `for example:  project: "acme-dev"`))
 	}
 }

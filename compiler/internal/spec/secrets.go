@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access/reach"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/lazy"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
@@ -31,7 +31,7 @@ type sourceFields struct {
 	Command           []string
 }
 
-var secretName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
+var secretName = lazy.Regexp(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
 
 func (c *checker) secrets(p *plan.Plan, to scope, fields map[string]secretFields) {
 	base := to.base.Key("secrets")
@@ -81,7 +81,7 @@ func (c *checker) secrets(p *plan.Plan, to scope, fields map[string]secretFields
 }
 
 func (c *checker) secretName(f diag.Field, name string) bool {
-	ok := secretName.MatchString(name) && !strings.HasPrefix(name, "AGENTSPEC_") && name != "HOME" && name != "PATH"
+	ok := secretName().MatchString(name) && !strings.HasPrefix(name, "AGENTSPEC_") && name != "HOME" && name != "PATH"
 	if !ok {
 		c.report(c.src.AtLabel(f, fmt.Sprintf("%q cannot be a secret's name", name),
 			"name it like a variable of your own, such as ACME_TOKEN"))

@@ -3,13 +3,13 @@ package spec
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/lazy"
 	"github.com/agentspec/agentspec/internal/base/text"
 )
 
@@ -19,7 +19,7 @@ const maxAliases = 32
 const ownName = "sandbox"
 
 // A service's name is a host's and a directory's.
-var serviceName = regexp.MustCompile(`^[A-Za-z0-9_]([\w.-]{0,126}\w)?$`)
+var serviceName = lazy.Regexp(`^[A-Za-z0-9_]([\w.-]{0,126}\w)?$`)
 
 // serviceNames checks that each name and alias can be looked up, and leads to one service.
 func (c *checker) serviceNames(services []plan.Service, fields map[string]serviceFields) {
@@ -62,7 +62,7 @@ func badServiceName(name string) string {
 	host, err := egress.ParseHost(name)
 	_, isAddress := host.Addr()
 	switch {
-	case !serviceName.MatchString(name):
+	case !serviceName().MatchString(name):
 		return `it takes up to 128 letters, digits, "_", "-" and ".", and neither of the last two at an end`
 	case err != nil || isAddress:
 		return "a resolver would not take it for a host's name"

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -14,6 +13,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/lazy"
 )
 
 const servicesField = diag.Field("services")
@@ -91,7 +91,7 @@ func inherited(own, run plan.Limits) plan.Limits {
 	}
 }
 
-var imageUser = regexp.MustCompile(`^\w[\w.-]{0,63}(:\w[\w.-]{0,63})?$`)
+var imageUser = lazy.Regexp(`^\w[\w.-]{0,63}(:\w[\w.-]{0,63})?$`)
 
 func (c *checker) role(f diag.Field, name string, in serviceFields) plan.Role {
 	r := plan.Role{
@@ -130,7 +130,7 @@ func (c *checker) role(f diag.Field, name string, in serviceFields) plan.Role {
 	}
 	if in.User != nil {
 		r.User = *in.User
-		if !imageUser.MatchString(r.User) {
+		if !imageUser().MatchString(r.User) {
 			c.report(c.src.AtValue(f.Key("user"), fmt.Sprintf("%q is not a user", r.User),
 				`write a name or a number, and perhaps a group, as in "postgres" or "999:999"`))
 		}

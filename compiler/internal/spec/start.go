@@ -31,7 +31,7 @@ func (c *checker) start(fields map[string]processFields) []plan.Process {
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		f := startField.Key(name)
 		in := fields[name]
-		if !serviceName.MatchString(name) { // It becomes part of a file's name.
+		if !serviceName().MatchString(name) { // It becomes part of a file's name.
 			c.report(c.src.AtLabel(f, fmt.Sprintf("%.130q cannot name a process", name),
 				`use at most 128 letters, digits, "_", "-" and ".", as in "web"`))
 		}

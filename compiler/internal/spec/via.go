@@ -14,6 +14,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/lazy"
 	"github.com/agentspec/agentspec/internal/base/text"
 )
 
@@ -177,13 +178,13 @@ func filled(fill *strings.Replacer, texts []string) (all []string) {
 
 // These are put into JSON and TOML as they are.
 var (
-	modelName   = regexp.MustCompile(`^(\w[\w.:/@+\[\]-]{0,255})?$`)
+	modelName   = lazy.Regexp(`^(\w[\w.:/@+\[\]-]{0,255})?$`)
 	gatewayPath = regexp.MustCompile(`^(/\w[\w.@:~-]*)*$`)
 )
 
 // gateway adds a gateway's host and key to settings, and returns its parameters with their values.
 func (c *checker) gateway(f diag.Field, in gatewayFields, settings *viaSettings) []string {
-	if !modelName.MatchString(in.Model) || in.Model == "" && settings.NeedsModel {
+	if !modelName().MatchString(in.Model) || in.Model == "" && settings.NeedsModel {
 		c.report(c.src.AtValue(f.Key("model"), "this agent needs the name of one of the gateway's models", `for example:  model: "qwen3-coder"`))
 	}
 	if with := settings.WithModel; with != nil && in.Model != "" {

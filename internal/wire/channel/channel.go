@@ -52,6 +52,8 @@ const (
 	HostsLoopback = "hosts-loopback"
 	// Flat says that it is an ordinary user already, who can make no user namespace and does not own the image.
 	Flat = "flat"
+	// HandsOver says that it has a line on which to hand its sockets to the runner.
+	HandsOver = "hands-over"
 	// OnDisk says that standard input is a disk that carries the channel.
 	OnDisk = "on-disk"
 )

@@ -3,6 +3,7 @@ package control
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -37,7 +38,7 @@ func (r fakeRun) Exec(e Exec) (ssh.Channel, <-chan *ssh.Request, error) {
 	return nil, nil, ErrNotRunning
 }
 
-func (r fakeRun) Dial(port uint16) (*channel.Stream, error) {
+func (r fakeRun) Dial(port uint16) (net.Conn, error) {
 	r.dials <- port
 	return nil, ErrNotRunning
 }

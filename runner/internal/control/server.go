@@ -58,7 +58,7 @@ type Run interface {
 	Refuse(id int) (wasHeld bool)
 	// Exec returns the command's channel, as the guest speaks it.
 	Exec(Exec) (ssh.Channel, <-chan *ssh.Request, error)
-	Dial(port uint16) (*channel.Stream, error)
+	Dial(port uint16) (net.Conn, error)
 	Console() *terminal.Console // nil unless it was started apart from any terminal
 }
 

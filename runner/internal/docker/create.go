@@ -5,21 +5,20 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	containerapi "github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/events"
 
+	"github.com/agentspec/agentspec/internal/base/lazy"
 	"github.com/agentspec/agentspec/runner/internal/docker/create"
 	"github.com/agentspec/agentspec/runner/internal/docker/logs"
 	"github.com/agentspec/agentspec/runner/internal/docker/mounts"
 )
 
-var containerName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{0,252}$`) })
+var containerName = lazy.Regexp(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{0,252}$`)
 
 func (e *engine) createContainer(x *exchange) error {
 	request, size, err := parseBody(x, create.Parse)

@@ -20,17 +20,21 @@ type Egress interface {
 	Lookup(name string) (ports []uint16)
 }
 
+// egressFor returns what serves a kind of connection, unless the guest may not ask for that.
+func egressFor(e Egress, kind string, destination []byte) (serve func(net.Conn), ok bool) {
+	var to channel.Destination
+	if kind == channel.DirectChannel && ssh.Unmarshal(destination, &to) == nil && to.Port <= math.MaxUint16 {
+		return func(conn net.Conn) { e.ServeDirect(conn, to.Host, uint16(to.Port)) }, true
+	}
+	return func(conn net.Conn) { e.ServeProxy(conn) }, kind == channel.ProxyChannel
+}
+
 // serveStreams accepts nothing from the guest but connections for e.
 func serveStreams(e Egress, channels <-chan ssh.NewChannel) {
 	open := make(chan struct{}, maxStreams)
 	for next := range channels {
-		var to channel.Destination
-		direct := false
-		if next.ChannelType() == channel.DirectChannel {
-			err := ssh.Unmarshal(next.ExtraData(), &to)
-			direct = err == nil && to.Port <= math.MaxUint16
-		}
-		if !direct && next.ChannelType() != channel.ProxyChannel || len(open) == maxStreams {
+		serve, ok := egressFor(e, next.ChannelType(), next.ExtraData())
+		if !ok || len(open) == maxStreams {
 			_ = next.Reject(ssh.Prohibited, "")
 			continue
 		}
@@ -41,11 +45,7 @@ func serveStreams(e Egress, channels <-chan ssh.NewChannel) {
 		open <- struct{}{}
 		go func() {
 			stream := channel.NewStream(ch, requests)
-			if direct {
-				e.ServeDirect(stream, to.Host, uint16(to.Port))
-			} else {
-				e.ServeProxy(stream)
-			}
+			serve(stream)
 			// A stream holds memory until both sides have closed it.
 			<-stream.Done()
 			<-stream.Closed()

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"errors"
 	"io"
+	"net"
 	"net/netip"
 	"sync"
 	"time"
@@ -15,7 +16,10 @@ import (
 )
 
 // A Guest is the far end of a sandbox's channel. All that comes from it is hostile.
-type Guest struct{ conn ssh.Conn }
+type Guest struct {
+	conn    ssh.Conn
+	sockets *sockets // nil unless it hands its sockets over
+}
 
 // Files has the guest carry out an order, and returns the stream that belongs to it.
 func (g Guest) Files(order channel.FileOrder) (io.ReadWriteCloser, error) {
@@ -28,13 +32,16 @@ func (g Guest) Files(order channel.FileOrder) (io.ReadWriteCloser, error) {
 }
 
 // Dial connects to a port of the sandbox's loopback.
-func (g Guest) Dial(port uint16) (*channel.Stream, error) { return g.DialAt(netip.Addr{}, port) }
+func (g Guest) Dial(port uint16) (net.Conn, error) { return g.DialAt(netip.Addr{}, port) }
 
 // DialAt is [Guest.Dial] for one address of the loopback. The zero address stands for 127.0.0.1, and then ::1.
-func (g Guest) DialAt(addr netip.Addr, port uint16) (*channel.Stream, error) {
+func (g Guest) DialAt(addr netip.Addr, port uint16) (net.Conn, error) {
 	to := channel.Destination{Port: uint32(port)}
 	if addr.IsValid() {
 		to.Host = addr.String()
+	}
+	if g.sockets != nil {
+		return g.sockets.dial(ssh.Marshal(to))
 	}
 	ch, requests, err := g.conn.OpenChannel(channel.PortChannel, ssh.Marshal(to))
 	if err != nil {

@@ -23,7 +23,7 @@ func Hold(ctx context.Context, job Job) (*Held, error) {
 	p := &runtime{Launch: job.Launch, tool: host.Tool{Dir: job.Dir, Env: job.Launch.HostEnv}}
 	h := &Held{gone: make(chan struct{}), finish: sync.OnceFunc(func() { p.finish(false) })}
 	err := start(ctx, p, job, func(conn ssh.Conn) error {
-		h.Guest = Guest{conn}
+		h.Guest = Guest{conn, p.sockets}
 		return nil
 	})
 	if err != nil {

@@ -42,13 +42,14 @@ func startProcess(cmd *exec.Cmd) (*process, error) {
 }
 
 // startCarrier starts a process whose standard input and output, with stdio, are the connection that it returns.
-func startCarrier(ctx context.Context, t host.Tool, args []string, said *host.Log, stdio bool) (*process, net.Conn, error) {
+func startCarrier(ctx context.Context, t host.Tool, args []string, said *host.Log, stdio bool, more []*os.File) (*process, net.Conn, error) {
 	ours, theirs, err := socketPair()
 	if err != nil {
 		return nil, nil, err
 	}
 	defer theirs.Close()
 	cmd := t.Command(context.WithoutCancel(ctx), args, said)
+	cmd.ExtraFiles = more
 	cmd.Stdout = said
 	if stdio {
 		cmd.Stdin = theirs

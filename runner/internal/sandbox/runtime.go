@@ -17,6 +17,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/host"
 	"github.com/agentspec/agentspec/internal/wire/channel"
+	"github.com/agentspec/agentspec/internal/wire/handover"
 	"github.com/agentspec/agentspec/internal/wire/mailbox"
 )
 
@@ -41,6 +42,7 @@ type runtime struct {
 	log  host.Log
 
 	conn    net.Conn
+	sockets *sockets // nil unless the guest hands its sockets over
 	main    *process // of Start; nil if that resumes
 	lasting []*process
 	ended   chan struct{}
@@ -69,7 +71,17 @@ func (r *runtime) start(ctx context.Context, notify func(string)) (err error) {
 		go r.keepCarrying(context.WithoutCancel(ctx), link)
 		return nil
 	}
-	r.main, r.conn, err = startCarrier(ctx, r.tool, r.Start, &r.log, r.Vsock == nil && !r.onDisk())
+	var more []*os.File
+	if r.HandsOver {
+		line, theirs, err := handover.NewPair()
+		if err != nil {
+			return err
+		}
+		defer theirs.Close()
+		r.sockets = newSockets(line)
+		more = append(more, theirs)
+	}
+	r.main, r.conn, err = startCarrier(ctx, r.tool, r.Start, &r.log, r.Vsock == nil && !r.onDisk(), more)
 	if err == nil {
 		r.ended = r.main.ended
 	}
@@ -233,6 +245,9 @@ func (r *runtime) askWhy(ctx context.Context) {
 func (r *runtime) finish(force bool) {
 	if r.conn != nil {
 		r.conn.Close()
+	}
+	if r.sockets != nil {
+		r.sockets.line.Close()
 	}
 	switch p := r.main; {
 	case p == nil:

@@ -83,7 +83,7 @@ func Run(ctx context.Context, job Job) (Outcome, error) {
 	}
 	running, ended := context.WithCancel(context.WithoutCancel(ctx))
 	defer ended()
-	job.Started(running, Guest{s.conn})
+	job.Started(running, Guest{s.conn, p.sockets})
 	var kept *transfers
 	if job.Files != nil {
 		kept = startTransfers(running, job.Files, s.conn)
@@ -119,7 +119,7 @@ func Run(ctx context.Context, job Job) (Outcome, error) {
 		defer func() { <-done }() // By then the channel is closed.
 		go func() {
 			defer close(done)
-			job.After(Guest{s.conn})
+			job.After(Guest{s.conn, p.sockets})
 		}()
 		_ = awaitTransfer(done, time.After(afterTimeout), job.Signals) // After finds that it was cut short.
 	}
@@ -203,6 +203,10 @@ func connect(ctx context.Context, p *runtime, job Job, begin func(ssh.Conn) erro
 	}
 	go serveLookups(job.Egress, requests)
 	go serveStreams(job.Egress, channels)
+	if p.sockets != nil {
+		go p.sockets.serve(job.Egress)
+	}
+	guest := Guest{conn, p.sockets}
 	var order bytes.Buffer
 	if err := channel.Write(&order, job.Preflight); err != nil {
 		return err
@@ -214,10 +218,10 @@ func connect(ctx context.Context, p *runtime, job Job, begin func(ssh.Conn) erro
 	inTime() // a large workspace takes as long as it takes, and so does prepare
 	err = job.Cleared(text.Clip(string(wrong), 1000))
 	if err == nil && job.Files != nil {
-		err = job.Files.Send(ctx, Guest{conn}.Files)
+		err = job.Files.Send(ctx, guest.Files)
 	}
 	if err == nil {
-		err = job.Before(ctx, Guest{conn})
+		err = job.Before(ctx, guest)
 	}
 	if err != nil {
 		return refusal{err}

@@ -46,7 +46,7 @@ func openSession(conn ssh.Conn, job Job) (*session, error) {
 		job.Start.Terminal = new(s.size())
 		job.Start.StderrApart = own != nil && !terminal.Is(own.Err)
 	}
-	ch, requests, err := Guest{conn}.Open(job.Start)
+	ch, requests, err := Guest{conn: conn}.Open(job.Start)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func openSession(conn ssh.Conn, job Job) (*session, error) {
 		in = s.terminal
 		out = s.terminal
 		if !job.Stdio.Clipboard { // Otherwise the sandbox could choose what the user pastes.
-			in = terminal.ForwardImages(in, Guest{conn}.keepImage(job.Start.Process))
+			in = terminal.ForwardImages(in, Guest{conn: conn}.keepImage(job.Start.Process))
 		}
 	}
 

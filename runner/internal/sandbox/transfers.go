@@ -51,7 +51,7 @@ func startTransfers(ctx context.Context, files Files, conn ssh.Conn) *transfers 
 			case <-time.After(pause):
 			}
 			began := time.Now()
-			c.Err = files.Transfer(ctx, Guest{conn}.Files, final)
+			c.Err = files.Transfer(ctx, Guest{conn: conn}.Files, final)
 			if c.Err == nil {
 				c.Kept = began
 			}

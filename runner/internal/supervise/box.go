@@ -48,7 +48,7 @@ func (b *box) job() sandbox.Job {
 }
 
 // dial connects to a port of the sandbox's loopback.
-func (b *box) dial(port uint16) (*channel.Stream, error) {
+func (b *box) dial(port uint16) (net.Conn, error) {
 	g := b.guest.Load()
 	if g == nil {
 		return nil, control.ErrNotRunning

@@ -3,6 +3,7 @@ package supervise
 import (
 	"context"
 	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,7 +13,6 @@ import (
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/internal/imagebuild"
 	"github.com/agentspec/agentspec/internal/secret"
-	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/runner/internal/control"
 	"github.com/agentspec/agentspec/runner/internal/service"
 	"github.com/agentspec/agentspec/runner/internal/state"
@@ -82,14 +82,14 @@ func (b *build) explainRebuild(l imagebuild.LayerJob) {
 // onlyStoppable is a run that has no sandbox yet, as its control socket sees it.
 type onlyStoppable struct{ stop func() }
 
-func (s onlyStoppable) Stop()                              { s.stop() }
-func (onlyStoppable) Checkpoint() error                    { return control.ErrNotRunning }
-func (onlyStoppable) KeepCheckpoint() error                { return control.ErrNotRunning }
-func (onlyStoppable) CountChanges() error                  { return control.ErrNotRunning }
-func (onlyStoppable) Cut(egress.Pattern)                   {}
-func (onlyStoppable) Refuse(int) bool                      { return false }
-func (onlyStoppable) Console() *terminal.Console           { return nil }
-func (onlyStoppable) Dial(uint16) (*channel.Stream, error) { return nil, control.ErrNotRunning }
+func (s onlyStoppable) Stop()                       { s.stop() }
+func (onlyStoppable) Checkpoint() error             { return control.ErrNotRunning }
+func (onlyStoppable) KeepCheckpoint() error         { return control.ErrNotRunning }
+func (onlyStoppable) CountChanges() error           { return control.ErrNotRunning }
+func (onlyStoppable) Cut(egress.Pattern)            {}
+func (onlyStoppable) Refuse(int) bool               { return false }
+func (onlyStoppable) Console() *terminal.Console    { return nil }
+func (onlyStoppable) Dial(uint16) (net.Conn, error) { return nil, control.ErrNotRunning }
 
 func (onlyStoppable) Exec(control.Exec) (ssh.Channel, <-chan *ssh.Request, error) {
 	return nil, nil, control.ErrNotRunning

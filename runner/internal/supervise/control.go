@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"os"
 	"slices"
 	"strings"
@@ -12,7 +13,6 @@ import (
 
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/debug"
-	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/runner/internal/control"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
@@ -99,12 +99,12 @@ type controlled struct {
 	checkpoint, keep, count func() error
 }
 
-func (c controlled) Checkpoint() error                         { return c.checkpoint() }
-func (c controlled) KeepCheckpoint() error                     { return c.keep() }
-func (c controlled) CountChanges() error                       { return c.count() }
-func (c controlled) Stop()                                     { c.run.stop() }
-func (c controlled) Console() *terminal.Console                { return c.run.console }
-func (c controlled) Dial(port uint16) (*channel.Stream, error) { return c.run.main.dial(port) }
+func (c controlled) Checkpoint() error                  { return c.checkpoint() }
+func (c controlled) KeepCheckpoint() error              { return c.keep() }
+func (c controlled) CountChanges() error                { return c.count() }
+func (c controlled) Stop()                              { c.run.stop() }
+func (c controlled) Console() *terminal.Console         { return c.run.console }
+func (c controlled) Dial(port uint16) (net.Conn, error) { return c.run.main.dial(port) }
 
 func (c controlled) Exec(e control.Exec) (ssh.Channel, <-chan *ssh.Request, error) {
 	if e.Service != "" {

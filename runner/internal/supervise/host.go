@@ -71,6 +71,7 @@ func (s Supervisor) hostFacts(ctx context.Context, job Job, repo git.Repo) (arti
 		Platform:     cmp.Or(job.Artifact.Run.Platform, engine.Platform, host.PlatformOf(t, job.Artifact.Run.Image)),
 		Programs:     map[string]string{},
 		Engine:       engine,
+		MaxOpen:      host.MaxOpen(),
 		Stream:       os.Getenv(streamVariable) == "1",
 		TempDir:      fsutil.RealPath("/tmp"),
 		Cgroups:      host.Local.Cgroups(os.Geteuid()),

@@ -13,6 +13,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/internal/wire/stage"
 	"github.com/agentspec/agentspec/targets/internal/family"
@@ -31,6 +32,9 @@ func (r runtime) bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, 
 	scope := r.delegate(config.Linux, h)
 	bindMounts(&config, a.Run, h, launch)
 	r.keepNoExec(config.Mounts, h, launch)
+	if r == gvisor {
+		shareHostMounts(&config)
+	}
 
 	var steps []string
 	if h.Standalone != nil {
@@ -51,6 +55,11 @@ func (r runtime) bind(a *artifact.Artifact, h artifact.Host) (*artifact.Launch, 
 	}
 
 	launch.Commands = r.commands(h.Program(r.program), h.ID, r.flags(h, config.Linux.Resources != nil)...)
+	if r != gvisor && h.Standalone == nil { // The guest is on the host's kernel, so the runner can use its sockets.
+		launch.HandsOver = true
+		launch.Start = slices.Insert(launch.Start, len(launch.Start)-1, "--preserve-fds=1")
+		config.Process.Args = append(config.Process.Args, channel.HandsOver)
+	}
 	launch.Start = slices.Concat(scope, inStage(h, steps, launch.Start))
 	steps = slices.DeleteFunc(steps, func(step string) bool {
 		return step == stage.OverlayRoot || strings.HasPrefix(step, stage.OverlayOption)
@@ -102,6 +111,9 @@ func (r runtime) flags(h artifact.Host, cgroup bool) []string {
 	}
 	if !cgroup && r == gvisor {
 		flags = append(flags, "--ignore-cgroups")
+	}
+	if r == gvisor && h.Standalone == nil {
+		flags = append(flags, exclusiveMounts, rememberedFiles(h.MaxOpen))
 	}
 	if !cgroup && r == crun {
 		flags = append(flags, "--cgroup-manager=disabled")

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 
 	"github.com/agentspec/agentspec/internal/wire/channel"
+	"github.com/agentspec/agentspec/internal/wire/handover"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
@@ -30,6 +31,7 @@ var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 // tells which name was meant.
 type network struct {
 	runner    ssh.Conn
+	line      *handover.Line // if it is set, the runner gets each socket itself
 	addresses map[string]netip.Addr
 	last      netip.Addr
 	listening map[netip.AddrPort]bool
@@ -42,7 +44,7 @@ func (g *guest) serveNetwork(runner ssh.Conn) error {
 		return nil
 	}
 	n := &network{
-		runner: runner, addresses: map[string]netip.Addr{}, last: namesRange.Addr(),
+		runner: runner, line: g.line, addresses: map[string]netip.Addr{}, last: namesRange.Addr(),
 		listening: map[netip.AddrPort]bool{},
 	}
 	g.network = n
@@ -87,6 +89,11 @@ func (n *network) accept(listener *net.TCPListener, kind string, destination []b
 }
 
 func (n *network) forward(conn *net.TCPConn, kind string, destination []byte) {
+	// If too many are on their way, the kernel refuses, and the channel carries this one.
+	if n.line != nil && n.line.Send(handover.Message{Kind: kind, Destination: destination}, conn) == nil {
+		conn.Close()
+		return
+	}
 	ch, requests, err := n.runner.OpenChannel(kind, destination)
 	if err != nil {
 		_ = conn.SetLinger(0) // a reset, so that the client does not take it for an empty reply

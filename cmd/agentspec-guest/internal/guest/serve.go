@@ -16,6 +16,7 @@ import (
 
 	"github.com/agentspec/agentspec/cmd/agentspec-guest/internal/addresses"
 	"github.com/agentspec/agentspec/internal/wire/channel"
+	"github.com/agentspec/agentspec/internal/wire/handover"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/internal/wire/mailbox"
 	"github.com/agentspec/agentspec/internal/wire/tree"
@@ -31,6 +32,7 @@ type guest struct {
 	confined  bool // it is hosted, and can signal no process but the sandbox's
 	oldGVisor bool // see [isOldGVisor]
 	children  *children
+	line      *handover.Line // nil unless it hands its sockets to the runner
 	started   background
 	tty       ttyLink
 	network   *network // nil until the first command, and on the host's loopback
@@ -57,6 +59,14 @@ func newGuest(args []string) (*guest, error) {
 		if err := addresses.Configure(); err != nil {
 			return nil, fmt.Errorf("cannot give up CAP_NET_ADMIN: %w", err)
 		}
+	}
+	if slices.Contains(args, channel.HandsOver) {
+		line, err := handover.Open(handover.Descriptor)
+		if err != nil {
+			return nil, fmt.Errorf("the runtime has not passed on the line for sockets: %w", err)
+		}
+		g.line = &line
+		go serveDials(line)
 	}
 	// Catching signals, unlike ignoring them, is not inherited.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGPIPE, unix.SIGABRT)

@@ -1,12 +1,13 @@
 package importer
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/agentspec/agentspec/internal/base/lazy"
 )
 
 // keepAlive matches the commands whose only job is to keep a container running.
-var keepAlive = regexp.MustCompile(`sleep (infinity|inf|\d{3,})|tail -[fF] /dev/null|while (sleep|true|:)`)
+var keepAlive = lazy.Regexp(`sleep (infinity|inf|\d{3,})|tail -[fF] /dev/null|while (sleep|true|:)`)
 
 func (im *importer) writeCommand(m moves) {
 	line := strings.Join(im.command, " ")
@@ -20,7 +21,7 @@ func (im *importer) writeCommand(m moves) {
 			"write the program and its arguments in  command: [...]",
 		})
 		return
-	case keepAlive.MatchString(line):
+	case keepAlive().MatchString(line):
 		im.command = im.shell()
 		im.omit("command", forEngine)
 	case !im.checkLiteral(setting, line):

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -19,6 +18,7 @@ import (
 
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/lazy"
 	"github.com/agentspec/agentspec/internal/base/text"
 )
 
@@ -138,7 +138,7 @@ func (im *importer) loadProject(ctx context.Context, files []string) (p *project
 		model, err = loadModel(ctx, details, scan, false)
 	}
 	if err != nil {
-		if start := envFileError.FindString(err.Error()); start != "" { // the rest quotes the line, which may hold a secret
+		if start := envFileError().FindString(err.Error()); start != "" { // the rest quotes the line, which may hold a secret
 			return nil, advice.Errorf("save the env file of an include as UTF-8", "%s", im.shown(start))
 		}
 		return nil, errors.New(text.Clip(im.shown(scan.stage.restoreNames(err.Error())), 1000))
@@ -152,7 +152,7 @@ func (im *importer) loadProject(ctx context.Context, files []string) (p *project
 	return p, nil
 }
 
-var envFileError = regexp.MustCompile(`failed to read [^:]*: line \d+`)
+var envFileError = lazy.Regexp(`failed to read [^:]*: line \d+`)
 
 func loadModel(ctx context.Context, details types.ConfigDetails, scan *prescan, validate bool) (model map[string]any, err error) {
 	logrus.SetOutput(io.Discard) // compose-go warns there of what no spec is affected by

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/internal/draft"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/lazy"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
@@ -90,7 +90,7 @@ func (im *importer) writeEnv(m moves) {
 func (im *importer) extendPath(value string) bool {
 	dirs := strings.Split(value, ":")
 	for i, dir := range dirs {
-		dirs[i] = homeVariable.ReplaceAllString(strings.Replace(formatReferences(dir), "${PATH}", plan.OwnPath, 1), "~/")
+		dirs[i] = homeVariable().ReplaceAllString(strings.Replace(formatReferences(dir), "${PATH}", plan.OwnPath, 1), "~/")
 	}
 	if !slices.Contains(dirs, plan.OwnPath) {
 		return false
@@ -104,10 +104,10 @@ func (im *importer) extendPath(value string) bool {
 	return true
 }
 
-var homeVariable = regexp.MustCompile(`^(\$HOME|\$\{HOME\})/`)
+var homeVariable = lazy.Regexp(`^(\$HOME|\$\{HOME\})/`)
 
 // readsFile matches the variables for which the official images also take NAME_FILE.
-var readsFile = regexp.MustCompile(`^(POSTGRES|MYSQL|MARIADB|MONGO_INITDB)(_ROOT)?_(USER|USERNAME|PASSWORD|DB|DATABASE)$`)
+var readsFile = lazy.Regexp(`^(POSTGRES|MYSQL|MARIADB|MONGO_INITDB)(_ROOT)?_(USER|USERNAME|PASSWORD|DB|DATABASE)$`)
 
 // dotenvOf returns the env file that sets a reference, as the spec names it.
 func (im *importer) dotenvOf(r reference) (string, bool) {
@@ -131,7 +131,7 @@ func (im *importer) writeSecret(secrets *draft.Field, name, value string) {
 			refusal{"a secret cannot be put together from others", "export each on the host, as the comment beside it says"})
 	case inEnvFile && r.name == name:
 		f.At("from", "dotenv").Set(file)
-	case inEnvFile && im.owner != "" && readsFile.MatchString(name) && secrets.At(r.name, "file").Empty():
+	case inEnvFile && im.owner != "" && readsFile().MatchString(name) && secrets.At(r.name, "file").Empty():
 		// A secret has the name of its variable in the env file, but this server can be given a file of any name.
 		target := path.Join(inside.SecretsDir, r.name)
 		im.writeSecret(secrets, r.name, value)

@@ -8,20 +8,20 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/dotenv"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/lazy"
 	"github.com/agentspec/agentspec/internal/base/text"
 )
 
 var (
-	credentialName = regexp.MustCompile(`(?i)secret|token|passw|credential|(^|_)(key|pass|pwd|apikey)($|_)`)
-	lineNumber     = regexp.MustCompile(`^line \d+`)
-	assignment     = regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_][A-Za-z0-9_]*)[ \t]*=(.*)$`)
+	credentialName = lazy.Regexp(`(?i)secret|token|passw|credential|(^|_)(key|pass|pwd|apikey)($|_)`)
+	lineNumber     = lazy.Regexp(`^line \d+`)
+	assignment     = lazy.Regexp(`(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_][A-Za-z0-9_]*)[ \t]*=(.*)$`)
 )
 
 // readEnvFile returns the variables of an env file, with references in place of
@@ -42,14 +42,14 @@ func (im *importer) readEnvFile(ctx context.Context, file string, raw bool, oute
 	if err != nil {
 		// The parser's own message quotes the line, which may hold a secret.
 		return nil, advice.Errorf("write each line as NAME=VALUE, and close its quotes",
-			"%s is not an env file: %s cannot be read", im.shownPath(file), cmp.Or(lineNumber.FindString(err.Error()), "a value"))
+			"%s is not an env file: %s cannot be read", im.shownPath(file), cmp.Or(lineNumber().FindString(err.Error()), "a value"))
 	}
 	untracked := !private && im.files.untracked(ctx, file)
 	if private || untracked {
 		im.keepAssigned(file, data, values)
 	}
 	for name, value := range values {
-		if private && !im.isAsInExample(name, value) || untracked && credentialName.MatchString(name) && len(references(value)) == 0 {
+		if private && !im.isAsInExample(name, value) || untracked && credentialName().MatchString(name) && len(references(value)) == 0 {
 			values[name] = im.files.hide(file, name, value)
 		}
 	}
@@ -60,7 +60,7 @@ func (im *importer) readEnvFile(ctx context.Context, file string, raw bool, oute
 // no env file at all, and a line of a key or a lone token would otherwise reach the spec as a name.
 func (im *importer) keepAssigned(file string, data []byte, values map[string]string) {
 	assigned := map[string]bool{}
-	for _, line := range assignment.FindAllSubmatch(data, -1) {
+	for _, line := range assignment().FindAllSubmatch(data, -1) {
 		name := string(line[1])
 		value := strings.TrimSpace(string(line[2]))
 		// The last line of base64 or base32 looks like a name with no value, or with only "=" in its value.

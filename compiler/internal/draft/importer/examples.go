@@ -34,7 +34,7 @@ func (im *importer) readExample(ctx context.Context, example, file string, outer
 		return nil, err
 	}
 	for name, value := range values {
-		if value == "" && credentialName.MatchString(name) {
+		if value == "" && credentialName().MatchString(name) {
 			values[name] = im.files.hide(file, name, "")
 		}
 	}
@@ -69,7 +69,7 @@ func (im *importer) example(name string) string {
 // isAsInExample reports whether a variable of a private file is a plain setting that the repository shows anyway.
 // As a secret, a value such as "development" would mark every change that has that word.
 func (im *importer) isAsInExample(name, value string) bool {
-	mayBeLogin := credentialName.MatchString(name) || strings.Contains(value, "@")
+	mayBeLogin := credentialName().MatchString(name) || strings.Contains(value, "@")
 	return value != "" && value == im.example(name) && !mayBeLogin
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/internal/draft"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/lazy"
 	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 )
@@ -37,7 +38,7 @@ func shellLine(args []string) string {
 
 var (
 	// sudo is seldom needed: setup is root, and the command owns the image's files.
-	sudo = regexp.MustCompile(`(^|&&|\|\||[;|(\n])(\s*)sudo(?: +-[EHn]+| +-u +[\w$-]+)* +([^-\s])`)
+	sudo = lazy.Regexp(`(^|&&|\|\||[;|(\n])(\s*)sudo(?: +-[EHn]+| +-u +[\w$-]+)* +([^-\s])`)
 
 	// systemInstall matches a first command that needs root and nothing of the workspace.
 	systemInstall = regexp.MustCompile(`^\s*((?:(?:export +)?DEBIAN_FRONTEND=\w+ +(?:&& *)?)?` +
@@ -48,8 +49,8 @@ var (
 		`flask( \S+ \S+)? run|streamlit run|(jekyll|mkdocs|ng|hugo|artisan) serve[r]?|http\.server|` +
 		`(uvicorn|gunicorn) \S+:\S+|jupyter[ -](lab|notebook)|sleep infinity|tail -f)(\s|$)`)
 
-	engineCommand = regexp.MustCompile(`(^|&&|[;|\n])\s*(docker|docker-compose|podman|minikube|kind) `)
-	scriptName    = regexp.MustCompile(`[\w./-]*(/[\w.-]+|\.(ba)?sh)\b`)
+	engineCommand = lazy.Regexp(`(^|&&|[;|\n])\s*(docker|docker-compose|podman|minikube|kind) `)
+	scriptName    = lazy.Regexp(`[\w./-]*(/[\w.-]+|\.(ba)?sh)\b`)
 )
 
 // clients tells the preset that a command needs by the programs that it names. "" is the image's distribution.
@@ -75,10 +76,10 @@ func (im *importer) writeHooks(m moves) {
 	}
 	var migrations, started []hook
 	for _, h := range im.hooks {
-		line := sudo.ReplaceAllString(m.apply(h.line), "$1$2$3")
+		line := sudo().ReplaceAllString(m.apply(h.line), "$1$2$3")
 		switch own := m.apply(h.line); {
 		case line == own:
-		case h.startsEachTime() && !installs.MatchString(own) && !systemInstall.MatchString(line) && !strings.Contains(own, " -u "):
+		case h.startsEachTime() && !installs().MatchString(own) && !systemInstall.MatchString(line) && !strings.Contains(own, " -u "):
 			line = own // It may start a system's service, which insists on root.
 			im.d.At("sudo").SetCUE("true").Comment = "For " + h.setting + ". It gives root in the sandbox alone."
 		default:
@@ -92,10 +93,10 @@ func (im *importer) writeHooks(m moves) {
 		case slices.ContainsFunc(references(line), func(r reference) bool { return r.kind == placeholder }):
 			im.checkLiteral(setting, line)
 			continue
-		case engineCommand.MatchString(line) && len(im.engineSettings) > 0:
+		case engineCommand().MatchString(line) && len(im.engineSettings) > 0:
 			im.omit(setting, engineHook)
 			continue
-		case engineCommand.MatchString(line):
+		case engineCommand().MatchString(line):
 			im.omit(setting, dockerSocket)
 			continue
 		}
@@ -128,7 +129,7 @@ func (im *importer) writeHooks(m moves) {
 		case migration != "":
 			im.addLine("prepare", h.setting, inDir(before))
 			migrations = append(migrations, hook{h.setting, inDir(migration)})
-		case h.startsEachTime() && !installs.MatchString(line), lasts:
+		case h.startsEachTime() && !installs().MatchString(line), lasts:
 			// What fetches packages stays in prepare, which has the egress for it.
 			started = append(started, hook{h.setting, inDir(line)})
 		default:
@@ -163,7 +164,7 @@ func (im *importer) addLine(phase, setting, line string) {
 	}
 	item.Origin = setting
 	item.Remark = setting
-	for _, name := range scriptName.FindAllString(line, 8) {
+	for _, name := range scriptName().FindAllString(line, 8) {
 		file := filepath.Join(im.root, strings.TrimPrefix(name, inside.Workspace))
 		if fsutil.Within(fsutil.RealPath(file), im.root) {
 			script, _ := im.readText(file)

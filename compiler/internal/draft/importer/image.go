@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/lazy"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
@@ -59,8 +60,8 @@ func (im *importer) writeImage() error {
 }
 
 var (
-	baseLine    = regexp.MustCompile(`(?im)^\s*(FROM|ARG)\s.*$`)
-	ubuntuWords = regexp.MustCompile(`ubuntu|focal|jammy|noble|resolute|devcontainers/universal|nvidia/cuda|\bros:|temurin`)
+	baseLine    = lazy.Regexp(`(?im)^\s*(FROM|ARG)\s.*$`)
+	ubuntuWords = lazy.Regexp(`ubuntu|focal|jammy|noble|resolute|devcontainers/universal|nvidia/cuda|\bros:|temurin`)
 	debianWords = regexp.MustCompile(`debian|buster|bullseye|bookworm|trixie|devcontainers/|` +
 		`\b(golang|node|python|ruby|rust|php)\b`)
 )
@@ -70,13 +71,13 @@ func (im *importer) distribution() (preset string, sure bool) {
 	names := im.image
 	if im.build != nil {
 		data, _ := im.readText(im.build.dockerfile)
-		names = strings.Join(slices.AppendSeq(baseLine.FindAllString(string(data), -1), maps.Values(im.build.args)), " ")
+		names = strings.Join(slices.AppendSeq(baseLine().FindAllString(string(data), -1), maps.Values(im.build.args)), " ")
 	}
 	names = strings.ToLower(names)
 	switch {
 	case strings.Contains(names, "alpine"):
 		return "alpine", true
-	case ubuntuWords.MatchString(names):
+	case ubuntuWords().MatchString(names):
 		return "ubuntu", true
 	}
 	return "debian", debianWords.MatchString(names)

@@ -240,7 +240,7 @@ func (im *importer) shown(s string) string {
 // relativeToParent rewrites the paths in s that lie in the workspace's parent to start with "..".
 // It does not if the parent is a directory that every machine has.
 func (im *importer) relativeToParent(s string) string {
-	if parent := filepath.Dir(im.root); parent != im.Home && strings.Count(parent, "/") > 1 && !systemFiles.MatchString(parent) {
+	if parent := filepath.Dir(im.root); parent != im.Home && strings.Count(parent, "/") > 1 && !systemFiles().MatchString(parent) {
 		return replacePath(s, parent, "..")
 	}
 	return s

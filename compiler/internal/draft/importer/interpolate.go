@@ -3,13 +3,13 @@ package importer
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/interpolation"
 	"github.com/compose-spec/compose-go/v2/template"
 	"github.com/compose-spec/compose-go/v2/tree"
 
+	"github.com/agentspec/agentspec/internal/base/lazy"
 	"github.com/agentspec/agentspec/internal/base/text"
 )
 
@@ -77,7 +77,7 @@ func (in *interpolator) port(s string) (any, error) {
 	return s, nil
 }
 
-var composeVariable = regexp.MustCompile(`^([A-Za-z_][A-Za-z0-9_]*)(:?[-+?])?`)
+var composeVariable = lazy.Regexp(`^([A-Za-z_][A-Za-z0-9_]*)(:?[-+?])?`)
 
 const maxNesting = 32
 
@@ -88,7 +88,7 @@ func (in *interpolator) expand(s string, forEnv bool, depth int) (string, error)
 	for {
 		before, rest, found := strings.Cut(s, "$")
 		b.WriteString(before)
-		name := composeVariable.FindStringSubmatch(rest)
+		name := composeVariable().FindStringSubmatch(rest)
 		switch {
 		case !found:
 			return b.String(), nil
@@ -96,7 +96,7 @@ func (in *interpolator) expand(s string, forEnv bool, depth int) (string, error)
 			return "", errors.New("its variables expand to too much")
 		case strings.HasPrefix(rest, "{"):
 			end := closingBrace(rest)
-			name = composeVariable.FindStringSubmatch(rest[1:])
+			name = composeVariable().FindStringSubmatch(rest[1:])
 			if strings.HasPrefix(rest, "{templateOption:") && end > 0 {
 				b.WriteString(reference{kind: placeholder, name: rest[len("{templateOption:"):end]}.String())
 				s = rest[end+1:]

@@ -15,6 +15,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/internal/draft"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/lazy"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
@@ -128,7 +129,7 @@ func (im *importer) moves() moves {
 	return found
 }
 
-var containerHome = regexp.MustCompile(`^(/root|/home/[^/]+)/`)
+var containerHome = lazy.Regexp(`^(/root|/home/[^/]+)/`)
 
 // target returns a mount's path in the sandbox, whose home is not the container's.
 func (im *importer) target(m mount, moved moves) string {
@@ -136,7 +137,7 @@ func (im *importer) target(m mount, moved moves) string {
 	if !im.sharesCode(m) {
 		p = moved.apply(p)
 	}
-	home := containerHome.FindString(p)
+	home := containerHome().FindString(p)
 	if home == "" || slices.ContainsFunc(im.env, func(v variable) bool { return strings.Contains(v.value, home) }) {
 		return p
 	}
@@ -229,35 +230,35 @@ func (im *importer) writeBind(ctx context.Context, setting, target string, m mou
 }
 
 var (
-	engineSocket = regexp.MustCompile(`(docker|podman|containerd|crio)[^/]*\.sock|^/var/lib/(docker|containers)\b|docker_engine`)
-	desktopFiles = regexp.MustCompile(`\.X11-unix|\.Xauthority|wslg|wayland|pulse|/dbus`)
-	sshFiles     = regexp.MustCompile(`(^|/)\.ssh(/|$)|SSH_AUTH_SOCK|ssh-auth\.sock|ssh-agent`)
+	engineSocket = lazy.Regexp(`(docker|podman|containerd|crio)[^/]*\.sock|^/var/lib/(docker|containers)\b|docker_engine`)
+	desktopFiles = lazy.Regexp(`\.X11-unix|\.Xauthority|wslg|wayland|pulse|/dbus`)
+	sshFiles     = lazy.Regexp(`(^|/)\.ssh(/|$)|SSH_AUTH_SOCK|ssh-auth\.sock|ssh-agent`)
 	loginFiles   = regexp.MustCompile(`/\.(aws|azure|kube|minikube|docker|gnupg|netrc|npmrc|pypirc|git-credentials|` +
 		`config|claude|claude\.json|codex|gemini)(/|$)`)
-	anyHome     = regexp.MustCompile(`^~|^(/root|/home|/Users)(/|$)`)
-	systemFiles = regexp.MustCompile(`^/(etc|usr|lib|lib64|bin|sbin|boot|proc|sys|run|var/(run|lib|log))(/|$)|^/(var|tmp)?$`)
+	anyHome     = lazy.Regexp(`^~|^(/root|/home|/Users)(/|$)`)
+	systemFiles = lazy.Regexp(`^/(etc|usr|lib|lib64|bin|sbin|boot|proc|sys|run|var/(run|lib|log))(/|$)|^/(var|tmp)?$`)
 )
 
 // forbiddenSource says why a source is never carried over, whatever the container does with it.
 func (im *importer) forbiddenSource(source string, within bool, asMount string) (refusal, bool) {
-	inHome := anyHome.MatchString(source) || im.Home != "" && (fsutil.Within(source, im.Home) || fsutil.Within(im.Home, source))
+	inHome := anyHome().MatchString(source) || im.Home != "" && (fsutil.Within(source, im.Home) || fsutil.Within(im.Home, source))
 	if within {
 		return refusal{}, false
 	}
 	// What lies beside the workspace is judged by its own name, not by where the clone happens to be.
 	name := im.relativeToParent(formatReferences(source))
 	switch {
-	case engineSocket.MatchString(name):
+	case engineSocket().MatchString(name):
 		return dockerSocket, true
-	case sshFiles.MatchString(name):
+	case sshFiles().MatchString(name):
 		return sshKeys, true
-	case desktopFiles.MatchString(name):
+	case desktopFiles().MatchString(name):
 		return desktop, true
 	case fsutil.Within(name, "/dev"):
 		return devices, true
 	case name == "/etc/localtime" || name == "/etc/timezone":
 		return refusal{"it is a file of the host's system", `env: TZ: "Europe/Paris"`}, true
-	case systemFiles.MatchString(name):
+	case systemFiles().MatchString(name):
 		return refusal{"it is part of the host's system", "install what is needed in the image, or in  setup: run: [...]"}, true
 	case loginFiles.MatchString(name):
 		return refusal{

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/internal/draft"
 	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/lazy"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
@@ -170,14 +170,14 @@ func (n *neighbour) write(ctx context.Context) {
 func (n *neighbour) setting(name string) string { return n.shown(name) + " (" + n.owner + ")" }
 
 // needsNoEntrypoint matches the programs that work as well when the image's entrypoint does not know them by name.
-var needsNoEntrypoint = regexp.MustCompile(`^(sh|bash|redis-server|valkey-server)$`)
+var needsNoEntrypoint = lazy.Regexp(`^(sh|bash|redis-server|valkey-server)$`)
 
 func (n *neighbour) writeProcess(moved moves) {
 	open := len(references(strings.Join(slices.Concat(n.entrypoint, n.command), " "))) > 0
 	switch {
 	case open && n.entrypoint != nil: // One shell has to expand both.
 		n.writeWords("entrypoint", slices.Concat(n.entrypoint, n.command), moved)
-	case open && !needsNoEntrypoint.MatchString(path.Base(n.command[0])):
+	case open && !needsNoEntrypoint().MatchString(path.Base(n.command[0])):
 		n.checkLiteral("command "+strings.Join(n.command, " "), strings.Join(n.command, " "))
 	default:
 		if n.entrypoint != nil {
@@ -221,16 +221,16 @@ func (n *neighbour) writeWords(field string, words []string, moved moves) {
 
 var (
 	// rootImage matches the images that start a supervisor of several users. Those of the usual databases need no root.
-	rootImage   = regexp.MustCompile(`(^|/)(linuxserver|localstack|docker-mailserver|gitlab|osixia)/`)
-	rootCommand = regexp.MustCompile(`(^|[\s;&|(])(chown|gosu|su-exec|apt-get|apk) `)
-	rootUser    = regexp.MustCompile(`^(root|0)(:|$)`)
+	rootImage   = lazy.Regexp(`(^|/)(linuxserver|localstack|docker-mailserver|gitlab|osixia)/`)
+	rootCommand = lazy.Regexp(`(^|[\s;&|(])(chown|gosu|su-exec|apt-get|apk) `)
+	rootUser    = lazy.Regexp(`^(root|0)(:|$)`)
 )
 
 func (n *neighbour) writeUser() {
 	line := strings.Join(slices.Concat(n.entrypoint, n.command), " ")
 	var f *draft.Field
 	switch {
-	case rootUser.MatchString(n.user), n.user == "" && (rootImage.MatchString(n.image) || rootCommand.MatchString(line)):
+	case rootUser().MatchString(n.user), n.user == "" && (rootImage().MatchString(n.image) || rootCommand().MatchString(line)):
 		f = n.out.At("root").SetCUE("true")
 	case len(references(n.user)) > 0: // It is the user's own id, which a service has on the host in any case.
 		n.omit("user "+n.user, otherUser)

@@ -3,16 +3,17 @@ package importer
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/agentspec/agentspec/internal/base/lazy"
 )
 
 // besideConsole holds the usual ports of servers that have a console too, which is often the only port that is published.
 var besideConsole = []int{1025, 4222, 5672, 7687, 9000}
 
-var portOption = regexp.MustCompile(`(?:^| )(?:-p |--port[ =]|-c port=|--listen-addr=\S*:)(\d+)\b`)
+var portOption = lazy.Regexp(`(?:^| )(?:-p |--port[ =]|-c port=|--listen-addr=\S*:)(\d+)\b`)
 
 // ownPort returns the port that a well-known server is told to use, or else its usual one.
 func (n *neighbour) ownPort() int {
@@ -20,7 +21,7 @@ func (n *neighbour) ownPort() int {
 	if value, set := n.lookupEnv("MYSQL_TCP_PORT"); set {
 		written = value
 	}
-	if found := portOption.FindStringSubmatch(strings.Join(n.command, " ")); found != nil {
+	if found := portOption().FindStringSubmatch(strings.Join(n.command, " ")); found != nil {
 		written = found[1]
 	}
 	if port, err := strconv.Atoi(formatReferences(written)); err == nil && (n.usual != 0 || strings.Contains(n.image, "cockroach")) {
@@ -121,7 +122,7 @@ func (n *neighbour) listen(written string) bool {
 }
 
 // hostAndPort matches "db:5432", but not a user and a password, which "@" follows.
-var hostAndPort = regexp.MustCompile(`([\w.-]+):(\d{2,5})(?:$|[^\w@.:-])`)
+var hostAndPort = lazy.Regexp(`([\w.-]+):(\d{2,5})(?:$|[^\w@.:-])`)
 
 // addMentionedPorts adds the ports at which variables say that the service is. In Compose, those need no declaration.
 func (n *neighbour) addMentionedPorts(variables []variable) {
@@ -134,7 +135,7 @@ func (n *neighbour) addMentionedPorts(variables []variable) {
 	var mentioned []string
 	for _, v := range variables {
 		value := formatReferences(v.value)
-		for _, found := range hostAndPort.FindAllStringSubmatch(value, -1) {
+		for _, found := range hostAndPort().FindAllStringSubmatch(value, -1) {
 			if isOwn(found[1]) {
 				mentioned = append(mentioned, found[2])
 			}

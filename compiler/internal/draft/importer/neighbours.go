@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/internal/draft"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/lazy"
 )
 
 // dependencies returns the condition on which a service waits for each other.
@@ -75,7 +75,7 @@ func (im *importer) withDependencies(p *project, names ...string) map[string]boo
 	return started
 }
 
-var taskName = regexp.MustCompile(`(?i)(^|[_.-])(init|setup|bootstrap|migrat|seed|create|prestart|flyway|liquibase)`)
+var taskName = lazy.Regexp(`(?i)(^|[_.-])(init|setup|bootstrap|migrat|seed|create|prestart|flyway|liquibase)`)
 
 // isTask reports whether a service is meant to end: another waits for that, or it serves nothing and its name says so.
 func (p *project) isTask(name string) bool {
@@ -87,7 +87,7 @@ func (p *project) isTask(name string) bool {
 	service := p.services[name]
 	restart := valueText(service["restart"])
 	serves := service["ports"] != nil || service["expose"] != nil || service["healthcheck"] != nil
-	endsByItself := taskName.MatchString(name) && restart != "always" && restart != "unless-stopped"
+	endsByItself := taskName().MatchString(name) && restart != "always" && restart != "unless-stopped"
 	return !serves && endsByItself
 }
 
@@ -138,7 +138,7 @@ func (im *importer) whyLeftOut(p *project, name string, started, needed bool) (r
 	mounts := serviceMounts(service)
 	deploy, _ := service["deploy"].(map[string]any)
 	_, callsContainer := dependencies(service)[im.Service]
-	usesEngine := slices.ContainsFunc(mounts, func(m mount) bool { return engineSocket.MatchString(m.source) })
+	usesEngine := slices.ContainsFunc(mounts, func(m mount) bool { return engineSocket().MatchString(m.source) })
 	editsCode := slices.ContainsFunc(mounts, func(m mount) bool { return im.holdsWorkspace(m) && !m.readOnly })
 	isCopy := service["build"] != nil && reflect.DeepEqual(service["build"], p.services[im.Service]["build"])
 	editsCode = editsCode || isCopy && slices.ContainsFunc(mounts, im.sharesCode)

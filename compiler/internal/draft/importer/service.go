@@ -7,13 +7,13 @@ import (
 	"maps"
 	"path"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/mattn/go-shellwords"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/lazy"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 )
 
@@ -189,7 +189,7 @@ func serviceMounts(service map[string]any) (mounts []mount) {
 	return mounts
 }
 
-var notInName = regexp.MustCompile(`[^A-Za-z0-9_]`)
+var notInName = lazy.Regexp(`[^A-Za-z0-9_]`)
 
 // serviceFiles reads the secrets and configs that a service uses.
 func (im *importer) serviceFiles(p *project, s settings) {
@@ -219,7 +219,7 @@ func (im *importer) serviceFiles(p *project, s settings) {
 			im.omit(setting+" from "+im.shownPath(file), refusal{"the file is outside the workspace", instead})
 			continue
 		}
-		name = strings.ToUpper(notInName.ReplaceAllString(name, "_"))
+		name = strings.ToUpper(notInName().ReplaceAllString(name, "_"))
 		for _, taken := im.lookupEnv(name); taken || !im.out.At("secrets", name).Empty(); _, taken = im.lookupEnv(name) {
 			name += "_SECRET"
 		}

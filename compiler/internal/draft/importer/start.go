@@ -8,6 +8,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/internal/draft"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/lazy"
 )
 
 // shellEnvFor returns what a userEnvProbe asks for, which may be nothing.
@@ -33,19 +34,19 @@ func (im *importer) writeShellEnv(f *draft.Field) {
 var (
 	usesDatabase = regexp.MustCompile(`migrat|seed|\bdb:\w|\b(db (push|reset|upgrade)|psql|createdb|mysql|redis-cli|pg_isready|` +
 		`alembic upgrade|diesel (setup|database)|sqlx database|ecto\.(setup|create)|wait-for)`)
-	installs = regexp.MustCompile(`\b(install|add|i|get) `)
+	installs = lazy.Regexp(`\b(install|add|i|get) `)
 
 	// keepsState matches the start of a line that cannot be cut off from its end.
 	keepsState = regexp.MustCompile("['\"`(){}|]|(^|[\\s&;])(cd|export|source|\\.|if|for|while|until|case) ")
-	separator  = regexp.MustCompile(`&&|[;\n]`)
+	separator  = lazy.Regexp(`&&|[;\n]`)
 )
 
 // splitAtServices cuts a line before its first command that seems to need a service, which prepare cannot reach.
 func splitAtServices(line string) (before, rest string) {
 	from := 0
 	end := 0
-	for _, at := range append(separator.FindAllStringIndex(line, -1), []int{len(line), len(line)}) {
-		if command := line[from:at[0]]; usesDatabase.MatchString(command) && !installs.MatchString(command) {
+	for _, at := range append(separator().FindAllStringIndex(line, -1), []int{len(line), len(line)}) {
+		if command := line[from:at[0]]; usesDatabase.MatchString(command) && !installs().MatchString(command) {
 			if keepsState.MatchString(line[:end]) {
 				return "", line
 			}
@@ -82,7 +83,7 @@ func (im *importer) writeStart(migrations, others []hook) {
 		wait = "until test -e " + migrated + "; do sleep 1; done; "
 	}
 	for _, h := range others {
-		name := strings.Trim(notInName.ReplaceAllString(strings.Replace(h.setting, "Command", "", 1), "-"), "-")
+		name := strings.Trim(notInName().ReplaceAllString(strings.Replace(h.setting, "Command", "", 1), "-"), "-")
 		name = strings.TrimRight(name[:min(len(name), 40)], "-")
 		unique := name
 		for i := 2; !im.d.At("start", unique).Empty(); i++ {

@@ -3,15 +3,16 @@ package importer
 import (
 	"path"
 	"path/filepath"
-	"regexp"
 	"strings"
+
+	"github.com/agentspec/agentspec/internal/base/lazy"
 )
 
-var devcontainerVariable = regexp.MustCompile(`\$\{(.*?)\}`)
+var devcontainerVariable = lazy.Regexp(`\$\{(.*?)\}`)
 
 // substitute replaces each ${KIND:NAME:DEFAULT} for which by has a text. A default may hold colons.
 func substitute(s string, by func(kind, name string, fallback *string) (string, bool)) string {
-	return devcontainerVariable.ReplaceAllStringFunc(s, func(whole string) string {
+	return devcontainerVariable().ReplaceAllStringFunc(s, func(whole string) string {
 		kind, rest, _ := strings.Cut(whole[2:len(whole)-1], ":")
 		name, value, hasDefault := strings.Cut(rest, ":")
 		var fallback *string

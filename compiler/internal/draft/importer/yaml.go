@@ -5,15 +5,15 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/lazy"
 )
 
-var indentation = regexp.MustCompile(`(?m)^[ \t]*\t`)
+var indentation = lazy.Regexp(`(?m)^[ \t]*\t`)
 
 // parseYAML reads a file's documents. YAML forbids tabs for indentation, so if need be they become the widest that makes sense.
 func parseYAML(data []byte) ([]byte, []map[string]any, error) {
@@ -21,7 +21,7 @@ func parseYAML(data []byte) ([]byte, []map[string]any, error) {
 	for _, width := range []int{0, 8, 4, 2} {
 		spaced := data
 		if width > 0 {
-			spaced = indentation.ReplaceAllFunc(data, func(tabs []byte) []byte {
+			spaced = indentation().ReplaceAllFunc(data, func(tabs []byte) []byte {
 				return bytes.ReplaceAll(tabs, []byte("\t"), bytes.Repeat([]byte(" "), width))
 			})
 		}
@@ -36,7 +36,7 @@ func parseYAML(data []byte) ([]byte, []map[string]any, error) {
 		}
 		first = cmp.Or(first, err)
 	}
-	if tab := indentation.FindIndex(data); strings.Contains(first.Error(), "into map[string]interface") {
+	if tab := indentation().FindIndex(data); strings.Contains(first.Error(), "into map[string]interface") {
 		first = errors.New("it is neither a Compose file nor a devcontainer.json")
 	} else if tab != nil {
 		first = advice.Errorf("indent with spaces",

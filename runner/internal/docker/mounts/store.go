@@ -8,11 +8,12 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/agentspec/agentspec/internal/base/lazy"
 )
 
 const (
@@ -27,7 +28,7 @@ var (
 	ErrInvalid = errors.New("invalid mount")
 )
 
-var volumeName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{1,254}$`) })
+var volumeName = lazy.Regexp(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{1,254}$`)
 
 // A Store holds the named volumes of one run. It is safe for concurrent use.
 type Store struct {

@@ -1,0 +1,35 @@
+package oci
+
+import (
+	"fmt"
+	"path"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/agentspec/agentspec/internal/wire/inside"
+)
+
+// By default gVisor asks the host about a file at each use, in case it has changed there. Nothing but the sandbox
+// writes its workspace, home and caches, so it can remember those. What it writes still reaches the host at once.
+const exclusiveMounts = "--file-access-mounts=exclusive"
+
+// rememberedFiles returns the flag for how many files gVisor remembers. Each holds up to three of its descriptors.
+func rememberedFiles(maxOpen uint64) string {
+	return fmt.Sprint("--dcache=", min(maxOpen/4, 100_000))
+}
+
+// shareHostMounts has gVisor go on asking about each mount of the user's own files, which may change while it runs.
+// Those are the ones whose source lies outside the sandbox's directory.
+func shareHostMounts(config *specs.Spec) {
+	for i, m := range config.Mounts {
+		if m.Type != "bind" || !path.IsAbs(m.Source) || m.Destination == inside.Guest {
+			continue
+		}
+		if config.Annotations == nil {
+			config.Annotations = map[string]string{}
+		}
+		for key, value := range map[string]string{"source": m.Source, "type": "bind", "share": "shared"} {
+			config.Annotations[fmt.Sprintf("dev.gvisor.spec.mount.host%d.%s", i, key)] = value
+		}
+	}
+}
