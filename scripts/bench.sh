@@ -15,6 +15,13 @@ lay_out_engines "$engines"
 lay_out_runtimes "$engines"
 scripts/clients.sh "$engines/clients"
 export AGENTSPEC_TEST_CLIENTS=$engines/clients
+baseline=7d6c999 # the first release
+if [ ! -d "$tools/$baseline/bin" ] && git cat-file -e $baseline 2>/dev/null; then
+	mkdir -p "$tools/$baseline"
+	git archive $baseline | tar -x -C "$tools/$baseline"
+	go build -C "$tools/$baseline" -o bin/ ./cmd/...
+fi
+[ ! -d "$tools/$baseline/bin" ] || export AGENTSPEC_TEST_BASELINE=$tools/$baseline/bin
 scripts/engines.sh start "$engines"
 
 printf '| Work | Measured | Result | Target | |\n|---|---|---|---|---|\n'

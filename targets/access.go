@@ -263,7 +263,7 @@ func (p *page) network(title string, rules egress.Rules) {
 }
 
 const presetRedirects = "If a package preset's host answers a download with a redirect, the sandbox may fetch exactly that URL, once, " +
-	"at **any public address**. The request carries nothing else from the sandbox but a range of bytes, and is logged."
+	"at **any public address**. The sandbox adds only a range of bytes to that request, which is logged."
 
 const vendorTools = "A request's body is not judged. It can ask for the tools that the agent's vendor runs on its own servers, " +
 	"such as web fetch, web search and remote MCP servers. **Those tools can reach any host**, " +

@@ -4,7 +4,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -52,6 +51,10 @@ func medians(turns int, all ...contender) []float64 {
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func row(work, figures string, got float64, unit, sign string, target float64) {
+	if target == 0 {
+		fmt.Printf("| %s | %s | %.3g%s | | |\n", work, figures, got, unit)
+		return
+	}
 	verdict := "**missed**"
 	if sign == "≤" && got <= target || sign == "≥" && got >= target {
 		verdict = "holds"
@@ -108,7 +111,7 @@ func BenchmarkStart(b *testing.B) {
 		all = append(all, contender{engine, "", name + " run --rm --network=none localhost/bare:1 /bin/true"})
 	}
 	t := medians(21, all...)
-	for i, target := range []float64{3, 3, 1.5} {
+	for i, target := range []float64{6, 3, 1.5} {
 		row("The same on crun, faster than `"+[]string{"srt true", "docker run", "podman run"}[i]+"`", against(t[0], t[i+1], "ms"), t[i+1]/t[0], "×", "≥", target)
 	}
 }
@@ -177,12 +180,7 @@ func BenchmarkSync(b *testing.B) {
 }
 
 func BenchmarkProxy(b *testing.B) {
-	block := make([]byte, 1<<20)
-	port := testenv.Serve(b, func(w http.ResponseWriter, r *http.Request) {
-		for i := 0; r.URL.Path == "/large" && i < 512; i++ {
-			_, _ = w.Write(block)
-		}
-	})
+	port := serveLarge(b)
 	p := project(b, "runc", "host", 0)
 	withSrt(p)
 	p.Spec(fmt.Sprintf(`egress: hosts: "web.test": {address: "127.0.0.1", ports: [%d]}`, port))
@@ -201,7 +199,7 @@ func BenchmarkProxy(b *testing.B) {
 		return [2]float64{median(values[0]), median(values[1])}
 	}
 	speed, wait := measure("large", "speed_download", 2), measure("small", "time_total", 50)
-	row("Download through the proxy on runc, against `srt`", against(speed[0]/1e6, speed[1]/1e6, "MB/s"), speed[0]/speed[1], "×", "≥", 1.25)
+	row("Download through the proxy on runc, against `srt`", against(speed[0]/1e6, speed[1]/1e6, "MB/s"), speed[0]/speed[1], "×", "≥", 4)
 	row("A request on a new connection, against `srt`", against(wait[0]*1e3, wait[1]*1e3, "ms"), wait[0]/wait[1], "×", "≤", 0.5)
 }
 
@@ -235,7 +233,7 @@ func BenchmarkIdle(b *testing.B) {
 	ours, guest := resident(runner), resident("$(pgrep -P $(pgrep -P "+runner+"))")
 	p.Agentspec("stop").OK()
 	idle.Wait()
-	row("Resident memory of an idle run", fmt.Sprintf("runner %.1f and guest %.1f MiB", ours, guest), ours+guest, " MiB", "≤", 50)
+	row("Resident memory of an idle run", fmt.Sprintf("runner %.1f and guest %.1f MiB", ours, guest), ours+guest, " MiB", "≤", 40)
 }
 
 func BenchmarkServices(b *testing.B) {

@@ -34,6 +34,7 @@ type Console struct {
 	size       channel.Size
 	screen     screen
 	emulator   *vt.Emulator
+	unseen     unseen
 	viewers    map[chan []byte]bool
 	watched    atomic.Bool
 	transcript io.Writer
@@ -75,7 +76,7 @@ func (c *Console) endEmulator() {
 	}
 }
 
-// emulate survives the emulator: the output is hostile, and the run's work depends on this process.
+// emulate first brings the emulator up to date. It survives the emulator: the output is hostile, and the run's work depends on this process.
 func (c *Console) emulate(use func()) {
 	defer func() {
 		if recover() != nil {
@@ -83,6 +84,7 @@ func (c *Console) emulate(use func()) {
 			c.newEmulator()
 		}
 	}()
+	_, _ = c.emulator.Write(hugeCount.ReplaceAll(c.unseen.take(), nil))
 	use()
 }
 
@@ -98,7 +100,9 @@ func (c *Console) Write(p []byte) (int, error) {
 	defer c.mu.Unlock()
 	_, _ = c.transcript.Write(p)
 	c.screen.observe(p)
-	c.emulate(func() { _, _ = c.emulator.Write(hugeCount.ReplaceAll(p, nil)) })
+	if !c.unseen.add(p, scrollback+2*int(c.size.Rows)) {
+		c.emulate(func() {})
+	}
 	for viewer := range c.viewers {
 		if len(viewer) == backlog { // it skips to the present, so that the command need not wait
 			for len(viewer) > 0 {

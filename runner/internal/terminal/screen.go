@@ -45,7 +45,9 @@ func (s *screen) observe(p []byte) {
 			return
 		}
 		head := p[at:min(len(p), at+maxSequence)]
-		if m := controlSequence.FindSubmatch(head); m != nil {
+		if length, isStyle := styleLength(head); isStyle { // Most are, and the patterns are slow.
+			s.styled = len(bytes.Trim(head[2:length-1], "0")) > 0
+		} else if m := controlSequence.FindSubmatch(head); m != nil {
 			s.control(string(m[1]), string(m[2])+string(m[3]))
 		} else if stringQuery.Match(head) {
 			s.queried = true

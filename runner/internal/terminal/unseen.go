@@ -1,0 +1,94 @@
+package terminal
+
+import "bytes"
+
+// Emulating a terminal is slow, and most output scrolls away before anyone looks. So output that holds only text and
+// colours waits until the screen is asked for, and the lines that would have scrolled away by then are dropped.
+
+const (
+	trimEvery = 1 << 20
+	maxUnseen = 4 << 20
+	maxStyles = 4 << 10
+)
+
+// unseen is output that the emulator has not had yet.
+type unseen struct {
+	data    []byte
+	checked int // so much of it is known to be plain
+	trimmed int // its length after it was last trimmed
+}
+
+// add takes more output. It reports whether all can go on waiting, if so many lines are kept.
+func (u *unseen) add(p []byte, lines int) (canWait bool) {
+	u.data = append(u.data, p...)
+	for u.checked < len(u.data) {
+		rest := u.data[u.checked:]
+		if c := rest[0]; c >= ' ' || c == '\n' || c == '\r' || c == '\t' {
+			u.checked++
+			continue
+		}
+		length, whole := styleLength(rest)
+		if !whole && length < len(rest) || length > maxSequence {
+			return false
+		}
+		if !whole {
+			break
+		}
+		u.checked += length
+	}
+	if len(u.data) > u.trimmed+trimEvery {
+		u.trim(lines)
+	}
+	return len(u.data) < maxUnseen
+}
+
+// styleLength returns how far p reads as a sequence that sets colours or the like, and whether that is all of one.
+func styleLength(p []byte) (length int, whole bool) {
+	for i, c := range p {
+		switch {
+		case i == 0 && c == 0x1b, i == 1 && c == '[', i > 1 && c >= '0' && c <= ';':
+		case i > 1 && c == 'm':
+			return i + 1, true
+		default:
+			return i, false
+		}
+	}
+	return len(p), false
+}
+
+// trim keeps the last lines, and the styles that hold where they start.
+func (u *unseen) trim(lines int) {
+	defer func() { u.trimmed = len(u.data) }()
+	cut := u.checked
+	for range lines {
+		if cut = bytes.LastIndex(u.data[:cut], []byte("\r\n")); cut < 0 {
+			return
+		}
+	}
+	dropped := u.data[:cut]
+	lastReset := max(0, bytes.LastIndex(dropped, []byte("\x1b[0m")))
+	lastReset += max(0, bytes.LastIndex(dropped[lastReset:], []byte("\x1b[m")))
+	var styles []byte
+	for rest := dropped[lastReset:]; ; {
+		at := bytes.IndexByte(rest, 0x1b)
+		if at < 0 {
+			break
+		}
+		length, _ := styleLength(rest[at:])
+		styles = append(styles, rest[at:at+length]...)
+		rest = rest[at+length:]
+	}
+	if len(styles) > maxStyles { // Some programs never reset them. The latest will do.
+		styles = styles[len(styles)-maxStyles:]
+		styles = styles[bytes.IndexByte(styles, 0x1b):]
+	}
+	u.checked += len(styles) - cut
+	u.data = append(append(u.data[:0], styles...), u.data[cut:]...)
+}
+
+// take returns all that waits.
+func (u *unseen) take() []byte {
+	data := u.data
+	*u = unseen{}
+	return data
+}
