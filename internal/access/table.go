@@ -236,7 +236,7 @@ var table = []row{
 		holds: within("Agent", "Name Args Conversations Env Files Credentials Note.Files Note.OnlyLast Earlier.Files Earlier.NewEnv "+
 			"Commands.Interactive Commands.Headless Commands.Resume Commands.ResumeHeadless "+
 			"Install.NPM Install.Version Install.Builds Install.Program Install.Needs Install.Script.Run Install.Script.Env "+
-			"Install.Pin.Version Install.Pin.Packages.Name Install.Pin.Packages.Version Install.Pin.Packages.Integrity "+
+			"Install.Pin.Version Install.Pin.Registry Install.Pin.Packages.Name Install.Pin.Packages.Version Install.Pin.Packages.Integrity "+
 			"Install.With Install.Pin.With.Name Install.Pin.With.Version Install.Pin.With.Integrity"),
 		settings: (*settingList).agent,
 		demands:  (*Demands).addPackages,

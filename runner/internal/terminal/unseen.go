@@ -1,6 +1,9 @@
 package terminal
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+)
 
 // Emulating a terminal is slow, and most output scrolls away before anyone looks. So output that holds only text and
 // colours waits until the screen is asked for, and the lines that would have scrolled away by then are dropped.
@@ -8,7 +11,6 @@ import "bytes"
 const (
 	trimEvery = 1 << 20
 	maxUnseen = 4 << 20
-	maxStyles = 4 << 10
 )
 
 // unseen is output that the emulator has not had yet.
@@ -65,25 +67,29 @@ func (u *unseen) trim(lines int) {
 			return
 		}
 	}
-	dropped := u.data[:cut]
-	lastReset := max(0, bytes.LastIndex(dropped, []byte("\x1b[0m")))
-	lastReset += max(0, bytes.LastIndex(dropped[lastReset:], []byte("\x1b[m")))
-	var styles []byte
-	for rest := dropped[lastReset:]; ; {
-		at := bytes.IndexByte(rest, 0x1b)
+	styles := lastStyles(u.data[:cut])
+	u.checked += len(styles) - cut
+	u.data = append(append(u.data[:0], styles...), u.data[cut:]...)
+}
+
+// lastStyles returns sequences that leave the same style as plain output does: the last of each kind since it was reset.
+func lastStyles(output []byte) []byte {
+	var styles [][]byte
+	seen := map[string]bool{}
+	for !seen["\x1b[0m"] && !seen["\x1b[m"] {
+		at := bytes.LastIndexByte(output, 0x1b)
 		if at < 0 {
 			break
 		}
-		length, _ := styleLength(rest[at:])
-		styles = append(styles, rest[at:at+length]...)
-		rest = rest[at+length:]
+		length, _ := styleLength(output[at:])
+		if style := output[at : at+length]; !seen[string(style)] {
+			seen[string(style)] = true
+			styles = append(styles, style)
+		}
+		output = output[:at]
 	}
-	if len(styles) > maxStyles { // Some programs never reset them. The latest will do.
-		styles = styles[len(styles)-maxStyles:]
-		styles = styles[bytes.IndexByte(styles, 0x1b):]
-	}
-	u.checked += len(styles) - cut
-	u.data = append(append(u.data[:0], styles...), u.data[cut:]...)
+	slices.Reverse(styles)
+	return slices.Concat(styles...)
 }
 
 // take returns all that waits.

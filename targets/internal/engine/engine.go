@@ -39,13 +39,13 @@ const (
 // Targets returns the family.
 func Targets() []artifact.Target {
 	podmanTarget := podman.target()
-	podmanTarget.Tried = "Podman 4.3.1, rootful and rootless"
+	podmanTarget.Tried = "Podman 4.3.1 and 5.8.2, rootful and rootless"
 	podmanTarget.Install = family.Apt("podman")
 	podmanTarget.Least = "4.1"
 	podmanTarget.Inspect = inspectPodman
 
 	dockerTarget := docker.target()
-	dockerTarget.Tried = "Docker 20.10.24, rootful"
+	dockerTarget.Tried = "Docker 20.10.24, and a build of Moby v2.0.0-beta.15; rootful"
 	dockerTarget.Install = family.Apt("docker.io")
 	dockerTarget.Least = "20.10"
 	dockerTarget.Inspect = inspectDocker

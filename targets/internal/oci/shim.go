@@ -33,7 +33,7 @@ func Shims() []artifact.Target {
 		Name:       containerd.target,
 		Table:      family.Container(),
 		RunForReal: true,
-		Tried:      "containerd 1.6.20 with runc",
+		Tried:      "containerd 1.6.20 and 2.4.2, with runc 1.4.1",
 		Programs:   []string{containerd.program},
 		Install:    family.Apt("containerd"),
 		Least:      "1.6",

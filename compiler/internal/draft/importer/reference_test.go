@@ -117,6 +117,9 @@ func TestAgainstTheReferenceTools(t *testing.T) {
 			continue
 		}
 		for service, s := range specs {
+			if s.Image.Kind == plan.HostImage { // The file has no service to work in.
+				continue
+			}
 			var r reading
 			if override, _ := filepath.Glob(filepath.Join(filepath.Dir(c.file), "compose.override.*")); !isDevcontainer(c.file) {
 				r, err = readCompose(t, append([]string{c.file}, override...), service)
