@@ -43,7 +43,7 @@ var promises = []promise{
 	execBesideRealPrograms, emptyWritesReturn, programsUndisturbed, stopsAndContinues, interactivePrograms, shellBesideTheCommand,
 	debuggedProgramsWork, promptsKeepToTheirTerminal, forked, resetsArePassedOn, tunnelsEndWithTheirClients,
 	servicesRun, containersRun, sudoGivesRoot,
-	guestIsOutOfReach, namesResolveForIPv4, ownRootsAreReplaced,
+	guestIsOutOfReach, namesResolveForIPv4, ownRootsAreReplaced, bothSidesSeeWritesAtOnce,
 }
 
 func TestConformance(t *testing.T) {
