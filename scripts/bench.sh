@@ -8,6 +8,7 @@ need_packages git busybox-static procps runc crun podman curl bubblewrap socat r
 command -v npm >/dev/null || need_packages npm
 [ -d "$tools/srt" ] || npm install --silent --prefix "$tools/srt" @anthropic-ai/sandbox-runtime
 PATH=$PATH:/usr/sbin:$tools/srt/node_modules/.bin:$(need_go_tool "cuelang.org/go/cmd/cue@$(go list -m -f '{{.Version}}' cuelang.org/go)")
+PATH=$PATH:$(need_go_tool "github.com/google/go-containerregistry/cmd/crane@$(go list -m -f '{{.Version}}' github.com/google/go-containerregistry)")
 engines=$(mktemp -d)
 trap 'scripts/engines.sh stop "$engines"; rm -rf "$engines"' EXIT
 trap 'exit 130' INT TERM

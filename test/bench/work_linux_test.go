@@ -128,11 +128,5 @@ func colouredOutput(p *testenv.Project) float64 {
 	p.Sh("agentspec run -d --target runc -- sh print; until agentspec exec 1 -- test -e /tmp/finished; do sleep 1; done; sleep 2")
 	runner := p.Sh(`for pid in $(pgrep -x agentspec); do ! grep -qzx "HOME=$HOME" /proc/$pid/environ || cat /proc/$pid/stat; done`)
 	p.Sh("agentspec stop 1")
-	var ticks float64
-	for _, field := range strings.Fields(runner)[13:15] {
-		n, err := strconv.ParseFloat(field, 64)
-		testenv.Check(p.T, err)
-		ticks += n
-	}
-	return megabytes / (ticks / 100)
+	return megabytes / processorSeconds(p, runner)
 }
