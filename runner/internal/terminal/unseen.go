@@ -3,6 +3,10 @@ package terminal
 import (
 	"bytes"
 	"slices"
+	"unicode/utf8"
+
+	"github.com/charmbracelet/x/ansi"
+	"github.com/charmbracelet/x/ansi/parser"
 )
 
 // Emulating a terminal is slow, and most output scrolls away before anyone looks. So output that holds only text and
@@ -18,13 +22,29 @@ type unseen struct {
 	data    []byte
 	checked int // so much of it is known to be plain
 	trimmed int // its length after it was last trimmed
+
+	taken *ansi.Parser // It has read all that was taken, and so is in the same state as the emulator's.
 }
 
 // add takes more output. It reports whether all can go on waiting, if so many lines are kept.
 func (u *unseen) add(p []byte, lines int) (canWait bool) {
 	u.data = append(u.data, p...)
+	if u.taken != nil && u.taken.State() != parser.GroundState {
+		return false // What looks like text is the rest of a sequence, which may be a query.
+	}
 	for u.checked < len(u.data) {
 		rest := u.data[u.checked:]
+		if !utf8.FullRune(rest) {
+			break
+		}
+		if rest[0] >= utf8.RuneSelf {
+			_, size := utf8.DecodeRune(rest)
+			if size == 1 { // Outside a character, such a byte can start a sequence.
+				return false
+			}
+			u.checked += size
+			continue
+		}
 		if c := rest[0]; c >= ' ' || c == '\n' || c == '\r' || c == '\t' {
 			u.checked++
 			continue
@@ -94,7 +114,14 @@ func lastStyles(output []byte) []byte {
 
 // take returns all that waits.
 func (u *unseen) take() []byte {
-	data := u.data
-	*u = unseen{}
+	data, taken := u.data, u.taken
+	*u = unseen{} // If the parser panics, it is replaced as the emulator is.
+	if taken == nil {
+		taken = ansi.NewParser()
+	}
+	for _, c := range data {
+		taken.Advance(c)
+	}
+	u.taken = taken
 	return data
 }

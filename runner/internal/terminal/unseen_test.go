@@ -50,3 +50,19 @@ func TestAQueryBehindWaitingOutputIsAnswered(t *testing.T) {
 		t.Errorf("got %q", answer[:n])
 	}
 }
+
+func TestAQueryIsAnsweredWhereverItIsSplit(t *testing.T) {
+	for _, output := range []string{"\x1b[H\x1b[6n", "\x1b[>c", "é\x9b6n", "\x1b[?25$p", "\x1b]11;?\x1b\\"} {
+		for at := range len(output) {
+			c := NewConsole(channel.Size{Columns: 80, Rows: 24}, io.Discard)
+			_, _ = io.WriteString(c, output[:at])
+			_, _ = io.WriteString(c, output[at:])
+			if len(c.unseen.data) > 0 {
+				t.Errorf("after %q, %q waits", output[:at], c.unseen.data)
+			} else if n, _ := c.Read(make([]byte, 64)); n == 0 {
+				t.Errorf("%q has no answer", output)
+			}
+			c.Close()
+		}
+	}
+}
