@@ -5,6 +5,7 @@ package handover
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"syscall"
@@ -93,15 +94,16 @@ func (l Line) Receive() (m Message, _ *net.TCPConn, _ error) {
 	data := make([]byte, maxMessage)
 	rights := make([]byte, unix.CmsgSpace(4)) // The kernel closes any that do not fit.
 	size, rightsSize, flags, _, err := l.conn.ReadMsgUnix(data, rights)
+	if errors.Is(err, io.EOF) { // An empty message reads as the line's end, and can still bring descriptors.
+		closeAll(descriptors(rights[:rightsSize]))
+	}
 	if err != nil {
 		return m, nil, err
 	}
 	fds := descriptors(rights[:rightsSize])
 	err = ssh.Unmarshal(data[:size], &m)
 	if err != nil || flags&(unix.MSG_TRUNC|unix.MSG_CTRUNC) != 0 || len(fds) > 1 || len(fds) == 1 && !isLoopbackTCP(fds[0]) {
-		for _, fd := range fds {
-			unix.Close(fd)
-		}
+		closeAll(fds)
 		return m, nil, ErrRefused
 	}
 	if len(fds) == 0 {
@@ -114,6 +116,12 @@ func (l Line) Receive() (m Message, _ *net.TCPConn, _ error) {
 	socket := conn.(*net.TCPConn)
 	_ = socket.SetLinger(-1) // Or closing it could wait for as long as the guest likes.
 	return m, socket, nil
+}
+
+func closeAll(fds []int) {
+	for _, fd := range fds {
+		unix.Close(fd)
+	}
 }
 
 func descriptors(rights []byte) (fds []int) {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"syscall"
 	"testing"
+	"unsafe"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/sys/unix"
@@ -63,5 +64,30 @@ func TestOnlyAConnectionOfTheLoopbackIsTaken(t *testing.T) {
 	socket.Close()
 	if got := must(io.ReadAll(client)); string(got) != "hello" || m.Kind != "kind" || m.Ticket != 7 {
 		t.Errorf("got %q and %+v", got, m)
+	}
+}
+
+func TestAnEmptyMessageLeavesNoDescriptor(t *testing.T) {
+	runner, theirs, err := NewPair()
+	pipe, written, err2 := os.Pipe()
+	if err := errors.Join(err, err2); err != nil {
+		t.Fatal(err)
+	}
+	defer runner.Close()
+	defer theirs.Close()
+	defer pipe.Close()
+	// The library's own calls add a byte to a message that has none.
+	rights := unix.UnixRights(number(written))
+	header := unix.Msghdr{Control: &rights[0]}
+	header.SetControllen(len(rights))
+	if _, _, errno := unix.Syscall(unix.SYS_SENDMSG, uintptr(number(theirs)), uintptr(unsafe.Pointer(&header)), 0); errno != 0 {
+		t.Fatal(errno)
+	}
+	written.Close()
+	if _, _, err := runner.Receive(); !errors.Is(err, io.EOF) {
+		t.Fatalf("got %v", err)
+	}
+	if _, err := unix.Read(number(pipe), make([]byte, 1)); err != nil {
+		t.Errorf("the runner has kept the pipe's other end: %v", err)
 	}
 }
