@@ -21,10 +21,12 @@ func rememberedFiles(maxOpen uint64) string {
 // shareHostMounts has gVisor go on asking about each mount of the user's own files, which may change while it runs.
 // Those are the ones whose source lies outside the sandbox's directory.
 func shareHostMounts(config *specs.Spec) {
+	named := map[string]bool{} // gVisor goes by the source, and refuses to start if one is named twice.
 	for i, m := range config.Mounts {
-		if m.Type != "bind" || !path.IsAbs(m.Source) || m.Destination == inside.Guest {
+		if m.Type != "bind" || !path.IsAbs(m.Source) || m.Destination == inside.Guest || named[m.Source] {
 			continue
 		}
+		named[m.Source] = true
 		if config.Annotations == nil {
 			config.Annotations = map[string]string{}
 		}
