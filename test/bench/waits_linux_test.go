@@ -31,7 +31,7 @@ func BenchmarkLargeOnAnEngine(b *testing.B) {
 	var all []contender
 	for _, p := range []*testenv.Project{project(b, "docker", image, 50_000), baseline(project(b, "docker", image, 50_000))} {
 		p.Write("work", "agentspec run --target docker -- sh -c 'echo more >>d0/d0/f0' && agentspec diff")
-		all = append(all, contender{p, "agentspec rm --force 1 2 3 4 2>/dev/null || true", "sh work"})
+		all = append(all, contender{p, "agentspec discard 2>/dev/null || true", "sh work"})
 	}
 	t := medians(3, all...)
 	row("Run, edit and `diff` on Docker, 50,000 files, faster than the baseline", against(t[0], t[1], "ms"), t[1]/t[0], "×", "≥", 4)

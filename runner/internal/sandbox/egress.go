@@ -13,6 +13,20 @@ import (
 // maxStreams bounds the connections that a sandbox can have open.
 const maxStreams = 4096
 
+// places holds a token for each of them, whether it is a stream or has been handed over.
+type places chan struct{}
+
+func (p places) take() bool {
+	select {
+	case p <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+func (p places) free() { <-p }
+
 // Egress judges and serves what a sandbox asks to reach.
 type Egress interface {
 	ServeProxy(conn net.Conn)
@@ -30,26 +44,25 @@ func egressFor(e Egress, kind string, destination []byte) (serve func(net.Conn),
 }
 
 // serveStreams accepts nothing from the guest but connections for e.
-func serveStreams(e Egress, channels <-chan ssh.NewChannel) {
-	open := make(chan struct{}, maxStreams)
+func serveStreams(e Egress, channels <-chan ssh.NewChannel, open places) {
 	for next := range channels {
 		serve, ok := egressFor(e, next.ChannelType(), next.ExtraData())
-		if !ok || len(open) == maxStreams {
+		if !ok || !open.take() {
 			_ = next.Reject(ssh.Prohibited, "")
 			continue
 		}
 		ch, requests, err := next.Accept()
 		if err != nil {
+			open.free()
 			continue
 		}
-		open <- struct{}{}
 		go func() {
 			stream := channel.NewStream(ch, requests)
 			serve(stream)
 			// A stream holds memory until both sides have closed it.
 			<-stream.Done()
 			<-stream.Closed()
-			<-open
+			open.free()
 		}()
 	}
 }

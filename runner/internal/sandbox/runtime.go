@@ -42,6 +42,7 @@ type runtime struct {
 	log  host.Log
 
 	conn    net.Conn
+	places  places
 	sockets *sockets // nil unless the guest hands its sockets over
 	main    *process // of Start; nil if that resumes
 	lasting []*process
@@ -51,6 +52,7 @@ type runtime struct {
 
 // start carries out the steps before the channel, and opens that unless [runtime.reachMachine] does. Whatever it returns, r must be finished.
 func (r *runtime) start(ctx context.Context, notify func(string)) (err error) {
+	r.places = make(places, maxStreams)
 	for _, step := range r.Before {
 		if step.Doing != "" {
 			notify(step.Doing)
@@ -78,7 +80,7 @@ func (r *runtime) start(ctx context.Context, notify func(string)) (err error) {
 			return err
 		}
 		defer theirs.Close()
-		r.sockets = newSockets(line)
+		r.sockets = newSockets(line, r.places)
 		more = append(more, theirs)
 	}
 	r.main, r.conn, err = startCarrier(ctx, r.tool, r.Start, &r.log, r.Vsock == nil && !r.onDisk(), more)

@@ -202,7 +202,7 @@ func connect(ctx context.Context, p *runtime, job Job, begin func(ssh.Conn) erro
 			"agentspec-guest is of another release: it speaks %q", text.Clip(v, 40))
 	}
 	go serveLookups(job.Egress, requests)
-	go serveStreams(job.Egress, channels)
+	go serveStreams(job.Egress, channels, p.places)
 	if p.sockets != nil {
 		go p.sockets.serve(job.Egress)
 	}

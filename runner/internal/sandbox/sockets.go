@@ -16,8 +16,9 @@ var errNoServer = errors.New("nothing listens there")
 
 // sockets takes the connections that a guest hands over, and closes those that are left when the sandbox ends.
 type sockets struct {
-	line  handover.Line
-	ended chan struct{}
+	line   handover.Line
+	places places
+	ended  chan struct{}
 
 	mu      sync.Mutex
 	open    map[*handed]bool
@@ -25,8 +26,8 @@ type sockets struct {
 	ticket  uint64
 }
 
-func newSockets(line handover.Line) *sockets {
-	return &sockets{line: line, ended: make(chan struct{}), open: map[*handed]bool{}, waiting: map[uint64]chan *handed{}}
+func newSockets(line handover.Line, p places) *sockets {
+	return &sockets{line: line, places: p, ended: make(chan struct{}), open: map[*handed]bool{}, waiting: map[uint64]chan *handed{}}
 }
 
 // A handed connection counts as open until it is closed.
@@ -37,7 +38,10 @@ type handed struct {
 
 func (h *handed) Close() error {
 	h.owner.mu.Lock()
-	delete(h.owner.open, h)
+	if h.owner.open[h] {
+		delete(h.owner.open, h)
+		h.owner.places.free()
+	}
 	h.owner.mu.Unlock()
 	return h.TCPConn.Close()
 }
@@ -70,7 +74,7 @@ func (s *sockets) count(socket *net.TCPConn) *handed {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.open) >= maxStreams {
+	if !s.places.take() {
 		_ = socket.SetLinger(0) // a reset, so that the client does not take it for an empty reply
 		socket.Close()
 		return nil

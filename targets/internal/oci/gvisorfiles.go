@@ -13,9 +13,11 @@ import (
 // writes its workspace, home and caches, so it can remember those. What it writes still reaches the host at once.
 const exclusiveMounts = "--file-access-mounts=exclusive"
 
-// rememberedFiles returns the flag for how many files gVisor remembers. Each holds up to three of its descriptors.
+// rememberedFiles returns the flag for how many files gVisor remembers. Each holds up to three of its descriptors,
+// and some must be left for the files that programs have open.
 func rememberedFiles(maxOpen uint64) string {
-	return fmt.Sprint("--dcache=", min(maxOpen/4, 100_000))
+	const spared, least, most = 2048, 64, 100_000
+	return fmt.Sprint("--dcache=", min(least+(max(maxOpen, spared)-spared)/4, most))
 }
 
 // shareHostMounts has gVisor go on asking about each mount of the user's own files, which may change while it runs.
