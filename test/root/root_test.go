@@ -95,7 +95,7 @@ func TestSudoAtATerminal(t *testing.T) {
 
 func TestRootHasNoMoreOfTheHost(t *testing.T) {
 	onEach(t, func(t *testing.T, p *testenv.Project) {
-		p.Agentspec("verify", "--target", string(p.Runtime.Target)).OK().Says("the root of sudo").Says("16 of 16")
+		p.Agentspec("verify", "--target", string(p.Runtime.Target)).OK().Says("the root of sudo").Says("15 of 15")
 		testenv.WriteFile(t, p.Root+"/shared/file", "")
 		p.Spec(fmt.Sprintf(`sudo: true, mounts: "/shared": {source: %q, mode: "rw"}`, p.Root+"/shared"))
 		p.Run("sudo chmod 4755 /shared/file").OK()

@@ -251,7 +251,10 @@ func (s *Site) probe(ctx context.Context, r *runner.Runner, job runner.Job) (rep
 		return report, run, fmt.Errorf("%w: they exit with status %d", errNoReport, status)
 	}
 	data, err := fsutil.ReadRegular(out.Name(), 1<<20)
-	if err := cmp.Or(err, json.Unmarshal(data, &report)); err != nil {
+	if err != nil {
+		return report, run, err
+	}
+	if err := json.Unmarshal(data, &report); err != nil {
 		return report, run, fmt.Errorf("%w: %w", errNoReport, err)
 	}
 	return report, run, nil

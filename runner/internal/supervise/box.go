@@ -1,6 +1,7 @@
 package supervise
 
 import (
+	"cmp"
 	"net"
 	"net/netip"
 	"path"
@@ -32,6 +33,7 @@ type box struct {
 	container string // the name of the container whose sandbox it is, if it is one's
 
 	guest atomic.Pointer[sandbox.Guest] // set while its command runs
+	early atomic.Pointer[sandbox.Guest] // set before that, since a command can connect before it is known to have started
 }
 
 func (b *box) target() artifact.Target { return b.Artifact.Target }
@@ -58,7 +60,7 @@ func (b *box) dial(port uint16) (net.Conn, error) {
 
 // dialOwn connects to a port of one of the sandbox's own addresses, or of either loopback if addr is zero.
 func (b *box) dialOwn(addr netip.Addr, port uint16) (net.Conn, error) {
-	g := b.guest.Load()
+	g := cmp.Or(b.guest.Load(), b.early.Load())
 	if g == nil {
 		return nil, control.ErrNotRunning
 	}

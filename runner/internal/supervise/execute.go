@@ -41,6 +41,7 @@ func (r *run) execute(ctx context.Context) (sandbox.Outcome, error) {
 		if err := r.awaitServices(ctx); err != nil {
 			return err
 		}
+		b.early.Store(&g)
 		r.commandIsDue.Store(true)
 		return nil
 	}

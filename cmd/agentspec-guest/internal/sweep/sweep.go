@@ -55,9 +55,9 @@ func Main(args []string) (int, error) {
 			}
 		}
 	}
-	err := fsutil.RemoveAll(root.Path("/tmp"))
-	for _, temp := range temps {
-		err = errors.Join(err, fsutil.RemoveAll(temp))
+	var failures []error
+	for _, temp := range append([]string{root.Path("/tmp")}, args[1:]...) {
+		failures = append(failures, fsutil.RemoveAll(temp))
 	}
-	return 0, err
+	return 0, errors.Join(failures...)
 }
