@@ -40,10 +40,13 @@ need_program() {
 	fi
 }
 
-# from_conda installs a PACKAGE of conda-forge at a VERSION once, and prints its prefix.
+# conda_into installs in DIR a PACKAGE of conda-forge at a VERSION. Its programs may look for their libraries there, so they cannot be moved.
+conda_into() { micromamba create -q -y -p "$1" -c conda-forge "$2=$3" >&2; }
+
+# from_conda installs a PACKAGE at a VERSION once, and prints its prefix.
 from_conda() {
 	dir=$tools/$1-$2
-	[ -e "$dir/installed" ] || { micromamba create -q -y -p "$dir" -c conda-forge "$1=$2" >&2 && touch "$dir/installed"; } || return
+	[ -e "$dir/installed" ] || { conda_into "$dir" "$1" "$2" && touch "$dir/installed"; } || return
 	echo "$dir"
 }
 
@@ -96,7 +99,7 @@ lay_out_engines() {
 lay_out_runtimes() {
 	if built=$(need_runsc); then cp -r "$built" "$1/runsc"; else echo "Not testing the newest gVisor: it cannot be built here."; fi
 	if command -v micromamba >/dev/null; then
-		cp -a "$(from_conda runc 1.4.1)" "$1/runc"
+		conda_into "$1/runc" runc 1.4.1
 	else
 		echo "Not testing the newest runc: it comes from conda-forge, which takes micromamba."
 	fi
@@ -115,8 +118,8 @@ lay_out_newest_engines() {
 			go build -mod=mod -tags exclude_graphdriver_btrfs github.com/moby/moby/v2/cmd/dockerd) >&2
 	fi
 	cp "$tools/moby-$moby/dockerd" "$(from_conda docker-cli 29.5.2)/bin/docker" "$1/bin"
-	cp -a "$(from_conda podman 5.8.2)" "$1/podman"
-	cp -a "$(from_conda runc 1.4.1)" "$1/runc"
+	conda_into "$1/podman" podman 5.8.2
+	conda_into "$1/runc" runc 1.4.1
 }
 
 # lay_out_cluster fills DIR with the programs of scripts/cluster.sh. Debian has no Kubernetes, so that is conda-forge's.

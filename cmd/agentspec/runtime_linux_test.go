@@ -31,6 +31,9 @@ func TestStaleProcessIDsAreNotSignalled(t *testing.T) {
 			for name := range testenv.Tree(t, saved) {
 				data, err := os.ReadFile(filepath.Join(saved, name))
 				testenv.Check(t, err)
+				if len(data) == 0 { // A lock, or a mount point that may not be written.
+					continue
+				}
 				forged += len(pid.FindAll(data, -1))
 				testenv.WriteFile(t, filepath.Join(state[0], name), pid.ReplaceAllString(string(data), fmt.Sprintf("${1}%d", bystander.Process.Pid)))
 			}
