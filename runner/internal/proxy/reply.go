@@ -40,6 +40,10 @@ func (x *exchange) relay(w http.ResponseWriter, request *http.Request, reply *ht
 	writeHeader(w, reply, needles)
 
 	source := io.TeeReader(reply.Body, tally{&x.received})
+	if reply.ContentLength > 0 {
+		// The client is done once it has the last byte, and its next request must not be logged before this one.
+		source = atEnd{source, func() { x.log(false) }}
+	}
 	var err error
 	if len(needles) > 0 {
 		err = maskBody(body, source, reply, needles)
@@ -108,6 +112,20 @@ func (f flushing) Write(p []byte) (int, error) {
 		return n, err
 	}
 	return n, http.NewResponseController(f.w).Flush()
+}
+
+// atEnd calls a function when its reader ends. A body of known length ends together with its last bytes.
+type atEnd struct {
+	io.Reader
+	call func()
+}
+
+func (a atEnd) Read(p []byte) (int, error) {
+	n, err := a.Reader.Read(p)
+	if errors.Is(err, io.EOF) {
+		a.call()
+	}
+	return n, err
 }
 
 // tally counts what is written to it.
