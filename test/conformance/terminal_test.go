@@ -19,7 +19,7 @@ func terminalSize(t *testing.T, s sandbox) {
 func terminalKeys(_ *testing.T, s sandbox) {
 	term := s.OnTerminal(s.RunCommand(`echo line; read -r l; echo "[$l]"
 		kill -STOP $$; stty -icanon; echo key; dd bs=1 count=1 2>/dev/null | od -An -tx1; stty icanon
-		echo suspend; read -r l; echo "[$l]"; exec sleep 600`))
+		echo suspend; read -r l; cd "${TMPDIR:-/tmp}"; echo "[$l]" >said; exec tail -f said`)) // A shell loses a Ctrl-C that comes just before exec.
 	for _, step := range []struct{ await, keys string }{
 		{"line", "abx\x7fc\r"},
 		{"[abc]", ""},
