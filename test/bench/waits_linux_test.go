@@ -15,10 +15,10 @@ import (
 func BenchmarkDatabase(b *testing.B) {
 	p := project(b, "runc", "host", 0)
 	image := testenv.NewRegistry(b).Push(b, "postgres:1", testenv.Postgres(b, testenv.BestPostgresEntrypoint(b)))
-	p.Spec(fmt.Sprintf(`path: [%q, "$PATH"], services: db: {image: %q, root: true, ports: [5432], env: POSTGRES_HOST_AUTH_METHOD: "trust"}`,
+	p.Spec(fmt.Sprintf(`path: [%q, "$PATH"], services: db: {image: %q, ports: [5432], env: {POSTGRES_USER: "app", POSTGRES_PASSWORD: "secret", POSTGRES_DB: "app"}}`,
 		testenv.PostgresBin(b), image))
-	p.Write("rate", `export PGHOST=$1 PGUSER=postgres
-		if [ $1 = 127.0.0.1 ]; then { initdb -U postgres /tmp/db && pg_ctl -D /tmp/db -o '-k /tmp' -l /tmp/log start; } >&2; fi
+	p.Write("rate", `export PGHOST=$1 PGUSER=app PGDATABASE=postgres PGPASSWORD=secret
+		if [ $1 = 127.0.0.1 ]; then { initdb -U app /tmp/db && pg_ctl -D /tmp/db -o '-k /tmp' -l /tmp/log start; } >&2; fi
 		until pg_isready -q; do sleep 0.1; done
 		pgbench -qi && pgbench -S -T 3 | awk '/^tps/ {print $3}'`)
 	rates := figures(3, inSandbox(p, "sh rate db"), inSandbox(p, "sh rate 127.0.0.1"))
