@@ -50,7 +50,7 @@ func (o Options) startsHere(ctx context.Context, t targets.Target, job runner.Jo
 	}
 	onHost := sealed.Run.Image.Kind == plan.HostImage
 	memory := filepath.Join(own.Cache, "trials", fmt.Sprint(t.Name, "-", onHost))
-	now := host.Local.Stamp(host.Program(sealed.Target.Programs[0]), Guest())
+	now := host.Stamp(host.Program(sealed.Target.Programs[0]), Guest())
 	if was, _ := os.ReadFile(memory); string(was) == now {
 		return nil
 	}

@@ -43,8 +43,9 @@ func (r registries) HasLogin(ctx context.Context, p plan.Private) (bool, error) 
 	if p.Registry == plan.OCIRegistry {
 		return image.HasLogin(ctx, p.Name)
 	}
-	client, err := npm.NewClient(ctx, r.npmFallback(ctx), npm.NoLogin)
-	if err != nil && r.npmFallback(ctx) == npm.Locked { // Such a user has no npm to have logged in with.
+	fallback := r.npmFallback(ctx)
+	client, err := npm.NewClient(ctx, fallback, npm.NoLogin)
+	if err != nil && fallback == npm.Locked { // Such a user has no npm to have logged in with.
 		return false, nil
 	}
 	return err == nil && client.HasLogin(p.Name), err

@@ -16,12 +16,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/lazy"
 	"github.com/agentspec/agentspec/internal/base/program"
 )
 
 // Stamp returns a text that differs after a restart of the machine, for another user, and once one of the programs has changed.
-func (m Machine) Stamp(programs ...string) string {
-	stamp := fmt.Sprintln(m.read("/proc/sys/kernel/random/boot_id"), os.Geteuid())
+func Stamp(programs ...string) string {
+	stamp := fmt.Sprintln(fsutil.BootID(), os.Geteuid())
 	for _, path := range programs {
 		if info, err := os.Stat(path); err == nil {
 			stamp += fmt.Sprintln(path, info.Size(), info.ModTime().UnixNano())
@@ -30,14 +31,14 @@ func (m Machine) Stamp(programs ...string) string {
 	return stamp
 }
 
-var systemName = regexp.MustCompile(`(?m)^PRETTY_NAME="?([^"\n]*)`)
+var systemName = lazy.Regexp(`(?m)^PRETTY_NAME="?([^"\n]*)`)
 
 // Facts returns a line for each fact of this machine on which sandboxes depend.
 func (m Machine) Facts(ctx context.Context) []string {
 	var kernel unix.Utsname
 	_ = unix.Uname(&kernel)
 	system := runtime.GOOS
-	if name := systemName.FindStringSubmatch(m.read("/etc/os-release")); name != nil {
+	if name := systemName().FindStringSubmatch(m.read("/etc/os-release")); name != nil {
 		system = name[1]
 	} else if version, err := program.Ask(ctx, "sw_vers", "-productVersion"); err == nil {
 		system = "macOS " + strings.TrimSpace(version)
@@ -60,7 +61,7 @@ func (m Machine) Facts(ctx context.Context) []string {
 const place = "<place>"
 
 // places matches what a report could give away besides the names of the user and the machine.
-var places = regexp.MustCompile(strings.Join([]string{
+var places = lazy.Regexp(strings.Join([]string{
 	`\b[a-z][a-z0-9+]*://[^\s"']+`,                      // a URL
 	`[\w.+-]+@[\w.-]+`,                                  // a login at a host
 	`\b(?:[\w-]+\.)+[a-zA-Z][\w-]*:\d+\b`,               // a host with a port
@@ -72,7 +73,7 @@ var places = regexp.MustCompile(strings.Join([]string{
 }, "|"))
 
 // addresses matches what may be an IP address. It takes in any suffix of a version, as in WSL's kernel 5.15.167.4-microsoft.
-var addresses = regexp.MustCompile(`\b\d{1,3}(?:\.\d{1,3}){3}\b(?:-[a-zA-Z])?|(?:[0-9a-fA-F]{0,4}:){2,7}[0-9a-fA-F]{1,4}\b`)
+var addresses = lazy.Regexp(`\b\d{1,3}(?:\.\d{1,3}){3}\b(?:-[a-zA-Z])?|(?:[0-9a-fA-F]{0,4}:){2,7}[0-9a-fA-F]{1,4}\b`)
 
 // Redact takes out of a report what would tell who the user is, and where they work.
 func Redact(report string) string {
@@ -85,8 +86,8 @@ func Redact(report string) string {
 }
 
 func maskPlaces(report string) string {
-	report = places.ReplaceAllString(report, place)
-	return addresses.ReplaceAllStringFunc(report, func(found string) string {
+	report = places().ReplaceAllString(report, place)
+	return addresses().ReplaceAllStringFunc(report, func(found string) string {
 		if _, err := netip.ParseAddr(found); err != nil {
 			return found
 		}

@@ -8,10 +8,11 @@ import (
 	"io"
 	"net"
 	"os"
-	"syscall"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/sys/unix"
+
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 )
 
 // Descriptor is the number at which the guest finds its end of the line.
@@ -31,13 +32,7 @@ type Line struct{ conn *net.UnixConn }
 
 // NewPair returns the runner's end of a line, and the guest's.
 func NewPair() (Line, *os.File, error) {
-	syscall.ForkLock.RLock()
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET, 0)
-	if err == nil {
-		unix.CloseOnExec(fds[0])
-		unix.CloseOnExec(fds[1])
-	}
-	syscall.ForkLock.RUnlock()
+	fds, err := fsutil.SocketPair(unix.SOCK_SEQPACKET)
 	if err != nil {
 		return Line{}, nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
 )
 
@@ -63,13 +64,7 @@ func (w sshWay) start(c *call, command string) (*session, error) {
 
 // connect starts ssh, with a socket for its input and output so that the link can count and cut what passes.
 func (s *session) connect(link Link) error {
-	syscall.ForkLock.RLock()
-	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(pair[0])
-		syscall.CloseOnExec(pair[1])
-	}
-	syscall.ForkLock.RUnlock()
+	pair, err := fsutil.SocketPair(syscall.SOCK_STREAM)
 	if err != nil {
 		return err
 	}

@@ -5,12 +5,12 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/agentspec/agentspec/compiler/egress"
+	"github.com/agentspec/agentspec/internal/base/lazy"
 	"github.com/agentspec/agentspec/runner/audit"
 )
 
@@ -158,7 +158,7 @@ func (x *exchange) mayRedirectHelp() bool {
 	return !takenBack && !isAgents && x.p.Log.Err() == nil
 }
 
-var oneRange = regexp.MustCompile(`^bytes=\d{1,15}-\d{0,15}$`)
+var oneRange = lazy.Regexp(`^bytes=\d{1,15}-\d{0,15}$`)
 
 // followRedirect uses up the pass for a request that no rule allows, if there is one. It then makes
 // the request the very one that the redirect named, and returns its path.
@@ -178,7 +178,7 @@ func (x *exchange) followRedirect(r *http.Request) (path string, allowed bool) {
 	x.signing = nil
 	wanted := r.Header.Get("Range")
 	r.Header = http.Header{"User-Agent": {"agentspec"}}
-	if oneRange.MatchString(wanted) {
+	if oneRange().MatchString(wanted) {
 		r.Header.Set("Range", wanted)
 	}
 	to := x.followed.url

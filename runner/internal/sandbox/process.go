@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/host"
 	"github.com/agentspec/agentspec/internal/wire/channel"
 )
@@ -88,13 +89,7 @@ func startRelay(ctx context.Context, t host.Tool, args []string, said *host.Log)
 
 // socketPair carries the channel about twice as fast as pipes do under gVisor.
 func socketPair() (ours net.Conn, theirs *os.File, err error) {
-	syscall.ForkLock.RLock()
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(fds[0])
-		syscall.CloseOnExec(fds[1])
-	}
-	syscall.ForkLock.RUnlock()
+	fds, err := fsutil.SocketPair(syscall.SOCK_STREAM)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/compose-spec/compose-go/v2/types"
@@ -18,6 +16,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/internal/draft"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/imagename"
+	"github.com/agentspec/agentspec/internal/base/lazy"
 )
 
 // These bound the search for images.
@@ -29,16 +28,11 @@ const (
 )
 
 var (
-	composeFile  = lazily(`(?i)compose[^/]*\.ya?ml$`)
-	sourceFile   = lazily(`\.(go|java|kts?|scala|groovy|[cm]?[jt]sx?|py|rb|rs|cs|fs|php)$`)
-	testFile     = lazily(`(?i)test|spec|e2e|integration`)
-	vendoredFile = lazily(`(^|/)(vendor|node_modules|third_party)/`)
+	composeFile  = lazy.Regexp(`(?i)compose[^/]*\.ya?ml$`)
+	sourceFile   = lazy.Regexp(`\.(go|java|kts?|scala|groovy|[cm]?[jt]sx?|py|rb|rs|cs|fs|php)$`)
+	testFile     = lazy.Regexp(`(?i)test|spec|e2e|integration`)
+	vendoredFile = lazy.Regexp(`(^|/)(vendor|node_modules|third_party)/`)
 )
-
-// lazily compiles a pattern when it is first used, so that no other command pays for it as it starts.
-func lazily(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-}
 
 // A foundImage is the full name of an image, with the first file that has it.
 type foundImage struct{ name, file string }
@@ -200,15 +194,15 @@ const quoted = "f?[\"'`]([^\"'`\\s]{1,256})[\"'`]"
 
 var (
 	// imageCall matches the calls whose argument can only be an image.
-	imageCall = lazily(`(?:\b[A-Z]\w*Container(?:<[^()\n]*>|\.new)?|DockerImageName\.parse|\b[Ww]ithImage)` +
+	imageCall = lazy.Regexp(`(?:\b[A-Z]\w*Container(?:<[^()\n]*>|\.new)?|DockerImageName\.parse|\b[Ww]ithImage)` +
 		`\(\s*(?:image\s*[=:]\s*)?` + quoted)
 
 	// imageMention matches the places that often hold an image: Go's Run, .NET's builders, and a field or constant so named.
-	imageMention = lazily(`(?:\.Run\(\s*[\w.]+(?:\(\))?,|\b[A-Z]\w*Builder\(|(?i:image)\w*(?:\s*:\s*&?\w+| string)?\s*(?::=|=|:))` +
+	imageMention = lazy.Regexp(`(?:\.Run\(\s*[\w.]+(?:\(\))?,|\b[A-Z]\w*Builder\(|(?i:image)\w*(?:\s*:\s*&?\w+| string)?\s*(?::=|=|:))` +
 		`\s*` + quoted)
 
 	// rustImage matches Rust's call, which has the tag apart.
-	rustImage = lazily(`GenericImage::new\(\s*` + quoted + `\s*,\s*` + quoted)
+	rustImage = lazy.Regexp(`GenericImage::new\(\s*` + quoted + `\s*,\s*` + quoted)
 )
 
 // testcontainersImages returns the images that source code seems to hand to Testcontainers.

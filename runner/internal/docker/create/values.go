@@ -5,15 +5,15 @@ import (
 	"fmt"
 	"math"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 	"unicode"
 
 	"github.com/moby/moby/api/types/container"
+
+	"github.com/agentspec/agentspec/internal/base/lazy"
 )
 
 const (
@@ -43,7 +43,7 @@ func checkWord(word string) error {
 	return nil
 }
 
-var hostName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-zA-Z0-9_][a-zA-Z0-9_.-]*$`) })
+var hostName = lazy.Regexp(`^[a-zA-Z0-9_][a-zA-Z0-9_.-]*$`)
 
 func checkHostName(name string) error {
 	if len(name) > 253 || !hostName().MatchString(name) {
