@@ -48,6 +48,9 @@ func ownDirs(run artifact.Run, h artifact.Host) []string {
 			dirs = append(dirs, path.Dir(s.File))
 		}
 	}
+	if run.Sudo { // These are where software is installed, and a small image may lack them.
+		dirs = append(dirs, "/opt", "/srv", "/usr")
+	}
 	if run.Service != nil {
 		dirs = append(dirs, serviceDirs(run.Service.Settled(run.Variant(h.Platform)), h)...)
 	}
