@@ -74,7 +74,7 @@ ln -sf containerd-shim-runc-v2 "$dir/bin/containerd-shim-kata-v2"
 isolated containerd "PATH='$dir/runc/bin':\$PATH containerd --config '$dir/containerd.toml'"
 isolated docker "dockerd --config-file '$dir/docker.json' --iptables=false --ip6tables=false --bridge=none --ip-forward=false --ip-masq=false \
 	--data-root '$dir/docker' --cgroup-parent agentspec-tests --host 'unix://$dir/docker.sock'"
-setsid unshare --net --mount sh -ec 'mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /var/lib; exec sleep 7200' </dev/null >/dev/null 2>&1 &
+setsid unshare --net --mount sh -ec 'mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /var/lib; exec sleep 21600' </dev/null >/dev/null 2>&1 &
 echo $! >"$dir/podman.pid"
 await containerd ctr --address "$dir/containerd.sock" --connect-timeout 1s version
 await docker docker --host "unix://$dir/docker.sock" info

@@ -53,11 +53,12 @@ if [ -n "${RACE-}" ]; then # The guest stays as it is: it must be static, and fr
 fi
 
 # suite ARG... is go test. A race in a detached run fails no test, so the reports are looked for.
+# The long tests take too long to stop at the first suite that fails.
+status=0
 suite() {
-	status=0
 	go test -count=1 -vet=off -timeout 2h "$@" || status=$?
 	if as_root cat "$shared"/races/* 2>/dev/null; then status=1; fi
-	[ $status = 0 ] || exit $status
+	[ $status = 0 ] || [ -n "${LONG-}" ] || exit $status
 }
 
 echo "Testing as user $(id -u)"
@@ -75,10 +76,11 @@ fi
 
 if ! command -v micromamba >/dev/null; then
 	echo "Not testing on a cluster: its programs come from conda-forge, which takes micromamba."
-	exit
+	exit $status
 fi
 # The cluster is started last, since it is never idle.
 echo "Testing on a cluster"
 lay_out_cluster "$shared/cluster"
 as_root scripts/cluster.sh start "$shared/cluster"
 AGENTSPEC_TEST_CLUSTER=$shared/cluster suite -parallel 6 ./test/conformance -run Conformance -target kubernetes "$@"
+exit $status

@@ -109,7 +109,7 @@ var shellSession = []exchange{
 	{"\x7fe\r\x04", "cat 0:line"},
 	{"sh -c 'echo waiting$?; read line'\r", "waiting0"}, // It starts no program, since gVisor's execve drops a stop signal.
 	{"\x1a", "Stopped"},
-	{"kill -KILL %1; wait; sh -c 'echo again$?; exec sleep 600'\r", "again0"},
+	{"kill -KILL %1; wait; true; echo again$? >~/said; tail -f ~/said\r", "again0"}, // A shell loses a Ctrl-C that comes just before exec.
 	{"\x03", "ready>"},
 	{"echo interrupted $?\r", "interrupted 130"},
 	{`python3 -c 'import termios as t; t.tcsetattr(0, t.TCSAFLUSH, t.tcgetattr(0))'; echo flushed $?` + "\r", "flushed 0"},
@@ -125,7 +125,7 @@ func interactivePrograms(t *testing.T, s sandbox) {
 	converse(t, term, shellSession...)
 	converse(t, term,
 		exchange{"python3 -q; echo python $?\r", ">>> "},
-		exchange{"import time; print(6 * 7000); time.sleep(600)\r", "42000"},
+		exchange{"import time; print(6 * 7000); [time.sleep(.1) for _ in range(6000)]\r", "42000"},
 		exchange{"\x03", "KeyboardInterrupt\r\n>>> "},
 		exchange{"6 * 8000\r", "48000\r\n>>> "},
 		exchange{"\x04", "python 0"},

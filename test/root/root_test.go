@@ -84,7 +84,7 @@ func TestSudoActsAsItsNamesake(t *testing.T) {
 
 func TestSudoAtATerminal(t *testing.T) {
 	onEachIfLong(t, func(_ *testing.T, p *testenv.Project) {
-		term := p.OnTerminal(p.RunCommand(`exec sudo sh -c 'test -t 0 && echo asking; read word; echo "got $word"; sleep 60'`))
+		term := p.OnTerminal(p.RunCommand(`exec sudo sh -c 'test -t 0 && echo asking; read word; echo "got $word" >/tmp/said; exec tail -f /tmp/said'`))
 		term.Await("asking")
 		term.Type("this\r")
 		term.Await("got this")
