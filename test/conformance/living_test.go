@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"os/user"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -118,6 +119,49 @@ func TestOnOverlays(t *testing.T) {
 				s.Sh("ls -d " + s.State() + "/workspaces/*/runs/*/sandbox/workspace.layers")
 			})
 		}
+	}
+}
+
+// TestOnSpares gives each target its files as it gets those of a large repository.
+func TestOnSpares(t *testing.T) {
+	registry := testenv.NewRegistry(t)
+	for place, rt := range testenv.Runtimes() {
+		image := imageFor(t, rt, registry)
+		for i, promise := range []promise{verified, resumed, copiedMounts, mountInWorkspace, killedRunner, forked} {
+			if !kept(promise, rt) || !testenv.Dealt(i+place, 24) || rt.Machine() && (i > 0 || !testenv.Long()) {
+				continue
+			}
+			t.Run(rt.Name+"/"+nameOf(promise), func(t *testing.T) {
+				t.Parallel()
+				s := sandbox{testenv.NewProject(t, rt, image), registry}
+				s.skipIfRefused()
+				s.Env = append(s.Env, "AGENTSPEC_WORKSPACES=spare")
+				promise(t, s)
+				s.Run("true").OK()
+				s.AwaitSpare()
+			})
+		}
+	}
+}
+
+// kept reports whether a promise is among those that rt must keep.
+func kept(p promise, rt testenv.Runtime) bool {
+	return slices.ContainsFunc(promisesOf(rt), func(other promise) bool { return nameOf(other) == nameOf(p) })
+}
+
+func TestADirectoryOfALargeRepositoryCanBeRenamed(t *testing.T) {
+	testenv.Require(t, "node")
+	for _, runtime := range []string{"runc", "gvisor"} {
+		t.Run(runtime, func(t *testing.T) {
+			t.Parallel()
+			s := sandbox{Project: testenv.NewProject(t, testenv.Named(runtime), "host")}
+			s.Sh("mkdir many lib web; echo 1 >lib/a; echo 2 >web/b; cd many; seq 1100 | xargs touch; git add -A ..")
+			s.Run("true").OK()
+			s.AwaitSpare()
+			s.Run(`git mv lib src && node -e 'require("fs").renameSync("web", "site")'`).OK()
+			s.Agentspec("apply").OK()
+			s.Sh("test -f src/a -a -f site/b -a ! -e lib -a ! -e web")
+		})
 	}
 }
 

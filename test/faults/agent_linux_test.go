@@ -29,8 +29,8 @@ func TestWhatAnAgentLeaves(t *testing.T) {
 		"locked ones":   {script: "mkdir -p a/b; echo x >a/b/f; chmod 0 a/b/f a/b a", diff: "+x", check: "grep x a/b/f"},
 		"a long path":   {script: `perl -e 'for (1..30) { mkdir "d" x 200; chdir "d" x 200 } open F, ">f"'`, refusal: "a path is longer than 4000 bytes"},
 	} {
-		for _, way := range []string{"copy", "overlay"} {
-			if c.memory > 1000 && way == "copy" {
+		for _, way := range []string{"copy", "overlay", "spare"} {
+			if c.memory > 1000 && way != "overlay" || way == "spare" && !testenv.Long() {
 				continue
 			}
 			t.Run(name+"/"+way, func(t *testing.T) {

@@ -29,7 +29,7 @@ func TestAFullDisk(t *testing.T) {
 			t.Run(fmt.Sprint(stage, seed), func(t *testing.T) {
 				t.Parallel()
 				p := testenv.NewProject(t, testenv.Named("runc"), testenv.NewRegistry(t).Push(t, "busybox:1", testenv.Image(t, v1.Config{}, testenv.Busybox(t))))
-				p.Env = append(p.Env, fmt.Sprint("FREE=", seed*uint64(rand.New(rand.NewPCG(seed, 4)).IntN(50))), "AGENTSPEC_WORKSPACES="+[]string{"copy", "overlay"}[seed%2])
+				p.Env = append(p.Env, fmt.Sprint("FREE=", seed*uint64(rand.New(rand.NewPCG(seed, 4)).IntN(50))), "AGENTSPEC_WORKSPACES="+[]string{"copy", "overlay", "spare"}[seed%3])
 				p.Start(p.Command("unshare", "-Urm", "sh", "-ec", `agentspec lock; mkdir ../disk; mount -t tmpfs -o size=12m none ../disk; cp -r . ../disk/repo; cd ../disk/repo
 					export AGENTSPEC_HOME=$PWD/../home; STATE=$AGENTSPEC_HOME/state
 					fill() { cat /dev/zero >../filler || true; truncate -s -$1K ../filler; }

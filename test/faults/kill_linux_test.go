@@ -118,7 +118,7 @@ func (v *victim) round(t *testing.T, n int, stage string) {
 
 func TestKilledAtRandomMoments(t *testing.T) {
 	stages := []string{"pull", "snapshot", "run", "record", "apply"}
-	for seed, way := range []struct{ runtime, files string }{{"runc", "overlay"}, {"gvisor", "copy"}} {
+	for seed, way := range []struct{ runtime, files string }{{"runc", "overlay"}, {"gvisor", "copy"}, {"crun", "spare"}} {
 		if testenv.Halves() && (way.runtime != "runc" || os.Geteuid() != 0) {
 			continue
 		}

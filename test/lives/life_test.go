@@ -34,7 +34,7 @@ type way struct {
 	steps         int // in a short test
 }
 
-var ways = []way{{"copy", "runc", 45}, {"overlay", "runc", 45}, {"streamed", "qemu", 12}}
+var ways = []way{{"copy", "runc", 45}, {"overlay", "runc", 45}, {"streamed", "qemu", 12}, {"spare", "runc", 30}}
 
 func TestLives(t *testing.T) {
 	for n, w := range ways {

@@ -58,6 +58,18 @@ func NewProject(t testing.TB, rt Runtime, image string) *Project {
 // State returns agentspec's state directory.
 func (p *Project) State() string { return filepath.Join(p.Home, ".local/state/agentspec") }
 
+// AwaitSpare waits for the copy that is made for the next run in a large repository.
+func (p *Project) AwaitSpare() {
+	p.T.Helper()
+	made := func() bool {
+		found, _ := filepath.Glob(p.State() + "/workspaces/*/spares/latest")
+		return len(found) > 0
+	}
+	if !within(max(p.Patience, patience), made) {
+		p.T.Fatal("no spare copy was made")
+	}
+}
+
 // Spec writes a spec with the project's image and more fields.
 func (p *Project) Spec(fields string) { p.SpecWith(p.image, fields) }
 

@@ -147,7 +147,12 @@ func TempDir(t testing.TB) string {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "agentspec-test-")
 	Check(t, err)
-	t.Cleanup(func() { Check(t, fsutil.RemoveAll(dir)) })
+	t.Cleanup(func() {
+		// The process that makes a spare copy may still be adding files.
+		if !Eventually(func() bool { return fsutil.RemoveAll(dir) == nil }) {
+			Check(t, fsutil.RemoveAll(dir))
+		}
+	})
 	return fsutil.RealPath(dir)
 }
 

@@ -34,6 +34,9 @@ const (
 // SnapshotsDir returns the pool of the snapshots of a workspace's files.
 func SnapshotsDir(w state.Workspace) string { return filepath.Join(w.Dir, "snapshots") }
 
+// SparesDir returns the pool of the copy that waits for a workspace's next run.
+func SparesDir(w state.Workspace) string { return filepath.Join(w.Dir, "spares") }
+
 // HistoriesDir returns the pool of the packs of a workspace's git history.
 func HistoriesDir(w state.Workspace) string { return filepath.Join(w.Dir, "histories") }
 

@@ -91,6 +91,7 @@ func workspaceEntries(ctx context.Context, w state.Workspace, done *Pruned) ([]e
 			all = append(all, entry{dir, lastUse, count, func() (bool, error) { return dropPool(ctx, dir) }})
 		}
 	}
+	addPool(SparesDir(w), new(int)) // The user is told only of the snapshot that it is a copy of.
 	addPool(SnapshotsDir(w), &done.Snapshots)
 	addPool(HistoriesDir(w), &done.Snapshots)
 	for _, dir := range glob(w.Dir, cachesDir+"/*") {

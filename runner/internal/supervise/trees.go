@@ -3,12 +3,15 @@ package supervise
 import (
 	"context"
 	"strings"
+	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/debug"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/git"
 	"github.com/agentspec/agentspec/internal/base/text"
@@ -69,7 +72,9 @@ func (r *run) providePart(ctx context.Context, b *box, v artifact.Volume) (err e
 // provideTree gives a new run, or a part of one, its view of the user's files. A revision takes the place of the work tree.
 func (r *run) provideTree(ctx context.Context, t *trackedTree, repo git.Repo, spec plan.Workspace, revision string) error {
 	w := t.TreeWorkspace()
-	src := workspace.Source{Dir: w.Path, Repo: repo, Spec: spec, Snapshots: cache.SnapshotsDir(w), Overlay: r.main.mayOverlay(ctx)}
+	src := workspace.Source{Dir: w.Path, Repo: repo, Spec: spec, Way: r.workspaceWay(ctx)}
+	src.Snapshots = cache.SnapshotsDir(w)
+	src.Spares = cache.SparesDir(w)
 	src.Histories = cache.HistoriesDir(w)
 	var side errgroup.Group
 	defer func() { _ = side.Wait() }()
@@ -108,6 +113,9 @@ func (r *run) provideTree(ctx context.Context, t *trackedTree, repo git.Repo, sp
 		return err
 	}
 	t.baseline = baseline
+	if baseline.FromSpare() {
+		r.restockSoon(ctx, src)
+	}
 	t.Watched.AddLinks(w.Path, baseline.Links())
 	if prefix, below := strings.CutPrefix(w.Path, repo.Top+"/"); below && repo.Top != "" {
 		t.Prefix = store.Path(prefix + "/")
@@ -117,6 +125,23 @@ func (r *run) provideTree(ctx context.Context, t *trackedTree, repo git.Repo, sp
 	t.Applied = baseline.Commit
 	t.Seen = baseline.Commit
 	return nil
+}
+
+// restockDelay lets the sandbox start before the disk gets busy again.
+const restockDelay = time.Second
+
+// restockSoon has a spare copy made for the next run, after a delay or at the end of this one.
+func (r *run) restockSoon(ctx context.Context, src workspace.Source) {
+	restock := sync.OnceFunc(func() {
+		if err := src.Restock(ctx); err != nil {
+			debug.Decide(ctx, "no spare copy is made", "error", err)
+		}
+	})
+	timer := time.AfterFunc(restockDelay, restock)
+	r.onClose(func() {
+		timer.Stop()
+		restock()
+	})
 }
 
 // headOf returns the user's current commit, or "" if there is none yet.

@@ -79,14 +79,30 @@ func (r *run) provideVolume(ctx context.Context, b *box, v artifact.Volume) erro
 	return fill(b.InImage(v.Path))
 }
 
-// wayVariable lets the user choose between copies and overlays, whatever the size.
-const wayVariable = "AGENTSPEC_WORKSPACES"
+// chosenWay returns the way that the user has chosen whatever the size, if any.
+func chosenWay() workspace.Way { return workspace.Way(os.Getenv("AGENTSPEC_WORKSPACES")) }
 
-// mayOverlay returns what says whether a volume of the box is to be an overlay.
+// workspaceWay returns what chooses how the sandbox gets a directory of the user's.
+// An overlay is only taken on request, since git mv of a directory fails on it.
+func (r *run) workspaceWay(ctx context.Context) func(large bool) workspace.Way {
+	return func(large bool) workspace.Way {
+		way := chosenWay()
+		thrownAway := r.supervisor.tidier == nil
+		switch {
+		case way == workspace.Overlay && r.main.mayOverlay(ctx)(large):
+			return workspace.Overlay
+		case way == workspace.Spare, large && way != workspace.Copy && !thrownAway:
+			return workspace.Spare
+		}
+		return workspace.Copy
+	}
+}
+
+// mayOverlay returns what says whether a cache or a home of the box is to be an overlay.
 func (b *box) mayOverlay(ctx context.Context) func(large bool) bool {
 	return func(large bool) bool {
-		way := os.Getenv(wayVariable)
-		wanted := way == "overlay" || large && way != "copy"
+		way := chosenWay()
+		wanted := way == workspace.Overlay || large && way != workspace.Copy
 		return wanted && b.target().Overlays && overlaysWork(context.WithoutCancel(ctx), b.Dirs.State, b.Host.Guest)
 	}
 }

@@ -118,7 +118,7 @@ func (b *build) packShard(ctx context.Context, k int, members []*file) error {
 // A copier works by descriptors and system calls, which for small files is twice as quick as package os.
 type copier struct {
 	*build
-	pack     *pack.Writer
+	pack     *pack.Writer // It is nil for files that are packed already.
 	buffer   []byte
 	dir      string
 	src, dst *os.File
@@ -179,6 +179,12 @@ func (c *copier) copy(f *file) (err error) {
 
 // add packs f. If its size is not the listed one, it is being written, and is to be read again next time.
 func (c *copier) add(f *file, size int64, content io.Reader) (err error) {
+	if c.pack == nil && size != f.stamp.Size {
+		return errFileChanged
+	}
+	if c.pack == nil {
+		return nil
+	}
 	if (size < largeFile) != (f.stamp.Size < largeFile) {
 		return errFileChanged
 	}

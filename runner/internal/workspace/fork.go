@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -27,15 +28,16 @@ type Parent struct {
 }
 
 // ForkOf returns the source of the files that parent's sandbox first got, under the ignore rules that it had.
-// A fork lies on the same snapshot if it can. Otherwise the files are written to scratch, which the caller removes.
+// A fork starts from the same snapshot if it can. Otherwise the files are written to scratch, which the caller removes.
 func (s Source) ForkOf(ctx context.Context, parent Parent, scratch string) (Source, error) {
 	s.parent = &parent
 	s.Checkout = &Checkout{dir: s.Dir, git: s.Repo.User()}
-	onSnapshot := parent.manifest.Base != ""
-	if onSnapshot && s.Overlay(isLarge(parent.manifest.files)) {
+	way := s.way(parent.manifest.files)
+	suits := way == Spare || way == Overlay && !parent.manifest.NoWhiteouts
+	if parent.manifest.Base != "" && suits {
 		return s, nil
 	}
-	s.Overlay = nil
+	s.Way = nil
 	s.Checkout.dir = scratch
 	return s, parent.writeFiles(ctx, scratch)
 }
@@ -78,14 +80,15 @@ func (p *Parent) header() pack.Header {
 }
 
 func (p *Parent) snapshot() (string, *manifest, error) {
-	return filepath.Dir(filepath.Join(string(p.Store), p.Listed)), p.manifest, nil
+	entry := cmp.Or(p.Snapshot, filepath.Dir(p.Listed))
+	return filepath.Join(string(p.Store), entry), p.manifest, nil
 }
 
 // list takes the place of the function of that name.
 func (p *Parent) list(src Source) (*Baseline, []file, error) {
 	exclude := Rules{Global: []byte(strings.Join(src.Spec.Exclude, "\n")), IgnoreCase: p.Exclude.IgnoreCase}
 	b := &Baseline{Version: baselineVersion, Rules: p.Rules, Exclude: exclude}
-	if src.Overlay != nil {
+	if src.Way != nil {
 		return b, p.manifest.files, nil
 	}
 	files := make([]file, len(p.manifest.files))

@@ -48,6 +48,9 @@ type header struct {
 	Base   string   // Base is the entry of the pool on which a snapshot lies.
 	Hidden []string // These files are in the base, and not in the snapshot.
 	Boot   string   // Boot identifies the boot of the machine during which the snapshot was made.
+	// NoWhiteouts says that the delta does not hide the base's deleted files, so no overlay may lie on it.
+	// Not every system can make a whiteout, and a copy needs none.
+	NoWhiteouts bool
 }
 
 // Each blob lies in the pack of its shard, so a change rewrites one small pack, and no pack holds a blob that the

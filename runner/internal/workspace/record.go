@@ -196,6 +196,10 @@ func (sc *scan) walk(ctx context.Context, parent *level, dir *os.Root, prefix st
 	var visit, fresh []string // The path of a directory ends in a slash.
 	for _, e := range entries {
 		p := prefix + e.Name()
+		if !sc.layered && sc.hasItsStamp(p, e) {
+			sc.seen[p] = true
+			continue
+		}
 		if sc.layered && sc.has(p) {
 			sc.replaced = append(sc.replaced, p)
 		} else if sc.layered && !e.IsDir() && sc.has(p+"/") {
@@ -238,6 +242,21 @@ func (sc *scan) walk(ctx context.Context, parent *level, dir *os.Root, prefix st
 		}
 	}
 	return nil
+}
+
+// hasItsStamp reports whether the metadata that came with an entry proves that it is a file of the baseline, unchanged.
+// That settles nearly all of a copy.
+func (sc *scan) hasItsStamp(p string, e fs.DirEntry) bool {
+	i, known := sc.manifest.search(p)
+	if !known || e.IsDir() {
+		return false
+	}
+	info, err := e.Info()
+	if err != nil {
+		return false
+	}
+	stamp := fsutil.StampOf(info)
+	return stamp == sc.manifest.files[i].stamp && stamp.Changed < sc.Cutoff
 }
 
 func (sc *scan) visit(ctx context.Context, here *level, dir *os.Root, p, name string) error {

@@ -53,12 +53,16 @@ func setRef(gitDir, ref string, object store.OID) error {
 
 // copyPacks copies the packs of a repository of agentspec's own. A link would let the sandbox change them.
 func copyPacks(gitDir string, from store.Store) error {
-	packs, err := from.Packs()
+	return copyPackDir(packDir(gitDir), packDir(string(from)))
+}
+
+func copyPackDir(dir, from string) error {
+	packs, err := os.ReadDir(from)
 	if err != nil {
 		return err
 	}
 	for _, pack := range packs {
-		err := fsutil.CopyFile(filepath.Join(packDir(gitDir), filepath.Base(pack)), pack, 0o444)
+		err := fsutil.CopyFile(filepath.Join(dir, pack.Name()), filepath.Join(from, pack.Name()), 0o444)
 		if err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}

@@ -21,7 +21,7 @@ import (
 	"github.com/agentspec/agentspec/runner/internal/volume"
 )
 
-// A snapshot is a baseline that many runs lie on. It is two entries of a pool: a base with every file
+// A snapshot is a baseline that many runs lie on, or are copied from. It is two entries of a pool: a base with every file
 // as it once was, and a delta with a .git and with what differs from that base. Neither ever changes.
 const (
 	treeDir      = "tree"
@@ -46,8 +46,10 @@ func snapshot(ctx context.Context, p *pool.Pool, src Source, files []file) (stri
 	}
 	m := &manifest{files: files}
 	m.header = header{Format: old.Format, Shards: make([]string, len(old.Shards)), Base: old.Base, Boot: fsutil.BootID()}
+	m.NoWhiteouts = src.way(files) != Overlay
 	dirty, restamped := m.inherit(old, src.files())
-	if !slices.Contains(dirty, true) && old.Dated != 0 {
+	suits := old.Dated != 0 && (m.NoWhiteouts || !old.NoWhiteouts)
+	if !slices.Contains(dirty, true) && suits {
 		m.header = old.header
 		if restamped {
 			err = m.save(filepath.Join(latest, manifestFile))
@@ -215,6 +217,9 @@ func (m *manifest) carryDelta(from, to string) error {
 				return err
 			}
 		}
+	}
+	if m.NoWhiteouts {
+		return nil
 	}
 	for _, p := range m.Hidden {
 		for dir := path.Dir(p); dir != "." && !m.has(dir+"/"); dir = path.Dir(dir) {

@@ -17,21 +17,25 @@ import (
 // A series is one workspace, given to run after run.
 type series struct {
 	*testenv.Project
-	runs int
+	runs     int
+	baseline *Baseline // of the last run
 }
 
 // next returns the tree that a sandbox would see.
-func (s *series) next(t *testing.T, overlay bool) (view string, dir volume.Dir) {
+func (s *series) next(t *testing.T, way Way) (view string, dir volume.Dir) {
 	t.Helper()
 	s.runs++
 	repo, err := git.Discover(t.Context(), s.Dir)
 	testenv.Check(t, err)
 	run := fmt.Sprint(s.Root, "/run", s.runs)
 	dir = volume.Dir(run + "/workspace")
-	src := Source{Dir: s.Dir, Repo: repo, Snapshots: s.Root + "/snapshots", Overlay: func(bool) bool { return overlay }}
-	_, err = Provide(t.Context(), src, dir, store.Store(run+"/store"))
+	src := Source{Dir: s.Dir, Repo: repo, Snapshots: s.Root + "/snapshots", Spares: s.Root + "/spares", Way: func(bool) Way { return way }}
+	s.baseline, err = Provide(t.Context(), src, dir, store.Store(run+"/store"))
 	testenv.Check(t, err)
-	if !overlay {
+	if way == Spare {
+		testenv.Check(t, restock(t.Context(), src.Snapshots, src.Spares))
+	}
+	if way != Overlay {
 		return string(dir), dir
 	}
 	for _, layer := range []string{dir.Lower(1), dir.Lower(0)} {
@@ -41,14 +45,15 @@ func (s *series) next(t *testing.T, overlay bool) (view string, dir volume.Dir) 
 }
 
 func TestEachViewIsTheWorkspaceAndNoMore(t *testing.T) {
-	for seed := range uint64(4) {
+	for seed := range uint64(7) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			e := testenv.Editor{Rand: rand.New(rand.NewPCG(seed, 3))}
-			s := &series{Project: testenv.NewProject(t, testenv.Runtime{Program: "git"}, "host")}
+			s := newSeries(t, "")
 			s.Sh("rm -rf .git; git init -q --object-format=" + []string{"sha1", "sha256"}[seed%2] + "; seq 70000 >large; cp large twin; " + e.Script(25))
 			for round := range 6 {
-				view, _ := s.next(t, seed > 0)
+				mixed := []Way{Spare, Spare, Overlay}[round%3]
+				view, _ := s.next(t, []Way{Copy, Overlay, Overlay, Spare, Spare, mixed, mixed}[seed])
 				if got, want := testenv.Tree(t, view), testenv.Tree(t, s.Dir); !maps.Equal(got, want) {
 					t.Fatalf("round %d:\n%.2000q\nwant:\n%.2000q", round, got, want)
 				}
@@ -63,33 +68,33 @@ func TestEachViewIsTheWorkspaceAndNoMore(t *testing.T) {
 }
 
 func TestASnapshotFollowsEditsAndRules(t *testing.T) {
-	s := &series{Project: testenv.NewProject(t, testenv.Runtime{Program: "git"}, "host")}
+	s := newSeries(t, "")
 	s.Sh("echo aaaa >f; echo hunter2 >key; touch -d 2020-01-01 f")
-	first, firstDir := s.next(t, true)
+	first, firstDir := s.next(t, Overlay)
 	for _, content := range []string{"bbbb", "cccc"} { // of the same size and time, and at once
 		s.Sh("echo " + content + " >f; touch -d 2020-01-01 f; echo key >.gitignore")
-		view, _ := s.next(t, true)
+		view, _ := s.next(t, Overlay)
 		if got := s.Sh("cd " + view + "; cat f; grep -rl hunter2 . || true"); got != content+"\n" {
 			t.Errorf("the view has %q", got)
 		}
 	}
-	_, a := s.next(t, true)
-	_, b := s.next(t, true)
+	_, a := s.next(t, Overlay)
+	_, b := s.next(t, Overlay)
 	if fsutil.RealPath(a.Lower(0)) != fsutil.RealPath(b.Lower(0)) || s.Sh("cat "+first+"/f "+firstDir.Lower(1)+"/f") != "aaaa\naaaa\n" {
 		t.Error("an unchanged workspace got a new snapshot, or an old snapshot has changed")
 	}
 }
 
 func TestASnapshotWhoseCommitHasNoDateIsNotReused(t *testing.T) {
-	s := &series{Project: testenv.NewProject(t, testenv.Runtime{Program: "git"}, "host")}
-	_, first := s.next(t, true)
+	s := newSeries(t, "")
+	_, first := s.next(t, Overlay)
 	file := filepath.Join(filepath.Dir(fsutil.RealPath(first.Lower(0))), manifestFile)
 	m, err := loadManifest(file)
 	testenv.Check(t, err)
 	m.Dated = 0
 	testenv.Check(t, m.save(file))
 
-	view, second := s.next(t, true)
+	view, second := s.next(t, Overlay)
 	if fsutil.RealPath(second.Lower(0)) == fsutil.RealPath(first.Lower(0)) {
 		t.Error("the snapshot was reused")
 	}

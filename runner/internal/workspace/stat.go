@@ -31,22 +31,31 @@ func tickOf(stamp fsutil.Stamp) time.Duration {
 	return fineTick
 }
 
-// stat fills in files from their paths. One that is absent or special, or lies behind a symlink, is left irregular.
+// stat is [statFiles] for the user's files. A stamp that proves nothing loses its time.
 func (l *listing) stat(files []file) error {
+	if err := statFiles(l.files(), files); err != nil {
+		return err
+	}
 	reliable := fsutil.StampsHold(l.files())
+	for i := range files {
+		if f := &files[i]; !reliable || f.stamp.Changed > l.began.Add(-tickOf(f.stamp)).UnixNano() {
+			f.stamp.Changed = 0
+		}
+	}
+	return nil
+}
+
+// statFiles fills in files from their paths below top. One that is absent or special, or lies behind a symlink, is left irregular.
+func statFiles(top string, files []file) error {
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for batch := range slices.Chunk(files, statBatch) {
 		group.Go(func() error {
-			dirs := dirStack{top: l.files()}
+			dirs := dirStack{top: top}
 			defer dirs.closeOutside("/")
 			for i := range batch {
-				f := &batch[i]
-				if err := dirs.stat(f); err != nil {
-					return &fs.PathError{Op: "lstat", Path: filepath.Join(l.files(), f.path), Err: err}
-				}
-				if !reliable || f.stamp.Changed > l.began.Add(-tickOf(f.stamp)).UnixNano() {
-					f.stamp.Changed = 0
+				if err := dirs.stat(&batch[i]); err != nil {
+					return &fs.PathError{Op: "lstat", Path: filepath.Join(top, batch[i].path), Err: err}
 				}
 			}
 			return nil

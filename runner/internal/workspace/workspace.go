@@ -2,7 +2,7 @@
 // records what became of them.
 //
 // [Provide] makes the view and a [Baseline]; [Baseline.Record] compares the two.
-// The view is a copy, or an overlay on a snapshot. What follows them reads only the store.
+// The view is made in one of three ways, which [Way] lists. What follows them reads only the store.
 package workspace
 
 import (
@@ -30,15 +30,33 @@ type Source struct {
 	Spec     plan.Workspace
 	Checkout *Checkout // If Checkout is set, its files are taken in place of the work tree's.
 
-	// Snapshots is the directory of the pool of snapshots.
-	// Overlay is told whether the workspace is large, and says whether to use an overlay on a snapshot.
-	Snapshots string
-	Overlay   func(large bool) bool
+	// Snapshots and Spares are the directories of two pools.
+	Snapshots, Spares string
+	// Way is told whether the workspace is large, and chooses how to provide it. Without it, the files are copied.
+	Way func(large bool) Way
 
 	// Histories is the directory of the pool in which the packs of the history are kept, if they are.
 	Histories string
 
 	parent *Parent // See [Source.ForkOf].
+}
+
+// A Way is how a sandbox gets its files.
+type Way string
+
+// The ways. Only on an overlay does rename(2) of a directory that was there at the start fail, as it does across devices.
+const (
+	Copy    Way = "copy"    // The user's files are copied.
+	Spare   Way = "spare"   // A copy that was made in advance is brought up to date from a snapshot.
+	Overlay Way = "overlay" // The sandbox writes to a layer above a snapshot.
+)
+
+func (s Source) way(files []file) Way {
+	onSnapshot := s.Checkout == nil || s.parent != nil
+	if s.Way == nil || !onSnapshot {
+		return Copy
+	}
+	return s.Way(isLarge(files))
 }
 
 func (s Source) files() string {
@@ -63,6 +81,9 @@ type Baseline struct {
 	Mounted []string // These are mount points, and not the workspace's own files. The caller sets them.
 	Synced  pathSet  // Synced holds what [Baseline.Sync] has noted.
 	Listed  string   // Listed is the path of the manifest, relative to the store.
+	// Snapshot is the path of the snapshot that the files came from, if they did, relative to the store.
+	// The first release recorded only the path of its manifest.
+	Snapshot string `json:",omitempty"`
 
 	TrackedIgnored []string     // The sandbox got these files although an ignore rule matches them.
 	Included       []store.Path `json:",omitempty"` // The sandbox got these ignored files by a grant. They are never recorded.
@@ -91,10 +112,12 @@ func Provide(ctx context.Context, src Source, dir volume.Dir, s store.Store) (b 
 		if err != nil {
 			return nil, err
 		}
-		canLayer := src.Overlay != nil && (src.Checkout == nil || src.parent != nil)
-		if canLayer && src.Overlay(isLarge(files)) {
+		switch src.way(files) {
+		case Overlay:
 			err = b.layer(ctx, src, refs, files, dir, s)
-		} else {
+		case Spare:
+			err = b.copySnapshot(ctx, src, refs, files, string(dir), s)
+		default:
 			err = b.copy(ctx, src, refs, files, string(dir), s)
 		}
 		if !errors.Is(err, errFileChanged) {
@@ -113,33 +136,39 @@ func Provide(ctx context.Context, src Source, dir volume.Dir, s store.Store) (b 
 	return nil, advice.Wrap(err, "stop what is writing there, or have git ignore it")
 }
 
-func (b *Baseline) layer(ctx context.Context, src Source, refs *history.Selection, files []file, dir volume.Dir, s store.Store) error {
+// borrowSnapshot makes b that of a snapshot with these files, whose objects the store borrows. It returns the snapshot's entry.
+func (b *Baseline) borrowSnapshot(ctx context.Context, src Source, files []file, s store.Store) (string, error) {
 	p, err := pool.Open(ctx, src.Snapshots)
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer p.Close()
 	entry, m, err := snapshot(ctx, p, src, files)
 	if err != nil {
 		p.Forget() // The latest snapshot may be the cause.
-		return errors.Join(err, p.Sweep())
+		return "", errors.Join(err, p.Sweep())
 	}
 	b.manifest = m
 	b.Commit = m.Commit
-	b.Tip = m.Commit
-	b.Branch = defaultBranch
-	b.Listed, err = filepath.Rel(string(s), filepath.Join(entry, manifestFile))
+	b.Snapshot, err = filepath.Rel(string(s), entry)
+	if err != nil {
+		return "", err
+	}
+	if err := p.Use(entry, string(s)); err != nil {
+		return "", err
+	}
+	return entry, s.Borrow(filepath.Join(entry, treeDir, ".git", "objects"))
+}
+
+func (b *Baseline) layer(ctx context.Context, src Source, refs *history.Selection, files []file, dir volume.Dir, s store.Store) error {
+	entry, err := b.borrowSnapshot(ctx, src, files, s)
 	if err != nil {
 		return err
 	}
-	if err := p.Use(entry, string(s)); err != nil {
-		return err
-	}
-	if err := s.Borrow(filepath.Join(entry, treeDir, ".git", "objects")); err != nil {
-		return err
-	}
-	p.Close() // Other runs need not wait for the history.
-	layers := []string{filepath.Join(entry, treeDir), filepath.Join(src.Snapshots, m.Base, treeDir)}
+	b.Tip = b.Commit
+	b.Branch = defaultBranch
+	b.Listed = filepath.Join(b.Snapshot, manifestFile)
+	layers := []string{filepath.Join(entry, treeDir), filepath.Join(src.Snapshots, b.manifest.Base, treeDir)}
 	if refs == nil {
 		return dir.Layer(layers...)
 	}
@@ -160,7 +189,6 @@ func (b *Baseline) layer(ctx context.Context, src Source, refs *history.Selectio
 func (b *Baseline) copy(ctx context.Context, src Source, refs *history.Selection, files []file, dir string, s store.Store) error {
 	gitDir := filepath.Join(dir, ".git")
 	b.manifest = newManifest(files, src.Repo.ObjectFormat)
-	b.Listed = manifestFile
 	if err := initRepository(gitDir, src.Repo.ObjectFormat, defaultBranch, ""); err != nil {
 		return err
 	}
@@ -175,11 +203,18 @@ func (b *Baseline) copy(ctx context.Context, src Source, refs *history.Selection
 		return err
 	}
 	b.Commit = build.Commit
-	b.Tip = build.Commit
-	b.Branch = defaultBranch
 	if err := copyPacks(gitDir, s); err != nil {
 		return err
 	}
+	return b.finishCopy(ctx, src, refs, dir, s)
+}
+
+// finishCopy gives a copy, which has its files, packs and index, the refs. Then it saves the stamps of the files.
+func (b *Baseline) finishCopy(ctx context.Context, src Source, refs *history.Selection, dir string, s store.Store) error {
+	gitDir := filepath.Join(dir, ".git")
+	b.Tip = b.Commit
+	b.Branch = defaultBranch
+	b.Listed = manifestFile
 	if refs == nil {
 		if err := setRef(gitDir, defaultRef, b.Tip); err != nil {
 			return err
@@ -202,6 +237,9 @@ func (b *Baseline) copy(ctx context.Context, src Source, refs *history.Selection
 	}
 	return err
 }
+
+// FromSpare reports whether the files are a copy of a snapshot, so that the next run would gain by [Source.Restock].
+func (b *Baseline) FromSpare() bool { return b.Snapshot != "" && b.Listed == manifestFile }
 
 // Len returns the number of files.
 func (b *Baseline) Len() int { return len(b.manifest.files) }
