@@ -42,7 +42,10 @@ func refusedUnlessWaived(s sandbox, limit, feature string) {
 }
 
 func memoryLimit(_ *testing.T, s sandbox) {
-	const limit = `limits: memory: "128m"`
+	limit := `limits: memory: "128m"`
+	if s.Runtime.Target == "kata" { // It takes no less.
+		limit = `limits: memory: "256m"`
+	}
 	if !s.hasCgroups() {
 		refusedUnlessWaived(s, limit, "limits.memory")
 		return

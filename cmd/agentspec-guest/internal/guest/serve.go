@@ -42,11 +42,17 @@ type guest struct {
 }
 
 func newGuest(args []string) (*guest, error) {
-	g := &guest{
-		flat: slices.Contains(args, channel.Flat), ownDiscipline: slices.Contains(args, channel.OwnDiscipline),
-		hostsLoopback: slices.Contains(args, channel.HostsLoopback),
-	}
+	g := &guest{}
 	for _, arg := range args {
+		// Each stores a constant. QEMU 7.2 can store the wrong result of a comparison, if that store is the first use of a page.
+		switch arg {
+		case channel.Flat:
+			g.flat = true
+		case channel.OwnDiscipline:
+			g.ownDiscipline = true
+		case channel.HostsLoopback:
+			g.hostsLoopback = true
+		}
 		if dir, ok := strings.CutPrefix(arg, channel.RootOption); ok {
 			g.root = inside.Root(dir)
 		}
