@@ -5,9 +5,11 @@ import (
 	"os"
 
 	"github.com/agentspec/agentspec/cmd/agentspec/internal/cli"
+	"github.com/agentspec/agentspec/cmd/agentspec/internal/memory"
 )
 
 func main() {
-	limitMemory()
+	memory.Limit()
+	memory.SettleLater()
 	os.Exit(cli.Main(os.Args[1:]))
 }

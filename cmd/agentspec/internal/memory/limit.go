@@ -1,4 +1,4 @@
-package main
+package memory
 
 import (
 	"os"
@@ -10,9 +10,9 @@ import (
 // softMemoryLimit has the collector work harder before thousands of the sandbox's connections double the heap.
 const softMemoryLimit = 384 << 20
 
-// limitMemory sets that limit, and after each collection keeps it half above what is in use.
+// Limit sets that limit, and after each collection keeps it half above what is in use.
 // Under a fixed one, a million files or a thousand jobs would have the collector run without pause.
-func limitMemory() {
+func Limit() {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		followHeap(0)
 	}

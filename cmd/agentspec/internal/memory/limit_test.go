@@ -1,4 +1,4 @@
-package main
+package memory
 
 import (
 	"runtime"
@@ -10,7 +10,7 @@ import (
 
 func TestTheMemoryLimitMakesRoomForWhatIsInUse(t *testing.T) {
 	t.Setenv("GOMEMLIMIT", "")
-	limitMemory()
+	Limit()
 	limit := func() int64 { runtime.GC(); return debug.SetMemoryLimit(-1) }
 	held := make([]byte, softMemoryLimit)
 	if !testenv.Eventually(func() bool { return limit() >= softMemoryLimit*3/2 }) {
