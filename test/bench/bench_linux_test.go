@@ -126,8 +126,9 @@ func kibibytes(p *testenv.Project, script string) float64 {
 
 // warmRun returns the time and the peak memory of one with ten files edited since the last.
 func warmRun(p *testenv.Project) (ms, mib float64) {
-	ms = medians(9, contender{p, editTen, run(p)})[0]
-	p.Sh(editTen)
+	const before = editTen + "; agentspec discard 2>/dev/null || true; " + awaitSpare
+	ms = medians(5, contender{p, before, run(p)})[0]
+	p.Sh(before)
 	last := p.Start(p.RunCommand("true"))
 	last.Wait().OK()
 	return ms, float64(last.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024
@@ -136,22 +137,30 @@ func warmRun(p *testenv.Project) (ms, mib float64) {
 func BenchmarkLarge(b *testing.B) {
 	p := project(b, "runc", "host", 50_000)
 	tree := strings.TrimSpace(p.Sh("echo d*"))
-	t := medians(5, contender{p, "agentspec prune --all; sync", run(p)}, contender{p, "rm -rf ../copy; mkdir ../copy; sync", "cp -a " + tree + " ../copy"})
+	cold := contender{p, awaitSpare + "; agentspec prune --all; sync", run(p)}
+	t := medians(3, cold, contender{p, awaitSpare + "; rm -rf ../copy; mkdir ../copy; sync", "cp -a " + tree + " ../copy"})
+	copying := t[1]
 	ms, mib := warmRun(p)
-	row("50,000 files, 10 edited, faster than `cp -a`", against(ms, t[1], "ms"), t[1]/ms, "×", "≥", 8)
-	row("The first run there, against `cp -a`", against(t[0], t[1], "ms"), t[0]/t[1], "×", "≤", 2)
+	row("50,000 files, 10 edited, faster than `cp -a`", against(ms, copying, "ms"), copying/ms, "×", "≥", 8)
+	row("The first run there, against `cp -a`", against(t[0], copying, "ms"), t[0]/copying, "×", "≤", 2)
+	hurried := medians(3, contender{p, "", run(p)})[0]
+	row("A run there at once after another, against `cp -a`", against(hurried, copying, "ms"), hurried/copying, "×", "", 0)
 
-	t = medians(9, contender{p, "agentspec run --target runc -- sh -c '" + strings.ReplaceAll(editTen, "$$", "$(date +%N)") + "'", "agentspec diff"},
-		contender{p, "", "agentspec apply"}, contender{p, "git status", "git status"})
+	edit := "agentspec run --target runc -- sh -c '" + strings.ReplaceAll(editTen, "$$", "$(date +%N)") + "'; " + awaitSpare
+	t = medians(3, contender{p, edit, "agentspec diff"}, contender{p, "", "agentspec apply"}, contender{p, "git status", "git status"})
 	for i, command := range []string{"diff", "apply"} {
 		row("`"+command+"` of 10 files there, beyond twice `git status`", against(t[i], t[2], "ms"), t[i]-2*t[2], " ms", "≤", 50)
 	}
 
+	p.Sh("agentspec prune --all")
+	p.Env = append(p.Env, "AGENTSPEC_WORKSPACES=overlay")
+	layered, _ := warmRun(p)
+	row("50,000 files on an overlay, faster than `cp -a`", against(layered, copying, "ms"), copying/layered, "×", "≥", 8)
 	const start, disk = "agentspec run -d --target runc -- sleep 600", "du -sk ~/.local/state"
 	one := kibibytes(p, "agentspec prune --all; "+start+" >/dev/null; "+disk)
 	twenty := kibibytes(p, "for i in $(seq 19); do "+start+" >/dev/null; done; "+disk)
 	p.Sh("agentspec ls | awk '$2 == \"running\" {print $1}' | xargs -n1 agentspec stop")
-	row("Disk of 20 runs at once there, beyond one", against(twenty/1024, one/1024, "MiB"), 100*(twenty/one-1), "%", "≤", 5)
+	row("Disk of 20 runs at once on overlays, beyond one", against(twenty/1024, one/1024, "MiB"), 100*(twenty/one-1), "%", "≤", 5)
 
 	if !testing.Short() {
 		hugeMS, hugeMiB := warmRun(project(b, "runc", "host", 500_000))

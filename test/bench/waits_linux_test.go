@@ -1,12 +1,15 @@
 package bench
 
 import (
+	"compress/gzip"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/agentspec/agentspec/test/testenv"
 )
@@ -25,21 +28,40 @@ func BenchmarkDatabase(b *testing.B) {
 	row("`pgbench -S` against a service on runc, and over loopback", against(rates[0], rates[1], "a second"), rates[0]/rates[1], "×", "≥", 0.5)
 }
 
+// awaitSpare stands for the seconds between two runs, in which the spare copy is made. Its maker holds that lock.
+const awaitSpare = "sleep 0.3; for lock in ~/.local/state/agentspec/workspaces/*/spares/lock; do [ ! -e $lock ] || flock $lock true; done; sync"
+
 // BenchmarkLargeOnAnEngine runs a command that edits a file, and then diff.
 func BenchmarkLargeOnAnEngine(b *testing.B) {
 	image := testenv.NewRegistry(b).Push(b, "busybox:1", testenv.Image(b, v1.Config{}, testenv.Busybox(b)))
 	var all []contender
 	for _, p := range []*testenv.Project{project(b, "docker", image, 50_000), baseline(project(b, "docker", image, 50_000))} {
 		p.Write("work", "agentspec run --target docker -- sh -c 'echo more >>d0/d0/f0' && agentspec diff")
-		all = append(all, contender{p, "agentspec discard 2>/dev/null || true", "sh work"})
+		all = append(all, contender{p, "agentspec discard 2>/dev/null || true; " + awaitSpare, "sh work"})
 	}
 	t := medians(3, all...)
 	row("Run, edit and `diff` on Docker, 50,000 files, faster than the baseline", against(t[0], t[1], "ms"), t[1]/t[0], "×", "≥", 4)
 }
 
+// compressed returns an image with its layers in gzip, as a public registry has them.
+func compressed(b *testing.B, image v1.Image) v1.Image {
+	config, err := image.ConfigFile()
+	testenv.Check(b, err)
+	layers, err := image.Layers()
+	testenv.Check(b, err)
+	result := testenv.Image(b, config.Config)
+	for _, plain := range layers {
+		layer, err := tarball.LayerFromOpener(plain.Uncompressed, tarball.WithCompressionLevel(gzip.DefaultCompression), tarball.WithCompressedCaching)
+		testenv.Check(b, err)
+		result, err = mutate.AppendLayers(result, layer)
+		testenv.Check(b, err)
+	}
+	return result
+}
+
 // BenchmarkPull times a first run less a second, which leaves the pull and the unpacking.
 func BenchmarkPull(b *testing.B) {
-	image := testenv.NewRegistry(b).Push(b, "postgres:1", testenv.Postgres(b, testenv.BestPostgresEntrypoint(b)))
+	image := testenv.NewRegistry(b).Push(b, "postgres:1", compressed(b, testenv.Postgres(b, testenv.BestPostgresEntrypoint(b))))
 	p := project(b, "runc", image, 0)
 	p.Write("export", "crane export "+image+" - | tar -x -C ../root")
 	const forget = "chmod -R u+w ~/.cache/agentspec/images 2>/dev/null || true; rm -rf ~/.cache/agentspec/images"

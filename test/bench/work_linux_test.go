@@ -10,6 +10,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/test/testenv"
 )
 
@@ -62,24 +63,36 @@ func BenchmarkWork(b *testing.B) {
 	}
 	native := withTimer("runc")
 	sandboxes := []*testenv.Project{native, withTimer("crun"), withTimer("gvisor-current"), withTimer("gvisor"), baseline(withTimer("gvisor"))}
+	docker := project(b, "docker", "host", 3100)
+	docker.Write("timed", timed)
+	goRoot := fsutil.RealPath(strings.TrimSpace(native.Sh("go env GOROOT")))
+	for _, p := range sandboxes {
+		p.Spec(fmt.Sprintf(`mounts: "/go": source: %q`, goRoot))
+	}
+	// The container has the host's tools too, and the repository by a bind mount.
+	docker.Sh("mkdir -p ../root/tmp; for dir in bin lib lib64; do ln -s usr/$dir ../root/$dir; done; tar -cC ../root . | docker import - localhost/empty:1")
+	inDocker := "docker run --rm --network=none -v /usr:/usr:ro -v " + goRoot + `:/go:ro -v "$PWD":/workspace -w /workspace localhost/empty:1 `
 	for _, work := range []struct {
 		name, script      string
+		turns             int
 		current, overBase float64 // the targets for gVisor, if there are any
 	}{
-		{"`git status`, five times", "for i in 1 2 3 4 5; do git status; done", 3, 3},
-		{"`grep -r`, three times", "for i in 1 2 3; do ! grep -r absent d*; done", 4, 1.5},
-		{"Copy and remove 1,500 files", "cp -r d0 copy; rm -r copy", 0, 0},
+		{"`git status`, five times", "for i in 1 2 3 4 5; do git status; done", 5, 3, 3},
+		{"`grep -r`, three times", "for i in 1 2 3; do ! grep -r absent d*; done", 5, 4, 1.5},
+		{"Copy and remove 1,500 files", "cp -r d0 copy; rm -r copy", 5, 0, 0},
+		{"`go build fmt`, cold", "PATH=/go/bin:" + goRoot + "/bin:$PATH GOCACHE=$(mktemp -d) go build fmt", 1, 0, 0},
 	} {
 		command := "sh timed '" + work.script + "'"
 		all := []contender{{native, "", command}}
 		for _, p := range sandboxes {
 			all = append(all, inSandbox(p, command))
 		}
-		t := figures(3, all...)
+		t := figures(work.turns, append(all, contender{docker, "", inDocker + command})...)
 		row(work.name+" on runc, against native", against(t[1], t[0], "ms"), t[1]/t[0], "×", "≤", 1.2)
 		row("The same on crun", against(t[2], t[0], "ms"), t[2]/t[0], "×", "≤", 1.2)
 		row("The same on a current gVisor", against(t[3], t[0], "ms"), t[3]/t[0], "×", "≤", work.current)
 		row("The same on Debian's gVisor, faster than the baseline", against(t[4], t[5], "ms"), t[5]/t[4], "×", "≥", work.overBase)
+		row("The same in `docker run` with a bind mount, against native", against(t[6], t[0], "ms"), t[6]/t[0], "×", "", 0)
 	}
 }
 
