@@ -32,7 +32,7 @@ func TestTheCommandLineIsAClientOfThePublicPackages(t *testing.T) {
 func TestInternalHoldsOnlyTheSharedGroups(t *testing.T) {
 	entries, err := os.ReadDir(filepath.Join(testenv.Top(), "internal"))
 	testenv.Check(t, err)
-	groups := []string{"access", "artifact", "base", "fetch", "host", "imagebuild", "secret", "wire"}
+	groups := []string{"access", "artifact", "base", "fetch", "host", "imagebuild", "secret", "uses", "wire"}
 	for _, entry := range entries {
 		if !slices.Contains(groups, entry.Name()) {
 			t.Errorf("internal/%s belongs in the pass that uses it, or in one of %v", entry.Name(), groups)

@@ -7,6 +7,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/agentspec/agentspec/internal/base/treepath"
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
@@ -19,7 +20,7 @@ type Backup struct {
 }
 
 // Perms holds permissions that a commit cannot, by path. A private file that is deleted must come back private.
-type Perms = store.PathMap[fs.FileMode]
+type Perms = treepath.Map[fs.FileMode]
 
 // Backup stores the files that p replaces and those that it writes, and flushes the store to the disk.
 func (p *Plan) Backup(ctx context.Context) (b Backup, err error) {
@@ -72,14 +73,14 @@ func (p *Plan) lostPerms() Perms {
 	perms := Perms{}
 	for _, s := range p.steps {
 		if s.here.Mode.IsFile() && s.new.Mode != s.here.Mode {
-			perms[store.Path(s.path)] = s.old.Mode().Perm()
+			perms[treepath.Path(s.path)] = s.old.Mode().Perm()
 		}
 		if s.new.Mode != store.Absent {
 			continue
 		}
-		for dir := path.Dir(s.path); dir != "." && perms[store.Path(dir)] == 0; dir = path.Dir(dir) {
+		for dir := path.Dir(s.path); dir != "." && perms[treepath.Path(dir)] == 0; dir = path.Dir(dir) {
 			if info, err := p.tree.root.Lstat(dir); err == nil {
-				perms[store.Path(dir)] = info.Mode().Perm()
+				perms[treepath.Path(dir)] = info.Mode().Perm()
 			}
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"strconv"
 
 	"github.com/agentspec/agentspec/internal/base/fsutil"
-	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 )
 
 const journalVersion = 1
@@ -25,18 +25,18 @@ func NewTransaction() Transaction { return Transaction(rand.Text()) }
 // A journal says enough of a transaction to roll it back from any point. Which steps have
 // happened is told by which files are in the stage.
 type journal struct {
-	Version     int           `json:"version"`
-	Transaction Transaction   `json:"mark"`
-	Stage       string        `json:"stage"` // A directory of this name is at the top of the work tree, and of each of Mounts.
-	Mounts      []store.Path  `json:"mounts,omitempty"`
-	Steps       []journalStep `json:"steps"`
+	Version     int             `json:"version"`
+	Transaction Transaction     `json:"mark"`
+	Stage       string          `json:"stage"` // A directory of this name is at the top of the work tree, and of each of Mounts.
+	Mounts      []treepath.Path `json:"mounts,omitempty"`
+	Steps       []journalStep   `json:"steps"`
 }
 
 type journalStep struct {
-	Path     store.Path   `json:"path"`
-	Existing store.Path   `json:"existing"`        // Existing is the nearest parent of Path that was there before.
-	Mount    store.Path   `json:"mount,omitempty"` // Mount is the nearest mount point above Path, if the work tree has one.
-	New      *fingerprint `json:"new,omitempty"`   // New is nil for a deletion.
+	Path     treepath.Path `json:"path"`
+	Existing treepath.Path `json:"existing"`        // Existing is the nearest parent of Path that was there before.
+	Mount    treepath.Path `json:"mount,omitempty"` // Mount is the nearest mount point above Path, if the work tree has one.
+	New      *fingerprint  `json:"new,omitempty"`   // New is nil for a deletion.
 }
 
 // A fingerprint tells whether a file has been edited. Unlike a stamp, it survives a rename.

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
@@ -28,7 +29,7 @@ func (p *Plan) copyMetadata(f *os.File, s step) error {
 	if s.here.Mode.IsFile() {
 		p.copyAttributes(f, s.path)
 	}
-	if perm, ok := p.options.Perms[store.Path(s.path)]; ok && s.new.Mode != s.here.Mode {
+	if perm, ok := p.options.Perms[treepath.Path(s.path)]; ok && s.new.Mode != s.here.Mode {
 		return f.Chmod(withMode(perm, s.new.Mode))
 	}
 	if s.here.Mode.IsFile() {

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"path"
 
+	"github.com/agentspec/agentspec/internal/base/treepath"
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
@@ -130,7 +131,7 @@ func (p *Plan) addAll(ctx context.Context, changes []store.Change) error {
 
 // add plans one change, or returns why it conflicts.
 func (p *Plan) add(ctx context.Context, c store.Change) (conflict Reason, err error) {
-	if err := store.CheckPath(c.Path); err != nil {
+	if err := treepath.Check(c.Path); err != nil {
 		return "", err
 	}
 	info, obstacle, err := p.tree.lstat(c.Path)

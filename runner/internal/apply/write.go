@@ -14,6 +14,7 @@ import (
 
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
@@ -95,8 +96,8 @@ func (p *Plan) locateSteps(j *journal) []journalStep {
 	steps := make([]journalStep, len(p.steps))
 	for i, s := range p.steps {
 		existing := p.tree.existingParent(s.path)
-		steps[i] = journalStep{Path: store.Path(s.path), Existing: store.Path(existing)}
-		mount := store.Path(mounts.topOf(existing))
+		steps[i] = journalStep{Path: treepath.Path(s.path), Existing: treepath.Path(existing)}
+		mount := treepath.Path(mounts.topOf(existing))
 		if mount == "." {
 			continue
 		}
@@ -196,7 +197,7 @@ func (p *Plan) makeParents(name, existing string) error {
 	like, _ := p.tree.root.Lstat(existing)
 	for dir := path.Dir(name); dir != existing; dir = path.Dir(dir) {
 		p.copyOwner(dir, like)
-		perm, ok := p.options.Perms[store.Path(dir)]
+		perm, ok := p.options.Perms[treepath.Path(dir)]
 		if !ok {
 			continue
 		}

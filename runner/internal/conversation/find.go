@@ -9,7 +9,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 )
 
 // The limits of what is saved. Past maxBytes, the oldest files are left out.
@@ -74,7 +74,7 @@ func (s Source) choose(paths []string) []string {
 	}
 	return slices.DeleteFunc(slices.Clone(paths), func(p string) bool {
 		belongs := inUse[matchingPart(folder, strings.TrimSuffix(p, journalSuffix))] || inUse[matchingPart(folder, p)]
-		return !belongs || slices.Contains(s.Settings, p) || store.CheckPath(p) != nil
+		return !belongs || slices.Contains(s.Settings, p) || treepath.Check(p) != nil
 	})
 }
 

@@ -18,7 +18,7 @@ import (
 
 	"github.com/agentspec/agentspec/internal/base/git"
 	"github.com/agentspec/agentspec/internal/base/text"
-	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 )
 
 // AttributesFile is the name of the files that [Rules] stands for.
@@ -131,7 +131,7 @@ func (c *Converter) writeRules(ctx context.Context, t tree, paths []string) erro
 	// Where the work tree has no such file git reads the index's, so an empty one hides any that is being converted.
 	evenIfEmpty := map[string]bool{}
 	for _, p := range paths {
-		if err := store.CheckPath(p); err != nil {
+		if err := treepath.Check(p); err != nil {
 			return err
 		}
 		for dir := p; dir != "."; {

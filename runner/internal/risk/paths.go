@@ -12,14 +12,15 @@ import (
 	"sync"
 
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/uses"
 )
 
 // The reasons for a mark.
 const (
-	Sandbox  = "it defines the sandbox"
+	Sandbox  = uses.Sandbox
 	Hook     = "git runs it as a hook"
 	Control  = "it controls git"
-	onEntry  = "a shell or tool manager loads it on entering the directory"
+	onEntry  = uses.OnEntry
 	editor   = "an editor acts on it when the folder is opened"
 	agent    = "a coding agent acts on it when run outside the sandbox"
 	pipeline = "CI runs it, with CI's secrets"

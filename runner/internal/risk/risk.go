@@ -8,21 +8,23 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/internal/base/fsutil"
+	"github.com/agentspec/agentspec/internal/base/treepath"
+	"github.com/agentspec/agentspec/internal/uses"
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
 // Watched holds the paths of one workspace that are marked although their names do not say so, and why.
-type Watched map[store.Path]string
+type Watched map[treepath.Path]string
 
 // MarshalJSON keeps the bytes of the paths.
-func (w Watched) MarshalJSON() ([]byte, error) { return store.PathMap[string](w).MarshalJSON() }
+func (w Watched) MarshalJSON() ([]byte, error) { return treepath.Map[string](w).MarshalJSON() }
 
 // Add watches a path of the host, each symlink on the way to it and where they
 // end, as far as these lie in the workspace. None of them need exist.
 func (w Watched) Add(workspace, file, reason string) {
-	for _, p := range follow(file, hostLink).via {
-		if rel, ok := strings.CutPrefix(p, workspace+"/"); ok && store.CheckPath(rel) == nil && w[store.Path(rel)] == "" {
-			w[store.Path(rel)] = reason
+	for _, p := range uses.Follow(file, uses.HostLink).Via {
+		if rel, ok := strings.CutPrefix(p, workspace+"/"); ok && treepath.Check(rel) == nil && w[treepath.Path(rel)] == "" {
+			w[treepath.Path(rel)] = reason
 		}
 	}
 }
@@ -64,7 +66,7 @@ func (w Watched) matcher() func(file string, symlink bool) string {
 type Rules struct {
 	Tree    string // its real path
 	Watched Watched
-	Uses    []Use
+	Uses    []uses.Use
 }
 
 // Marks returns the reason for each marked change. The changes lead to the commit result.
@@ -74,12 +76,12 @@ func (r Rules) Marks(ctx context.Context, s store.Store, result store.OID, chang
 		return nil, err
 	}
 	watched := r.Watched.matcher()
-	used := matchersOf(r.Uses)
+	used := uses.MatchersOf(r.Uses)
 	for _, c := range changes {
 		symlink := c.New.Mode == store.Symlink
 		reason := watched(c.Path, symlink)
 		if reason == "" {
-			reason = used.reason(c.Path, symlink)
+			reason = used.Reason(c.Path, symlink)
 		}
 		switch {
 		case reason == "":
@@ -110,11 +112,11 @@ func (r Rules) markLayout(ctx context.Context, s store.Store, result store.OID, 
 		if files[fold(rel)] || files[fold(rel)+"/"] {
 			return links[rel]
 		}
-		return hostLink(p)
+		return uses.HostLink(p)
 	}
 	for _, c := range changes {
 		switch {
-		case c.New.Mode == store.Symlink && follow(path.Join(r.Tree, c.Path), readLink).leaves(r.Tree):
+		case c.New.Mode == store.Symlink && uses.Follow(path.Join(r.Tree, c.Path), readLink).Leaves(r.Tree):
 			marks[c.Path] = outward
 		case c.New.Mode != store.Absent && isRepositoryFile(c.Path) && files[path.Join(path.Dir(fold(c.Path)), "head")]:
 			// Git takes any directory with these for a repository, and a shell prompt then obeys its config.

@@ -9,11 +9,12 @@ import (
 	"testing"
 
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/uses"
 	"github.com/agentspec/agentspec/test/testenv"
 )
 
 // rulesFor writes a work tree, and returns the rules of a spec in it as they would be read from a run's record.
-func rulesFor(t *testing.T, spec Spec, tree files) Rules {
+func rulesFor(t *testing.T, spec uses.Spec, tree files) Rules {
 	t.Helper()
 	spec.Workspace = testenv.TempDir(t)
 	spec.Places = map[string]string{"/workspace": spec.Workspace, "/tools": spec.Workspace + "/mounted"}
@@ -29,7 +30,7 @@ func rulesFor(t *testing.T, spec Spec, tree files) Rules {
 		testenv.Check(t, os.MkdirAll(filepath.Dir(filepath.Join(spec.Workspace, link)), 0o755))
 		testenv.Check(t, os.Symlink(content, filepath.Join(spec.Workspace, link)))
 	}
-	stored, err := json.Marshal(spec.Uses(spec.Workspace, links))
+	stored, err := json.Marshal(append(spec.Uses(spec.Workspace, links), uses.Direnv(spec.Workspace, links)...))
 	testenv.Check(t, err)
 	rules := Rules{Tree: spec.Workspace}
 	testenv.Check(t, json.Unmarshal(stored, &rules.Uses))
@@ -65,7 +66,7 @@ func TestWhatABuildUsesIsMarked(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			image := plan.Image{Kind: plan.BuiltImage, Build: &plan.Recipe{Dockerfile: "Dockerfile", Context: c.context}}
-			checkNames(t, rulesFor(t, Spec{Images: []plan.Image{image}}, c.tree), c.marked, c.unmarked)
+			checkNames(t, rulesFor(t, uses.Spec{Images: []plan.Image{image}}, c.tree), c.marked, c.unmarked)
 		})
 	}
 }
@@ -95,7 +96,7 @@ func TestWhatPrepareNamesIsMarked(t *testing.T) {
 	} {
 		t.Run(line, func(t *testing.T) {
 			prepare := plan.Phase{Run: []string{line}, Secrets: []plan.Secret{{Name: "TOKEN"}}}
-			checkNames(t, rulesFor(t, Spec{Prepare: prepare}, tree), marked, never)
+			checkNames(t, rulesFor(t, uses.Spec{Prepare: prepare}, tree), marked, never)
 		})
 	}
 }
@@ -103,9 +104,9 @@ func TestWhatPrepareNamesIsMarked(t *testing.T) {
 func TestPrepareMarksItsInputsOnlyIfItHasSecrets(t *testing.T) {
 	prepare := plan.Phase{Run: []string{"sh deps.sh"}, Inputs: []string{"package.json", "gradle/", "/top.txt", "conf/*.ini", "!x"}}
 	const used = "deps.sh package.json web/package.json a/gradle/b top.txt conf/a.ini"
-	checkNames(t, rulesFor(t, Spec{Prepare: prepare}, nil), "", used)
+	checkNames(t, rulesFor(t, uses.Spec{Prepare: prepare}, nil), "", used)
 	prepare.Secrets = []plan.Secret{{Name: "TOKEN"}}
-	checkNames(t, rulesFor(t, Spec{Prepare: prepare}, nil), used, "main.go a/top.txt a/conf/a.ini x link@")
+	checkNames(t, rulesFor(t, uses.Spec{Prepare: prepare}, nil), used, "main.go a/top.txt a/conf/a.ini x link@")
 }
 
 func TestAScriptWithTooManyWordsMarksEverything(t *testing.T) {
@@ -114,11 +115,11 @@ func TestAScriptWithTooManyWordsMarksEverything(t *testing.T) {
 		fmt.Fprintf(&script, "%s%d ", strings.Repeat("/a", 200), i)
 	}
 	prepare := plan.Phase{Run: []string{"sh long.sh"}, Secrets: []plan.Secret{{Name: "TOKEN"}}}
-	checkNames(t, rulesFor(t, Spec{Prepare: prepare}, files{"long.sh": script.String()}), "main.go", "")
+	checkNames(t, rulesFor(t, uses.Spec{Prepare: prepare}, files{"long.sh": script.String()}), "main.go", "")
 }
 
 func TestFeaturesKernelsAndLayoutsAreMarked(t *testing.T) {
-	spec := Spec{
+	spec := uses.Spec{
 		Features: []plan.DevFeature{{Ref: "./tools/[a]"}, {Ref: "registry.test/feature:1"}},
 		Images:   []plan.Image{{Kind: plan.LayoutImage, Dir: "image"}},
 	}
@@ -127,5 +128,5 @@ func TestFeaturesKernelsAndLayoutsAreMarked(t *testing.T) {
 
 func TestWhatEnvrcLoadsIsMarked(t *testing.T) {
 	tree := files{".envrc": "use flake\n# use nix\nsource_env_if_exists \"$PWD/env.sh\"\nPATH_add bin\nwatch_file package.json\n"}
-	checkNames(t, rulesFor(t, Spec{}, tree), "flake.nix env.sh", "shell.nix bin/tool package.json")
+	checkNames(t, rulesFor(t, uses.Spec{}, tree), "flake.nix env.sh", "shell.nix bin/tool package.json")
 }

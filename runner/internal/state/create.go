@@ -14,7 +14,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/dirs"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
-	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 )
 
 // NewID returns a name for a run or a sandbox that no other on this machine has.
@@ -81,7 +81,7 @@ func (w Workspace) nameAndNumber(rec *Record) error {
 		return nil
 	}
 	rec.Number = number
-	rec.Tree = store.Path(w.Path)
+	rec.Tree = treepath.Path(w.Path)
 	return os.WriteFile(counter, []byte(strconv.Itoa(number)), 0o600)
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/dirs"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
-	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 )
 
 // This file is about workspaces whose directories have been moved, deleted or replaced. See [dirs.Home].
@@ -104,9 +104,9 @@ func (rec *Record) follow(home dirs.Home) {
 		return
 	}
 	if was != "" && fsutil.Within(string(rec.Spec), was) {
-		rec.Spec = store.Path(home.Path() + strings.TrimPrefix(string(rec.Spec), was))
+		rec.Spec = treepath.Path(home.Path() + strings.TrimPrefix(string(rec.Spec), was))
 	}
-	rec.Tree = store.Path(home.Path())
+	rec.Tree = treepath.Path(home.Path())
 }
 
 // followMount finds the source of a copied mount that was moved together with the workspace.
@@ -117,7 +117,7 @@ func (rec *Record) followMount(home dirs.Home) {
 			continue
 		}
 		if now := filepath.Join(home.Path(), relative); rec.TreePlace.MovedTo(string(rec.Tree), now) {
-			rec.Tree = store.Path(now)
+			rec.Tree = treepath.Path(now)
 			rec.Of = now
 			return
 		}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/dirs"
-	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 )
 
 // A part is the run that holds the changes to a mount with mode "copy". It is shown, applied and discarded
@@ -54,7 +54,7 @@ var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
 // The owner's record lists it from when that is next saved.
 func (run *Run) CreatePart(ctx context.Context, v artifact.Volume, source string) (*Run, io.Closer, error) {
 	rec := Record{
-		Info: run.Info, ID: NewID(), Number: run.Number, Tree: store.Path(source),
+		Info: run.Info, ID: NewID(), Number: run.Number, Tree: treepath.Path(source),
 		OwnerName: run.Name, VolumeDir: v.Dir, HasSecrets: run.HasSecrets,
 	}
 	rec.Name = fmt.Sprintf("%.40s.%.20s", run.Name, notInName.ReplaceAllString(path.Base(v.Path), "-"))

@@ -6,6 +6,8 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/dirs"
+	"github.com/agentspec/agentspec/internal/base/treepath"
+	"github.com/agentspec/agentspec/internal/uses"
 	"github.com/agentspec/agentspec/runner/internal/apply"
 	"github.com/agentspec/agentspec/runner/internal/conversation"
 	"github.com/agentspec/agentspec/runner/internal/risk"
@@ -47,22 +49,22 @@ type Info struct {
 type Record struct {
 	Version int `json:"version"`
 	Info
-	ID     string     `json:"id"`
-	Number int        `json:"number"`
-	Tree   store.Path `json:"workspace"` // the user's directory that the changes are to
-	Spec   store.Path `json:"spec"`
+	ID     string        `json:"id"`
+	Number int           `json:"number"`
+	Tree   treepath.Path `json:"workspace"` // the user's directory that the changes are to
+	Spec   treepath.Path `json:"spec"`
 
 	// These are set while there may be sandboxes to remove. See [Record.Sandboxes].
 	MainSandbox    *artifact.Commands `json:"commands,omitempty"`
 	OtherSandboxes []Sandbox          `json:"sandboxes,omitempty"`
 
-	Watched   risk.Watched `json:"watched,omitempty"`
-	Uses      []risk.Use   `json:"uses,omitempty"`     // what each of its specs uses with more rights than the agent has
-	Prefix    store.Path   `json:"prefix,omitempty"`   // of the tree within its repository
-	Head      string       `json:"head,omitempty"`     // the user's commit that it started from
-	OnBranch  string       `json:"onBranch,omitempty"` // the user's branch at that commit, if there was one
-	Untrusted bool         `json:"foreign,omitempty"`  // the tree is someone else's, so nothing is kept for later runs
-	Retained  bool         `json:"kept,omitempty"`     // it is dropped only by age, or when the user asks
+	Watched   risk.Watched  `json:"watched,omitempty"`
+	Uses      []uses.Use    `json:"uses,omitempty"`     // what each of its specs uses with more rights than the agent has
+	Prefix    treepath.Path `json:"prefix,omitempty"`   // of the tree within its repository
+	Head      string        `json:"head,omitempty"`     // the user's commit that it started from
+	OnBranch  string        `json:"onBranch,omitempty"` // the user's branch at that commit, if there was one
+	Untrusted bool          `json:"foreign,omitempty"`  // the tree is someone else's, so nothing is kept for later runs
+	Retained  bool          `json:"kept,omitempty"`     // it is dropped only by age, or when the user asks
 
 	Terms   Terms  `json:"terms,omitzero"`
 	Access  Access `json:"access,omitzero"`

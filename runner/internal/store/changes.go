@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/agentspec/agentspec/internal/base/treepath"
 )
 
 // Changes lists what differs between two commits, in git's order. Every path has passed [CheckPath].
@@ -38,7 +40,7 @@ func ParseChanges(listing string) ([]Change, error) {
 		if len(pair) != 2 || len(f) != 5 {
 			return nil, fmt.Errorf("git diff-tree printed %q", pair)
 		}
-		if err := CheckPath(pair[1]); err != nil {
+		if err := treepath.Check(pair[1]); err != nil {
 			return nil, err
 		}
 		changes = append(changes, Change{pair[1], entry(f[0], f[2]), entry(f[1], f[3])})

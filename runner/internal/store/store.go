@@ -5,7 +5,6 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -115,32 +114,6 @@ func (s Store) Sync() error {
 	for _, name := range append(files, borrowedPacks...) {
 		if err := fsutil.Sync(name); err != nil {
 			return err
-		}
-	}
-	return nil
-}
-
-// IsGitDir reports whether some file system would take name for ".git".
-func IsGitDir(name string) bool {
-	if !strings.ContainsAny(name, "gG") {
-		return false
-	}
-	name = strings.Map(func(r rune) rune {
-		if r >= 0x200c && r <= 0x200f || r >= 0x202a && r <= 0x202e || r >= 0x206a && r <= 0x206f || r == 0xfeff {
-			return -1 // HFS+ ignores these characters in a name.
-		}
-		return r
-	}, name)
-	name, _, _ = strings.Cut(name, ":") // On NTFS, a colon starts the name of a stream.
-	name = strings.TrimRight(name, ". ")
-	return strings.EqualFold(name, ".git") || strings.EqualFold(name, "git~1")
-}
-
-// CheckPath refuses a path that leaves a work tree or enters its .git.
-func CheckPath(p string) error {
-	for name := range strings.SplitSeq(p, "/") {
-		if name == "" || name == "." || name == ".." || IsGitDir(name) {
-			return fmt.Errorf("%q is not a path inside the workspace", p)
 		}
 	}
 	return nil

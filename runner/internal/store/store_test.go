@@ -1,7 +1,6 @@
 package store
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -78,33 +77,6 @@ func TestModeOf(t *testing.T) {
 		if got := ModeOf(mode); got != want {
 			t.Errorf("%v: got %q, want %q", mode, got, want)
 		}
-	}
-}
-
-func TestCheckPath(t *testing.T) {
-	for _, path := range []string{"a", "a/b", "..a", ".gitignore", ".github/git", "git~2", "a.git"} {
-		if err := CheckPath(path); err != nil {
-			t.Error(err)
-		}
-	}
-	for _, path := range []string{
-		"", "/a", "a/", "a//b", ".", "a/./b", "../a", "a/..",
-		".git", "a/.git/config", ".GIT", ".git. ", "GIT~1/config", ".git::$INDEX_ALLOCATION", ".g\u200cit", "\ufeff.git",
-	} {
-		if CheckPath(path) == nil {
-			t.Errorf("%q is accepted", path)
-		}
-	}
-}
-
-func TestAnyPathSurvivesJSON(t *testing.T) {
-	want := []Path{"caf\xe9", `a"b\n`, "line\nbreak", "日本語"}
-	data, err := json.Marshal(want)
-	testenv.Check(t, err)
-	var got []Path
-	testenv.Check(t, json.Unmarshal(data, &got))
-	if !slices.Equal(got, want) {
-		t.Errorf("%s was read as %q", data, got)
 	}
 }
 

@@ -17,12 +17,12 @@ import (
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/internal/wire/tree"
 	"github.com/agentspec/agentspec/runner/internal/sandbox"
 	"github.com/agentspec/agentspec/runner/internal/state"
-	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/workspace"
 )
 
@@ -34,7 +34,7 @@ type included struct {
 	given state.Included           // what the sandbox has, once it has started
 
 	writes  []workspace.IncludedFile
-	removes []store.Path
+	removes []treepath.Path
 }
 
 // readIncluded reads the files, and has the vault watch for their values and for those that the run or its parent had before.

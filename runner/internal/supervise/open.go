@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
+	"github.com/agentspec/agentspec/internal/base/treepath"
 	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/runner/internal/deliver"
 	"github.com/agentspec/agentspec/runner/internal/state"
-	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/terminal"
 )
 
@@ -79,7 +79,7 @@ func (r *run) ensureRecord(ctx context.Context, id string, command []string) err
 	record, lock, err := r.workspace().Create(ctx, state.Record{
 		Info:     state.Info{Name: r.job.Name, Target: r.job.Artifact.Target.Name, Command: command, Started: time.Now()},
 		ID:       id,
-		Spec:     store.Path(r.job.Spec),
+		Spec:     treepath.Path(r.job.Spec),
 		Retained: r.job.Detached && r.job.Console == nil,
 	})
 	if err != nil {

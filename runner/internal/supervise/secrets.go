@@ -15,6 +15,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/debug"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 	"github.com/agentspec/agentspec/internal/secret"
 	"github.com/agentspec/agentspec/internal/secret/login"
 	"github.com/agentspec/agentspec/runner/internal/proxy"
@@ -139,7 +140,7 @@ func (r *run) checkSourceHidden(ctx context.Context, name string) error {
 // getsFile reports whether the sandbox gets a file of the user's workspace: at its start, or by this sync or an earlier one.
 func (r *run) getsFile(path string) bool {
 	baseline := r.trees[0].baseline
-	if baseline.Has(path) || baseline.Synced[store.Path(path)] {
+	if baseline.Has(path) || baseline.Synced[treepath.Path(path)] {
 		return true
 	}
 	brings := func(c store.Change) bool { return c.Path == path && c.New.Mode != store.Absent }

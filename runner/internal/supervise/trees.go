@@ -15,6 +15,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/git"
 	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 	"github.com/agentspec/agentspec/internal/wire/stage"
 	"github.com/agentspec/agentspec/runner/internal/cache"
 	"github.com/agentspec/agentspec/runner/internal/state"
@@ -118,7 +119,7 @@ func (r *run) provideTree(ctx context.Context, t *trackedTree, repo git.Repo, sp
 	}
 	t.Watched.AddLinks(w.Path, baseline.Links())
 	if prefix, below := strings.CutPrefix(w.Path, repo.Top+"/"); below && repo.Top != "" {
-		t.Prefix = store.Path(prefix + "/")
+		t.Prefix = treepath.Path(prefix + "/")
 	}
 	t.Origin = baseline.Commit
 	t.Baseline = baseline.Commit

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/agentspec/agentspec/internal/base/git"
+	"github.com/agentspec/agentspec/internal/uses"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/runner/internal/risk"
 )
@@ -62,8 +63,8 @@ func (r *run) watchSpec(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		for _, use := range append(spec.Uses(string(t.Tree), links), drivers...) {
-			known := slices.ContainsFunc(t.Uses, func(old risk.Use) bool { return reflect.DeepEqual(old, use) })
+		for _, use := range slices.Concat(spec.Uses(string(t.Tree), links), uses.Direnv(string(t.Tree), links), drivers) {
+			known := slices.ContainsFunc(t.Uses, func(old uses.Use) bool { return reflect.DeepEqual(old, use) })
 			if !known {
 				t.Uses = append(t.Uses, use)
 			}
@@ -73,7 +74,7 @@ func (r *run) watchSpec(ctx context.Context) error {
 }
 
 // gitDrivers returns the files of a tree that the filters and drivers of its repository run.
-func (r *run) gitDrivers(ctx context.Context, t *trackedTree, links []string) (_ []risk.Use, err error) {
+func (r *run) gitDrivers(ctx context.Context, t *trackedTree, links []string) (_ []uses.Use, err error) {
 	repo := r.repo
 	if t.IsPart() {
 		repo, err = git.Discover(ctx, string(t.Tree))
@@ -81,13 +82,13 @@ func (r *run) gitDrivers(ctx context.Context, t *trackedTree, links []string) (_
 	if err != nil || repo.Top == "" {
 		return nil, err
 	}
-	commands, err := repo.User().Settings(ctx, risk.DriverKeys)
-	return risk.Drivers(string(t.Tree), repo.Top, commands, links), err
+	commands, err := repo.User().Settings(ctx, uses.DriverKeys)
+	return uses.Drivers(string(t.Tree), repo.Top, commands, links), err
 }
 
-func (r *run) riskSpec() risk.Spec {
+func (r *run) riskSpec() uses.Spec {
 	a := r.job.Artifact
-	spec := risk.Spec{
+	spec := uses.Spec{
 		Workspace: filepath.Join(r.workspace().Path, r.job.specDir),
 		Top:       r.workspace().Path,
 		Images:    a.Images,

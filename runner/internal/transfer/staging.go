@@ -14,7 +14,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
-	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 )
 
 // The limits of one copy.
@@ -94,7 +94,7 @@ func (s *staging) add(h *tar.Header, content io.Reader) error {
 	switch {
 	case inGitDir(path.Dir(h.Name)): // Its .git has been named already.
 		return s.countUnseen(h)
-	case store.IsGitDir(path.Base(h.Name)):
+	case treepath.IsGitDir(path.Base(h.Name)):
 		h.Typeflag = tar.TypeFifo
 	case h.Typeflag == tar.TypeLink && isClean(h.Linkname):
 		// A second name for a file becomes a copy of it.

@@ -18,12 +18,12 @@ import (
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/git"
 	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 	"github.com/agentspec/agentspec/internal/wire/inside"
 	"github.com/agentspec/agentspec/runner/internal/changes"
 	"github.com/agentspec/agentspec/runner/internal/control"
 	"github.com/agentspec/agentspec/runner/internal/live"
 	"github.com/agentspec/agentspec/runner/internal/state"
-	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
 // Options are the user's say-so for a copy out of a run.
@@ -102,7 +102,7 @@ func targetOf(source, dest string) (string, error) {
 
 func inGitDir(p string) bool {
 	for name := range strings.SplitSeq(p, "/") {
-		if store.IsGitDir(name) {
+		if treepath.IsGitDir(name) {
 			return true
 		}
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
-	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 	"github.com/agentspec/agentspec/runner/internal/volume"
 )
 
@@ -168,7 +168,7 @@ func (p *packer) add(dir view, name, as string) error {
 	}
 	h := &tar.Header{Name: as, Mode: int64(info.Mode().Perm()), Typeflag: tar.TypeFifo, Format: tar.FormatGNU}
 	switch {
-	case store.IsGitDir(name):
+	case treepath.IsGitDir(name):
 	case info.IsDir():
 		h.Typeflag = tar.TypeDir
 	case info.Mode().IsRegular():

@@ -13,6 +13,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 	"github.com/agentspec/agentspec/runner/internal/history"
 	"github.com/agentspec/agentspec/runner/internal/pack"
 	"github.com/agentspec/agentspec/runner/internal/store"
@@ -159,7 +160,7 @@ func (p Parent) Exceeds(ctx context.Context, spec plan.Workspace, paths []string
 // Inherit notes those of a fork's further files that its parent had from the user, so that no rule ignores them.
 func (b *Baseline) Inherit(parent Parent, paths []string) {
 	for _, path := range paths {
-		if parent.Synced[store.Path(path)] {
+		if parent.Synced[treepath.Path(path)] {
 			b.Sync(path)
 		}
 	}

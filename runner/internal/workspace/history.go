@@ -14,17 +14,18 @@ import (
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/debug"
 	"github.com/agentspec/agentspec/internal/base/git"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 	"github.com/agentspec/agentspec/runner/internal/history"
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
 // A History is what a sandbox got of the user's repository besides the files.
 type History struct {
-	Head     store.OID    // Head is the user's commit, if there was one.
-	Named    []string     // Named holds the further branches as the spec named them.
-	Branches history.Refs // Branches holds their refs.
-	Missing  int          // Missing counts the objects that a partial clone lacked.
-	Outside  []store.Path // Outside holds what a sparse checkout leaves out, in order. A directory ends in a slash.
+	Head     store.OID       // Head is the user's commit, if there was one.
+	Named    []string        // Named holds the further branches as the spec named them.
+	Branches history.Refs    // Branches holds their refs.
+	Missing  int             // Missing counts the objects that a partial clone lacked.
+	Outside  []treepath.Path // Outside holds what a sparse checkout leaves out, in order. A directory ends in a slash.
 
 	// OnDisk gives the blob of a file as it is on disk, by the blob that a filter of the user's stored for it.
 	OnDisk map[store.OID]store.OID

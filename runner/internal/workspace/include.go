@@ -13,6 +13,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
@@ -24,7 +25,7 @@ const (
 
 // An IncludedFile is an ignored file of the user's that the spec grants.
 type IncludedFile struct {
-	Path store.Path
+	Path treepath.Path
 	Mode fs.FileMode
 	Data []byte
 }
@@ -77,7 +78,7 @@ func (in *Inclusion) add(root *os.Root, name string) error {
 			return err
 		case info.Mode()&fs.ModeSymlink != 0:
 			return advice.Errorf("name the file itself, or use mounts if it lies outside the workspace", "%s is a symlink", text.Name(at))
-		case store.IsGitDir(part) || !info.IsDir() && !info.Mode().IsRegular():
+		case treepath.IsGitDir(part) || !info.IsDir() && !info.Mode().IsRegular():
 			return advice.Errorf("take it out of workspace.include", "%s is no ordinary file or directory", text.Name(at))
 		}
 	}
@@ -90,7 +91,7 @@ func (in *Inclusion) walk(root *os.Root, name string, info fs.FileInfo) error {
 	switch {
 	case in.entries > maxIncludedFiles:
 		return advice.Errorf(hint, "more than %d files and directories are included", maxIncludedFiles)
-	case store.IsGitDir(info.Name()) || !info.IsDir() && !info.Mode().IsRegular():
+	case treepath.IsGitDir(info.Name()) || !info.IsDir() && !info.Mode().IsRegular():
 		in.Skipped = append(in.Skipped, name)
 		return nil
 	}
@@ -108,7 +109,7 @@ func (in *Inclusion) walk(root *os.Root, name string, info fs.FileInfo) error {
 			return advice.Errorf(hint, "the included files hold more than %d MiB", maxIncludedBytes>>20)
 		}
 		in.bytes += len(data)
-		in.Files = append(in.Files, IncludedFile{store.Path(name), info.Mode().Perm() | 0o400, data})
+		in.Files = append(in.Files, IncludedFile{treepath.Path(name), info.Mode().Perm() | 0o400, data})
 		return err
 	}
 	names, _ := f.Readdirnames(maxIncludedFiles + 1) // An empty directory gives an error too.
@@ -145,7 +146,7 @@ func (b *Baseline) Include(
 		switch {
 		case isExcluded[i]:
 			excluded = append(excluded, p)
-		case !b.Has(p) && !b.Has(p+"/") && !b.Synced[store.Path(p)] && !b.manifest.liesBelowFile(p):
+		case !b.Has(p) && !b.Has(p+"/") && !b.Synced[treepath.Path(p)] && !b.manifest.liesBelowFile(p):
 			kept = append(kept, files[i])
 			b.Included = append(b.Included, files[i].Path)
 		}
@@ -156,6 +157,6 @@ func (b *Baseline) Include(
 }
 
 func (b *Baseline) isIncluded(p string) bool {
-	_, found := slices.BinarySearch(b.Included, store.Path(p))
+	_, found := slices.BinarySearch(b.Included, treepath.Path(p))
 	return found
 }

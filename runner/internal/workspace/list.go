@@ -18,6 +18,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/git"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
@@ -109,7 +110,7 @@ func (l *listing) add(ctx context.Context, dir string, repo git.Repo) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	rules.Dir = store.Path(dir)
+	rules.Dir = treepath.Path(dir)
 	for _, p := range slices.Compact(trackedIgnored) {
 		l.trackedIgnored = append(l.trackedIgnored, dir+p)
 	}
@@ -144,7 +145,7 @@ func (l *listing) add(ctx context.Context, dir string, repo git.Repo) error {
 			if err != nil {
 				return err
 			}
-			rules.Files[rules.Prefix+store.Path(f.path[len(dir):])] = data
+			rules.Files[rules.Prefix+treepath.Path(f.path[len(dir):])] = data
 		}
 	}
 	if l.found == nil {
@@ -178,7 +179,7 @@ func (l *listing) addRepository(ctx context.Context, p string) error {
 
 // outerRules reads the rules that lie outside dir: the user's, the repository's, and those of its parents.
 func outerRules(ctx context.Context, g git.Git, repo git.Repo, dir string) (Rules, error) {
-	rules := Rules{Files: map[store.Path][]byte{}}
+	rules := Rules{Files: map[treepath.Path][]byte{}}
 	settings, err := g.List(ctx, "config", "-z", "--type=path", "--get-regexp", `^core\.(excludesfile|ignorecase)$`)
 	if err != nil && git.Status(err) != 1 {
 		return rules, err
@@ -215,10 +216,10 @@ func outerRules(ctx context.Context, g git.Git, repo git.Repo, dir string) (Rule
 		}
 	}
 	for at := dir; at != top && fsutil.Within(at, top); {
-		rules.Prefix = store.Path(filepath.Base(at)) + "/" + rules.Prefix
+		rules.Prefix = treepath.Path(filepath.Base(at)) + "/" + rules.Prefix
 		at = filepath.Dir(at)
 		name, _ := filepath.Rel(top, filepath.Join(at, ignoreFile))
-		rules.Files[store.Path(name)], err = readRules(filepath.Join(at, ignoreFile))
+		rules.Files[treepath.Path(name)], err = readRules(filepath.Join(at, ignoreFile))
 		if err != nil {
 			return rules, err
 		}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
-	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 )
 
 // The limits of the ignore files that differ from the baseline's. Past one, none of them keeps anything out.
@@ -97,7 +97,7 @@ func (n *newRules) enter(parent *level, dir *os.Root, prefix string, entries []f
 		l.repo = parent.repo
 	}
 	name := prefix + ignoreFile
-	was := rules.Files[store.Path(rules.inRepository(name))]
+	was := rules.Files[treepath.Path(rules.inRepository(name))]
 	i, present := slices.BinarySearchFunc(entries, ignoreFile, func(e fs.DirEntry, name string) int {
 		return strings.Compare(e.Name(), name)
 	})
@@ -161,7 +161,7 @@ func (n *newRules) filter(ctx context.Context, l *level, paths []string) (kept [
 		if err != nil {
 			return nil, nil, err
 		}
-		if tracked[store.Path(p)] {
+		if tracked[treepath.Path(p)] {
 			kept = append(kept, p)
 			continue
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
 
@@ -55,9 +56,9 @@ func (sc *scan) rebuildOnto(ctx context.Context, theirs store.Store, onto, tip s
 
 // isOutside reports whether a sparse checkout leaves out a file.
 func (h *History) isOutside(file string) bool {
-	_, found := slices.BinarySearch(h.Outside, store.Path(file))
+	_, found := slices.BinarySearch(h.Outside, treepath.Path(file))
 	for dir := path.Dir(file); dir != "." && !found; dir = path.Dir(dir) {
-		_, found = slices.BinarySearch(h.Outside, store.Path(dir+"/"))
+		_, found = slices.BinarySearch(h.Outside, treepath.Path(dir+"/"))
 	}
 	return found
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/volume"
 )
@@ -121,7 +122,7 @@ func (b *Baseline) record(ctx context.Context, dir volume.Dir, s store.Store, li
 // A scan finds the files of a copy, or of an upper layer, that may differ from its baseline.
 type scan struct {
 	*Baseline
-	matchers      map[store.Path]*matcher // Each repository has one, under its directory.
+	matchers      map[treepath.Path]*matcher // Each repository has one, under its directory.
 	exclude       *matcher
 	newRules      *newRules
 	live, layered bool
@@ -138,7 +139,7 @@ type scan struct {
 
 func (b *Baseline) newScan(s store.Store) *scan {
 	sc := &scan{Baseline: b, seen: map[string]bool{}, exclude: &matcher{Rules: b.Exclude, scratch: string(s)}}
-	sc.matchers = map[store.Path]*matcher{}
+	sc.matchers = map[treepath.Path]*matcher{}
 	for _, r := range b.Rules {
 		sc.matchers[r.Dir] = &matcher{Rules: r, scratch: string(s)}
 	}
@@ -170,7 +171,7 @@ func (sc *scan) close() {
 }
 
 // has reports whether the baseline holds a file, or a directory if p ends in a slash. No rule ignores those.
-func (sc *scan) has(p string) bool { return sc.manifest.has(p) || sc.Synced[store.Path(p)] }
+func (sc *scan) has(p string) bool { return sc.manifest.has(p) || sc.Synced[treepath.Path(p)] }
 
 // walk reads dir, whose path in the workspace is prefix ("" or "a/b/").
 func (sc *scan) walk(ctx context.Context, parent *level, dir *os.Root, prefix string) error {
@@ -209,7 +210,7 @@ func (sc *scan) walk(ctx context.Context, parent *level, dir *os.Root, prefix st
 		case p == ".git" || slices.Contains(sc.Mounted, p) || sc.layered && volume.IsWhiteout(e.Type()):
 		case len(p) > maxPathBytes:
 			return fmt.Errorf("a path is longer than %d bytes: %s", maxPathBytes, text.Clip(p, 80))
-		case store.IsGitDir(e.Name()) || !e.IsDir() && store.ModeOf(e.Type()) == store.Absent:
+		case treepath.IsGitDir(e.Name()) || !e.IsDir() && store.ModeOf(e.Type()) == store.Absent:
 			sc.result.Special = append(sc.result.Special, p)
 		case e.IsDir() && sc.has(p+"/"):
 			visit = append(visit, p+"/")

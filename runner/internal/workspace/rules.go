@@ -14,16 +14,16 @@ import (
 
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/git"
-	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 )
 
 // Rules are one repository's ignore rules as they stood at the baseline.
 // They hold for the whole run: the agent cannot bring a file back by removing or negating one.
 type Rules struct {
-	Dir        store.Path            // The rules apply to this directory of the workspace: "" or "sub/module/".
-	Prefix     store.Path            // Prefix is the path of Dir within its repository: "" or "services/api/".
-	Files      store.PathMap[[]byte] // Files holds each .gitignore, by its path in the repository.
-	Global     []byte                // Global holds the text of core.excludesFile, and then that of info/exclude.
+	Dir        treepath.Path        // The rules apply to this directory of the workspace: "" or "sub/module/".
+	Prefix     treepath.Path        // Prefix is the path of Dir within its repository: "" or "services/api/".
+	Files      treepath.Map[[]byte] // Files holds each .gitignore, by its path in the repository.
+	Global     []byte               // Global holds the text of core.excludesFile, and then that of info/exclude.
 	IgnoreCase bool
 }
 
@@ -34,7 +34,7 @@ func (r Rules) inRepository(p string) string {
 
 // outer returns the rules without the ignore files that lie in the workspace.
 func (r Rules) outer() Rules {
-	files := map[store.Path][]byte{}
+	files := map[treepath.Path][]byte{}
 	for name, data := range r.Files {
 		if !strings.HasPrefix(string(name), string(r.Prefix)) {
 			files[name] = data

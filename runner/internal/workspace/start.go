@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/agentspec/agentspec/internal/base/git"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 	"github.com/agentspec/agentspec/runner/internal/pack"
 	"github.com/agentspec/agentspec/runner/internal/store"
 )
@@ -174,14 +175,14 @@ func (s *start) write(gitDir string) error {
 }
 
 // outside returns what a sparse checkout leaves out, in as few paths as can be. That of a directory ends in a slash.
-func (s *start) outside() (paths []store.Path) {
+func (s *start) outside() (paths []treepath.Path) {
 	for _, p := range s.omitted {
 		suffix := ""
 		for dir := path.Dir(p); dir != "." && !s.has(dir+"/"); dir = path.Dir(dir) {
 			p = dir
 			suffix = "/"
 		}
-		paths = append(paths, store.Path(p+suffix))
+		paths = append(paths, treepath.Path(p+suffix))
 	}
 	return slices.Compact(paths)
 }

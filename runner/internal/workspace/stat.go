@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentspec/agentspec/internal/base/fsutil"
-	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 )
 
 const (
@@ -101,7 +101,7 @@ func (d *dirStack) stat(f *file) error {
 	for {
 		dir := d.open[len(d.open)-1]
 		name, _, deeper := strings.Cut(f.path[len(dir.prefix):], "/")
-		if dir.fd < 0 || store.CheckPath(name) != nil {
+		if dir.fd < 0 || treepath.Check(name) != nil {
 			return nil
 		}
 		if !deeper {

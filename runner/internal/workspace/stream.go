@@ -20,6 +20,7 @@ import (
 
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 	"github.com/agentspec/agentspec/internal/wire/channel"
 	"github.com/agentspec/agentspec/internal/wire/tree"
 	"github.com/agentspec/agentspec/runner/internal/store"
@@ -137,7 +138,7 @@ func (s *Stream) list(ctx context.Context, guest Guest, final bool) ([]tree.Entr
 			case slices.Contains(s.Baseline.Mounted, e.Path):
 			case unfiltered && e.Kind != tree.Special, known && old.Kind == e.Kind, s.known == nil:
 				kept = append(kept, name)
-			case store.IsGitDir(path.Base(e.Path)) || e.Kind == tree.Special:
+			case treepath.IsGitDir(path.Base(e.Path)) || e.Kind == tree.Special:
 				sc.result.Special = append(sc.result.Special, e.Path)
 			case sc.has(name), e.Kind == tree.File && path.Base(name) == ignoreFile: // Ignored or not, its rules hold.
 				kept = append(kept, name)

@@ -6,20 +6,21 @@ import (
 	"path"
 	"slices"
 
+	"github.com/agentspec/agentspec/internal/base/treepath"
 	"github.com/agentspec/agentspec/runner/internal/store"
 	"github.com/agentspec/agentspec/runner/internal/volume"
 )
 
 // A pathSet holds files, and the directories that lead to them, which end in a slash.
-type pathSet map[store.Path]bool
+type pathSet map[treepath.Path]bool
 
 // MarshalJSON keeps the bytes of the paths.
-func (set pathSet) MarshalJSON() ([]byte, error) { return store.PathMap[bool](set).MarshalJSON() }
+func (set pathSet) MarshalJSON() ([]byte, error) { return treepath.Map[bool](set).MarshalJSON() }
 
 func (set pathSet) add(file string) {
-	set[store.Path(file)] = true
+	set[treepath.Path(file)] = true
 	for dir := path.Dir(file); dir != "."; dir = path.Dir(dir) {
-		set[store.Path(dir+"/")] = true
+		set[treepath.Path(dir+"/")] = true
 	}
 }
 

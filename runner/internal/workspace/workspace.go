@@ -17,6 +17,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/git"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 	"github.com/agentspec/agentspec/runner/internal/history"
 	"github.com/agentspec/agentspec/runner/internal/pool"
 	"github.com/agentspec/agentspec/runner/internal/store"
@@ -85,8 +86,8 @@ type Baseline struct {
 	// The first release recorded only the path of its manifest.
 	Snapshot string `json:",omitempty"`
 
-	TrackedIgnored []string     // The sandbox got these files although an ignore rule matches them.
-	Included       []store.Path `json:",omitempty"` // The sandbox got these ignored files by a grant. They are never recorded.
+	TrackedIgnored []string        // The sandbox got these files although an ignore rule matches them.
+	Included       []treepath.Path `json:",omitempty"` // The sandbox got these ignored files by a grant. They are never recorded.
 
 	manifest *manifest
 	assumed  map[string]store.Entry

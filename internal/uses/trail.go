@@ -1,4 +1,4 @@
-package risk
+package uses
 
 import (
 	"os"
@@ -7,39 +7,39 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/internal/base/fsutil"
-	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 )
 
-// A trail is where a path leads.
-type trail struct {
-	via    []string // the symlinks on the way, and the end
+// A Trail is where a path leads.
+type Trail struct {
+	Via    []string // the symlinks on the way, and the end
 	steps  []string // every path that it passes
 	unsure bool     // it loops, or depends on where the work tree is
 }
 
-// hostLink returns the target of a symlink of the host, or "".
-func hostLink(p string) string {
+// HostLink returns the target of a symlink of the host, or "".
+func HostLink(p string) string {
 	target, _ := os.Readlink(p)
 	return target
 }
 
-// follow resolves an absolute path as the kernel would. readLink returns "" for what is no symlink.
-func follow(file string, readLink func(string) string) trail {
+// Follow resolves an absolute path as the kernel would. readLink returns "" for what is no symlink.
+func Follow(file string, readLink func(string) string) Trail {
 	const maxHops = 40 // Linux's limit
-	var t trail
+	var t Trail
 	at := "/"
 	rest := strings.Split(file, "/")
-	for len(rest) > 0 && len(t.via) <= maxHops {
+	for len(rest) > 0 && len(t.Via) <= maxHops {
 		at = path.Join(at, rest[0])
 		rest = rest[1:]
-		if len(t.via) > 0 {
+		if len(t.Via) > 0 {
 			t.steps = append(t.steps, at)
 		}
 		target := readLink(at)
 		if target == "" {
 			continue
 		}
-		t.via = append(t.via, at)
+		t.Via = append(t.Via, at)
 		rest = append(strings.Split(target, "/"), rest...)
 		at = path.Dir(at)
 		if path.IsAbs(target) {
@@ -51,13 +51,13 @@ func follow(file string, readLink func(string) string) trail {
 			t.unsure = true
 		}
 	}
-	t.via = append(t.via, at)
+	t.Via = append(t.Via, at)
 	t.unsure = t.unsure || len(rest) > 0
 	return t
 }
 
-// leaves reports whether the trail may go outside the workspace, or into a .git.
-func (t trail) leaves(workspace string) bool {
-	outside := func(p string) bool { return !fsutil.Within(p, workspace) || store.IsGitDir(path.Base(p)) }
+// Leaves reports whether the trail may go outside the workspace, or into a .git.
+func (t Trail) Leaves(workspace string) bool {
+	outside := func(p string) bool { return !fsutil.Within(p, workspace) || treepath.IsGitDir(path.Base(p)) }
 	return t.unsure || slices.ContainsFunc(t.steps, outside)
 }

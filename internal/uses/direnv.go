@@ -1,4 +1,4 @@
-package risk
+package uses
 
 import (
 	"path"
@@ -7,6 +7,9 @@ import (
 
 	"github.com/agentspec/agentspec/internal/base/fsutil"
 )
+
+// OnEntry is the reason for what a shell loads unasked.
+const OnEntry = "a shell or tool manager loads it on entering the directory"
 
 var (
 	direnvSource = regexp.MustCompile(`(?m)(?:^|[;&|]|\bthen)\s*(?:\.|source\w*|dotenv\w*)[ \t]+["']?([^\s"';&|]+)`)
@@ -21,8 +24,8 @@ var (
 	}
 )
 
-// direnv gathers what the tree's .envrc loads. direnv asks again when that file changes, but not when these do.
-func direnv(tree string) *collector {
+// Direnv returns what the tree's .envrc loads. direnv asks again when that file changes, but not when these do.
+func Direnv(tree string, links []string) []Use {
 	c := newCollector(tree)
 	data, _ := fsutil.ReadWithin(tree, ".envrc", maxScript) // There need be none.
 	for _, found := range direnvSource.FindAllSubmatch(data, -1) {
@@ -34,5 +37,5 @@ func direnv(tree string) *collector {
 			c.addFile(path.Join(tree, name))
 		}
 	}
-	return c
+	return c.usesFor(OnEntry, links)
 }

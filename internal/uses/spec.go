@@ -1,4 +1,4 @@
-package risk
+package uses
 
 import (
 	"cmp"
@@ -8,11 +8,12 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/dockerfile"
-	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 )
 
 // The reasons for marking what a spec uses.
 const (
+	Sandbox  = "it defines the sandbox"
 	built    = "the image's build uses it, outside the sandbox"
 	setUp    = "setup runs it, as part of a Feature"
 	prepared = "prepare uses it, with prepare's secrets"
@@ -31,14 +32,15 @@ type Spec struct {
 	Places    map[string]string // the host's path for the workspace and for each mount, by its path in the sandbox
 }
 
-// Uses returns what the spec, and the tree's .envrc, use of one work tree, as the host's files are now. links are the tree's symlinks.
+// Uses returns what the spec uses of one work tree, as the host's files are now. links are the tree's symlinks.
 func (s Spec) Uses(tree string, links []string) []Use {
 	uses := []Use{
 		s.machine(tree).use(Sandbox, links),
-		s.features(tree).use(setUp, nil), // A Feature's copy has no link that leaves its folder.
-		s.prepare(tree).use(prepared, links),
+		s.features(tree).use(setUp, nil),  // A Feature's copy has no link that leaves its folder.
 		s.services(tree).use(served, nil), // A link leads to the service's own files.
-		direnv(tree).use(onEntry, links),
+	}
+	if len(s.Prepare.Secrets)+len(s.Prepare.Git) > 0 {
+		uses = slices.Insert(uses, 2, s.OfPrepare(tree, links))
 	}
 	for _, image := range s.Images {
 		if image.Build != nil {
@@ -82,10 +84,11 @@ func (s Spec) services(tree string) *collector {
 	return c
 }
 
-func (s Spec) prepare(tree string) *collector {
+// OfPrepare returns what prepare uses, whatever its rights.
+func (s Spec) OfPrepare(tree string, links []string) Use {
 	c := newCollector(tree)
-	if len(s.Prepare.Secrets) == 0 || len(s.Prepare.Run) == 0 {
-		return c
+	if len(s.Prepare.Run) == 0 {
+		return Use{}
 	}
 	for _, input := range s.Prepare.Inputs {
 		if !strings.HasPrefix(input, "!") {
@@ -95,7 +98,7 @@ func (s Spec) prepare(tree string) *collector {
 	for _, line := range s.Prepare.Run {
 		newShell(c, s.Workspace, s.Places).read(line, specLine)
 	}
-	return c
+	return c.use(prepared, links)
 }
 
 // gitignoreGlob turns a pattern in gitignore syntax into a glob.
@@ -130,7 +133,7 @@ func (s Spec) build(tree string, b plan.Recipe, links []string) []Use {
 	newShell(sources, context, nil).read(file.Commands, buildLine)
 	use := sources.use(built, links)
 	if rel, within := sources.relative(context); within {
-		use.Context = store.Path(rel)
+		use.Context = treepath.Path(rel)
 		use.Ignore = dockerfile.IgnoreRules(s.Workspace, b)
 	}
 	return []Use{own.use(built, nil), use}

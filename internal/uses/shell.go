@@ -1,4 +1,4 @@
-package risk
+package uses
 
 import (
 	"os"
@@ -182,7 +182,7 @@ func (s *shell) name(word string, from origin, sourced bool) {
 				s.found.addDir(file)
 			}
 		case err == nil:
-			s.follow(s.found.addFile(file), sourced)
+			s.Follow(s.found.addFile(file), sourced)
 		case isGlob(at.name):
 			s.glob(at, from, sourced)
 		case at.guessed:
@@ -217,13 +217,13 @@ func (s *shell) glob(at location, from origin, sourced bool) {
 	entries, _ := os.ReadDir(path.Join(at.dir, dir))
 	for _, entry := range entries {
 		if matchElement(base, entry.Name()) {
-			s.follow(fsutil.RealPath(path.Join(at.dir, dir, entry.Name())), sourced)
+			s.Follow(fsutil.RealPath(path.Join(at.dir, dir, entry.Name())), sourced)
 		}
 	}
 }
 
 // follow reads a file, given by its real path, if it is a shell script that a change could reach.
-func (s *shell) follow(file string, sourced bool) {
+func (s *shell) Follow(file string, sourced bool) {
 	reachable := fsutil.Within(file, s.dirs[0]) || fsutil.Within(file, s.found.tree)
 	if s.scripts[file] || !reachable {
 		return

@@ -1,4 +1,6 @@
-package risk
+// Package uses finds the files of a work tree that something runs with more rights than the agent has.
+// apply marks an agent's change to one, and review reports a pull request's. Begin with [Spec.Uses].
+package uses
 
 import (
 	"maps"
@@ -9,19 +11,19 @@ import (
 	"github.com/moby/patternmatcher"
 
 	"github.com/agentspec/agentspec/internal/base/fsutil"
-	"github.com/agentspec/agentspec/runner/internal/store"
+	"github.com/agentspec/agentspec/internal/base/treepath"
 )
 
 // A Use is a set of files of a work tree that something runs with more rights than the agent has.
 // The files need not exist. It is stored with a run, so that applying needs no spec.
 type Use struct {
-	Reason string       `json:"reason"`
-	Files  []store.Path `json:"files,omitempty"`
-	Globs  []store.Path `json:"globs,omitempty"` // as for path.Match, and the element ** is any number of elements
+	Reason string          `json:"reason"`
+	Files  []treepath.Path `json:"files,omitempty"`
+	Globs  []treepath.Path `json:"globs,omitempty"` // as for path.Match, and the element ** is any number of elements
 
 	// What the rules of a .dockerignore leave out of the directory Context is not used.
-	Context store.Path `json:"context,omitempty"`
-	Ignore  []string   `json:"ignore,omitempty"`
+	Context treepath.Path `json:"context,omitempty"`
+	Ignore  []string      `json:"ignore,omitempty"`
 }
 
 // all is the element of a glob that matches any number of elements.
@@ -36,10 +38,12 @@ type matcher struct {
 	ignored *patternmatcher.PatternMatcher // nil if nothing is
 }
 
-type matchers []matcher
+// Matchers answer for several uses.
+type Matchers []matcher
 
-func matchersOf(uses []Use) matchers {
-	list := make(matchers, len(uses))
+// MatchersOf prepares some uses for questions about many paths.
+func MatchersOf(uses []Use) Matchers {
+	list := make(Matchers, len(uses))
 	for i, use := range uses {
 		list[i] = use.matcher()
 	}
@@ -49,14 +53,14 @@ func matchersOf(uses []Use) matchers {
 func (u Use) matcher() matcher {
 	m := matcher{Use: u, files: map[string]bool{}, parents: map[string]bool{}}
 	for _, file := range u.Files {
-		name := fold(string(file))
+		name := fsutil.Fold(string(file))
 		m.files[name] = true
 		for dir := path.Dir(name); dir != "." && dir != "/"; dir = path.Dir(dir) {
 			m.parents[dir] = true
 		}
 	}
 	for _, glob := range u.Globs {
-		m.globs = append(m.globs, strings.Split(fold(string(glob)), "/"))
+		m.globs = append(m.globs, strings.Split(fsutil.Fold(string(glob)), "/"))
 	}
 	if len(u.Ignore) > 0 {
 		m.ignored, _ = patternmatcher.New(u.Ignore) // Rules that cannot be read leave nothing out.
@@ -64,8 +68,8 @@ func (u Use) matcher() matcher {
 	return m
 }
 
-// reason returns why a path is marked, or "".
-func (list matchers) reason(file string, symlink bool) string {
+// Reason returns why a path is used, or "".
+func (list Matchers) Reason(file string, symlink bool) string {
 	for _, m := range list {
 		if m.uses(file, symlink) {
 			return m.Reason
@@ -76,7 +80,7 @@ func (list matchers) reason(file string, symlink bool) string {
 
 // uses reports whether the path is one of the files, or is a symlink in the place of a directory that leads to one.
 func (m matcher) uses(file string, symlink bool) bool {
-	name := fold(file)
+	name := fsutil.Fold(file)
 	used := m.files[name] || symlink && m.parents[name] || m.matchesGlob(name, symlink)
 	return used && (symlink || !m.ignores(file))
 }
@@ -136,12 +140,12 @@ func isGlob(s string) bool { return strings.ContainsAny(s, "*?[") }
 // A collector gathers a Use of one work tree from paths of the host.
 type collector struct {
 	tree  string
-	files map[store.Path]bool
-	globs map[store.Path]bool
+	files map[treepath.Path]bool
+	globs map[treepath.Path]bool
 }
 
 func newCollector(tree string) *collector {
-	return &collector{tree: tree, files: map[store.Path]bool{}, globs: map[store.Path]bool{}}
+	return &collector{tree: tree, files: map[treepath.Path]bool{}, globs: map[treepath.Path]bool{}}
 }
 
 // relative spells a path of the host from the top of the tree, and reports whether a change could be there.
@@ -150,15 +154,15 @@ func (c *collector) relative(file string) (string, bool) {
 		return ".", true
 	}
 	rel, within := strings.CutPrefix(file, c.tree+"/")
-	return rel, within && store.CheckPath(rel) == nil
+	return rel, within && treepath.Check(rel) == nil
 }
 
 // addFile adds a path and the symlinks on the way to it. It returns where they end.
 func (c *collector) addFile(file string) string {
-	via := follow(file, hostLink).via
+	via := Follow(file, HostLink).Via
 	for _, p := range via {
 		if rel, within := c.relative(p); within && rel != "." {
-			c.files[store.Path(rel)] = true
+			c.files[treepath.Path(rel)] = true
 		}
 	}
 	return via[len(via)-1]
@@ -176,7 +180,7 @@ func (c *collector) addGlob(dir, glob string) {
 	}
 	end := c.addFile(dir)
 	if rel, within := c.relative(end); within && len(elements) > 0 {
-		c.globs[store.Path(path.Join(fsutil.QuoteGlob(rel), path.Join(elements...)))] = true
+		c.globs[treepath.Path(path.Join(fsutil.QuoteGlob(rel), path.Join(elements...)))] = true
 	}
 }
 
@@ -188,7 +192,7 @@ func (c *collector) use(reason string, links []string) Use {
 		m := Use{Globs: u.Globs}.matcher()
 		before := len(followed)
 		for _, link := range links {
-			if !followed[link] && m.matchesGlob(fold(link), false) {
+			if !followed[link] && m.matchesGlob(fsutil.Fold(link), false) {
 				followed[link] = true
 				c.addDir(path.Join(c.tree, link))
 			}
@@ -197,4 +201,12 @@ func (c *collector) use(reason string, links []string) Use {
 			return u
 		}
 	}
+}
+
+// usesFor is [collector.use] as a list, which is empty if nothing has been gathered.
+func (c *collector) usesFor(reason string, links []string) []Use {
+	if len(c.files)+len(c.globs) == 0 {
+		return nil
+	}
+	return []Use{c.use(reason, links)}
 }

@@ -1,4 +1,4 @@
-package risk
+package uses
 
 import (
 	"maps"
@@ -17,8 +17,5 @@ func Drivers(tree, top string, commands map[string]string, links []string) []Use
 	for _, key := range slices.Sorted(maps.Keys(commands)) {
 		newShell(c, top, map[string]string{top: top}).read(commands[key], buildLine)
 	}
-	if len(c.files)+len(c.globs) == 0 {
-		return nil
-	}
-	return []Use{c.use(driver, links)}
+	return c.usesFor(driver, links)
 }
