@@ -1,13 +1,16 @@
 name: agentspec review
-description: Check agent.cue and its artifacts, and fail if the agent's access widened.
+description: Check the specs and their artifacts, and fail if the agent's access widened.
 
 inputs:
   base:
     description: The revision to compare with. It is fetched if the checkout lacks it.
     default: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
   file:
-    description: The spec.
-    default: agent.cue
+    description: One spec. By default every spec in the repository is reviewed.
+    default: ""
+  strict:
+    description: Whether other code or variables count as wider even while the only secrets are the agent's own.
+    default: "false"
   policy:
     description: A policy file to keep to.
     default: ""
@@ -54,6 +57,7 @@ runs:
       env:
         BASE: ${{ inputs.base }}
         FILE: ${{ inputs.file }}
+        STRICT: ${{ inputs.strict }}
         POLICY: ${{ inputs.policy }}
         ARTIFACTS: ${{ inputs.artifacts }}
         FAIL_ON_WIDENED: ${{ inputs.fail-on-widened }}

@@ -83,6 +83,16 @@ func (s *Spec) Pin(ctx context.Context, mode PinMode, how Fetching) (wrote bool,
 	return wrote, s.file.Warnings, err
 }
 
+// Repin is [Spec.Pin] with [PinMissing], and also pins some things anew. Each is "image", "agent", "kernel",
+// the name of a service or a preset, or an image or a Feature as the lock has it.
+func (s *Spec) Repin(ctx context.Context, names []string, how Fetching) (wrote bool, warnings diag.List, err error) {
+	if how.Registries == nil {
+		return false, nil, errNoRegistries
+	}
+	wrote, err = lock.Pin(ctx, s.file, lock.Missing, s.fetching(how), names...)
+	return wrote, s.file.Warnings, err
+}
+
 var errNoRegistries = errors.New("pinning needs the registries that package project gives it")
 
 // PinKnown fills in what the lock has, and asks nobody for the rest. It returns
@@ -118,7 +128,11 @@ func (s *Spec) Personalize(ctx context.Context, agent string, how Fetching) (*Sp
 func (s *Spec) personalize(ctx context.Context, user spec.Personal, how Fetching) (*Spec, error) {
 	how.Ask = nil
 	user.HasChatGPT = login.In(s.dirs.State).Has(plan.ChatGPTLogin) && strings.TrimSpace(os.Getenv(spec.OpenAIKey)) == ""
-	personal, err := lock.Personalize(ctx, s.file, user, s.personalLock(), s.fetching(how))
+	file := s.file
+	if !user.Config.LockedMirrors {
+		file = lock.WithOwnMirrors(ctx, file, filepath.Join(s.dirs.Cache, "mirrors"), s.dirs.Home, how.Policy.layers.AllowsRules)
+	}
+	personal, err := lock.Personalize(ctx, file, user, s.personalLock(), s.fetching(how))
 	if err != nil {
 		return nil, err
 	}
@@ -127,6 +141,9 @@ func (s *Spec) personalize(ctx context.Context, user spec.Personal, how Fetching
 		clipboard: user.Config.Clipboard, notify: Notify(user.Config.Notify), npmRegistry: user.Config.NPMRegistry,
 	}, nil
 }
+
+// HasOwnMirror reports whether the preset at a field of a personalized spec has the user's own mirror in place of the lock's.
+func (s *Spec) HasOwnMirror(f diag.Field) bool { return s.file.HasOwnMirror(f) }
 
 // NPMRegistry returns that setting of a personalized spec's config.cue.
 func (s *Spec) NPMRegistry() string { return s.npmRegistry }

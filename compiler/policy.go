@@ -25,6 +25,9 @@ func LoadPolicy(ctx context.Context, files ...string) (Policy, error) {
 // Empty reports whether there is no policy.
 func (p Policy) Empty() bool { return p.layers.Empty() }
 
+// Strict reports whether the agent's own credentials count as any other secret does, when two specs are compared.
+func (p Policy) Strict() bool { return p.layers.Strict() }
+
 // Check reports each way in which the Plan of s, as it is now, passes the ceiling.
 // target is the one that it is about to be lowered for, or empty.
 func (p Policy) Check(ctx context.Context, s *Spec, target plan.Target) (diag.List, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
@@ -32,10 +33,13 @@ type Question struct {
 
 // A Grant is access that needs approval, in words. They may come from a clone, so escape them for a terminal.
 type Grant struct {
-	Kind  string // such as "mount", "secret" or "egress"
+	Kind  string // such as "mount", "secret", "egress", "preset" or "agent"
 	Text  string
 	Where string // the file and line that ask for it, if one does
 	Note  string // says where a secret really comes from, if that is not where the spec says
+
+	// Details are the single grants that a preset or an agent stands for.
+	Details []string
 }
 
 // String returns the grant as one line.
@@ -180,7 +184,7 @@ func (p *personal) approvals(ctx context.Context, unpinned map[diag.Field]string
 	asked := *p.planToApprove()
 	asked.Env = p.checkedIn.Env // the user's own variables need no approval, and may not be for showing
 	portable := func(path string) string { return store.Portable(p.HostPath(path)) }
-	return store, access.Summarize(&asked, access.Facts{Path: portable, Unpinned: unpinned}), nil
+	return store, access.Summarize(&asked, access.Facts{Path: portable, Unpinned: unpinned, Strict: p.policy.Strict()}), nil
 }
 
 // question asks for some grants, with which the access would be whole.
@@ -201,21 +205,48 @@ func dangersOf(s access.Summary) (sentences []string) {
 }
 
 func (p *personal) describe(grants []grant.Grant) (list []Grant) {
-	for _, g := range grants {
-		list = append(list, Grant{g.Kind, g.Text, access.PlaceOf(p.planToApprove().Source, g.Field).Where(), p.noteOn(g.Field)})
+	for _, line := range grant.Fold(grants) {
+		g := Grant{Kind: line.Kind, Text: line.Text, Where: access.PlaceOf(p.planToApprove().Source, line.Field).Where()}
+		fields := []diag.Field{line.Field}
+		for _, detail := range line.Details {
+			g.Details = append(g.Details, detail.Text)
+			fields = append(fields, detail.Field)
+		}
+		g.Note = p.notesOn(fields)
+		list = append(list, g)
 	}
 	return list
 }
 
 func (p *personal) describeWider(widened access.Findings) (list []Grant) {
-	for _, f := range widened {
-		list = append(list, Grant{f.Kind, f.Text.String(), f.Where(), p.noteOn(f.Field)})
+	for _, line := range widened.Folded() {
+		g := Grant{Kind: line.Kind, Text: line.Text.String(), Where: line.Where()}
+		fields := []diag.Field{line.Field}
+		for _, detail := range line.Details {
+			g.Details = append(g.Details, detail.Text.String())
+			fields = append(fields, detail.Field)
+		}
+		g.Note = p.notesOn(fields)
+		list = append(list, g)
 	}
 	return list
 }
 
-// noteOn says where the secret at a field really comes from, if not from where the spec says.
+func (p *personal) notesOn(fields []diag.Field) string {
+	var notes []string
+	for _, f := range fields {
+		if note := p.noteOn(f); note != "" && !slices.Contains(notes, note) {
+			notes = append(notes, note)
+		}
+	}
+	return strings.Join(notes, "; ")
+}
+
+// noteOn says where the secret or the packages at a field really come from, if not from where the spec and its lock say.
 func (p *personal) noteOn(f diag.Field) string {
+	if p.HasOwnMirror(f) {
+		return "this is your own mirror, in place of the lock's"
+	}
 	for _, s := range p.Plan().AllSecrets() {
 		if s.From.File != "" {
 			s.From.File = p.HostPath(s.From.File)

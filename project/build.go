@@ -39,6 +39,9 @@ func (p *Project) Build(ctx context.Context, b Build) error {
 		}
 		p.options.tellf("wrote %s", built.out.Path(a.Target))
 	}
+	if err := built.out.WriteAttributes(); err != nil {
+		return err
+	}
 	for _, stray := range built.strays {
 		if _, err := targets.Lookup(plan.Target(filepath.Base(stray.Path))); err != nil {
 			p.options.tellf("warning: %v; remove it", stray)

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"github.com/agentspec/agentspec/compiler"
@@ -57,23 +56,21 @@ func Find(ctx context.Context, dir, revision string) (string, error) {
 	if revision == "" {
 		return compiler.Find(fsutil.RealPath(dir))
 	}
-	return findAt(ctx, dir, revision, func(string) bool { return false })
-}
-
-// FindForReview returns the real path of the nearest spec that either the work tree or the revision base has.
-func FindForReview(ctx context.Context, dir, base string) (string, error) {
-	return findAt(ctx, dir, base, func(path string) bool {
-		_, err := os.Lstat(path)
-		return err == nil
-	})
-}
-
-func findAt(ctx context.Context, dir, revision string, alsoCounts func(path string) bool) (string, error) {
 	dir = fsutil.RealPath(dir)
 	rev, err := git.Resolve(ctx, dir, revision)
 	if err != nil {
 		return "", err
 	}
+	path, err := nearestAt(ctx, rev, dir, func(string) bool { return false })
+	if err == nil && path == "" {
+		err := fmt.Errorf("%s has no %s here or in a directory above", revision, compiler.SpecName)
+		return "", advice.About(advice.FindAtRevision, "", err, "name another revision, or the spec's path")
+	}
+	return path, err
+}
+
+// nearestAt returns the nearest agent.cue that a revision has in dir or above it, or "".
+func nearestAt(ctx context.Context, rev git.Revision, dir string, alsoCounts func(path string) bool) (string, error) {
 	for ; ; dir = filepath.Dir(dir) {
 		path := filepath.Join(dir, compiler.SpecName)
 		has, err := rev.Has(ctx, path)
@@ -81,8 +78,7 @@ func findAt(ctx context.Context, dir, revision string, alsoCounts func(path stri
 			return path, err
 		}
 		if dir == rev.Top || dir == filepath.Dir(dir) {
-			err := fmt.Errorf("%s has no %s here or in a directory above", revision, compiler.SpecName)
-			return "", advice.About(advice.FindAtRevision, "", err, "name another revision, or the spec's path")
+			return "", nil
 		}
 	}
 }

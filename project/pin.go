@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/agentspec/agentspec/compiler"
+	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/fetch"
 	"github.com/agentspec/agentspec/runner"
@@ -16,12 +17,18 @@ import (
 type Pinned struct{ spec *loaded }
 
 // Lock pins everything anew, whatever the lock says, and writes the lock if that changes it.
-func (p *Project) Lock(ctx context.Context) error {
+// With names, which [compiler.Spec.Repin] describes, it moves only those pins.
+func (p *Project) Lock(ctx context.Context, names ...string) error {
 	l, err := p.useToWrite(ctx)
 	if err != nil {
 		return err
 	}
-	return l.pin(ctx, compiler.PinAll)
+	if len(names) == 0 {
+		return l.pin(ctx, compiler.PinAll)
+	}
+	ctx, end := p.options.begin(ctx, "pin")
+	defer end()
+	return l.reportPinning(l.Repin(ctx, names, l.fetching("")))
 }
 
 // Pin fills in what the lock says, and pins and writes what it lacks. If that takes one of the user's logins, it asks for approval first.
@@ -57,7 +64,10 @@ func (l *loaded) pin(ctx context.Context, mode compiler.PinMode) error {
 	}
 	ctx, end := l.options.begin(ctx, "pin")
 	defer end()
-	wrote, warnings, err := l.Pin(ctx, mode, l.fetching(""))
+	return l.reportPinning(l.Pin(ctx, mode, l.fetching("")))
+}
+
+func (l *loaded) reportPinning(wrote bool, warnings diag.List, err error) error {
 	l.options.warn(warnings)
 	if wrote && err == nil {
 		l.options.tellf("wrote %s", filepath.Join(l.dir(), filepath.Base(l.LockPath())))

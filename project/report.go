@@ -38,8 +38,16 @@ func newReport(whole access.Report, violations diag.List) *Report {
 // Verdict sums the report up in one sentence.
 func (r *Report) Verdict() string { return r.whole.Verdict().String() }
 
+// A TextStyle says how [Report.Text] writes.
+type TextStyle struct {
+	Colour  bool
+	Details bool // Below each preset and agent, list what it stands for.
+}
+
 // Text returns the findings and the dangers as a table that is safe for a terminal.
-func (r *Report) Text(colour bool) string { return r.whole.Text(text.Palette(colour)) }
+func (r *Report) Text(style TextStyle) string {
+	return r.whole.Text(text.Palette(style.Colour), style.Details)
+}
 
 // Markdown returns a comment for a pull request, in which no word of a spec is markup.
 func (r *Report) Markdown() string { return r.whole.Markdown() }

@@ -14,48 +14,94 @@ import (
 	"github.com/agentspec/agentspec/internal/base/advice"
 )
 
-// Review says how the access of the spec at path differs from that at the git revision base. It runs nothing
-// from either side, reads no secret and uses no network. The spec may be absent on one side.
-func Review(ctx context.Context, path, base string, o Options) (*Report, error) {
+// A Comparison says what to review.
+type Comparison struct {
+	// Base is the git revision that the work tree is compared with.
+	Base string
+	// Spec is the path of one spec. If it is empty, every spec is reviewed in the repository that holds the current directory.
+	Spec string
+	// Strict also counts other code and variables as wider while the only secrets are the agent's own.
+	Strict bool
+}
+
+// Review says how the access of specs differs from that at a git revision. It runs nothing
+// from either side, reads no secret and uses no network. A spec may be absent on one side.
+func Review(ctx context.Context, c Comparison, o Options) (*Report, error) {
 	ctx, end := o.begin(ctx, "review")
 	defer end()
 	policy, err := compiler.LoadPolicy(ctx, o.Policies...)
 	if err != nil {
 		return nil, err
 	}
-	r := reviewer{path: path, base: base, root: o.Root, policy: policy}
-	now, err := r.workTree(ctx)
-	if err != nil {
-		return nil, err
-	}
-	findings, err := r.sinceBase(ctx, now.access)
-	if err != nil {
-		return nil, err
-	}
-	if now.converted {
-		widened, violations, err := r.storedSinceBase(ctx)
+	specs := []foundSpec{{path: c.Spec, nearest: true}}
+	if c.Spec == "" {
+		specs, err = findAll(ctx, c.Base, o)
 		if err != nil {
 			return nil, err
 		}
-		findings = findings.With(widened)
-		now.violations = append(now.violations, violations...)
 	}
-	var dangers []access.Danger
-	if now.access != nil {
-		dangers = now.access.Dangers()
+	if len(specs) == 0 {
+		err := fmt.Errorf("neither the work tree nor %s has a spec", c.Base)
+		return nil, advice.About(advice.FindAtRevision, "", err, "name another revision, or the spec's path")
 	}
-	return newReport(access.NewReport(base, findings, dangers), now.violations), nil
+	var all verdict
+	for _, spec := range specs {
+		r := reviewer{path: spec.path, base: c.Base, root: o.Root, policy: policy, strict: c.Strict || policy.Strict()}
+		one, err := r.review(ctx)
+		if err != nil {
+			return nil, err
+		}
+		all.findings = append(all.findings, one.findings.Of(spec.path)...)
+		all.violations = append(all.violations, one.violations...)
+		if spec.nearest || len(one.findings) > 0 {
+			all.dangers = append(all.dangers, one.dangers...)
+		}
+	}
+	return newReport(access.NewReport(c.Base, all.findings, all.dangers), all.violations), nil
+}
+
+// A verdict is what is found of one spec, or of several.
+type verdict struct {
+	findings   access.Findings
+	dangers    []access.Danger
+	violations diag.List
 }
 
 // A reviewer compares the versions of one spec.
 type reviewer struct {
 	path, base, root string
 	policy           compiler.Policy
+	strict           bool
+}
+
+func (r reviewer) review(ctx context.Context) (v verdict, err error) {
+	now, err := r.workTree(ctx)
+	if err != nil {
+		return v, err
+	}
+	v.violations = now.violations
+	v.findings, err = r.sinceBase(ctx, now)
+	if err != nil {
+		return v, err
+	}
+	if now.converted {
+		widened, violations, err := r.storedSinceBase(ctx)
+		if err != nil {
+			return v, err
+		}
+		v.findings = v.findings.With(widened)
+		v.violations = append(v.violations, violations...)
+	}
+	if now.access != nil {
+		v.dangers = now.access.Dangers()
+	}
+	return v, nil
 }
 
 // A proposal is a spec under review.
 type proposal struct {
-	access     *access.Summary // nil if there is no spec
+	spec       *compiler.Spec  // nil if there is none
+	access     *access.Summary // likewise
 	violations diag.List       // of the policy
 	converted  bool            // git stores other bytes than the work tree has
 }
@@ -80,16 +126,16 @@ func (r reviewer) workTree(ctx context.Context) (proposal, error) {
 }
 
 func (r reviewer) propose(ctx context.Context, spec *compiler.Spec) (proposal, error) {
-	now, err := summarize(ctx, spec)
+	now, err := r.summarize(ctx, spec)
 	if err != nil {
 		return proposal{}, err
 	}
 	violations, err := r.policy.Check(ctx, spec, "")
-	return proposal{access: &now, violations: violations}, err
+	return proposal{spec: spec, access: &now, violations: violations}, err
 }
 
 // summarize returns a spec's access as it is in every clone, offline.
-func summarize(ctx context.Context, spec *compiler.Spec) (access.Summary, error) {
+func (r reviewer) summarize(ctx context.Context, spec *compiler.Spec) (access.Summary, error) {
 	unpinned, err := spec.PinKnown(ctx)
 	if err != nil {
 		return access.Summary{}, err
@@ -104,7 +150,7 @@ func summarize(ctx context.Context, spec *compiler.Spec) (access.Summary, error)
 	if err != nil {
 		return access.Summary{}, err
 	}
-	facts := access.Facts{Path: func(path string) string { return spec.TrackedPath(ctx, path) }, Unpinned: unpinned}
+	facts := access.Facts{Path: func(path string) string { return spec.TrackedPath(ctx, path) }, Unpinned: unpinned, Strict: r.strict}
 	for _, s := range submodules {
 		facts.Submodules = append(facts.Submodules, access.Submodule(s))
 	}
@@ -123,7 +169,7 @@ func (r reviewer) storedSinceBase(ctx context.Context) (access.Findings, diag.Li
 	if err != nil {
 		return nil, nil, err
 	}
-	findings, err := r.sinceBase(ctx, stored.access)
+	findings, err := r.sinceBase(ctx, stored)
 	widened := findings.Only(access.Widened)
 	for i := range widened {
 		if !widened[i].Before {
@@ -134,7 +180,8 @@ func (r reviewer) storedSinceBase(ctx context.Context) (access.Findings, diag.Li
 }
 
 // sinceBase compares now with the spec at the base. A spec that is absent is taken for the same one without grants.
-func (r reviewer) sinceBase(ctx context.Context, now *access.Summary) (access.Findings, error) {
+func (r reviewer) sinceBase(ctx context.Context, proposed proposal) (access.Findings, error) {
+	now := proposed.access
 	about := func(change access.Change, format string, words ...string) access.Findings {
 		return access.Findings{{Change: change, Kind: "spec", Text: access.Say(format, words...), Place: access.Place{File: r.path}}}
 	}
@@ -150,7 +197,7 @@ func (r reviewer) sinceBase(ctx context.Context, now *access.Summary) (access.Fi
 	var before access.Summary
 	invalid := diags.Err()
 	if invalid == nil {
-		before, invalid = summarize(ctx, spec)
+		before, invalid = r.summarize(ctx, spec)
 	}
 	switch {
 	case now == nil:
@@ -160,5 +207,9 @@ func (r reviewer) sinceBase(ctx context.Context, now *access.Summary) (access.Fi
 		unproved := about(access.Widened, "it is invalid at the base, so nothing is known to be as before: %s", invalid.Error())
 		return append(unproved, access.Compare(now.Ungranted(), *now)...), nil
 	}
-	return access.Compare(before, *now), nil
+	edits, err := r.edits(ctx, proposed.spec)
+	if err != nil {
+		return nil, err
+	}
+	return append(access.Compare(before, *now), edits.findings(proposed.spec.Plan(), *now)...), nil
 }

@@ -48,6 +48,10 @@ package schema
 	// repository choose what runs as its agent.
 	npmRegistry?: "lock" | =~"^https?://[^@]+$" @want("a URL without a login, or \"lock\"") @example("npmRegistry: \"https://npm.corp.example\"")
 
+	// Whose mirrors the presets go, npm and conda use. With "own", one that you have
+	// set for your own tools takes the place of the one in agent.lock, and needs approval.
+	mirrors: *"own" | "lock" @want("\"own\" or \"lock\"") @example("mirrors: \"lock\"")
+
 	// What a sandbox's output may do at your terminal.
 	terminal: {
 		// Let it write your clipboard and ask for it, as with OSC 52. Otherwise

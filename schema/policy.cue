@@ -95,6 +95,10 @@ package schema
 		login?: bool @want("true or false") @example("login: false")
 	} @want("a struct") @example("containers: max: 8")
 
+	// Has `review` and approval count any change of code or variables as wider while an
+	// agent has a key, as `review --strict` does.
+	strict: *false | bool @want("true or false") @example("strict: true")
+
 	// Plain CUE, unified with the spec as it will run: with its presets, personal
 	// grants and flags. docs/policy.md gives that value's shape. A field that this
 	// would add to the spec is a violation, so mark optional ones with "?".

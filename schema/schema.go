@@ -32,6 +32,10 @@ var (
 	presets string
 )
 
+// Version is the release that these definitions belong to, with which a spec's minVersion is compared.
+// It is stated here because a build from a clone has no tag to take it from.
+func Version() string { return "0.2.0" }
+
 // Spec returns the source of #Spec, which agent.cue must fit.
 func Spec() string { return join(spec, agent, service) }
 

@@ -6,6 +6,10 @@
 package schema
 
 #Spec: {
+	// The oldest release of agentspec that may read this spec. An older one says
+	// so, in place of reporting the fields that it does not know.
+	minVersion?: =~"^[0-9]+\\.[0-9]+(\\.[0-9]+)?$" @want("a version such as \"0.2\"") @example("minVersion: \"0.2\"")
+
 	// The sandbox's root file system. It is writable inside, and thrown away
 	// afterwards. One of:
 	//

@@ -14,21 +14,21 @@ fi
 # agentspec fetches nothing, so a partial clone gets the base's files here.
 git diff --no-ext-diff --no-textconv --shortstat --end-of-options "$BASE" HEAD -- >/dev/null
 
-# Only one spec is reviewed. Say so where the pull request adds or changes another.
-others=$(git diff --name-only --diff-filter=d --end-of-options "$BASE" HEAD -- ':(top,glob)**/agent.cue' ":(exclude,literal)$FILE" | wc -l)
-[ "$others" -eq 0 ] || echo "::warning title=agentspec::this pull request changes another agent.cue, which this step does not review"
-
-set -- --file "$FILE"
-[ -z "$POLICY" ] || set -- "$@" --policy "$POLICY"
+set --
+[ -z "$POLICY" ] || set -- --policy "$POLICY"
 failed=0
 
-# A pull request may delete the spec.
-if [ -e "$FILE" ] && [ "$ARTIFACTS" != false ]; then
-	agentspec build --check --format github "$@" || failed=1
-elif [ -e "$FILE" ]; then
-	agentspec check --format github "$@" || failed=1
+# A pull request may delete a spec.
+if [ -z "$FILE" ] && [ "$ARTIFACTS" != false ]; then
+	agentspec build --check --all --format github "$@" || failed=1
+elif [ -e "$FILE" ] && [ "$ARTIFACTS" != false ]; then
+	agentspec build --check --format github --file "$FILE" "$@" || failed=1
+elif [ -e "${FILE:-agent.cue}" ]; then
+	agentspec check --format github --file "${FILE:-agent.cue}" "$@" || failed=1
 fi
 
+[ -z "$FILE" ] || set -- "$@" --file "$FILE"
+[ "${STRICT-}" != true ] || set -- "$@" --strict
 widened=false
 agentspec review --format github "$@" -- "$BASE"
 case $? in

@@ -36,7 +36,12 @@ var promises = map[plan.Requirement]string{
 }
 
 // A page is Markdown that is being written. Text from a spec enters it only through [text.Code].
-type page struct{ bytes.Buffer }
+type page struct {
+	bytes.Buffer
+	builtIn   *plan.Agent // says which rules are a built-in agent's; it may be nil
+	bundled   [][]string  // the rows for [page.bundles]
+	redirects bool        // some preset among those follows redirects
+}
 
 func (p *page) line(s string) { p.WriteString(s + "\n") }
 
@@ -44,6 +49,10 @@ func (p *page) row(cells ...string) { p.line("| " + strings.Join(cells, " | ") +
 
 func (p *page) section(title string, columns ...string) {
 	p.line("\n## " + title + "\n")
+	p.table(columns...)
+}
+
+func (p *page) table(columns ...string) {
 	p.row(columns...)
 	p.line(strings.Repeat("|---", len(columns)) + "|")
 }
@@ -58,7 +67,7 @@ func codeList[S ~string](items []S) string {
 
 // accessPage writes access.md: every grant, and whether t enforces each restriction.
 func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
-	var md page
+	md := page{builtIn: p.Agent}
 	md.line(fmt.Sprintf("# What the agent can touch on %s\n", t.Name))
 	md.line("Written by `agentspec build`; change the spec, not this file. All that is not listed is denied.")
 
@@ -150,6 +159,7 @@ func accessPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 	}
 	md.otherGrants(access.OtherGrants(p))
 	md.restrictions(p.Requirements(), run, t)
+	md.bundles()
 	return md.Bytes()
 }
 
@@ -216,58 +226,6 @@ func (p *page) otherGrants(grants []grant.Grant) {
 		p.row(g.Kind, text.Code(g.Text))
 	}
 }
-
-func (p *page) network(title string, rules egress.Rules) {
-	if len(rules) == 0 {
-		p.line("\n## " + title + "\n\nNone.")
-		return
-	}
-	p.section(title, "Host", "Ports", "May send", "Address", "From")
-	for _, r := range rules {
-		host := text.Code(string(r.Host))
-		traffic := "**anything**"
-		address := "public"
-		origin := "`egress.hosts`"
-		if r.Host == egress.Any {
-			host = "**any host**"
-		}
-		if !r.Open() {
-			traffic = codeList(r.Requests)
-		}
-		if strings.HasPrefix(r.Preset, egress.CloudPreset) {
-			traffic += ", with that cloud's login only"
-		}
-		if r.MaxUpload > 0 {
-			traffic += fmt.Sprintf(", at most %v in a run", plan.Bytes(r.MaxUpload))
-		}
-		if r.Address.IsValid() {
-			address = "**" + r.Address.String() + "**"
-		} else if r.Private {
-			address = "public or **private**"
-		}
-		if agent, ok := strings.CutPrefix(r.Preset, egress.AgentPreset); ok {
-			origin = "agent " + text.Code(agent)
-		} else if field, ok := strings.CutPrefix(r.Preset, egress.CloudPreset); ok {
-			origin = text.Code(field)
-		} else if r.Preset != "" {
-			origin = "preset " + text.Code(r.Preset)
-		}
-		p.row(host, r.PortList(), traffic, address, origin)
-	}
-	if slices.ContainsFunc(rules, func(r egress.Rule) bool { return strings.HasPrefix(r.Preset, egress.AgentPreset) }) {
-		p.line("\n" + vendorTools)
-	}
-	if slices.ContainsFunc(rules, egress.Rule.FollowsRedirects) {
-		p.line("\n" + presetRedirects)
-	}
-}
-
-const presetRedirects = "If a package preset's host answers a download with a redirect, the sandbox may fetch exactly that URL, once, " +
-	"at **any public address**. The sandbox adds only a range of bytes to that request, which is logged."
-
-const vendorTools = "A request's body is not judged. It can ask for the tools that the agent's vendor runs on its own servers, " +
-	"such as web fetch, web search and remote MCP servers. **Those tools can reach any host**, " +
-	"and carry there what the sandbox has read."
 
 func (p *page) git(title string, grants plan.GitGrants) {
 	if len(grants) == 0 {

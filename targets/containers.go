@@ -84,5 +84,6 @@ func containerPage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 	}
 	md.row("Secrets, and the host's variables", "None")
 	md.restrictions(requirements, run, t)
+	md.bundles()
 	return md.Bytes()
 }

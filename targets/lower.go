@@ -125,7 +125,9 @@ func finish(p *plan.Plan, run artifact.Run, t artifact.Target, describe pageWrit
 	if err != nil {
 		return nil, err
 	}
-	files["access.md"] = describe(p, run, t)
+	var alarms page
+	alarms.alarms(files)
+	files["access.md"] = append(describe(p, run, t), alarms.Bytes()...)
 	files["run.json"], err = fsutil.JSON(run)
 	if err != nil {
 		return nil, err

@@ -83,6 +83,7 @@ func servicePage(p *plan.Plan, run artifact.Run, t artifact.Target) []byte {
 		requirements = append(requirements, plan.RootService)
 	}
 	md.restrictions(requirements, run, t)
+	md.bundles()
 	return md.Bytes()
 }
 

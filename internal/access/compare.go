@@ -38,11 +38,12 @@ func (c *comparison) add(change Change, kind string, f diag.Field, text Phrase) 
 }
 
 // addGone notes a finding at a field that the later spec may lack.
-func (c *comparison) addGone(change Change, kind string, f diag.Field, text Phrase) {
+func (c *comparison) addGone(change Change, kind string, f diag.Field, text Phrase) *Finding {
 	finding := c.add(change, kind, f, text)
 	if at := PlaceOf(c.before.source, f); at.Line > 0 && !c.now.has(f) {
 		finding.Place = Place{at.File, at.Line, true}
 	}
+	return finding
 }
 
 // has reports whether f is written in the spec. An index says nothing of which item is there.

@@ -19,12 +19,16 @@ import (
 	"github.com/agentspec/agentspec/test/testenv"
 )
 
+func initRepository(top string) error {
+	return git.Init(filepath.Join(top, ".git"), "sha1", "main", "")
+}
+
 func compile(t *testing.T, fields string) (*compiler.Spec, map[diag.Field]string) {
 	t.Helper()
 	top := t.TempDir()
 	path := filepath.Join(top, compiler.SpecName)
 	if strings.Contains(fields, "workspace: root:") {
-		testenv.Check(t, git.Init(filepath.Join(top, ".git"), "sha1", "main", ""))
+		testenv.Check(t, initRepository(top))
 		path = filepath.Join(top, "package", compiler.SpecName)
 	}
 	testenv.WriteFile(t, path, fields)
@@ -42,7 +46,7 @@ func summarize(t *testing.T, fields string) access.Summary {
 		fields += "\nimage: \"registry.test/app:1\""
 	}
 	spec, unpinned := compile(t, fields)
-	return access.Summarize(spec.Plan(), access.Facts{Path: func(p string) string { return p }, Unpinned: unpinned})
+	return access.Summarize(spec.Plan(), access.Facts{Path: func(p string) string { return p }, Unpinned: unpinned, Strict: true})
 }
 
 // Each case of the file is two specs, each on a line, and then the findings.

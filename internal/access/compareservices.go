@@ -76,7 +76,7 @@ func (c *comparison) serviceGrants(compare func(*comparison)) {
 // take adds the findings about a service, each after the words that name it.
 func (c *comparison) take(own *comparison, where Phrase) {
 	for _, f := range own.found {
-		f.Text = where.then(f.Text)
+		f.in(where)
 		c.found = append(c.found, f)
 	}
 }

@@ -3,51 +3,109 @@ package access
 import (
 	"cmp"
 	"slices"
+	"strings"
+
+	"github.com/agentspec/agentspec/internal/access/grant"
 )
 
-func (c *comparison) settings() {
-	before := map[string]Setting{}
-	now := map[string]bool{}
-	for _, s := range c.before.Settings {
-		before[s.Name] = s
+// A settingMap holds settings by their names.
+type settingMap map[string]Setting
+
+func byName(list []Setting) settingMap {
+	m := settingMap{}
+	for _, s := range list {
+		m[s.Name] = s
 	}
-	c.updatePreset(before)
+	return m
+}
+
+// sameAs reports whether s is as it was. That is zero if it was not set.
+func (s Setting) sameAs(was Setting) bool {
+	sameRest := s.Digest == was.Digest || s.Rest != "" && s.Rest == was.Rest
+	return was.Name != "" && slices.Equal(s.Values, was.Values) && sameRest
+}
+
+func (c *comparison) settings() {
+	before := byName(c.before.Settings)
+	now := byName(c.now.Settings)
+	updateAgent(before, now)
+	// An agent's command follows from its other settings.
+	sameAgent := now["agent"].sameAs(before["agent"]) && slices.Equal(now["agent.args"].Values, before["agent.args"].Values)
 	for _, s := range c.now.Settings {
-		was, existed := before[s.Name]
-		now[s.Name] = true
-		if !existed || !slices.Equal(was.Values, s.Values) || was.Digest != s.Digest {
-			change, why := c.directionOf(s.Weight, Widened)
-			c.add(change, s.Kind, s.Field, s.difference(was).then(why))
+		if !s.sameAs(before[s.Name]) && (s.Name != "command" || s.Field != "agent" || sameAgent) {
+			c.settingChanged(s, before[s.Name])
 		}
 	}
 	for _, s := range c.before.Settings {
-		if !now[s.Name] {
-			change, why := c.directionOf(s.Weight, Narrowed)
-			gone := "%s is no longer set"
-			switch s.Kind {
-			case unpinned:
-				gone = "%s no longer reaches an unknown mirror"
-			case "image": // another takes its place
-				change, why = c.directionOf(c.mainImage(), Widened)
-			}
-			c.addGone(change, s.Kind, s.Field, Say(gone, s.Name).then(why))
+		if _, stays := now[s.Name]; !stays {
+			c.settingGone(s, now)
 		}
 	}
 }
 
-// updatePreset gives the settings of an approval what its agent's preset has gained since. That is agentspec's change, and not the spec's.
-func (c *comparison) updatePreset(before map[string]Setting) {
-	i := slices.IndexFunc(c.now.Settings, func(s Setting) bool {
-		return s.earlierDigest != "" && s.earlierDigest == before[s.Name].Digest
-	})
-	if i < 0 {
-		return
+func (c *comparison) settingChanged(s, was Setting) {
+	change, why := c.directionOf(s.Weight, Widened)
+	text := s.difference(was)
+	if variable, ok := s.presetVariable(); ok {
+		text = presetEnvPhrase(s, variable, s.Values)
 	}
-	agent := c.now.Settings[i]
-	before[agent.Name] = agent
-	for _, s := range c.now.Settings {
-		if _, existed := before[s.Name]; !existed && slices.Contains(agent.earlierLacked, s.Name) {
-			before[s.Name] = s
+	c.add(change, s.Kind, s.Field, text.then(why)).part = c.partOf(s, c.now)
+}
+
+func (c *comparison) settingGone(s Setting, now settingMap) {
+	change, why := c.directionOf(s.Weight, Narrowed)
+	text := Say("%s is no longer set", s.Name)
+	variable, ofPreset := s.presetVariable()
+	_, hasAgent := now["agent"]
+	switch {
+	case s.Kind == unpinned:
+		text = Say("%s no longer reaches an unknown mirror", s.Name)
+	case s.Kind == "image": // Another takes its place.
+		change, why = c.directionOf(c.mainImage(), Widened)
+	case ofPreset: // It has gone with a grant.
+		text = presetEnvPhrase(s, variable, nil)
+		change, why = Narrowed, Phrase{}
+	case !hasAgent && c.before.isOfAgent(s):
+		change, why = Narrowed, Phrase{}
+	}
+	c.addGone(change, s.Kind, s.Field, text.then(why)).part = c.partOf(s, c.before)
+}
+
+// isOfAgent reports whether a setting is there because s has an agent.
+func (s Summary) isOfAgent(setting Setting) bool {
+	top, _, _ := strings.Cut(setting.Name, ".")
+	hasAgent := slices.ContainsFunc(s.Settings, func(other Setting) bool { return other.Name == "agent" })
+	return top == "agent" || top == "command" && hasAgent
+}
+
+// partOf returns the bundle with which a setting of side has come or gone, if any.
+func (c *comparison) partOf(s Setting, side Summary) grant.Part {
+	if variable, ok := s.presetVariable(); ok {
+		return grant.Part{Bundle: ownerOf(variable)}
+	}
+	stays := c.before.agent != nil && c.now.agent != nil && c.before.agent.Name == c.now.agent.Name
+	if side.agent != nil && side.isOfAgent(s) && !stays {
+		return grant.Part{Bundle: grant.Bundle{Kind: grant.Agent, Name: side.agent.Name}}
+	}
+	return grant.Part{}
+}
+
+// updateAgent gives the settings of an approval what agentspec has since added to those of the same agent. That is no change of the spec's.
+func updateAgent(before, now settingMap) {
+	agent := now["agent"]
+	var added []string
+	switch was := before["agent"].Digest; {
+	case was == "":
+		return
+	case was == agent.Digest:
+		added = agent.covers
+	case was == agent.earlierDigest:
+		added = slices.Concat(agent.covers, agent.earlierLacked)
+		before["agent"] = agent
+	}
+	for _, name := range added {
+		if s, ok := now[name]; ok && before[name].Name == "" {
+			before[name] = s
 		}
 	}
 }
@@ -70,6 +128,11 @@ func (c *comparison) directionOf(w Weight, granting Change) (Change, Phrase) {
 		return Widened, plain(", while secrets are granted")
 	}
 	return Changed, Phrase{}
+}
+
+// OtherCode returns the direction of a change to code that runs in the sandbox of s, and the words that give the reason.
+func (s Summary) OtherCode() (Change, Phrase) {
+	return (&comparison{now: s}).directionOf(Code, Widened)
 }
 
 // difference says how s differs from was, which is zero if there was none.

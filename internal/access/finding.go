@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/internal/access/grant"
 	"github.com/agentspec/agentspec/internal/access/reach"
 	"github.com/agentspec/agentspec/internal/base/text"
 )
@@ -29,6 +30,19 @@ type Finding struct {
 	Example *reach.Example `json:"example,omitempty"`
 	Field   diag.Field     `json:"-"`
 	Place
+
+	// Details is set only by [Findings.Folded].
+	Details Findings `json:"-"`
+
+	part grant.Part
+	lead Phrase // the words at the start of Text that name its scope
+	spec string // tells the findings of several specs apart
+}
+
+// in puts the words that name a scope before the finding's text.
+func (f *Finding) in(scope Phrase) {
+	f.Text = scope.then(f.Text)
+	f.lead = scope.then(f.lead)
 }
 
 // A Place is a line of a spec.
@@ -77,6 +91,15 @@ func (list Findings) With(more Findings) Findings {
 	return list.sorted()
 }
 
+// Of returns the findings as those of the spec at path, to be put with those of other specs.
+func (list Findings) Of(path string) Findings {
+	list = slices.Clone(list)
+	for i := range list {
+		list[i].spec = path
+	}
+	return list
+}
+
 func (list Findings) sorted() Findings {
 	return slices.Concat(list.Only(Widened), list.Only(Changed), list.Only(Narrowed))
 }
@@ -102,6 +125,16 @@ func plain(s string) Phrase { return Phrase{format: s} }
 // list returns "a, b and c".
 func list[S ~string](words []S) Phrase {
 	return Say(text.Join(slices.Repeat([]string{"%s"}, len(words)), "and"), words...)
+}
+
+// AboutFiles returns the finding that some files have changed, which the field f of a spec uses in some way.
+func AboutFiles(change Change, src *diag.Source, f diag.Field, files []string, use ...Phrase) Finding {
+	const shown = 5
+	names := list(files)
+	if len(files) > shown {
+		names = list(append(files[:shown:shown], fmt.Sprint(len(files)-shown, " more")))
+	}
+	return Finding{Change: change, Kind: "file", Text: names.then(plain(" changed, which ")).then(use...), Field: f, Place: PlaceOf(src, f)}
 }
 
 func (p Phrase) then(more ...Phrase) Phrase {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/egress"
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/access/grant"
 	"github.com/agentspec/agentspec/internal/access/reach"
 )
 
@@ -19,7 +20,7 @@ func (c *comparison) scope(during string, before, now Scope) {
 	c.uploads(before.Egress, now.Egress)
 	c.secrets(before.Secrets, now.Secrets)
 	for i := first; i < len(c.found); i++ {
-		c.found[i].Text = plain(during).then(c.found[i].Text)
+		c.found[i].in(plain(during))
 	}
 }
 
@@ -36,7 +37,9 @@ func (c *comparison) egress(before, now egress.Rules) {
 		default:
 			text = plain(" is no longer held to a fixed address, for ").then(traffic(g))
 		}
-		c.add(Widened, "egress", g.Rule.Field, hosts(g.Host).then(text, origin(g.Rule))).Example = g.Example
+		finding := c.add(Widened, "egress", g.Rule.Field, hosts(g.Host).then(text, origin(g.Rule)))
+		finding.Example = g.Example
+		finding.part = grant.PartOfRule(g.Rule, c.now.agent)
 	}
 	// Only what an example shows is called narrower. A change of address has been called wider.
 	for _, g := range reach.Gains(now, before) {
@@ -51,7 +54,8 @@ func (c *comparison) egress(before, now egress.Rules) {
 		} else if left {
 			text = plain(" no longer accepts all of ")
 		}
-		c.addGone(Narrowed, "egress", g.Rule.Field, hosts(g.Host).then(text, traffic(g), origin(g.Rule)))
+		finding := c.addGone(Narrowed, "egress", g.Rule.Field, hosts(g.Host).then(text, traffic(g), origin(g.Rule)))
+		finding.part = grant.PartOfRule(g.Rule, c.before.agent)
 	}
 }
 
@@ -138,11 +142,11 @@ func (c *comparison) secrets(before, now []plan.Secret) {
 		default:
 			text = text.then(plain(" can now be read, in "), deliveryOf(s))
 		}
-		c.add(Widened, "secret", s.Field, text)
+		c.add(Widened, "secret", s.Field, text).part = grant.PartOfSecret(s, c.now.agent, c.now.Run.Egress)
 	}
 	for _, s := range before {
 		if named(now, s.Name) < 0 {
-			c.addGone(Narrowed, "secret", s.Field, Say("%s is no longer granted", s.Name))
+			c.addGone(Narrowed, "secret", s.Field, Say("%s is no longer granted", s.Name)).part = grant.PartOfSecret(s, c.before.agent, nil)
 		}
 	}
 }

@@ -15,11 +15,20 @@ type Report struct {
 	Widened  bool     `json:"widened"`
 	Findings Findings `json:"findings"`
 	Dangers  []Danger `json:"dangers"`
+
+	lines Findings // as people read them
 }
 
 // NewReport returns the report of some findings, for a spec that now has some dangers.
 func NewReport(base string, findings Findings, dangers []Danger) Report {
-	return Report{base, len(findings.Only(Widened)) > 0, append(Findings{}, findings.sorted()...), append([]Danger{}, dangers...)}
+	findings = findings.sorted()
+	return Report{
+		Base:     base,
+		Widened:  len(findings.Only(Widened)) > 0,
+		Findings: append(Findings{}, findings...),
+		Dangers:  append([]Danger{}, dangers...),
+		lines:    findings.Folded(),
+	}
 }
 
 // Verdict sums the report up.
@@ -29,7 +38,7 @@ func (r Report) Verdict() Phrase {
 	}
 	var counts []string
 	for _, c := range []Change{Widened, Changed, Narrowed} {
-		if n := len(r.Findings.Only(c)); n > 0 {
+		if n := len(r.lines.Only(c)); n > 0 {
 			counts = append(counts, fmt.Sprintf("%d %s", n, c))
 		}
 	}
@@ -42,11 +51,11 @@ func (r Report) Verdict() Phrase {
 
 var styles = map[Change]text.Style{Widened: text.Red, Narrowed: text.Green}
 
-// Text returns the findings and dangers for a terminal, one a line.
-func (r Report) Text(palette text.Palette) string {
+// Text returns the findings and dangers for a terminal, one a line. With details, what a preset or an agent stands for is listed below it.
+func (r Report) Text(palette text.Palette, details bool) string {
 	const aligned = 80 // a longer text does not push the other lines' places aside
 	width := 0
-	for _, f := range r.Findings {
+	for _, f := range r.lines {
 		if n := utf8.RuneCountInString(text.Escape(f.Text.String())); n <= aligned {
 			width = max(width, n)
 		}
@@ -57,10 +66,13 @@ func (r Report) Text(palette text.Palette) string {
 			kind, width, text.Escape(what), text.Escape(where))
 		b.WriteString(strings.TrimRight(line, " ") + "\n")
 	}
-	for _, f := range r.Findings {
+	for _, f := range r.lines {
 		row(styles[f.Change], string(f.Change), f.Kind, f.Text.String(), f.Where())
 		if f.Example != nil {
 			row("", "", "", "for example: "+f.Example.String(), "")
+		}
+		for i := 0; details && i < len(f.Details); i++ {
+			row("", "", "", f.Details[i].Text.String(), "")
 		}
 	}
 	for _, d := range r.Dangers {
@@ -76,7 +88,8 @@ const Marker = "<!-- agentspec review -->"
 const (
 	maxWord          = 300
 	maxRow           = 4 << 10
-	maxFindingsBytes = 44 << 10
+	maxFindingsBytes = 38 << 10
+	maxDetailsBytes  = 6 << 10
 	maxDangersBytes  = 8 << 10
 )
 
@@ -112,8 +125,8 @@ func (r Report) Markdown() string {
 	if len(r.Findings) > 0 {
 		b.WriteString("\n| Change | Kind | What | Where |\n|---|---|---|---|\n")
 	}
-	lines(maxFindingsBytes, len(r.Findings), func(i int) string {
-		f := r.Findings[i]
+	lines(maxFindingsBytes, len(r.lines), func(i int) string {
+		f := r.lines[i]
 		change := string(f.Change)
 		what := f.Text
 		if f.Change == Widened {
@@ -124,6 +137,15 @@ func (r Report) Markdown() string {
 		}
 		return fmt.Sprintf("| %s | %s | %s | %s |\n", change, f.Kind, what.Code(), Say("%s", f.Where()).Code())
 	})
+	var details Findings
+	for _, f := range r.lines {
+		details = append(details, f.Details...)
+	}
+	if len(details) > 0 {
+		b.WriteString("\n<details><summary>What the presets and the agent stand for</summary>\n\n")
+		lines(maxDetailsBytes, len(details), func(i int) string { return "- " + details[i].Text.Code() + "\n" })
+		b.WriteString("\n</details>\n")
+	}
 	if len(r.Dangers) > 0 {
 		b.WriteString("\n**Dangerous together**\n\n")
 	}
@@ -142,7 +164,7 @@ func (r Report) Annotations() (list []annotate.Annotation) {
 		}
 		list = append(list, annotate.Annotation{Level: level, File: at.File, Line: at.Line, Title: title, Lines: lines})
 	}
-	for _, f := range r.Findings {
+	for _, f := range r.lines {
 		level := annotate.Notice
 		lines := []string{f.Text.String()}
 		if f.Change == Widened {
@@ -150,6 +172,9 @@ func (r Report) Annotations() (list []annotate.Annotation) {
 		}
 		if f.Example != nil {
 			lines = append(lines, "for example: "+f.Example.String())
+		}
+		for _, detail := range f.Details {
+			lines = append(lines, detail.Text.String())
 		}
 		add(level, fmt.Sprintf("%s %s", f.Change, f.Kind), f.Place, lines...)
 	}

@@ -46,7 +46,7 @@ func FuzzASpecsWordsStayText(f *testing.F) {
 		if got, want := outsideCode(report), outsideCode(hostileReport("plain")); got != want {
 			t.Errorf("%q changes the page from\n%s\nto\n%s", word, want, got)
 		}
-		lines := report.Text(false)
+		lines := report.Text(false, true)
 		for _, a := range report.Annotations() {
 			lines += a.String() + "\n"
 		}

@@ -35,6 +35,10 @@ type Setting struct {
 	Digest string     `json:"digest,omitempty"` // covers what Values leaves out
 	Field  diag.Field `json:"-"`
 
+	// Rest is set for an agent. It is its Digest without the settings in covers, which an approval of the first release lacks.
+	Rest   string `json:"rest,omitempty"`
+	covers []string
+
 	// These are set for an agent with a [plan.EarlierAgent]: the Digest that it had, and the names of the settings that it lacked.
 	earlierDigest string
 	earlierLacked []string
@@ -179,12 +183,24 @@ func (l *settingList) agent(p *plan.Plan) {
 	}
 	l.add(Code, "agent", "agent.install.run", f.Key("install").Key("run"), a.Install.Script.Run...)
 	l.env(f.Key("env"), a.Env, f.Key("env").Key)
+	first := len(*l)
+	l.add(Code, "agent", "agent.args", f.Key("args"), text.ShellLine(a.Args))
+	l.env("agent.install.egress.presets.env", a.Install.Script.Env, func(string) diag.Field { return "agent.install.egress.presets" })
+	var covers []string
+	for _, s := range (*l)[first:] {
+		covers = append(covers, s.Name)
+	}
 	a.Install.Script.Run = nil
 	a.Install.Script.Egress = nil
 	a.Env = nil
 	l.add(Code, "agent", "agent", f, strings.TrimSpace(a.Name+" "+version))
 	added := &(*l)[len(*l)-1]
 	added.Digest = digest(a)
+	added.covers = covers
+	rest := a
+	rest.Args = nil
+	rest.Install.Script.Env = nil
+	added.Rest = digest(rest)
 	if a.Earlier == nil {
 		return
 	}

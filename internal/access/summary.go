@@ -11,6 +11,7 @@ package access
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/egress"
@@ -44,7 +45,12 @@ type Summary struct {
 	Private       []plan.Private                     `json:"private,omitempty"`
 	Settings      []Setting                          `json:"settings,omitempty"`
 
+	// AgentKeys names those of the run's secrets that are the agent's own credentials, and brokered.
+	// Other code in the sandbox could only do with them what the agent can, so they make no change of code wider.
+	AgentKeys []string `json:"agentKeys,omitempty"`
+
 	source *diag.Source // nil once stored
+	agent  *plan.Agent  // nil once stored
 }
 
 // A Scope is the egress, secrets and repositories of one phase.
@@ -62,6 +68,8 @@ type Facts struct {
 	Unpinned map[diag.Field]string
 	// Submodules are those that hold a path of the spec, for a comparison that cannot look into them.
 	Submodules []Submodule
+	// Strict has the agent's own credentials count as any other secret does.
+	Strict bool
 }
 
 // A Submodule is a repository within the spec's own, and the field of the spec that leads into it.
@@ -95,6 +103,10 @@ func Summarize(p *plan.Plan, facts Facts) Summary {
 		Waivers:  map[plan.Target][]plan.Requirement{},
 		Settings: settings(p, facts),
 		source:   p.Source,
+		agent:    p.Agent,
+	}
+	if !facts.Strict {
+		s.AgentKeys = agentKeys(p)
 	}
 	s.AgentSettings = p.AgentSettings
 	s.Run.Git = p.Git
@@ -103,20 +115,38 @@ func Summarize(p *plan.Plan, facts Facts) Summary {
 	for i, m := range s.Mounts {
 		s.Mounts[i].Source = facts.Path(m.Source)
 	}
-	// A cache alone needs no approval, but whoever approves the rest should see it.
-	for i, dir := range p.Caches {
-		if len(s.Grants) > 0 {
-			s.Grants = append(s.Grants, grant.Grant{
-				Kind:  "cache",
-				Text:  fmt.Sprintf("keep %q between runs", dir),
-				Field: diag.Field("caches").Index(i),
-			})
-		}
+	if len(s.Grants) > 0 {
+		s.Grants = append(s.Grants, worthSeeing(p)...)
 	}
 	for t, o := range p.Overrides {
 		s.Waivers[t] = o.Waive
 	}
 	return s
+}
+
+// worthSeeing describes what needs no approval by itself, and what whoever approves the rest should know of.
+func worthSeeing(p *plan.Plan) (list []grant.Grant) {
+	for _, s := range p.Services {
+		if s.Image.Build == nil { // A Dockerfile is a grant.
+			list = append(list, grant.Grant{Kind: "service", Text: fmt.Sprintf("talk to %s, which runs %s", s.Name, s.Image.Ref), Field: s.Field})
+		}
+	}
+	for i, dir := range p.Caches {
+		list = append(list, grant.Grant{Kind: "cache", Text: fmt.Sprintf("keep %q between runs", dir), Field: diag.Field("caches").Index(i)})
+	}
+	return list
+}
+
+// agentKeys leaves out a secret that has a credential's name but is the spec's own, since that can be sent anywhere.
+func agentKeys(p *plan.Plan) (names []string) {
+	for _, s := range p.Secrets {
+		top, _, _ := strings.Cut(string(s.Field), ".")
+		ofAgent := top == "agent" || top == "agents" || top == "--agent"
+		if p.Agent != nil && ofAgent && s.Broker != nil && slices.Contains(p.Agent.Credentials, s.Name) {
+			names = append(names, s.Name)
+		}
+	}
+	return names
 }
 
 func scope(rules egress.Rules, secrets []plan.Secret, facts Facts) Scope {
@@ -169,7 +199,9 @@ func (s Summary) WithPrivate(p plan.Private) Summary {
 	return s
 }
 
+// hasSecrets reports whether there are any besides the agent's own keys.
 func (s Summary) hasSecrets() bool {
 	inService := slices.ContainsFunc(s.Services, func(service Service) bool { return service.Sandbox.hasSecrets() })
-	return len(s.Run.Secrets)+len(s.Prepare.Secrets)+len(s.Run.Git)+len(s.Prepare.Git) > 0 || inService
+	inRun := slices.ContainsFunc(s.Run.Secrets, func(secret plan.Secret) bool { return !slices.Contains(s.AgentKeys, secret.Name) })
+	return inRun || inService || len(s.Prepare.Secrets)+len(s.Run.Git)+len(s.Prepare.Git) > 0
 }

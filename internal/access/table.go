@@ -233,7 +233,7 @@ var table = []row{
 	},
 	{
 		name: "agent",
-		holds: within("Agent", "Name Args Conversations Env Files Credentials Note.Files Note.OnlyLast Earlier.Files Earlier.NewEnv "+
+		holds: within("Agent", "Name Args Conversations Env Files Credentials Note.Files Note.OnlyLast Earlier.Files Earlier.NewEnv BuiltIn "+
 			"Commands.Interactive Commands.Headless Commands.Resume Commands.ResumeHeadless "+
 			"Install.NPM Install.Version Install.Builds Install.Program Install.Needs Install.Script.Run Install.Script.Env "+
 			"Install.Pin.Version Install.Pin.Registry Install.Pin.Packages.Name Install.Pin.Packages.Version Install.Pin.Packages.Integrity "+

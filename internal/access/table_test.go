@@ -15,7 +15,7 @@ var neverSet = regexp.MustCompile(`^(Setup\.(Secrets|Git|Inputs|ShellEnv)|Prepar
 	`Overrides\.Image\.Build|(Overrides\.)?Image\.Pin\.Platforms\.Service|Services\.Limits\.(Time|Tokens))\b`)
 
 // notAccess holds what says nothing of what a sandbox can do.
-var notAccess = regexp.MustCompile(`\.(Field|Source\.(File|Lines|Places).*|Preset|Earlier\.(Files|NewEnv))$`)
+var notAccess = regexp.MustCompile(`\.(Field|Source\.(File|Lines|Places).*|Preset|BuiltIn|Earlier\.(Files|NewEnv))$`)
 
 // fill gives each field below v a value, and calls leaf with a way to change each, but for those of notAccess.
 func fill(name string, v reflect.Value, store func(), leaf func(name string, change func())) {

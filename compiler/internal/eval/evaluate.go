@@ -11,6 +11,7 @@ import (
 	"cuelang.org/go/cue/cuecontext"
 	"cuelang.org/go/cue/literal"
 	"cuelang.org/go/cue/parser"
+	"golang.org/x/mod/semver"
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/schema"
@@ -80,6 +81,9 @@ func (e *evaluator) spec(kind Kind, text string) []byte {
 		e.cueErrors("", value.Err())
 		return nil
 	}
+	if kind == Spec && e.needsLaterRelease(value) {
+		return nil
+	}
 	data, ok := e.walk(node{value: value, schema: definition, want: "a struct of fields", example: `image: "host"`})
 	if len(e.diags) == 0 {
 		// This checks helper fields and definitions, which the walk does not visit.
@@ -102,6 +106,19 @@ func (e *evaluator) spec(kind Kind, text string) []byte {
 		}
 	}
 	return filled
+}
+
+// needsLaterRelease reports a spec whose minVersion is above this release. Its other mistakes may be none there.
+func (e *evaluator) needsLaterRelease(spec cue.Value) bool {
+	const f = diag.Field("minVersion")
+	field := spec.LookupPath(cue.ParsePath(string(f)))
+	least, err := field.String()
+	if err != nil || semver.Compare("v"+least, "v"+schema.Version()) <= 0 {
+		return false
+	}
+	e.locate(f, field)
+	e.report(e.src.AtValue(f, fmt.Sprintf("the spec needs agentspec %s or later, and this is %s", least, schema.Version()), "upgrade agentspec"))
+	return true
 }
 
 // refuseOutsideInput keeps the spec to its own text: an embedded file could be

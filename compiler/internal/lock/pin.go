@@ -66,7 +66,8 @@ type pinning struct {
 
 // Pin fills in the Plan's kernel, images, agent, Features and mirrors from the lock, and reports
 // whether it wrote the lock. Call it once.
-func Pin(ctx context.Context, s *spec.Spec, mode Mode, how Fetching) (wrote bool, err error) {
+// With [Missing], the pins that are named are made anew too.
+func Pin(ctx context.Context, s *spec.Spec, mode Mode, how Fetching, names ...string) (wrote bool, err error) {
 	old, err := readSpecLock(s)
 	replaceable := errors.Is(err, fs.ErrNotExist) || mode == All && !errors.Is(err, fsutil.ErrNewerFormat)
 	if err != nil && !replaceable {
@@ -74,7 +75,10 @@ func Pin(ctx context.Context, s *spec.Spec, mode Mode, how Fetching) (wrote bool
 	}
 	p := &pinning{Spec: s, Fetching: how, mode: mode, next: newLock()}
 	if mode != All {
-		p.known = old
+		p.known, err = old.without(s, names)
+		if err != nil {
+			return false, err
+		}
 	}
 	if err := p.pinAll(ctx); err != nil {
 		return false, err

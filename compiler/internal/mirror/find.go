@@ -27,6 +27,13 @@ type ecosystem struct {
 	parse      func(output string) Mirror
 	imageFirst bool
 	hint       string
+
+	// A user names a mirror by one of these variables, or by that setting in one of those files.
+	variables []string
+	setting   string
+	files     []string // relative to the home
+	// elsewhere holds the variables that name another such file.
+	elsewhere []string
 }
 
 var ecosystems = map[string]ecosystem{
@@ -34,11 +41,21 @@ var ecosystems = map[string]ecosystem{
 		commands: [][]string{{"go", "env", "GOPROXY", "GOSUMDB"}},
 		parse:    parseGo,
 		hint:     "install Go here or in the image, with a GOPROXY that names a proxy",
+
+		variables: []string{"GOPROXY"},
+		setting:   "GOPROXY",
+		files:     []string{".config/go/env", "Library/Application Support/go/env"},
+		elsewhere: []string{"GOENV"},
 	},
 	"npm": {
 		commands: [][]string{{"npm", "config", "get", "registry"}},
 		parse:    parseURLs,
 		hint:     "install npm here or in the image, with no login in its registry's URL",
+
+		variables: []string{"NPM_CONFIG_REGISTRY", "npm_config_registry"},
+		setting:   "registry",
+		files:     []string{".npmrc"},
+		elsewhere: []string{"NPM_CONFIG_USERCONFIG", "npm_config_userconfig", "NPM_CONFIG_GLOBALCONFIG"},
 	},
 	"conda": {
 		commands: [][]string{
@@ -48,6 +65,11 @@ var ecosystems = map[string]ecosystem{
 		},
 		parse: parseURLs,
 		hint:  "install conda or micromamba here or in the image",
+
+		variables: []string{"CONDA_CHANNEL_ALIAS", "MAMBA_CHANNEL_ALIAS"},
+		setting:   "channel_alias",
+		files:     []string{".condarc", ".mambarc", ".conda/.condarc", ".config/conda/.condarc"},
+		elsewhere: []string{"CONDARC", "MAMBARC"},
 	},
 	"debian": {
 		commands: [][]string{{"sh", "-c", "cd /etc/apt && cat sources.list sources.list.d/*.list " +

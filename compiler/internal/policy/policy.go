@@ -69,7 +69,8 @@ type fields struct {
 		Max   *int
 		Login *bool
 	}
-	Spec bool // whether it has plain CUE
+	Strict bool
+	Spec   bool // whether it has plain CUE
 }
 
 // Load reads [System], if it exists, and then files. A file that cannot be read is an error.
@@ -105,6 +106,20 @@ func mayExist(path string) bool {
 	_, linkErr := os.Lstat(filepath.Dir(path))
 	_, err := os.Stat(filepath.Dir(path))
 	return linkErr == nil && err != nil
+}
+
+// Strict reports whether any of the files says so.
+func (p Policy) Strict() bool {
+	return slices.ContainsFunc(p.layers, func(l *layer) bool { return l.fields.Strict })
+}
+
+// AllowsRules reports whether every file's egress and denyHosts leave room for some rules.
+func (p Policy) AllowsRules(rules egress.Rules) bool {
+	return !slices.ContainsFunc(p.layers, func(l *layer) bool {
+		c := &checker{layer: l, plan: &plan.Plan{Source: l.src}}
+		c.hosts(rules)
+		return len(c.diags) > 0
+	})
 }
 
 // Empty reports whether there is no policy.

@@ -23,7 +23,7 @@ func TestConstraintsSeeEveryFieldOfASpec(t *testing.T) {
 	fields, err := cuecontext.New().CompileString(schema.Spec()).LookupPath(cue.ParsePath("#Spec")).Fields(cue.Optional(true))
 	testenv.Check(t, err)
 	for fields.Next() {
-		if name := fields.Selector().Unquoted(); seen[name] == nil {
+		if name := fields.Selector().Unquoted(); seen[name] == nil && name != "minVersion" { // That one says nothing of a sandbox.
 			t.Errorf("a policy's CUE is not given %s", name)
 		}
 	}

@@ -172,6 +172,7 @@ func (c *checker) agent(p *plan.Plan, f diag.Field, in agentFields, own []string
 		a.Note = c.agentNote(f.Key("note"), *in.Note)
 	}
 	a.Earlier = earlierAgent(a, in.Note)
+	a.BuiltIn = builtInFields(f, in)
 	c.presetHosts(runScope(p), egress.AgentPreset+in.Name, f.Key("hosts"), in.Hosts)
 	if len(in.Credentials) > maxSecrets {
 		c.report(c.src.AtLabel(f.Key("credentials"), fmt.Sprintf("there are more than %d credentials", maxSecrets),
@@ -191,6 +192,22 @@ func (c *checker) agent(p *plan.Plan, f diag.Field, in agentFields, own []string
 	if in.Install != nil {
 		c.install(p, f, in)
 	}
+}
+
+// builtInFields lists the hosts and credentials of an agent that neither the spec nor the user has touched.
+func builtInFields(f diag.Field, in agentFields) []diag.Field {
+	preset := builtIn().Agents[in.Name]
+	return slices.Concat(unchanged(f.Key("hosts"), in.Hosts, preset.Hosts), unchanged(f.Key("credentials"), in.Credentials, preset.Credentials))
+}
+
+func unchanged[V any](f diag.Field, all, preset map[string]V) (fields []diag.Field) {
+	own := changed(all, preset)
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if _, isOwn := own[name]; !isOwn {
+			fields = append(fields, f.Key(name))
+		}
+	}
+	return fields
 }
 
 func (c *checker) agentCommands(f diag.Field, in agentFields) bool {

@@ -30,7 +30,8 @@ type Config struct {
 	Clipboard bool                         // a sandbox's output may use the terminal's clipboard
 	Notify    Notify
 
-	NPMRegistry string
+	NPMRegistry   string
+	LockedMirrors bool // the user's own mirrors do not take the place of the lock's
 
 	agents map[string]agentFields
 	grants map[diag.Field]grantFields
@@ -80,6 +81,7 @@ func CompileConfig(ctx context.Context, dir, home string, data []byte) (Config, 
 
 		CopyAgentSettings bool
 		NPMRegistry       string
+		Mirrors           string
 	}
 	src := diag.NewSource(path, string(fsutil.DecodeText(data)))
 	result, err := eval.Decode(ctx, eval.Config, src, &fields)
@@ -103,6 +105,7 @@ func CompileConfig(ctx context.Context, dir, home string, data []byte) (Config, 
 	config.copyAgentSettings = fields.CopyAgentSettings
 	config.agents = fields.Agents
 	config.NPMRegistry = fields.NPMRegistry
+	config.LockedMirrors = fields.Mirrors == "lock"
 	config.Clipboard = fields.Terminal.Clipboard
 	config.Notify = fields.Notify
 	config.Notify.Dir = dir

@@ -117,6 +117,7 @@ func (s *Spec) AddMirror(u Unmirrored, m mirror.Mirror) error {
 	}
 	maps.Copy(preset.scope.env, m.Env(preset.name, endpoints))
 	sortRules(*preset.scope.rules)
+	s.mirrors = merged(s.mirrors, map[string]mirror.Mirror{preset.name: m})
 	return nil
 }
 

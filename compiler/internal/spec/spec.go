@@ -16,6 +16,7 @@ import (
 
 	"github.com/agentspec/agentspec/compiler/diag"
 	"github.com/agentspec/agentspec/compiler/internal/eval"
+	"github.com/agentspec/agentspec/compiler/internal/mirror"
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/fsutil"
@@ -42,6 +43,8 @@ type Spec struct {
 	AgentAt  diag.Field        // where the Plan's agent is named
 
 	mirrored []preset                     // the presets whose rules wait for the lock
+	mirrors  map[string]mirror.Mirror     // those that the presets have got, by their names
+	own      []diag.Field                 // the presets that have the user's own mirror in place of the lock's
 	agent    *agentFields                 // as the spec has it
 	bindings map[string]plan.SecretSource // config.cue's sources of secrets, after [Spec.Add]
 	read     []string                     // the files beside it whose text is part of the Plan

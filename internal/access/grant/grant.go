@@ -19,6 +19,9 @@ type Grant struct {
 	Kind  string     `json:"kind"`
 	Text  string     `json:"text"`
 	Field diag.Field `json:"-"`
+	Part  Part       `json:"-"`
+
+	scope diag.Field // as in [Scope]
 }
 
 // A Scope is a part of a run with egress and secrets of its own.
@@ -27,28 +30,31 @@ type Scope struct {
 	Egress  egress.Rules
 	Secrets []plan.Secret
 
-	only string // ends the text of its grants
+	agent *plan.Agent
+	only  string // ends the text of its grants
 }
 
 // RunScope returns the scope of the agent.
-func RunScope(p *plan.Plan) Scope { return Scope{"", p.Egress, p.Secrets, ""} }
+func RunScope(p *plan.Plan) Scope { return Scope{Egress: p.Egress, Secrets: p.Secrets, agent: p.Agent} }
 
 // SetupScope returns the scope of setup.
-func SetupScope(p *plan.Plan) Scope { return Scope{"setup", p.Setup.Egress, nil, ", in setup only"} }
+func SetupScope(p *plan.Plan) Scope {
+	return Scope{Field: "setup", Egress: p.Setup.Egress, only: ", in setup only"}
+}
 
 // InstallScope returns the scope of the script that installs the agent.
 func InstallScope(p *plan.Plan) Scope {
-	return Scope{"agent.install", p.Agent.InstallEgress(), nil, ", only to install the agent"}
+	return Scope{Field: "agent.install", Egress: p.Agent.InstallEgress(), only: ", only to install the agent"}
 }
 
 // PrepareScope returns the scope of prepare.
 func PrepareScope(p *plan.Plan) Scope {
-	return Scope{"prepare", p.Prepare.Egress, p.Prepare.Secrets, ", in prepare only"}
+	return Scope{Field: "prepare", Egress: p.Prepare.Egress, Secrets: p.Prepare.Secrets, only: ", in prepare only"}
 }
 
 // ServiceScope returns the scope of a service.
 func ServiceScope(s plan.Service) Scope {
-	return Scope{s.Field, s.Egress, s.Secrets, InService(s.Name)}
+	return Scope{Field: s.Field, Egress: s.Egress, Secrets: s.Secrets, only: InService(s.Name)}
 }
 
 // ContainerScope returns the scope of each container.
@@ -80,11 +86,13 @@ func OfScope(scope Scope, realPath func(string) string) (grants []Grant) {
 			s.From.File = realPath(s.From.File)
 		}
 		description := fmt.Sprintf("%s, from %v: %s%s", s.Name, s.From, use(s, scope.Egress), scope.only)
-		grants = append(grants, Grant{"secret", description, s.Field})
+		grants = append(grants, Grant{Kind: "secret", Text: description, Field: s.Field, Part: PartOfSecret(s, scope.agent, scope.Egress)})
 	}
 	for _, r := range scope.Egress {
 		g := OfRule(r)
 		g.Text += scope.only
+		g.Part = PartOfRule(r, scope.agent)
+		g.scope = scope.Field
 		grants = append(grants, g)
 	}
 	return grants
@@ -93,9 +101,9 @@ func OfScope(scope Scope, realPath func(string) string) (grants []Grant) {
 // OfPrivate returns the grant for a fetch with one of the user's logins.
 func OfPrivate(p plan.Private) Grant {
 	if p.Registry == plan.NPMRegistry {
-		return Grant{"login", fmt.Sprintf("read the package %s, fetched with your npm login", p.Name), p.Field}
+		return Grant{Kind: "login", Text: fmt.Sprintf("read the package %s, fetched with your npm login", p.Name), Field: p.Field}
 	}
-	return Grant{"login", fmt.Sprintf("read %s, fetched with your login to that registry", p.Name), p.Field}
+	return Grant{Kind: "login", Text: fmt.Sprintf("read %s, fetched with your login to that registry", p.Name), Field: p.Field}
 }
 
 // WaiverField returns where a spec lists the waivers of a target.
@@ -131,7 +139,7 @@ func OfRule(r egress.Rule) Grant {
 	if r.MaxUpload > 0 {
 		s += fmt.Sprintf(", sending at most %v", plan.Bytes(r.MaxUpload))
 	}
-	return Grant{"egress", s, r.Field}
+	return Grant{Kind: "egress", Text: s, Field: r.Field}
 }
 
 // OfCluster lists what k needs approved: it has the user's logins used on a registry and in a cluster.
@@ -184,5 +192,5 @@ func OfBuild(b plan.Recipe) Grant {
 	for _, name := range slices.Sorted(maps.Keys(b.Args)) {
 		s += fmt.Sprintf(", %s=%q", name, b.Args[name])
 	}
-	return Grant{"build", s + ", outside the sandbox and its egress rules", "image"}
+	return Grant{Kind: "build", Text: s + ", outside the sandbox and its egress rules", Field: "image"}
 }

@@ -23,8 +23,11 @@ func (r Revision) Differences(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	// To look into a submodule, git would start another git, which has the submodule's filters.
-	changed, err := g.List(ctx, "diff", "-z", "--name-only", "--no-renames",
-		"--no-ext-diff", "--ignore-submodules=dirty", r.Commit, "--")
+	listing := []string{"diff", "-z", "--name-only", "--no-renames", "--no-ext-diff", "--ignore-submodules=dirty", r.Commit, "--"}
+	if r.Commit == "" { // Before the first commit, every file is new.
+		listing = []string{"ls-files", "-z"}
+	}
+	changed, err := g.List(ctx, listing...)
 	if err != nil {
 		return nil, err
 	}

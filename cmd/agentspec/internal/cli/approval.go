@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"os"
+	"slices"
 
 	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/text"
@@ -31,10 +32,24 @@ func (in invocation) askApproval(ctx context.Context, q project.Question) error 
 	notify(q.Spec + title)
 	showGrants(q.Grants)
 	warnOfDangers(q.Dangers)
-	if !confirm(ctx, "Approve, for this and later runs?") {
+	if !confirmGrants(ctx, q.Grants) {
 		return advice.Errorf(refusedHint, "the access was not approved")
 	}
 	return nil
+}
+
+// confirmGrants offers to list what each preset and agent stands for.
+func confirmGrants(ctx context.Context, grants []project.Grant) bool {
+	const question = "Approve, for this and later runs?"
+	if !slices.ContainsFunc(grants, func(g project.Grant) bool { return len(g.Details) > 0 }) {
+		return confirm(ctx, question)
+	}
+	answer := ask(ctx, question+" Type d for details. [y/N]")
+	if answer != "d" {
+		return isYes(answer)
+	}
+	showGrantsInDetail(grants)
+	return confirm(ctx, question)
 }
 
 // trustCommand returns the command line that approves the same spec and agent.
@@ -60,6 +75,17 @@ func grantLines(grants []project.Grant) (lines []string) {
 }
 
 func showGrants(grants []project.Grant) { details(len(grants), grantLines(grants)...) }
+
+func showGrantsInDetail(grants []project.Grant) {
+	var lines []string
+	for _, g := range grants {
+		lines = append(lines, g.String())
+		for _, detail := range g.Details {
+			lines = append(lines, project.Grant{Text: "  " + detail}.String())
+		}
+	}
+	details(len(lines), lines...)
+}
 
 func warnOfDangers(dangers []string) {
 	for _, danger := range dangers {

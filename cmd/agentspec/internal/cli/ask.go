@@ -29,7 +29,6 @@ func ask(ctx context.Context, question string) string {
 }
 
 // confirm asks a question whose answer is no unless the user types yes.
-func confirm(ctx context.Context, question string) bool {
-	answer := ask(ctx, question+" [y/N]")
-	return answer == "y" || answer == "yes"
-}
+func confirm(ctx context.Context, question string) bool { return isYes(ask(ctx, question+" [y/N]")) }
+
+func isYes(answer string) bool { return answer == "y" || answer == "yes" }

@@ -19,11 +19,12 @@ type buildFlags struct {
 	targets      []string
 	out, bundle  string
 	check, trust bool
+	all          bool
 }
 
 var buildCommand = command{
 	name:        "build",
-	arguments:   "[--target T]... [--out DIR] [--check] [--bundle DIR]",
+	arguments:   "[--target T]... [--out DIR] [--check] [--all] [--bundle DIR]",
 	summary:     "Write each target's native configuration, for review",
 	example:     "agentspec build --target gvisor",
 	takesPolicy: true,
@@ -32,6 +33,7 @@ var buildCommand = command{
 		flags.StringSliceVar(&f.targets, "target", nil, "build for target `T` (default: the spec's targets)")
 		flags.StringVar(&f.out, "out", "", "write to `DIR`/T in place of .agentspec/T")
 		flags.BoolVar(&f.check, "check", false, "write nothing, and fail if the artifacts are stale")
+		flags.BoolVar(&f.all, "all", false, "take each agent.cue in the repository, and each other spec that has been built")
 		flags.StringVar(&f.bundle, "bundle", "", "write to `DIR` a complete bundle that the stock runtime runs by itself")
 		flags.BoolVar(&f.trust, "trust", false, "approve the spec's grants for this bundle only")
 		return withFormat(flags, f.build, textFormat, githubFormat)
@@ -39,6 +41,26 @@ var buildCommand = command{
 }
 
 func (f *buildFlags) build(ctx context.Context, in invocation) error {
+	if !f.all {
+		return f.buildOne(ctx, in)
+	}
+	if in.specFile != "" || f.out != "" || f.bundle != "" {
+		return usagef("for example:  agentspec build --check --all", "--all takes none of --file, --out and --bundle")
+	}
+	paths, err := project.FindAll(ctx, in.options())
+	if err != nil {
+		return err
+	}
+	for _, path := range paths {
+		in.specFile = path
+		if err := f.buildOne(ctx, in); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *buildFlags) buildOne(ctx context.Context, in invocation) error {
 	names, err := targetNames(f.targets...)
 	if err != nil {
 		return err

@@ -10,7 +10,7 @@ import (
 
 var checkCommand = command{
 	name:        "check",
-	arguments:   "[--json] [--policy FILE] [--format text|json|github]",
+	arguments:   "[--json] [--format text|json|github]",
 	summary:     "Validate the spec, offline",
 	example:     "agentspec check --json",
 	takesPolicy: true,

@@ -8,8 +8,10 @@ import (
 
 var lockCommand = command{
 	name:        "lock",
-	summary:     "Pin what the spec's images, agent and mirrors are now in agent.lock",
-	example:     "agentspec lock",
+	summary:     "Pin the spec's images, agent and mirrors anew in agent.lock, or only those that you name",
+	arguments:   "[image | agent | kernel | SERVICE | PRESET | FEATURE]...",
+	example:     "agentspec lock agent",
+	maxArgs:     100,
 	takesPolicy: true,
 	define: func(*pflag.FlagSet) action {
 		return func(ctx context.Context, in invocation) error {
@@ -17,7 +19,7 @@ var lockCommand = command{
 			if err != nil {
 				return err
 			}
-			return p.Lock(ctx)
+			return p.Lock(ctx, in.args...)
 		}
 	},
 }

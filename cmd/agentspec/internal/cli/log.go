@@ -22,7 +22,7 @@ import (
 var logCommand = command{
 	name:      "log",
 	arguments: "[N] [--denied] [--json|--output|--answer|--setup|--service NAME|--start NAME|--container NAME] [--follow]",
-	summary:   "Show what a run tried to reach, and what was decided",
+	summary:   "Show a run's network requests and denials, or its output",
 	example:   "agentspec log --follow",
 	maxArgs:   1,
 	onRuns:    true,

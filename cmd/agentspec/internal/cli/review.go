@@ -13,37 +13,36 @@ import (
 // exitWidened is review's status when the agent can do something that it could not.
 const exitWidened = 3
 
+const detailsUsage = "list what each preset and agent stands for"
+
+type reviewFlags struct{ strict, details bool }
+
 var reviewCommand = command{
 	name:        "review",
-	arguments:   "BASE [--format text|markdown|json|github]",
+	arguments:   "BASE [--strict] [--details] [--format text|markdown|json|github]",
 	summary:     "Say how the agent's access differs from that at a git revision",
 	example:     "agentspec review origin/main",
 	maxArgs:     1,
 	takesPolicy: true,
 	define: func(flags *pflag.FlagSet) action {
-		act := withJSON(flags, "the same as --format json", review)
+		var f reviewFlags
+		flags.BoolVar(&f.strict, "strict", false, "also fail for other code or variables while the only secrets are the agent's own")
+		flags.BoolVar(&f.details, "details", false, detailsUsage)
+		act := withJSON(flags, "the same as --format json", f.review)
 		return withFormat(flags, act, textFormat, markdownFormat, jsonFormat, githubFormat)
 	},
 }
 
-func review(ctx context.Context, in invocation) error {
+func (f *reviewFlags) review(ctx context.Context, in invocation) error {
 	base := in.argument()
 	if base == "" {
 		return usagef("for example:  agentspec review origin/main", "review needs the revision to compare with")
 	}
-	path := in.specFile
-	if path == "" {
-		found, err := project.FindForReview(ctx, ".", base)
-		if err != nil {
-			return err
-		}
-		path = relative(found)
-	}
-	report, err := project.Review(ctx, path, base, in.options())
+	report, err := project.Review(ctx, project.Comparison{Base: base, Spec: in.specFile, Strict: f.strict}, in.options())
 	if err != nil {
 		return err
 	}
-	if err := printReport(report, in.format); err != nil {
+	if err := f.print(report, in.format); err != nil {
 		return err
 	}
 	if err := report.Violations.Err(); err != nil {
@@ -55,8 +54,8 @@ func review(ctx context.Context, in invocation) error {
 	return nil
 }
 
-func printReport(report *project.Report, f format) (err error) {
-	switch f {
+func (f *reviewFlags) print(report *project.Report, as format) (err error) {
+	switch as {
 	case jsonFormat:
 		return printJSON(report)
 	case markdownFormat:
@@ -67,7 +66,7 @@ func printReport(report *project.Report, f format) (err error) {
 			fmt.Println(line)
 		}
 	default:
-		_, err = fmt.Print(report.Text(bool(palette(os.Stdout))))
+		_, err = fmt.Print(report.Text(project.TextStyle{Colour: bool(palette(os.Stdout)), Details: f.details}))
 	}
 	notify(report.Verdict())
 	return err

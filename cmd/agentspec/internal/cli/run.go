@@ -37,10 +37,8 @@ type runFlags struct {
 }
 
 var runCommand = command{
-	name: "run",
-	arguments: "[--target T] [--name N] [--trust] [--agent A] [--prompt TEXT|--prompt-file FILE] [-d] [--rm] [--ask] " +
-		"[-e NAME[=VALUE]] [--env-file FILE] [--mount SRC:DST[:MODE]] [--allow HOST] [--deny HOST] [--port PORT] [--image IMAGE] " +
-		"[--resume N [--sync [--3way]]] [--from REV] [--fork N[@K]] [--count N] [--prompts FILE] [--jobs N] [--batch-tokens N] [-- COMMAND...]",
+	name:          "run",
+	arguments:     "[--prompt TEXT] [-d] [--resume N | --fork N[@K]] [FLAG...] [-- COMMAND...]",
 	summary:       "Run the spec's agent, or a command, on a private copy of the workspace",
 	example:       "agentspec run -- sh -c 'sed -i s/foo/bar/ *.go'",
 	takesRest:     true,

@@ -18,8 +18,8 @@ var targetsCommand = command{
 	example:   "agentspec targets kata",
 	maxArgs:   1,
 	define: func(flags *pflag.FlagSet) action {
-		chosen := flags.String("format", string(textFormat), "print `F`: text, markdown or json")
-		act := withJSON(flags, "short for --format json", printTargets)
+		chosen := flags.String("format", string(textFormat), "print in format `F`: text, markdown or json")
+		act := withJSON(flags, "the same as --format json", printTargets)
 		return func(ctx context.Context, in invocation) error {
 			in.format = format(*chosen)
 			return act(ctx, in)

@@ -13,13 +13,13 @@ import (
 )
 
 type trustFlags struct {
-	list, revoke, asJSON bool
-	agent                string
+	list, revoke, asJSON, details bool
+	agent                         string
 }
 
 var trustCommand = command{
 	name:        "trust",
-	arguments:   "[--agent A] [--spec-from REV] | --list [--json] | --revoke",
+	arguments:   "[--agent A] [--spec-from REV] [--details] | --list [--json] | --revoke",
 	summary:     "Show what the spec grants, and record your approval",
 	example:     "agentspec trust",
 	takesPolicy: true,
@@ -28,6 +28,7 @@ var trustCommand = command{
 		flags.BoolVar(&f.list, "list", false, "list what you have approved, in every repository")
 		flags.BoolVar(&f.asJSON, "json", false, "print the list as JSON")
 		flags.BoolVar(&f.revoke, "revoke", false, "forget all that you have approved for this spec")
+		flags.BoolVar(&f.details, "details", false, detailsUsage)
 		flags.StringVar(&f.agent, "agent", "", agentUsage)
 		return withSpecFrom(flags, func(ctx context.Context, in invocation) error {
 			switch {
@@ -57,11 +58,15 @@ func (f *trustFlags) approve(ctx context.Context, in invocation) error {
 		notifyf("%s grants nothing that needs approval", trusted.Spec)
 		return nil
 	}
+	show := showGrants
+	if f.details {
+		show = showGrantsInDetail
+	}
 	notify("approved; the agent may:")
-	showGrants(trusted.Grants)
+	show(trusted.Grants)
 	if len(trusted.New) > 0 {
 		notify("new since your last approval:")
-		showGrants(trusted.New)
+		show(trusted.New)
 	}
 	warnOfDangers(trusted.Dangers)
 	return nil

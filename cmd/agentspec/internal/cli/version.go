@@ -10,6 +10,7 @@ import (
 	"runtime/debug"
 
 	"github.com/agentspec/agentspec/project"
+	"github.com/agentspec/agentspec/schema"
 
 	"github.com/spf13/pflag"
 
@@ -17,7 +18,7 @@ import (
 	"github.com/agentspec/agentspec/internal/base/text"
 )
 
-// A provenance is what Go recorded in a program when it was built. Nothing else states a version, so none can be wrong.
+// A provenance is what Go recorded in a program when it was built.
 type provenance struct {
 	Version  string `json:"version"`
 	Commit   string `json:"commit,omitempty"`
@@ -86,9 +87,10 @@ func printVersion(asJSON bool) error {
 	if asJSON {
 		return printJSON(struct {
 			provenance
+			Release  string            `json:"release"`
 			Platform string            `json:"platform"`
 			Guests   []guestProvenance `json:"guests"`
-		}{own, platform, found})
+		}{own, schema.Version(), platform, found})
 	}
 	fmt.Printf("agentspec %s (%s, %s)\n", text.Escape(own.Version), own.Go, platform)
 	if own.Modified {
@@ -96,6 +98,7 @@ func printVersion(asJSON bool) error {
 	} else if own.Commit != "" {
 		fmt.Println("commit", own.Commit)
 	}
+	fmt.Println("reads specs with a minVersion up to", schema.Version())
 	if len(found) == 0 {
 		notify("warning: no agentspec-guest is installed, so nothing can be run")
 	}
