@@ -5,7 +5,7 @@ PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 export CGO_ENABLED = 0
 export GOFLAGS += -trimpath
 
-.PHONY: build install demo test unit bench lint dist
+.PHONY: build install demo test unit bench pictures lint dist
 
 build:
 	go build -o bin/ ./cmd/...
@@ -32,6 +32,10 @@ unit:
 # BENCHFLAGS=-short leaves out the half a million files.
 bench: build
 	@scripts/bench.sh $(BENCHFLAGS)
+
+# Draws the README's pictures from the program's real output. It takes gVisor and tmux.
+pictures: build
+	AGENTSPEC_TEST_BIN=$(CURDIR)/bin go test -count=1 ./test/manual -run Picture -update
 
 lint: build
 	@scripts/lint.sh

@@ -3,8 +3,11 @@ package manual
 import (
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/agentspec/agentspec/test/testenv"
 )
@@ -35,10 +38,12 @@ func TestSpecsAreValid(t *testing.T) {
 		}
 	}
 	for _, name := range matching(t, "specs/*.cue") {
-		if name != "specs/policy.cue" {
+		if name != "specs/policy.cue" && name != "specs/monorepo.cue" {
 			valid(name, read(t, name))
 		}
 	}
+	p.Write("packages/api/agent.cue", read(t, "specs/monorepo.cue"))
+	p.Agentspec("check", "-f", "packages/api/agent.cue").OK()
 	valid("the policy", read(t, "specs/ci.cue"), "--policy", testenv.Top()+"/specs/policy.cue")
 	p.Write("agent.cue", read(t, "specs/host.cue"))
 	p.Agentspec("check", "--policy", testenv.Top()+"/specs/policy.cue").Exits(1).Says("the policy does not allow")
@@ -52,6 +57,28 @@ func TestSpecsAreValid(t *testing.T) {
 			testenv.WriteFile(t, p.Home+"/.config/agentspec/config.cue", config)
 			p.Agentspec("trust").OK()
 		}
+	}
+}
+
+// The public images are out of reach, so a small one takes their place.
+func TestEachExampleBuilds(t *testing.T) {
+	registry := testenv.NewRegistry(t)
+	image := registry.Push(t, "busybox:1", testenv.Image(t, v1.Config{Cmd: []string{"sh"}}, testenv.Busybox(t)))
+	machine := testenv.MachineImage(t, registry)
+	for _, name := range matching(t, "specs/*.cue") {
+		if name == "specs/policy.cue" {
+			continue
+		}
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := reader(t)
+			spec := regexp.MustCompile(`"(docker\.io|mcr\.microsoft\.com|oci:\.)/[^"]*"`).ReplaceAllString(read(t, name), strconv.Quote(image))
+			spec = regexp.MustCompile(`"ghcr\.io/cirruslabs/[^"]*"`).ReplaceAllString(spec, strconv.Quote(machine))
+			spec = regexp.MustCompile(`(?m)^agent: (".*")`).ReplaceAllString(spec, "agent: {name: $1, install: {}}")
+			p.Write("packages/api/agent.cue", spec)
+			p.Write("packages/api/agent.lock", strings.Replace(exampleLock, "INTEGRITY", strings.Repeat("A", 86), 1))
+			p.Agentspec("build", "-f", "packages/api/agent.cue").OK().Says("wrote packages/api/.agentspec/")
+		})
 	}
 }
 
@@ -82,6 +109,8 @@ var sittings = map[string]sitting{
 		input: map[string]string{"login": "sk-ant-api03-example\n"},
 	},
 	"docs/activity.md": {spec: `agent: "claude"`, first: "echo sk-ant-api03-example | agentspec login claude; agentspec trust; echo 'echo Done.' >>~/bin/claude"},
+	"docs/tutorial.md": {spec: `agent: "claude"`, first: "agentspec trust", input: map[string]string{"login": "sk-ant-api03-example\n"}},
+	"docs/cue.md":      {},
 	"docs/allowing.md": {first: "agentspec run --name 3 -- true"},
 	"docs/apply.md":    {first: "agentspec run --name 3 -- touch new", before: map[string]string{"--again": "agentspec apply; rm new"}},
 	"docs/checkpoints.md": {

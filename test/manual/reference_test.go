@@ -19,7 +19,7 @@ import (
 	"github.com/agentspec/agentspec/test/testenv"
 )
 
-var update = flag.Bool("update", false, "rewrite docs/spec.md")
+var update = flag.Bool("update", false, "rewrite the reference, the tutorial's output and the pictures")
 
 const preface = `<!-- Written from the comments in schema/ by:  go test ./test/manual -run Reference -update -->
 
