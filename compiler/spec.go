@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 
 	"github.com/agentspec/agentspec/compiler/diag"
-	"github.com/agentspec/agentspec/compiler/egress"
-	"github.com/agentspec/agentspec/compiler/internal/edit"
 	"github.com/agentspec/agentspec/compiler/internal/eval"
 	"github.com/agentspec/agentspec/compiler/internal/spec"
 	"github.com/agentspec/agentspec/compiler/plan"
@@ -75,23 +73,3 @@ func (s *Spec) Workspace() string { return s.file.Workspace }
 // WorkspaceRoot returns the real path of the directory that is copied into the sandbox. Unless the spec
 // sets workspace.root, that is [Spec.Workspace].
 func (s *Spec) WorkspaceRoot() string { return s.file.Root() }
-
-// ParseDestination reads HOST, HOST:PORT, or a URL with no path.
-func ParseDestination(text string) (egress.Pattern, uint16, error) {
-	return edit.ParseDestination(text)
-}
-
-// Allow edits the spec's file so that host can be reached on port, and returns the rule for it. Before
-// it writes, approve is asked about the edited spec and the whole rule, to which the spec may add.
-func (s *Spec) Allow(
-	ctx context.Context, host egress.Pattern, port uint16, approve func(*Spec, egress.Rule) error,
-) (rule egress.Rule, edited bool, err error) {
-	e, err := s.EditSpec(ctx, Grant{Host: host, Port: port})
-	if err != nil {
-		return rule, false, err
-	}
-	if err := approve(e.After, e.Rule); err != nil {
-		return e.Rule, false, err
-	}
-	return e.Rule, e.File != "", e.Write()
-}

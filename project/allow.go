@@ -16,7 +16,7 @@ import (
 	"github.com/agentspec/agentspec/project/internal/trust"
 )
 
-// Allowed is what [Project.Allow] or its like has done.
+// Allowed is what [Project.AllowInSpec] or its like has done.
 type Allowed struct {
 	// Text says what the agent may now do, as in "reach a.example on port 443".
 	Text string
@@ -28,18 +28,9 @@ type Allowed struct {
 	Running []string
 }
 
-// Allow lets the agent reach a host on a port: in the spec, in the user's approvals and in sandboxes that are running.
-// It approves that and nothing else. If the spec would give the host more, such as an address, it asks for
-// approval. It does so even with [Options.Trust], since the answer is recorded.
-func (p *Project) Allow(ctx context.Context, host egress.Pattern, port uint16) (Allowed, error) {
-	host, err := egress.ParsePattern(string(host))
-	if err != nil {
-		return Allowed{}, err
-	}
-	return p.allow(ctx, compiler.Grant{Host: host, Port: port}, inSpec)
-}
-
-// AllowInSpec is [Project.Allow] for whatever [compiler.ParseGrant] reads: a host, a URL or a preset.
+// AllowInSpec lets the agent reach a host, read a URL or use a preset, as [compiler.ParseGrant] reads it: in the spec, in the
+// user's approvals and in sandboxes that are running. It approves that and nothing else. If the spec would give the host more,
+// such as an address, it asks for approval. It does so even with [Options.Trust], since the answer is recorded.
 func (p *Project) AllowInSpec(ctx context.Context, grant string) (Allowed, error) {
 	g, err := compiler.ParseGrant(grant)
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/artifact"
 	"github.com/agentspec/agentspec/internal/base/advice"
+	"github.com/agentspec/agentspec/internal/base/fsutil"
 	"github.com/agentspec/agentspec/internal/base/text"
 	"github.com/agentspec/agentspec/project/internal/outdir"
 	"github.com/agentspec/agentspec/targets"
@@ -77,7 +78,7 @@ func (e *StaleError) Error() string { return "the artifacts do not match the spe
 
 // Unwrap returns a [diag.Failure] that lists the files.
 func (e *StaleError) Unwrap() error {
-	failure := &advice.Error{Err: errors.New(e.Error()), Hint: cmp.Or(e.hint, rebuildHint("agentspec build"))}
+	failure := &advice.Error{Err: errors.New(e.Error()), Hint: cmp.Or(e.hint, rebuildHint("agentspec build --all"))}
 	for _, f := range e.Files {
 		failure.Details = append(failure.Details, f.Path+" "+f.Problem)
 	}
@@ -135,7 +136,7 @@ func (built lowered) leftBehind() (dirs []string) {
 // hint says how to write what b would check.
 func (built lowered) hint(b Build) string {
 	command := []string{"agentspec", "build"}
-	if filepath.Base(built.spec) != "agent.cue" {
+	if nearest, _ := compiler.Find(fsutil.RealPath(".")); nearest != fsutil.RealPath(built.spec) {
 		command = append(command, "-f", built.spec)
 	}
 	for _, name := range b.Targets {

@@ -85,7 +85,7 @@ func (e edits) findings(p *plan.Plan, now access.Summary) (found access.Findings
 		add(change, f.Field, e.usedByPart(uses.Spec{Features: []plan.DevFeature{f}}), access.Say("setup runs as root for the Feature %s", f.Ref), why)
 	}
 	for _, s := range p.Services {
-		files := e.usedByPart(uses.Spec{Served: slices.Collect(maps.Values(s.Files))})
+		files := e.usedByService(s)
 		if len(s.Secrets)+len(s.Mounts) > 0 {
 			add(access.Widened, s.Field.Key("files"), files, access.Say("service %s gets beside secrets or mounts of its own", s.Name))
 		} else if len(s.Egress) > 0 {
@@ -108,6 +108,20 @@ func (e edits) usedByPrepare(prepare plan.Phase) []string {
 	fromRoot := fromSpec
 	fromRoot.Top = e.root
 	return e.usedBy(fromSpec.OfPrepare(e.root, e.links), fromRoot.OfPrepare(e.root, e.links))
+}
+
+// usedByService takes all of a service's files. Where those are the whole workspace, it takes the ones that its command names.
+func (e edits) usedByService(s plan.Service) []string {
+	served := uses.Spec{Workspace: e.dir, Served: slices.Collect(maps.Values(s.Files)), Places: map[string]string{}}
+	for at, source := range s.Files {
+		served.Places[at] = filepath.Join(e.dir, source)
+	}
+	all := served.Uses(e.root, e.links)
+	if slices.Contains(served.Served, ".") {
+		served.Prepare.Run = []string{strings.Join(slices.Concat(s.Entrypoint, s.Command), " ")}
+		all = append(all, served.OfPrepare(e.root, e.links))
+	}
+	return e.usedBy(all...)
 }
 
 // These are the endings of files that hold commands. A shell script often has none, like a Makefile.

@@ -31,8 +31,7 @@ type foundSpec struct {
 func FindAll(ctx context.Context, o Options) (paths []string, err error) {
 	specs, err := findAll(ctx, "HEAD", o)
 	for _, spec := range specs {
-		built := outdir.Beside(filepath.Dir(spec.path), filepath.Base(spec.path)).Built()
-		if exists(spec.path) && (filepath.Base(spec.path) == compiler.SpecName || len(built) > 0) {
+		if exists(spec.path) && (filepath.Base(spec.path) == compiler.SpecName || isBuilt(spec.path)) {
 			paths = append(paths, spec.path)
 		}
 	}
@@ -79,6 +78,10 @@ func findAll(ctx context.Context, base string, o Options) (specs []foundSpec, er
 	return specs, nil
 }
 
+func isBuilt(spec string) bool {
+	return len(outdir.Beside(filepath.Dir(spec), filepath.Base(spec)).Built()) > 0
+}
+
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return !errors.Is(err, fs.ErrNotExist)
@@ -107,7 +110,7 @@ var imageField = regexp.MustCompile(`(?m)^image:`)
 
 func looksLikeSpec(path string, changed []string) bool {
 	lock := strings.TrimSuffix(path, ".cue") + ".lock"
-	if filepath.Base(path) == compiler.SpecName || exists(lock) || slices.Contains(changed, lock) {
+	if filepath.Base(path) == compiler.SpecName || exists(lock) || slices.Contains(changed, lock) || isBuilt(path) {
 		return true
 	}
 	data, _ := fsutil.ReadRegular(path, 1<<20) // What cannot be read is no spec.

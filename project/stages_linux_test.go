@@ -92,7 +92,7 @@ func TestEachStartChecksTheHostAgain(t *testing.T) {
 func TestASpecThatHasChangedIsNeitherTrustedNorOverwritten(t *testing.T) {
 	f := newFixture(t)
 	used, unused := f.open(), f.open()
-	_, err := used.Allow(t.Context(), "a.test", 443)
+	_, err := used.AllowInSpec(t.Context(), "a.test")
 	testenv.Check(t, err)
 	_, err = used.Trust(t.Context(), "")
 	testenv.Check(t, err)
@@ -100,11 +100,11 @@ func TestASpecThatHasChangedIsNeitherTrustedNorOverwritten(t *testing.T) {
 	if _, err := used.Trust(t.Context(), ""); !errors.Is(err, project.ErrChanged) {
 		t.Errorf("Trust gives %v", err)
 	}
-	if _, err := unused.Allow(t.Context(), "b.test", 443); !errors.Is(err, project.ErrChanged) || !strings.Contains(f.Read("agent.cue"), "private") {
+	if _, err := unused.AllowInSpec(t.Context(), "b.test"); !errors.Is(err, project.ErrChanged) || !strings.Contains(f.Read("agent.cue"), "private") {
 		t.Errorf("Allow gives %v, and leaves %s", err, f.Read("agent.cue"))
 	}
 	f.options.Revision = "HEAD"
-	_, err = f.open().Allow(t.Context(), "b.test", 443)
+	_, err = f.open().AllowInSpec(t.Context(), "b.test")
 	wantError(t, err, "nothing is written for it")
 }
 

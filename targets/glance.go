@@ -26,9 +26,6 @@ func (p *page) glance(spec *plan.Plan, run artifact.Run, t artifact.Target) {
 		}
 	}
 	read = append(read, run.Workspace.Include...)
-	if run.Workspace.Root != "" {
-		read = append(read, run.Workspace.Root)
-	}
 	for _, s := range run.Secrets {
 		if s.Broker == nil {
 			seen = append(seen, s.Name)
@@ -49,6 +46,9 @@ func (p *page) glance(spec *plan.Plan, run artifact.Run, t artifact.Target) {
 		}
 	}
 	p.section("At a glance", "The agent can", "")
+	if root := run.Workspace.Root; root != "" {
+		p.row("Work on a copy of more than the spec's directory", text.Code(root))
+	}
 	p.row("Read on the host, besides its copy of the workspace", shortList(read, "nothing"))
 	p.row("Change on the host, without review", shortList(written, "nothing"))
 	if len(spec.Caches) > 0 {

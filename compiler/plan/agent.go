@@ -20,7 +20,7 @@ type Agent struct {
 	Install       Install           `json:"install,omitzero"`
 	Note          AgentNote         `json:"note,omitzero"`
 	Earlier       *EarlierAgent     `json:"-"` // nil unless it is made from a preset, and has that preset's note
-	BuiltIn       []diag.Field      `json:"-"` // the fields of those of its rules and credentials that are just as its preset has them
+	BuiltIn       []diag.Field      `json:"-"` // the fields of those of its parts that are just as its preset has them
 }
 
 // ChatGPTLogin is the name of the credential that is a sign-in to a ChatGPT plan.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentspec/agentspec/compiler/plan"
 	"github.com/agentspec/agentspec/internal/access/grant"
 )
 
@@ -41,6 +42,21 @@ func (c *comparison) settings() {
 			c.settingGone(s, now)
 		}
 	}
+	if !now["agent"].sameAs(before["agent"]) {
+		c.newAgentKeys()
+	}
+}
+
+// newAgentKeys finds a secret of the spec's that has been made a credential of the agent. It would no longer make other code wider.
+func (c *comparison) newAgentKeys() {
+	for _, s := range c.now.Run.Secrets {
+		existed := slices.ContainsFunc(c.before.Run.Secrets, func(was plan.Secret) bool { return was.Name == s.Name })
+		isNewKey := slices.Contains(c.now.AgentKeys, s.Name) && !slices.Contains(c.before.AgentKeys, s.Name)
+		isBuiltIn := c.now.agent != nil && slices.Contains(c.now.agent.BuiltIn, s.Field)
+		if existed && isNewKey && !isBuiltIn {
+			c.add(Widened, "secret", s.Field, Say("%s is now a credential of the agent, so other code can use it without review", s.Name))
+		}
+	}
 }
 
 func (c *comparison) settingChanged(s, was Setting) {
@@ -49,7 +65,11 @@ func (c *comparison) settingChanged(s, was Setting) {
 	if variable, ok := s.presetVariable(); ok {
 		text = presetEnvPhrase(s, variable, s.Values)
 	}
-	c.add(change, s.Kind, s.Field, text.then(why)).part = c.partOf(s, c.now)
+	finding := c.add(change, s.Kind, s.Field, text.then(why))
+	// What a spec adds to an agent keeps a line of its own.
+	if part := c.partOf(s, c.now); part.Kind != grant.Agent || slices.Contains(c.now.agent.BuiltIn, s.Field) {
+		finding.part = part
+	}
 }
 
 func (c *comparison) settingGone(s Setting, now settingMap) {

@@ -33,7 +33,7 @@ func (all Findings) Folded() (lines Findings) {
 	return lines
 }
 
-// withSettingsFolded moves the settings that came or went with a bundle into its line. One that widens stays apart from a line that does not.
+// withSettingsFolded moves the settings that came or went with a bundle into its line. A narrowed line takes only what is narrowed too.
 func (all Findings) withSettingsFolded() Findings {
 	moved := make([]bool, len(all))
 	for k, f := range all {
@@ -41,7 +41,7 @@ func (all Findings) withSettingsFolded() Findings {
 			continue
 		}
 		i := slices.IndexFunc(all, func(line Finding) bool {
-			return line.holds(f) && (f.Change != Widened || line.Change == Widened)
+			return line.holds(f) && (line.Change == Widened || line.Change == f.Change)
 		})
 		if i >= 0 {
 			all[i].Details = append(all[i].Details, f)
@@ -78,7 +78,9 @@ func (f Finding) describeBundle() Phrase {
 		contents.Add(detail.part)
 	}
 	text := Say("%s can now ", f.part.Name)
+	conjunction := ", and "
 	if f.Change == Narrowed {
+		conjunction = ", or "
 		text = Say("%s can no longer ", f.part.Name)
 	}
 	if len(contents.Hosts) > 0 {
@@ -88,7 +90,7 @@ func (f Finding) describeBundle() Phrase {
 		text = text.then(plain(", even at a private address"))
 	}
 	if len(contents.Hosts) > 0 && len(contents.Secrets) > 0 {
-		text = text.then(plain(", and "))
+		text = text.then(plain(conjunction))
 	}
 	if len(contents.Secrets) > 0 {
 		text = text.then(plain("use "), list(contents.Secrets))

@@ -62,11 +62,16 @@ const lockedMirrors = `{"version": 1, "images": {}, "mirrors": {"npm": {"urls": 
 // strictly summarizes a spec whose mirrors are pinned, under the rule that finds the most to be wider.
 func strictly(t *testing.T, fields string) access.Summary {
 	t.Helper()
+	return withLock(t, fields, lockedMirrors)
+}
+
+func withLock(t *testing.T, fields, lock string) access.Summary {
+	t.Helper()
 	top := t.TempDir()
 	testenv.Check(t, initRepository(top))
 	path := filepath.Join(top, "package", compiler.SpecName)
 	testenv.WriteFile(t, path, fields)
-	testenv.WriteFile(t, filepath.Join(top, "package", "agent.lock"), lockedMirrors)
+	testenv.WriteFile(t, filepath.Join(top, "package", "agent.lock"), lock)
 	spec, diags, err := compiler.Open(t.Context(), path, compiler.Options{Root: t.TempDir()})
 	testenv.Check(t, cmp.Or(err, diags.Err()))
 	_, err = spec.PinKnown(t.Context())
@@ -119,14 +124,27 @@ func TestRemovingAPresetOrTheAgentIsOneNarrowedLine(t *testing.T) {
 
 func TestWhatASpecAddsToAnAgentIsNeverFoldedIntoItsLine(t *testing.T) {
 	const image = "image: \"r.test/app:1\"\n"
-	now := strictly(t, image+`agent: {name: "claude", hosts: "own.test": requests: ["DELETE /**"], credentials: CLOUD_KEY: hosts: ["own.test"]}`)
+	now := strictly(t, image+`agent: {name: "claude", hosts: "own.test": requests: ["DELETE /**"], credentials: CLOUD_KEY: hosts: ["own.test"]
+		args: ["--own"], env: OWN: "1", files: "~/.bashrc": "", install: run: ["own"]}`)
 	var shown []string
 	for _, line := range access.Compare(strictly(t, image), now).Folded() {
 		shown = append(shown, line.Text.String())
 	}
-	for _, want := range []string{"own.test now accepts DELETE /** (agent claude)", "CLOUD_KEY can now be sent to own.test"} {
-		if !slices.Contains(shown, want) {
+	for _, want := range []string{
+		"own.test now accepts DELETE /** (agent claude)", "CLOUD_KEY can now be sent to own.test",
+		"agent.args is now --own", "agent.env.OWN is now 1", "agent.files is now ~/.bashrc", "agent.install.run is now own",
+	} {
+		if !strings.Contains(strings.Join(shown, "\n"), want) {
 			t.Errorf("%q is not among %q", want, shown)
 		}
+	}
+}
+
+func TestANarrowedLineHidesNoOtherChange(t *testing.T) {
+	const spec = `image: "r.test/app:1", egress: presets: ["go"]`
+	before := withLock(t, spec, lockedMirrors)
+	now := withLock(t, spec, strings.Replace(lockedMirrors, "sum.test", "off", 1))
+	if lines := access.Compare(before, now).Folded(); len(lines) != 2 || lines[0].Text.String() != "preset go now sets GOSUMDB to off" {
+		t.Errorf("the lines are %v", lines)
 	}
 }

@@ -185,6 +185,7 @@ func (l *settingList) agent(p *plan.Plan) {
 	l.env(f.Key("env"), a.Env, f.Key("env").Key)
 	first := len(*l)
 	l.add(Code, "agent", "agent.args", f.Key("args"), text.ShellLine(a.Args))
+	l.add(Code, "agent", "agent.files", f.Key("files"), ownFiles(a)...)
 	l.env("agent.install.egress.presets.env", a.Install.Script.Env, func(string) diag.Field { return "agent.install.egress.presets" })
 	var covers []string
 	for _, s := range (*l)[first:] {
@@ -210,6 +211,16 @@ func (l *settingList) agent(p *plan.Plan) {
 	for _, name := range a.Earlier.NewEnv {
 		added.earlierLacked = append(added.earlierLacked, string(f.Key("env").Key(name)))
 	}
+}
+
+// ownFiles names the files of an agent that are not its preset's. The agent's digest covers what they hold.
+func ownFiles(a plan.Agent) (names []string) {
+	for _, name := range slices.Sorted(maps.Keys(a.Files)) {
+		if !slices.Contains(a.BuiltIn, diag.Field("agent.files").Key("~/"+name)) {
+			names = append(names, "~/"+name)
+		}
+	}
+	return names
 }
 
 func (l *settingList) env(within diag.Field, env map[string]string, field func(string) diag.Field) {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/mod/semver"
 
 	"github.com/agentspec/agentspec/compiler/diag"
+	"github.com/agentspec/agentspec/internal/base/lazy"
 	"github.com/agentspec/agentspec/schema"
 )
 
@@ -105,7 +106,39 @@ func (e *evaluator) spec(kind Kind, text string) []byte {
 			e.cueErrors("", err)
 		}
 	}
+	e.warnOfHiddenVariables(file)
 	return filled
+}
+
+var hiddenVariable = lazy.Regexp(`^_[A-Z][A-Z0-9_]*$`)
+
+// warnOfHiddenVariables finds a variable such as _JAVA_OPTIONS, which without quotes is a hidden field and is not set.
+func (e *evaluator) warnOfHiddenVariables(file *ast.File) {
+	ast.Walk(file, func(n ast.Node) bool {
+		field, ok := n.(*ast.Field)
+		if !ok {
+			return true
+		}
+		name, _, _ := ast.LabelName(field.Label)
+		variables, isStruct := field.Value.(*ast.StructLit)
+		if !isStruct || name != "env" && name != "runEnv" {
+			return true
+		}
+		for _, decl := range variables.Elts {
+			if variable, ok := decl.(*ast.Field); ok {
+				e.warnIfHidden(variable.Label)
+			}
+		}
+		return true
+	}, nil)
+}
+
+func (e *evaluator) warnIfHidden(label ast.Label) {
+	if ident, ok := label.(*ast.Ident); ok && hiddenVariable().MatchString(ident.Name) {
+		d := e.src.At(span(ident), ident.Name+" is not set, since CUE hides a name that starts with _", fmt.Sprintf("write it as %q", ident.Name))
+		d.Severity = diag.Warning
+		e.report(d)
+	}
 }
 
 // needsLaterRelease reports a spec whose minVersion is above this release. Its other mistakes may be none there.

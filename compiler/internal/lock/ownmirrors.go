@@ -16,6 +16,9 @@ import (
 func WithOwnMirrors(ctx context.Context, s *spec.Spec, memos, home string, allowed func(egress.Rules) bool) *spec.Spec {
 	locked := s.Mirrors()
 	for _, preset := range slices.Sorted(maps.Keys(locked)) {
+		if getsSecret(s, preset, locked[preset]) {
+			continue
+		}
 		own, found := mirror.Own(ctx, preset, locked[preset], memos, home)
 		if !found {
 			continue
@@ -26,14 +29,24 @@ func WithOwnMirrors(ctx context.Context, s *spec.Spec, memos, home string, allow
 			continue
 		}
 		changed, err := s.WithMirror(preset, own)
-		if err == nil {
-			err = changed.CheckBrokers()
-		}
 		if err != nil {
-			debug.Decide(ctx, "keep the lock's mirror, since the spec needs it", "preset", preset, "error", err)
+			debug.Decide(ctx, "keep the lock's mirror", "preset", preset, "error", err)
 			continue
 		}
 		s = changed
 	}
 	return s
+}
+
+// getsSecret reports whether the spec brokers a secret to a mirror. Then it has packages there that no other mirror has.
+func getsSecret(s *spec.Spec, preset string, m mirror.Mirror) bool {
+	rules, _ := spec.MirrorRules(preset, m) // The lock has been checked.
+	for _, secret := range s.Plan.AllSecrets() {
+		for _, host := range secret.Broker {
+			if slices.ContainsFunc(rules, func(r egress.Rule) bool { return host.Covers(r.Host) }) {
+				return true
+			}
+		}
+	}
+	return false
 }

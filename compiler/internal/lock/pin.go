@@ -172,5 +172,5 @@ func (p *pinning) pinKernel(ctx context.Context) (err error) {
 
 func notPinned(s *spec.Spec, f diag.Field, what string) error {
 	return diag.List{s.Plan.Source.AtValue(f, fmt.Sprintf("%s is not pinned in %s", what, filepath.Base(s.LockPath())),
-		"run  agentspec lock")}
+		"run  agentspec build  which pins only what is missing")}
 }

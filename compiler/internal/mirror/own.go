@@ -24,7 +24,7 @@ func Own(ctx context.Context, preset string, locked Mirror, memos, home string) 
 	if eco.imageFirst || len(chosen) == 0 && !locked.isOnLoopback(preset) {
 		return Mirror{}, false
 	}
-	key := sha256.Sum256(fmt.Appendf(nil, "%q %q", chosen, os.Getenv("PATH")))
+	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", chosen, eco.settingFiles(home), os.Getenv("GOSUMDB"), os.Getenv("PATH")))
 	memo := filepath.Join(memos, fmt.Sprintf("%s-%.12x", preset, key))
 	if data, _ := os.ReadFile(memo); json.Unmarshal(data, &own) != nil {
 		var err error
@@ -41,6 +41,21 @@ func Own(ctx context.Context, preset string, locked Mirror, memos, home string) 
 
 // chosen returns the user's variables, and the lines of their files, that name a mirror.
 func (eco ecosystem) chosen(home string) (choices []string) {
+	for _, variable := range eco.variables {
+		if value := os.Getenv(variable); value != "" {
+			choices = append(choices, variable+"="+value)
+		}
+	}
+	for line := range strings.Lines(eco.settingFiles(home)) {
+		if end := strings.IndexAny(line, "=:"); end > 0 && strings.TrimSpace(line[:end]) == eco.setting {
+			choices = append(choices, line)
+		}
+	}
+	return choices
+}
+
+// settingFiles returns the text of all the user's files for the tool.
+func (eco ecosystem) settingFiles(home string) string {
 	var files []string
 	for _, name := range eco.files {
 		files = append(files, filepath.Join(home, name))
@@ -48,20 +63,12 @@ func (eco ecosystem) chosen(home string) (choices []string) {
 	for _, variable := range eco.elsewhere {
 		files = append(files, os.Getenv(variable))
 	}
-	for _, variable := range eco.variables {
-		if value := os.Getenv(variable); value != "" {
-			choices = append(choices, variable+"="+value)
-		}
-	}
+	var all strings.Builder
 	for _, file := range files {
 		data, _ := fsutil.ReadRegular(fsutil.RealPath(file), maxSettingsSize) // Most are absent.
-		for line := range strings.Lines(string(fsutil.DecodeText(data))) {
-			if end := strings.IndexAny(line, "=:"); end > 0 && strings.TrimSpace(line[:end]) == eco.setting {
-				choices = append(choices, line)
-			}
-		}
+		all.WriteString(string(fsutil.DecodeText(data)) + "\n")
 	}
-	return choices
+	return all.String()
 }
 
 func (m Mirror) isOnLoopback(preset string) bool {

@@ -194,10 +194,19 @@ func (c *checker) agent(p *plan.Plan, f diag.Field, in agentFields, own []string
 	}
 }
 
-// builtInFields lists the hosts and credentials of an agent that neither the spec nor the user has touched.
+// builtInFields lists the parts of an agent that neither the spec nor the user has touched. Only its grants have the field f.
 func builtInFields(f diag.Field, in agentFields) []diag.Field {
 	preset := builtIn().Agents[in.Name]
-	return slices.Concat(unchanged(f.Key("hosts"), in.Hosts, preset.Hosts), unchanged(f.Key("credentials"), in.Credentials, preset.Credentials))
+	fields := slices.Concat(
+		unchanged(f.Key("hosts"), in.Hosts, preset.Hosts),
+		unchanged(f.Key("credentials"), in.Credentials, preset.Credentials),
+		unchanged(agentField.Key("env"), in.Env, preset.Env),
+		unchanged(agentField.Key("files"), in.Files, preset.Files),
+	)
+	if in.Commands == preset.Commands && in.Install == preset.Install && in.Note == preset.Note {
+		fields = append(fields, agentField, agentField.Key("install").Key("run"))
+	}
+	return fields
 }
 
 func unchanged[V any](f diag.Field, all, preset map[string]V) (fields []diag.Field) {

@@ -40,6 +40,10 @@ func PartOfRule(r egress.Rule, agent *plan.Agent) Part {
 	if !slices.Equal(r.Ports, []uint16{egress.HTTPSPort}) {
 		part.Host += ":" + strings.ReplaceAll(r.PortList(), " ", "")
 	}
+	if isMirror := r.Private || r.Address.IsValid(); isMirror && !r.Open() { // A mirror may be one path of a larger server.
+		_, path, _ := strings.Cut(string(r.Requests[0]), " ")
+		part.Host += strings.TrimSuffix(path, "/**")
+	}
 	if r.Address.IsValid() {
 		part.Host += fmt.Sprintf(" (at %v)", r.Address)
 	}

@@ -51,11 +51,20 @@ func (f *buildFlags) build(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
+	var all project.StaleError
+	anyStale := false
 	for _, path := range paths {
 		in.specFile = path
-		if err := f.buildOne(ctx, in); err != nil {
+		err := f.buildOne(ctx, in)
+		if stale, ok := errors.AsType[*project.StaleError](err); ok {
+			all.Files = append(all.Files, stale.Files...)
+			anyStale = true
+		} else if err != nil {
 			return err
 		}
+	}
+	if anyStale {
+		return &all
 	}
 	return nil
 }

@@ -51,6 +51,9 @@ func doctor(ctx context.Context, in invocation, list []targets.Target, asJSON, a
 		printDiagnoses(all)
 		if i := slices.IndexFunc(all, func(d project.Diagnosis) bool { return d.Default }); i >= 0 && len(list) > 1 {
 			fmt.Printf("\nrun takes %s, unless the spec lists its targets or needs more than that enforces.\n", all[i].Target)
+			if slices.ContainsFunc(all[:i], func(d project.Diagnosis) bool { return d.Tried && !d.Works }) {
+				fmt.Printf("If it takes one above that starts no sandbox, mend that one, or add  --target %s\n", all[i].Target)
+			}
 		}
 		if p := project.AgentRegistryProblem(ctx, in.options()); p != nil {
 			fmt.Printf("\nHowever, %s.\n  fix: %s\n", text.Escape(p.Why), text.Escape(p.Fix))
