@@ -78,7 +78,7 @@ func (e *StaleError) Error() string { return "the artifacts do not match the spe
 
 // Unwrap returns a [diag.Failure] that lists the files.
 func (e *StaleError) Unwrap() error {
-	failure := &advice.Error{Err: errors.New(e.Error()), Hint: cmp.Or(e.hint, rebuildHint("agentspec build --all"))}
+	failure := &advice.Error{Err: errors.New(e.Error()), Hint: cmp.Or(e.hint, rebuildHint("agentspec build"))}
 	for _, f := range e.Files {
 		failure.Details = append(failure.Details, f.Path+" "+f.Problem)
 	}

@@ -61,19 +61,25 @@ suite() {
 	[ $status = 0 ] || [ -n "${LONG-}" ] || exit $status
 }
 
-echo "Testing as user $(id -u)"
-suite -parallel 3 ./... "$@"
-if [ "$(id -u)" = 0 ]; then
+# wanted PART succeeds unless PARTS names only others.
+wanted() { case " ${PARTS:-$1} " in *" $1 "*) ;; *) false ;; esac; }
+
+if wanted own; then
+	echo "Testing as user $(id -u)"
+	suite -parallel 3 ./... "$@"
+fi
+if [ "$(id -u)" != 0 ]; then
+	echo "To test as root too:  sudo --preserve-env=PATH make test"
+elif wanted user; then
 	echo "Testing as an ordinary user"
 	packages=./...
 	# To the compiler's side it makes no difference who the user is.
 	[ -n "${LONG-}" ] || packages=$(go list ./... | grep -vE '/(compiler|schema|targets)(/|$)|/internal/access(/|$)|/test/(api|layering|manual|packages)$')
 	# shellcheck disable=SC2086
 	GOROOT=$(go env GOROOT) CHECKOUT=$PWD SHARED=$shared suite -parallel 3 -exec "$shared/src/scripts/as-user.sh" $packages "$@"
-else
-	echo "To test as root too:  sudo --preserve-env=PATH make test"
 fi
 
+wanted cluster || exit $status
 if ! command -v micromamba >/dev/null; then
 	echo "Not testing on a cluster: its programs come from conda-forge, which takes micromamba."
 	exit $status

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/agentspec/agentspec/compiler/plan"
+	"github.com/agentspec/agentspec/internal/base/advice"
 	"github.com/agentspec/agentspec/internal/base/annotate"
 	"github.com/agentspec/agentspec/internal/base/text"
 )
@@ -51,20 +52,24 @@ func (f *buildFlags) build(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
-	var all project.StaleError
-	anyStale := false
+	all := &advice.Error{Hint: "write them anew with  agentspec build --all  and commit them"}
 	for _, path := range paths {
 		in.specFile = path
 		err := f.buildOne(ctx, in)
-		if stale, ok := errors.AsType[*project.StaleError](err); ok {
-			all.Files = append(all.Files, stale.Files...)
-			anyStale = true
-		} else if err != nil {
+		stale, isStale := errors.AsType[*project.StaleError](err)
+		if err != nil && !isStale {
 			return err
 		}
+		if !isStale {
+			continue
+		}
+		all.Err = errors.New(stale.Error())
+		for _, file := range stale.Files {
+			all.Details = append(all.Details, file.Path+" "+file.Problem)
+		}
 	}
-	if anyStale {
-		return &all
+	if all.Err != nil {
+		return all
 	}
 	return nil
 }
