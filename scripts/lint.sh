@@ -6,6 +6,10 @@ set -eu
 # Go's tools take a fifth less time if they collect garbage only near a limit.
 export CGO_ENABLED=0 GOGC=off GOMEMLIMIT=2GiB
 
+# Its cache names files by their full paths, so one that two checkouts shared would report the other's files.
+GOLANGCI_LINT_CACHE=$tools/lint-cache/$(pwd | cksum | cut -d' ' -f1)
+export GOLANGCI_LINT_CACHE
+
 lint=$(need_program golangci-lint 2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint)
 actionlint=$(need_program actionlint 1.7.12 github.com/rhysd/actionlint/cmd/actionlint)
 

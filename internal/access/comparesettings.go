@@ -114,12 +114,12 @@ func (c *comparison) partOf(s Setting, side Summary) grant.Part {
 func updateAgent(before, now settingMap) {
 	agent := now["agent"]
 	var added []string
-	switch was := before["agent"].Digest; {
-	case was == "":
+	switch before["agent"].Digest {
+	case "":
 		return
-	case was == agent.Digest:
+	case agent.Digest:
 		added = agent.covers
-	case was == agent.earlierDigest:
+	case agent.earlierDigest:
 		added = slices.Concat(agent.covers, agent.earlierLacked)
 		before["agent"] = agent
 	}

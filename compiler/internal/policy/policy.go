@@ -110,7 +110,7 @@ func mayExist(path string) bool {
 
 // Strict reports whether any of the files says so.
 func (p Policy) Strict() bool {
-	return slices.ContainsFunc(p.layers, func(l *layer) bool { return l.fields.Strict })
+	return slices.ContainsFunc(p.layers, func(l *layer) bool { return l.Strict })
 }
 
 // AllowsRules reports whether every file's egress and denyHosts leave room for some rules.
