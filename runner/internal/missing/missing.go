@@ -76,16 +76,20 @@ func FromRepository(ctx context.Context, run *state.Run) (Work, error) {
 
 // workUpTo returns the agent's changes from the start of the run to a commit.
 // What had been applied before a sync is among them, although the sync made it part of the baseline.
-func workUpTo(ctx context.Context, run *state.Run, end store.OID) ([]store.Change, error) {
-	var work []store.Change
-	for _, period := range append(slices.Clone(run.Syncs), state.Sync{Baseline: run.Baseline, Applied: end}) {
+// lastPeriod gives, for each file, the number of syncs that came before its last change.
+func workUpTo(ctx context.Context, run *state.Run, end store.OID) (work []store.Change, lastPeriod map[string]int, err error) {
+	lastPeriod = map[string]int{}
+	for i, period := range append(slices.Clone(run.Syncs), state.Sync{Baseline: run.Baseline, Applied: end}) {
 		changes, err := run.Store().Changes(ctx, period.Baseline, period.Applied)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		work = store.Compose(work, changes)
+		for _, c := range changes {
+			lastPeriod[c.Path] = i
+		}
 	}
-	return work, nil
+	return work, lastPeriod, nil
 }
 
 func notInTree(ctx context.Context, j *judge, run *state.Run, trails []trail) (Work, error) {

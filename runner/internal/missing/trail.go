@@ -36,28 +36,29 @@ func (t trail) someChange() store.Change {
 
 // trailsUpTo returns a trail for each file that the agent changed on the way to a commit, sorted by path.
 func trailsUpTo(ctx context.Context, run *state.Run, end store.OID) ([]trail, error) {
-	work, err := workUpTo(ctx, run, end)
+	work, lastPeriod, err := workUpTo(ctx, run, end)
 	if err != nil {
 		return nil, err
 	}
 	byPath := map[string]trail{}
+	inWork := map[string]bool{}
 	for _, c := range work {
+		inWork[c.Path] = true
 		byPath[c.Path] = trail{path: c.Path, starts: []start{{Entry: c.Old}}, end: c.New}
 	}
 	applies := run.Applies[max(0, len(run.Applies)-maxApplies):]
 	if len(applies) == 1 && len(run.Syncs) == 0 { // That is all of the work, and git need not be asked again.
 		applies = nil
 	}
-	takenBack := map[string]bool{} // A later apply took back what an earlier one did to these files.
 	for _, a := range applies {
 		changes, err := run.Store().Changes(ctx, a.Applied.Before, a.Applied.After)
 		if err != nil {
 			return nil, err
 		}
 		for _, c := range changes {
-			t, known := byPath[c.Path]
-			if !known || takenBack[c.Path] {
-				takenBack[c.Path] = true
+			t := byPath[c.Path]
+			// The work does not show an apply that another took back before the next sync.
+			if !inWork[c.Path] || a.Syncs > lastPeriod[c.Path] {
 				t.path = c.Path
 				t.end = c.New
 			}
