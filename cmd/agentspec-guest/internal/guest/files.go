@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"golang.org/x/crypto/ssh"
 
@@ -80,6 +81,7 @@ func (g *guest) installRoots(order channel.Start) error {
 		}
 		return os.WriteFile(g.root.Path(inside.CAKeyStore), certs.KeyStore(roots), 0o644)
 	}
+	awaitNSS := installNSS(order, roots)
 	for _, bundle := range inside.SystemBundles {
 		linkInImage(bundle, inside.CABundle, order.Places)
 	}
@@ -89,11 +91,11 @@ func (g *guest) installRoots(order channel.Start) error {
 	if err := installAuthority(order); err != nil {
 		return err
 	}
-	if err := installNSS(order, roots); err != nil {
+	installCertifi(order.Process)
+	if err := installKeyStore(order.Process, roots); err != nil {
 		return err
 	}
-	installCertifi(order.Process)
-	return installKeyStore(order.Process, roots)
+	return awaitNSS()
 }
 
 // removeSecrets removes those of an earlier command, such as prepare.
@@ -146,9 +148,15 @@ func (g *guest) refreshSecrets(requests <-chan *ssh.Request) {
 // inImage reports whether a path lies in the root file system, and in none of places. In a streamed sandbox, those are no mounts.
 func inImage(path string, places []string) bool {
 	path = fsutil.RealPath(path)
-	if slices.ContainsFunc(places, func(place string) bool { return fsutil.Within(path, fsutil.RealPath(place)) }) {
-		return false
-	}
-	mounts, err := mountinfo.GetMounts(nil)
-	return err == nil && !slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool { return m.Mountpoint != "/" && fsutil.Within(path, m.Mountpoint) })
+	mounts, err := ownMounts()
+	isMounted := slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool { return m.Mountpoint != "/" && fsutil.Within(path, m.Mountpoint) })
+	return err == nil && !isMounted && !inPlace(path, places)
+}
+
+// ownMounts reads them once, since nothing in the sandbox can mount.
+var ownMounts = sync.OnceValues(func() ([]*mountinfo.Info, error) { return mountinfo.GetMounts(nil) })
+
+func inPlace(path string, places []string) bool {
+	path = fsutil.RealPath(path)
+	return slices.ContainsFunc(places, func(place string) bool { return fsutil.Within(path, fsutil.RealPath(place)) })
 }

@@ -59,23 +59,29 @@ parameters=configdir='sql:` + nssDir + `' tokenDescription='agentspec' flags=rea
 
 `
 
-// installNSS is for Chromium, which reads no variable of certificates.
-func installNSS(order channel.Start, roots []byte) error {
+// installNSS is for Chromium, which reads no variable of certificates. The database takes a sixth of a start to make.
+// So that goes on in the background, and the result waits for it only in an image that has NSS already.
+func installNSS(order channel.Start, roots []byte) (wait func() error) {
+	written := make(chan error, 1)
+	go func() { written <- writeNSSDatabase(roots) }()
+	if order.OwnHome {
+		nameNSSModule(order.Home, order.Places)
+	}
+	if !hasNSS() {
+		return func() error { return nil }
+	}
+	// Without HOME, Chromium takes /tmp for its home.
+	if order.OwnHome && !inPlace("/tmp", order.Places) && exists("/tmp") {
+		nameNSSModule("/tmp", order.Places)
+	}
+	return func() error { return <-written }
+}
+
+func writeNSSDatabase(roots []byte) error {
 	if err := os.MkdirAll(nssDir, 0o755); err != nil {
 		return err
 	}
-	if err := os.WriteFile(nssDir+"/cert9.db", certs.NSSDatabase(roots), 0o644); err != nil {
-		return err
-	}
-	if !order.OwnHome {
-		return nil
-	}
-	nameNSSModule(order.Home, order.Places)
-	// Without HOME, Chromium takes /tmp for its home.
-	if hasNSS() && inImage("/tmp", order.Places) && exists("/tmp") {
-		nameNSSModule("/tmp", order.Places)
-	}
-	return nil
+	return fsutil.WriteFile(nssDir+"/cert9.db", certs.NSSDatabase(roots), 0o644)
 }
 
 // nameNSSModule adds the guest's database to those that NSS opens for a home. If it cannot, only Chromium is the worse for it.
@@ -97,7 +103,7 @@ func nameNSSModule(home string, places []string) {
 	} else if err != nil || bytes.Contains(modules, []byte(nssDir)) {
 		return
 	}
-	_ = fsutil.WriteFile(dir+"/pkcs11.txt", fmt.Appendf(nil, "%s\n\n%s", bytes.TrimSpace(modules), nssGuestModule), 0o600)
+	_ = os.WriteFile(dir+"/pkcs11.txt", fmt.Appendf(nil, "%s\n\n%s", bytes.TrimSpace(modules), nssGuestModule), 0o600)
 }
 
 func hasNSS() bool {
