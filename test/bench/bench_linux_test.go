@@ -92,7 +92,8 @@ func BenchmarkStart(b *testing.B) {
 		p := project(b, runtime, image, 100)
 		bare := "runc --root ../state run --bundle ../bundle bare"
 		if runtime != "runc" {
-			bare = "runsc --root ../state --network=none --ignore-cgroups run --bundle ../bundle bare"
+			// A current runsc leaves a mount in its state directory.
+			bare = "unshare --mount runsc --root ../state --network=none --ignore-cgroups run --bundle ../bundle bare"
 		}
 		p.Sh(`mkdir -p ../bundle/rootfs/bin; cd ../bundle; cp $(command -v busybox) rootfs/bin/true; runc spec; sed -i 's/"sh"/"true"/; s/"terminal": true/"terminal": false/' config.json`)
 		p.Write("own.cue", fmt.Sprintf("image: %q\ncommand: [\"true\"]\n", image))

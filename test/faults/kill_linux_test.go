@@ -110,6 +110,7 @@ func (v *victim) round(t *testing.T, n int, stage string) {
 		if v.Agentspec("apply").OK(); v.holds() != after {
 			t.Fatalf("round %d, %s: the agent's work is lost; the work tree holds %q", n, stage, v.holds())
 		}
+		v.Agentspec("discard").OK() // Otherwise each later prune would search the repository for its work.
 	} else if strings.Contains(listing.Stdout, "unapplied") {
 		v.Agentspec("diff").OK().Says(fmt.Sprint("+", n))
 		v.Agentspec("discard").OK()

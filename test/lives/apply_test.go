@@ -78,6 +78,7 @@ func (l *life) undo() {
 	l.agreed = last.agreed.forceBack(l.agreed)
 	if l.syncs > last.syncs {
 		l.baseline = last.agreed.forceBack(l.baseline)
+		l.baselineMoved = true
 	}
 }
 

@@ -12,6 +12,9 @@ import (
 // noteCheckpoint has the run's changes recorded, and notes what the latest checkpoint must then hold.
 func (l *life) noteCheckpoint() {
 	l.diff()
+	if l.baselineMoved && !l.running {
+		return
+	}
 	var listed []struct{ Number int }
 	testenv.Check(l.T, json.Unmarshal([]byte(l.agentspec("checkpoints", l.run, "--json").OK().Stdout), &listed))
 	if len(listed) == 0 {

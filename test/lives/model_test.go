@@ -126,6 +126,8 @@ type model struct {
 	syncs   int   // how many there have been
 	applies []applied
 
+	baselineMoved bool // An undo has moved it since the last sync, and the latest checkpoint may be from before that.
+
 	everApplied [len(paths)]bool
 	checkpoints []checkpoint
 	pullRequest *pullRequest

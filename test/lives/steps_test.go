@@ -130,6 +130,7 @@ func (l *life) sync() {
 	l.agreed = l.work
 	l.baseline = l.work
 	l.syncs++
+	l.baselineMoved = false
 	if l.Runtime.Streamed || l.oneIn(2) { // A machine is slow to start, so it stays up.
 		wantNamed(l.agentspec(slices.Concat(args, []string{"-d"}, idle)...).OK(), conflicts)
 		l.running = true

@@ -18,9 +18,9 @@ func savePicture(t *testing.T, name, svg string) {
 	testenv.Check(t, os.WriteFile(filepath.Join(testenv.Top(), name), []byte(svg), 0o644))
 }
 
-const commentPicture = `<svg xmlns="http://www.w3.org/2000/svg" width="860" height="300">
-<rect width="859" height="299" x="0.5" y="0.5" rx="6" fill="#fff" stroke="#d0d7de"/>
-<foreignObject x="16" y="0" width="828" height="300"><div xmlns="http://www.w3.org/1999/xhtml">
+const commentPicture = `<svg xmlns="http://www.w3.org/2000/svg" width="860" height="260">
+<rect width="859" height="259" x="0.5" y="0.5" rx="6" fill="#fff" stroke="#d0d7de"/>
+<foreignObject x="16" y="0" width="828" height="260"><div xmlns="http://www.w3.org/1999/xhtml">
 <style>div {font: 14px/1.5 sans-serif; color: #1f2328} table {border-collapse: collapse} td, th {border: 1px solid #d0d7de; padding: 5px 12px}
 code {font-size: 12px; background: #eff1f3; border-radius: 4px; padding: 2px 4px}</style>
 %s</div></foreignObject>
@@ -67,7 +67,7 @@ func TestThePictureOfTop(t *testing.T) {
 		t.Cleanup(func() { p.Agentspec("stop", name) })
 	}
 	tmux := "tmux -u -f /dev/null -S " + p.Root + "/tmux "
-	p.Sh(fmt.Sprintf("sleep 5; agentspec diff paging; "+tmux+"new-session -d -x %d -y %d 'NO_COLOR=1 agentspec top'", columns, lines))
+	p.Sh(fmt.Sprintf("sleep 5; agentspec diff paging; agentspec diff auth; "+tmux+"new-session -d -x %d -y %d 'NO_COLOR=1 agentspec top'", columns, lines))
 	t.Cleanup(func() { p.Sh(tmux + "kill-server") })
 	var screen string
 	if !testenv.Eventually(func() bool {

@@ -77,7 +77,11 @@ func Top() string {
 }
 
 // OnceOnly leaves a slow test, to which the user makes little difference, to the ordinary user's half.
+// Among the long tests, root has it.
 func OnceOnly(t testing.TB) {
+	if Long() && SecondHalf() {
+		t.Skip("it runs in root's half")
+	}
 	if Halves() && os.Geteuid() == 0 {
 		t.Skip("it runs in the ordinary user's half")
 	}
