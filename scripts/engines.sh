@@ -1,6 +1,6 @@
 #!/bin/sh
 # Starts or stops, as root, the engines that the tests use. Each runs in network,
-# mount and PID namespaces of its own, and keeps all that it has in DIR.
+# mount and PID namespaces of its own, and keeps all that it has in DIR, or links to it there.
 # Usage: engines.sh start|stop DIR
 set -eu
 dir=$2
@@ -27,11 +27,12 @@ await() {
 }
 
 if [ "$1" = stop ]; then
-	for file in "$dir"/*.pid "$dir"/users/*/tmp/pause.pid "$dir"/users/*/libpod/tmp/pause.pid; do
+	for file in "$dir"/*.pid "$dir"/storage/*/tmp/pause.pid "$dir"/storage/*/libpod/tmp/pause.pid; do
 		[ ! -f "$file" ] || kill -KILL "$(cat "$file")" 2>/dev/null || true
 	done
 	sleep 1
 	find /sys/fs/cgroup -depth -type d -path "*/agentspec-tests*" -delete 2>/dev/null || true
+	[ ! -L "$dir/storage" ] || rm -rf "$(readlink "$dir/storage")"
 	exit
 fi
 
@@ -58,10 +59,15 @@ runtime = "runc"
 cgroup_manager = "cgroupfs"
 events_logger = "none"
 END
+# Podman lets everyone pass through each directory above its storage, so that must not lie in DIR, which guards the sockets.
+storage=$(mktemp -d)
+chown "${SUDO_UID:-0}:61000" "$storage"
+chmod 1771 "$storage"
+ln -s "$storage" "$dir/storage"
 # Podman has no daemon. Root's commands enter a namespace that is kept for them; other users' make their own.
 cat >"$dir/bin/podman" <<END
 #!/bin/sh
-own=$dir/users/\$(id -u)
+own=$storage/\$(id -u)
 mkdir -p "\$own"
 export CONTAINERS_CONF=$dir/containers.conf XDG_RUNTIME_DIR=\$own HOME=\$own
 set -- $podman --root "\$own/podman" --runroot "\$own/run" --tmpdir "\$own/tmp" --storage-driver overlay "\$@"
