@@ -49,6 +49,9 @@ func TestLoginUsesTheKeyring(t *testing.T) {
 	if !testenv.Long() {
 		t.Skip("it runs under make test LONG=1")
 	}
+	if testenv.SecondHalf() {
+		t.Skip("D-Bus serves no user who has no account")
+	}
 	testenv.Require(t, "gnome-keyring-daemon")
 	p := loginProject(t)
 	testenv.WriteFile(t, p.Root+"/bus.conf", `<busconfig><type>session</type><listen>unix:dir=`+p.Root+`</listen>

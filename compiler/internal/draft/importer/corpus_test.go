@@ -81,6 +81,7 @@ func (s spec) whole() bool {
 }
 
 func TestCorpus(t *testing.T) {
+	t.Setenv("HOME", "/home/someone") // Compose's loader expands ~ by itself.
 	var direct, listed, refused, whole, withDocker int
 	for _, c := range corpus(t) {
 		specs, err := c.specs(t)
