@@ -37,24 +37,25 @@ func TestFeaturesFromImportToApply(t *testing.T) {
 			t.Parallel()
 			registry := testenv.NewRegistry(t)
 			p := testenv.NewProject(t, testenv.Named(name), "host")
-			base := pushFeature(t, registry, "f/base:1", `{"id": "base", "options": {"level": {"default": 1}}, "containerEnv": {"TOOLS": "/opt/tools", "PATH": "${TOOLS}/bin:${PATH}"}}`,
-				`mkdir -p $TOOLS/bin; echo "base $LEVEL $(id -u) $_REMOTE_USER" >>/order; grep :1000: /etc/passwd || echo dev:x:1000:1000::/home/dev:/bin/sh >>/etc/passwd`)
+			// The Features write below /var, since a rootful Docker keeps "/" itself from an ordinary user.
+			base := pushFeature(t, registry, "f/base:1", `{"id": "base", "options": {"level": {"default": 1}}, "containerEnv": {"TOOLS": "/var/tools", "PATH": "${TOOLS}/bin:${PATH}"}}`,
+				`mkdir -p $TOOLS/bin; echo "base $LEVEL $(id -u) $_REMOTE_USER" >>/var/order; grep :1000: /etc/passwd || echo dev:x:1000:1000::/home/dev:/bin/sh >>/etc/passwd`)
 			tool := pushFeature(t, registry, "f/tool:1", fmt.Sprintf(`{"id": "tool", // a comment
 				"options": {"greeting": {"default": "hi"}, "loud-voice": {"default": false}}, "dependsOn": {%q: {"level": 2}},
 				"privileged": true, "capAdd": ["SYS_ADMIN"], "mounts": [{"source": "/etc", "target": "/host", "type": "bind"}]}`, base),
-				`echo "tool $GREETING $LOUD_VOICE $_REMOTE_USER" >>/order; cp greet $TOOLS/bin; test -z "$(ls /workspace)"`, testenv.File("./greet", "#!/bin/sh\necho greeted"))
+				`echo "tool $GREETING $LOUD_VOICE $_REMOTE_USER" >>/var/order; cp greet $TOOLS/bin; test -z "$(ls /workspace)"`, testenv.File("./greet", "#!/bin/sh\necho greeted"))
 			p.Write(".devcontainer/own/devcontainer-feature.json", fmt.Sprintf(`{"id": "own", "installsAfter": [%q, "a.test/absent"]}`, strings.TrimSuffix(tool, ":1")))
-			p.Write(".devcontainer/own/install.sh", "echo own $(ls -A) >>/order")
+			p.Write(".devcontainer/own/install.sh", "echo own $(ls -A) >>/var/order")
 			p.Write(".devcontainer/own/.env", "private")
 			p.Write(".gitignore", ".env\n")
-			p.Write(".devcontainer/devcontainer.json", fmt.Sprintf(`{"image": %q, "features": {"./own": {}, %q: {"greeting": "it's $(x)"}}, "postCreateCommand": "greet >/prepared"}`,
+			p.Write(".devcontainer/devcontainer.json", fmt.Sprintf(`{"image": %q, "features": {"./own": {}, %q: {"greeting": "it's $(x)"}}, "postCreateCommand": "greet >/var/prepared"}`,
 				imageFor(t, p.Runtime, registry), tool))
 			// The test's image has no package sources for the guessed presets to follow.
 			spec := regexp.MustCompile(`presets: .*`).ReplaceAllString(p.Agentspec("import", ".devcontainer/devcontainer.json").OK().Stdout, "presets: []")
 			p.Write("agent.cue", spec+strings.TrimPrefix(p.Read("agent.cue"), `image: "host"`))
 
 			const order = "base 2 0 root\ntool it's $(x) false dev\nown devcontainer-feature.json install.sh\n"
-			p.Run("cat /order /prepared; greet >out; test ! -e /host && grep CapEff /proc/self/status").OK().Prints(order + "greeted\nCapEff:\t0000000000000000\n").
+			p.Run("cat /var/order /var/prepared; greet >out; test ! -e /host && grep CapEff /proc/self/status").OK().Prints(order + "greeted\nCapEff:\t0000000000000000\n").
 				Says("asks for privileged mode, the capability SYS_ADMIN and a mount of /etc at /host, which it does not get")
 			p.Agentspec("apply").OK()
 			if got := p.Read("out"); got != "greeted\n" {
@@ -63,8 +64,8 @@ func TestFeaturesFromImportToApply(t *testing.T) {
 
 			// The lock holds the tag still, and a change to one Feature leaves those before it alone.
 			pushFeature(t, registry, "f/base:1", `{"id": "base"}`, "exit 1")
-			p.Write(".devcontainer/own/install.sh", "echo new >>/order")
-			p.Run("tail -n 1 /order").OK().Prints("new\n").Omits(": " + base)
+			p.Write(".devcontainer/own/install.sh", "echo new >>/var/order")
+			p.Run("tail -n 1 /var/order").OK().Prints("new\n").Omits(": " + base)
 			registry.Intercept(func(w http.ResponseWriter, _ *http.Request) bool { w.WriteHeader(http.StatusTeapot); return true })
 			p.Run("greet").OK().Prints("greeted\n").Omits("Feature 3/3")
 			p.Agentspec("build", "--target", name).OK()

@@ -174,7 +174,11 @@ func (r runtime) bindShim(a *artifact.Artifact, h artifact.Host) (*artifact.Laun
 	if r == kata {
 		config.Process.User = specs.User{UID: uint32(h.UID), GID: uint32(h.GID)}
 		if h.UID != 0 {
-			config.Process.Capabilities = &specs.LinuxCapabilities{}
+			// A user other than 0 has no use for CAP_SETFCAP, and keeps a capability across exec only if that is ambient.
+			kept := []string{"CAP_NET_ADMIN"}
+			config.Process.Capabilities = &specs.LinuxCapabilities{
+				Bounding: kept, Effective: kept, Permitted: kept, Inheritable: kept, Ambient: kept,
+			}
 			// A runtime may give a tmpfs the mode of its mount point, so the guest has to own it.
 			own := slices.IndexFunc(config.Mounts, func(m specs.Mount) bool { return m.Destination == inside.GuestDir })
 			config.Mounts[own].Options = append(config.Mounts[own].Options, fmt.Sprint("uid=", h.UID), fmt.Sprint("gid=", h.GID))
