@@ -113,7 +113,10 @@ func TestACommandThatWillNotEndGoesWithItsState(t *testing.T) {
 	testenv.OnceOnly(t)
 	p, runner := working(t, "gvisor", "trap '' TERM; ")
 	ids := strings.TrimSpace(p.Sh("ls " + p.State() + "/active"))
+	// A runner that saves its record meanwhile would make rm fail.
+	suspend(t, runner)
 	p.Sh("chmod -R u+rwX " + p.State() + "; rm -rf " + p.State())
+	testenv.Check(t, runner.Process.Signal(syscall.SIGCONT))
 	runner.Wait().Exits(125).Says("was deleted or moved")
 	if left := leftovers(p, ids); left != "" {
 		t.Errorf("left behind: %s", left)
