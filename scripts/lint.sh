@@ -21,8 +21,8 @@ go vet ./...
 # Given the action by its path, actionlint also checks action.yml, and the example's inputs against it.
 sed 's|your-org/agentspec@main|./|' docs/review-workflow.yml | "$actionlint" -stdin-filename docs/review-workflow.yml -
 
-# Nothing of these builds is run, and without optimization they take half the time.
-for platform in darwin/arm64 darwin/amd64 linux/arm64; do
+# Nothing of these builds is run, and without optimization they take half the time. An Intel Mac has no code of its own.
+for platform in darwin/arm64 linux/arm64 ${LONG:+darwin/amd64}; do
 	export GOOS="${platform%/*}" GOARCH="${platform#*/}"
 	go vet -gcflags='all=-N -l -dwarf=false' ./...
 	go build -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w' -o /dev/null ./cmd/...

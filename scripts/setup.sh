@@ -69,7 +69,8 @@ need_runsc() {
 	if [ ! -d "$dir" ]; then
 		echo "Building gVisor, which takes a few minutes, once" >&2
 		mkdir -p "$dir.partial/gvisor-bin"
-		CGO_ENABLED=0 GOTOOLCHAIN=auto GOBIN=$dir.partial go install gvisor.dev/gvisor/runsc@$version gvisor.dev/gvisor/runsc/cmd/sentry@$version >&2 || return
+		CGO_ENABLED=0 GOTOOLCHAIN=auto GOBIN=$dir.partial go install -gcflags=all=-dwarf=false -ldflags=-w \
+			gvisor.dev/gvisor/runsc@$version gvisor.dev/gvisor/runsc/cmd/sentry@$version >&2 || return
 		mv "$dir.partial/sentry" "$dir.partial/gvisor-bin/gvisor_sentry"
 		for helper in prewarmer:gvisor-sentry-prewarmer procumounter:gvisor-proc-umounter fdparking:runsc-fd-parking; do
 			gcc -O2 -static -nostdlib -ffreestanding -fno-stack-protector -o "$dir.partial/gvisor-bin/${helper#*:}" \

@@ -30,11 +30,14 @@ trap 'exit 130' INT TERM
 mkdir "$shared/src"
 cp -r bin "$shared/bin"
 tar -c --exclude=./.git --exclude=./bin . | tar -x -C "$shared/src"
+# Go compiles a fifth faster if it collects garbage only near a limit. The programs under test must not inherit that.
+export GOGC=off GOMEMLIMIT=2GiB
 lay_out_engines "$shared/engines"
 scripts/agents.sh "$shared/agents"
 scripts/clients.sh "$shared/clients"
 lay_out_runtimes "$shared/engines"
 [ -z "${LONG-}" ] || ! command -v micromamba >/dev/null || lay_out_newest_engines "$shared/engines/newest"
+unset GOGC GOMEMLIMIT
 chmod -R a+rX "$shared"/*
 as_root chgrp 61000 "$shared"
 chmod 750 "$shared"
@@ -73,8 +76,8 @@ if [ "$(id -u)" != 0 ]; then
 elif wanted user; then
 	echo "Testing as an ordinary user"
 	packages=./...
-	# To the compiler's side it makes no difference who the user is.
-	[ -n "${LONG-}" ] || packages=$(go list ./... | grep -vE '/(compiler|schema|targets)(/|$)|/internal/access(/|$)|/test/(api|layering|manual|packages)$')
+	# To the compiler's side and to the proxy it makes no difference who the user is.
+	[ -n "${LONG-}" ] || packages=$(go list ./... | grep -vE '/(compiler|schema|targets)(/|$)|/internal/(access|proxy)(/|$)|/test/(api|layering|manual|packages)$')
 	# shellcheck disable=SC2086
 	GOROOT=$(go env GOROOT) CHECKOUT=$PWD SHARED=$shared suite -parallel 3 -exec "$shared/src/scripts/as-user.sh" $packages "$@"
 fi

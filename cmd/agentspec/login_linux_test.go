@@ -46,9 +46,7 @@ func TestLoginAtATerminalShowsNothing(t *testing.T) {
 
 // The bus and the keyring are the test's own, in its scratch home.
 func TestLoginUsesTheKeyring(t *testing.T) {
-	if !testenv.Long() {
-		t.Skip("it runs under make test LONG=1")
-	}
+	testenv.LongOnly(t)
 	if testenv.SecondHalf() {
 		t.Skip("D-Bus serves no user who has no account")
 	}

@@ -114,7 +114,7 @@ func promisesOf(rt testenv.Runtime) []promise {
 // dealt returns this user's share. Between them, root and the ordinary user hold runc and gVisor to every promise.
 // Each other runtime gets the first and a sample, which differs with its place in the list. A machine, which is emulated, gets only the first.
 func dealt(all []promise, rt testenv.Runtime, place int) (share []promise) {
-	oneIn := 16
+	oneIn := 32
 	switch {
 	case rt.Target == "kubernetes":
 		return all

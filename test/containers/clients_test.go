@@ -80,9 +80,7 @@ func TestTestcontainersForNode(t *testing.T) {
 
 // The guest traces commands on an old gVisor, where two execs in quick succession can hang a traced process.
 func TestManyExecsAtOnce(t *testing.T) {
-	if !testenv.Long() {
-		t.Skip("make test LONG=1 runs it")
-	}
+	testenv.LongOnly(t)
 	t.Parallel()
 	newProject(t, "gvisor", testenv.TestcontainersGo).Run("testcontainers-go execs").OK().Prints("succeeded: 80\n")
 }

@@ -96,9 +96,7 @@ refused(lambda: s3.create_session(Bucket="acme"))
 
 func TestTheAWSCommandLine(t *testing.T) {
 	testenv.OnceOnly(t)
-	if !testenv.Long() {
-		t.Skip("it is slow")
-	}
+	testenv.LongOnly(t)
 	t.Parallel()
 	testenv.Require(t, "aws")
 	p := newProject(t, "runc")

@@ -65,6 +65,13 @@ func SecondHalf() bool { return os.Getenv(secondVariable) != "" }
 // Long reports whether the slow tests were asked for, by make test LONG=1.
 func Long() bool { return os.Getenv("LONG") != "" }
 
+// LongOnly leaves a slow test to make test LONG=1.
+func LongOnly(t testing.TB) {
+	if !Long() {
+		t.Skip("it runs under make test LONG=1")
+	}
+}
+
 // Top returns the directory of the module's go.mod.
 func Top() string {
 	dir := fsutil.RealPath(".")

@@ -15,9 +15,7 @@ const javaGet = `class Get {
 
 // Chromium has a database of the user's own by the time the command starts.
 func TestClientsWithRootsOfTheirOwn(t *testing.T) {
-	if !testenv.Long() {
-		t.Skip("make test LONG=1 runs it")
-	}
+	testenv.LongOnly(t)
 	for _, program := range []string{"node", "javac", "certutil", "chromium-headless-shell"} {
 		testenv.Require(t, program)
 	}

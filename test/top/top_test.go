@@ -158,9 +158,7 @@ func TestActingOnRuns(t *testing.T) {
 }
 
 func TestTwoHundredRuns(t *testing.T) {
-	if !testenv.Long() {
-		t.Skip("make test LONG=1 runs it")
-	}
+	testenv.LongOnly(t)
 	s := newProject(t)
 	s.Agentspec("run", "--target", "runc", "--name", "many", "--count", "200", "--", "touch", "new").OK()
 	s.detach("asks", "/.agentspec/guest report waiting Ready")

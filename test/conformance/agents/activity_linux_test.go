@@ -65,9 +65,7 @@ func TestAgentStopsAtItsBudget(t *testing.T) {
 
 // The other presets' agents call no hook when they are interrupted.
 func TestInterruptEndsTheTurn(t *testing.T) {
-	if !testenv.Long() {
-		t.Skip("it runs under make test LONG=1")
-	}
+	testenv.LongOnly(t)
 	for _, c := range []struct {
 		agent
 		prompt string

@@ -102,9 +102,7 @@ var deniedByPreset = regexp.MustCompile(` deny .*\(agent "`)
 
 // Nothing but the task is typed, so any question on the way would fail the test.
 func TestFirstScreenIsThePrompt(t *testing.T) {
-	if !testenv.Long() {
-		t.Skip("it runs under make test LONG=1")
-	}
+	testenv.LongOnly(t)
 	subscriber := claude
 	subscriber.key = "sk-ant-oat01-" + marker
 	for name, c := range map[string]struct {

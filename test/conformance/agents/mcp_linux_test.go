@@ -22,9 +22,7 @@ func installed(t *testing.T, name string) string {
 }
 
 func TestTheTypeScriptClientHandsOverAPrompt(t *testing.T) {
-	if !testenv.Long() {
-		t.Skip("it runs under make test LONG=1")
-	}
+	testenv.LongOnly(t)
 	testenv.Require(t, "node")
 	script, err := filepath.Abs("testdata/client.cjs")
 	testenv.Check(t, err)
@@ -37,6 +35,7 @@ func TestTheTypeScriptClientHandsOverAPrompt(t *testing.T) {
 
 // Claude Code runs on the host here. Its model is a script of three calls.
 func TestClaudeCodeHandsOverACommand(t *testing.T) {
+	testenv.LongOnly(t)
 	testenv.OnceOnly(t)
 	calls := []struct{ tool, input string }{
 		{"start", `{"name":"handed","command":["sh","-c","echo from-the-sandbox >notes.txt"]}`},

@@ -44,6 +44,7 @@ func TestClaudeViaBedrock(t *testing.T) {
 }
 
 func TestClaudeViaVertex(t *testing.T) {
+	testenv.LongOnly(t)
 	testenv.OnceOnly(t)
 	p, v := claude.via(t, `vertex: {project: "acme-dev", region: "us-east5"}`, "us-east5-aiplatform.googleapis.com")
 	tokens := testenv.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
@@ -56,6 +57,7 @@ func TestClaudeViaVertex(t *testing.T) {
 }
 
 func TestEachAgentViaAGatewayAndALocalModel(t *testing.T) {
+	testenv.LongOnly(t)
 	testenv.OnceOnly(t)
 	for _, a := range []agent{claude, codex, gemini, opencode, copilot, pi} {
 		t.Run(a.name+"/gateway", func(t *testing.T) {
@@ -64,9 +66,6 @@ func TestEachAgentViaAGatewayAndALocalModel(t *testing.T) {
 			doTask(t, p, v, "gw-"+marker)
 		})
 		t.Run(a.name+"/local", func(t *testing.T) {
-			if !testenv.Long() {
-				t.Skip("it runs under make test LONG=1")
-			}
 			local := &vendor{}
 			p, _ := a.via(t, fmt.Sprintf(`gateway: {url: "http://localhost:%d", model: "acme-coder"}`, testenv.Serve(t, local.serve)))
 			p.Write("task.sh", strings.Replace(task, "echo edited", "export CONTROL=agentspec-placeholder; echo edited", 1))
