@@ -14,7 +14,7 @@ need_packages python3-google-auth python3-requests python3-venv # for the creden
 for pair in runc:runc crun:crun runsc:runsc curl:curl npm:npm keytool:default-jre-headless psql:postgresql-client redis-server:redis-server gosu:gosu; do
 	command -v "${pair%:*}" >/dev/null || need_packages "${pair#*:}"
 done
-[ -z "${LONG-}" ] || need_packages tmux dbus-daemon gnome-keyring bochs bochs-term bochsbios vgabios isolinux syslinux-common xorriso
+[ -z "${LONG-}" ] || need_packages awscli dbus-daemon gnome-keyring bochs bochs-term bochsbios vgabios isolinux syslinux-common xorriso
 ls /usr/lib/postgresql/*/bin/postgres >/dev/null 2>&1 || need_packages postgresql
 if [ -n "${LONG-}" ]; then # the tools that import is compared with
 	[ -d "$tools/devcontainers" ] || npm install --silent --prefix "$tools/devcontainers" @devcontainers/cli@0.91.0

@@ -98,7 +98,7 @@ func TestTheAWSCommandLine(t *testing.T) {
 	testenv.OnceOnly(t)
 	testenv.LongOnly(t)
 	t.Parallel()
-	testenv.Require(t, "aws")
+	testenv.Require(t, "/usr/bin/aws") // One in the user's home directory would not be in the sandbox.
 	p := newProject(t, "runc")
 	withProfile(p)
 	p.Spec(withS3(t, p) + grantS3)

@@ -20,6 +20,9 @@ var patience = func() time.Duration {
 	if Race { // which makes unpacking a kernel or an agent take minutes
 		return 15 * time.Minute
 	}
+	if Long() { // Several emulated machines then share each core.
+		return 10 * time.Minute
+	}
 	return 2 * time.Minute
 }()
 
